@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from nearkin.display import rendered
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -126,16 +128,15 @@ class Explanation:
 
     def __getitem__(self, place: int | slice) -> Any:
         if isinstance(place, slice):
-            return Explanation(**{**vars(self), "answers": self.answers[place]})
+            return replace(self, answers=self.answers[place])
         return self.answers[place]
 
     def renumbered(self, rows: Sequence[int]) -> "Explanation":
         """The same answers, with `rows` as the queries' row numbers."""
         answers = [
-            Answer(**{**vars(answer), "row": int(row)})
-            for answer, row in zip(self.answers, rows, strict=True)
+            replace(answer, row=int(row)) for answer, row in zip(self.answers, rows, strict=True)
         ]
-        return Explanation(**{**vars(self), "answers": answers})
+        return replace(self, answers=answers)
 
     def to_frame(self) -> "pd.DataFrame":
         """A pandas frame with one line per query and neighbour.
@@ -172,14 +173,12 @@ class Explanation:
         return json.dumps(self.to_dict(), indent=indent)
 
     def __repr__(self) -> str:
-        from nearkin.estimators.explanation_text import as_text
+        return rendered(self)
 
-        return as_text(self)
+    def __rich_console__(self, console: Any, options: Any) -> Any:
+        from nearkin.estimators.explanation_text import for_terminal
 
-    def __rich__(self) -> Any:
-        from nearkin.estimators.explanation_text import as_renderable
-
-        return as_renderable(self)
+        return for_terminal(self, options.max_width)
 
     def _repr_html_(self) -> str:
         from nearkin.estimators.explanation_text import as_html

@@ -1,0 +1,61 @@
+"""Turn cells and figures into short text that is safe to show."""
+
+import datetime as dt
+import io
+import math
+import re
+from typing import Any
+
+# Controls (the escape character among them), line breaks, direction overrides, lone surrogates.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+GAP = "–"
+
+
+def printable(value: Any, width: int | None = None) -> str:
+    """`value` as one line, with control characters spelled out, cut in the middle to `width`."""
+    text = _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+    if width is None or len(text) <= width:
+        return text
+    tail = width // 3  # names often differ only at the end
+    return f"{text[: width - tail - 1]}…{text[len(text) - tail :]}"
+
+
+def cell(value: Any, width: int | None = None) -> str:
+    """A table's cell, close to how it was typed."""
+    if value is None:
+        return GAP
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
+    if isinstance(value, dt.datetime) and value.time() == dt.time():
+        value = value.date()
+    return printable(value, width)
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    """A computed number, with `digits` significant digits or all those before the point."""
+    if value is None or math.isnan(value):
+        return GAP
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def percent(share: float | None, decimals: int = 1) -> str:
+    """A share of 1 as a percentage."""
+    return GAP if share is None or math.isnan(share) else f"{share:.{decimals}%}"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """For example '1 row' or '1,200 rows'."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def rendered(renderable: Any) -> str:
+    """What Rich would print for `renderable`, without colour."""
+    from rich.console import Console
+
+    text = io.StringIO()
+    Console(file=text, width=100, color_system=None, force_jupyter=False).print(renderable)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
