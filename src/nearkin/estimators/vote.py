@@ -126,7 +126,7 @@ class Vote:
         if known is not bundles:
             cast = sparse.csr_array(bundles.totals(self.ballots))
             counted = np.arange(cast.shape[1]) >= (0 if self.elects else len(self.prior))
-            starts, columns = cast.indptr.astype(np.int64), cast.indices.astype(np.int32)
+            starts, columns = cast.indptr.astype(np.int64), cast.indices.astype(np.int64)
             arrays = (starts, columns, cast.data, cast @ counted.astype(np.float64))
             self._bundled = (bundles, arrays)
         return arrays
@@ -174,7 +174,7 @@ class Vote:
                 found.offsets[part.start : part.stop + 1], found.distances, found.ids, found.sizes,
                 starts, columns, amounts, self.prior, self.elects,
                 ks, weighting, given, radii[part], TIE, truth[part],
-                np.zeros((3, width)), np.zeros((2, width), np.int32),
+                np.zeros((3, width)), np.zeros((2, width), np.int64),
                 results[part], winners[part], fits[part], strengths,
             )  # fmt: skip
 
@@ -226,7 +226,7 @@ class ClassVote(Vote):
         """The winners, and how the probabilities fit `truth`, the code of each query's class."""
         ks = _steps(k)
         winners = np.empty((len(found.offsets) - 1, len(ks)), np.int32)
-        fits = np.empty((*winners.shape, 2))
+        fits = np.zeros((*winners.shape, 2))
         truth = np.array(truth, np.int64).reshape(len(winners))
         self._tally(found, ks, weights, None, truth=truth, winners=winners, fits=fits)
         return Verdicts(*(_shaped(part, k) for part in (winners, fits[..., 0], fits[..., 1])))

@@ -1,8 +1,10 @@
 """Tally the vote of each query's neighbours, for one k or for many in a single pass.
 
-A query keeps two tallies: of the entries nearer than the k-th distance, which only grows with k,
-and of the entries tied with it, which share the places that are left. Only the columns that have
-received something are visited, so a thousand classes cost no more than two.
+A query keeps two running sums: over the entries nearer than the k-th distance, and over those and
+the entries tied with it. The vote for k is a blend of the two, and the sums for one k lead on to
+those for the next, in the order of addition that a lone k would use: both give the same bits.
+A column gets a slot in the sums when it first receives something, so a thousand classes cost no
+more than two.
 """
 
 import math
@@ -13,6 +15,9 @@ from nearkin.kernels.compiling import kernel, subroutine
 
 # The weightings from GAUSSIAN on depend on the k-th distance, so each k starts their tally afresh.
 UNIFORM, DISTANCE, DISTANCE_SQUARED, GIVEN, GAUSSIAN, TRIANGULAR = range(6)
+
+_NEAR, _ALL, _VOTE = range(3)
+_COLUMN, _SLOT = range(2)
 
 
 @subroutine
@@ -59,108 +64,93 @@ def tally(
     columns are classes; without, they are weighted targets followed by the weight itself.
     `sums` (3, width) and `slots` (2, width) are zeroed scratch space.
 
-    `results` (queries, ks, len(prior)) must start as zeros and gets probabilities or means.
-    `winners` (queries, ks) gets the first best class. `fits` (queries, ks, 2) gets the probability
-    of the class in `truth` and the sum of squared probabilities. `strengths` gets, for a single k,
+    `results` (queries, ks, len(prior)) gets probabilities or means; or else `fits` (queries, ks, 2)
+    gets the probability of the class in `truth` and the sum of squared probabilities. Both start
+    as zeros. `winners` (queries, ks) gets the first best class. `strengths` gets, for a single k,
     the factor on each entry's ballot.
     """
-    near, tied, votes = sums[0], sums[1], sums[2]
-    touched, seen = slots[0], slots[1]
     width = len(prior)
     for query in range(len(offsets) - 1):
         first, stop = offsets[query], offsets[query + 1]
-        n_touched = 0
-        kth, through = first - 1, 0
-        near_end, tied_end, n_near, n_tied = first, first, 0, 0
-        boundary = -1.0
-        if first == stop:
-            n_touched = width
-            for column in range(width):
-                touched[column] = column
-                near[column] = prior[column]
-            if not elect:
-                near[width] = 1.0
+        kth, through, boundary = first - 1, 0, -1.0
+        near_end, end, n_near, n_all, used = first, first, 0, 0, 0
         for step in range(len(ks)):
             k = ks[step]
             while through < k and kth + 1 < stop:
                 kth += 1
                 through += sizes[kth]
-            if first < stop and (distances[kth] != boundary or weighting >= GAUSSIAN):
+
+            if first == stop:
+                used = width
+                for column in range(width):
+                    slots[_COLUMN, column] = column
+                    sums[_NEAR, column], sums[_ALL, column] = 0.0, prior[column]
+            elif distances[kth] != boundary or weighting >= GAUSSIAN:
                 boundary = distances[kth]
+                margin = tie * boundary
+                tied_so_far = end > first and boundary - distances[end - 1] <= margin
+                if weighting >= GAUSSIAN or (
+                    tied_so_far and boundary - distances[near_end] > margin
+                ):
+                    end, n_all, used, near_end = first, 0, 0, -1  # the sums do not lead on
+                elif not tied_so_far:
+                    near_end = -1
                 reach = radii[query] if len(radii) else boundary
-                for slot in range(n_touched):
-                    tied[touched[slot]] = 0.0
-                    if weighting >= GAUSSIAN:
-                        near[touched[slot]] = 0.0
-                if weighting >= GAUSSIAN:
-                    near_end, n_near = first, 0
-                tied_end, n_tied = near_end, 0
-                places = k if k < through else through
-                while tied_end < stop and distances[tied_end] - boundary <= tie * boundary:
-                    entry, distance = tied_end, distances[tied_end]
-                    tied_end += 1
-                    if boundary - distance > tie * boundary:
-                        side = 0
-                        near_end += 1
-                        n_near += sizes[entry]
-                    else:
-                        side = 1
-                        n_tied += sizes[entry]
+                while end < stop and distances[end] - boundary <= margin:
+                    if near_end < 0 and boundary - distances[end] <= margin:
+                        near_end, n_near = end, n_all
+                        for slot in range(used):
+                            sums[_NEAR, slot] = sums[_ALL, slot]
                     if weighting == GIVEN:
-                        strength = given[entry]
+                        strength = given[end]
                     else:
-                        strength = _strength(weighting, distance, distances[first], reach, places)
+                        places = k if k < through else through
+                        strength = _strength(
+                            weighting, distances[end], distances[first], reach, places
+                        )
                     if len(strengths):
-                        strengths[entry] = strength
-                    for cell in range(starts[ids[entry]], starts[ids[entry] + 1]):
+                        strengths[end] = strength
+                    for cell in range(starts[ids[end]], starts[ids[end] + 1]):
                         column = columns[cell]
-                        if not seen[column]:
-                            seen[column] = 1
-                            touched[n_touched] = column
-                            n_touched += 1
-                        sums[side, column] += strength * amounts[cell]
+                        slot = slots[_SLOT, column]
+                        if slot >= used or slots[_COLUMN, slot] != column:
+                            slot, used = used, used + 1
+                            slots[_SLOT, column], slots[_COLUMN, slot] = slot, column
+                            sums[_NEAR, slot], sums[_ALL, slot] = 0.0, 0.0
+                        sums[_ALL, slot] += strength * amounts[cell]
+                    n_all += sizes[end]
+                    end += 1
 
-            # Scaling up the nearer rows, not dividing the tied ones, keeps a plain count in whole
-            # numbers, so its probabilities are the same to the last bit in any row order.
-            near_scale, tied_scale = 1.0, 1.0
-            if k - n_near < n_tied:
-                near_scale, tied_scale = float(n_tied), float(k - n_near)
+            # Tied rows get (k - n_near) / (n_all - n_near) of a place each. Multiplying through
+            # keeps a plain count in whole numbers, so it is the same to the bit in any row order.
+            near_scale, all_scale = 0.0, 1.0
+            if k < n_all:
+                near_scale, all_scale = float(n_all - k), float(k - n_near)
             if len(strengths):
-                for entry in range(near_end, tied_end):
-                    strengths[entry] *= tied_scale / near_scale
+                for entry in range(near_end, end):
+                    strengths[entry] *= all_scale / (near_scale + all_scale)
 
-            top, total, winner = 0.0, 0.0, width
-            for slot in range(n_touched):
-                column = touched[slot]
-                vote = near[column] * near_scale + tied[column] * tied_scale
-                votes[slot] = vote
+            top, total, winner = 0.0, 1.0, width
+            for slot in range(used):
+                vote = sums[_NEAR, slot] * near_scale + sums[_ALL, slot] * all_scale
+                sums[_VOTE, slot] = vote
                 top = vote if vote > top else top
+                total = vote if slots[_COLUMN, slot] == width else total
             if elect:
-                even = top - tie * top
-                for slot in range(n_touched):
-                    if votes[slot] >= even:
-                        votes[slot] = top
-                        winner = touched[slot] if touched[slot] < winner else winner
-                    total += votes[slot]
-            else:
-                total = near[width] * near_scale + tied[width] * tied_scale
+                total, even = 0.0, top - tie * top
+                for slot in range(used):
+                    if sums[_VOTE, slot] >= even:
+                        sums[_VOTE, slot] = top
+                        winner = slots[_COLUMN, slot] if slots[_COLUMN, slot] < winner else winner
+                    total += sums[_VOTE, slot]
 
             if len(winners):
                 winners[query, step] = winner
-            if len(results):
-                for slot in range(n_touched):
-                    if touched[slot] < width:
-                        results[query, step, touched[slot]] = votes[slot] / total
-            if len(fits):
-                right, squares = 0.0, 0.0
-                for slot in range(n_touched):
-                    right = votes[slot] if touched[slot] == truth[query] else right
-                    squares += (votes[slot] / total) ** 2
-                fits[query, step, 0] = right / total
-                fits[query, step, 1] = squares
-
-        for slot in range(n_touched):
-            column = touched[slot]
-            near[column], tied[column], seen[column] = 0.0, 0.0, 0
-        if not elect:
-            near[width] = 0.0
+            if len(results) or len(fits):
+                for slot in range(used):
+                    column, share = slots[_COLUMN, slot], sums[_VOTE, slot] / total
+                    if len(fits):
+                        fits[query, step, 0] += share if column == truth[query] else 0.0
+                        fits[query, step, 1] += share * share
+                    elif column < width:
+                        results[query, step, column] = share

@@ -1,0 +1,1 @@
+"""Score many settings from one search."""

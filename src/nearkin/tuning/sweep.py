@@ -1,0 +1,93 @@
+"""Score every k and weighting from one search."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from nearkin.estimators.vote import Vote, Weights
+from nearkin.search import Neighborhoods
+from nearkin.search.threads import spans
+from nearkin.tuning.scores import SCORES, Outcome, Queries, Score, group_sums, per_weight
+
+_CELLS_AT_ONCE = 1 << 20
+
+
+def sweep(
+    batches: Iterable[Neighborhoods],
+    vote: Vote,
+    truth: np.ndarray,
+    ks: Sequence[int] | np.ndarray,
+    weightings: Sequence[Weights],
+    scores: Sequence[str],
+    *,
+    folds: np.ndarray | None = None,
+    query_weights: np.ndarray | None = None,
+) -> dict[str, np.ndarray]:
+    """Score the vote of each query's neighbours, for each weighting and each k.
+
+    Parameters
+    ----------
+    batches : iterable of Neighborhoods
+        A search for at least the largest k. It is read once, a batch at a time.
+    vote : ClassVote or MeanVote
+        The targets of the rows that were searched.
+    truth : ndarray
+        Each query's class code or value. A class that `vote` lacks takes a code past its last.
+    ks : ascending integers
+    weightings : names or callables
+    scores : names
+        Keys of `SCORES`, which are scikit-learn's names. Higher is better.
+    folds : ndarray, optional
+        Each query's fold, numbered from 0 with none skipped. Each fold is scored by itself.
+    query_weights : ndarray, optional
+        How much each query counts in a score.
+
+    Returns
+    -------
+    dict
+        For each score, an array of (weightings, ks); with `folds`, (folds, weightings, ks).
+    """
+    steps = np.asarray(ks, np.int64)
+    queries = Queries(
+        truth,
+        np.zeros(len(truth), np.int64) if folds is None else np.asarray(folds, np.int64),
+        np.ones(len(truth)) if query_weights is None else np.asarray(query_weights, np.float64),
+    )
+    ledgers = [{name: _Ledger(SCORES[name], queries) for name in scores} for _ in weightings]
+    for found in batches:
+        for weights, by_name in zip(weightings, ledgers, strict=True):
+            outcome = Outcome(vote, found, steps, weights, truth[found.queries])
+            for ledger in by_name.values():
+                ledger.enter(found.queries, outcome)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        tables = {name: np.stack([each[name].close() for each in ledgers], 1) for name in scores}
+    return tables if folds is not None else {name: table[0] for name, table in tables.items()}
+
+
+class _Ledger:
+    """One score's measures under one weighting: summed by fold where it can be, or else kept."""
+
+    def __init__(self, score: Score, queries: Queries) -> None:
+        self._score = score
+        self._queries = queries
+        self._length = int(queries.folds.max()) + 1 if score.averaged else len(queries.folds)
+        self._book = np.empty(0)
+
+    def enter(self, rows: slice, outcome: Outcome) -> None:
+        measures = self._score.measure(outcome)
+        if not self._book.size:
+            dtype = np.float64 if self._score.averaged else measures.dtype
+            self._book = np.zeros((self._length, *measures.shape[1:]), dtype)
+        if self._score.averaged:
+            folds, groups = np.unique(self._queries.folds[rows], return_inverse=True)
+            self._book[folds] += group_sums(groups, self._queries.weights[rows], measures)
+        else:
+            self._book[rows] = measures
+
+    def close(self) -> np.ndarray:
+        """The score of each fold and k."""
+        book, queries, finish = self._book, self._queries, self._score.finish
+        if self._score.averaged:
+            return finish(per_weight(book, queries.folds, queries.weights), queries)
+        parts = spans(book.shape[1], 1 + _CELLS_AT_ONCE // len(book))
+        return np.hstack([finish(book[:, part], queries) for part in parts])
