@@ -1,0 +1,126 @@
+"""One column's cells, typed or as raw text, each with its place in the source."""
+
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike, NDArray
+
+from nearkin.errors import InputError
+from nearkin.table.source import Source
+from nearkin.table.text import fold, quoted
+
+_PADDING = " \t\r\n\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A named Arrow array of numbers, booleans, dates, durations or text."""
+
+    name: str
+    cells: pa.Array
+    source: Source
+    places: NDArray[np.int64] | None = None  # each row's line; None for 0, 1, 2, ...
+    declared: tuple[Any, ...] | None = None  # the levels of a categorical dtype
+    ordered: bool = False
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @cached_property
+    def holds(self) -> str:
+        """The type of the cells: number, integer, boolean, date, duration or text."""
+        kind = self.cells.type
+        if pa.types.is_floating(kind) or pa.types.is_null(kind):
+            return "number"
+        if pa.types.is_integer(kind):
+            return "integer"
+        if pa.types.is_boolean(kind):
+            return "boolean"
+        if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            return "date"
+        return "duration" if pa.types.is_duration(kind) else "text"
+
+    @cached_property
+    def trimmed(self) -> pa.Array:
+        """The cells as text, without padding."""
+        text = self.cells if self.holds == "text" else pa.array(self.texts(), pa.large_string())
+        return pc.utf8_trim(text, _PADDING)
+
+    def floats(self) -> NDArray[np.float64]:
+        """The cells of a typed column as numbers, dates and durations in seconds; NaN for gaps."""
+        cells, ticks = self.cells, 1
+        if pa.types.is_date(cells.type):
+            cells = cells.cast(pa.timestamp("ms"))
+        if self.holds in ("date", "duration"):
+            cells, ticks = cells.cast(pa.int64()), _TICKS_PER_SECOND[cells.type.unit]
+        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return values if ticks == 1 else values / ticks
+
+    def distinct(self) -> tuple[list[Any], NDArray[np.int64]]:
+        """The distinct values, and each row's position among them; -1 for an empty cell."""
+        values, positions = distinct(self.cells)
+        return values.to_pylist(), positions
+
+    def texts(self) -> list[str | None]:
+        """Each cell as it was typed."""
+        cells = self.cells.to_pylist()
+        return cells if self.holds == "text" else [c if c is None else spelled(c) for c in cells]
+
+    def group_codes(self) -> NDArray[np.int64]:
+        """A number for each row, shared by rows with the same value. Each gap stands alone."""
+        values, positions = self.distinct()
+        keys = np.array([*(fold(spelled(value)) for value in values), ""], dtype=object)
+        names, codes = np.unique(keys, return_inverse=True)
+        groups = codes[positions]
+        alone = groups == 0  # the empty name sorts first
+        groups[alone] = len(names) + np.arange(alone.sum())
+        return np.unique(groups, return_inverse=True)[1].astype(np.int64)
+
+    def take(self, rows: ArrayLike | slice) -> "Column":
+        """The given rows, which still know where they came from."""
+        chosen = np.arange(len(self))[rows]  # type: ignore[index]
+        places = chosen if self.places is None else self.places[chosen]
+        return replace(self, cells=self.cells.take(chosen), places=places)
+
+    def where(self, row: int) -> str:
+        """A cell's place, for a message."""
+        place = row if self.places is None else self.places[row]
+        return f"{self.source.where(int(place))}, column {quoted(self.name)}"
+
+    def refuse(self, row: int, fault: str) -> InputError:
+        """The error for one cell. `fault` continues a sentence that starts with the cell."""
+        cell = quoted(spelled(self.cells[int(row)].as_py()).strip())
+        return InputError(f"{self.where(row)}: {cell} {fault}")
+
+
+def distinct(cells: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
+    """The distinct values of an array, and each cell's position among them; -1 for a null."""
+    if cells.null_count == len(cells):
+        return cells[:0], np.full(len(cells), -1, np.int64)
+    encoded = cells.dictionary_encode()
+    return encoded.dictionary, encoded.indices.fill_null(-1).to_numpy().astype(np.int64)
+
+
+def flags(mask: pa.Array) -> NDArray[np.bool_]:
+    """An Arrow mask as a NumPy one; a null is false."""
+    return (mask.fill_null(False) if mask.null_count else mask).to_numpy(zero_copy_only=False)
+
+
+def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    """Which cells match the whole of a regular expression."""
+    return flags(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
+
+
+def spelled(value: object) -> str:
+    """A typed value as a person would write it: `3`, not `3.0`, and no midnight on a date."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    if isinstance(value, datetime) and value.time() == time() and value.tzinfo is None:
+        return date.isoformat(value)
+    return str(value)

@@ -1,0 +1,99 @@
+"""Whether a column of text holds numbers, dates or words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nearkin.table.column import Column, distinct, flags, matches
+from nearkin.table.dates import looks_dated, parse_dates
+from nearkin.table.gaps import value_gaps
+from nearkin.table.identifiers import is_named_like_a_code
+from nearkin.table.numbers import Parsed, looks_numeric, parse_numbers, plain_numbers
+from nearkin.table.text import printable, quoted
+
+_MOST_DIGITS = 15  # what a float64 keeps exactly
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a text column holds: "number", "date" or "text"."""
+
+    holds: str
+    parsed: Parsed | None = None
+    remark: str = ""  # why cells that look like numbers stay text
+
+
+def read_contents(column: Column, remedy: str = "") -> Contents:
+    """Tell what a text column holds. A few words among values are refused, not made levels."""
+    contents = _contents(column)
+    if contents.parsed is None or not contents.parsed.strays.any():
+        return contents
+    name, holds, strays = printable(column.name), contents.holds, contents.parsed.strays
+    remedy = remedy or (
+        f'read such cells as gaps with --kind "{name}={holds}", or the column as labels with '
+        f'--kind "{name}=category" (in Python, kinds=)'
+    )
+    more = f", and is the first of {strays.sum():,} such cells" if strays.sum() > 1 else ""
+    raise column.refuse(
+        int(strays.argmax()),
+        f"is not a {holds} like the rest of that column{more}. Correct it, or {remedy}.",
+    )
+
+
+def _contents(column: Column) -> Contents:
+    cells = column.trimmed
+    if (values := plain_numbers(cells)) is not None:
+        return _numbers_or_codes(column, values)
+    words, positions = distinct(cells)
+    rows = np.bincount(positions + 1, minlength=len(words) + 1)[1:]
+    present = ~value_gaps(words)
+    words, rows = words.filter(present), rows[present]
+
+    numeric = looks_numeric(words)
+    if rows[numeric].sum() * 2 > rows.sum():
+        if _are_values(column, words, rows, numeric):
+            return _numbers_or_codes(column, None)
+        example = quoted(pc.min(words.filter(~numeric)).as_py())
+        if not looks_dated(words).all():
+            return Contents("text", remark=f"numbers mixed with text such as {example}")
+    if rows[flags(pc.match_substring_regex(words, r"\d\d"))].sum() * 2 > rows.sum():
+        dated = looks_dated(words)
+        if rows[dated].sum() * 2 > rows.sum() and _are_values(column, words, rows, dated):
+            return Contents("date", parse_dates(column))
+    return Contents("text")
+
+
+def _are_values(
+    column: Column, words: pa.Array, rows: NDArray[np.int64], fitting: NDArray[np.bool_]
+) -> bool:
+    """Whether the cells that do not fit are slips in a column of values, not levels of codes."""
+    strays, spellings = rows[~fitting].sum(), (~fitting).sum()
+    if not strays:
+        return True
+    if is_named_like_a_code(column.name):
+        return False
+    if strays == 1:
+        return not matches(words.filter(~fitting), r"\d+\+")[0] or fitting.sum() > 20
+    measured = not matches(words.filter(fitting), r"\d+").all()
+    if fitting.sum() > 20 or measured:
+        return spellings <= 3 or (measured and strays <= 0.1 * rows.sum())
+    return strays <= 0.005 * rows.sum() and not matches(words.filter(~fitting), r"\d+\+").all()
+
+
+def _numbers_or_codes(column: Column, plain: NDArray[np.float64] | None) -> Contents:
+    cells = column.trimmed
+    if plain is not None and np.isnan(plain).all():
+        only_gaps = flags(pc.is_in(pc.utf8_lower(cells), pa.array(["none", "unknown", "-"])))
+        return Contents("text") if only_gaps.any() else Contents("number", parse_numbers(column))
+    if plain is None or not (plain[:256] % 1 > 0).any():
+        lengths = pc.binary_length(cells).fill_null(0).to_numpy()
+        zeroed = cells.filter(flags(pc.starts_with(cells, "0")) & (lengths > 1))
+        if matches(zeroed, r"0\d+").any() and not matches(cells, r"-?\d*[.,]\d+").any():
+            return Contents("text", remark="codes with leading zeros")
+        long = matches(cells.filter(lengths > _MOST_DIGITS), r"\d+").sum()
+        if long and long * 2 > (~value_gaps(cells)).sum():
+            return Contents("text", remark=f"codes of more than {_MOST_DIGITS} digits")
+    return Contents("number", parse_numbers(column))

@@ -1,0 +1,54 @@
+"""The ways people write that a value is missing."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nearkin.table.column import flags
+
+_SPREADSHEET_ERRORS = "#n/a #na #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #nv"
+_ANYWHERE = frozenset(
+    ["", *f"na n/a n.a. <na> nan nat null (null) \\n ? {_SPREADSHEET_ERRORS}".split()]
+)
+# Among words these may be real levels: a veneer of `None`, a rhesus factor of `-`.
+_AMONG_VALUES = _ANYWHERE | {
+    *("none", "nil", "missing", "unknown", "not available", "no data", "(blank)", "undefined"),
+    *("-", "--", "---", "–", "—", ".", "..", "...", "n.a", "n/d", "n.d.", "k.a.", "-nan"),
+}
+_SPELLINGS = pa.array(
+    {form for gap in _AMONG_VALUES for form in (gap, gap.upper(), gap.title(), gap.capitalize())}
+    | {"NaN", "NaT", "N/a", "k.A."},
+    pa.large_string(),
+)
+_REGIONS = frozenset(["EMEA", "APAC", "LATAM", "EU"])
+
+
+def value_gaps(trimmed: pa.Array) -> NDArray[np.bool_]:
+    """Which cells of a column of numbers or dates say that there is no value."""
+    return flags(pc.or_(trimmed.is_null(), pc.is_in(trimmed, _SPELLINGS)))
+
+
+def is_gap_word(text: str) -> bool:
+    """Whether a cell among words usually means a gap. `Na` is sodium and `Nan` a name."""
+    word = text.strip()
+    return word.lower() in _ANYWHERE and word not in ("Na", "Nan")
+
+
+def gap_words(words: Collection[str]) -> set[str]:
+    """Which of a column's distinct words mean a gap. `NA` among country codes is Namibia."""
+    gaps = {word for word in words if is_gap_word(word)}
+    doubtful = {word for word in gaps if word.strip() in ("NA", "na")}
+    if not doubtful:
+        return gaps
+    others = {word.strip() for word in words if word not in gaps}
+    return gaps - {word for word in doubtful if _is_code_among(word.strip(), others)}
+
+
+def _is_code_among(code: str, others: set[str]) -> bool:
+    alike = {w.upper() for w in others if w.isalpha() and w.isupper() == code.isupper()}
+    pairs = [w for w in others if len(w) == 2 and w.upper() in alike and not w.istitle()]
+    answers = alike <= {"NO", "SI", "SÍ", "JA", "OK", "KO"}
+    return bool(alike & _REGIONS) or (len(pairs) > len(others) / 2 and not answers)

@@ -1,0 +1,54 @@
+"""Columns that name or number the rows, and so say nothing about a new one."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.table.names import words_of
+
+_ID_WORDS = frozenset(["id", "uuid", "guid", "key", "pid", "identifier"])
+_ROW_NAMES = frozenset(["index", "idx", "row", "rownames", "rownumber", "rowid", "unnamed"])
+_CODE_WORDS = _ID_WORDS | {"code", "zip", "zipcode", "postcode", "sku", "ticket", "invoice", "no"}
+_MEASURE_WORDS = frozenset(["year", "yr", "age", "date", "day", "days", "time", "timestamp"])
+
+
+def is_named_like_an_id(name: str) -> bool:
+    """Whether a name is like `id`, `customer_id`, `PassengerId` or `Unnamed: 0`."""
+    words = words_of(name)
+    if not words:
+        return False
+    return words[-1] in _ID_WORDS - {"key"} or words[0] == "id" or "".join(words) in _ROW_NAMES
+
+
+def is_named_like_a_code(name: str) -> bool:
+    """Whether a name promises labels rather than amounts."""
+    return not _CODE_WORDS.isdisjoint(words_of(name)[-1:])
+
+
+def why_identifier(
+    name: str, values: NDArray[np.float64], repetition: Callable[[], float]
+) -> str | None:
+    """Why these whole numbers identify rows, or None if they measure something.
+
+    Only the set of values counts, never their order. `repetition` gives the number of times that
+    the table holds its average row, so that copies of rows do not hide a row number.
+    """
+    span = values.max() - values.min() + 1
+    by_name = is_named_like_an_id(name)
+    if not by_name and (span < max(8, len(values) / 20) or _MEASURE_WORDS & {*words_of(name)}):
+        return None
+    n_distinct = len(np.unique(values))
+    if n_distinct < max(3, len(values) / 20):
+        return None
+    n_rows = len(values) if n_distinct == len(values) else len(values) / repetition()
+    repeats = n_rows - n_distinct
+    if by_name and repeats <= 0.5 * n_rows:
+        return "named like an identifier, and its values hardly repeat"
+    # Measurements this dense would coincide; numbers that were handed out do not.
+    by_chance = n_rows + span * math.expm1(-n_rows / span)
+    consecutive = span == n_distinct and repeats < 0.5 and n_distinct >= 8
+    if consecutive or (by_chance >= 10 and repeats <= 0.05 * (by_chance - 10)):
+        return "a row number: close whole numbers, a different one for each row"
+    return None

@@ -1,0 +1,71 @@
+"""Finding a column by a name that was typed a little differently."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+
+from nearkin.errors import InputError
+from nearkin.table.text import fold, listed, quoted, tidy
+
+
+def squeeze(name: str) -> str:
+    """The loosest form of a name: `Body mass`, `body_mass` and `BodyMass` are one."""
+    return re.sub(r"(?<=[^\W\d])[-.](?=[^\W\d])|[ _]", "", fold(name)) or name
+
+
+_FORMS: tuple[Callable[[str], str], ...] = (str, tidy, fold, squeeze)
+
+
+def match_names(wanted: Sequence[str], present: Sequence[str]) -> list[int | None]:
+    """The position in `present` of each wanted name. A closer spelling takes a column first."""
+    found: list[int | None] = [None] * len(wanted)
+    for form in _FORMS:
+        if None not in found:
+            break
+        free = defaultdict(list)
+        for position in sorted(set(range(len(present))).difference(found)):
+            free[form(present[position])].append(position)
+        for place, name in enumerate(wanted):
+            if found[place] is None and (positions := free.pop(form(name), None)):
+                if len(positions) > 1:
+                    rivals = listed([present[position] for position in positions])
+                    raise InputError(
+                        f"The name {quoted(name)} fits several columns: {rivals}. "
+                        "Spell it exactly as one of them, or rename the others."
+                    )
+                found[place] = positions[0]
+    return found
+
+
+def absent_columns(
+    absent: Sequence[str],
+    present: Sequence[str],
+    owner: str,
+    spare: Sequence[str] | None = None,
+    why: str = "",
+) -> InputError:
+    """The error for names that `owner` has no column for. It suggests one of the `spare` names."""
+    folded = {fold(name): name for name in (present if spare is None else spare)}
+    close = get_close_matches(fold(absent[0]), folded, n=1, cutoff=0.7)
+    hint = f" Is {quoted(folded[close[0]])} meant?" if close else ""
+    noun = "column" if len(absent) == 1 else "columns"
+    return InputError(
+        f"{owner} has no {noun} {listed(absent)}{why}.{hint} Its columns are {listed(present, 30)}."
+    )
+
+
+def refuse_repeats(names: Sequence[str], owner: str) -> None:
+    """Raise if two columns have one name."""
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        places = [str(place + 1) for place, name in enumerate(names) if name == repeated[0]]
+        raise InputError(
+            f"{owner} repeats the column name {quoted(repeated[0])} "
+            f"(columns {' and '.join(places[:2])}). Give each column a name of its own."
+        )
+
+
+def words_of(name: str) -> list[str]:
+    """The words in a name, whether it is written `customer_id` or `CustomerID`."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())

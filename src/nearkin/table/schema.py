@@ -1,0 +1,140 @@
+"""The columns that a model was fitted on, and any later table as a matrix of those columns."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nearkin.errors import InputError
+from nearkin.table.column import Column
+from nearkin.table.field import Field
+from nearkin.table.frames import as_table
+from nearkin.table.kinds import Kind, infer_fields
+from nearkin.table.levels import as_level
+from nearkin.table.names import absent_columns, match_names, refuse_repeats
+from nearkin.table.table import Table
+from nearkin.table.text import counted
+
+_BLOCK = 16  # columns written together, so that each cache line of the matrix is filled at once
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A field for each input column. Tables match it by name if both have names."""
+
+    fields: tuple[Field, ...]
+    named: bool = True
+
+    @classmethod
+    def from_dtypes(cls, X: Any, *more: Any) -> "Schema":
+        """Take each column as its dtype says. Further tables add their levels."""
+        table = as_table(X)
+        schema = cls(tuple(map(_field_of_dtype, table.columns)), table.named)
+        for other in more:
+            schema = schema.extended(other)
+        return schema
+
+    @classmethod
+    def infer(cls, X: Any, kinds: Mapping[Any, Kind] | None = None) -> "Schema":
+        """Infer each column's kind from its values, unless `kinds` gives it."""
+        table = as_table(X)
+        return cls(tuple(infer_fields(table, kinds)), table.named)
+
+    @cached_property
+    def used(self) -> tuple[Field, ...]:
+        """The fields that make the columns of an encoded matrix, in order."""
+        return tuple(field for field in self.fields if field.used)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The names of all the input columns."""
+        return [field.name for field in self.fields]
+
+    def field(self, name: str) -> Field:
+        """The field of that name, in any letter case, spacing or Unicode form."""
+        (position,) = match_names([name], self.names)
+        if position is None:
+            raise absent_columns([name], self.names, "The model")
+        return self.fields[position]
+
+    def extended(self, X: Any) -> "Schema":
+        """This schema with the new levels of `X` after the old ones, whose codes stay."""
+        grown = {field.name: _grown(field, column) for field, column in self.paired(as_table(X))}
+        return replace(self, fields=tuple(grown.get(field.name, field) for field in self.fields))
+
+    def encode(self, X: Any) -> NDArray[np.float64]:
+        """The used columns as numbers: dates in seconds since 1970, levels as codes, gaps as NaN.
+
+        An unseen category gets the code after the last level. An unseen ordered level is a gap.
+        """
+        table = as_table(X)
+        pairs = list(self.paired(table))
+        matrix = np.empty((len(table), len(pairs)))
+        for start in range(0, len(pairs), _BLOCK):
+            block = [field.encode(column) for field, column in pairs[start : start + _BLOCK]]
+            matrix[:, start : start + _BLOCK] = np.array(block).T
+        return matrix
+
+    def unseen(self, X: Any) -> dict[str, int]:
+        """For each column that has any, the number of cells whose level is not a known one."""
+        counts = {
+            field.name: int((field.codes(column) == len(field.levels)).sum())
+            for field, column in self.paired(as_table(X))
+            if field.has_levels
+        }
+        return {name: count for name, count in counts.items() if count}
+
+    def decode(self, matrix: ArrayLike) -> dict[str, list[Any]]:
+        """Encoded rows as their original values, by column."""
+        columns = np.asarray(matrix).T
+        return {f.name: f.decode(values) for f, values in zip(self.used, columns, strict=True)}
+
+    def paired(self, table: Table) -> Iterator[tuple[Field, Column]]:
+        """Each used field with its column of `table`."""
+        if not (self.named and table.named):
+            if len(table.columns) != len(self.fields):
+                raise InputError(
+                    f"The table has {counted(len(table.columns), 'column')}, but the model was "
+                    f"fitted on {len(self.fields)}. Without names, columns match by position."
+                )
+            return ((f, c) for f, c in zip(self.fields, table.columns, strict=True) if f.used)
+        positions = match_names(self.names, table.names)
+        found = [(f, p) for f, p in zip(self.fields, positions, strict=True) if f.used]
+        if absent := [field.name for field, position in found if position is None]:
+            spare = [name for p, name in enumerate(table.names) if p not in positions]
+            owner = table.source.name or "The table"
+            raise absent_columns(absent, table.names, owner, spare, ", which the model needs")
+        return ((field, table.columns[p]) for field, p in found if p is not None)
+
+    def state(self) -> dict[str, Any]:
+        """The schema as JSON. It holds no value of an unused column."""
+        return {"named": self.named, "columns": [field.state() for field in self.fields]}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Schema":
+        """The schema that `state` wrote."""
+        schema = cls(tuple(map(Field.from_state, state["columns"])), bool(state["named"]))
+        refuse_repeats(schema.names, "The model")
+        return schema
+
+
+def _field_of_dtype(column: Column) -> Field:
+    name, holds = column.name, column.holds
+    if column.ordered:
+        levels = tuple(map(as_level, column.declared or ()))
+        return Field(name, "ordered", "", holds, levels, exact=True)
+    if holds == "boolean":
+        return Field(name, "category", "", holds, (False, True), exact=True)
+    if holds == "text" or column.declared is not None:
+        return _grown(Field(name, "category", "", holds, exact=True), column)
+    return Field(name, "date" if holds == "date" else "number", "", holds)
+
+
+def _grown(field: Field, column: Column) -> Field:
+    if field.kind != "category":
+        return field
+    unseen = column.take(field.codes(column) == len(field.levels)) if field.levels else column
+    return replace(field, levels=(*field.levels, *sorted(map(as_level, unseen.distinct()[0]))))

@@ -1,0 +1,33 @@
+"""Where a table came from, and how that source writes its numbers and dates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+
+@dataclass(eq=False)
+class Source:
+    """What all the columns and batches of one file or frame share."""
+
+    name: str | None = None  # None for a table in memory
+    row_word: str = "row"  # what its places are called: "line" in a text file
+    separator: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None  # as the user stated it
+    dates: str | None = None
+    # The text columns, or their first batch: one column may settle what another leaves open.
+    witnesses: Sequence[pa.Array] = ()
+    # Conclusions about spelling, kept so that every batch of a file is read alike.
+    settled: dict[tuple[str, str | None], Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def where(self, place: int) -> str:
+        """A row's place, for a message."""
+        return f"{self.name}, {self.row_word} {place}" if self.name else f"Row {place}"
+
+    def note(self, text: str) -> None:
+        """Keep a remark for the user, once."""
+        if text not in self.notes:
+            self.notes.append(text)

@@ -1,0 +1,71 @@
+"""Columns of one length, whatever library or file they came from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from numpy.typing import ArrayLike
+
+from nearkin.table.column import Column
+from nearkin.table.names import absent_columns, match_names
+from nearkin.table.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A table whose rows know their place in the source, so that errors can name it."""
+
+    columns: Sequence[Column]
+    n_rows: int
+    source: Source
+    named: bool = True  # if not, the names are made up and columns match by position
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The column names, in order."""
+        return [column.name for column in self.columns]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return self.n_rows, len(self.columns)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should be told about how the table was read, so far."""
+        return self.source.notes
+
+    def find(self, name: str) -> str | None:
+        """The table's own spelling of a column name, or None if it has no such column."""
+        (position,) = match_names([name], self.names)
+        return None if position is None else self.names[position]
+
+    def column(self, name: str) -> Column:
+        """The column of that name, in any letter case, spacing or Unicode form."""
+        return self.select([name]).columns[0]
+
+    def select(self, names: Sequence[str]) -> "Table":
+        """The named columns, in the order asked for."""
+        positions = match_names(names, self.names)
+        absent = [name for name, found in zip(names, positions, strict=True) if found is None]
+        if absent:
+            raise absent_columns(absent, self.names, self.source.name or "The table")
+        return replace(self, columns=[self.columns[p] for p in positions if p is not None])
+
+    def drop(self, names: Iterable[str]) -> "Table":
+        """The table without the named columns."""
+        dropped = {self.column(name).name for name in names}
+        return replace(self, columns=[c for c in self.columns if c.name not in dropped])
+
+    def take(self, rows: ArrayLike | slice) -> "Table":
+        """The given rows: positions, a mask or a slice."""
+        columns = [column.take(rows) for column in self.columns]
+        return replace(self, columns=columns, n_rows=len(columns[0]))
+
+    def where(self, row: int) -> str:
+        """A row's place in the source, for a message."""
+        places = self.columns[0].places
+        return self.source.where(row if places is None else int(places[row]))

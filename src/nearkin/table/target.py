@@ -1,0 +1,157 @@
+"""The column to predict: whether it holds classes or amounts, and which rows lack it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nearkin.errors import InputError
+from nearkin.table import limits
+from nearkin.table.column import Column
+from nearkin.table.contents import read_contents
+from nearkin.table.field import Field
+from nearkin.table.frames import as_column
+from nearkin.table.gaps import value_gaps
+from nearkin.table.levels import count_levels
+from nearkin.table.numbers import looks_numeric, parse_numbers
+from nearkin.table.scales import natural_order
+from nearkin.table.text import quoted
+
+TASKS = ("classification", "regression")
+_FEW_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Target:
+    """How the target is encoded: a category for classification, a number for regression."""
+
+    field: Field
+    dtype: str = "object"  # of the class labels
+
+    @property
+    def name(self) -> str:
+        """The target column's name."""
+        return self.field.name
+
+    @property
+    def task(self) -> str:
+        """classification or regression."""
+        return "classification" if self.field.has_levels else "regression"
+
+    @property
+    def reason(self) -> str:
+        """Why the target has this task."""
+        return self.field.reason
+
+    @cached_property
+    def classes(self) -> NDArray[Any] | None:
+        """The labels in code order, typed and spelled as they were given; None for regression."""
+        return np.array(self.field.levels, self.dtype) if self.field.has_levels else None
+
+    def encode(self, y: Any) -> NDArray[np.float64]:
+        """Class codes or amounts: NaN where there is no target, one past the last class if new."""
+        return np.array(self.field.encode(as_column(y)))
+
+    def state(self) -> dict[str, Any]:
+        """The target as JSON."""
+        return {"column": self.field.state(), "dtype": self.dtype}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Target":
+        """The target that `state` wrote."""
+        target = cls(Field.from_state(state["column"]), state["dtype"])
+        kind, classes = target.field.kind, np.dtype(target.dtype).kind in "Obiuf" and target.classes
+        if kind not in ("category", "number") or classes is False:
+            raise InputError("The description of the target is damaged.")
+        return target
+
+
+def read_target(y: Any, task: str | None = None) -> tuple[Target, NDArray[np.float64]]:
+    """Describe the target, inferring the task unless it is given, and encode it."""
+    if task not in (None, *TASKS):
+        raise InputError(f"The task must be classification or regression, not {quoted(task)}.")
+    column = as_column(y)
+    task, reason = (task, "as asked") if task else _infer_task(column)
+    target = _classes(column) if task == "classification" else _amounts(column)
+    target = replace(target, field=replace(target.field, reason=reason))
+    values = target.encode(column)
+    if np.isnan(values).all():
+        raise InputError(f"The target {quoted(column.name)} has no value in any row.")
+    return target, values
+
+
+def _infer_task(column: Column) -> tuple[str, str]:
+    if column.holds == "date":
+        raise _dated_target(column)
+    if column.holds == "boolean" or column.declared is not None:
+        return "classification", "labels"
+    if column.holds != "text":
+        return _task_of_numbers(column.floats())
+    contents = read_contents(column, remedy="choose --task classification")
+    if contents.holds == "date":
+        raise _dated_target(column)
+    if contents.parsed is None:
+        return "classification", contents.remark or "labels"
+    if contents.parsed.style:
+        return "regression", "amounts with a unit"
+    return _task_of_numbers(contents.parsed.values)
+
+
+def _dated_target(column: Column) -> InputError:
+    return InputError(
+        f"The target {quoted(column.name)} holds dates. Predict a number instead, such as the days "
+        "since a start, or take each date as a class with --task classification."
+    )
+
+
+def _task_of_numbers(values: NDArray[np.float64]) -> tuple[str, str]:
+    levels, rows = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(levels) <= 2:
+        return "classification", "no more than two different values"
+    if (levels != np.rint(levels)).any():
+        return "regression", "numbers with fractions"
+    span = levels[-1] - levels[0] + 1
+    few = len(levels) <= _FEW_CLASSES and rows.mean() >= 3 and span <= 3 * len(levels)
+    very_few = len(levels) <= 5 and rows.min() >= 3
+    # Numbered classes start at 0 or 1 and are all well filled; counts and ages thin out.
+    numbered = levels[0] in (0, 1) and span == len(levels) <= 50 and rows.min() >= 10
+    if few or very_few or (numbered and rows.min() * 3 >= rows.mean()):
+        return "classification", f"only {len(levels)} different whole numbers"
+    return "regression", f"{len(levels):,} different numbers"
+
+
+def _classes(column: Column) -> Target:
+    labels = list(count_levels(column))
+    if len(labels) > limits.CLASSES:
+        raise InputError(
+            f"The target {quoted(column.name)} has {len(labels):,} classes, and the limit is "
+            f"{limits.CLASSES:,}. If it holds amounts, choose --task regression (AutoRegressor)."
+        )
+    if column.holds == "number" and np.isinf(labels).any():
+        Field(column.name, "number").encode(column)  # refuses the infinity by its place
+    if column.holds == "text" and column.source.name:
+        cells = pa.array(labels, pa.large_string())
+        labels = (
+            natural_order(labels) if (looks_numeric(cells) | value_gaps(cells)).all() else labels
+        )
+    typed = column.holds in ("number", "integer", "boolean") and labels
+    dtype = np.dtype(column.cells.type.to_pandas_dtype()).name if typed else "object"
+    return Target(Field(column.name, "category", "", column.holds, tuple(labels)), dtype)
+
+
+def _amounts(column: Column) -> Target:
+    if column.holds == "date":
+        raise _dated_target(column)
+    if column.holds != "text":
+        return Target(Field(column.name, "number"))
+    parsed = parse_numbers(column)
+    if parsed.strays.any():
+        raise column.refuse(
+            int(parsed.strays.argmax()),
+            "is not a number, which regression needs. Correct the cell or leave it empty; for "
+            "labels, choose --task classification (AutoClassifier).",
+        )
+    return Target(Field(column.name, "number", unit=parsed.style))
