@@ -44,6 +44,7 @@ def subroutine(function: Callable[..., Any] | None = None, /, **options: Any) ->
     """Make `function` callable from kernels only, which compiles faster than a kernel."""
     if function is None:
         return lambda function: subroutine(function, **options)
+    options.setdefault("fastmath", False)  # or it would inherit that of its first caller
     return numba.njit(
         error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
     )(function)

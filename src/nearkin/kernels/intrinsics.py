@@ -1,0 +1,82 @@
+"""The few machine operations that Numba's own language lacks."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+@intrinsic
+def call(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call the C function at `address` with a tuple of 64-bit integers, and return its integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(_I64, [_I64] * len(arguments))
+        function = builder.inttoptr(values[0], kind.as_pointer())
+        return builder.call(function, cgutils.unpack_tuple(builder, values[1]))
+
+    return types.int64(types.int64, arguments), emit
+
+
+@intrinsic
+def address(typing: Any, array: Any, item: Any) -> Any:
+    """Where the `item`-th item of a contiguous array lies, counting through all its axes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.ptrtoint(builder.gep(data, [values[1]]), _I64)
+
+    return types.int64(array, types.int64), emit
+
+
+@intrinsic
+def advanced(typing: Any, pointer: Any, items: Any) -> Any:
+    """The pointer `items` items further on."""
+    return pointer(pointer, types.int64), lambda _, builder, __, values: builder.gep(
+        values[0], [values[1]]
+    )
+
+
+@intrinsic
+def start_of(typing: Any, array: Any, item: Any) -> Any:
+    """A pointer to an item of a contiguous array. Indexing it has no check for negative indices."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.gep(data, [values[1]])
+
+    return types.CPointer(array.dtype)(array, types.int64), emit
+
+
+@intrinsic
+def prefetch(typing: Any, pointer: Any, offset: Any) -> Any:
+    """Start loading the cache line `offset` bytes past `pointer`. Any address is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        line = builder.gep(builder.bitcast(values[0], cgutils.voidptr_t), [values[1]])
+        kind = ir.FunctionType(ir.VoidType(), [line.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [line, _I32(0), _I32(3), _I32(1)])
+
+    return types.void(pointer, types.int64), emit
+
+
+@intrinsic
+def bits(typing: Any, number: Any) -> Any:
+    """A float's bits as a signed integer. For non-negative floats they order as the floats do."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.sext(builder.bitcast(values[0], ir.IntType(number.bitwidth)), _I64)
+
+    return types.int64(number), emit
+
+
+@intrinsic
+def from_bits(typing: Any, pattern: Any) -> Any:
+    return types.float64(types.int64), lambda _, builder, __, values: builder.bitcast(
+        values[0], ir.DoubleType()
+    )

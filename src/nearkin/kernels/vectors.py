@@ -1,0 +1,104 @@
+"""An LLVM IR builder with the vector operations and loops that the tiles are written in."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+
+Value = Any
+I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+F32 = ir.FloatType()
+
+
+def _suffix(kind: ir.Type) -> str:
+    if isinstance(kind, ir.VectorType):
+        return f"v{kind.count}{_suffix(kind.element)}"
+    return "f32" if kind == F32 else str(kind)
+
+
+def bits_of(kind: ir.Type) -> int:
+    if isinstance(kind, ir.VectorType):
+        return kind.count * bits_of(kind.element)
+    return 32 if kind == F32 else kind.width
+
+
+class VectorBuilder(ir.IRBuilder):
+    def intrinsic(self, name: str, result: ir.Type, *args: Value) -> Value:
+        declared = self.module.globals.get(name) or ir.Function(
+            self.module, ir.FunctionType(result, [arg.type for arg in args]), name
+        )
+        return self.call(declared, args)
+
+    def generic(self, name: str, *args: Value) -> Value:
+        """Call one of LLVM's portable intrinsics, whose result is typed like its first argument."""
+        return self.intrinsic(f"llvm.{name}.{_suffix(args[0].type)}", args[0].type, *args)
+
+    def like(self, vector: Value, number: float) -> Value:
+        return ir.Constant(vector.type, [number] * vector.type.count)
+
+    def splat(self, scalar: Value, count: int) -> Value:
+        one = self.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, I32(0))
+        return self.shuffle_vector(one, one, ir.VectorType(I32, count)(None))
+
+    def as_lanes(self, vector: Value, lane: ir.Type) -> Value:
+        """The same bits, read as lanes of another type."""
+        return self.bitcast(vector, ir.VectorType(lane, bits_of(vector.type) // bits_of(lane)))
+
+    def joined(self, vectors: Sequence[Value]) -> Value:
+        """Concatenate a power of two of vectors."""
+        if len(vectors) == 1:
+            return vectors[0]
+        half = len(vectors) // 2
+        left, right = self.joined(vectors[:half]), self.joined(vectors[half:])
+        count = 2 * left.type.count
+        return self.shuffle_vector(left, right, ir.VectorType(I32, count)(list(range(count))))
+
+    def larger(self, value: Value, floor: Value) -> Value:
+        """The larger of two floats, or `floor` where `value` is NaN: one instruction on x86."""
+        return self.select(self.fcmp_ordered(">", value, floor), value, floor)
+
+    def smaller(self, value: Value, ceiling: Value) -> Value:
+        return self.select(self.fcmp_ordered("<", value, ceiling), value, ceiling)
+
+    def at(self, base: Value, kind: ir.Type, *offsets: Value | int) -> Value:
+        """The address of the item of type `kind` that lies the sum of `offsets` items on."""
+        address = self.bitcast(base, kind.as_pointer())
+        for offset in offsets:
+            address = self.gep(address, [I64(offset) if isinstance(offset, int) else offset])
+        return address
+
+    def read(self, base: Value, kind: ir.Type, *offsets: Value | int) -> Value:
+        return self.load(self.at(base, kind, *offsets), align=1)
+
+    def write(self, value: Value, base: Value, *offsets: Value | int) -> None:
+        self.store(value, self.at(base, value.type, *offsets), align=1)
+
+    def repeat(
+        self, state: list[Value], body: Callable[[list[Value]], tuple[list[Value], Value]]
+    ) -> list[Value]:
+        """A do-while loop. `body` maps the state to the next state and whether to go on."""
+        before, top, after = self.block, self.append_basic_block(), self.append_basic_block()
+        self.branch(top)
+        self.position_at_end(top)
+        current = [self.phi(value.type) for value in state]
+        following, again = body(current)
+        for phi, first, later in zip(current, state, following, strict=True):
+            phi.add_incoming(first, before)
+            phi.add_incoming(later, self.block)
+        self.cbranch(again, top, after)
+        self.position_at_end(after)
+        return following
+
+    def for_each_bit(self, mask: Value, body: Callable[[Value], None]) -> None:
+        """Run `body` on the place of each set bit of a non-zero 64-bit mask."""
+
+        def lowest(state: list[Value]) -> tuple[list[Value], Value]:
+            body(self.generic("cttz", state[0], I1(1)))
+            rest = self.and_(state[0], self.sub(state[0], I64(1)))
+            return [rest], self.icmp_unsigned("!=", rest, I64(0))
+
+        self.repeat([mask], lowest)
+
+    def mask(self, flags: Value) -> Value:
+        """A vector of truth values as the low bits of a 64-bit integer."""
+        return self.zext(self.bitcast(flags, ir.IntType(flags.type.count)), I64)

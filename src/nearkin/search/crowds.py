@@ -1,0 +1,79 @@
+"""Find large sets of identical rows, so that the search meets each set once.
+
+This is for speed alone: rows that are not gathered still tie, and are listed one by one.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nearkin.search.filters import scattered
+from nearkin.search.neighborhoods import Bundles, Neighborhoods, offsets_of
+from nearkin.search.threads import run_all, spans
+
+SMALLEST_CROWD = 32
+_SAMPLE = 1024
+
+
+class Crowds:
+    """The engine searches the rows in `searched`; a crowd's first row stands for all of it."""
+
+    def __init__(self, n_rows: int, members: np.ndarray, sizes: np.ndarray) -> None:
+        self.bundles = Bundles(n_rows, members, offsets_of(sizes))
+        ids = np.arange(n_rows)
+        ids[members] = -1
+        self.leaders = members[self.bundles.offsets[:-1]]
+        ids[self.leaders] = n_rows + np.arange(len(sizes))
+        self.searched = np.flatnonzero(ids >= 0)
+        self.ids = ids[self.searched]
+
+    def leaving_out(self, groups: np.ndarray, unused_group: int) -> tuple[Bundles, np.ndarray]:
+        """The bundles and each searched row's group. A crowd has one only if all its rows agree."""
+        plain = self.bundles
+        own, starts = groups[plain.members], plain.offsets[:-1]
+        mixed = np.minimum.reduceat(own, starts) != np.maximum.reduceat(own, starts)
+        standing = groups.copy()
+        standing[self.leaders[mixed]] = unused_group
+        return Bundles(plain.n_rows, plain.members, plain.offsets, groups), standing[self.searched]
+
+    def restore(
+        self, found: Neighborhoods, query_groups: np.ndarray, k: int | None
+    ) -> Neighborhoods:
+        """Turn positions among the searched rows into bundles, and drop what crowds make needless."""
+        bundles, ids = found.bundles, self.ids[found.ids]
+        crowded = ids >= bundles.n_rows
+        if not crowded.any():
+            return replace(found, ids=ids)
+        if bundles.groups is not None:
+            groups = query_groups[found.queries][found.owners[crowded]]
+            ids[crowded] = bundles.without(ids[crowded] - bundles.n_rows, groups)
+        found = replace(found, ids=ids, sizes=bundles.sizes[ids])
+        return found if k is None else found.trimmed(k)
+
+
+def find_crowds(points: np.ndarray, n_jobs: int | None) -> Crowds | None:
+    """None unless a sample shows a crowd, so that ordinary data pays almost nothing."""
+    count = len(points)
+    if count < SMALLEST_CROWD:
+        return None
+    words = points.view(np.uint8 if points.itemsize == 1 else np.uint32)
+    mixers = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
+    sample = words[scattered(count, _SAMPLE)] @ mixers
+    repeats = np.unique(sample, return_counts=True)[1].max()
+    if repeats < 3 or repeats * count < SMALLEST_CROWD * len(sample):
+        return None
+    jobs = spans(count, 1 + (1 << 17) // words.shape[1])
+    hashes = np.concatenate(run_all(lambda span: words[span] @ mixers, jobs, n_jobs))
+    low = np.uint64((1 << count.bit_length()) - 1)  # room for the row, so one plain sort is stable
+    keys = np.sort(hashes & ~low | np.arange(count, dtype=np.uint64))
+    order = (keys & low).astype(np.int64)
+    starts = np.append(True, (keys[1:] ^ keys[:-1]) > low)
+
+    def confirm(span: slice) -> None:
+        places = span.start + np.flatnonzero(~starts[span])
+        starts[places] = (words[order[places]] != words[order[places - 1]]).any(axis=1)
+
+    run_all(confirm, jobs, n_jobs)
+    sizes = np.diff(np.flatnonzero(starts), append=count)
+    large = sizes >= SMALLEST_CROWD
+    return Crowds(count, order[np.repeat(large, sizes)], sizes[large]) if large.any() else None

@@ -1,0 +1,219 @@
+"""The index: training rows under a metric, and the three questions that can be put to them."""
+
+import threading
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from nearkin.errors import InputError
+from nearkin.kernels.collector import Collector
+from nearkin.search.batches import EVERY, NO_GROUPS, Picks, Request, for_chunks, ragged
+from nearkin.search.checks import checked_rows
+from nearkin.search.choice import Choice, Chooser
+from nearkin.search.crowds import find_crowds
+from nearkin.search.engines import Engine, dense_queries
+from nearkin.search.general import general_engine, refuse_negative
+from nearkin.search.geometry import geometry_of
+from nearkin.search.metric import Metric
+from nearkin.search.neighborhoods import Bundles, LeaveOut, Neighborhoods, ranges
+from nearkin.search.shares import column_shares
+from nearkin.search.threads import thread_count
+
+ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", "approximate")
+MOST_ROWS = 2**31 - 2**10
+_FARTHEST = float(np.finfo(np.float64).max)
+_RADIUS_GUESS = 256  # rows held for a query on the first pass of a radius search
+
+
+class Index:
+    """A private copy of the training rows, searched exactly. It is safe to share between threads."""
+
+    def __init__(
+        self,
+        X: Any,
+        metric: Metric,
+        algorithm: str = "auto",
+        n_jobs: int | None = None,
+        recall: float = 0.95,
+    ) -> None:
+        if algorithm not in ALGORITHMS:
+            raise InputError(
+                f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}."
+            )
+        thread_count(n_jobs)
+        self.metric, self.algorithm, self.n_jobs, self.recall = metric, algorithm, n_jobs, recall
+        self.rows = checked_rows(X, metric.allows_gaps, metric.width, copy=True, n_jobs=n_jobs)
+        self.n_rows = self.rows.shape[0]
+        self._check_rows()
+        self._lock = threading.Lock()
+        self._geometry = None if issparse(self.rows) else geometry_of(metric)
+        self._crowds, self._n_searched = None, self.n_rows
+        if self._geometry is None:
+            self._chooser: Any = _Only(general_engine(metric, self.rows))
+        else:
+            points = self._geometry.points(self.rows)
+            self._crowds = find_crowds(points, n_jobs)
+            points = points[self._crowds.searched] if self._crowds else points
+            self._n_searched = len(points)
+            self._chooser = Chooser(self._geometry, points, algorithm, n_jobs)
+        self.bundles = self._crowds.bundles if self._crowds else Bundles.single_rows(self.n_rows)
+
+    def _check_rows(self) -> None:
+        if not 0 < self.n_rows <= MOST_ROWS:
+            raise InputError(
+                f"A search needs 1 to {MOST_ROWS:,} training rows, not {self.n_rows:,}."
+            )
+        if self.metric.name == "precomputed":
+            if self.n_rows != self.metric.width:
+                raise InputError(
+                    f"Precomputed distances must be square at fit, not {self.rows.shape}."
+                )
+            refuse_negative(self.rows)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """Engines hold addresses and suit one processor, so they are built anew."""
+        return Index, (self.rows, self.metric, self.algorithm, self.n_jobs, self.recall)
+
+    @property
+    def choice(self) -> Choice:
+        """The engine that answered the last query, and why."""
+        engine = self._chooser.engine
+        return Choice(engine.name if engine else "none", self._chooser.reason)
+
+    @property
+    def measured_recall(self) -> float | None:
+        """What an approximate search found of the exact neighbours when it tuned itself."""
+        return getattr(self._chooser, "measured_recall", None)
+
+    def nearest(
+        self, Q: Any, k: int, leave_out: LeaveOut | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The distances and numbers of each query's k nearest rows, by distance then number."""
+        k = self._checked_k(k)
+        request, bundles = self._request(Q, k, np.inf, k, leave_out)
+        shape = len(request.reach), k
+        distances, rows = np.empty(shape), np.empty(shape, np.int64)
+
+        def take(picks: Picks, found: Collector) -> None:
+            self._need(k, found.counts)
+            distances[picks], rows[picks] = found.distances[:-1, :k], found.rows[:-1, :k]
+
+        if self._crowds:
+            request.keep = self._room_for_ties(k)
+            for batch in self._batches(request, bundles, k):
+                listed = batch.listed(k)
+                self._need(k, np.diff(listed.offsets))
+                first = ranges(listed.offsets[:-1], np.full(len(listed.offsets) - 1, k)).reshape(
+                    -1, k
+                )
+                distances[batch.queries], rows[batch.queries] = (
+                    listed.distances[first],
+                    listed.ids[first],
+                )
+        elif shape[0]:
+            for_chunks(self._engine_for(request), request, take, self.n_jobs)
+        return distances, rows
+
+    def neighborhoods(
+        self, Q: Any, k: int, leave_out: LeaveOut | None = None
+    ) -> Iterator[Neighborhoods]:
+        """Each query's k nearest rows and all that tie with the k-th, at finite distances."""
+        k = self._checked_k(k)
+        return self._batches(*self._request(Q, k, _FARTHEST, self._room_for_ties(k), leave_out), k)
+
+    def within(
+        self, Q: Any, radius: Any, leave_out: LeaveOut | None = None
+    ) -> Iterator[Neighborhoods]:
+        """The rows no farther from each query than `radius`, which may differ between queries."""
+        if self.algorithm == "approximate":
+            raise InputError(
+                "An approximate search finds the k nearest rows, not those in a radius."
+            )
+        if not np.all(np.asarray(radius) >= 0):
+            raise InputError(f"The radius must be at least 0, not {radius!r}.")
+        reach, keep = (
+            np.minimum(np.asarray(radius, float), _FARTHEST),
+            min(_RADIUS_GUESS, self._n_searched),
+        )
+        return self._batches(*self._request(Q, EVERY, reach, keep, leave_out), None)
+
+    def column_shares(self, Q: Any, rows: np.ndarray) -> np.ndarray | None:
+        """How much of each query's distance to its `rows` is due to each column, if it splits so."""
+        if self._geometry is None:
+            return None
+        queries = dense_queries(checked_rows(Q, self.metric.allows_gaps, self.metric.width))
+        return column_shares(self.metric, queries, self.rows[rows].astype(np.float64))
+
+    def _room_for_ties(self, k: int) -> int:
+        return min(k + k // 2 + 24, self._n_searched)
+
+    def _checked_k(self, k: int) -> int:
+        if (type(k) is not int and not isinstance(k, Integral)) or k < 1:
+            raise InputError(f"The number of neighbours must be a whole number from 1, not {k!r}.")
+        if k > self.n_rows:
+            raise InputError(
+                f"{k:,} neighbours were asked for, but there are only {self.n_rows:,} training rows."
+            )
+        return int(k)
+
+    def _need(self, k: int, counts: np.ndarray) -> None:
+        if (fewest := min(counts.tolist())) < k:
+            raise InputError(
+                f"{k:,} neighbours were asked for, but a query has only {fewest:,} rows to choose from."
+            )
+
+    def _request(
+        self, Q: Any, k: int, reach: Any, keep: int, leave_out: LeaveOut | None
+    ) -> tuple[Request, Bundles]:
+        queries = checked_rows(Q, self.metric.allows_gaps, self.metric.width, n_jobs=self.n_jobs)
+        if self._geometry and self._geometry.transform:
+            queries = self._geometry.points(dense_queries(queries))
+        elif self.metric.name == "precomputed":
+            refuse_negative(queries)
+        reaches = np.empty(queries.shape[0])
+        reaches[:] = reach
+        if leave_out is None:
+            return Request(queries, k, reaches, keep, NO_GROUPS, NO_GROUPS), self.bundles
+        row_groups, query_groups = (np.array(groups, np.int64) for groups in leave_out)
+        if row_groups.shape != (self.n_rows,) or query_groups.shape != reaches.shape:
+            raise InputError(
+                "Leaving rows out needs one group for each training row and each query."
+            )
+        bundles = self.bundles
+        if self._crowds:
+            bundles, row_groups = self._crowds.leaving_out(
+                row_groups, query_groups.min(initial=0) - 1
+            )
+        return Request(queries, k, reaches, keep, row_groups, query_groups), bundles
+
+    def _engine_for(self, request: Request) -> Engine:
+        with self._lock:
+            return self._chooser.engine_for(request)
+
+    def _batches(
+        self, request: Request, bundles: Bundles, k: int | None
+    ) -> Iterator[Neighborhoods]:
+        if not len(request.reach):
+            return
+        for queries, offsets, distances, rows in ragged(
+            self._engine_for(request), request, self.n_jobs
+        ):
+            found = Neighborhoods(
+                queries, offsets, distances, rows, np.ones(len(rows), np.int64), bundles
+            )
+            yield self._crowds.restore(found, request.query_groups, k) if self._crowds else found
+
+
+class _Only:
+    """Stands in for the chooser where a single engine can serve."""
+
+    reason = "no other engine takes these rows under this metric"
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def engine_for(self, request: Request) -> Engine:
+        return self.engine

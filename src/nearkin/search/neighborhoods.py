@@ -1,0 +1,157 @@
+"""What a search returns when ties matter: a ragged list of rows, or crowds of them, per query."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.kernels.collector import TIE
+
+
+class LeaveOut(NamedTuple):
+    """A query never meets a training row of its own group."""
+
+    row_groups: np.ndarray
+    query_groups: np.ndarray
+
+    @classmethod
+    def own_rows(cls, count: int) -> "LeaveOut":
+        """Query i is training row i, which is left out by its number."""
+        return cls(np.arange(count), np.arange(count))
+
+
+def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """`arange(start, start + count)` for each pair, joined."""
+    return np.arange(counts.sum()) + np.repeat(starts - np.cumsum(counts) + counts, counts)
+
+
+def offsets_of(counts: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.add.accumulate(counts, out=offsets[1:])
+    return offsets
+
+
+class Bundles:
+    """Numbers for sets of identical rows, so that a crowd of them is never listed row by row.
+
+    Numbers below `n_rows` are single rows. Then come the crowds, and last, when groups are left
+    out, each crowd without the rows of one of its groups.
+    """
+
+    def __init__(
+        self,
+        n_rows: int,
+        members: np.ndarray,
+        offsets: np.ndarray,
+        groups: np.ndarray | None = None,
+    ) -> None:
+        self.n_rows, self.members, self.offsets, self.groups = n_rows, members, offsets, groups
+        self.n_crowds = len(offsets) - 1
+        self.crowd_sizes = np.diff(offsets)
+        if groups is not None:
+            self._known_groups, ranks = np.unique(groups[members], return_inverse=True)
+            keys = np.repeat(np.arange(self.n_crowds), self.crowd_sizes) * len(members) + ranks
+            self._cell_keys, self._cell_of = np.unique(keys, return_inverse=True)
+
+    @classmethod
+    def single_rows(cls, n_rows: int) -> "Bundles":
+        return cls(n_rows, np.zeros(0, np.int64), np.zeros(1, np.int64))
+
+    def totals(self, values: Any) -> Any:
+        """Sum `values`, dense or CSR with a line per training row, over each bundle."""
+        if not self.n_crowds:
+            return values
+        ones, shape = np.ones(len(self.members)), (self.n_crowds, self.n_rows)
+        parts = [values, sparse.csr_array((ones, self.members, self.offsets), shape) @ values]
+        if self.groups is not None:
+            shape = len(self._cell_keys), self.n_rows
+            cells = sparse.csr_array((ones, (self._cell_of, self.members)), shape) @ values
+            parts.append(parts[1][self._crowd_of[self.n_crowds :]] - cells)
+        return sparse.vstack(parts, "csr") if sparse.issparse(values) else np.concatenate(parts)
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        """For each bundle, a training row with its values."""
+        return np.append(np.arange(self.n_rows), self.members[self.offsets[self._crowd_of]])
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return self.totals(np.ones(self.n_rows)).astype(np.int64)
+
+    @cached_property
+    def _crowd_of(self) -> np.ndarray:
+        crowds = np.arange(self.n_crowds)
+        if self.groups is None:
+            return crowds
+        return np.append(crowds, self._cell_keys // len(self.members))
+
+    def without(self, crowds: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """The bundle that is each crowd less the rows of the matching group."""
+        ranks = np.searchsorted(self._known_groups, groups).clip(max=len(self._known_groups) - 1)
+        keys = crowds * len(self.members) + ranks
+        cells = np.searchsorted(self._cell_keys, keys).clip(max=len(self._cell_keys) - 1)
+        present = (self._known_groups[ranks] == groups) & (self._cell_keys[cells] == keys)
+        return self.n_rows + np.where(present, self.n_crowds + cells, crowds)
+
+    def rows_of(self, ids: np.ndarray, limit: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """The first `limit` rows of each of these crowded bundles, joined, and how many each has."""
+        bundles, places = np.unique(ids - self.n_rows, return_inverse=True)
+        crowds, sizes = self._crowd_of[bundles], self.sizes[bundles + self.n_rows]
+        counts = sizes.clip(max=limit)
+        looked_at = counts + self.crowd_sizes[crowds] - sizes
+        positions = ranges(self.offsets[crowds], looked_at)
+        if self.groups is not None:
+            kept = self._cell_of[positions] != np.repeat(bundles - self.n_crowds, looked_at)
+            looked_at = np.add.reduceat(kept, offsets_of(looked_at)[:-1], dtype=np.int64)
+            positions = positions[kept]
+        chosen = ranges(offsets_of(looked_at)[places], counts[places])
+        return self.members[positions[chosen]], counts[places]
+
+
+@dataclass(frozen=True)
+class Neighborhoods:
+    """The neighbours of the queries in `queries`. Query i has entries `offsets[i]:offsets[i + 1]`.
+
+    An entry is a bundle of `sizes` identical rows. Entries are sorted by distance.
+    """
+
+    queries: slice
+    offsets: np.ndarray
+    distances: np.ndarray
+    ids: np.ndarray
+    sizes: np.ndarray
+    bundles: Bundles
+
+    @property
+    def owners(self) -> np.ndarray:
+        """Each entry's query, counting from the first of this batch."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    def listed(self, limit: int | None = None) -> "Neighborhoods":
+        """The same with single rows only, at most `limit` of each crowd, by distance then row."""
+        crowded = self.ids >= self.bundles.n_rows
+        if not crowded.any():
+            return self
+        counts = np.ones(len(self.ids), np.int64)
+        members, counts[crowded] = self.bundles.rows_of(self.ids[crowded], limit)
+        rows, distances = np.repeat(self.ids, counts), np.repeat(self.distances, counts)
+        rows[np.repeat(crowded, counts)] = members
+        owners = np.repeat(self.owners, counts)
+        tied = (distances[1:] == distances[:-1]) & (owners[1:] == owners[:-1])
+        if (tied & (rows[1:] < rows[:-1])).any():
+            rows = rows[np.lexsort((rows, np.cumsum(np.append(True, ~tied))))]
+        offsets = offsets_of(counts)[self.offsets]
+        return replace(
+            self, offsets=offsets, distances=distances, ids=rows, sizes=np.ones_like(rows)
+        )
+
+    def trimmed(self, k: int) -> "Neighborhoods":
+        """Only the entries that hold the k nearest rows, or tie with the k-th."""
+        passed = offsets_of(self.sizes)
+        kth = np.searchsorted(passed, passed[self.offsets[:-1]] + k) - 1
+        reach = self.distances[np.minimum(kth, self.offsets[1:] - 1)] * (1 + TIE)
+        kept = self.distances <= reach[self.owners]
+        parts = {name: getattr(self, name)[kept] for name in ("distances", "ids", "sizes")}
+        return replace(self, offsets=offsets_of(kept.astype(np.int64))[self.offsets], **parts)

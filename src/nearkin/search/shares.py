@@ -1,0 +1,48 @@
+"""Split a distance among the columns that make it up, for explanations."""
+
+import numpy as np
+
+from nearkin.search.geometry import geometry_of
+from nearkin.search.matrix import measured
+from nearkin.search.metric import Metric
+
+
+def column_shares(metric: Metric, queries: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
+    """For (q, columns) queries and their (q, k, columns) rows, parts that sum to each distance."""
+    geometry = geometry_of(metric)
+    if geometry is None or geometry.transform:
+        return None
+    listed = np.arange(rows.shape[0] * rows.shape[1]).reshape(rows.shape[:2])
+    distances = measured(geometry, rows.reshape(-1, metric.width), queries, listed)
+    with np.errstate(all="ignore"):
+        parts = np.nan_to_num(_parts(metric, geometry.scales, queries[:, None], rows))
+        shares = parts / parts.sum(axis=2, keepdims=True)
+        return np.where(shares > 0, shares * distances[..., None], 0.0)
+
+
+def _parts(metric: Metric, scales: np.ndarray, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Each column's term of the metric's sum, up to a factor."""
+    if metric.name == "jaccard":
+        return ((queries != 0) != (rows != 0)) * 1.0
+    if metric.name == "cosine":
+        queries, rows = _unit(queries), _unit(rows)
+    gaps = np.abs(queries - rows)
+    if metric.name == "hamming":
+        return (gaps > 0) * scales
+    if metric.name == "gower":
+        params, kinds = metric.params, np.array(metric.params["columns"])
+        sized = np.where(kinds == "squared", (gaps * scales) ** 2, gaps * scales)
+        parts = np.where(kinds == "mismatch", np.sign(gaps) * scales, sized)
+        typical = params["typical"] if params["missing"] == "typical" else 0
+        charges = typical * params["weights"] / params["weights"].sum()
+        return np.where(np.isnan(rows) & ~np.isnan(queries), charges, parts)
+    return _over_largest(np.nan_to_num(gaps) * scales) ** (metric.power or 2)
+
+
+def _over_largest(values: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(values / np.abs(values).max(axis=2, keepdims=True))
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    rows = _over_largest(rows)
+    return np.nan_to_num(rows / np.linalg.norm(rows, axis=2, keepdims=True))
