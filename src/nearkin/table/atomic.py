@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from nearkin.display import printable
 from nearkin.errors import InputError
-from nearkin.table.text import printable
 
 FilePath = str | os.PathLike[str]
 

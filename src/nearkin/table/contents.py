@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nearkin.display import printable
 from nearkin.table.column import Column, distinct, flags, matches
 from nearkin.table.dates import looks_dated, parse_dates
 from nearkin.table.gaps import value_gaps
 from nearkin.table.identifiers import is_named_like_a_code
 from nearkin.table.numbers import Parsed, looks_numeric, parse_numbers, plain_numbers
-from nearkin.table.text import printable, quoted
+from nearkin.table.text import quoted
 
 _MOST_DIGITS = 15  # what a float64 keeps exactly
 

@@ -20,7 +20,7 @@ from nearkin.table.text import quoted
 USED_KINDS = ("number", "category", "ordered", "date")
 KINDS = (*USED_KINDS, "identifier", "free text", "constant")
 _HOLDINGS = ("number", "integer", "boolean", "text", "date", "duration")
-_EPOCH = datetime(1970, 1, 1)
+EPOCH = datetime(1970, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ class Field:
         if self.has_levels:
             return self.levels[int(value)] if 0 <= value < len(self.levels) else None
         if self.kind == "date":
-            moment = _EPOCH + timedelta(seconds=value)
+            moment = EPOCH + timedelta(seconds=value)
             return moment.date() if moment.time() == time() else moment
         if self.holds == "duration":
             return timedelta(seconds=value)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from nearkin.display import counted
 from nearkin.errors import InputError
 from nearkin.table.column import Column, distinct
 from nearkin.table.contents import read_contents
@@ -16,10 +17,10 @@ from nearkin.table.dates import parse_dates
 from nearkin.table.field import KINDS, Field
 from nearkin.table.identifiers import is_named_like_an_id, why_identifier
 from nearkin.table.levels import as_level, count_levels
-from nearkin.table.numbers import Parsed, parse_numbers
+from nearkin.table.numbers import Parsed, are_whole, parse_numbers
 from nearkin.table.scales import known_order, natural_order
 from nearkin.table.table import Table
-from nearkin.table.text import counted, fold, listed, quoted
+from nearkin.table.text import fold, listed, quoted
 
 Kind = str | Sequence[Any]  # a kind's name, or an ordered column's levels from low to high
 
@@ -121,12 +122,8 @@ def _of_values(column: Column, kind: str) -> Field:
 def _parsed_field(column: Column, kind: str, parsed: Parsed, reason: str) -> Field:
     if kind == "date":
         return Field(column.name, kind, reason, "date", date_order=parsed.style)
-    holds = "integer" if _are_whole(parsed.values) else "number"
+    holds = "integer" if are_whole(parsed.values) else "number"
     return Field(column.name, kind, reason, holds, unit=parsed.style)
-
-
-def _are_whole(values: np.ndarray) -> bool:
-    return not any((np.abs(part - np.rint(part)) > 0).any() for part in (values[:64], values))
 
 
 def _infer(column: Column, repetition: Callable[[], float]) -> Field:
@@ -159,7 +156,7 @@ def _infer_values(
         return _infer_levels(column, repetition, "codes of more than 15 digits")
     if low == high:
         return _one_value(column, gaps.any(), field)
-    if field.kind != "number" or field.unit or field.holds == "duration" or not _are_whole(present):
+    if field.kind != "number" or field.unit or field.holds == "duration" or not are_whole(present):
         return field
     if reason := why_identifier(column.name, present, repetition):
         return Field(column.name, "identifier", reason, "integer")

@@ -56,6 +56,11 @@ def looks_numeric(trimmed: pa.Array) -> NDArray[np.bool_]:
     return matches(trimmed, f"{_NUMBER['.']}|{_NUMBER[',']}|{_INFINITY}")
 
 
+def are_whole(values: NDArray[np.float64]) -> bool:
+    """Whether no value has a fraction."""
+    return not any((np.floor(part) < part).any() for part in (values[:_HEAD], values))
+
+
 def plain_numbers(trimmed: pa.Array) -> NDArray[np.float64] | None:
     """The values if every cell is a gap or a number as a program writes it; otherwise None."""
     try:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nearkin.display import counted
 from nearkin.errors import InputError
 from nearkin.table.column import Column
 from nearkin.table.field import Field
@@ -16,7 +17,6 @@ from nearkin.table.kinds import Kind, infer_fields
 from nearkin.table.levels import as_level
 from nearkin.table.names import absent_columns, match_names, refuse_repeats
 from nearkin.table.table import Table
-from nearkin.table.text import counted
 
 _BLOCK = 16  # columns written together, so that each cache line of the matrix is filled at once
 

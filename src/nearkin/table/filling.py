@@ -1,0 +1,119 @@
+"""Putting imputed values into the gaps of the caller's own table."""
+
+from dataclasses import replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nearkin.table.column import Column
+from nearkin.table.field import Field
+from nearkin.table.frames import as_table
+from nearkin.table.schema import Schema
+from nearkin.table.spelling import spell_like
+from nearkin.table.table import Table
+
+Patch = tuple[NDArray[np.bool_], pa.Array]  # the rows to fill, and a value for each
+
+
+def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
+    """A copy of `X`, of the same type and dtypes, with its gaps filled from the encoded `matrix`.
+
+    Cells that were present stay untouched, and so does a gap that is NaN in `matrix`.
+    """
+    table = as_table(X)
+    patches = {}
+    for (field, column), values in zip(schema.paired(table), matrix.T, strict=True):
+        known = field.codes(column) if field.has_levels else field.encode(column)
+        if (gaps := np.isnan(known) & ~np.isnan(values)).any():
+            patches[table.names.index(column.name)] = gaps, _cells(field, column, values[gaps])
+    if isinstance(X, Table):
+        columns = list(X.columns)
+        for at, patch in patches.items():
+            columns[at] = replace(columns[at], cells=_patched(columns[at].cells, patch))
+        return replace(X, columns=columns)
+    if isinstance(X, pd.DataFrame):
+        return _fill_pandas(X, patches)
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return _fill_frame(frame, table, patches)
+    array = np.array(X, dtype=object if isinstance(X, list | tuple) else None)
+    for at, (gaps, cells) in patches.items():
+        if array.dtype.kind == "U":
+            array = array.astype(np.result_type(array, np.array(cells.to_pylist())))
+        array[gaps, at] = cells.to_pylist()
+    return array
+
+
+def _cells(field: Field, column: Column, encoded: NDArray[np.float64]) -> pa.Array:
+    """Encoded values in the column's own type, or in the field's if the column is all gaps."""
+    kind = column.cells.type
+    if column.holds == "text":
+        return pa.array(spell_like(column, field, encoded), kind)
+    if field.has_levels or (field.kind == "date") != (column.holds == "date"):
+        retyped = column.cells.null_count == len(column) and column.holds != field.holds
+        if field.has_levels:
+            cells = pa.array(field.decode(encoded))
+        elif retyped:
+            cells = pa.array(np.rint(encoded).astype(np.int64), pa.timestamp("s"))
+        else:  # dates kept as numbers, such as 20240131
+            cells = pa.array(spell_like(column, field, encoded))
+        return cells if retyped else cells.cast(kind)
+    if column.holds in ("date", "duration"):
+        known = column.floats()
+        by_day = column.holds == "date" and not (known[~np.isnan(known)] % 86400).any()
+        seconds = np.rint(encoded / 86400) * 86400 if by_day else encoded
+        ticks = pa.duration("us") if column.holds == "duration" else pa.timestamp("us")
+        return pa.array(np.rint(seconds * 1e6).astype(np.int64)).cast(ticks).cast(kind, safe=False)
+    if column.holds == "number":
+        return pa.array(encoded).cast(pa.float64() if pa.types.is_null(kind) else kind)
+    return pa.array(np.rint(encoded)).cast(kind, safe=False)
+
+
+def _patched(cells: pa.Array, patch: Patch) -> pa.Array:
+    gaps, values = patch
+    if cells.type != values.type:
+        cells = pa.nulls(len(cells), values.type)
+    return pc.replace_with_mask(cells, pa.array(gaps), values)
+
+
+def _fill_pandas(frame: pd.DataFrame, patches: dict[int, Patch]) -> pd.DataFrame:
+    frame = frame.copy()
+    for at, (gaps, cells) in patches.items():
+        series, values = frame.iloc[:, at], cells.to_pandas()
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            new = pd.Index(values.unique()).difference(series.cat.categories)
+            series = series.cat.add_categories(new) if len(new) else series
+        elif series.isna().all() and series.dtype.kind == "f" and values.dtype.kind not in "iuf":
+            series = series.astype(object)  # a column of gaps only was float for want of a type
+        filled = series.array.copy()
+        filled[gaps] = values.astype(series.dtype).array
+        frame.isetitem(at, pd.Series(filled, frame.index, series.dtype))
+    return frame
+
+
+def _fill_frame(frame: nw.DataFrame, table: Table, patches: dict[int, Patch]) -> Any:
+    for at, patch in patches.items():
+        name, cells = table.names[at], _patched(table.columns[at].cells, patch)
+        same_type = cells.type == table.columns[at].cells.type
+        if frame.implementation.is_pyarrow():
+            cells = _as_arrow(cells, frame.to_native().column(at)) if same_type else cells
+        series = nw.from_arrow(pa.table({name: cells}), backend=frame.implementation)[name]
+        if same_type and not frame.implementation.is_pyarrow():
+            series = series.cast(frame.schema[name])
+        frame = frame.with_columns(series)
+    return frame.to_native()
+
+
+def _as_arrow(cells: pa.Array, original: pa.ChunkedArray) -> pa.Array:
+    kind = original.type
+    if not pa.types.is_dictionary(kind):
+        return cells.cast(kind, safe=False)
+    cells = cells.cast(kind.value_type)
+    levels = pa.concat_arrays([original.combine_chunks().dictionary, cells.drop_null()]).unique()
+    codes = pc.index_in(cells, levels).cast(kind.index_type)
+    return pa.DictionaryArray.from_arrays(codes, levels, ordered=kind.ordered)

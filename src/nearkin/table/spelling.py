@@ -1,0 +1,73 @@
+"""New cells for a column of text, written the way its other cells are."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.table.column import Column, spelled
+from nearkin.table.dates import parse_dates
+from nearkin.table.field import EPOCH, Field
+from nearkin.table.numbers import decimal_mark, parse_numbers
+
+_SAMPLE = 1000
+_GROUPED = re.compile(r"\d([.,'’ \u00a0\u2009\u202f])\d{3}(?!\d)")
+_DAYS = (
+    *("{0:%Y-%m-%d}", "{0:%Y/%m/%d}", "{0:%Y%m%d}", "{0:%Y-%m}", "{0:%b %Y}", "{0:%B %Y}"),
+    *("{0:%d %b %Y}", "{0:%d-%b-%Y}", "{0:%d-%b-%y}", "{0.day} {0:%b %Y}", "{0.day} {0:%B %Y}"),
+    *("{0:%b %d, %Y}", "{0:%b} {0.day}, {0:%Y}", "{0:%B} {0.day}, {0:%Y}"),
+)
+_DAY_AND_MONTH = (("{0:%d}", "{0:%m}"), ("{0.day}", "{0.month}"))
+_TIMES = ("", " {0:%H:%M:%S}", "T{0:%H:%M:%S}", "T{0:%H:%M:%S}Z", " {0:%H:%M}", " {0:%I:%M %p}")
+
+
+def spell_like(column: Column, field: Field, encoded: NDArray[np.float64]) -> list[str]:
+    """Encoded values as text that fits in among the cells of `column`."""
+    if field.has_levels:
+        return list(map(spelled, field.decode(encoded)))
+    speller = _date_speller if field.kind == "date" else _number_speller
+    return list(map(speller(column, field), encoded.tolist()))
+
+
+def _number_speller(column: Column, field: Field) -> Callable[[float], str]:
+    parsed = parse_numbers(column)
+    cells = column.trimmed.filter(~np.isnan(parsed.values)).unique()[:_SAMPLE].to_pylist()
+    mark, unit = decimal_mark(column), parsed.style or "{}"
+    fraction = re.compile(re.escape(mark) + r"(\d+)")
+    decimals = {len(found[1]) if (found := fraction.search(cell)) else 0 for cell in cells}
+    between = next((m for cell in cells for m in _GROUPED.findall(cell) if m != mark), "")
+    scientific = not cells or any(re.search(r"\d[eE][-+]?\d", cell) for cell in cells)
+
+    def spell(value: float) -> str:
+        digits = f"{abs(value):.7g}" if scientific else f"{abs(value):,.{max(decimals)}f}"
+        negative = value < 0 and bool(digits.strip("0."))
+        if len(decimals) > 1 and not scientific:
+            digits = digits.rstrip("0").rstrip(".")
+        digits = digits.translate({ord(","): between, ord("."): mark})
+        return "-" * negative + unit.replace("{}", digits)
+
+    return spell
+
+
+def _date_speller(column: Column, field: Field) -> Callable[[float], str]:
+    parsed = parse_dates(column, field.date_order)
+    rows = np.flatnonzero(~np.isnan(parsed.values))[:30]
+    moments = list(map(_moment, parsed.values[rows]))
+    cells = column.trimmed.take(rows).to_pylist()
+    step = -1 if parsed.style == "month-first" else 1
+    numeric = [
+        mark.join([*pair[::step], year])
+        for pair, mark, year in product(_DAY_AND_MONTH, "/.-", ("{0:%Y}", "{0:%y}"))
+    ]
+    layout = max(
+        (day + clock for day, clock in product([*_DAYS, *numeric], _TIMES)),
+        key=lambda form: sum(form.format(m) == c for m, c in zip(moments, cells, strict=True)),
+    )
+    return lambda seconds: layout.format(_moment(seconds))
+
+
+def _moment(seconds: float) -> datetime:
+    return EPOCH + timedelta(seconds=round(seconds))

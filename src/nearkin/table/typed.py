@@ -1,0 +1,73 @@
+"""Columns of raw text as typed arrays."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.table.column import Column, flags
+from nearkin.table.contents import read_contents
+from nearkin.table.field import Field
+from nearkin.table.gaps import gap_words
+from nearkin.table.kinds import Kind, field_of_kind
+from nearkin.table.numbers import are_whole
+
+
+def typed(column: Column, kind: Kind | None = None) -> pa.Array:
+    """The cells as numbers, dates, booleans or trimmed text, with nulls for gaps."""
+    if kind is not None:
+        return _of_kind(column, field_of_kind(column, kind))
+    if column.holds != "text":
+        return column.cells
+    contents = read_contents(column)
+    if contents.parsed is None:
+        return _words(column)
+    values = contents.parsed.values
+    if contents.holds == "date":
+        return _moments(values)
+    numbers = _numbers(values)
+    if pa.types.is_floating(numbers.type) and _would_lose_digits(column, values):
+        return _without_gaps(column.trimmed)
+    return numbers
+
+
+def _of_kind(column: Column, field: Field) -> pa.Array:
+    if not field.used:
+        return _without_gaps(column.trimmed)
+    values = field.encode(column)
+    if not field.has_levels:
+        return _moments(values) if field.kind == "date" else _numbers(values)
+    codes = pa.array(values, from_pandas=True).cast(pa.int32())
+    levels = pa.array(field.levels, None if field.levels else pa.string())
+    return pa.DictionaryArray.from_arrays(codes, levels, ordered=field.kind == "ordered")
+
+
+def _numbers(values: np.ndarray) -> pa.Array:
+    numbers = pa.array(values, from_pandas=True)
+    whole = are_whole(values) and not (np.abs(values) >= 2**53).any()
+    return numbers.cast(pa.int64()) if whole and numbers.null_count < len(values) else numbers
+
+
+def _would_lose_digits(column: Column, values: np.ndarray) -> bool:
+    large = column.trimmed.filter(np.abs(values) >= 2**53)
+    return are_whole(values) and flags(pc.utf8_is_digit(pc.utf8_ltrim(large, "-"))).any()
+
+
+def _moments(seconds: np.ndarray) -> pa.Array:
+    microseconds = pa.array(np.rint(seconds * 1e6), from_pandas=True)
+    return microseconds.cast(pa.int64(), safe=False).cast(pa.timestamp("us"))
+
+
+def _words(column: Column) -> pa.Array:
+    words = _without_gaps(column.trimmed)
+    truths = pa.array(["true", "false"])
+    for part in (words[:64], words):
+        if not flags(pc.is_in(pc.utf8_lower(part.drop_null()), truths)).all():
+            return words
+    return pc.equal(pc.utf8_lower(words), "true")
+
+
+def _without_gaps(trimmed: pa.Array) -> pa.Array:
+    gaps = gap_words(trimmed.unique().drop_null().to_pylist())
+    if not gaps:
+        return trimmed
+    return pc.if_else(pc.is_in(trimmed, pa.array(gaps, trimmed.type)), None, trimmed)
