@@ -78,7 +78,9 @@ def _patched(cells: pa.Array, patch: Patch) -> pa.Array:
     gaps, values = patch
     if cells.type != values.type:
         cells = pa.nulls(len(cells), values.type)
-    return pc.replace_with_mask(cells, pa.array(gaps), values)
+    rows = np.arange(len(cells))
+    rows[gaps] = len(cells) + np.arange(len(values))
+    return pa.concat_arrays([cells, values]).take(rows)
 
 
 def _fill_pandas(frame: pd.DataFrame, patches: dict[int, Patch]) -> pd.DataFrame:

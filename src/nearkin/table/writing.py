@@ -1,10 +1,8 @@
 """Tables written batch by batch: CSV, Parquet or xlsx by the file's extension."""
 
-import csv
-import io
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -30,7 +28,7 @@ _TYPED = (".parquet", ".pq", ".xlsx")
 _UNWRITTEN = (".xls", ".xlsm", ".xlsb", ".ods", ".json", ".feather", ".gz", ".zip", ".html", ".kin")
 # A sign alone, or signs only such as "+/-", is not evaluated.
 _FORMULA = r"(?s)^\s*(?:=.|[-+@].*[\pL\pN(])"
-_STEP_ROWS = 4096
+_STEP_ROWS = 16_384
 
 
 def check_table_output(path: FilePath | None, inputs: Inputs = ()) -> None:
@@ -129,22 +127,32 @@ def _write_text(
     header = pa.table([[name] for name in first.column_names], names=first.column_names)
     escaped = 0
     for table in chain([header, first], tables):
-        columns, counts = zip(*(_as_text(c.combine_chunks()) for c in table.columns), strict=True)
-        escaped += sum(counts)
-        for start in range(0, len(table), _STEP_ROWS):
-            cells = [column[start : start + _STEP_ROWS].to_pylist() for column in columns]
+        for batch in table.to_batches(_STEP_ROWS):
+            columns, counts = zip(*map(_as_text, batch.columns), strict=True)
+            escaped += sum(counts)
+            lines = _lines(columns, separator)
             if to_terminal:
-                cells = [[cell and printable(cell) for cell in column] for column in cells]
-            text = io.StringIO()
-            writer = csv.writer(text, delimiter=separator, lineterminator="\n")
-            writer.writerows(zip(*cells, strict=True))
-            file.write(text.getvalue().encode())
+                lines = ["\t".join(map(printable, line.split("\t"))) for line in lines]
+            file.write("\n".join([*lines, ""]).encode())
     if not escaped:
         return []
     return [
         f"Put an apostrophe before {counted(escaped, 'cell')} that a spreadsheet would run as a "
         "formula. Parquet and xlsx output keep such text as it is."
     ]
+
+
+def _lines(columns: Sequence[pa.Array], separator: str) -> list[str]:
+    """Rows of text with quotes where they are needed. The csv module leaves a lone CR bare."""
+    special = rf'["\r\n\x{{{ord(separator):x}}}]|^ ' + "|^$" * (len(columns) == 1)
+    cells = []
+    for column in columns:
+        text = column.cast(pa.string()).fill_null("")
+        if (needy := pc.match_substring_regex(text, special)).true_count:
+            doubled = pc.replace_substring(text, '"', '""')
+            text = pc.if_else(needy, pc.binary_join_element_wise('"', doubled, '"', ""), text)
+        cells.append(text)
+    return pc.binary_join_element_wise(*cells, separator).to_pylist()
 
 
 def _as_text(cells: pa.Array) -> tuple[pa.Array, int]:
