@@ -1,0 +1,1 @@
+"""The vote, and scikit-learn's interfaces over tables and the search."""

@@ -1,0 +1,62 @@
+"""The parts of the docstrings that several estimators share."""
+
+from textwrap import indent
+from typing import TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+_PARTS = {
+    "n_neighbors": """\
+n_neighbors : int, default=5
+    How many rows vote. Rows tied at the last distance share the places that are left.""",
+    "radius": """\
+radius : float, default=1.0
+    The greatest distance of a neighbour.""",
+    "weights": """\
+weights : str or callable, default="uniform"
+    How a vote falls with distance: "uniform", "distance" (1/d), "distance_squared", "gaussian",
+    "triangular", or a function from an array of distances to an array of weights.""",
+    "class_weight": """\
+class_weight : dict, list of dicts or "balanced", optional
+    What multiplies the votes of each class; a list has a dict for each output. "balanced" gives
+    every class the same total weight.""",
+    "search": """\
+algorithm : {"auto", "brute", "kd_tree", "ball_tree", "approximate"}, default="auto"
+    All but "approximate" find the same, exact neighbours.
+leaf_size : int, default=30
+    Accepted for scikit-learn's sake. It has no effect.
+p : float, default=2
+    The power of the "minkowski" metric: any number above 0, or infinity.
+metric : str or callable, default="minkowski"
+    A name from docs/metrics.md, "precomputed", or a function of two rows. "gower" and "hamming"
+    take text and category columns.
+metric_params : dict, optional
+    The metric's parameters. Those with a value per column may be dicts by column name.
+n_jobs : int, optional
+    How many threads search. None is every usable core.
+recall : float, default=0.95
+    The share of the true neighbours that `algorithm="approximate"` must find.""",
+    "fitted": """\
+n_samples_fit_, n_features_in_ : int
+    The numbers of training rows and columns.
+feature_names_in_ : ndarray of str
+    The columns' names, if they had any. Later frames are matched to them by name.
+effective_metric_ : str or callable
+    The metric in use, such as "euclidean" for "minkowski" with p=2.
+effective_metric_params_ : dict
+    Its parameters, with those that were estimated from the training rows.
+engine_, engine_reason_ : str
+    The engine that answered the last query, and why it was chosen.
+recall_ : float or None
+    The recall that an approximate search measured on a sample.""",
+}
+
+
+def with_shared_parts(cls: Class) -> Class:
+    """Replace each line such as `{search}` in the class's docstring by that shared part."""
+    lines = (cls.__doc__ or "").splitlines()
+    for place, line in enumerate(lines):
+        if line.strip().startswith("{") and (part := _PARTS.get(line.strip(" {}"))):
+            lines[place] = indent(part, line[: line.index("{")])
+    cls.__doc__ = "\n".join(lines)
+    return cls

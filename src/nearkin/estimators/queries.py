@@ -1,0 +1,165 @@
+"""Listing neighbours, by count and by radius, as arrays and as graphs."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+
+from nearkin.errors import InputError
+from nearkin.estimators.base import NeighborsEstimator, Queries
+from nearkin.estimators.encoding import located
+from nearkin.estimators.settings import check_count, check_mode, check_radius
+from nearkin.search import CellError, Neighborhoods
+
+
+class KNeighborsQueries(NeighborsEstimator):
+    """Queries for a number of neighbours."""
+
+    n_neighbors: int
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find each query's nearest training rows, in order of distance and then row number.
+
+        Parameters
+        ----------
+        X : table, optional
+            The queries. By default they are the training rows, each without itself.
+        n_neighbors : int, optional
+            How many to find, if not the estimator's own number.
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances : ndarray of shape (queries, n_neighbors)
+            Only if `return_distance` is true.
+        rows : ndarray of shape (queries, n_neighbors)
+            Positions in the training table.
+        """
+        k = check_count(self.n_neighbors if n_neighbors is None else n_neighbors)
+        queries = self._queries(X, k)
+        try:
+            distances, rows = self._index.nearest(queries.rows, k, queries.leave_out)
+        except CellError as error:
+            raise located(error, self._encoder, X) from None
+        rows = rows if self._kept is None else self._kept[rows]
+        return (distances, rows) if return_distance else rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Find each query's nearest training rows, as a graph.
+
+        Parameters
+        ----------
+        X, n_neighbors
+            As for `kneighbors`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an edge holds 1 or its length.
+
+        Returns
+        -------
+        CSR matrix of shape (queries, training rows)
+        """
+        check_mode(mode)
+        distances, rows = self.kneighbors(X, n_neighbors)
+        offsets = np.arange(len(rows) + 1) * rows.shape[1]
+        return _graph(distances.ravel(), rows.ravel(), offsets, self.n_samples_fit_, mode)
+
+
+class RadiusQueries(NeighborsEstimator):
+    """Queries for the neighbours within a distance."""
+
+    radius: float
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the training rows within a radius of each query, its boundary included.
+
+        Parameters
+        ----------
+        X : table, optional
+            The queries. By default they are the training rows, each without itself.
+        radius : float or array of one per query, optional
+            If not the estimator's own radius.
+        return_distance : bool, default=True
+        sort_results : bool, default=False
+            Order each query's neighbours by distance, and not by row number.
+
+        Returns
+        -------
+        distances : ndarray of ndarrays, one per query
+            Only if `return_distance` is true.
+        rows : ndarray of ndarrays, one per query
+            Positions in the training table.
+        """
+        self._check_fitted()
+        if sort_results and not return_distance and not self._encoder.precomputed:
+            raise InputError("sort_results=True goes with return_distance=True.")
+        graph = self.radius_neighbors_graph(X, radius, "distance", sort_results)
+        rows = _ragged(graph.indices.astype(np.int64), graph.indptr)
+        return (_ragged(graph.data, graph.indptr), rows) if return_distance else rows
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the training rows within a radius of each query, as a graph.
+
+        Parameters
+        ----------
+        X, radius, sort_results
+            As for `radius_neighbors`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether an edge holds 1 or its length.
+
+        Returns
+        -------
+        CSR matrix of shape (queries, training rows)
+        """
+        check_mode(mode)
+        batches = [found.listed() for found in self._within(self._queries(X), radius)]
+        distances = np.concatenate([np.empty(0), *(found.distances for found in batches)])
+        rows = np.concatenate([np.empty(0, np.int64), *(found.ids for found in batches)])
+        offsets = np.concatenate([[0], *(np.diff(found.offsets) for found in batches)]).cumsum()
+        rows = rows if self._kept is None else self._kept[rows]
+        graph = _graph(distances, rows, offsets, self.n_samples_fit_, mode)
+        if not sort_results:
+            graph.sort_indices()
+        return graph
+
+    def _within(self, queries: Queries, radius: Any = None) -> Iterator[Neighborhoods]:
+        radius = self.radius if radius is None else radius
+        radius = np.asarray(radius, np.float64) if np.ndim(radius) else check_radius(radius)
+        try:
+            yield from self._index.within(queries.rows, radius, queries.leave_out)
+        except CellError as error:
+            raise located(error, self._encoder, queries.table) from None
+
+
+def _graph(
+    distances: np.ndarray, rows: np.ndarray, offsets: np.ndarray, width: int, mode: str
+) -> Any:
+    as_array = get_config()["sparse_interface"] == "sparray"
+    edges = distances if mode == "distance" else np.ones(len(rows))
+    # The matrix class narrows the indices to 32 bits where it can, which many consumers require.
+    graph = sparse.csr_matrix((edges, rows, offsets), shape=(len(offsets) - 1, width))
+    return sparse.csr_array(graph) if as_array else graph
+
+
+def _ragged(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    bounds = offsets.tolist()
+    parts = (values[start:stop] for start, stop in pairwise(bounds))
+    return np.fromiter(parts, object, len(bounds) - 1)
