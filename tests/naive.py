@@ -28,7 +28,11 @@ def _unit(rows):
 
 def _cosine(q, X):
     half_square = ((_unit(X) - _unit(q)) ** 2).sum(axis=1) / 2
-    return np.where(X.any(axis=1) & q.any(), np.where(half_square < 1.8e-15, 0, half_square), 1.0)
+    return np.where(
+        X.any(axis=1) & q.any(),
+        np.where(half_square <= 8 * np.finfo(float).eps, 0, half_square),
+        1.0,
+    )
 
 
 def _correlation(q, X):

@@ -47,7 +47,7 @@ _loading = threading.Lock()
 def load(
     emit: Callable[..., ir.Module], processor: Processor, *settings: object
 ) -> Callable[[str], int]:
-    """Compile the module `emit(processor, *settings)`; return a lookup of its functions' addresses."""
+    """Compile `emit(processor, *settings)`, and return a lookup of its functions' addresses."""
 
     def compile_object() -> bytes:
         module = binding.parse_assembly(str(emit(processor, *settings)))

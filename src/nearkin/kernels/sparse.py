@@ -23,6 +23,7 @@ class Lines(NamedTuple):
     offsets: np.ndarray
     indices: np.ndarray
     values: np.ndarray
+    scales: np.ndarray  # each value's column scale; empty when there are none
 
 
 @subroutine
@@ -36,6 +37,8 @@ def _from_differences(
         left = j == j_end or (i < i_end and queries.indices[i] <= rows.indices[j])
         right = i == i_end or (j < j_end and rows.indices[j] <= queries.indices[i])
         gap = ((queries.values[i] if left else 0.0) - (rows.values[j] if right else 0.0)) * shift
+        if rows.scales.size + queries.scales.size:
+            gap *= queries.scales[i] if left else rows.scales[j]
         total += abs(gap) if kind == MANHATTAN else gap * gap
         i, j = i + left, j + right
     return total
@@ -68,9 +71,10 @@ def sparse_distances(
     for query in range(first, first + out.shape[0]):
         result, own = start_of(out, (query - first) * count), query_sizes[query]
         for entry in range(queries.offsets[query], queries.offsets[query + 1]):
-            column, q = queries.indices[entry], queries.values[entry]
+            scale = queries.scales[entry] if queries.scales.size else 1.0
+            column, q = queries.indices[entry], queries.values[entry] * scale
             for other in range(columns.offsets[column], columns.offsets[column + 1]):
-                x = start_of(columns.values, 0)[other]
+                x = start_of(columns.values, 0)[other] * scale
                 shared = (abs(q) + abs(x) - abs(q - x)) / 2 if kind == MANHATTAN else q * x
                 result[start_of(columns.indices, 0)[other]] += shared
         doubtful = 0  # such pairs are marked -1

@@ -106,7 +106,7 @@ def _chunk_size(engine: Engine, request: Request, threads: int) -> int:
 def ragged(
     engine: Engine, request: Request, n_jobs: int | None
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield (queries, offsets, distances, rows) with every row asked for, a bounded batch at a time.
+    """Yield (queries, offsets, distances, rows) with every row asked for, in bounded batches.
 
     Queries with more rows than `request.keep` are searched again, with their reach and count known.
     """

@@ -56,11 +56,11 @@ class Chooser:
             return self._for_good(self._tree(), "a tree was asked for")
         if rows < _FEW_ROWS:
             return self._for_good(self._float_scan(), f"{rows:,} rows are too few to index")
-        if self.algorithm == "auto" and columns <= _FEW_COLUMNS:
+        if self.algorithm != "brute" and columns <= _FEW_COLUMNS:
             return self._for_good(self._tree(), f"boxes prune well in {columns} columns")
         best, reason = (self.engine, self.reason) if self.engine else self._best_scan(request)
         scan_cost = best.cycles if best else self._float_cost()
-        if self.algorithm == "auto" and not self.tree_tried:
+        if self.algorithm != "brute" and not self.tree_tried:
             if self._tree_build_cost() > 0.25 * scan_cost * self.seen:
                 return best or self._float_scan(), reason
             self.tree_tried = True

@@ -39,7 +39,7 @@ class Crowds:
     def restore(
         self, found: Neighborhoods, query_groups: np.ndarray, k: int | None
     ) -> Neighborhoods:
-        """Turn positions among the searched rows into bundles, and drop what crowds make needless."""
+        """Turn positions among the searched rows into bundles, and drop the entries past k."""
         bundles, ids = found.bundles, self.ids[found.ids]
         crowded = ids >= bundles.n_rows
         if not crowded.any():

@@ -116,7 +116,7 @@ class Scan(_Filtered):
 
 
 def _walk(panels: int, most: int) -> tuple[int, int]:
-    """The panels in a block, and a stride that visits each block once, well spread from the start."""
+    """The panels in a block, and a stride that visits each block once, spread from the start."""
     block = max(1, min(most, panels // 8))
     blocks = -(-panels // block)
     stride = int(blocks * 0.618) + 1

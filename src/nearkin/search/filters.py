@@ -1,4 +1,4 @@
-"""Rows packed as float32, bytes or bits, each with the bound that makes its scores safe to prune by.
+"""Rows packed as float32, bytes or bits, each with a bound that makes it safe to prune by.
 
 docs/exactness.md proves the bounds.
 """
@@ -100,7 +100,7 @@ def _inverse(spread: float) -> float:
 
 
 class FloatFilter(Filter):
-    """Centred, scaled float32 differences. The bound depends on the query alone, not on the rows."""
+    """Centred, scaled float32 differences. The bound depends on the query alone."""
 
     name = "float32"
 
@@ -166,7 +166,7 @@ class FloatFilter(Filter):
 
 
 class ByteFilter(Filter):
-    """Rows rounded to one grid of bytes; by the triangle inequality, off by their rounding at most."""
+    """Rows rounded to one grid of bytes. Distances are off by the two rows' rounding at most."""
 
     name = "int8"
 

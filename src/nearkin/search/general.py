@@ -99,11 +99,11 @@ class _SparseRows:
         self.kind, self.count = _SPARSE_KINDS[metric.name], rows.shape[0]
         self.scales = metric.params["w"] ** (1 / (metric.power or 1)) if metric.params else None
         rows, self.sizes = self._scaled(rows)
-        self.rows, self.columns = _lines(rows), _lines(rows.tocsc())
+        self.rows, self.columns = _lines(rows, self.scales), _lines(rows.tocsc(), None)
 
     def __call__(self, queries: Any) -> Callable[[slice], np.ndarray]:
         queries, sizes = self._scaled(csr_array(queries, dtype=np.float64))
-        both = (_lines(queries), sizes, self.rows, self.sizes, self.columns)
+        both = (_lines(queries, self.scales), sizes, self.rows, self.sizes, self.columns)
 
         def block(span: slice) -> np.ndarray:
             out = np.zeros((span.stop - span.start, self.count))
@@ -123,14 +123,14 @@ class _SparseRows:
             np.maximum.at(largest, owners, np.abs(values))
             values = values / largest[owners]
             values /= np.sqrt(np.bincount(owners, values * values, count)).clip(1e-300)[owners]
-        elif self.scales is not None:
-            values = values * self.scales[rows.indices]
         with np.errstate(over="ignore"):
-            parts = np.abs(values) if self.kind == sparse.MANHATTAN else values * values
+            sized = values if self.scales is None else values * self.scales[rows.indices]
+            parts = np.abs(sized) if self.kind == sparse.MANHATTAN else sized * sized
         sizes = np.bincount(owners, parts, count).astype(np.float64)
         return csr_array((values, rows.indices, rows.indptr), rows.shape), sizes
 
 
-def _lines(matrix: Any) -> sparse.Lines:
+def _lines(matrix: Any, scales: np.ndarray | None) -> sparse.Lines:
     offsets, indices = (part.astype(np.int64) for part in (matrix.indptr, matrix.indices))
-    return sparse.Lines(offsets, indices, np.require(matrix.data, np.float64, "CW"))
+    values = np.require(matrix.data, np.float64, "CW")
+    return sparse.Lines(offsets, indices, values, values[:0] if scales is None else scales[indices])

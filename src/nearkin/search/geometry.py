@@ -19,7 +19,7 @@ _NEARLY_CHEBYSHEV = 12  # from this p on, the largest gap is a tighter filter th
 
 @dataclass(eq=False)
 class Geometry:
-    """A row within distance R has `sum(term(scale * gap)) <= (factor * R**inner + floor)**outer`."""
+    """Within distance R, `sum(term(scale * gap)) <= (factor * R**inner + floor)**outer`."""
 
     distance: Callable[..., float]
     constants: np.ndarray  # what `distance` needs besides the two rows

@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 
 from nearkin.errors import InputError
 from nearkin.kernels.collector import Collector
+from nearkin.search.approximate import ApproximateChooser, check_approximable
 from nearkin.search.batches import EVERY, NO_GROUPS, Picks, Request, for_chunks, ragged
 from nearkin.search.checks import checked_rows
 from nearkin.search.choice import Choice, Chooser
@@ -29,7 +30,7 @@ _RADIUS_GUESS = 256  # rows held for a query on the first pass of a radius searc
 
 
 class Index:
-    """A private copy of the training rows, searched exactly. It is safe to share between threads."""
+    """A private copy of the training rows, searched exactly. Threads may share it."""
 
     def __init__(
         self,
@@ -43,6 +44,8 @@ class Index:
             raise InputError(
                 f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}."
             )
+        if algorithm == "approximate":
+            check_approximable(metric, issparse(X), recall)
         thread_count(n_jobs)
         self.metric, self.algorithm, self.n_jobs, self.recall = metric, algorithm, n_jobs, recall
         self.rows = checked_rows(X, metric.allows_gaps, metric.width, copy=True, n_jobs=n_jobs)
@@ -59,6 +62,8 @@ class Index:
             points = points[self._crowds.searched] if self._crowds else points
             self._n_searched = len(points)
             self._chooser = Chooser(self._geometry, points, algorithm, n_jobs)
+            if algorithm == "approximate":
+                self._chooser = ApproximateChooser(self._chooser, recall)
         self.bundles = self._crowds.bundles if self._crowds else Bundles.single_rows(self.n_rows)
 
     def _check_rows(self) -> None:
@@ -141,7 +146,7 @@ class Index:
         return self._batches(*self._request(Q, EVERY, reach, keep, leave_out), None)
 
     def column_shares(self, Q: Any, rows: np.ndarray) -> np.ndarray | None:
-        """How much of each query's distance to its `rows` is due to each column, if it splits so."""
+        """Each column's part of each query's distance to its `rows`, if the metric splits so."""
         if self._geometry is None:
             return None
         queries = dense_queries(checked_rows(Q, self.metric.allows_gaps, self.metric.width))
@@ -155,14 +160,14 @@ class Index:
             raise InputError(f"The number of neighbours must be a whole number from 1, not {k!r}.")
         if k > self.n_rows:
             raise InputError(
-                f"{k:,} neighbours were asked for, but there are only {self.n_rows:,} training rows."
+                f"{k:,} neighbours were asked for, but there are {self.n_rows:,} training rows."
             )
         return int(k)
 
     def _need(self, k: int, counts: np.ndarray) -> None:
         if (fewest := min(counts.tolist())) < k:
             raise InputError(
-                f"{k:,} neighbours were asked for, but a query has only {fewest:,} rows to choose from."
+                f"{k:,} neighbours were asked for, but a query has {fewest:,} rows to pick from."
             )
 
     def _request(

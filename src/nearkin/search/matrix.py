@@ -50,7 +50,7 @@ def distance_matrix(X: Any, Y: Any, metric: Metric, n_jobs: int | None = None) -
 def measured(
     geometry: Geometry, points: np.ndarray, queries: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-    """Each query's exact distance to the listed `rows` of `points`: one list for all, or one each."""
+    """Each query's exact distance to its `rows` of `points`: one list for all, or one each."""
     out = np.empty((len(queries), rows.shape[1]))
     measure = measure_address(geometry.distance, points.dtype)
     measure_all(measure, points.ctypes.data, geometry.constants.ctypes.data, queries, rows, out)

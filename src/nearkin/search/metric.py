@@ -78,7 +78,7 @@ def fit_metric(metric: str | Callable[..., float], X: Any, **params: Any) -> Met
         name = _name_for_power(params)
     if issparse(X) and name not in (*SPARSE_METRICS, "precomputed"):
         raise InputError(
-            f"The {name} metric needs dense rows. Sparse ones work under {', '.join(SPARSE_METRICS)}."
+            f"The {name} metric needs dense rows. Sparse ones take {', '.join(SPARSE_METRICS)}."
         )
     if name == "haversine" and width != 2:
         raise InputError(f"Haversine needs 2 columns, latitude and longitude, not {width}.")

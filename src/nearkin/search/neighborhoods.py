@@ -96,7 +96,7 @@ class Bundles:
         return self.n_rows + np.where(present, self.n_crowds + cells, crowds)
 
     def rows_of(self, ids: np.ndarray, limit: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """The first `limit` rows of each of these crowded bundles, joined, and how many each has."""
+        """The first `limit` rows of each crowded bundle, joined, and how many each has."""
         bundles, places = np.unique(ids - self.n_rows, return_inverse=True)
         crowds, sizes = self._crowd_of[bundles], self.sizes[bundles + self.n_rows]
         counts = sizes.clip(max=limit)

@@ -1,0 +1,200 @@
+"""Approximate search on FAISS: it proposes a shortlist, and the float64 collector ranks that.
+
+FAISS holds the rows in clusters, as 4-bit codes of pairs of columns. Two settings trade recall for
+time: the clusters probed and the length of the shortlist. Both are tuned for each k against exact
+answers.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from nearkin import progress
+from nearkin.errors import InputError, import_extra
+from nearkin.kernels.collector import TIE, Collector, collect_known
+from nearkin.search.batches import NO_GROUPS, Picks, Request, for_chunks
+from nearkin.search.choice import Chooser
+from nearkin.search.engines import Engine, dense_queries
+from nearkin.search.filters import FloatFilter
+from nearkin.search.matrix import measured
+from nearkin.search.metric import Metric
+from nearkin.search.neighborhoods import offsets_of
+from nearkin.search.threads import run_all, spans, thread_count
+
+_FEW_ROWS = 5000
+_ROWS_TO_TRAIN_A_CLUSTER = 48
+_OVERSHOOT = 0.004  # settings that pass the recall by more than this are a second choice
+
+
+def check_approximable(metric: Metric, is_sparse: bool, recall: float) -> None:
+    if metric.name not in ("euclidean", "cosine"):
+        name = getattr(metric.name, "__name__", metric.name)
+        raise InputError(
+            f"algorithm='approximate' takes the euclidean and cosine metrics, not {name}. "
+            "Use algorithm='auto' for an exact search."
+        )
+    if is_sparse:
+        raise InputError("algorithm='approximate' takes dense rows. Use 'auto' for sparse ones.")
+    if not isinstance(recall, Real) or not 0 < float(recall) <= 1:
+        raise InputError(f"recall must be above 0 and at most 1, not {recall!r}.")
+    import_extra("faiss", "approximate")
+
+
+class _Clusters:
+    """The FAISS index. `held_out` rows take no part in its training, so they test it fairly."""
+
+    def __init__(self, exact: Chooser, held_out: np.ndarray, others: np.ndarray) -> None:
+        self.faiss = import_extra("faiss", "approximate")
+        self.geometry, self.points, self.n_jobs = exact.geometry, exact.points, exact.n_jobs
+        self.packed = FloatFilter(self.geometry, self.points)
+        self.width = self.packed.words // 2 * 2
+        self.count = min(int(len(self.points) ** 0.5), len(others) // _ROWS_TO_TRAIN_A_CLUSTER)
+        self.centres = self.faiss.IndexFlatL2(self.width)
+        self.index = self.faiss.IndexIVFPQFastScan(
+            self.centres, self.width, self.count, self.width // 2, 4
+        )
+        self.index.by_residual, self.index.cp.niter = True, 10
+        self.index.pq.cp.niter = 10
+        training = np.sort(others[: self.count * _ROWS_TO_TRAIN_A_CLUSTER])
+        with (
+            self._threads(thread_count(self.n_jobs)),
+            progress.task("Building the approximate index", len(self.points)) as advance,
+        ):
+            self.index.train(self._coordinates(self.points[training]))
+            for span in spans(len(self.points), 1 + (1 << 23) // self.width):
+                self.index.add(self._coordinates(self.points[span]))
+                advance(span.stop - span.start)
+        self.held_out = held_out
+
+    @contextmanager
+    def _threads(self, count: int) -> Iterator[None]:
+        """OpenMP's thread count belongs to the calling thread, so nobody else sees this."""
+        before = self.faiss.omp_get_max_threads()
+        self.faiss.omp_set_num_threads(count)
+        try:
+            yield
+        finally:
+            self.faiss.omp_set_num_threads(before)
+
+    def _coordinates(self, points: np.ndarray) -> np.ndarray:
+        """Centred and scaled, with outliers drawn in, and padded to an even width."""
+        words = self.packed.coordinates(points, self.n_jobs)
+        return np.ascontiguousarray(words[:, -self.width :].clip(-64, 64))
+
+    def shortlist(
+        self, queries: np.ndarray, probes: int, length: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Exact distances and rows in FAISS's order; places it cannot fill are at infinity."""
+        settings = self.faiss.SearchParametersIVF(nprobe=probes)
+        with self._threads(1):
+            rows = self.index.search(self._coordinates(queries), length, params=settings)[1]
+        distances = measured(self.geometry, self.points, queries, rows.clip(0))
+        distances[rows < 0] = np.inf
+        return distances, rows
+
+    def cycles(self, probes: int, length: Any) -> Any:
+        """Finding the clusters, a table and a pass over the codes of each, and the re-rank."""
+        each = 40 + len(self.points) / self.count / 32
+        return self.width * (self.count / 12 + probes * each) + length * (300 + 2 * self.width)
+
+
+class _Shortlisted(Engine):
+    name, chunk = "approximate", 512
+
+    def __init__(self, clusters: _Clusters, probes: int, length: int, recall: float) -> None:
+        self.clusters, self.probes, self.length, self.recall = clusters, probes, length, recall
+        self.n_rows, self.cycles = len(clusters.points), clusters.cycles(probes, length)
+
+    def collect(self, queries: Any, found: Collector) -> None:
+        """A query with too few rows left, in small clusters or left out, looks twice as far."""
+        queries, pending = dense_queries(queries), np.arange(len(found.counts))
+        probes, length, pieces = self.probes, self.length + (found.row_groups.size > 0), []
+        while len(pending):
+            distances, rows = self.clusters.shortlist(queries[pending], probes, length)
+            usable = rows >= 0
+            if found.row_groups.size:
+                usable &= found.row_groups[rows] != found.query_groups[pending, None]
+            everything = probes >= self.clusters.count and length >= self.n_rows
+            done = (usable.sum(axis=1) >= min(found.k, self.length)) | everything
+            usable[~done] = False
+            pieces.append((np.repeat(pending, usable.sum(axis=1)), rows[usable], distances[usable]))
+            pending, probes, length = pending[~done], 2 * probes, min(2 * length, self.n_rows)
+        owners, rows, distances = map(np.concatenate, zip(*pieces, strict=True))
+        order, counts = (
+            np.argsort(owners, kind="stable"),
+            np.bincount(owners, minlength=len(queries)),
+        )
+        collect_known(found, offsets_of(counts), rows[order], distances[order])
+
+
+class ApproximateChooser:
+    """Gives a tuned shortlist for each k, or the exact engine where none reaches the recall."""
+
+    def __init__(self, exact: Chooser, recall: float) -> None:
+        self.exact, self.recall = exact, recall
+        self.engine: Engine | None = None
+        self.reason = exact.reason
+        self.measured_recall: float | None = None
+        self._clusters: _Clusters | None = None
+        self._tuned: dict[int, _Shortlisted | None] = {}
+
+    def engine_for(self, request: Request) -> Engine:
+        k, rows = request.k, len(self.exact.points)
+        if k not in self._tuned:
+            worthwhile = rows >= max(_FEW_ROWS, 50 * k) and self.recall < 1
+            self._tuned[k] = self._tune(k) if worthwhile else None
+        if tuned := self._tuned[k]:
+            self.engine, self.measured_recall = tuned, tuned.recall
+            self.reason = (
+                f"it was asked for; {tuned.probes} of {tuned.clusters.count} clusters and a "
+                f"shortlist of {tuned.length} gave recall {tuned.recall:.3f} at k = {k}"
+            )
+        else:
+            self.engine, self.measured_recall = self.exact.engine_for(request), 1.0
+            self.reason = f"no shortlist would reach recall {self.recall} with less work"
+        return self.engine
+
+    def _tune(self, k: int) -> _Shortlisted | None:
+        points, n_jobs = self.exact.points, self.exact.n_jobs
+        if self._clusters is None:
+            shuffled = np.random.default_rng(0).permutation(len(points))
+            self._clusters = _Clusters(
+                self.exact, *np.split(shuffled, [min(6000, len(points) // 4)])
+            )
+        clusters = self._clusters
+        own = clusters.held_out[: max(1500, 20_000 // k)]
+        queries, longest = dense_queries(points[own]), 8 * k + 240
+        reach = self._exact_reach(queries, k + 1)[:, None] * (1 + TIE)
+        options: list[_Shortlisted] = []
+        probes = 1
+        while probes <= clusters.count and not any(
+            clusters.cycles(probes, k) > option.cycles for option in options
+        ):
+
+            def hits(span: slice, probes: int = probes) -> np.ndarray:
+                """The true neighbours found by each length, not counting the query's own row."""
+                distances, rows = clusters.shortlist(queries[span], probes, longest + 1)
+                others = np.argsort(rows == own[span, None], axis=1, kind="stable")[:, :-1]
+                right = np.take_along_axis(distances <= reach[span], others, axis=1)
+                return right.cumsum(axis=1).clip(max=k).sum(axis=0)
+
+            recalls = np.sum(run_all(hits, spans(len(own), 128), n_jobs), axis=0) / (k * len(own))
+            if recalls[-1] >= self.recall:
+                length = max(k, 1 + int(np.searchsorted(recalls, self.recall)))
+                options.append(_Shortlisted(clusters, probes, length, float(recalls[length - 1])))
+            probes += 1 + probes // 3
+        close = [option for option in options if option.recall <= self.recall + _OVERSHOOT]
+        return min(close or options, key=lambda option: option.cycles, default=None)
+
+    def _exact_reach(self, queries: np.ndarray, k: int) -> np.ndarray:
+        request = Request(queries, k, np.full(len(queries), np.inf), k, NO_GROUPS, NO_GROUPS)
+        reach = np.empty(len(queries))
+
+        def take(picks: Picks, found: Collector) -> None:
+            reach[picks] = found.distances[:-1, k - 1]
+
+        for_chunks(self.exact.engine_for(request), request, take, self.exact.n_jobs)
+        return reach

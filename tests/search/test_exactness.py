@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from nearkin.search import Index, LeaveOut, batches, distance_matrix, fit_metric
+
+import naive
+from search_cases import METRICS, SHAPES, case, check_search, joined, tolerance
+
+seeds = st.integers(0, 2**31)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@given(seed=seeds)
+def test_every_engine_matches_the_reference(engine, metric, seed):
+    X, Q, params = case(metric, seed)
+    check_search(X, Q, metric, params, seed)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "jaccard"])
+@given(seed=seeds)
+def test_sparse_rows_match_the_reference(metric, seed):
+    X, Q, params = case(metric, seed)
+    kept = np.random.default_rng(seed).random(X.shape) < 0.4
+    index = check_search(X * kept, Q * kept[0], metric, params, seed, sparse.csr_array)
+    assert sparse.issparse(index.rows)
+
+
+@given(seed=seeds)
+def test_metrics_that_transform_the_rows(engine, seed):
+    rng = np.random.default_rng(seed)
+    places = rng.uniform(-1, 1, (320, 2)) * [1.57, 3.14] * rng.choice([1, 1e-3])
+    check_search(places[:300], places[295:], "haversine", {}, seed)
+    rows = rng.normal(size=(320, 5)) @ rng.normal(size=(5, 5)) + 1e6
+    check_search(rows[:300], rows[295:], "mahalanobis", {}, seed)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@given(seed=seeds)
+def test_the_matrix_and_its_column_shares(metric, seed):
+    X, Q, params = case(metric, seed)
+    fitted = fit_metric(metric, X[:70], **params)
+    truth = naive.distances(Q, X[:70], fitted.name, **fitted.params)
+    assert_allclose(distance_matrix(Q, X[:70], fitted), truth, rtol=tolerance(metric))
+    shares = Index(X[:70], fitted).column_shares(Q, np.zeros((len(Q), 1), int))
+    if metric != "correlation":
+        finite = np.isfinite(truth[:, 0]) & ((metric != "cosine") | Q.any(axis=1))
+        assert_allclose(shares.sum(axis=2)[finite, 0], truth[finite, 0], rtol=tolerance(metric))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("width", [3, 24])
+def test_the_chosen_engine_on_thousands_of_rows_and_any_threads(shape, width):
+    table = SHAPES[shape](np.random.default_rng(0), (5600, width))
+    X, Q = table[:5000], table[4900:]
+    check_search(X, Q[::20], "euclidean", {}, 3)
+    metric = fit_metric("euclidean", X)
+    together = Index(X, metric, n_jobs=3).nearest(Q, 6)
+    brute = Index(X, metric, "brute", n_jobs=1)
+    assert_array_equal(together, brute.nearest(Q, 6))
+    assert_array_equal(np.array(together)[:, 150:151], brute.nearest(Q[150:151], 6))
+
+
+def test_ties_past_the_room_held_come_in_bounded_batches(engine, monkeypatch):
+    monkeypatch.setattr(batches, "ENTRIES_AT_ONCE", 1000)
+    X = np.eye(200)
+    Q = np.vstack([np.zeros((20, 200)), X[:20], X[:20] + X[20:40]])[np.arange(60) * 7 % 60]
+    found = list(Index(X, fit_metric("euclidean", X)).neighborhoods(Q, 2))
+    assert max(len(batch.ids) for batch in found) <= 1200
+    assert_array_equal(~np.isnan(joined(found, 200)), naive.places(naive.distances(Q, X), 2) > 0)
+
+
+def test_identical_rows_are_one_entry_and_sum_without_the_row_left_out():
+    X, y = np.ones((100_000, 3)), np.arange(100_000.0)
+    index = Index(X, fit_metric("euclidean", X))
+    (found,) = index.neighborhoods(X[:5] + 1, 5)
+    assert found.sizes.tolist() == [100_000] * 5
+    assert_array_equal(found.bundles.totals(y)[found.ids] / found.sizes, 49999.5)
+    totals = [
+        batch.bundles.totals(y)[batch.ids]
+        for batch in index.neighborhoods(X, 5, LeaveOut.own_rows(len(X)))
+    ]
+    assert_array_equal(np.concatenate(totals), y.sum() - y)
+    rows = index.nearest(X, 2, LeaveOut.own_rows(len(X)))[1]
+    assert rows[:4].tolist() == [[1, 2], [0, 2], [0, 1], [0, 1]]
+
+
+@given(seed=seeds)
+def test_gower_fits_ranges_and_typical_distances(seed):
+    X, _, params = case("gower", seed)
+    fitted = fit_metric("gower", X, columns=params["columns"]).params
+    expected, sized = (
+        naive.gower_scales(X, params["columns"]),
+        np.array(params["columns"]) != "mismatch",
+    )
+    assert_allclose(fitted["ranges"][sized], expected["ranges"][sized])
+    assert_allclose(fitted["typical"], expected["typical"], atol=1e-12)
