@@ -21,7 +21,7 @@ _WORTH_NAMING = 0.05  # of the whole
 class Memory:
     """A fitted model's training rows. Every classifier and regressor has `_memory()`.
 
-    "Rows" are positions in `index.rows`. Cells are {column name: 1-D array}, in original units.
+    "Rows" are positions in `index.rows`. Cells are {column name: its values}, in original units.
     """
 
     index: Index
@@ -58,13 +58,12 @@ def explain_votes(
         ballot for batch, shares in votes for ballot in _ballots(memory, batch, shares, limit)
     ]
     listed = np.unique(np.concatenate([[0], *(ballot.rows for ballot in ballots)])).astype(int)
-    training = dict(zip(listed.tolist(), records(memory.decode(listed)), strict=True))
+    training = dict(zip(listed.tolist(), _records(memory.decode(listed), len(listed)), strict=True))
     columns = list(training[0])
     correction = np.zeros_like(estimate) if correction is None else correction
     answers = []
-    for row, (ballot, values) in enumerate(
-        zip(ballots, records({name: cells[name] for name in columns}), strict=True)
-    ):
+    queries = _records({name: cells[name] for name in columns}, len(ballots))
+    for row, (ballot, values) in enumerate(zip(ballots, queries, strict=True)):
         neighbors = list(_neighbors(memory, encoded[row : row + 1], ballot, training))
         whole = ballot.vote if ballot.voters else estimate[row] - correction[row]
         unlisted = ballot.voters - len(neighbors)
@@ -134,13 +133,14 @@ def _neighbors(
     memory: Memory, query: Any, ballot: _Ballot, training: Mapping[int, Mapping[str, Any]]
 ) -> Iterator[Neighbor]:
     names = list(training[0])
-    parts, usual = _column_parts(memory, query, ballot.rows, len(names))
+    parts = _column_parts(memory, query, ballot.rows, len(names))
+    usual = usual_parts(memory, query, len(names))
     for place, row in enumerate(ballot.rows.tolist()):
         share, target = float(ballot.shares[place]), memory.targets[row]
         mark = target if memory.classes is None else np.arange(len(memory.classes)) == target
         near: tuple[str, ...] = ()
         far: tuple[str, ...] = ()
-        if parts is not None:
+        if parts is not None and usual is not None:
             # A column is either: near if under half its usual distance, else a cause of distance.
             close = parts[place] < usual / 2
             near = _strongest(names, np.where(close, usual - parts[place], 0), usual.sum())
@@ -159,17 +159,23 @@ def _neighbors(
         )
 
 
-def _column_parts(memory: Memory, query: Any, rows: np.ndarray, width: int) -> tuple[Any, Any]:
-    """Each column's part of the distance to `rows`, and of the distance to rows at large."""
-    count = len(memory.targets)
-    sample = np.linspace(0, count - 1, min(count, _USUAL_ROWS)).astype(np.int64)
-    parts = memory.index.column_shares(query, np.concatenate([rows, sample])[None])
+def _column_parts(memory: Memory, query: Any, rows: np.ndarray, width: int) -> np.ndarray | None:
+    """Each column's part of the distance to each of `rows`, if the metric splits by column."""
+    parts = memory.index.column_shares(query, rows[None]) if len(rows) else None
     if parts is None:
-        return None, None
+        return None
     parts = np.nan_to_num(parts[0], posinf=0)
-    if memory.owners is not None:
-        parts = np.stack([np.bincount(memory.owners, part, width) for part in parts])
-    return parts[: len(rows)].copy(), parts[len(rows) :].mean(axis=0)
+    if memory.owners is None:
+        return parts
+    return np.stack([np.bincount(memory.owners, part, width) for part in parts])
+
+
+def usual_parts(memory: Memory, query: Any, width: int) -> np.ndarray | None:
+    """Each column's part of the mean distance from one query to the training rows at large."""
+    count = len(memory.targets)
+    rows = np.random.default_rng(0).choice(count, min(count, _USUAL_ROWS), replace=False)
+    parts = _column_parts(memory, query, rows, width)
+    return None if parts is None else parts.mean(axis=0)
 
 
 def _strongest(names: list[str], amounts: np.ndarray, whole: float) -> tuple[str, ...]:
@@ -197,14 +203,14 @@ def plain_values(column: Any) -> list[Any]:
     """A column as Python objects, with None for every kind of gap."""
     import pandas as pd
 
-    column = np.asarray(column)
+    column = np.asarray(column, dtype=object if isinstance(column, list) else None)
     if column.dtype.kind in "Mm":
         column = column.astype(f"{column.dtype.kind}8[us]")
     values = (value.item() if isinstance(value, np.generic) else value for value in column.tolist())
     return [None if gap else value for value, gap in zip(values, pd.isna(column), strict=True)]
 
 
-def records(cells: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _records(cells: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
     """Columns of cells, turned into one dict per row."""
-    columns = [plain_values(column) for column in cells.values()]
-    return [dict(zip(cells, row, strict=True)) for row in zip(*columns, strict=True)]
+    columns = {name: plain_values(column) for name, column in cells.items()}
+    return [{name: column[row] for name, column in columns.items()} for row in range(count)]

@@ -1,0 +1,219 @@
+"""Where rows lie in the model's own space: all of them, or those around one query."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle
+from sklearn.utils import _safe_indexing
+
+from nearkin.display import counted, figure, percent
+from nearkin.errors import InputError
+from nearkin.estimators.explanation import Answer
+from nearkin.estimators.explanation_input import Memory, plain_values
+from nearkin.plots.models import MOST_DOTS, Subject, subject_of
+from nearkin.plots.points import ClassKey, key_for
+from nearkin.plots.projection import Components, distances_between, tsne
+from nearkin.plots.style import (
+    BLUE,
+    COLORS,
+    FAINT,
+    INK,
+    MUTED,
+    SMALL,
+    entitle,
+    literal,
+    prepared,
+    sample,
+)
+
+_MOST_VOTERS = 200
+_BYSTANDERS = 40
+_LABELLED = 10
+
+
+def row_map(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    method: str = "pca",
+    max_rows: int = MOST_DOTS,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw rows on a map of the model's own space, marked by target.
+
+    Parameters
+    ----------
+    model : fitted classifier or regressor
+    X : table, optional
+        The rows to draw; by default the training rows.
+    y : array-like, optional
+        The targets of `X`; by default the model's predictions.
+    method : {"pca", "tsne"}
+        "pca" keeps large distances, and takes its axes from the training rows. "tsne" keeps
+        neighbourhoods, and is slower.
+    max_rows : int
+        If there are more rows, this many are picked at random.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if method not in ("pca", "tsne"):
+        raise InputError(f"method must be 'pca' or 'tsne', not {method!r}.")
+    if max_rows < 1:
+        raise InputError(f"max_rows must be at least 1, not {max_rows}.")
+    subject = replace(subject_of(model), most=max_rows)
+    memory, index = subject.memory, subject.memory.index
+    rows, targets = index.rows[subject.rows], memory.targets[subject.rows]
+    components = Components(rows, index.metric)
+    detail = f"{subject.sampling} training rows, by {literal(memory.target_name)}"
+    if X is not None:
+        rows, targets = _given_rows(subject, X, y)
+        source = "predicted " if y is None else ""
+        detail = f"{counted(len(targets), 'row')}, by {source}{literal(memory.target_name)}"
+    points, labels = components.place(rows), components.labels
+    if method == "tsne":
+        points, labels = tsne(rows, index.metric, points), ["t-SNE 1", "t-SNE 2"]
+
+    ax = prepared(ax, (6.4, 5.6))
+    key = key_for(memory)
+    key.scatter(ax, points, targets)
+    key.describe(ax, targets, drop=0.3)
+    if isinstance(key, ClassKey) and len(key.named) > len(COLORS):
+        _name_the_crowds(ax, key, points, targets)
+    ax.set(xticks=[], yticks=[], xlabel=labels[0], ylabel=labels[1])
+    entitle(ax, "The rows as the model sees them", detail)
+    return ax
+
+
+def _given_rows(subject: Subject, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+    X = subject.prepare(X)
+    rows = subject.memory.encode(X)
+    targets = plain_values(np.ravel(subject.model.predict(X) if y is None else y))
+    if len(targets) != rows.shape[0]:
+        raise InputError(f"X has {rows.shape[0]:,} rows but y has {len(targets):,} values.")
+    picked = sample(len(targets), subject.most)
+    if subject.memory.classes is None:
+        return rows[picked], np.array(targets, dtype=float)[picked]
+    places = {label: place for place, label in enumerate(plain_values(subject.memory.classes))}
+    return rows[picked], np.array([places.get(targets[row], -1) for row in picked])
+
+
+def _name_the_crowds(ax: Axes, key: ClassKey, points: np.ndarray, targets: np.ndarray) -> None:
+    """Once colours repeat, write each class's name where its rows are thickest."""
+    plane = points / (np.ptp(points, axis=0) + 1e-300)
+    taken: list[tuple[np.ndarray, int]] = []
+    for place in np.intersect1d(key.named, targets):
+        own, label = np.flatnonzero(targets == place), key.labels[place]
+        apart = np.linalg.norm(plane[own, None] - plane[own], axis=2)
+        for row in own[np.argsort(np.quantile(apart, 0.25, axis=1))[: 1 + len(own) // 2]]:
+            if all(
+                np.any(np.abs(plane[row] - spot) > [0.022 + 0.008 * (length + len(label)), 0.05])
+                for spot, length in taken
+            ):
+                box = {"boxstyle": "round,pad=0.15", "fc": "#ffffffd9", "ec": key.colors[place]}
+                ax.text(*points[row], label, ha="center", va="center", size=SMALL, bbox=box)
+                taken.append((plane[row], len(label)))
+                break
+
+
+def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Axes:
+    """Draw one query with the rows that voted on it, and the nearest that did not.
+
+    Each row stands at its true distance from the query, and its dot grows with its share of the
+    vote. Rows that are like each other lie in a similar direction.
+
+    Parameters
+    ----------
+    model : fitted classifier or regressor
+    X : table
+    row : int
+        The query's position in `X`.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    subject = subject_of(model)
+    memory, X = subject.memory, subject.prepare(X)
+    if not 0 <= row < np.shape(X)[0]:
+        raise InputError(f"row must be from 0 to {np.shape(X)[0] - 1:,}, not {row}.")
+    query = _safe_indexing(X, [row])
+    answer = subject.model.explain(query, limit=_MOST_VOTERS)[0]
+    rows, points = _surroundings(memory, memory.encode(query), answer)
+    voters, targets = len(answer.neighbors), memory.targets[rows]
+    shares = np.abs([neighbor.share for neighbor in answer.neighbors])
+
+    ax = prepared(ax, (6.0, 6.0))
+    key = key_for(memory)
+    key.scatter(ax, points[voters:], targets[voters:], s=30, alpha=0.4)
+    key.scatter(ax, points[:voters], targets[:voters], s=_areas(shares), alpha=1, zorder=3)
+    key.describe(ax, targets, drop=0.1)
+    ax.scatter(0, 0, marker="*", s=220, c=INK, edgecolors="white", zorder=4)
+    _draw_votes(ax, answer, points[:voters], shares)
+    edge = 1.08 * (np.hypot(*points.T).max() or 1)
+    ax.set(xlim=(-edge, edge), ylim=(-edge, edge), aspect="equal", xticks=[], yticks=[])
+    ax.spines[:].set_visible(False)
+    if memory.classes is None:
+        verdict = figure(answer.prediction, 4)
+    else:
+        verdict = f"{literal(answer.prediction, 20)} ({percent(np.max(answer.estimate), 0)})"
+    voted = counted(voters + answer.remainder_rows, "voter")
+    detail = f"The star is the query, with {voted} at their true distances"
+    entitle(ax, f"Row {row} is predicted to be {verdict}", detail)
+    return ax
+
+
+def _surroundings(memory: Memory, query: Any, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
+    """The voters, then the nearest other rows, and their places around a query at the origin."""
+    index, count = memory.index, len(memory.targets)
+    numbers = np.arange(count) if memory.row_numbers is None else memory.row_numbers
+    order = np.argsort(numbers)
+    voters = order[np.searchsorted(numbers, [kin.row for kin in answer.neighbors], sorter=order)]
+    wanted = len(voters) + min(_BYSTANDERS, 10 + 2 * len(voters))
+    nearest = index.nearest(query, min(count, wanted))[1][0]
+    rows = np.concatenate([voters, nearest[~np.isin(nearest, voters)]])
+    components = Components(index.rows[rows], index.metric)
+    offsets = components.place(index.rows[rows]) - components.place(query)
+    angles = np.arctan2(offsets[:, 1], offsets[:, 0])
+    # Stretch the angles so that the voters stand evenly around the circle and hide nothing.
+    if len(voters) > 1:
+        own = np.sort(angles[: len(voters)])
+        ranks = np.interp(
+            angles, [own[-1] - 2 * np.pi, *own, own[0] + 2 * np.pi], range(len(own) + 2)
+        )
+        ranks[np.argsort(angles[: len(voters)])] = np.arange(len(own)) + 1
+        angles = ranks * (2 * np.pi / len(own)) + 0.4
+    radii = distances_between(query, index.rows[rows], index.metric)[0]
+    return rows, radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def _draw_votes(ax: Axes, answer: Answer, points: np.ndarray, shares: np.ndarray) -> None:
+    if not answer.neighbors:
+        return
+    reach = answer.neighbors[-1].distance
+    ax.add_patch(Circle((0, 0), reach, fc=BLUE + "0d", ec=FAINT, ls="--", zorder=0))
+    ax.text(0, 0, f"Ring: distance {figure(reach)}", transform=ax.transAxes, size=SMALL, c=MUTED)
+    for point, share in zip(points, shares, strict=True):
+        ax.plot([0, point[0]], [0, point[1]], c=FAINT, lw=0.3 + 6 * share, zorder=1)
+    taken: list[np.ndarray] = []
+    for place in np.argsort(-shares, kind="stable")[:_LABELLED]:
+        kin, spot = answer.neighbors[place], points[place] / ax.get_xlim()[1]
+        if all(np.any(np.abs(spot - other) > [0.3, 0.15]) for other in taken):
+            name = f"row {kin.row}" if kin.id is None else literal(kin.id, 14)
+            lift = (7 + np.sqrt(_areas(shares[place])) / 2) * (1 if spot[1] >= 0 else -1)
+            ax.annotate(
+                f"{name}: {percent(kin.share, 0)}", points[place], (0, lift),
+                textcoords="offset points", ha="center", va="center", size=8, color=INK, zorder=5,
+                bbox={"boxstyle": "round,pad=0.1", "fc": "#ffffffc0", "lw": 0},
+            )  # fmt: skip
+            taken.append(spot)
+
+
+def _areas(shares: Any) -> Any:
+    return 25 + 600 * shares**0.8

@@ -1,0 +1,93 @@
+"""Reach the nearest-neighbour model inside whatever the user passes, and ask it things."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from nearkin.display import printable
+from nearkin.errors import InputError
+from nearkin.estimators.explanation_input import Memory
+from nearkin.plots.style import sample
+
+MOST_DOTS = 2000
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The model being drawn, and the training rows that stand for it."""
+
+    model: Any
+    memory: Memory
+    prepare: Callable[[Any], Any]  # the steps of a pipeline before the model
+    most: int = MOST_DOTS
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        return sample(len(self.memory.targets), self.most)
+
+    @cached_property
+    def cells(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(values) for name, values in self.memory.decode(self.rows).items()}
+
+    def numbers(self, column: str | int) -> tuple[str, np.ndarray]:
+        """The name and sampled values of a column of numbers, given its name or position."""
+        names = list(self.cells)
+        name = names[column] if isinstance(column, int) and 0 <= column < len(names) else column
+        if not isinstance(name, str) or name not in self.number_columns:
+            choices = printable(", ".join(self.number_columns) or "none", 300)
+            raise InputError(
+                f"{column!r} is not a column of numbers that the model uses. Those are: {choices}."
+            )
+        return name, np.asarray(self.cells[name], dtype=float)
+
+    @cached_property
+    def number_columns(self) -> list[str]:
+        return [
+            name
+            for name, values in self.cells.items()
+            if pd.api.types.infer_dtype(values) in ("floating", "integer", "mixed-integer-float")
+        ]
+
+    def table(self, cells: Mapping[str, Any]) -> Any:
+        """Cells in the form that the model was fitted on."""
+        frame = pd.DataFrame(cells)
+        if hasattr(self.model, "schema_"):  # without names, the unused columns keep their places
+            frame = frame.reindex(columns=self.model.schema_.names)
+        frame = frame.infer_objects()
+        return frame if hasattr(self.model, "feature_names_in_") else frame.to_numpy()
+
+    @property
+    def sampling(self) -> str:
+        total = len(self.memory.targets)
+        return f"{len(self.rows):,} of {total:,}" if total > len(self.rows) else f"{total:,}"
+
+
+def subject_of(model: Any) -> Subject:
+    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, Pipeline):
+        last, steps = subject_of(model[-1]), model[:-1]
+        if not len(steps):
+            return last
+        return Subject(last.model, last.memory, lambda X: last.prepare(steps.transform(X)))
+    if not hasattr(model, "_memory"):
+        raise InputError(
+            f"This plot needs a fitted nearkin classifier or regressor, not {type(model).__name__}."
+        )
+    return Subject(model, model._memory(), lambda X: X)
+
+
+def described(model: Any) -> str:
+    """For example 'k = 8, uniform weights'."""
+    settings = getattr(model, "selection_", None) or model.get_params()
+    weights = settings["weights"] or "uniform"
+    reach = (
+        f"radius {settings['radius']:g}"
+        if "radius" in settings
+        else f"k = {settings['n_neighbors']}"
+    )
+    return f"{reach}, {weights.replace('_', ' ') if isinstance(weights, str) else 'custom'} weights"

@@ -1,0 +1,135 @@
+"""What a model predicts at every point of a plane."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from nearkin.errors import InputError
+from nearkin.plots.models import Subject, described, subject_of
+from nearkin.plots.points import ClassKey, key_for
+from nearkin.plots.projection import Components
+from nearkin.plots.style import entitle, group_thousands, literal, prepared
+
+_STEPS = 240
+Predict = Callable[[np.ndarray], np.ndarray]
+
+
+def decision_regions(
+    model: Any,
+    columns: Sequence[str | int] | None = None,
+    *,
+    refit: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """Shade a plane by what is predicted there, under the training rows.
+
+    A plane can show the model itself only if the model has two columns. The subtitle always says
+    which model is drawn.
+
+    Parameters
+    ----------
+    model : fitted classifier or regressor
+    columns : pair of str or int, optional
+        Two columns of numbers. By default the model's own if it has just two, and otherwise the
+        first two principal components of its space.
+    refit : bool
+        For two columns of a model that has more. True draws a stand-in fitted on those two alone.
+        False draws the model itself, with the other columns held at their median or commonest
+        value. Components always get a stand-in.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    subject = subject_of(model)
+    if columns is None and len(subject.cells) == len(subject.number_columns) == 2:
+        columns = subject.number_columns
+    if columns is None:
+        points, labels, predict, detail = _on_components(subject)
+    else:
+        points, labels, predict, detail = _on_columns(subject, columns, refit)
+
+    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+    margin = np.where(high > low, 0.05 * (high - low), 0.5)
+    across, up = np.linspace(low - margin, high + margin, _STEPS).T
+    predicted = predict(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
+
+    ax = prepared(ax, (6.4, 5.6))
+    key, targets = key_for(subject.memory), subject.memory.targets[subject.rows]
+    if isinstance(key, ClassKey):
+        places = pd.Index(subject.memory.classes).get_indexer(predicted)
+        shades = 1 - 0.25 * (1 - key.colors[places])
+    else:
+        shades = 1 - 0.7 * (1 - key.scale.to_rgba(predicted))
+    extent = (across[0], across[-1], up[0], up[-1])
+    image = shades.reshape(_STEPS, _STEPS, 4)
+    ax.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
+    key.scatter(ax, points, targets)
+    key.describe(ax, targets)
+    ax.set(xlabel=labels[0], ylabel=labels[1])
+    group_thousands(ax.xaxis, ax.yaxis)
+    entitle(ax, f"Predicted {literal(subject.memory.target_name)}", detail)
+    return ax
+
+
+def _on_components(subject: Subject) -> tuple[np.ndarray, list[str], Predict, str]:
+    index = subject.memory.index
+    components = Components(index.rows[subject.rows], index.metric)
+    points = components.place(index.rows[subject.rows])
+    return points, components.labels, *_stand_in(subject, points, "these two components")
+
+
+def _on_columns(
+    subject: Subject, columns: Sequence[str | int], refit: bool
+) -> tuple[np.ndarray, list[str], Predict, str]:
+    if isinstance(columns, str) or len(columns) != 2 or columns[0] == columns[1]:
+        raise InputError(f"columns must name two different columns, not {columns!r}.")
+    names, values = zip(*map(subject.numbers, columns), strict=True)
+    points, labels = np.column_stack(values), [literal(name, 40) for name in names]
+    if refit and len(subject.cells) > 2:
+        spreads = np.nanstd(points, axis=0)
+        spreads[spreads == 0] = 1
+        predict, detail = _stand_in(subject, points / spreads, "these two columns, standardised")
+        return points, labels, lambda grid: predict(grid / spreads), detail
+
+    def predict_slice(grid: np.ndarray) -> np.ndarray:
+        cells = {name: np.repeat(_typical(subject, name), len(grid)) for name in subject.cells}
+        cells.update(zip(names, grid.T, strict=True))
+        return subject.model.predict(subject.table(cells))
+
+    held = "\nOther columns are held at their median or commonest value" * (len(subject.cells) > 2)
+    return points, labels, predict_slice, f"The model itself ({described(subject.model)}){held}"
+
+
+def _typical(subject: Subject, name: str) -> np.ndarray:
+    """A column's middle or commonest cell, as an array of one."""
+    values = subject.cells[name]
+    known = pd.Series(values).dropna()
+    if known.empty:
+        return values[:1]
+    if name in subject.number_columns:
+        return values[known.sort_values().index[[len(known) // 2]]]
+    return values[known.index[known == known.value_counts().idxmax()][:1]]
+
+
+def _stand_in(subject: Subject, points: np.ndarray, plane: str) -> tuple[Predict, str]:
+    """A plain model on the plane alone, with the k and weights of the real one if it has them."""
+    from nearkin.estimators.classifiers import KNeighborsClassifier
+    from nearkin.estimators.regressors import KNeighborsRegressor
+
+    memory, settings = subject.memory, subject.model.get_params()
+    whole = np.isfinite(points).all(axis=1)
+    if not whole.any():
+        raise InputError("No training row has a value in both of those columns.")
+    points, targets = points[whole], memory.targets[subject.rows][whole]
+    k = min(settings.get("n_neighbors") or max(1, round(len(points) ** 0.4)), len(points))
+    kind = KNeighborsRegressor if memory.classes is None else KNeighborsClassifier
+    model = kind(k, weights=settings["weights"] or "uniform").fit(points, targets)
+    detail = f"Not the model itself, but a stand-in ({described(model)})\nfitted on {plane}"
+    if (classes := memory.classes) is None:
+        return model.predict, detail
+    return lambda grid: classes[model.predict(grid)], detail

@@ -1,0 +1,70 @@
+"""How much each column counts."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from nearkin.display import counted, percent
+from nearkin.errors import InputError
+from nearkin.estimators.explanation_input import usual_parts
+from nearkin.plots.models import Subject, subject_of
+from nearkin.plots.style import BLUE, INK, SMALL, entitle, literal, prepared
+
+_QUERIES = 100
+
+
+def column_weights(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw a bar for each column, heaviest first.
+
+    An Auto estimator shows its `feature_weights_`. Any other model shows each column's part of
+    the mean distance between training rows, which reveals a column that rules by its scale alone.
+
+    Parameters
+    ----------
+    model : fitted classifier or regressor
+    top : int
+        How many columns get a bar of their own. The rest are summed.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if top < 1:
+        raise InputError(f"top must be at least 1, not {top}.")
+    subject = subject_of(model)
+    if hasattr(subject.model, "feature_weights_"):
+        weights, detail = subject.model.feature_weights_, "Share of the model's weight"
+    else:
+        weights, detail = _distance_shares(subject), "Share of the mean distance between rows"
+    ranked = sorted(weights, key=lambda name: -weights[name])
+    kept = ranked if len(ranked) <= top + 1 else ranked[:top]
+    labels, shares = [literal(name, 28) for name in kept], [weights[name] for name in kept]
+    amounts = [percent(share) for share in shares]
+    if rest := ranked[len(kept) :]:
+        labels.append(counted(len(rest), "other column"))
+        amounts.append(f"{percent(sum(weights[name] for name in rest))} together")
+        shares.append(0)
+
+    ax = prepared(ax, (6.4, 1.0 + 0.27 * len(labels)))
+    bars = ax.barh(range(len(labels)), shares, height=0.7, color=BLUE)
+    ax.bar_label(bars, amounts, padding=4, size=SMALL, color=INK)
+    ax.set_yticks(range(len(labels)), labels)
+    ax.tick_params(axis="y", length=0, labelcolor=INK)
+    ax.set(xticks=[], xlim=(0, 1.18 * max(shares) or 1), ylim=(len(labels) - 0.5, -0.5))
+    ax.spines["bottom"].set_visible(False)
+    entitle(ax, "What makes rows alike", detail)
+    return ax
+
+
+def _distance_shares(subject: Subject) -> dict[str, float]:
+    index = subject.memory.index
+    names = list(subject.memory.decode(subject.rows[:1]))
+    totals = np.zeros(len(names))
+    for row in subject.rows[:_QUERIES]:
+        parts = usual_parts(subject.memory, index.rows[row : row + 1], len(names))
+        if parts is None:
+            raise InputError(f"The {index.metric.name} metric does not split by column.")
+        totals += parts
+    return dict(zip(names, totals / (totals.sum() or 1), strict=True))
