@@ -1,5 +1,6 @@
 """Long work reports its progress here; whoever is listening decides how to show it."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -29,3 +30,40 @@ def listening(listener: Listener | None) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+@contextmanager
+def bars(delay: float = 1.0) -> Iterator[None]:
+    """Show the outermost task on standard error once it has run for `delay` seconds.
+
+    Nothing is shown where standard error is not a terminal or a notebook.
+    """
+    from rich import progress as rich
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    outermost = threading.Lock()
+
+    @contextmanager
+    def show(label: str, total: int | None) -> Iterator[Advance]:
+        if not (console.is_terminal or console.is_jupyter) or not outermost.acquire(blocking=False):
+            yield lambda steps: None
+            return
+        columns = rich.TextColumn("{task.description}", markup=False), rich.BarColumn()
+        display = rich.Progress(
+            *columns, rich.TaskProgressColumn(), rich.TimeElapsedColumn(),
+            console=console, transient=True, redirect_stdout=False,
+        )  # fmt: skip
+        bar, appear = display.add_task(label, total=total), threading.Timer(delay, display.start)
+        appear.start()
+        try:
+            yield lambda steps: display.advance(bar, steps)
+        finally:
+            appear.cancel()
+            appear.join()
+            if display.live.is_started:
+                display.stop()
+            outermost.release()
+
+    with listening(show):
+        yield

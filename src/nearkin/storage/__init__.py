@@ -1,0 +1,5 @@
+"""The model file: JSON and plain arrays in a zip archive. Loading one runs no code."""
+
+from nearkin.storage.models import FORMAT_VERSION, load, save
+
+__all__ = ["FORMAT_VERSION", "load", "save"]

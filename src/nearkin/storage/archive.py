@@ -1,0 +1,62 @@
+"""A JSON document and its arrays as one zip archive."""
+
+import json
+import math
+import os
+import zipfile
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from nearkin.errors import InputError
+from nearkin.storage.values import ARRAY_KINDS, flatten, rebuilder
+
+DOCUMENT = "model.json"
+MOST_EXPANSION = 2**27  # bytes; members are written uncompressed, so only a repacked file expands
+
+
+def write_archive(file: BinaryIO, document: dict[str, Any]) -> None:
+    """Members carry no date, so the same model gives the same bytes."""
+    arrays: list[np.ndarray] = []
+    text = json.dumps(flatten(document, arrays, "the model"), indent=1, allow_nan=False)
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(DOCUMENT), text)
+        for number, array in enumerate(arrays):
+            portable = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                npy.write_array(member, portable, version=(1, 0), allow_pickle=False)
+
+
+class Archive:
+    def __init__(self, file: BinaryIO) -> None:
+        self._zip = zipfile.ZipFile(file)
+        self._unread = set(self._zip.namelist())
+        unpacked = sum(member.file_size for member in self._zip.infolist())
+        if unpacked > os.fstat(file.fileno()).st_size + MOST_EXPANSION:
+            raise InputError(
+                f"it unpacks to {unpacked:,} bytes, and the limit is its own size plus "
+                f"{MOST_EXPANSION:,}"
+            )
+        self._text = self._zip.read(DOCUMENT)
+
+    def outline(self) -> Any:
+        """The document as bare JSON, with no array read."""
+        return json.loads(self._text)
+
+    def document(self) -> Any:
+        return json.loads(self._text, object_hook=rebuilder(self._array))
+
+    def _array(self, number: int) -> np.ndarray:
+        """The header is checked first: it must not claim more memory than the member holds."""
+        name = f"{number}.npy"
+        self._unread.remove(name)  # each is read once
+        with self._zip.open(name) as member:
+            npy.read_magic(member)
+            shape, _, dtype = npy.read_array_header_1_0(member)
+            size = self._zip.getinfo(name).file_size - member.tell()
+            if dtype.kind not in ARRAY_KINDS or math.prod(shape) * dtype.itemsize != size:
+                raise InputError(f"{name} is not a plain array of the size that it claims")
+            member.seek(0)
+            array = npy.read_array(member, allow_pickle=False)
+        return np.asarray(array, dtype.newbyteorder("="), order="C")

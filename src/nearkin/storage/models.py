@@ -1,0 +1,99 @@
+"""Save a fitted estimator, and load it again."""
+
+import os
+from typing import Any
+
+import nearkin
+from nearkin.display import printable
+from nearkin.errors import InputError
+from nearkin.storage.archive import Archive, write_archive
+from nearkin.table.atomic import FilePath, atomic
+
+FORMAT_VERSION = 1
+_ESTIMATORS = (
+    "AutoClassifier",
+    "AutoRegressor",
+    "KNNImputer",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+)
+
+
+def save(model: Any, path: FilePath) -> None:
+    """Write a fitted estimator to one file, completely or not at all.
+
+    The file holds the training rows, so guard it as you would the table itself.
+
+    Parameters
+    ----------
+    model : fitted nearkin estimator
+    path : str or path
+    """
+    name = type(model).__name__
+    if name not in _ESTIMATORS or type(model) is not getattr(nearkin, name):
+        remedy = "Save its best_estimator_." if hasattr(model, "best_estimator_") else ""
+        raise InputError(
+            f"save takes one of nearkin's own estimators, not a {name}. {remedy}".strip()
+        )
+    document = {
+        "format": "nearkin model",
+        "version": FORMAT_VERSION,
+        "written_by": nearkin.__version__,
+        "estimator": name,
+        "parameters": model.get_params(deep=False),
+        "output": getattr(model, "_sklearn_output_config", {}).get("transform"),
+        "state": model._state(),
+    }
+    with atomic(path) as file:
+        write_archive(file, document)
+
+
+def load(path: FilePath) -> Any:
+    """Read an estimator that `save` or `nearkin fit` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    The fitted estimator.
+    """
+    name = printable(os.fspath(path))
+    try:
+        file = open(path, "rb")  # noqa: SIM115 (only opening may be blamed on the path)
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from error
+    with file:
+        try:
+            archive = Archive(file)
+            outline = archive.outline()
+            version = outline["version"]
+            if outline["format"] != "nearkin model" or type(version) is not int or version < 1:
+                raise InputError("its header is not a model's")
+            if version <= FORMAT_VERSION:
+                return _restored(archive.document())
+        except (ImportError, MemoryError):
+            raise
+        except Exception as error:  # any part of the file may be wrong, in any way
+            detail = printable(error if isinstance(error, ValueError) else repr(error), 200)
+            raise InputError(
+                f"{name} is damaged, or is not a nearkin model ({detail.rstrip('.')}). "
+                "Copy it again, or fit the model anew."
+            ) from error
+    raise InputError(
+        f"{name} is in model format {version}, from a newer nearkin. This one, "
+        f"{nearkin.__version__}, reads formats up to {FORMAT_VERSION}: upgrade it."
+    )
+
+
+def _restored(document: dict[str, Any]) -> Any:
+    if document["estimator"] not in _ESTIMATORS:
+        raise InputError(f"there is no estimator {document['estimator']!r}")
+    model = getattr(nearkin, document["estimator"])(**document["parameters"])
+    model._restore(document["state"])
+    return model.set_output(transform=document["output"]) if document["output"] else model
