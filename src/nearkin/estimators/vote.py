@@ -19,10 +19,8 @@ a callable        from a (queries, k) array of distances to an array of that sha
 ================  ===================================================================
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -30,11 +28,8 @@ from scipy import sparse
 from nearkin.errors import InputError
 from nearkin.estimators.vote_callable import entry_weights
 from nearkin.kernels import vote as kernels
-from nearkin.search import TIE
+from nearkin.search import Bundles, Neighborhoods
 from nearkin.search.threads import run_all, spans
-
-if TYPE_CHECKING:
-    from nearkin.search import Bundles, Neighborhoods
 
 Weights = str | Callable[[np.ndarray], Any] | None
 Ks = int | Sequence[int] | np.ndarray | None
@@ -86,6 +81,9 @@ class Vote:
         self.n_jobs = n_jobs
         self._bundled: tuple[Bundles | None, tuple[np.ndarray, ...]] = (None, ())
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_bundled": (None, ())}
+
     def shares(
         self, found: Neighborhoods, k: int | None, weights: Weights, radius: Radius = None
     ) -> np.ndarray:
@@ -113,7 +111,7 @@ class Vote:
         """Each entry's share for one unit of row weight."""
         strengths = np.zeros(len(found.ids))
         self._tally(found, _steps(k), weights, radius, strengths=strengths)
-        owners = _owners(found)
+        owners = found.owners
         totals = np.bincount(owners, strengths * self._masses(found.bundles, found.ids))
         return strengths / totals[owners]
 
@@ -173,7 +171,7 @@ class Vote:
             kernels.tally(
                 found.offsets[part.start : part.stop + 1], found.distances, found.ids, found.sizes,
                 starts, columns, amounts, self.prior, self.elects,
-                ks, weighting, given, radii[part], TIE, truth[part],
+                ks, weighting, given, radii[part], truth[part],
                 np.zeros((3, width)), np.zeros((2, width), np.int64),
                 results[part], winners[part], fits[part], strengths,
             )  # fmt: skip
@@ -277,10 +275,6 @@ def _shaped(array: np.ndarray, k: Ks) -> np.ndarray:
     return array if hasattr(k, "__len__") else array[:, 0]
 
 
-def _owners(found: Neighborhoods) -> np.ndarray:
-    return np.repeat(np.arange(len(found.offsets) - 1), np.diff(found.offsets))
-
-
 def _sort_keys(found: Neighborhoods) -> np.ndarray:
     """Complex numbers sort by real part, then imaginary: here by query, then distance."""
-    return _owners(found) + 1j * found.distances
+    return found.owners + 1j * found.distances

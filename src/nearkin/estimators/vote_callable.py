@@ -5,19 +5,15 @@ same whichever tied rows are taken. Rows at one distance then get the mean weigh
 so even a function of rank gives one answer in any row order.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.search import TIE
+from nearkin.search import TIE, Neighborhoods
+from nearkin.search.neighborhoods import offsets_of
 from nearkin.search.threads import spans
-
-if TYPE_CHECKING:
-    from nearkin.search import Neighborhoods
 
 _PLACES_PER_CALL = 1 << 20
 
@@ -27,7 +23,7 @@ def entry_weights(
 ) -> np.ndarray:
     """The weight that `function` gives each entry's distance, when `k` rows vote."""
     distances, offsets = found.distances, found.offsets
-    rows_before = np.concatenate([[0], np.cumsum(found.sizes)])
+    rows_before = offsets_of(found.sizes)
     first_places = rows_before[offsets[:-1]]
     places = np.minimum(rows_before[offsets[1:]] - first_places, k)
 

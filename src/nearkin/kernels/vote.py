@@ -11,6 +11,7 @@ import math
 
 import numpy as np
 
+from nearkin.kernels.collector import TIE
 from nearkin.kernels.compiling import kernel, subroutine
 
 # The weightings from GAUSSIAN on depend on the k-th distance, so each k starts their tally afresh.
@@ -49,7 +50,6 @@ def tally(
     weighting: int,
     given: np.ndarray,
     radii: np.ndarray,
-    tie: float,
     truth: np.ndarray,
     sums: np.ndarray,
     slots: np.ndarray,
@@ -87,7 +87,7 @@ def tally(
                     sums[_NEAR, column], sums[_ALL, column] = 0.0, prior[column]
             elif distances[kth] != boundary or weighting >= GAUSSIAN:
                 boundary = distances[kth]
-                margin = tie * boundary
+                margin = TIE * boundary
                 tied_so_far = end > first and boundary - distances[end - 1] <= margin
                 if weighting >= GAUSSIAN or (
                     tied_so_far and boundary - distances[near_end] > margin
@@ -137,7 +137,7 @@ def tally(
                 top = vote if vote > top else top
                 total = vote if slots[_COLUMN, slot] == width else total
             if elect:
-                total, even = 0.0, top - tie * top
+                total, even = 0.0, top - TIE * top
                 for slot in range(used):
                     if sums[_VOTE, slot] >= even:
                         sums[_VOTE, slot] = top

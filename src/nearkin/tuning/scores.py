@@ -178,7 +178,7 @@ def _ordered_pairs(chances: np.ndarray, positive: np.ndarray, negative: np.ndarr
 
 
 def _auc_one_against_rest(probabilities: np.ndarray, queries: Queries) -> np.ndarray:
-    labels = range(probabilities.shape[2])
+    labels = [1] if probabilities.shape[2] == 2 else list(range(probabilities.shape[2]))
     return np.mean([_auc(probabilities[..., label], queries, label) for label in labels], axis=0)
 
 

@@ -1,0 +1,153 @@
+"""Carry out a plan on one fold: fit each step once, search once per fit, and score."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from copy import copy
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from nearkin.progress import Advance
+from nearkin.search import Neighborhoods
+from nearkin.tuning.grid import Branch, Fit
+from nearkin.tuning.remembering import RememberingIndex
+from nearkin.tuning.results import Scoreboard
+from nearkin.tuning.scorers import Scorers, truth_for
+from nearkin.tuning.splits import Data, Splits
+from nearkin.tuning.sweep import sweep
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """A fold's rows, part of the way down a pipeline."""
+
+    fold: int
+    given: dict[str, Data]  # the "train" and "test" rows as they came
+    fit_on: Any  # the training rows from `fit_transform`, which need not equal `transform`
+    score_on: dict[str, Any]  # the rows of each side that is scored, from `transform`
+    fitted: dict[str | None, Any]  # the steps so far
+
+
+@dataclass(frozen=True)
+class Runner:
+    """What all the folds of one search share. Progress counts test rows, once for each fit."""
+
+    data: Data
+    splits: Splits
+    pairwise: bool
+    scorers: Scorers
+    board: Scoreboard
+    n_jobs: int | None
+    advance: Advance
+
+    def run(self, root: Branch, fold: int) -> None:
+        """Enter the scores of every setting under `root` for one fold."""
+        train, test = self.splits[fold]
+        columns = train if self.pairwise else None
+        given = {"train": self.data.take(train, columns), "test": self.data.take(test, columns)}
+        score_on = {side: given[side].X for side in self.board.sides}
+        self._descend(root, _Stage(fold, given, given["train"].X, score_on, {}))
+
+    def fitted(self, fit: Fit, X: Any, data: Data) -> Any:
+        """A fresh copy of the final estimator, fitted."""
+        model = clone(fit.estimator)
+        if self.n_jobs is not None:
+            model.n_jobs = self.n_jobs
+        vars(model).update(fit.distinct_votes[0][0])
+        return model.fit(X, data.y, **data.params_of(fit.name))
+
+    def _descend(self, branch: Branch, stage: _Stage) -> None:
+        for fit in branch.fits.values():
+            with self.board.catching():
+                self._score(fit, stage)
+        for child in branch.branches.values():
+            with self.board.catching():
+                self._descend(child, self._through(child, stage))
+
+    def _through(self, branch: Branch, stage: _Stage) -> _Stage:
+        settings = [setting for fit in branch.all_fits() for setting in fit.settings]
+        train, step = stage.given["train"], clone(branch.step)
+        params = train.params_of(branch.name)
+        # A step may write into its input, which its sibling branches have yet to read.
+        rows = _own(stage.fit_on)
+        with self._timing("fit", settings, stage.fold):
+            if hasattr(step, "fit_transform"):
+                rows = step.fit_transform(rows, train.y, **params)
+            else:
+                rows = step.fit(rows, train.y, **params).transform(rows)
+        with self._timing("score", settings, stage.fold):
+            score_on = {side: step.transform(_own(X)) for side, X in stage.score_on.items()}
+        fitted = {**stage.fitted, branch.name: step}
+        return replace(stage, fit_on=rows, score_on=score_on, fitted=fitted)
+
+    def _score(self, fit: Fit, stage: _Stage) -> None:
+        with self._timing("fit", fit.settings, stage.fold):
+            model = self.fitted(fit, stage.fit_on, stage.given["train"])
+        swept = self.scorers.swept(model) if fit.sweeps_k else {}
+        if fit.vote_parameters and len(swept) < len(self.scorers.by_name):
+            model._index = RememberingIndex(model._index, int(fit.ks[-1]) if fit.sweeps_k else 0)
+        with self._timing("score", fit.settings, stage.fold):
+            for side in stage.score_on:
+                left = dict(self.scorers.by_name)
+                # Should the sweep fail, scoring the settings one by one shows which are at fault.
+                with suppress(ValueError):
+                    if swept:
+                        self._sweep(fit, model, stage, side, swept)
+                    left = {name: each for name, each in left.items() if name not in swept}
+                if left:
+                    self._score_each(fit, model, stage, side, list(left), counted=bool(swept))
+
+    def _sweep(self, fit: Fit, model: Any, stage: _Stage, side: str, names: dict[str, str]) -> None:
+        given, most = stage.given[side], int(fit.ks[-1])
+        batches = model._index.neighborhoods(model._queries(stage.score_on[side], most).rows, most)
+        tables = sweep(
+            self.counting(batches) if side == "test" else batches,
+            model._votes[0],
+            truth_for(model, given.y),
+            fit.ks,
+            fit.weightings,
+            list(names.values()),
+            query_weights=given.params.get("sample_weight"),
+        )
+        for name, score in names.items():
+            self.board.table(side, name)[fit.settings, stage.fold] = tables[score][fit.cells]
+
+    def _score_each(
+        self, fit: Fit, model: Any, stage: _Stage, side: str, names: list[str], counted: bool
+    ) -> None:
+        given, whole = stage.given[side], model
+        if fit.name is not None:
+            whole, steps = copy(fit.whole), {**stage.fitted, fit.name: model}
+            whole.steps = [(name, steps.get(name, step)) for name, step in whole.steps]
+        weights = given.params.get("sample_weight")
+        share = 0 if counted or side == "train" else int(self.splits.test_sizes[stage.fold])
+        steps_done = np.diff(np.linspace(0, share, len(fit.distinct_votes) + 1).astype(int))
+        for (parameters, settings), done in zip(fit.distinct_votes, steps_done, strict=True):
+            vars(model).update(parameters)
+            for name in names:
+                raw = self.scorers.needs_pipeline(name)
+                scored, X = (whole, _own(given.X)) if raw else (model, stage.score_on[side])
+                with self.board.catching():
+                    for key, score in self.scorers.call(name, scored, X, given.y, weights).items():
+                        self.board.table(side, key)[settings, stage.fold] = score
+            self.advance(int(done))
+
+    def counting(self, batches: Iterator[Neighborhoods]) -> Iterator[Neighborhoods]:
+        """The same batches, reported as progress."""
+        for found in batches:
+            yield found
+            self.advance(len(found.offsets) - 1)
+
+    @contextmanager
+    def _timing(self, phase: str, settings: Sequence[int], fold: int) -> Iterator[None]:
+        """Divide the time among the settings that share the work."""
+        start = perf_counter()
+        yield
+        self.board.times[phase][settings, fold] += (perf_counter() - start) / len(settings)
+
+
+def _own(X: Any) -> Any:
+    return X.copy() if hasattr(X, "copy") else X

@@ -1,0 +1,95 @@
+"""Leave-one-out and leave-one-group-out from one fit and one search.
+
+A query skips the rows of its own fold by their numbers. That equals refitting without them unless
+the fit estimated something that they change; such folds are handed back, to be refitted.
+"""
+
+from collections.abc import Iterator
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from nearkin.estimators.vote import ClassVote
+from nearkin.search import Index, LeaveOut, Neighborhoods
+from nearkin.tuning.folds import Runner
+from nearkin.tuning.grid import Fit
+from nearkin.tuning.scorers import truth_for
+from nearkin.tuning.sweep import sweep
+
+
+def score_by_leaving_out(runner: Runner, fit: Fit, fold_of: np.ndarray) -> np.ndarray:
+    """Enter the scores of the folds that one search can serve. Returns a mask of the others."""
+    start, data, board = perf_counter(), runner.data, runner.board
+    model = runner.fitted(fit, data.X, data)
+    fitted, names = perf_counter(), runner.scorers.swept(model)
+    index, most, n_folds = model._index, int(fit.ks[-1]), len(runner.splits)
+    row_folds = fold_of if model._kept is None else fold_of[model._kept]
+    stale = _changing_metric(index, row_folds, n_folds)
+    stale |= index.n_rows - np.bincount(row_folds, minlength=n_folds) < most
+    if len(names) < len(runner.scorers.by_name) or stale.all():
+        return np.ones(n_folds, bool)
+    queries, truth = model._queries(None).rows, truth_for(model, data.y)
+    weights = data.params.get("sample_weight")
+
+    def watched(rows: np.ndarray) -> Iterator[Neighborhoods]:
+        for found in index.neighborhoods(queries[rows], most, LeaveOut(row_folds, fold_of[rows])):
+            # A query with no neighbour gets the prior, and its own row is part of this one.
+            stale[fold_of[rows[found.queries]][np.diff(found.offsets) == 0]] = True
+            yield found
+
+    served = np.zeros(n_folds, bool)
+    for vote, alike in _votes(model, n_folds):
+        rows = np.flatnonzero(alike & ~stale[fold_of])
+        if not len(rows):
+            continue
+        folds, places = np.unique(fold_of[rows], return_inverse=True)
+        tables = sweep(
+            runner.counting(watched(rows)),
+            vote,
+            truth[rows],
+            fit.ks,
+            fit.weightings,
+            list(names.values()),
+            folds=places,
+            query_weights=None if weights is None else np.asarray(weights)[rows],
+        )
+        for name, score in names.items():
+            board.enter_folds(name, fit.settings, folds, tables[score][:, *fit.cells].T)
+        served[folds] = True
+    board.spread_time("fit", fit.settings, fitted - start)
+    board.spread_time("score", fit.settings, perf_counter() - fitted)
+    return stale | ~served
+
+
+def _votes(model: Any, n_folds: int) -> Iterator[tuple[Any, np.ndarray]]:
+    """The votes that refitting would give, each with a mask of the rows whose folds it serves."""
+    training, rule = model._batches[0], getattr(model, "class_weight", None)
+    if rule not in ("balanced", ["balanced"]):
+        yield model._votes[0], np.ones(len(training), bool)
+    elif n_folds == len(training) and training.sample_weight is None:
+        # Balanced weights depend only on the class of the row that is left out.
+        labels = training.targets
+        codes, n_classes = labels.codes[:, 0], len(labels.classes[0])
+        for code, row in enumerate(np.unique(codes, return_index=True)[1]):
+            others = np.arange(len(codes)) != row
+            by_class = np.zeros(n_classes)
+            by_class[codes[others]] = labels.weights(rule, others.astype(float))[others]
+            yield ClassVote(codes, n_classes, by_class[codes], model.n_jobs), codes == code
+
+
+def _changing_metric(index: Index, row_folds: np.ndarray, n_folds: int) -> np.ndarray:
+    """A mask of the folds without whose rows the metric would measure differently."""
+    metric, changing = index.metric, np.zeros(n_folds, bool)
+    if metric.name != "gower":
+        changing[row_folds] = bool(metric.learned)
+        return changing
+    for column, kind in zip(index.rows.T, metric.params["columns"], strict=True):
+        known = ~np.isnan(column)
+        if "typical" in metric.learned and not known.all():  # it is charged only for a gap
+            changing[row_folds[known]] = True
+        if "ranges" in metric.learned and kind != "mismatch" and known.any():
+            for extreme in (np.nanmin(column), np.nanmax(column)):
+                holders = row_folds[column == extreme]
+                changing[holders[0]] |= (holders == holders[0]).all()
+    return changing

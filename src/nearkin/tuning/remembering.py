@@ -1,0 +1,55 @@
+"""An index that searches once for all the settings that a scorer is called on."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.search import Index, LeaveOut, Neighborhoods
+
+
+class RememberingIndex:
+    """Stands in for `index`, and answers the same queries again from its last search.
+
+    A fitted estimator holds it while a scorer runs, so the scorer meets a real estimator and may
+    ask it anything. A search for k neighbours is made for `most`, the largest k in the grid.
+    """
+
+    def __init__(self, index: Index, most: int) -> None:
+        self._index = index
+        self._most = min(most, index.n_rows)
+        self._last: tuple[Any, Any, list[Neighborhoods]] = (None, None, [])
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._index, name)
+
+    def __reduce__(self) -> Any:
+        return self._index.__reduce__()
+
+    def neighborhoods(
+        self, Q: Any, k: int, leave_out: LeaveOut | None = None
+    ) -> Iterator[Neighborhoods]:
+        if leave_out is not None or k > self._most:
+            return self._index.neighborhoods(Q, k, leave_out)
+        return self._recall(self._index.neighborhoods, Q, self._most)
+
+    def within(
+        self, Q: Any, radius: Any, leave_out: LeaveOut | None = None
+    ) -> Iterator[Neighborhoods]:
+        if leave_out is not None or np.ndim(radius):
+            return self._index.within(Q, radius, leave_out)
+        return self._recall(self._index.within, Q, radius)
+
+    def _recall(self, search: Any, Q: Any, extent: float) -> Iterator[Neighborhoods]:
+        question, queries, _ = self._last
+        if question != (search, extent) or not _same(queries, Q):
+            self._last = (search, extent), Q.copy(), list(search(Q, extent))
+        return iter(self._last[2])
+
+
+def _same(first: Any, second: Any) -> bool:
+    if sparse.issparse(first) and sparse.issparse(second):
+        parts = ("indptr", "indices", "data")
+        return all(_same(getattr(first, part), getattr(second, part)) for part in parts)
+    return type(first) is type(second) and np.array_equal(first, second, equal_nan=True)

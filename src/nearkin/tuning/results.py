@@ -1,0 +1,131 @@
+"""Lay scores out as `GridSearchCV.cv_results_` does."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import FitFailedWarning
+
+from nearkin.errors import InputError
+
+
+class Scoreboard:
+    """Times and scores for every setting and fold. What is never entered has `error_score`."""
+
+    def __init__(
+        self, n_settings: int, n_folds: int, sides: Sequence[str], error_score: Any
+    ) -> None:
+        if error_score != "raise" and not isinstance(error_score, Real):
+            raise InputError(f"error_score must be a number or 'raise', not {error_score!r}.")
+        self.sides = sides
+        self.times = {phase: np.zeros((n_settings, n_folds)) for phase in ("fit", "score")}
+        self._shape = (n_settings, n_folds)
+        self._error_score = error_score
+        self._scores: dict[tuple[str, str], np.ndarray] = {}
+        self._first_failure: Exception | None = None
+        self._failures = 0
+
+    def table(self, side: str, name: str) -> np.ndarray:
+        """The (settings, folds) array of one score on the "test" or the "train" rows."""
+        if (side, name) not in self._scores:
+            blank = np.nan if self._error_score == "raise" else self._error_score
+            self._scores[side, name] = np.full(self._shape, blank, np.float64)
+        return self._scores[side, name]
+
+    def enter_folds(
+        self, name: str, settings: Sequence[int], folds: np.ndarray, scores: np.ndarray
+    ) -> None:
+        """Enter test scores of shape (settings, folds)."""
+        self.table("test", name)[np.ix_(settings, folds)] = scores
+
+    def spread_time(self, phase: str, settings: Sequence[int], seconds: float) -> None:
+        """Divide time among all the folds of these settings."""
+        self.times[phase][settings] += seconds / len(settings) / self._shape[1]
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Let a failure cost only the scores that depend on it, unless it is to be raised."""
+        try:
+            yield
+        except Exception as error:
+            if self._error_score == "raise":
+                raise
+            self._first_failure = self._first_failure or error
+            self._failures += 1
+
+    def names(self) -> list[str]:
+        """The scores that were entered."""
+        return [name for side, name in self._scores if side == "test"]
+
+    def check(self, deciding: Sequence[str]) -> None:
+        """Report failures. Where nothing is left to choose by, refuse to choose."""
+        error = self._first_failure
+        tables = [self._scores[key] for name in deciding if (key := ("test", name)) in self._scores]
+        if all(np.isnan(table).all() for table in tables):
+            raise error or InputError(
+                "The score is undefined on every fold: R² needs two test rows, and ROC AUC both "
+                "classes. Use larger folds, or a score such as 'neg_mean_squared_error' or "
+                "'neg_brier_score'."
+            )
+        if error is not None:
+            warnings.warn(
+                f"Fitting or scoring failed {self._failures} times, and those scores are "
+                f"{self._error_score}. Pass error_score='raise' to stop at the first failure, "
+                f"which was {type(error).__name__}: {error}",
+                FitFailedWarning,
+                stacklevel=3,
+            )
+
+    def results(self, settings: list[dict[str, Any]], names: Sequence[str]) -> dict[str, Any]:
+        """The whole of `cv_results_`."""
+        results: dict[str, Any] = {}
+        for phase, seconds in self.times.items():
+            results |= _moments(f"{phase}_time", seconds)
+        results |= _parameter_columns(settings)
+        results["params"] = settings
+        for name in names:
+            for side in self.sides:
+                results |= _score_columns(side, name, self.table(side, name))
+        return results
+
+
+def _score_columns(side: str, name: str, table: np.ndarray) -> dict[str, np.ndarray]:
+    key = f"{side}_{name}"
+    columns = {f"split{fold}_{key}": scores for fold, scores in enumerate(table.T)}
+    columns |= _moments(key, table)
+    means = columns[f"mean_{key}"]
+    if not np.isfinite(means).all():
+        warnings.warn(
+            f"mean_{key} is not finite for {np.sum(~np.isfinite(means))} of {len(means)} settings: "
+            "on some fold it failed, or is undefined.",
+            stacklevel=4,
+        )
+    if side == "test":
+        columns[f"rank_{key}"] = _ranks(means)
+    return columns
+
+
+def _moments(key: str, table: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"mean_{key}": table.mean(axis=1), f"std_{key}": table.std(axis=1)}
+
+
+def _ranks(means: np.ndarray) -> np.ndarray:
+    """1 for the best. Equal means share the better rank, and NaN comes last."""
+    return (np.searchsorted(np.sort(-means), -means) + 1).astype(np.int32)
+
+
+def _parameter_columns(settings: Sequence[Mapping[str, Any]]) -> dict[str, np.ma.MaskedArray]:
+    """A column per parameter, masked where a setting's grid does not name it."""
+    columns = {}
+    for name in dict.fromkeys(name for setting in settings for name in setting):
+        places = [place for place, setting in enumerate(settings) if name in setting]
+        values = [settings[place][name] for place in places]
+        numeric = all(isinstance(value, int | float | np.number | np.bool_) for value in values)
+        given = np.array(values) if numeric else np.fromiter(values, object, len(values))
+        column = np.ma.masked_all(len(settings), given.dtype)
+        column[places] = given
+        columns[f"param_{name}"] = column
+    return columns

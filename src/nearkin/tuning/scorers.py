@@ -1,0 +1,79 @@
+"""The `scoring` argument: which of its scores the sweep knows, and how to call the others."""
+
+from collections.abc import Mapping
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
+
+from nearkin.errors import InputError
+from nearkin.estimators.targets import Labels, read_values
+from nearkin.tuning.scores import BINARY_SCORES, CLASS_SCORES, MEAN_SCORES
+
+SINGLE = "score"  # what `cv_results_` calls a lone score
+
+
+class Scorers:
+    """The scores of a search, by their names in `cv_results_`."""
+
+    def __init__(self, estimator: Any, scoring: Any) -> None:
+        self.several = isinstance(scoring, list | tuple | set | Mapping)
+        if self.several:
+            check_scoring(estimator, scoring)
+            given = scoring if isinstance(scoring, Mapping) else {name: name for name in scoring}
+        else:
+            given = {SINGLE: scoring}
+        self._given = dict(given)
+        self.by_name = {name: check_scoring(estimator, each) for name, each in given.items()}
+
+    def swept(self, model: Any) -> dict[str, str]:
+        """Those that the sweep can compute for a fitted `model`, with the sweep's name for each."""
+        if not is_classifier(model):
+            default, known = "r2", set(MEAN_SCORES)
+        elif model.outputs_2d_:
+            return {}
+        else:
+            default, known, classes = "accuracy", set(CLASS_SCORES), model.classes_.tolist()
+            if len(classes) == 2:  # scikit-learn's F1 takes the label 1 for the positive class
+                known |= set(BINARY_SCORES) - (set() if classes[1] == 1 else {"f1"})
+        names = {name: default if each is None else each for name, each in self._given.items()}
+        return {
+            name: each for name, each in names.items() if isinstance(each, str) and each in known
+        }
+
+    def needs_pipeline(self, name: str) -> bool:
+        """Whether this is a user's own function, which may look at more than the predictions."""
+        return not type(self.by_name[name]).__module__.startswith("sklearn.metrics")
+
+    def call(self, name: str, model: Any, X: Any, y: Any, weights: Any) -> dict[str, float]:
+        """One scorer's result. A lone function may give several scores."""
+        scorer = self.by_name[name]
+        if weights is not None and self._takes_weights(name):
+            result = scorer(model, X, y, sample_weight=weights)
+        else:
+            result = scorer(model, X, y)
+        scores = result if isinstance(result, Mapping) and not self.several else {name: result}
+        try:
+            return {key: float(score) for key, score in scores.items()}
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The scorer {scorer!r} must return a number, not {result!r}."
+            ) from None
+
+    def _takes_weights(self, name: str) -> bool:
+        scorer = self.by_name[name]
+        if self.needs_pipeline(name):
+            return "sample_weight" in signature(scorer).parameters
+        return "sample_weight" in scorer.get_metadata_routing().score.requests
+
+
+def truth_for(model: Any, y: Any) -> np.ndarray:
+    """`y` as the sweep takes it. Labels that `model` has not met get codes after its own."""
+    if not is_classifier(model):
+        return read_values(y, np.shape(y)[0])
+    labels = Labels.read(y, np.shape(y)[0])
+    codes = {label: code for code, label in enumerate(model.classes_.tolist())}
+    known = [codes.setdefault(label, len(codes)) for label in labels.classes[0].tolist()]
+    return np.array(known)[labels.codes[:, 0]]
