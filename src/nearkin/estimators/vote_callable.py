@@ -46,7 +46,10 @@ def entry_weights(
 
 def _checked(function: Callable[[np.ndarray], Any], distances: np.ndarray) -> np.ndarray:
     """The function's weights, at most 1 each. Infinite ones share the whole vote."""
-    weights = np.asarray(function(distances), np.float64)
+    returned = function(distances)
+    if returned is None:  # uniform, to scikit-learn
+        return np.ones(distances.shape)
+    weights = np.asarray(returned, np.float64)
     if weights.shape != distances.shape:
         raise InputError(
             f"The weights function got distances of shape {distances.shape} and returned shape "

@@ -11,7 +11,6 @@ from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 from sklearn.utils import get_tags, indexable
 
 from nearkin import progress
-from nearkin.bars import Bars
 from nearkin.errors import InputError
 from nearkin.search.threads import thread_count
 from nearkin.tuning.folds import Runner
@@ -145,7 +144,7 @@ class NeighborsSearchCV(GridSearchCV):
         pairwise = {get_tags(fit.whole).input_tags.pairwise for fit in fits}
         if len(pairwise) > 1:
             raise InputError('A grid cannot mix metric="precomputed" with metrics that need rows.')
-        bars = Bars(0 if self.verbose else _QUIET_SECONDS)
+        bars = progress.bars(0 if self.verbose else _QUIET_SECONDS)
         total = int(splits.test_sizes.sum()) * len(fits)
         with (
             nullcontext() if progress.has_listener() else progress.listening(bars),
