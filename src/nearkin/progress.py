@@ -8,6 +8,8 @@ from contextvars import ContextVar
 Advance = Callable[[int], object]
 Listener = Callable[[str, int | None], AbstractContextManager[Advance]]
 
+COMPILING = "Compiling for this processor; later runs reuse the result"
+
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
@@ -32,13 +34,11 @@ def listening(listener: Listener | None) -> Iterator[None]:
         _listener.reset(token)
 
 
-@contextmanager
-def bars(delay: float = 1.0) -> Iterator[None]:
-    """Show the outermost task on standard error once it has run for `delay` seconds.
+def bars(delay: float = 1.0) -> Listener:
+    """A listener that shows the outermost task on standard error after `delay` seconds.
 
-    Nothing is shown where standard error is not a terminal or a notebook.
+    It shows nothing where standard error is not a terminal or a notebook.
     """
-    from rich import progress as rich
     from rich.console import Console
 
     console = Console(stderr=True)
@@ -49,6 +49,8 @@ def bars(delay: float = 1.0) -> Iterator[None]:
         if not (console.is_terminal or console.is_jupyter) or not outermost.acquire(blocking=False):
             yield lambda steps: None
             return
+        from rich import progress as rich
+
         columns = rich.TextColumn("{task.description}", markup=False), rich.BarColumn()
         display = rich.Progress(
             *columns, rich.TaskProgressColumn(), rich.TimeElapsedColumn(),
@@ -65,5 +67,4 @@ def bars(delay: float = 1.0) -> Iterator[None]:
                 display.stop()
             outermost.release()
 
-    with listening(show):
-        yield
+    return show

@@ -18,11 +18,9 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, compiler, serialize
+from numba.core import caching, ccallback, compiler, serialize
 
 from nearkin import progress
-
-COMPILING = "Compiling the search for this processor (first run only)"
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -54,7 +52,7 @@ def subroutine(function: Callable[..., Any] | None = None, /, **options: Any) ->
 def callback(function: Callable[..., Any], signature: Any) -> Any:
     """Compile `function` to a C function, which kernels can call through its `address`."""
     options = {"error_model": "numpy", "no_cpython_wrapper": True}
-    compiled: Any = numba.core.ccallback.CFunc(function, (signature.args, numba.void), {}, options)
+    compiled: Any = ccallback.CFunc(function, (signature.args, numba.void), {}, options)
     compiled._cache = _KernelCache(function)
     compiled._compile_uncached = _announced(compiled._compile_uncached)
     compiled.compile()
@@ -73,7 +71,7 @@ def cached_bytes(module: str, key: object, make: Callable[[], bytes]) -> bytes:
 
 def _announced(compile_now: Callable[..., Any]) -> Callable[..., Any]:
     def compile_and_tell(*args: Any) -> Any:
-        with progress.task(COMPILING):
+        with progress.task(progress.COMPILING):
             return compile_now(*args)
 
     return compile_and_tell
