@@ -14,7 +14,7 @@ from nearkin.errors import InputError
 from nearkin.table.source import Source
 from nearkin.table.text import fold, quoted
 
-_PADDING = " \t\r\n\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_PADDING = "\0 \t\r\n\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -84,7 +84,7 @@ class Column:
 
     def take(self, rows: ArrayLike | slice) -> "Column":
         """The given rows, which still know where they came from."""
-        chosen = np.arange(len(self))[rows]  # type: ignore[index]
+        chosen = positions_of(rows, len(self))
         places = chosen if self.places is None else self.places[chosen]
         return replace(self, cells=self.cells.take(chosen), places=places)
 
@@ -99,12 +99,27 @@ class Column:
         return InputError(f"{self.where(row)}: {cell} {fault}")
 
 
+def positions_of(rows: ArrayLike | slice, n_rows: int) -> NDArray[np.int64]:
+    """A slice, a mask or positions from either end, as positions from the start."""
+    if isinstance(rows, slice):
+        return np.arange(*rows.indices(n_rows))
+    chosen = np.asarray(rows)
+    if chosen.dtype == bool:
+        return np.flatnonzero(chosen)
+    return np.where(chosen < 0, chosen + n_rows, chosen).astype(np.int64)
+
+
 def distinct(cells: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
     """The distinct values of an array, and each cell's position among them; -1 for a null."""
     if cells.null_count == len(cells):
         return cells[:0], np.full(len(cells), -1, np.int64)
     encoded = cells.dictionary_encode()
     return encoded.dictionary, encoded.indices.fill_null(-1).to_numpy().astype(np.int64)
+
+
+def tally(positions: NDArray[np.int64], n_values: int) -> NDArray[np.int64]:
+    """The number of rows that have each of the `distinct` values."""
+    return np.bincount(positions + 1, minlength=n_values + 1)[1:]
 
 
 def flags(mask: pa.Array) -> NDArray[np.bool_]:

@@ -8,19 +8,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nearkin.display import printable
-from nearkin.table.column import Column, distinct, flags, matches
-from nearkin.table.dates import looks_dated, parse_dates
+from nearkin.table.column import Column, distinct, flags, matches, tally
+from nearkin.table.dates import looks_dated, looks_timed, parse_dates, parse_times
 from nearkin.table.gaps import value_gaps
 from nearkin.table.identifiers import is_named_like_a_code
-from nearkin.table.numbers import Parsed, looks_numeric, parse_numbers, plain_numbers
+from nearkin.table.numbers import Parsed, are_whole, looks_numeric, parse_numbers, plain_numbers
 from nearkin.table.text import quoted
+from nearkin.table.units import common_unit
 
 _MOST_DIGITS = 15  # what a float64 keeps exactly
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What a text column holds: "number", "date" or "text"."""
+    """What a text column holds: "number", "date", "time" or "text"."""
 
     holds: str
     parsed: Parsed | None = None
@@ -33,8 +34,9 @@ def read_contents(column: Column, remedy: str = "") -> Contents:
     if contents.parsed is None or not contents.parsed.strays.any():
         return contents
     name, holds, strays = printable(column.name), contents.holds, contents.parsed.strays
+    kind = "date" if holds == "date" else "number"
     remedy = remedy or (
-        f'read such cells as gaps with --kind "{name}={holds}", or the column as labels with '
+        f'read such cells as gaps with --kind "{name}={kind}", or the column as labels with '
         f'--kind "{name}=category" (in Python, kinds=)'
     )
     more = f", and is the first of {strays.sum():,} such cells" if strays.sum() > 1 else ""
@@ -49,13 +51,18 @@ def _contents(column: Column) -> Contents:
     if (values := plain_numbers(cells)) is not None:
         return _numbers_or_codes(column, values)
     words, positions = distinct(cells)
-    rows = np.bincount(positions + 1, minlength=len(words) + 1)[1:]
+    rows = tally(positions, len(words))
     present = ~value_gaps(words)
     words, rows = words.filter(present), rows[present]
 
     numeric = looks_numeric(words)
     if rows[numeric].sum() * 2 > rows.sum():
         if _are_values(column, words, rows, numeric):
+            foreign = common_unit(words.filter(numeric), rows[numeric])[1]
+            if rows[numeric][foreign].sum() > max(1, 0.02 * rows.sum()):
+                remark = "amounts in different units"
+                column.source.note(f"Column {quoted(column.name)} was read as text: {remark}.")
+                return Contents("text", remark=remark)
             return _numbers_or_codes(column, None)
         example = quoted(pc.min(words.filter(~numeric)).as_py())
         if not looks_dated(words).all():
@@ -64,6 +71,9 @@ def _contents(column: Column) -> Contents:
         dated = looks_dated(words)
         if rows[dated].sum() * 2 > rows.sum() and _are_values(column, words, rows, dated):
             return Contents("date", parse_dates(column))
+        timed = looks_timed(words)
+        if rows[timed].sum() * 2 > rows.sum() and _are_values(column, words, rows, timed):
+            return Contents("time", parse_times(column))
     return Contents("text")
 
 
@@ -89,7 +99,7 @@ def _numbers_or_codes(column: Column, plain: NDArray[np.float64] | None) -> Cont
     if plain is not None and np.isnan(plain).all():
         only_gaps = flags(pc.is_in(pc.utf8_lower(cells), pa.array(["none", "unknown", "-"])))
         return Contents("text") if only_gaps.any() else Contents("number", parse_numbers(column))
-    if plain is None or not (plain[:256] % 1 > 0).any():
+    if plain is None or are_whole(plain[:256]):
         lengths = pc.binary_length(cells).fill_null(0).to_numpy()
         zeroed = cells.filter(flags(pc.starts_with(cells, "0")) & (lengths > 1))
         if matches(zeroed, r"0\d+").any() and not matches(cells, r"-?\d*[.,]\d+").any():

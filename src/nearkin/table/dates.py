@@ -33,11 +33,12 @@ _MONTHS = {
     if name[:length] != "jui"
 } | {"mrz": 3, "mrt": 3, "juil": 7}
 
-_TIME = (
-    r"(?:(?:T|,? +|,? at )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+_BARE_TIME = (
+    r"(?P<hour>\d{1,3}):(?P<minute>[0-5]\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r"(?:[ \x{a0}\x{202f}]?(?P<half>[AaPp])\.?[Mm]\.?)?"
-    r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
 )
+_ZONE = r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
+_TIME = rf"(?:(?:T|,? +|,? at ){_BARE_TIME}{_ZONE})?"
 _WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _DAY, _MONTH = r"(?P<day>\d\d?)", r"(?P<month>\d\d?)"
 _YEAR, _LONG_YEAR = r"(?P<year>\d{4}|\d\d)", r"(?P<year>[12]\d{3}|9999)"
@@ -80,8 +81,20 @@ def parse_dates(column: Column, trained_order: str = "") -> Parsed:
         order = source.dates or source.settled.get(key) or _order(column, *readings, trained_order)
         source.settled[key] = order
     values = month_first if order == "month-first" else day_first
-    strays = np.isnan(values) & ~value_gaps(cells)
-    return Parsed(np.append(values, np.nan)[positions], np.append(strays, False)[positions], order)
+    return Parsed.spread(values, cells, positions, order)
+
+
+def looks_timed(trimmed: pa.Array) -> NDArray[np.bool_]:
+    """Which cells are times of day or durations, such as 9:30 PM or 36:05:10."""
+    return matches(trimmed, _BARE_TIME)
+
+
+def parse_times(column: Column) -> Parsed:
+    """Read a column of times of day or durations as seconds."""
+    cells, positions = distinct(column.trimmed)
+    timed, values = looks_timed(cells), np.full(len(cells), np.nan)
+    values[timed] = _clock(pc.extract_regex(cells.filter(timed), _BARE_TIME), most_hours=np.inf)
+    return Parsed.spread(values, cells, positions)
 
 
 def _order(
@@ -182,16 +195,17 @@ def _month(parts: pa.StructArray) -> NDArray[np.float64]:
     return np.array(numbers, float)[positions]
 
 
-def _clock(parts: pa.StructArray) -> NDArray[np.float64]:
+def _clock(parts: pa.StructArray, most_hours: float = 24) -> NDArray[np.float64]:
     """Seconds from midnight in UTC; NaN for a time that no clock shows."""
     if "hour" not in parts.type.names:
         return np.zeros(len(parts))
     hour, minute, second = (_part(parts, name) for name in ("hour", "minute", "second"))
     morning, afternoon = (matches(parts.field("half"), half) for half in ("[Aa]", "[Pp]"))
-    valid = (hour < np.where(morning | afternoon, 13, 25)) & (minute < 60) & (second < 61)
+    valid = (hour <= np.where(morning | afternoon, 12, most_hours)) & (second < 61)
     hour = np.where(morning | afternoon, hour % 12 + 12 * afternoon, hour)
     offset = 3600 * _part(parts, "hours") + 60 * _part(parts, "minutes")
-    offset[matches(parts.field("sign"), "-")] *= -1
+    if offset.any():
+        offset[matches(parts.field("sign"), "-")] *= -1
     return np.where(valid, 3600 * hour + 60 * minute + second - offset, np.nan)
 
 

@@ -19,7 +19,8 @@ from nearkin.table import limits
 from nearkin.table.column import Column, flags
 from nearkin.table.dialect import declared_separator, detect_encoding, detect_separator, parse
 from nearkin.table.frames import table_of
-from nearkin.table.header import SAMPLE_ROWS, find_header, is_blank, name_columns, note_title
+from nearkin.table.header import BLANK, SAMPLE_ROWS, find_header, is_blank, name_columns, note_title
+from nearkin.table.margins import without_totals, without_units
 from nearkin.table.options import ReadOptions
 from nearkin.table.source import Source
 from nearkin.table.table import Table
@@ -30,7 +31,7 @@ _STEP_ROWS = 400  # parsed at a time: few enough to stay in cache and young for 
 _BLOCK_CHARACTERS = 2**16
 _BATCH_CHARACTERS = 2**23
 _LINE_END = re.compile(r"\r\n?|\n")
-_UNDECODED = re.compile("[\x00\ud800-\udfff]")
+_UNDECODED = re.compile("[\ud800-\udfff]")
 
 
 def read_delimited(
@@ -56,14 +57,19 @@ def read_delimited(
     names = name_columns(rows[at], below, source)
     layout = _Layout(source, rows[at], names, max(sorted(set(widths)), key=widths.count))
 
-    steps, start = [(pa.array(below, _ROWS), lines[at + 1 :])], 0
-    while rows:
+    steps, start, first = [(pa.array(below, _ROWS), lines[at + 1 :])], 0, True
+    while True:
         rows, lines = records.take(_STEP_ROWS)
-        if rows and records.characters - start > _BATCH_CHARACTERS:
-            yield layout.table(steps)
-            steps, start = [], records.characters
+        ended = len(rows) < _STEP_ROWS
         steps.append((pa.array(rows, _ROWS), lines))
-    yield layout.table(steps)
+        if ended or records.characters - start > _BATCH_CHARACTERS:
+            # The latest step waits for the next batch, so that the last batch has the last rows.
+            table = layout.table(steps if ended else steps[:-1])
+            table = without_units(table) if first else table
+            steps, start, first = steps[-1:], records.characters, False
+            yield without_totals(table) if ended else table
+        if ended:
+            return
 
 
 class _Records:
@@ -82,6 +88,8 @@ class _Records:
         blocks, head = self._blocks(), []
         while len(head) < SAMPLE_ROWS and self.characters < _BATCH_CHARACTERS and not self._ended:
             head += next(blocks)
+        if "\0" in head[0]:
+            raise self._undecodable(str(source.name))
         if declared := declared_separator(head[0]):
             head[0] = self._pending[0] = "\n"
         source.separator = separator or declared or detect_separator(head, expected)
@@ -130,7 +138,7 @@ class _Records:
             lines = io.StringIO(text, newline="").readlines() or ["\n"]
             self.characters += len(text)
             self._pending += lines
-            if "\0" in text or not text.isascii():
+            if not text.isascii():
                 self._check_decoded(text, len(lines))
             yield lines
 
@@ -194,7 +202,7 @@ class _Layout:
     ) -> NDArray[np.bool_]:
         """All but empty rows, and the header again where files were joined end to end."""
         kept = widths > 0
-        firsts = pc.utf8_trim(rows.values.take(starts[kept]), " \t\x1a\u00a0\ufeff")
+        firsts = pc.utf8_trim(rows.values.take(starts[kept]), BLANK)
         doubtful = flags(pc.is_in(firsts, pa.array(["", self.header[0].strip()])))
         doubtful = np.flatnonzero(kept)[doubtful]
         for at, row in zip(doubtful, rows.take(doubtful).to_pylist(), strict=True):

@@ -14,7 +14,7 @@ from nearkin.table.header import SAMPLE_ROWS, is_blank, is_values, names_held, u
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _BLOCK = 2**20
-_CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(1, 9)) + bytes(range(14, 32)), b" " * 26)
+_CONTROLS_TO_SPACES = bytes.maketrans(b"\a\b\x1a\x1b", b"    ")
 _USUAL = "\t;|,"  # in order of trust: cells often hold commas, and seldom tabs
 _RARE = ":~^ "
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
@@ -26,8 +26,10 @@ def detect_encoding(file: BinaryIO, name: str) -> str:
     first = next(blocks, b"")
     telling = first if not first.isascii() else next((b for b in blocks if not b.isascii()), first)
     file.seek(0)
-    sample = telling.translate(_CONTROLS_TO_SPACES)  # in a cell they are no sign of binary data
-    found = chardet.detect(sample, max_bytes=len(sample) or 1, include_encodings=_ENCODINGS)
+    if telling.isascii() and b"\0" not in telling[:100]:
+        return "utf-8"
+    sample = telling.translate(_CONTROLS_TO_SPACES)  # these few turn up in real text
+    found = chardet.detect(sample, max_bytes=len(sample), include_encodings=_ENCODINGS)
     if found["encoding"] is None:
         raise InputError(
             f"{name} is not text, Parquet or an xlsx workbook. If it is compressed, unpack it; "

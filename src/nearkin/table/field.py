@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin.errors import InputError
 from nearkin.table.column import Column, flags, spelled
-from nearkin.table.dates import ORDERS, parse_dates
+from nearkin.table.dates import ORDERS, parse_dates, parse_times
 from nearkin.table.levels import LevelFinder
 from nearkin.table.numbers import Parsed, parse_numbers
 from nearkin.table.text import quoted
+from nearkin.table.units import meaning
 
 USED_KINDS = ("number", "category", "ordered", "date")
 KINDS = (*USED_KINDS, "identifier", "free text", "constant")
@@ -41,7 +42,9 @@ class Field:
     levels : tuple
         The levels of a category, or of an ordered column from low to high.
     unit : str
-        The currency or percent sign around its numbers, such as ``"${}"``.
+        The currency sign or unit around its numbers, such as ``"${}"``.
+    fractions : bool
+        Whether its numbers all lie within ±1, so that a later ``12%`` means 0.12.
     date_order : str
         day-first or month-first, if the training table's dates had such an order.
     gap_words : tuple of str
@@ -56,6 +59,7 @@ class Field:
     holds: str = "number"
     levels: tuple[Any, ...] = ()
     unit: str = ""
+    fractions: bool = False
     date_order: str = ""
     gap_words: tuple[str, ...] = ()
     exact: bool = False
@@ -135,10 +139,12 @@ class Field:
         dated = self.kind == "date"
         if column.holds != "text" and (column.holds == "date") == dated:
             values = column.floats()
+            if meaning(self.unit) == "%" and column.source.format == "workbook":
+                values = _from_percent_cells(column, values)
         else:
-            parsed = parse_dates(column, self.date_order) if dated else parse_numbers(column)
+            parsed = self._parse(column)
             self._refuse_strays(column, parsed)
-            values = parsed.values
+            values = parsed.values if dated else self._in_own_unit(column, parsed)
         if (infinite := np.isinf(values)).any():
             raise column.refuse(
                 int(infinite.argmax()),
@@ -146,6 +152,23 @@ class Field:
                 "Put a finite number there, or leave the cell empty.",
             )
         return values
+
+    def _parse(self, column: Column) -> Parsed:
+        if self.kind == "date":
+            return parse_dates(column, self.date_order)
+        return parse_times(column) if self.holds == "duration" else parse_numbers(column)
+
+    def _in_own_unit(self, column: Column, parsed: Parsed) -> NDArray[np.float64]:
+        given, own = meaning(parsed.style), meaning(self.unit)
+        if given and own and given != own:
+            sign = parsed.style.replace("{}", "").strip()
+            raise column.refuse(
+                int(flags(pc.match_substring(column.trimmed, sign)).argmax()),
+                f"is in {given}, but the model was fitted on amounts in {own}. Convert the column.",
+            )
+        if given == "%" and self.fractions:
+            return parsed.values / np.where(flags(pc.match_substring(column.trimmed, "%")), 100, 1)
+        return parsed.values
 
     def _refuse_strays(self, column: Column, parsed: Parsed) -> None:
         strays = parsed.strays
@@ -156,7 +179,7 @@ class Field:
             order = f"{parsed.style} " if self.kind == "date" and parsed.style else ""
             raise column.refuse(
                 int(strays.argmax()),
-                f"is not a {order}{self.kind} like the rest of that column. "
+                f"is not a {order}{self.kind}, which that column should hold. "
                 "Correct the cell, or leave it empty.",
             )
 
@@ -171,3 +194,11 @@ class Field:
         if self.holds == "duration":
             return timedelta(seconds=value)
         return int(value) if self.holds == "integer" and value.is_integer() else value
+
+
+def _from_percent_cells(column: Column, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A workbook keeps a cell that shows 12% as 0.12."""
+    if column.holds != "number" or (np.abs(values) > 1).any():
+        return values
+    column.source.note(f"Read column {quoted(column.name)} as percent cells: 0.12 is 12%.")
+    return values * 100

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib import import_module
@@ -22,8 +22,6 @@ from nearkin.table.source import Source
 from nearkin.table.table import Table
 
 __all__ = ["ReadOptions", "read_batches", "read_raw"]
-
-Reader = Callable[[BinaryIO, Source, ReadOptions, Sequence[str]], Iterator[Table]]
 
 _FORMATS = {b"PAR1\x15": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 
@@ -62,7 +60,7 @@ def read_batches(
     with _opened(path, name) as file:
         size, done = os.fstat(file.fileno()).st_size, 0
         with progress.task(f"{label} {name}", size) as advance:
-            for table in _reader(file)(file, source, options, expected):
+            for table in _tables(file, source, options, expected):
                 place = max(done, file.tell())
                 yield table
                 advance(place - done)
@@ -70,12 +68,16 @@ def read_batches(
             advance(size - done)
 
 
-def _reader(file: BinaryIO) -> Reader:
-    """The reader for this file's format, imported only now: each brings a library along."""
+def _tables(
+    file: BinaryIO, source: Source, options: ReadOptions, expected: Sequence[str]
+) -> Iterator[Table]:
+    """Read by the file's format, whose reader is imported only now: each brings a library."""
     start = file.read(8)
     file.seek(0)
     kind = next((kind for magic, kind in _FORMATS.items() if start.startswith(magic)), "delimited")
-    return getattr(import_module(f"nearkin.table.{kind}"), f"read_{kind}")
+    source.format = kind
+    read = getattr(import_module(f"nearkin.table.{kind}"), f"read_{kind}")
+    return read(file, source, options, expected)
 
 
 @contextmanager

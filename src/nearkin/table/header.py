@@ -1,6 +1,7 @@
 """Finding the header among a file's first rows, below any title or export notes."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -14,14 +15,14 @@ from nearkin.table.text import listed
 Row = Sequence[str]
 SAMPLE_ROWS = 200
 
-_BLANK = " \t\r\n\x1a\u00a0\ufeff"
+BLANK = "\0 \t\r\n\x1a\u00a0\ufeff"
 _VALUE = re.compile(r"[-+($€£ ]*\d[\d.,:/ -]*[%$€£)]?")
 _LONGEST_NAME = 1000
 
 
 def is_blank(row: Row) -> bool:
     """Whether a row has nothing in any cell."""
-    return not "".join(row).strip(_BLANK)
+    return not "".join(row).strip(BLANK)
 
 
 def usual(counts: Sequence[int]) -> int:
@@ -47,12 +48,26 @@ def find_header(rows: Sequence[Row], expected: Sequence[str]) -> int:
     """The position of the header in `rows`, which are not all blank."""
     filled = {at: _filled(row) for at, row in enumerate(rows) if not is_blank(row)}
     width = usual(list(filled.values()))
+    widest = _first_full_row(rows, filled, width)
     held = {at: names_held(rows[at], expected) for at in filled}
-    if most := max(held.values()):
-        holders = [at for at in filled if held[at] == most]
-        # A note such as "Target:,species" holds the name too, but does not span the table.
-        return next((at for at in holders if filled[at] >= width), holders[0])
+    most = max(held.values())
+    holders = [at for at in filled if held[at] == most > 0]
+    holders = [at for at in holders[:20] if at <= widest or not _is_data(rows[at], rows[at + 1 :])]
+    # A note such as "Target:,species" holds the name too, but does not span the table.
+    return next((at for at in holders if filled[at] >= width), holders[0] if holders else widest)
 
+
+def _is_data(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row that holds a wanted name only has it as a value."""
+    recurs = any(other != row and any(map(_same_cell, row, other)) for other in below[:20])
+    return recurs or _count_values(row) * 4 > len(row)
+
+
+def _same_cell(one: str, other: str) -> bool:
+    return one == other != ""
+
+
+def _first_full_row(rows: Sequence[Row], filled: dict[int, int], width: int) -> int:
     order = list(filled)
     first = next(at for at in order if filled[at] + (not rows[at][0].strip()) >= width)
     place = order.index(first)
@@ -71,9 +86,10 @@ def find_header(rows: Sequence[Row], expected: Sequence[str]) -> int:
 def name_columns(header: Row, below: Sequence[Row], source: Source) -> dict[int, str]:
     """The name at each position that holds a column. One with no name and no cells is none."""
     names = {}
+    _check_width(len(header), source)
     for position, cell in enumerate(header):
-        if name := cell.strip(_BLANK):
-            names[position] = name
+        if name := cell.strip(BLANK):
+            names[position] = unicodedata.normalize("NFC", name)
         elif any(not is_blank(row[position : position + 1]) for row in below):
             names[position] = f"Unnamed: {position}"
     check_names(list(names.values()), source)
@@ -82,10 +98,7 @@ def name_columns(header: Row, below: Sequence[Row], source: Source) -> dict[int,
 
 def check_names(names: Sequence[str], source: Source) -> None:
     """Refuse too many columns or a repeated name, and remark on names that look like data."""
-    if len(names) > limits.COLUMNS:
-        raise InputError(
-            f"{source.name} has {len(names):,} columns, and the limit is {limits.COLUMNS:,}."
-        )
+    _check_width(len(names), source)
     if is_values(names) and list(names[:2]) not in (["0", "1"], ["1", "2"]):
         doubt = f"The first row of {source.name} looks like data ({listed(names, 3)})"
         if len(set(names)) < len(names):
@@ -103,8 +116,13 @@ def note_title(rows_above: Sequence[Row], header_place: int, source: Source) -> 
         )
 
 
+def _check_width(width: int, source: Source) -> None:
+    if width > limits.COLUMNS:
+        raise InputError(f"{source.name} has {width:,} columns; the limit is {limits.COLUMNS:,}.")
+
+
 def _filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip(_BLANK))
+    return sum(1 for cell in row if cell.strip(BLANK))
 
 
 def _count_values(row: Row) -> int:
@@ -114,4 +132,4 @@ def _count_values(row: Row) -> int:
 def _is_short_header(row: Row, following: Row, width: int) -> bool:
     """Whether `row` is a header that lacks some names, which would make `following` data."""
     wordy = not _count_values(row) and _count_values(following) > 0
-    return wordy and _filled(row) * 2 >= width and (_filled(row) > 1 or not is_values(row))
+    return wordy and _filled(row) * 2 >= width

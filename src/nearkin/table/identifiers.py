@@ -8,18 +8,16 @@ from numpy.typing import NDArray
 
 from nearkin.table.names import words_of
 
-_ID_WORDS = frozenset(["id", "uuid", "guid", "key", "pid", "identifier"])
+_KEY_WORDS = frozenset(["id", "uuid", "guid", "pid", "identifier", "sku"])
+_CODE_WORDS = _KEY_WORDS | {"code", "key", "zip", "zipcode", "postcode", "ticket", "invoice", "no"}
 _ROW_NAMES = frozenset(["index", "idx", "row", "rownames", "rownumber", "rowid", "unnamed"])
-_CODE_WORDS = _ID_WORDS | {"code", "zip", "zipcode", "postcode", "sku", "ticket", "invoice", "no"}
 _MEASURE_WORDS = frozenset(["year", "yr", "age", "date", "day", "days", "time", "timestamp"])
 
 
-def is_named_like_an_id(name: str) -> bool:
-    """Whether a name is like `id`, `customer_id`, `PassengerId` or `Unnamed: 0`."""
+def is_named_like_a_key(name: str) -> bool:
+    """Whether a name is like `id`, `store_id`, `PassengerId` or `id_client`."""
     words = words_of(name)
-    if not words:
-        return False
-    return words[-1] in _ID_WORDS - {"key"} or words[0] == "id" or "".join(words) in _ROW_NAMES
+    return bool(words) and (words[-1] in _KEY_WORDS or words[0] == "id")
 
 
 def is_named_like_a_code(name: str) -> bool:
@@ -36,7 +34,7 @@ def why_identifier(
     the table holds its average row, so that copies of rows do not hide a row number.
     """
     span = values.max() - values.min() + 1
-    by_name = is_named_like_an_id(name)
+    by_name = is_named_like_a_key(name) or "".join(words_of(name)) in _ROW_NAMES
     if not by_name and (span < max(8, len(values) / 20) or _MEASURE_WORDS & {*words_of(name)}):
         return None
     n_distinct = len(np.unique(values))

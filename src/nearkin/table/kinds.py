@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 
 from nearkin.display import counted
 from nearkin.errors import InputError
-from nearkin.table.column import Column, distinct
+from nearkin.table.column import Column, distinct, tally
 from nearkin.table.contents import read_contents
-from nearkin.table.dates import parse_dates
+from nearkin.table.dates import looks_timed, parse_dates, parse_times
 from nearkin.table.field import KINDS, Field
-from nearkin.table.identifiers import is_named_like_an_id, why_identifier
+from nearkin.table.gaps import value_gaps
+from nearkin.table.identifiers import is_named_like_a_key, why_identifier
 from nearkin.table.levels import as_level, count_levels
 from nearkin.table.numbers import Parsed, are_whole, parse_numbers
 from nearkin.table.scales import known_order, natural_order
@@ -106,22 +107,26 @@ def _of_values(column: Column, kind: str) -> Field:
     """A field of numbers or dates, in which any other word is a gap."""
     if column.holds != "text" and (column.holds == "date") == (kind == "date"):
         return Field(column.name, kind, _ASKED, column.holds)
-    parsed = parse_dates(column) if kind == "date" else parse_numbers(column)
-    field = _parsed_field(column, kind, parsed, _ASKED)
+    timed = kind == "number" and looks_timed(column.trimmed).sum() * 2 > len(column)
+    holds = "time" if timed else kind
+    parsed = {"date": parse_dates, "time": parse_times, "number": parse_numbers}[holds](column)
+    field = _parsed_field(column, holds, parsed, _ASKED)
     if not parsed.strays.any():
         return field
     first = int(parsed.strays.argmax())
     if np.isnan(parsed.values).all():
         raise column.refuse(first, f"is not a {kind}, nor is any other cell of that column.")
-    gaps = f"{counted(int(parsed.strays.sum()), 'other cell')} read as missing"
-    column.source.note(str(column.refuse(first, f"is not a {kind}; {gaps.replace('other ', '')}.")))
+    gaps = f"{counted(int(parsed.strays.sum()), 'such cell')} read as missing"
+    column.source.note(str(column.refuse(first, f"is not a {kind}; {gaps}.")))
     words = sorted(column.trimmed.filter(parsed.strays).unique().to_pylist())
-    return replace(field, reason=f"{_ASKED}; {gaps}", gap_words=tuple(words))
+    return replace(field, reason=f"{_ASKED}; its words are gaps", gap_words=tuple(words))
 
 
 def _parsed_field(column: Column, kind: str, parsed: Parsed, reason: str) -> Field:
     if kind == "date":
         return Field(column.name, kind, reason, "date", date_order=parsed.style)
+    if kind == "time":
+        return Field(column.name, "number", reason, "duration")
     holds = "integer" if are_whole(parsed.values) else "number"
     return Field(column.name, kind, reason, holds, unit=parsed.style)
 
@@ -156,12 +161,14 @@ def _infer_values(
         return _infer_levels(column, repetition, "codes of more than 15 digits")
     if low == high:
         return _one_value(column, gaps.any(), field)
-    if field.kind != "number" or field.unit or field.holds == "duration" or not are_whole(present):
+    if field.kind != "number" or field.unit or field.holds == "duration":
         return field
+    if not are_whole(present):
+        return replace(field, fractions=bool(low >= -1 and high <= 1))
     if reason := why_identifier(column.name, present, repetition):
         return Field(column.name, "identifier", reason, "integer")
-    if is_named_like_an_id(column.name):
-        return _infer_levels(column, repetition, "numbers named like an identifier")
+    if is_named_like_a_key(column.name):
+        return _infer_levels(column, repetition, "named like a code")
     return field
 
 
@@ -173,23 +180,38 @@ def _one_value(column: Column, has_gaps: bool, field: Field) -> Field:
 
 
 def _infer_levels(column: Column, repetition: Callable[[], float], remark: str = "") -> Field:
+    if unshared := _unshared(column, repetition):
+        return unshared
     counts = count_levels(column)
-    levels, rows = list(counts), np.array(list(counts.values()))
+    levels = tuple(counts)
     if not levels:
         return Field(column.name, "constant", "always empty")
     reason = counted(len(levels), "level") + (f"; {remark}" if remark else "")
-    field = Field(column.name, "category", reason, column.holds, tuple(levels))
+    field = Field(column.name, "category", reason, column.holds, levels)
     if len(levels) == 1:
-        return _one_value(column, rows[0] < len(column), field)
+        return _one_value(column, counts[levels[0]] < len(column), field)
     if order := _declared_order(column) or known_order(levels):
         return replace(field, kind="ordered", reason=_chain(order), levels=tuple(order))
-    if len(levels) < max(_FEWEST_ROWS, rows.sum() / 20):
-        return field
+    return field
+
+
+def _unshared(column: Column, repetition: Callable[[], float]) -> Field | None:
+    """The field of a column in which too few rows share a value for it to make them alike."""
+    values, positions = distinct(column.cells)
+    rows, words = tally(positions, len(values)), 1.0
+    if column.ordered or len(values) < max(_FEWEST_ROWS, rows.sum() / 20):
+        return None
+    if column.holds == "text":
+        trimmed = pc.utf8_trim_whitespace(values)
+        present = ~value_gaps(trimmed)
+        words += pc.mean(pc.count_substring(trimmed, " ")).as_py()
+        rows = np.bincount(distinct(pc.utf8_lower(trimmed.filter(present)))[1], rows[present])
+    if len(rows) < _FEWEST_ROWS:
+        return None
     sharing = rows[rows > 1.5 * repetition()].sum() / rows.sum() if rows.max() > 1 else 0
-    words = _mean_words(column)
     if sharing >= (0.5 if words >= 8 else _LEAST_SHARING):
-        return field
-    reason = f"{len(levels):,} different values in {counted(int(rows.sum()), 'row')}"
+        return None
+    reason = f"{len(rows):,} different values in {counted(int(rows.sum()), 'row')}"
     return Field(column.name, "free text" if words >= 3 else "identifier", reason, "text")
 
 
@@ -200,12 +222,6 @@ def _declared_order(column: Column) -> list[Any] | None:
 def _chain(order: Sequence[Any]) -> str:
     shown = order if len(order) <= 6 else [*order[:3], "…", order[-1]]
     return " < ".join(map(str, shown))
-
-
-def _mean_words(column: Column) -> float:
-    if column.holds != "text":
-        return 1
-    return 1 + pc.mean(pc.count_substring(column.trimmed, " ")).as_py()
 
 
 def _repetition(table: Table) -> float:

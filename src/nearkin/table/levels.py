@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.table.column import Column, spelled
+from nearkin.table.column import Column, spelled, tally
 from nearkin.table.gaps import gap_words, is_gap_word
 from nearkin.table.text import fold, tidy
 
@@ -28,14 +28,15 @@ def as_level(value: Any) -> Any:
 def count_levels(column: Column) -> dict[Any, int]:
     """Each level in its commonest spelling, with its number of rows; sorted, gaps left out."""
     values, positions = column.distinct()
-    rows = np.bincount(positions + 1, minlength=len(values) + 1)[1:].tolist()
+    rows = tally(positions, len(values)).tolist()
     if column.holds != "text":
         return dict(sorted(zip(map(as_level, values), rows, strict=True)))
     gaps = gap_words(values)
     groups: dict[str, Counter[str]] = defaultdict(Counter)
     for value, count in zip(values, rows, strict=True):
         if value not in gaps:
-            groups[_caseless(value)][value.strip()] += count
+            # A file's padding is no part of a label, but a caller compares with what was passed.
+            groups[_caseless(value)][value.strip() if column.source.name else value] += count
     spellings = list(groups.values())
     if _case_tells_apart(groups):
         spellings = [part for group in spellings for part in _by_case(group)]
@@ -73,7 +74,8 @@ def _cased(value: Any) -> str:
 
 
 def _caseless(value: Any) -> str:
-    return _cased(value).casefold()
+    text = _cased(value).casefold()
+    return text[:-1] if text[-1:] == "." and text[-2:-1].isalpha() else text
 
 
 def _numeric(value: Any) -> Decimal | None:

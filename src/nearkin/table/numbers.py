@@ -8,17 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column, distinct, flags, matches
+from nearkin.table.column import Column, distinct, flags, matches, tally
 from nearkin.table.gaps import value_gaps
 from nearkin.table.source import Source
+from nearkin.table.units import CURRENCY, LETTER, MEASURE, common_unit
 
 _SPACE = "[ \u00a0\u2009\u202f]"
 _MINUS = "[-−–]"
 _SIGN = "[-+−–]"
-_CURRENCY = (
-    r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN"
-    r"|ZAR|kr\.?|zł|Kč|Rs\.?|Fr\.)"
-)
 _OTHER = {".": ",", ",": "."}
 _HEAD = 256  # cells looked at first, in the hope that they spare a pass over the rest
 
@@ -30,7 +27,8 @@ def _pattern(mark: str) -> str:
     lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if mark == "." else ""
     whole = rf"(?:\d+|{grouped}{lakhs})"
     body = rf"(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?"
-    before, after = rf"{_CURRENCY}{_SPACE}*", rf"{_SPACE}*(?:{_CURRENCY}|%)"
+    before = rf"{CURRENCY}{_SPACE}*"
+    after = rf"(?:{_SPACE}*(?:{CURRENCY}|{MEASURE})|{_SPACE}{LETTER})"
     return (
         rf"{_SIGN}?(?:{before})?{body}|{_SIGN}?{body}{after}|{before}{_SIGN}{_SPACE}?{body}"
         rf"|\((?:{before})?{body}(?:{after})?\)|{before}\({body}\)|{whole}{point}\d+{_MINUS}"
@@ -49,6 +47,14 @@ class Parsed:
     values: NDArray[np.float64]  # NaN for gaps and for strays
     strays: NDArray[np.bool_]  # cells that are neither a value nor a gap
     style: str = ""  # the unit around a number, as in "${}"; or the order of day and month
+
+    @classmethod
+    def spread(
+        cls, values: NDArray[np.float64], cells: pa.Array, rows: NDArray[np.int64], style: str = ""
+    ) -> "Parsed":
+        """The reading of a column, from the values of its `distinct` cells and their positions."""
+        strays = np.isnan(values) & ~value_gaps(cells)
+        return cls(np.append(values, np.nan)[rows], np.append(strays, False)[rows], style)
 
 
 def looks_numeric(trimmed: pa.Array) -> NDArray[np.bool_]:
@@ -82,15 +88,17 @@ def parse_numbers(column: Column) -> Parsed:
         return Parsed(values, np.zeros(len(values), bool))
 
     cells, positions = distinct(column.trimmed)
-    readings = {mark: _read(cells, mark) for mark in ".,"}
-    mark = mark or _choose_mark(column, cells, positions, readings)
-    values = readings[mark or "."]
+    rows = tally(positions, len(cells))
+    fits = {mark: matches(cells, _NUMBER[mark]) for mark in ".,"}
+    mark = mark or _choose_mark(column, cells, rows, fits)
     if mark:
         source.settled[key] = mark
-    unit, foreign = _common_unit(cells, positions, ~np.isnan(values))
-    values[foreign] = np.nan
-    strays = np.isnan(values) & ~value_gaps(cells)
-    return Parsed(np.append(values, np.nan)[positions], np.append(strays, False)[positions], unit)
+    valid = fits[mark or "."]
+    numbers = cells.filter(valid)
+    unit, foreign = common_unit(numbers, rows[valid])
+    values = np.where(matches(cells, _INFINITY), np.inf, np.nan)
+    values[valid] = np.where(foreign, np.nan, _read(numbers, mark or "."))
+    return Parsed.spread(values, cells, positions, unit)
 
 
 def decimal_mark(column: Column) -> str:
@@ -119,48 +127,40 @@ def _is_plainly_point(column: Column) -> bool:
     return len(pointed) == 0
 
 
-def _read(cells: pa.Array, mark: str) -> NDArray[np.float64]:
-    """Each cell's value under one decimal mark; NaN where it has none."""
-    values = np.full(len(cells), np.nan)
-    valid = matches(cells, _NUMBER[mark])
-    numbers = cells.filter(valid)
+def _read(numbers: pa.Array, mark: str) -> NDArray[np.float64]:
+    """The values of cells that are all numbers under one decimal mark."""
     digits = pc.replace_substring(numbers, _OTHER[mark], "")
-    if not matches(digits, r"[-+]?[\d.,]+").all():
-        digits = pc.replace_substring_regex(numbers, _CURRENCY, "")
-        digits = pc.replace_substring_regex(digits, rf"[^\d{mark}eE+-]|-$", "")
+    if matches(digits, r"[-+]?[\d.,]+").all():
+        return _cast(pc.replace_substring(digits, ",", "."))
+    digits = pc.extract_regex(numbers, r"(?P<body>(?:^[.,]|[^rs][.,])?\d(?:.*\d)?)").field("body")
+    digits = pc.replace_substring_regex(digits, rf"^[^\d.,]|[^\d{mark}eE+-]", "")
+    size = _cast(pc.replace_substring(digits, ",", "."))
     negative = flags(pc.match_substring_regex(numbers, rf"(?:^|[^eE]){_MINUS}|\("))
-    size = np.abs(_cast(pc.replace_substring(digits, ",", ".")))
-    values[valid] = np.where(negative, -size, size)
-    values[matches(cells, _INFINITY)] = np.inf
-    return values
+    return np.where(negative, -size, size)
 
 
 def _choose_mark(
-    column: Column,
-    cells: pa.Array,
-    positions: NDArray[np.int64],
-    readings: dict[str, NDArray[np.float64]],
+    column: Column, cells: pa.Array, rows: NDArray[np.int64], fits: dict[str, NDArray[np.bool_]]
 ) -> str | None:
     """The column's decimal mark, or None if nothing hangs on it."""
-    counts = np.bincount(positions + 1, minlength=len(cells) + 1)[1:]
-    point, comma = (~np.isnan(readings[mark]) for mark in ".,")
-    for_point, for_comma = counts[point & ~comma].sum(), counts[comma & ~point].sum()
+    point, comma = fits["."], fits[","]
+    for_point, for_comma = rows[point & ~comma].sum(), rows[comma & ~point].sum()
     if for_point or for_comma:
         return "." if for_point >= for_comma else ","
-    doubtful = point & (readings["."] != readings[","])
+    numbers = cells.filter(point)
+    as_point, as_comma = _read(numbers, "."), _read(numbers, ",")
+    doubtful = as_point != as_comma
     if not doubtful.any():
         return None
-    mark = _mark_by_custom(column.source, cells.filter(doubtful), readings["."][point & ~doubtful])
-    if mark is None:
-        row = int(np.argmax(np.append(doubtful, False)[positions]))
-        one, other = sorted(abs(readings[mark][positions[row]]) for mark in ".,")
-        raise column.refuse(
-            row,
-            f"could mean {one:g} or {other:.0f}, and nothing else in the table tells which. "
-            "Name the decimal mark with --decimal . or --decimal , "
-            "(in Python, read_table's decimal=).",
-        )
-    return mark
+    if mark := _mark_by_custom(column.source, numbers.filter(doubtful), as_point[~doubtful]):
+        return mark
+    first = int(doubtful.argmax())
+    one, other = sorted([abs(as_point[first]), abs(as_comma[first])])
+    raise column.refuse(
+        pc.index(column.trimmed, numbers[first]).as_py(),
+        f"could mean {one:g} or {other:.0f}, and nothing else in the table tells which. Name the "
+        "decimal mark with --decimal point or --decimal comma (in Python, read_table's decimal=).",
+    )
 
 
 def _mark_by_custom(source: Source, doubtful: pa.Array, bare: NDArray[np.float64]) -> str | None:
@@ -194,25 +194,3 @@ def _mark_of_source(source: Source) -> str | None:
             shown.update(fits if len(fits) == 1 else [])
         source.settled["decimal", None] = shown.pop() if len(shown) == 1 else None
     return source.settled["decimal", None]
-
-
-def _common_unit(
-    cells: pa.Array, positions: NDArray[np.int64], numeric: NDArray[np.bool_]
-) -> tuple[str, NDArray[np.bool_]]:
-    """The usual currency or percent sign as a template, and the cells that have another."""
-    marked = numeric & flags(pc.match_substring_regex(cells, f"{_CURRENCY}|%"))
-    if not marked.any():
-        return "", marked
-    shapes = pc.replace_substring_regex(cells.filter(marked), rf"[()]|{_SIGN}", "")
-    shapes = pc.replace_substring_regex(shapes, r"[.,]?\d(?:.*\d)?[.,]?", "{}")
-    templates, which = distinct(shapes)
-    uses = np.bincount(which, np.bincount(positions + 1, minlength=len(cells) + 1)[1:][marked])
-    unit = max(zip(uses, templates.to_pylist(), strict=True))[1]
-    signs = np.array([sign_of(template) for template in templates.to_pylist()])
-    marked[marked] = signs[which] != sign_of(unit)
-    return unit, marked
-
-
-def sign_of(unit: str) -> str:
-    """The currency or percent sign in a unit's template."""
-    return unit.replace("{}", "").strip()

@@ -22,7 +22,7 @@ def read_parquet(
     file: BinaryIO, source: Source, options: ReadOptions, expected: Sequence[str]
 ) -> Iterator[Table]:
     """The file as typed tables; at least one, even if it has no rows."""
-    source.declares_types, done = True, 0
+    done = 0
     for batch in _batches(file, source):
         places = np.arange(done + 1, done + 1 + len(batch))
         columns = [

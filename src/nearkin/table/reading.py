@@ -81,7 +81,7 @@ def _cells(column: Column, kind: Kind | None) -> pa.Array:
         levels = pa.array(column.declared, column.cells.type)
         codes = pc.index_in(column.cells, levels)
         return pa.DictionaryArray.from_arrays(codes, levels, ordered=column.ordered)
-    if kind is None and column.source.declares_types:
+    if kind is None and column.source.format == "parquet":  # whose text is meant as text
         return column.cells
     return typed(replace(column), kind)  # a copy, whose trimmed text is freed with it
 

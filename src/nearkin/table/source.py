@@ -13,7 +13,7 @@ class Source:
 
     name: str | None = None  # None for a table in memory
     row_word: str = "row"  # what its places are called: "line" in a text file
-    declares_types: bool = False  # then a column of text is meant as text
+    format: str | None = None  # "delimited", "parquet" or "workbook"
     separator: str | None = None
     encoding: str | None = None
     decimal: str | None = None  # as the user stated it

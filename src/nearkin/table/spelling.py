@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column, spelled
+from nearkin.table.column import Column, matches, spelled
 from nearkin.table.dates import parse_dates
 from nearkin.table.field import EPOCH, Field
 from nearkin.table.numbers import decimal_mark, parse_numbers
@@ -28,6 +28,9 @@ def spell_like(column: Column, field: Field, encoded: NDArray[np.float64]) -> li
     """Encoded values as text that fits in among the cells of `column`."""
     if field.has_levels:
         return list(map(spelled, field.decode(encoded)))
+    if field.holds == "duration":
+        seconds = matches(column.trimmed, r"\d+:\d+:.*").any().item()
+        return [_clock(round(value), seconds) for value in encoded.tolist()]
     speller = _date_speller if field.kind == "date" else _number_speller
     return list(map(speller(column, field), encoded.tolist()))
 
@@ -67,6 +70,11 @@ def _date_speller(column: Column, field: Field) -> Callable[[float], str]:
         key=lambda form: sum(form.format(m) == c for m, c in zip(moments, cells, strict=True)),
     )
     return lambda seconds: layout.format(_moment(seconds))
+
+
+def _clock(seconds: int, with_seconds: bool) -> str:
+    minutes = f"{seconds // 3600:02}:{seconds // 60 % 60:02}"
+    return f"{minutes}:{seconds % 60:02}" if with_seconds else minutes
 
 
 def _moment(seconds: float) -> datetime:

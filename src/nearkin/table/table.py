@@ -6,7 +6,7 @@ from functools import cached_property
 
 from numpy.typing import ArrayLike
 
-from nearkin.table.column import Column
+from nearkin.table.column import Column, positions_of
 from nearkin.table.names import absent_columns, match_names
 from nearkin.table.source import Source
 
@@ -62,8 +62,8 @@ class Table:
 
     def take(self, rows: ArrayLike | slice) -> "Table":
         """The given rows: positions, a mask or a slice."""
-        columns = [column.take(rows) for column in self.columns]
-        return replace(self, columns=columns, n_rows=len(columns[0]))
+        chosen = positions_of(rows, self.n_rows)
+        return replace(self, columns=[c.take(chosen) for c in self.columns], n_rows=len(chosen))
 
     def where(self, row: int) -> str:
         """A row's place in the source, for a message."""

@@ -93,10 +93,8 @@ def _infer_task(column: Column) -> tuple[str, str]:
     contents = read_contents(column, remedy="choose --task classification")
     if contents.holds == "date":
         raise _dated_target(column)
-    if contents.parsed is None:
+    if contents.holds != "number" or contents.parsed is None:
         return "classification", contents.remark or "labels"
-    if contents.parsed.style:
-        return "regression", "amounts with a unit"
     return _task_of_numbers(contents.parsed.values)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from nearkin.display import printable
 
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+# Typographic quotes and dashes become plain ones, and characters with no width go.
+_PLAIN = str.maketrans("‘’“”‐‑–—−", "''\"\"-----", "\u00ad\u200b\u200e\u200f\u2060\ufeff")
 
 
 def quoted(text: object, width: int = 60) -> str:
@@ -22,8 +23,8 @@ def listed(texts: Sequence[object], most: int = 12) -> str:
 def tidy(text: str) -> str:
     """One form for all the spacings and Unicode forms of `text`."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text.translate(_INVISIBLE))
-    return " ".join(text.split())
+        text = unicodedata.normalize("NFKC", text.translate(_PLAIN))
+    return " ".join(text.strip("\0").split())
 
 
 def fold(text: str) -> str:

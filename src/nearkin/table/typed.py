@@ -1,10 +1,12 @@
 """Columns of raw text as typed arrays."""
 
+from unicodedata import normalize
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.table.column import Column, flags
+from nearkin.table.column import Column, distinct, flags
 from nearkin.table.contents import read_contents
 from nearkin.table.field import Field
 from nearkin.table.gaps import gap_words
@@ -19,7 +21,7 @@ def typed(column: Column, kind: Kind | None = None) -> pa.Array:
     if column.holds != "text":
         return column.cells
     contents = read_contents(column)
-    if contents.parsed is None:
+    if contents.parsed is None or contents.holds == "time":
         return _words(column)
     values = contents.parsed.values
     if contents.holds == "date":
@@ -59,6 +61,10 @@ def _moments(seconds: np.ndarray) -> pa.Array:
 
 def _words(column: Column) -> pa.Array:
     words = _without_gaps(column.trimmed)
+    if not flags(pc.string_is_ascii(words.drop_null())).all():
+        values, positions = distinct(words)
+        composed = pa.array([normalize("NFC", word) for word in values.to_pylist()], words.type)
+        return composed.take(pa.array(positions, mask=positions < 0))
     truths = pa.array(["true", "false"])
     for part in (words[:64], words):
         if not flags(pc.is_in(pc.utf8_lower(part.drop_null()), truths)).all():

@@ -26,6 +26,7 @@ from nearkin.table.header import (
     names_held,
     note_title,
 )
+from nearkin.table.margins import without_totals, without_units
 from nearkin.table.names import match_names
 from nearkin.table.options import ReadOptions
 from nearkin.table.source import Source
@@ -33,6 +34,7 @@ from nearkin.table.table import Table
 from nearkin.table.text import listed, quoted
 
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
+_DECIMAL_COMMA = re.compile(r"\d,(?:\d{1,2}|\d{4,})(?![\d.,])")
 _FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]*><(?:\w+:)?(?:v|is|f)\b""")
 
 
@@ -74,7 +76,7 @@ def read_workbook(
         _column(name, cells[position], source, places)
         for position, name in name_columns(sheet.header, [marks], source).items()
     ]
-    yield table_of(columns, len(kept), source)
+    yield without_totals(without_units(table_of(columns, len(kept), source)))
 
 
 def _unmerged(cells: Any) -> list[list[Any]]:
@@ -184,7 +186,18 @@ def _column(name: str, cells: Sequence[Any], source: Source, places: Any) -> Col
         whole = all(v is None or (v % 1 == 0 and abs(v) <= 2**53) for v in values)
         values = [v if v is None else int(v) if whole else float(v) for v in values]
     elif len(types) != 1 or str in types:
-        mark = source.decimal or "."
-        texts = [spelled(c).replace(".", mark) if type(c) is float else spelled(c) for c in cells]
-        return Column(name, pa.array(texts, pa.large_string()), source, places)
+        return Column(name, _as_text(cells, source), source, places)
     return column_of(name, values, source, places)
+
+
+def _as_text(cells: Sequence[Any], source: Source) -> pa.Array:
+    """Cells of several types. A number takes the decimal mark of the text, beyond doubt."""
+    commas = any(isinstance(cell, str) and _DECIMAL_COMMA.search(cell) for cell in cells)
+    mark = source.decimal or ("," if commas else ".")
+    texts = [
+        re.sub(r"^-?[1-9]\d{0,2}\.\d{3}$", r"\g<0>0", spelled(cell)).replace(".", mark)
+        if isinstance(cell, float)
+        else spelled(cell)
+        for cell in cells
+    ]
+    return pa.array(texts, pa.large_string())

@@ -74,7 +74,7 @@ def write_batches(
 
 def write_table(table: Table, path: FilePath | None, inputs: Inputs = ()) -> list[str]:
     """Write a table that was read from a file. Text becomes typed where the format has types."""
-    retype = _suffix(path) in _TYPED and not table.source.declares_types
+    retype = _suffix(path) in _TYPED and table.source.format != "parquet"
     batch = {column.name: _typed(column) if retype else column for column in table.columns}
     return write_batches([batch], path, inputs, like=table.source)
 
