@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
 from nearkin.errors import InputError
 from nearkin.estimators import settings
@@ -17,6 +18,9 @@ from nearkin.estimators.training import Training
 from nearkin.search import CellError, Index, LeaveOut, Metric, fit_metric
 
 _TAKE_GAPS = ("gower", "nan_euclidean")
+
+# New rows would need new columns too.
+unless_precomputed = available_if(lambda estimator: estimator.metric != "precomputed")
 
 
 class Queries(NamedTuple):
@@ -83,17 +87,17 @@ class NeighborsEstimator(BaseEstimator):
     @property
     def engine_(self) -> str:
         """The engine that answered the last query."""
-        return self._ready().choice[0]
+        return self._tried().choice[0]
 
     @property
     def engine_reason_(self) -> str:
         """Why that engine was chosen."""
-        return self._ready().choice[1]
+        return self._tried().choice[1]
 
     @property
     def recall_(self) -> float | None:
         """The recall that an approximate search measured on a sample."""
-        return self._ready().measured_recall
+        return self._tried().measured_recall
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -124,10 +128,6 @@ class NeighborsEstimator(BaseEstimator):
         """Keep more rows. They are indexed at the next query, so many batches cost one fit."""
         if not self.__sklearn_is_fitted__():
             return self._fit(X, y, sample_weight, **hints)
-        if self._encoder.precomputed:
-            raise InputError(
-                "partial_fit cannot add to precomputed distances. Call fit with the whole matrix."
-            )
         encoder, latest = self._encoder.extended(X), self._batches[-1]
         batch = self._read_batch(encoder, X, y, sample_weight, **hints)
         if sparse.issparse(batch.rows) != sparse.issparse(latest.rows):
@@ -185,9 +185,16 @@ class NeighborsEstimator(BaseEstimator):
             self._learn(self._encoder, Training.joined(batches))
         return self._index
 
+    def _tried(self) -> Index:
+        """The index after a query, because the first is what makes it choose and tune an engine."""
+        index = self._ready()
+        if index.choice[0] == "none":
+            index.nearest(index.rows[:1], min(getattr(self, "n_neighbors", 1), index.n_rows))
+        return index
+
     def _queries(self, X: Any, n_neighbors: int = 0) -> Queries:
         """`X` as rows to search for; None stands for the training rows, each without itself."""
-        count = self._ready().rows.shape[0]
+        count = self._ready().n_rows
         if X is None:
             own = np.arange(self.n_samples_fit_)
             rows = self._indexed_columns(self._batches[0].rows)
@@ -270,12 +277,7 @@ class NeighborsEstimator(BaseEstimator):
 
 
 def _rows_to_index(rows: Any, kept: np.ndarray | None, precomputed: bool) -> Any:
-    if precomputed and rows.shape[0] != rows.shape[1]:
-        raise InputError(
-            "Precomputed distances between the training rows make a square matrix, but this one "
-            f"has shape {rows.shape}."
-        )
-    if kept is None:
+    if kept is None or (precomputed and rows.shape[0] != rows.shape[1]):  # the index refuses that
         return rows
     if not len(kept):
         raise InputError("Every row has a weight of zero, which leaves none to vote.")

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from nearkin.errors import InputError
-from nearkin.estimators.base import Indexed
+from nearkin.estimators.base import Indexed, unless_precomputed
 from nearkin.estimators.docstrings import with_shared_parts
 from nearkin.estimators.encoding import InputTypeError
 from nearkin.estimators.supervised import NearestVoting, RadiusVoting, Rule, Voting
@@ -42,6 +42,7 @@ class _Classifier(ClassifierMixin, Voting):
         labels = self._batches[-1].targets
         return labels.classes
 
+    @unless_precomputed
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. The answers are then those of one `fit` on all the rows so far.
 
@@ -278,7 +279,8 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoting):
         if self._outlier_labels is None and alone.any():
             raise InputError(
                 f"No training row is within {self.radius} of query row "
-                f"{found.queries.start + alone.argmax()}. Widen the radius, or set outlier_label."
+                f"{found.queries.start + alone.argmax()}, so no class has a vote. Widen the radius, "
+                "or set outlier_label."
             )
         return alone
 

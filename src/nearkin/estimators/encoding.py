@@ -47,7 +47,7 @@ class Encoder:
         if matrix is not None:
             _refuse_empty(matrix)
             return cls(matrix.shape[1], precomputed=precomputed)
-        table = as_table(X)
+        table = as_table(X.iloc[:1] if _is_numeric_frame(X) else X)  # numbers have no levels
         _refuse_empty(np.broadcast_to(0.0, table.shape))
         schema = Schema.from_dtypes(table)
         if not mixed:
@@ -75,8 +75,11 @@ class Encoder:
 
     def encode(self, X: Any, owner: str = "nearkin") -> Any:
         """`X` as an array or CSR array, in the fitted columns. It may share memory with `X`."""
-        if self.has_levels or (_is_frame(X) and not self._lines_up(X)):
+        is_frame = _is_frame(X)
+        if self.has_levels or (is_frame and not self._lines_up(X)):
             return self.columns.encode(X)
+        if is_frame and not self.precomputed:
+            X = X.to_numpy(np.result_type(*set(X.dtypes), bool))  # booleans would make it objects
         matrix = _as_matrix(X, keep_text=False, graph=self.precomputed)
         if matrix is None:
             return self.columns.encode(X)
@@ -135,12 +138,8 @@ class Encoder:
 
     def _lines_up(self, frame: Any) -> bool:
         """Whether a frame is an array of the fitted columns already, which is quicker to take."""
-        if self.precomputed:
-            return True
-        return (
-            isinstance(frame, pd.DataFrame)
-            and (self.names is None or frame.columns.tolist() == self.names)
-            and all(isinstance(d, np.dtype) and d.kind in _NUMERIC for d in frame.dtypes.tolist())
+        return self.precomputed or (
+            _is_numeric_frame(frame) and self.names in (None, frame.columns.tolist())
         )
 
     def _position(self, key: Any) -> int:
@@ -166,6 +165,12 @@ def _is_frame(X: Any) -> bool:
     return type(X) is not np.ndarray and (isinstance(X, Table) or libraries.is_into_dataframe(X))
 
 
+def _is_numeric_frame(X: Any) -> bool:
+    return isinstance(X, pd.DataFrame) and all(
+        isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC for dtype in X.dtypes.tolist()
+    )
+
+
 def _as_matrix(X: Any, keep_text: bool, graph: bool = False) -> Any:
     """`X` as a 2-D array of numbers or a CSR array; None if it holds something else."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in _NUMERIC:
@@ -188,8 +193,8 @@ def _as_matrix(X: Any, keep_text: bool, graph: bool = False) -> Any:
 def _as_csr(X: Any, graph: bool) -> sparse.csr_array:
     if graph and X.format in ("bsr", "dia", "dok"):
         raise InputTypeError(
-            f"A {X.format.upper()} matrix cannot tell a distance of zero from an absent one. "
-            "Build the precomputed distances as CSR, CSC, COO or LIL."
+            f"The sparse format {X.format.upper()} cannot tell a distance of zero from an absent "
+            "one. Build the precomputed distances as CSR, CSC, COO or LIL."
         )
     checked = check_array(X, "csr", dtype=None, ensure_all_finite=False, ensure_min_samples=0)
     return sparse.csr_array(checked)

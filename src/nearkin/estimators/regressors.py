@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from nearkin.estimators.base import Indexed
+from nearkin.estimators.base import Indexed, unless_precomputed
 from nearkin.estimators.docstrings import with_shared_parts
 from nearkin.estimators.supervised import NearestVoting, RadiusVoting, Rule, Voting
 from nearkin.estimators.targets import read_values
@@ -16,6 +16,7 @@ from nearkin.search import Neighborhoods
 
 
 class _Regressor(RegressorMixin, Voting):
+    @unless_precomputed
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The answers are then those of one `fit` on all the rows so far.
 

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
+from nearkin.display import counted
 from nearkin.errors import InputError
 
 
@@ -45,7 +46,9 @@ class Labels:
     def including(self, classes: Sequence[Any]) -> "Labels":
         """The same labels, with these classes of each output among their own."""
         if len(classes) != len(self.classes):
-            raise InputError(f"y must have {len(classes)} outputs, but has {len(self.classes)}.")
+            raise InputError(
+                f"y must have {counted(len(classes), 'output')}, not {len(self.classes)}."
+            )
         united = list(map(_united, self.classes, map(np.asarray, classes)))
         return Labels(united, self._codes_in(united))
 
@@ -143,10 +146,12 @@ def _as_targets(y: Any, n_rows: int) -> np.ndarray:
 
 
 def _code(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if labels.dtype.kind in "OM":
-        _refuse_unknown_targets(pd.isna(labels))
-    if labels.dtype.kind == "f":
+    places: Any = slice(None)
+    if labels.dtype.kind in "fMm":
         _refuse_unknown_targets(~np.isfinite(labels))
+    elif labels.dtype == object:  # hashing them is many times quicker than sorting them
+        places, labels = pd.factorize(labels)
+        _refuse_unknown_targets(places < 0)
     try:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError:
@@ -156,7 +161,7 @@ def _code(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             "y holds continuous values, not class labels. Use a regressor, or convert the labels "
             "to text."
         )
-    return classes, codes
+    return classes, codes[places]
 
 
 def _united(new: np.ndarray, old: np.ndarray) -> np.ndarray:

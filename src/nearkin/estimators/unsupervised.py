@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from nearkin.estimators.base import NeighborsEstimator
+from nearkin.estimators.base import NeighborsEstimator, unless_precomputed
 from nearkin.estimators.docstrings import with_shared_parts
 from nearkin.estimators.queries import KNeighborsQueries, RadiusQueries
 from nearkin.estimators.settings import check_count
@@ -24,6 +24,7 @@ class Unsupervised(NeighborsEstimator):
         """
         return self._fit(X)
 
+    @unless_precomputed
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows. The answers are then those of one `fit` on all the rows so far.
 

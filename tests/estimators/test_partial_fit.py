@@ -1,0 +1,117 @@
+"""Adding rows gives the answers of one fit on them all."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+
+from nearkin import (
+    InputError,
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    KNNImputer,
+    NearestNeighbors,
+    RadiusNeighborsClassifier,
+)
+
+PARTS = [slice(0, 10), slice(10, 200), slice(200, 201), slice(201, None)]
+
+
+@pytest.fixture
+def penguins(examples):
+    """Sorted by species and island, so that later batches bring new classes and levels."""
+    return pd.read_csv(examples / "penguins.csv")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KNeighborsClassifier(metric="gower", class_weight="balanced"),
+        RadiusNeighborsClassifier(0.05, metric="gower", outlier_label="most_frequent"),
+    ],
+)
+def test_new_classes_levels_and_ranges(penguins, model):
+    y, weights = penguins.pop("species"), np.ones(len(penguins))
+    weights[PARTS[1]] = np.arange(190) % 3
+    grown = clone(model)
+    for part in PARTS:
+        grown.partial_fit(
+            penguins[part], y[part], sample_weight=weights[part] if part.stop == 200 else None
+        )
+        assert grown.classes_.tolist() == sorted(set(y[: part.stop]))
+        if part.stop == 200:
+            grown.predict(penguins)
+    whole = clone(model).fit(penguins, y, weights)
+    assert grown.n_samples_fit_ == len(penguins)
+    assert_array_equal(grown.predict(None), whole.predict(None))
+    assert_allclose(grown.predict_proba(penguins), whole.predict_proba(penguins), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("metric", "container"), [("mahalanobis", np.array), ("cosine", sparse.csr_array)]
+)
+def test_regression_with_reused_buffers(metric, container):
+    X, y = np.random.default_rng(0).random((2, 300, 3))
+    grown = KNeighborsRegressor(metric=metric)
+    for part in PARTS:
+        rows, values = container(X[part]), y[part].copy()
+        grown.partial_fit(rows, values)
+        rows *= 0
+        values *= 0
+    assert_allclose(
+        grown.predict(X), KNeighborsRegressor(metric=metric).fit(container(X), y).predict(X)
+    )
+
+
+def test_imputer(penguins):
+    grown = KNNImputer(metric="gower", n_neighbors=4)
+    for part in PARTS:
+        grown.partial_fit(penguins[part])
+    holed = penguins.mask(np.random.default_rng(0).random(penguins.shape) < 0.4)
+    pd.testing.assert_frame_equal(
+        grown.transform(holed), clone(grown).fit(penguins).transform(holed)
+    )
+
+
+def test_threads_may_race_to_the_first_query():
+    X = np.random.default_rng(0).random((3000, 3))
+    model = NearestNeighbors()
+    for part in PARTS:
+        model.partial_fit(X[part])
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(lambda _: model.kneighbors(X[:50])[1], range(4)))
+    assert_array_equal(answers, [NearestNeighbors().fit(X).kneighbors(X[:50])[1]] * 4)
+    assert model.n_samples_fit_ == 3000
+
+
+def test_announced_classes_have_a_column_and_fit_starts_afresh():
+    model = KNeighborsClassifier(1).partial_fit([[0]], ["b"], classes=["a", "b", "c"])
+    assert model.predict_proba([[0]]).tolist() == [[0, 1, 0]]
+    assert model.partial_fit([[1]], ["d"]).fit([[0]], ["z"]).classes_.tolist() == ["z"]
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ([[1]], [1], "Use text for all"),
+        ([[1]], [["a", "b"]], "must have 1 output"),
+        (sparse.csr_array([[1]]), ["a"], "sparse batches only"),
+    ],
+)
+def test_a_refused_batch_changes_nothing(X, y, message):
+    model = KNeighborsClassifier(1).partial_fit([[0]], ["a"])
+    with pytest.raises(InputError, match=message):
+        model.partial_fit(X, y)
+    assert model.n_samples_fit_ == 1
+    assert model.predict([[1]]) == ["a"]
+
+
+def test_a_level_with_no_rank_is_refused():
+    sizes = pd.DataFrame({"size": pd.Categorical(["S", "L"], ["S", "L"], ordered=True)})
+    model = NearestNeighbors(metric="gower").fit(sizes)
+    with pytest.raises(InputError, match="no rank"):
+        model.partial_fit(pd.DataFrame({"size": ["XL"]}))

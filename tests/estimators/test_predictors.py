@@ -1,0 +1,193 @@
+"""Weights, targets, settings and explanations of the classifiers and regressors."""
+
+import doctest
+import importlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import config_context
+
+from nearkin import (
+    InputError,
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    KNeighborsTransformer,
+    NearestNeighbors,
+    RadiusNeighborsClassifier,
+    RadiusNeighborsRegressor,
+    pairwise_distances,
+)
+
+X = np.arange(6.0)[:, None]
+LABELS = np.array(list("aaaabb"))
+
+
+@pytest.mark.filterwarnings("ignore:Some queries have no neighbour")
+@pytest.mark.parametrize(
+    "module", ["classifiers", "imputer", "pairwise", "regressors", "unsupervised"]
+)
+def test_docstring_examples(module):
+    results = doctest.testmod(importlib.import_module(f"nearkin.estimators.{module}"))
+    assert results.attempted
+    assert not results.failed
+
+
+@pytest.mark.parametrize(
+    ("class_weight", "sample_weight", "share_of_b"),
+    [
+        (None, None, 1 / 3),
+        ("balanced", None, 1 / 2),
+        ({"b": 6}, None, 3 / 4),
+        ({"b": 6}, [3, 3, 3, 3, 1, 1], 1 / 2),
+        ("balanced", [9, 1, 1, 1, 1, 2], 1 / 2),
+    ],
+)
+def test_class_and_sample_weights_multiply(class_weight, sample_weight, share_of_b):
+    model = KNeighborsClassifier(6, class_weight=class_weight).fit(X, LABELS, sample_weight)
+    assert_allclose(model.predict_proba([[0]]), [[1 - share_of_b, share_of_b]])
+    assert model.predict([[0]]) == ["b" if share_of_b > 0.5 else "a"]
+
+
+def test_rows_of_weight_zero_are_left_out_and_the_rest_keep_their_numbers():
+    weights = [0, 1, 0, 1, 1, 0]
+    model = KNeighborsRegressor(1, metric="gower").fit(X, X[:, 0], weights)
+    assert model.effective_metric_params_["ranges"] == [3]
+    assert model.kneighbors([[0]], 3, return_distance=False).tolist() == [[1, 3, 4]]
+    assert model.predict(None).tolist() == [1, 3, 2, 4, 3, 4]
+    assert model.kneighbors_graph().shape == (6, 6)
+    by_radius = RadiusNeighborsRegressor(2).fit(X, X[:, 0], weights)
+    assert by_radius.radius_neighbors([[5]], return_distance=False)[0].tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("as_graph", [False, True])
+def test_weights_of_zero_with_precomputed_distances(as_graph):
+    graph = KNeighborsTransformer(n_neighbors=5).fit_transform(X)
+    distances = graph if as_graph else pairwise_distances(X)
+    model = KNeighborsRegressor(1, metric="precomputed").fit(distances, X[:, 0], [0, 1, 0, 1, 1, 0])
+    assert model.predict(distances).tolist() == [1, 1, 2, 3, 4, 4]
+    assert model.predict(None).tolist() == [1, 3, 2, 4, 3, 4]
+
+
+def test_a_query_that_gaps_leave_alone_gets_the_prior():
+    model = KNeighborsClassifier(metric="gower").fit(X, LABELS)
+    assert_allclose(model.predict_proba([[np.nan]]), [[2 / 3, 1 / 3]])
+
+
+def test_settings_of_the_vote_take_effect_without_a_new_fit():
+    model = KNeighborsRegressor(1).fit(X, X[:, 0])
+    assert model.set_params(n_neighbors=2, weights="distance").predict([[0.25]]) == [0.25]
+
+
+def test_an_outlier_label_may_be_longer_than_the_classes():
+    model = RadiusNeighborsClassifier(outlier_label="unknown").fit(X, LABELS)
+    with pytest.warns(UserWarning, match="not one of the classes"):
+        labels = model.predict([[0], [50]]), [a.prediction for a in model.explain([[0], [50]])]
+    assert_array_equal(labels, [["a", "unknown"]] * 2)
+
+
+def test_a_radius_for_each_query():
+    rows = NearestNeighbors().fit(X).radius_neighbors([[0], [0]], [0.5, 2], return_distance=False)
+    assert [found.tolist() for found in rows] == [[0], [0, 1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("interface", "kind"), [("spmatrix", sparse.csr_matrix), ("sparray", sparse.csr_array)]
+)
+def test_graphs_follow_scikit_learns_sparse_interface(interface, kind):
+    with config_context(sparse_interface=interface):
+        graph = NearestNeighbors().fit(X).kneighbors_graph()
+    assert type(graph) is kind
+    assert graph.indices.dtype == np.int32
+
+
+def test_an_approximate_search_reports_its_recall_straight_after_fit():
+    rows = np.random.default_rng(0).normal(size=(6500, 16))
+    model = NearestNeighbors(algorithm="approximate", recall=0.8).fit(rows[500:])
+    assert 0.8 <= model.recall_ < 0.9
+    assert model.engine_ == "approximate"
+    exact = NearestNeighbors().fit(rows[500:]).kneighbors(rows[:500])[0]
+    found = model.kneighbors(rows[:500])[0] <= exact[:, -1:]
+    assert found.mean() == pytest.approx(model.recall_, abs=0.03)
+
+
+def test_the_engine_and_its_reason_can_be_read():
+    model = NearestNeighbors(algorithm="kd_tree").fit(np.random.default_rng(0).random((99, 2)))
+    assert "tree" in model.engine_
+    assert "asked for" in model.engine_reason_
+    assert model.effective_metric_ == "euclidean"
+    assert model.recall_ is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "message"),
+    [
+        ({"n_neighbors": 0}, {}, "n_neighbors must be a whole number"),
+        ({"n_neighbors": 2.5}, {}, "n_neighbors must be a whole number"),
+        ({"n_neighbors": 7}, {}, "n_neighbors is 7, but the number of training rows is 6"),
+        ({"weights": "inverse"}, {}, "weights must be one of"),
+        ({"metric": "euclid"}, {}, "Unknown metric"),
+        ({"algorithm": "fast"}, {}, "algorithm must be one of"),
+        ({"metric_params": [1]}, {}, "metric_params must be a dict"),
+        ({"class_weight": {"B": 2}}, {}, r"class_weight names \['B'\]"),
+        ({"class_weight": {"a": -1}}, {}, "not negative"),
+        ({"class_weight": "even"}, {}, "class_weight must be"),
+        ({}, {"sample_weight": [1, 1, -1, 1, 1, 1]}, "in row 2"),
+        ({}, {"sample_weight": [0, 0, 1, 1, 1, 1]}, "of weight above zero is 4"),
+        ({}, {"y": [*"aaa", None, *"bb"]}, "missing .* row 3"),
+        ({}, {"y": np.array([*"aaaa", 1, 1], object)}, "mixes labels"),
+        ({}, {"y": [0, 1]}, "X has 6 rows"),
+    ],
+)
+def test_mistakes_are_named(settings, arguments, message):
+    with pytest.raises(InputError, match=message):
+        KNeighborsClassifier(**settings).fit(X, **{"y": LABELS, **arguments}).predict(X)
+
+
+def test_a_regressor_points_labels_to_a_classifier():
+    with pytest.raises(InputError, match="use a classifier"):
+        KNeighborsRegressor().fit(X, LABELS)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KNeighborsClassifier(class_weight="balanced"),
+        KNeighborsRegressor(weights="gaussian"),
+        RadiusNeighborsClassifier(0.3, weights="triangular"),
+        RadiusNeighborsRegressor(0.3, weights="distance"),
+    ],
+)
+def test_explanations_add_up_to_the_answers(examples, model):
+    table = pd.read_csv(examples / "penguins.csv")
+    y, weights = table.pop("year"), np.arange(len(table)) % 3
+    model.set_params(metric="gower").fit(table, y, weights)
+    queries = table.iloc[::40, ::-1]
+    explanation = model.explain(queries, limit=3)
+    estimates = getattr(model, "predict_proba", model.predict)(queries)
+    assert explanation.target_name == "year"
+    assert_array_equal([answer.prediction for answer in explanation], model.predict(queries))
+    for answer, estimate in zip(explanation, estimates, strict=True):
+        parts = sum(neighbor.contribution for neighbor in answer.neighbors) + answer.remainder
+        assert_allclose(parts, estimate, atol=1e-12)
+        for neighbor in answer.neighbors:
+            assert weights[neighbor.row] > 0
+            assert neighbor.target == y[neighbor.row]
+            assert neighbor.values["island"] == table["island"][neighbor.row]
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])
+def test_explaining_one_output_of_the_training_rows(form):
+    rows = np.column_stack([X**2, np.zeros(6)])
+    rows = {
+        "dense": rows,
+        "sparse": sparse.csr_array(rows),
+        "precomputed": pairwise_distances(rows),
+    }
+    model = KNeighborsRegressor(1, metric="precomputed" if form == "precomputed" else "l1")
+    explanation = model.fit(rows[form], np.hstack([X, -X])).explain(None, output=1)
+    assert [answer.neighbors[0].row for answer in explanation] == [1, 0, 1, 2, 3, 4]
+    assert [answer.prediction for answer in explanation] == [-1, 0, -1, -2, -3, -4]
+    assert "Row" in str(explanation) or "row" in str(explanation)
