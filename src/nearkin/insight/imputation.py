@@ -1,0 +1,171 @@
+"""Fill the gaps of a raw table, and measure on its known cells how good the filling is."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from nearkin.auto.copies import leave_out_labels
+from nearkin.display import counted, figure, percent, printable, rendered
+from nearkin.errors import InputError
+from nearkin.estimators.donors import Donors
+from nearkin.estimators.encoding import Encoder
+from nearkin.estimators.settings import fit_column_metric
+from nearkin.search import Index, LeaveOut
+from nearkin.table import Field, Schema, as_table
+from nearkin.table.filling import fill_gaps
+from nearkin.table.gaps import value_gaps
+
+_NEIGHBORS, _WEIGHTS = 10, "distance_squared"
+_TRIALS_A_COLUMN, _FEWEST_TRIALS, _TRIALS_IN_ALL = 1000, 100, 20_000
+_SECONDS_A_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class ColumnFill:
+    """What became of one column's gaps.
+
+    Attributes
+    ----------
+    name, kind : str
+    filled, left : int
+        How many gaps were filled, and how many stay empty.
+    tested : int
+        How many known cells were hidden, one at a time, and filled as a test.
+    measure : str or None
+        "error rate" for levels; otherwise "mean absolute error", in days for dates.
+    error, baseline : float or None
+        The measure on those cells, and the same for filling with the mean or commonest level.
+    """
+
+    name: str
+    kind: str
+    filled: int
+    left: int = 0
+    tested: int = 0
+    measure: str | None = None
+    error: float | None = None
+    baseline: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Imputation:
+    """The filled table, and a `ColumnFill` for each column that had a gap."""
+
+    table: Any
+    columns: list[ColumnFill]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The columns' figures as JSON."""
+        return {"columns": [asdict(column) for column in self.columns]}
+
+    def __str__(self) -> str:
+        return rendered(self)
+
+    def __rich_console__(self, console: Any, options: Any) -> Iterator[Text | Table]:
+        filled = [column for column in self.columns if column.filled]
+        cells = counted(sum(column.filled for column in filled), "cell")
+        yield Text(f"Filled {cells} in {counted(len(filled), 'column')}.")
+        if filled:
+            yield _figures(filled)
+            yield Text(
+                "The errors are on known cells that were hidden: the share of wrong levels, or the "
+                "mean absolute error.",
+                style="dim",
+            )
+        for column in self.columns:
+            if column.left:
+                name, cells = printable(column.name), counted(column.left, "cell")
+                yield Text(f"Left {cells} empty in {name} ({column.kind}).")
+
+
+def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
+    """Fill each gap from the most similar rows, under Gower's distance.
+
+    Identifiers, free text and constants are neither compared nor filled.
+
+    Parameters
+    ----------
+    X : table
+    kinds : dict, optional
+        A kind for each column whose inferred kind is to be overridden.
+    """
+    table = as_table(X)
+    schema = Schema.infer(table, kinds)
+    if not schema.used:
+        raise InputError(
+            "No column holds numbers, dates or categories that vary, so no row is more like "
+            "another. Give a column's kind with --kind (in Python, kinds=)."
+        )
+    rows = schema.encode(table)
+    encoder = Encoder(len(schema.used), Schema(schema.used))
+    donors = Donors(Index(rows, fit_column_metric("gower", {}, encoder, rows)), schema.used)
+    gaps = np.isnan(rows)
+    rows[gaps] = donors.values(donors.index.rows, gaps, _NEIGHBORS, _WEIGHTS)
+
+    fills = dict(_tested_fills(donors, schema.used, gaps))
+    for field, column in zip(schema.fields, table.columns, strict=True):
+        if not field.used and (left := int(value_gaps(column.trimmed).sum())):
+            fills[field.name] = ColumnFill(field.name, field.kind, 0, left)
+    return Imputation(
+        fill_gaps(X, schema, rows), [fills[name] for name in schema.names if name in fills]
+    )
+
+
+def _tested_fills(
+    donors: Donors, fields: tuple[Field, ...], gaps: np.ndarray
+) -> Iterator[tuple[str, ColumnFill]]:
+    rows, columns = donors.index.rows, np.flatnonzero(gaps.any(axis=0)).tolist()
+    if not columns:
+        return
+    copies = leave_out_labels(rows, np.zeros(len(rows)))
+    most = np.clip(_TRIALS_IN_ALL // len(columns), _FEWEST_TRIALS, _TRIALS_A_COLUMN)
+    shuffled = np.random.default_rng(0).permutation(len(rows))
+    for column in columns:
+        field, count = fields[column], int(gaps[:, column].sum())
+        tested = shuffled[~gaps[shuffled, column]][:most]
+        if not len(tested):
+            fill = ColumnFill(field.name, field.kind, 0, count)
+        elif len(np.unique(copies[tested])) < 2:  # nothing would be left to fill it from
+            fill = ColumnFill(field.name, field.kind, count)
+        else:
+            errors = _errors(donors, field, column, tested, copies)
+            fill = ColumnFill(field.name, field.kind, count, 0, len(tested), *errors)
+        yield field.name, fill
+
+
+def _errors(
+    donors: Donors, field: Field, column: int, tested: np.ndarray, copies: np.ndarray
+) -> tuple[str, float, float]:
+    """Hide the column in these rows, and fill it without each row and its copies."""
+    queries = donors.index.rows[tested]
+    truth, hidden = queries[:, column].copy(), np.zeros(queries.shape, bool)
+    queries[:, column], hidden[:, column] = np.nan, True
+    leave_out = LeaveOut(copies, copies[tested])
+    guesses = donors.values(queries, hidden, _NEIGHBORS, _WEIGHTS, leave_out)
+    prior, known = donors.priors[column], donors.counts[column]
+    if field.has_levels:
+        return "error rate", float(np.mean(guesses != truth)), float(np.mean(prior != truth))
+    unit = _SECONDS_A_DAY if field.kind == "date" else 1
+    from_others = np.abs(prior - truth) * known / (known - 1)  # the mean without the hidden cell
+    error, baseline = np.abs(guesses - truth).mean() / unit, from_others.mean() / unit
+    return "mean absolute error", float(error), float(baseline)
+
+
+def _figures(columns: list[ColumnFill]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column("column", overflow="fold")
+    table.add_column("kind")
+    for heading in ("filled", "tested", "error", "by mean or mode"):
+        table.add_column(heading, justify="right")
+    for column in columns:
+        spell: Any = percent if column.measure == "error rate" else figure
+        unit = " days" * (column.kind == "date" and column.tested > 0)
+        errors = [spell(value) + unit for value in (column.error, column.baseline)]
+        counts = [f"{column.filled:,}", f"{column.tested:,}"]
+        table.add_row(*map(Text, [printable(column.name), column.kind, *counts, *errors]))
+    return table

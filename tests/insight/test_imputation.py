@@ -1,0 +1,62 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nearkin import InputError, KNNImputer
+from nearkin.insight.imputation import impute_table
+
+
+def test_penguins(examples):
+    table = pd.read_csv(examples / "penguins.csv")
+    imputation = impute_table(table)
+    same = KNNImputer(n_neighbors=10, weights="distance_squared", metric="gower")
+    pd.testing.assert_frame_equal(imputation.table, same.fit_transform(table))
+    pd.testing.assert_frame_equal(imputation.table.mask(table.isna()), table)
+
+    gaps = table.isna().sum()
+    assert {column.name: column.filled for column in imputation.columns} == dict(gaps[gaps > 0])
+    assert all(0 < column.error < 0.5 * column.baseline for column in imputation.columns)
+    sex = json.loads(json.dumps(imputation.to_dict()))["columns"][-1]
+    assert (sex["measure"], sex["tested"]) == ("error rate", 333)
+    assert sex["baseline"] == pytest.approx(165 / 333)
+    assert "Filled 19 cells in 5 columns." in str(imputation)
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_noise_is_filled_no_better_than_by_the_mean_even_among_copies(repeats):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(300, 4)), columns=list("abcd"))
+    table.loc[:20, "a"] = np.nan
+    (column,) = impute_table(pd.concat([table] * repeats)).columns
+    assert column.baseline == pytest.approx(np.sqrt(2 / np.pi), rel=0.1)
+    assert column.baseline < column.error < 1.5 * column.baseline
+
+
+def test_dates_are_measured_in_days_and_unused_columns_are_left():
+    days = pd.Series(pd.date_range("2020-01-01", periods=60))
+    table = pd.DataFrame(
+        {"x": np.arange(60) ** 1.1, "[b]day": days, "note": "same", "void": np.nan}
+    )
+    table.loc[30, ["[b]day", "note"]] = None
+    imputation = impute_table(table, kinds={"[b]day": "date", "note": "free text"})
+    day, note, void = imputation.columns
+    assert imputation.table.loc[30, "[b]day"] == days[30]
+    assert day.error < 1
+    assert day.baseline == pytest.approx(15.5, abs=0.1)
+    assert [(column.filled, column.left) for column in (note, void)] == [(0, 1), (0, 60)]
+    assert "[b]day" in str(imputation)
+    assert "Left 1 cell empty in note (free text)." in str(imputation)
+
+
+def test_a_table_without_gaps_comes_back_as_it_was():
+    table = pd.DataFrame({"x": [1.5, 2.5, 0.5]})
+    imputation = impute_table(table)
+    assert imputation.table.equals(table)
+    assert imputation.columns == []
+
+
+def test_a_table_with_nothing_to_compare_is_refused():
+    with pytest.raises(InputError, match="No column"):
+        impute_table(pd.DataFrame({"x": [np.nan, np.nan]}))
