@@ -1,10 +1,9 @@
 """Carry out a plan on one fold: fit each step once, search once per fit, and score."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,15 @@ from sklearn.base import clone
 
 from nearkin.progress import Advance
 from nearkin.search import Neighborhoods
+from nearkin.search.threads import run_all
 from nearkin.tuning.grid import Branch, Fit
 from nearkin.tuning.remembering import RememberingIndex
 from nearkin.tuning.results import Scoreboard
 from nearkin.tuning.scorers import Scorers, truth_for
 from nearkin.tuning.splits import Data, Splits
 from nearkin.tuning.sweep import sweep
+
+_BRIEF_PAIRS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -53,19 +55,34 @@ class Runner:
 
     def fitted(self, fit: Fit, X: Any, data: Data) -> Any:
         """A fresh copy of the final estimator, fitted."""
-        model = clone(fit.estimator)
+        # The plain estimators never write into their parameters, and clone is as slow as fit.
+        model = copy(fit.estimator) if fit.vote_parameters else clone(fit.estimator)
         if self.n_jobs is not None:
             model.n_jobs = self.n_jobs
         vars(model).update(fit.distinct_votes[0][0])
         return model.fit(X, data.y, **data.params_of(fit.name))
 
     def _descend(self, branch: Branch, stage: _Stage) -> None:
-        for fit in branch.fits.values():
+        def score(fit: Fit) -> None:
             with self.board.catching():
                 self._score(fit, stage)
+
+        fits = list(branch.fits.values())
+        run_all(score, fits, self._side_by_side(fits, stage.fold))
         for child in branch.branches.values():
             with self.board.catching():
                 self._descend(child, self._through(child, stage))
+
+    def _side_by_side(self, fits: list[Fit], fold: int) -> int | None:
+        """The `n_jobs` for running fits at once, where each is too brief to share among threads.
+
+        Otherwise the search itself is threaded, and hears Ctrl-C between its chunks.
+        """
+        pairs = self.splits.train_sizes[fold] * self.splits.test_sizes[fold]
+        compiled = all(fit.sweeps_k and isinstance(fit.estimator.metric, str) for fit in fits)
+        if not (fits and compiled and self.scorers.all_named and pairs <= _BRIEF_PAIRS):
+            return 1
+        return self.n_jobs or fits[0].estimator.n_jobs
 
     def _through(self, branch: Branch, stage: _Stage) -> _Stage:
         settings = [setting for fit in branch.all_fits() for setting in fit.settings]
@@ -73,23 +90,23 @@ class Runner:
         params = train.params_of(branch.name)
         # A step may write into its input, which its sibling branches have yet to read.
         rows = _own(stage.fit_on)
-        with self._timing("fit", settings, stage.fold):
+        with self.board.timing("fit", settings, stage.fold):
             if hasattr(step, "fit_transform"):
                 rows = step.fit_transform(rows, train.y, **params)
             else:
                 rows = step.fit(rows, train.y, **params).transform(rows)
-        with self._timing("score", settings, stage.fold):
+        with self.board.timing("score", settings, stage.fold):
             score_on = {side: step.transform(_own(X)) for side, X in stage.score_on.items()}
         fitted = {**stage.fitted, branch.name: step}
         return replace(stage, fit_on=rows, score_on=score_on, fitted=fitted)
 
     def _score(self, fit: Fit, stage: _Stage) -> None:
-        with self._timing("fit", fit.settings, stage.fold):
+        with self.board.timing("fit", fit.settings, stage.fold):
             model = self.fitted(fit, stage.fit_on, stage.given["train"])
         swept = self.scorers.swept(model) if fit.sweeps_k else {}
         if fit.vote_parameters and len(swept) < len(self.scorers.by_name):
             model._index = RememberingIndex(model._index, int(fit.ks[-1]) if fit.sweeps_k else 0)
-        with self._timing("score", fit.settings, stage.fold):
+        with self.board.timing("score", fit.settings, stage.fold):
             for side in stage.score_on:
                 left = dict(self.scorers.by_name)
                 # Should the sweep fail, scoring the settings one by one shows which are at fault.
@@ -140,13 +157,6 @@ class Runner:
         for found in batches:
             yield found
             self.advance(len(found.offsets) - 1)
-
-    @contextmanager
-    def _timing(self, phase: str, settings: Sequence[int], fold: int) -> Iterator[None]:
-        """Divide the time among the settings that share the work."""
-        start = perf_counter()
-        yield
-        self.board.times[phase][settings, fold] += (perf_counter() - start) / len(settings)
 
 
 def _own(X: Any) -> Any:

@@ -166,6 +166,8 @@ def _meaning(estimator: Any) -> Hashable:
 
 def _identity(value: Any) -> Hashable:
     """A key that is equal only for interchangeable values. 1 and 1.0 are not, to PCA."""
+    if type(value) in (int, float, str):
+        return type(value), value
     if isinstance(value, dict):
         return dict, *((key, _identity(item)) for key, item in value.items())
     if isinstance(value, list | tuple):

@@ -5,12 +5,11 @@ the fit estimated something that they change; such folds are handed back, to be 
 """
 
 from collections.abc import Iterator
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from nearkin.estimators.vote import ClassVote
+from nearkin.estimators.vote import ClassVote, Vote
 from nearkin.search import Index, LeaveOut, Neighborhoods
 from nearkin.tuning.folds import Runner
 from nearkin.tuning.grid import Fit
@@ -20,46 +19,61 @@ from nearkin.tuning.sweep import sweep
 
 def score_by_leaving_out(runner: Runner, fit: Fit, fold_of: np.ndarray) -> np.ndarray:
     """Enter the scores of the folds that one search can serve. Returns a mask of the others."""
-    start, data, board = perf_counter(), runner.data, runner.board
-    model = runner.fitted(fit, data.X, data)
-    fitted, names = perf_counter(), runner.scorers.swept(model)
-    index, most, n_folds = model._index, int(fit.ks[-1]), len(runner.splits)
+    n_folds, unserved = len(runner.splits), np.ones(len(runner.splits), bool)
+    with runner.board.timing("fit", fit.settings, None):
+        model = runner.fitted(fit, runner.data.X, runner.data)
+    if len(runner.scorers.swept(model)) < len(runner.scorers.by_name):
+        return unserved
     row_folds = fold_of if model._kept is None else fold_of[model._kept]
-    stale = _changing_metric(index, row_folds, n_folds)
-    stale |= index.n_rows - np.bincount(row_folds, minlength=n_folds) < most
-    if len(names) < len(runner.scorers.by_name) or stale.all():
-        return np.ones(n_folds, bool)
-    queries, truth = model._queries(None).rows, truth_for(model, data.y)
-    weights = data.params.get("sample_weight")
+    stale = _changing_metric(model._index, row_folds, n_folds)
+    stale |= len(row_folds) - np.bincount(row_folds, minlength=n_folds) < fit.ks[-1]
+    with runner.board.timing("score", fit.settings, None):
+        truth = truth_for(model, runner.data.y)
+        for vote, alike in _votes(model, n_folds):
+            rows = np.flatnonzero(alike & ~stale[fold_of])
+            if len(rows):
+                leave_out = LeaveOut(row_folds, fold_of[rows])
+                unserved[_score_rows(runner, fit, model, vote, rows, truth[rows], leave_out)] = (
+                    False
+                )
+    return unserved
 
-    def watched(rows: np.ndarray) -> Iterator[Neighborhoods]:
-        for found in index.neighborhoods(queries[rows], most, LeaveOut(row_folds, fold_of[rows])):
-            # A query with no neighbour gets the prior, and its own row is part of this one.
-            stale[fold_of[rows[found.queries]][np.diff(found.offsets) == 0]] = True
+
+def _score_rows(
+    runner: Runner,
+    fit: Fit,
+    model: Any,
+    vote: Vote,
+    rows: np.ndarray,
+    truth: np.ndarray,
+    leave_out: LeaveOut,
+) -> np.ndarray:
+    """Enter the scores of the folds that these rows make up, and return those folds."""
+    folds, places = np.unique(leave_out.query_groups, return_inverse=True)
+    names, weights = runner.scorers.swept(model), runner.data.params.get("sample_weight")
+    served = np.ones(len(folds), bool)
+
+    def batches() -> Iterator[Neighborhoods]:
+        queries = model._queries(None).rows[rows]
+        for found in model._index.neighborhoods(queries, int(fit.ks[-1]), leave_out):
+            # A query with no neighbour gets the prior, of which its own fold is still a part.
+            served[places[found.queries][np.diff(found.offsets) == 0]] = False
             yield found
 
-    served = np.zeros(n_folds, bool)
-    for vote, alike in _votes(model, n_folds):
-        rows = np.flatnonzero(alike & ~stale[fold_of])
-        if not len(rows):
-            continue
-        folds, places = np.unique(fold_of[rows], return_inverse=True)
-        tables = sweep(
-            runner.counting(watched(rows)),
-            vote,
-            truth[rows],
-            fit.ks,
-            fit.weightings,
-            list(names.values()),
-            folds=places,
-            query_weights=None if weights is None else np.asarray(weights)[rows],
-        )
-        for name, score in names.items():
-            board.enter_folds(name, fit.settings, folds, tables[score][:, *fit.cells].T)
-        served[folds] = True
-    board.spread_time("fit", fit.settings, fitted - start)
-    board.spread_time("score", fit.settings, perf_counter() - fitted)
-    return stale | ~served
+    tables = sweep(
+        runner.counting(batches()),
+        vote,
+        truth,
+        fit.ks,
+        fit.weightings,
+        list(names.values()),
+        folds=places,
+        query_weights=None if weights is None else np.asarray(weights)[rows],
+    )
+    for name, score in names.items():
+        table, by_setting = runner.board.table("test", name), tables[score][:, *fit.cells]
+        table[np.ix_(fit.settings, folds)] = by_setting.T
+    return folds[served]
 
 
 def _votes(model: Any, n_folds: int) -> Iterator[tuple[Any, np.ndarray]]:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -21,29 +22,29 @@ class Scoreboard:
         if error_score != "raise" and not isinstance(error_score, Real):
             raise InputError(f"error_score must be a number or 'raise', not {error_score!r}.")
         self.sides = sides
-        self.times = {phase: np.zeros((n_settings, n_folds)) for phase in ("fit", "score")}
+        # Seconds per setting, by fold; under None, what every fold has in common.
+        self._times: dict[str, dict[int | None, np.ndarray]] = {"fit": {}, "score": {}}
         self._shape = (n_settings, n_folds)
         self._error_score = error_score
         self._scores: dict[tuple[str, str], np.ndarray] = {}
         self._first_failure: Exception | None = None
-        self._failures = 0
 
     def table(self, side: str, name: str) -> np.ndarray:
         """The (settings, folds) array of one score on the "test" or the "train" rows."""
         if (side, name) not in self._scores:
             blank = np.nan if self._error_score == "raise" else self._error_score
-            self._scores[side, name] = np.full(self._shape, blank, np.float64)
+            # Another thread may have got here first.
+            self._scores.setdefault((side, name), np.full(self._shape, blank, np.float64))
         return self._scores[side, name]
 
-    def enter_folds(
-        self, name: str, settings: Sequence[int], folds: np.ndarray, scores: np.ndarray
-    ) -> None:
-        """Enter test scores of shape (settings, folds)."""
-        self.table("test", name)[np.ix_(settings, folds)] = scores
-
-    def spread_time(self, phase: str, settings: Sequence[int], seconds: float) -> None:
-        """Divide time among all the folds of these settings."""
-        self.times[phase][settings] += seconds / len(settings) / self._shape[1]
+    @contextmanager
+    def timing(self, phase: str, settings: Sequence[int], fold: int | None) -> Iterator[None]:
+        """Divide the time among the settings that share the work; with no fold, among all folds."""
+        start = perf_counter()
+        yield
+        sharers = len(settings) * (self._shape[1] if fold is None else 1)
+        seconds = self._times[phase].setdefault(fold, np.zeros(self._shape[0]))
+        seconds[settings] += (perf_counter() - start) / sharers
 
     @contextmanager
     def catching(self) -> Iterator[None]:
@@ -54,7 +55,6 @@ class Scoreboard:
             if self._error_score == "raise":
                 raise
             self._first_failure = self._first_failure or error
-            self._failures += 1
 
     def names(self) -> list[str]:
         """The scores that were entered."""
@@ -72,7 +72,7 @@ class Scoreboard:
             )
         if error is not None:
             warnings.warn(
-                f"Fitting or scoring failed {self._failures} times, and those scores are "
+                "Some settings failed to fit or to score on some folds, and there they score "
                 f"{self._error_score}. Pass error_score='raise' to stop at the first failure, "
                 f"which was {type(error).__name__}: {error}",
                 FitFailedWarning,
@@ -82,8 +82,8 @@ class Scoreboard:
     def results(self, settings: list[dict[str, Any]], names: Sequence[str]) -> dict[str, Any]:
         """The whole of `cv_results_`."""
         results: dict[str, Any] = {}
-        for phase, seconds in self.times.items():
-            results |= _moments(f"{phase}_time", seconds)
+        for phase in self._times:
+            results |= self._time_columns(phase)
         results |= _parameter_columns(settings)
         results["params"] = settings
         for name in names:
@@ -91,12 +91,19 @@ class Scoreboard:
                 results |= _score_columns(side, name, self.table(side, name))
         return results
 
+    def _time_columns(self, phase: str) -> dict[str, np.ndarray]:
+        (n_settings, n_folds), times = self._shape, dict(self._times[phase])
+        common, own = times.pop(None, 0), np.reshape(list(times.values()), (-1, n_settings))
+        mean = own.sum(axis=0) / n_folds
+        variance = (np.square(own).sum(axis=0) / n_folds - mean**2).clip(0)
+        return {f"mean_{phase}_time": common + mean, f"std_{phase}_time": np.sqrt(variance)}
+
 
 def _score_columns(side: str, name: str, table: np.ndarray) -> dict[str, np.ndarray]:
     key = f"{side}_{name}"
     columns = {f"split{fold}_{key}": scores for fold, scores in enumerate(table.T)}
-    columns |= _moments(key, table)
-    means = columns[f"mean_{key}"]
+    means = table.mean(axis=1)
+    columns |= {f"mean_{key}": means, f"std_{key}": table.std(axis=1, mean=means[:, None])}
     if not np.isfinite(means).all():
         warnings.warn(
             f"mean_{key} is not finite for {np.sum(~np.isfinite(means))} of {len(means)} settings: "
@@ -106,10 +113,6 @@ def _score_columns(side: str, name: str, table: np.ndarray) -> dict[str, np.ndar
     if side == "test":
         columns[f"rank_{key}"] = _ranks(means)
     return columns
-
-
-def _moments(key: str, table: np.ndarray) -> dict[str, np.ndarray]:
-    return {f"mean_{key}": table.mean(axis=1), f"std_{key}": table.std(axis=1)}
 
 
 def _ranks(means: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from sklearn.metrics import check_scoring
 
 from nearkin.errors import InputError
 from nearkin.estimators.targets import Labels, read_values
-from nearkin.tuning.scores import BINARY_SCORES, CLASS_SCORES, MEAN_SCORES
+from nearkin.tuning.scores import BINARY_SCORES, CLASS_SCORES, MEAN_SCORES, SCORES
 
 SINGLE = "score"  # what `cv_results_` calls a lone score
 
@@ -26,6 +26,7 @@ class Scorers:
         else:
             given = {SINGLE: scoring}
         self._given = dict(given)
+        self.all_named = all(each in (None, *SCORES) for each in given.values())
         self.by_name = {name: check_scoring(estimator, each) for name, each in given.items()}
 
     def swept(self, model: Any) -> dict[str, str]:
