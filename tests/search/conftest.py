@@ -17,7 +17,7 @@ def engine(request, monkeypatch):
         if not self.geometry.terms:
             return choose(self, asked)
         if request.param == "tree":
-            return self._tree(), "forced"
+            return self._tree(self.points), "forced"
         if request.param == "int8" and ByteFilter.serves(self.geometry):
             return Scan(ByteFilter(self.geometry, self.points, None), self.points), "forced"
         if request.param == "int8":

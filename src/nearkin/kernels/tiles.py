@@ -56,10 +56,12 @@ class _Function:
     def pointer(self, address: Value) -> Value:
         return self.b.inttoptr(address, I8.as_pointer())
 
-    def query_word(self, query: Value, word: Value | int) -> Value:
+    def query_word(self, query: Value, *offsets: Value | int) -> Value:
         kind = self.step.query_word
         count = self.vector.count * 8 * self.step.lane_bytes // kind.width
-        return self.b.as_lanes(self.b.splat(self.b.read(query, kind, word), count), self.step.lane)
+        return self.b.as_lanes(
+            self.b.splat(self.b.read(query, kind, *offsets), count), self.step.lane
+        )
 
     def operands(self, word: Value) -> list[tuple[Value, Value]]:
         """The (query, rows) vectors that each total takes in at this word."""
@@ -88,7 +90,7 @@ class _Sift(_Function):
     """sift(ends, constants, panels, first, last, queries, limits, waiting, candidates, capacity)
 
     Goes through panels `first` to `last`, stopping early once a query's candidates have no room
-    for another whole panel. Returns the next panel.
+    for another whole panel. Returns the next panel. A tile's queries are packed word by word too.
     """
 
     def __init__(
@@ -98,10 +100,8 @@ class _Sift(_Function):
         b = self.b
         panels, self.first, self.last, *pointers, self.capacity = self.arguments
         self.panels = self.pointer(panels)
-        packed, self.limits, self.waiting, self.candidates = map(self.pointer, pointers)
-        self.queries = [
-            b.at(packed, step.query_word, b.mul(self.words, I64(i))) for i in range(queries)
-        ]
+        self.packed, self.limits, self.waiting, self.candidates = map(self.pointer, pointers)
+        self.queries = queries
         self.vectors, self.rows = vectors, vectors * lanes
         self.key = I16 if step.lane_bytes == 2 else I32
         self.spilled_keys = b.alloca(
@@ -120,8 +120,9 @@ class _Sift(_Function):
         return [self.b.read(self.panel, self.vector, first, v) for v in range(self.vectors)]
 
     def operands(self, word: Value) -> list[tuple[Value, Value]]:
-        rows = self.row_words(word)
-        return [(q, x) for q in (self.query_word(at, word) for at in self.queries) for x in rows]
+        rows, first = self.row_words(word), self.b.mul(word, I64(self.queries))
+        queries = [self.query_word(self.packed, first, i) for i in range(self.queries)]
+        return [(q, x) for q in queries for x in rows]
 
     def sift_panel(self, state: list[Value]) -> tuple[list[Value], Value]:
         b, step, (panel,) = self.b, self.step, state

@@ -111,6 +111,9 @@ class Scan(_Filtered):
 
     def collect(self, queries: Any, found: Collector) -> np.ndarray:
         words, ranker = self.prepare(queries, found)
+        if whole := len(words) - len(words) % self.together:
+            tiles = words[:whole].view(f"i{max(4, self.filter.step.lane_bytes)}")
+            tiles[:] = tiles.reshape(-1, self.together, tiles.shape[1]).mT.reshape(tiles.shape)
         scan(self.filter.panels, words, found, ranker, *self.walks[len(words) > self.together])
         return ranker.work
 
