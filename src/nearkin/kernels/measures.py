@@ -85,9 +85,10 @@ def minkowski(x: Pointer, q: Pointer, width: int, scales: Pointer) -> float:
     p, largest, total = scales[width], chebyshev(x, q, width, scales), 0.0
     if largest == 0 or largest == math.inf:
         return largest
-    if p < 32 and p == int(p):
+    if p < 32 and p == int(p) and _SAFE_LOW < largest < _SAFE_HIGH:
+        whole, shrink = int(p), 1 / largest
         for j in range(width):
-            total += _whole_power(_scaled_gap(x[j], q[j], scales[j]) / largest, int(p))
+            total += _whole_power(_product(abs(x[j] - q[j]), scales[j], shrink), whole)
     else:
         for j in range(width):
             gap = _scaled_gap(x[j], q[j], scales[j]) / largest

@@ -120,7 +120,8 @@ class Chooser:
         return rows * (60 + self.points.shape[1])
 
     def _tree_build_cost(self) -> float:
-        return len(self.points) * (15 * np.log2(len(self.points) / 32) + 15 * self.columns)
+        rows = len(self.points)
+        return 3e6 + rows * (15 * np.log2(rows / 32) + 15 * self.columns)
 
 
 def _trial(engine: Scan | Tree, request: Request) -> np.ndarray:

@@ -71,9 +71,9 @@ def _aligned(shape: tuple[int, int, int], lane: np.dtype) -> np.ndarray:
     return block[start : start + size].view(lane).reshape(shape)
 
 
-def _sample(geometry: Geometry, points: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _sample(geometry: Geometry, points: np.ndarray, columns: np.ndarray, most: int) -> np.ndarray:
     """Scattered rows as (columns, rows). They only tune a filter, so any sample is safe."""
-    rows = points[scattered(len(points), _SAMPLE)].astype(np.float64)
+    rows = points[scattered(len(points), most)].astype(np.float64)
     if geometry.unit:
         rows /= np.abs(rows).max(axis=1, keepdims=True).clip(1e-300)
         rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300)
@@ -123,7 +123,7 @@ class FloatFilter(Filter):
 
     def _fit_grid(self, scales: np.ndarray) -> None:
         with np.errstate(all="ignore"):
-            ordered = np.sort(_sample(self.geometry, self.points, self.columns[: self.numbers]))
+            ordered = np.sort(_sample(self.geometry, self.points, self.columns[: self.numbers], 64))
             if self.geometry.scale_free:
                 spreads = (_quantile(ordered, 0.99) - _quantile(ordered, 0.01)) * scales
                 self.zoom = 4 * _inverse(spreads.max())
@@ -194,7 +194,7 @@ class ByteFilter(Filter):
 
     def _fit_grid(self, geometry: Geometry, points: np.ndarray) -> None:
         (columns,) = geometry.terms.values()
-        sample, scales = _sample(geometry, points, columns), geometry.scales[columns]
+        sample, scales = _sample(geometry, points, columns, _SAMPLE), geometry.scales[columns]
         ordered = np.sort(sample)
         low, high = _quantile(ordered, 0.002), _quantile(ordered, 0.998)
         sample = (sample.clip(low[:, None], high[:, None]) - low[:, None]) * scales[:, None]

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from nearkin.search import Index, batches, fit_metric
+
+RNG = np.random.default_rng(0)
+
+
+def searched(table, metric="euclidean", queries=2000):
+    index = Index(table[queries:], fit_metric(metric, table))
+    index.nearest(table[:queries], 10)
+    return index
+
+
+@pytest.mark.parametrize(
+    ("table", "metric", "engine"),
+    [
+        (RNG.normal(size=(30_000, 3)), "euclidean", "tree"),
+        (RNG.normal(size=(30_000, 64)), "euclidean", "int8 scan"),
+        (RNG.normal(size=(30_000, 64)), "chebyshev", "float32 scan"),
+        (RNG.normal(size=(60_000, 2)) @ RNG.normal(size=(2, 30)), "manhattan", "tree"),
+        (RNG.normal(size=(30_000, 2)) @ RNG.normal(size=(2, 30)), "gower", "tree"),
+        (RNG.random((30_000, 64)) < 0.5, "hamming", "bits scan"),
+    ],
+)
+def test_the_engine_suits_the_rows(table, metric, engine):
+    assert searched(table, metric).choice.engine == engine
+
+
+def test_a_tree_is_built_once_the_queries_repay_it():
+    table = RNG.normal(size=(20_000, 2)) @ RNG.normal(size=(2, 12))
+    index = searched(table, "chebyshev", queries=1)
+    assert index.choice.engine == "float32 scan"
+    index.nearest(table[:5000], 10)
+    assert index.choice.engine == "tree"
+    assert "less work" in index.choice.reason
+
+
+def test_one_wild_value_does_not_end_the_fast_path():
+    table = RNG.normal(size=(22_000, 24))
+    table[2000, 3] = 1e12
+    index = searched(table)
+    request = index._request(table[:50], 10, np.inf, 10, None)[0]
+    measured = batches.collect(index._chooser.engine, request)[1][0]
+    assert index.choice.engine == "int8 scan"
+    assert measured / 50 < 200
+
+
+@pytest.mark.parametrize("scale", [1e39, 1e-30, 1e200, 1e-200, 1e-310])
+@pytest.mark.parametrize("p", [1, 2, 3, 7.5, 100, np.inf])
+def test_every_engine_at_the_ends_of_the_range(engine, scale, p):
+    X = np.array([[3.0], [2], [1]]) * scale
+    distances, rows = Index(X, fit_metric("minkowski", X, p=p)).nearest([[0]], 1)
+    assert rows.item() == 2
+    assert_allclose(distances, scale, rtol=1e-12)
