@@ -1,3 +1,4 @@
+import csv
 import io
 import random
 import sys
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from nearkin import InputError, progress, read_table
-from nearkin.table import Schema, delimited, limits, parquet
+from nearkin.table import Schema, delimited, limits, parquet, records
 from nearkin.table.files import read_batches, read_raw
 
 
@@ -129,7 +130,7 @@ def test_raw_cells_keep_their_text(saved):
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(delimited, "_BATCH_CHARACTERS", 4000)
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 501)
+    monkeypatch.setattr(records, "_BLOCK_CHARACTERS", 501)
     monkeypatch.setattr(parquet, "_BATCH_CELLS", 1000)
 
 
@@ -163,6 +164,22 @@ def test_the_first_batch_settles_the_formats(saved):
     for row, message in [("1.5;", "'1.5' is not a number"), ("1;01/13/2024", "not a day-first")]:
         with pytest.raises(InputError, match=f"line 2003.*{message}"):
             list(map(schema.encode, read_batches(saved(text + row))))
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("seed", range(8))
+def test_blocks_with_and_without_quotes_read_as_the_csv_module_reads_them(saved, seed):
+    draw = random.Random(seed)
+    cells = ["x", " é", "y ", "", "1.5"] * 40 + ['"a,\r\n""b"""', '5"']
+    lines = [
+        f"k,{draw.choice(cells)},{draw.choice(cells)}" * (draw.random() < 0.9) for _ in range(1500)
+    ]
+    text = "a,b,c\n" + "".join(line + draw.choice(["\n", "\r\n", "\r"]) for line in lines)
+    reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
+    expected = [(row, reader.line_num - "".join(row).count("\n")) for row in reader if row][1:]
+    table = read_raw(saved(text))
+    rows = map(list, zip(*(column.texts() for column in table.columns), strict=True))
+    assert list(zip(rows, table.columns[0].places, strict=True)) == expected
 
 
 def test_parquet_keeps_its_types(tmp_path):

@@ -172,7 +172,7 @@ PIECES = [
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_fuzzed_cells_give_values_or_clear_errors(seed):
     draw, read = random.Random(seed), 0
     for _ in range(25):

@@ -48,12 +48,15 @@ def read_contents(column: Column, remedy: str = "") -> Contents:
 
 def _contents(column: Column) -> Contents:
     cells = column.trimmed
-    if (values := plain_numbers(cells)) is not None:
-        return _numbers_or_codes(column, values)
+    if plain := plain_numbers(column):
+        return _numbers_or_codes(column, plain)
     words, positions = distinct(cells)
     rows = tally(positions, len(words))
     present = ~value_gaps(words)
     words, rows = words.filter(present), rows[present]
+
+    if rows[flags(pc.match_substring_regex(words, r"\d"))].sum() * 2 <= rows.sum():
+        return Contents("text")
 
     numeric = looks_numeric(words)
     if rows[numeric].sum() * 2 > rows.sum():
@@ -67,13 +70,13 @@ def _contents(column: Column) -> Contents:
         example = quoted(pc.min(words.filter(~numeric)).as_py())
         if not looks_dated(words).all():
             return Contents("text", remark=f"numbers mixed with text such as {example}")
-    if rows[flags(pc.match_substring_regex(words, r"\d\d"))].sum() * 2 > rows.sum():
-        dated = looks_dated(words)
-        if rows[dated].sum() * 2 > rows.sum() and _are_values(column, words, rows, dated):
-            return Contents("date", parse_dates(column))
-        timed = looks_timed(words)
-        if rows[timed].sum() * 2 > rows.sum() and _are_values(column, words, rows, timed):
-            return Contents("time", parse_times(column))
+    for holds, looks, parse in (
+        ("date", looks_dated, parse_dates),
+        ("time", looks_timed, parse_times),
+    ):
+        fitting = looks(words)
+        if rows[fitting].sum() * 2 > rows.sum() and _are_values(column, words, rows, fitting):
+            return Contents(holds, parse(column))
     return Contents("text")
 
 
@@ -94,12 +97,12 @@ def _are_values(
     return strays <= 0.005 * rows.sum() and not matches(words.filter(~fitting), r"\d+\+").all()
 
 
-def _numbers_or_codes(column: Column, plain: NDArray[np.float64] | None) -> Contents:
+def _numbers_or_codes(column: Column, plain: tuple[NDArray[np.float64], str] | None) -> Contents:
     cells = column.trimmed
-    if plain is not None and np.isnan(plain).all():
+    if plain and np.isnan(plain[0]).all():
         only_gaps = flags(pc.is_in(pc.utf8_lower(cells), pa.array(["none", "unknown", "-"])))
         return Contents("text") if only_gaps.any() else Contents("number", parse_numbers(column))
-    if plain is None or are_whole(plain[:256]):
+    if plain is None or are_whole(plain[0]):
         lengths = pc.binary_length(cells).fill_null(0).to_numpy()
         zeroed = cells.filter(flags(pc.starts_with(cells, "0")) & (lengths > 1))
         if matches(zeroed, r"0\d+").any() and not matches(cells, r"-?\d*[.,]\d+").any():
@@ -107,4 +110,4 @@ def _numbers_or_codes(column: Column, plain: NDArray[np.float64] | None) -> Cont
         long = matches(cells.filter(lengths > _MOST_DIGITS), r"\d+").sum()
         if long and long * 2 > (~value_gaps(cells)).sum():
             return Contents("text", remark=f"codes of more than {_MOST_DIGITS} digits")
-    return Contents("number", parse_numbers(column))
+    return Contents("number", parse_numbers(column, plain))

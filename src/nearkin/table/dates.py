@@ -42,7 +42,7 @@ _TIME = rf"(?:(?:T|,? +|,? at ){_BARE_TIME}{_ZONE})?"
 _WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _DAY, _MONTH = r"(?P<day>\d\d?)", r"(?P<month>\d\d?)"
 _YEAR, _LONG_YEAR = r"(?P<year>\d{4}|\d\d)", r"(?P<year>[12]\d{3}|9999)"
-_NAME = r"(?P<name>\pL{3,10})\.?"
+_NAME = r"(?P<name>[A-Za-zÀ-ÿ]{3,10})\.?"
 _ORDINAL = r"(?:st|nd|rd|th|er|\.)?"
 # Each layout, and whether its day and month might be meant the other way round.
 _LAYOUTS = (
@@ -165,8 +165,11 @@ def _read_iso(cells: pa.Array) -> NDArray[np.float64] | None:
 
 def _split(cells: pa.Array) -> Iterator[tuple[NDArray[np.intp], pa.StructArray, bool]]:
     """For each layout, the cells that have it and their parts."""
-    rows = np.arange(len(cells))
+    rows = np.flatnonzero(matches(cells, r"\d{8}|.*\d\D+\d.*|\D{3,}\d{4}"))  # a quick sieve
+    cells = cells.take(rows)
     for layout, swappable in _LAYOUTS:
+        if not len(rows):
+            return
         fitting = matches(cells, layout)
         if fitting.any():
             yield rows[fitting], pc.extract_regex(cells.filter(fitting), f"^{layout}$"), swappable

@@ -1,11 +1,7 @@
 """Delimited text, a batch at a time, with every cell's text and every row's line."""
 
-import csv
-import io
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 from typing import BinaryIO
 
 import numpy as np
@@ -15,23 +11,18 @@ from numpy.typing import NDArray
 
 from nearkin.display import counted
 from nearkin.errors import InputError
-from nearkin.table import limits
 from nearkin.table.column import Column, flags
-from nearkin.table.dialect import declared_separator, detect_encoding, detect_separator, parse
+from nearkin.table.dialect import declared_separator, detect_encoding, detect_separator
 from nearkin.table.frames import table_of
 from nearkin.table.header import BLANK, SAMPLE_ROWS, find_header, is_blank, name_columns, note_title
 from nearkin.table.margins import without_totals, without_units
 from nearkin.table.options import ReadOptions
+from nearkin.table.records import ROW_TYPE, Records, Rows
 from nearkin.table.source import Source
 from nearkin.table.table import Table
 from nearkin.table.text import quoted
 
-_ROWS = pa.list_(pa.large_string())
-_STEP_ROWS = 400  # parsed at a time: few enough to stay in cache and young for the collector
-_BLOCK_CHARACTERS = 2**16
 _BATCH_CHARACTERS = 2**23
-_LINE_END = re.compile(r"\r\n?|\n")
-_UNDECODED = re.compile("[\ud800-\udfff]")
 
 
 def read_delimited(
@@ -42,13 +33,27 @@ def read_delimited(
     source.encoding = options.encoding or detect_encoding(file, str(source.name))
     if not options.encoding and not source.encoding.startswith("utf-8"):
         source.note(f"Read {source.name} as {source.encoding}. --encoding sets another.")
-    csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
-    records = _Records(file, source, options.sep, expected)
+    records = Records(file, source)
+    layout, first_rows = _read_head(records, source, options.sep, expected)
+    blocks, start, trim = [first_rows], 0, without_units
+    for block in records:
+        if records.characters - start > _BATCH_CHARACTERS:
+            yield trim(layout.table(blocks))
+            blocks, start, trim = [], records.characters, lambda table: table
+        blocks.append(block)
+    yield without_totals(trim(layout.table(blocks)))
 
-    rows, lines = records.take(SAMPLE_ROWS)
-    while rows and all(map(is_blank, rows)):
-        rows, lines = records.take(SAMPLE_ROWS)
-    if not rows:
+
+def _read_head(
+    records: Records, source: Source, separator: str | None, expected: Sequence[str]
+) -> tuple["_Layout", Rows]:
+    """Settle the separator and the header from the first lines, and return the rows among them."""
+    head = records.head(SAMPLE_ROWS, _BATCH_CHARACTERS)
+    if declared := head and declared_separator(head[0]):
+        head[0] = "\n"
+    source.separator = separator or declared or detect_separator(head, expected)
+    rows, lines = records.parse(head)
+    if all(map(is_blank, rows)):
         raise InputError(f"{source.name} is empty. It needs a row of column names, then the data.")
     at = find_header(rows, expected)
     note_title(rows[:at], lines[at], source)
@@ -56,121 +61,7 @@ def read_delimited(
     widths = [len(row) for row in below if not is_blank(row)] or [0]
     names = name_columns(rows[at], below, source)
     layout = _Layout(source, rows[at], names, max(sorted(set(widths)), key=widths.count))
-
-    steps, start, first = [(pa.array(below, _ROWS), lines[at + 1 :])], 0, True
-    while True:
-        rows, lines = records.take(_STEP_ROWS)
-        ended = len(rows) < _STEP_ROWS
-        steps.append((pa.array(rows, _ROWS), lines))
-        if ended or records.characters - start > _BATCH_CHARACTERS:
-            # The latest step waits for the next batch, so that the last batch has the last rows.
-            table = layout.table(steps if ended else steps[:-1])
-            table = without_units(table) if first else table
-            steps, start, first = steps[-1:], records.characters, False
-            yield without_totals(table) if ended else table
-        if ended:
-            return
-
-
-class _Records:
-    """A file's rows, each with the line that it starts on."""
-
-    def __init__(
-        self, file: BinaryIO, source: Source, separator: str | None, expected: Sequence[str]
-    ) -> None:
-        self._source = source
-        self._text = io.TextIOWrapper(file, source.encoding, "surrogateescape", newline="")
-        self._pending: list[str] = []  # lines that were read, and are in no returned row yet
-        self._done = 0  # lines before those
-        self._ended = False
-        self.characters = 0
-
-        blocks, head = self._blocks(), []
-        while len(head) < SAMPLE_ROWS and self.characters < _BATCH_CHARACTERS and not self._ended:
-            head += next(blocks)
-        if "\0" in head[0]:
-            raise self._undecodable(str(source.name))
-        if declared := declared_separator(head[0]):
-            head[0] = self._pending[0] = "\n"
-        source.separator = separator or declared or detect_separator(head, expected)
-        self._reader = parse(chain(head, chain.from_iterable(blocks)), source.separator)
-
-    def take(self, count: int) -> tuple[list[list[str]], NDArray[np.int64]]:
-        """The next rows and their lines; none at the end of the file."""
-        rows: list[list[str]] = []
-        try:
-            rows.extend(islice(self._reader, count))
-        except csv.Error:
-            raise InputError(
-                f"{self._source.where(self._done + 1 + sum(map(_height, rows)))}: a cell is longer "
-                f"than the limit of {limits.CELL_CHARACTERS:,} characters. Is a quote left open?"
-            ) from None
-        used = self._reader.line_num - self._done
-        starts = np.arange(len(rows))
-        if used > len(rows):
-            heights = np.array(list(map(_height, rows)))
-            starts = np.cumsum(heights) - heights
-            for start, height in zip(starts[heights > 1], heights[heights > 1], strict=True):
-                self._check_quotes(start, height)
-        lines = self._done + 1 + starts
-        del self._pending[:used]
-        self._done += used
-        return rows, lines
-
-    def _check_quotes(self, start: int, height: int) -> None:
-        """Refuse a row of several lines that a stray quote ran together."""
-        separator = str(self._source.separator)
-        padding = re.compile(rf'(?<=") +(?={re.escape(separator)}|[\r\n]|$)')
-        lines = [padding.sub("", line) for line in self._pending[start : start + height]]
-        try:
-            list(parse(lines, separator, strict=True))
-        except csv.Error:
-            raise InputError(
-                f"{self._source.where(self._done + 1 + start)}: a quote opens and is not closed. "
-                'If the file is not cut short, close the quote, and write a quote in a cell as "".'
-            ) from None
-
-    def _blocks(self) -> Iterator[list[str]]:
-        """The lines in blocks, and last an empty line, which only an open quote would swallow."""
-        while not self._ended:
-            text = self._read()
-            self._ended = not text
-            lines = io.StringIO(text, newline="").readlines() or ["\n"]
-            self.characters += len(text)
-            self._pending += lines
-            if not text.isascii():
-                self._check_decoded(text, len(lines))
-            yield lines
-
-    def _read(self) -> str:
-        try:
-            text = self._text.read(_BLOCK_CHARACTERS)
-            rest = self._text.readline(limits.LINE_CHARACTERS)
-        except UnicodeError:
-            raise self._undecodable(f"{self._source.name} is cut short or") from None
-        if len(rest) == limits.LINE_CHARACTERS:
-            line = self._done + len(self._pending) + _height([text])
-            raise InputError(
-                f"{self._source.where(line)} is longer than the limit of "
-                f"{limits.LINE_CHARACTERS:,} characters."
-            )
-        return text + rest if self.characters else (text + rest).lstrip("\ufeff")
-
-    def _check_decoded(self, text: str, n_lines: int) -> None:
-        if found := _UNDECODED.search(text):
-            line = self._done + len(self._pending) - n_lines + _height([text[: found.start()]])
-            raise self._undecodable(self._source.where(line))
-
-    def _undecodable(self, subject: str) -> InputError:
-        return InputError(
-            f"{subject} is not {self._source.encoding} text. Name the file's encoding with "
-            "--encoding, or save it again as UTF-8."
-        )
-
-
-def _height(row: list[str]) -> int:
-    """The number of lines that a row takes up."""
-    return 1 + len(_LINE_END.findall(",".join(row)))
+    return layout, (pa.array(below, ROW_TYPE), lines[at + 1 :])
 
 
 @dataclass(frozen=True)
@@ -182,10 +73,10 @@ class _Layout:
     names: dict[int, str]
     usual_width: int  # of the first rows, which may end in a separator that the header lacks
 
-    def table(self, steps: Sequence[tuple[pa.Array, NDArray[np.int64]]]) -> Table:
+    def table(self, blocks: Sequence[Rows]) -> Table:
         """Rows of cells as columns, without the empty rows. A row of another shape is refused."""
-        rows = pa.concat_arrays([rows for rows, _ in steps])
-        lines = np.concatenate([lines for _, lines in steps])
+        rows = pa.concat_arrays([rows for rows, _ in blocks])
+        lines = np.concatenate([lines for _, lines in blocks])
         cells, offsets = rows.values, rows.offsets.to_numpy().astype(np.int64)
         starts, widths = offsets[:-1], np.diff(offsets)
         kept = self._are_data(rows, starts, widths)
@@ -202,9 +93,12 @@ class _Layout:
     ) -> NDArray[np.bool_]:
         """All but empty rows, and the header again where files were joined end to end."""
         kept = widths > 0
-        firsts = pc.utf8_trim(rows.values.take(starts[kept]), BLANK)
-        doubtful = flags(pc.is_in(firsts, pa.array(["", self.header[0].strip()])))
-        doubtful = np.flatnonzero(kept)[doubtful]
+        doubtful = np.flatnonzero(kept)
+        for position in range(min(len(self.header), 8)):  # a few cells clear nearly every row
+            reached = np.minimum(position, widths[doubtful] - 1)
+            cells = pc.utf8_trim(rows.values.take(starts[doubtful] + reached), BLANK)
+            suspects = pa.array(["", self.header[position].strip(BLANK)])
+            doubtful = doubtful[flags(pc.is_in(cells, suspects))]
         for at, row in zip(doubtful, rows.take(doubtful).to_pylist(), strict=True):
             if len(self.header) == 1:
                 kept[at] = row == [""] or not is_blank(row)  # a quoted gap is a row

@@ -4,13 +4,10 @@ import codecs
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from typing import Any, BinaryIO
 
-import chardet
-
 from nearkin.errors import InputError
-from nearkin.table.header import SAMPLE_ROWS, is_blank, is_values, names_held, usual
+from nearkin.table.header import is_blank, is_values, names_held, usual
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _BLOCK = 2**20
@@ -28,6 +25,8 @@ def detect_encoding(file: BinaryIO, name: str) -> str:
     file.seek(0)
     if telling.isascii() and b"\0" not in telling[:100]:
         return "utf-8"
+    import chardet  # only now: it takes longer to load than most files take to read
+
     sample = telling.translate(_CONTROLS_TO_SPACES)  # these few turn up in real text
     found = chardet.detect(sample, max_bytes=len(sample), include_encodings=_ENCODINGS)
     if found["encoding"] is None:
@@ -72,6 +71,6 @@ def detect_separator(lines: Sequence[str], expected: Sequence[str]) -> str:
 
 def _sample(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
     try:
-        yield from islice(parse(lines, separator), SAMPLE_ROWS)
+        yield from parse(lines, separator)
     except csv.Error:
         return  # under a wrong separator, quotes may fail to pair up

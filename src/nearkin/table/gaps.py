@@ -13,6 +13,7 @@ _SPREADSHEET_ERRORS = "#n/a #na #div/0! #value! #ref! #name? #num! #null! #spill
 _ANYWHERE = frozenset(
     ["", *f"na n/a n.a. <na> nan nat null (null) \\n ? {_SPREADSHEET_ERRORS}".split()]
 )
+_LONGEST = max(map(len, _ANYWHERE))
 # Among words these may be real levels: a veneer of `None`, a rhesus factor of `-`.
 _AMONG_VALUES = _ANYWHERE | {
     *("none", "nil", "missing", "unknown", "not available", "no data", "(blank)", "undefined"),
@@ -20,7 +21,7 @@ _AMONG_VALUES = _ANYWHERE | {
 }
 _SPELLINGS = pa.array(
     {form for gap in _AMONG_VALUES for form in (gap, gap.upper(), gap.title(), gap.capitalize())}
-    | {"NaN", "NaT", "N/a", "k.A."},
+    | {"NaN", "NaT", "N/a", "k.A.", None},
     pa.large_string(),
 )
 _REGIONS = frozenset(["EMEA", "APAC", "LATAM", "EU"])
@@ -28,13 +29,22 @@ _REGIONS = frozenset(["EMEA", "APAC", "LATAM", "EU"])
 
 def value_gaps(trimmed: pa.Array) -> NDArray[np.bool_]:
     """Which cells of a column of numbers or dates say that there is no value."""
-    return flags(pc.or_(trimmed.is_null(), pc.is_in(trimmed, _SPELLINGS)))
+    return flags(pc.is_in(trimmed, _SPELLINGS))
 
 
 def is_gap_word(text: str) -> bool:
     """Whether a cell among words usually means a gap. `Na` is sodium and `Nan` a name."""
     word = text.strip()
     return word.lower() in _ANYWHERE and word not in ("Na", "Nan")
+
+
+def word_gaps(trimmed: pa.Array) -> NDArray[np.bool_]:
+    """Which cells of a column of words are gaps."""
+    short = trimmed.filter(pc.less_equal(pc.binary_length(trimmed), _LONGEST)).unique()
+    suspects = short.filter(pc.is_in(pc.ascii_lower(short), pa.array(_ANYWHERE, short.type)))
+    words = suspects.to_pylist()
+    gaps = gap_words(trimmed.unique().drop_null().to_pylist() if {"NA", "na"} & {*words} else words)
+    return flags(pc.is_in(trimmed, pa.array([*gaps, None], trimmed.type)))
 
 
 def gap_words(words: Collection[str]) -> set[str]:

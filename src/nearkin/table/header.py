@@ -4,10 +4,12 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 from nearkin.display import counted
 from nearkin.errors import InputError
 from nearkin.table import limits
+from nearkin.table.gaps import is_gap_word
 from nearkin.table.names import refuse_repeats, squeeze
 from nearkin.table.source import Source
 from nearkin.table.text import listed
@@ -57,6 +59,18 @@ def find_header(rows: Sequence[Row], expected: Sequence[str]) -> int:
     return next((at for at in holders if filled[at] >= width), holders[0] if holders else widest)
 
 
+def _heads_values(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row is all names, one of them over a column of numbers or dates."""
+    if (
+        not below
+        or _count_values(row)
+        or any(map(is_gap_word, filter(None, row)))
+        or _is_data(row, below)
+    ):
+        return False
+    return any(_count_values(cells) * 2 > len(cells) for cells in zip(*below[:20], strict=False))
+
+
 def _is_data(row: Row, below: Sequence[Row]) -> bool:
     """Whether a row that holds a wanted name only has it as a value."""
     recurs = any(other != row and any(map(_same_cell, row, other)) for other in below[:20])
@@ -74,11 +88,9 @@ def _first_full_row(rows: Sequence[Row], filled: dict[int, int], width: int) -> 
     if place and _is_short_header(rows[order[place - 1]], rows[first], width):
         return order[place - 1]
     # Notes as wide as the table end at an empty row, and the header follows it.
-    for before, at, after in zip(
-        order[place:12], order[place + 1 :], order[place + 2 :], strict=False
-    ):
-        set_apart = at > before + 1 and after == at + 1 and filled[at] >= width
-        if set_apart and not _count_values(rows[at]) and _count_values(rows[after]):
+    for before, at in pairwise(order[place:12]):
+        set_apart = at > before + 1 and filled[at] >= width
+        if set_apart and _heads_values(rows[at], [rows[later] for later in order if later > at]):
             return at
     return first
 

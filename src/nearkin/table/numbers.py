@@ -37,7 +37,7 @@ def _pattern(mark: str) -> str:
 
 _NUMBER = {mark: _pattern(mark) for mark in ".,"}
 _INFINITY = rf"{_SIGN}?(?i:inf|infinity|∞)"
-_TWO_WAYS = r"[-+]?[1-9]\d{0,2}\.\d{3}"
+_TWO_WAYS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 
 
 @dataclass(frozen=True)
@@ -67,25 +67,28 @@ def are_whole(values: NDArray[np.float64]) -> bool:
     return not any((np.floor(part) < part).any() for part in (values[:_HEAD], values))
 
 
-def plain_numbers(trimmed: pa.Array) -> NDArray[np.float64] | None:
-    """The values if every cell is a gap or a number as a program writes it; otherwise None."""
-    try:
-        _cast(_without_gaps(trimmed[:_HEAD]))
-        try:
-            return _cast(trimmed)
-        except pa.ArrowInvalid:
-            return _cast(_without_gaps(trimmed))
-    except pa.ArrowInvalid:
+def plain_numbers(column: Column) -> tuple[NDArray[np.float64], str] | None:
+    """The values and their mark, if every cell is a gap or digits with at most one mark."""
+    cells = column.trimmed
+    if (values := _try_cast(cells)) is not None:
+        return values, "."
+    if _try_cast(pc.replace_substring(cells[:_HEAD], ",", ".")) is None:
         return None
+    if (values := _try_cast(pc.replace_substring(cells, ",", "."))) is None:
+        return None
+    return None if flags(pc.match_substring(cells, ".")).any() else (values, ",")
 
 
-def parse_numbers(column: Column) -> Parsed:
-    """Read a text column as numbers, refusing one whose decimal mark cannot be told."""
+def parse_numbers(column: Column, plain: tuple[NDArray[np.float64], str] | None = None) -> Parsed:
+    """Read a text column as numbers, refusing one whose decimal mark cannot be told.
+
+    `plain` is what `plain_numbers` gave, if the caller has it already.
+    """
     source, key = column.source, ("decimal", column.name)
     mark = source.decimal or source.settled.get(key)
-    values = plain_numbers(column.trimmed) if mark != "," else None
-    if values is not None and (mark or _is_plainly_point(column)):
-        return Parsed(values, np.zeros(len(values), bool))
+    plain = plain or plain_numbers(column)
+    if plain and (mark == plain[1] or _is_beyond_doubt(column, plain[1], settled=bool(mark))):
+        return Parsed(plain[0], np.zeros(len(column), bool))
 
     cells, positions = distinct(column.trimmed)
     rows = tally(positions, len(cells))
@@ -113,18 +116,25 @@ def _cast(cells: pa.Array) -> NDArray[np.float64]:
     return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _without_gaps(trimmed: pa.Array) -> pa.Array:
-    return pc.if_else(value_gaps(trimmed), None, trimmed)
+def _try_cast(trimmed: pa.Array) -> NDArray[np.float64] | None:
+    try:
+        for cells in (trimmed[:_HEAD], trimmed)[len(trimmed) <= _HEAD :]:
+            gaps = value_gaps(cells)
+            values = _cast(pc.if_else(gaps, None, cells) if gaps.any() else cells)
+    except pa.ArrowInvalid:
+        return None
+    return values
 
 
-def _is_plainly_point(column: Column) -> bool:
-    """Whether cells that all read with a decimal point could not be read another way."""
+def _is_beyond_doubt(column: Column, mark: str, settled: bool) -> bool:
+    """Whether plain numbers with `mark` have no other reading. If so, that settles the mark."""
     for cells in (column.trimmed[:_HEAD], column.trimmed):
-        pointed = cells.filter(pc.match_substring(cells, "."))
-        if matches(pointed, r".*\d.*").sum() > matches(pointed, _TWO_WAYS).sum():
-            column.source.settled["decimal", column.name] = "."
+        marked = cells.filter(pc.match_substring(cells, mark))
+        marked = marked.filter(~value_gaps(marked))
+        if len(marked) and not settled and not matches(marked, _TWO_WAYS).all():
+            column.source.settled["decimal", column.name] = mark
             return True
-    return len(pointed) == 0
+    return len(marked) == 0
 
 
 def _read(numbers: pa.Array, mark: str) -> NDArray[np.float64]:

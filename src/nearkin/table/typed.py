@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from nearkin.table.column import Column, distinct, flags
 from nearkin.table.contents import read_contents
 from nearkin.table.field import Field
-from nearkin.table.gaps import gap_words
+from nearkin.table.gaps import word_gaps
 from nearkin.table.kinds import Kind, field_of_kind
 from nearkin.table.numbers import are_whole
 
@@ -73,7 +73,5 @@ def _words(column: Column) -> pa.Array:
 
 
 def _without_gaps(trimmed: pa.Array) -> pa.Array:
-    gaps = gap_words(trimmed.unique().drop_null().to_pylist())
-    if not gaps:
-        return trimmed
-    return pc.if_else(pc.is_in(trimmed, pa.array(gaps, trimmed.type)), None, trimmed)
+    gaps = word_gaps(trimmed)
+    return pc.if_else(gaps, None, trimmed) if gaps.any() else trimmed

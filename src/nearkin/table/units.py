@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from nearkin.table.column import distinct, flags
 
+_SIGNS = "[$¢£¥฿₠-₿]"
 CURRENCY = (
-    r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN"
+    rf"(?:[A-Z]{{0,2}}{_SIGNS}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|BRL|MXN"
     r"|ZAR|kr\.?|zł|Kč|Rs\.?|Fr\.)"
 )
 # A single letter counts only after a space: `4g` and `10m` are more often names than amounts.
