@@ -27,7 +27,7 @@ def cell(value: Any, width: int | None = None) -> str:
     if value is None:
         return GAP
     if isinstance(value, float):
-        return f"{value:.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
+        return f"{value:.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.7g}"
     if isinstance(value, dt.datetime) and value.time() == dt.time():
         value = value.date()
     return printable(value, width)
@@ -43,8 +43,15 @@ def figure(value: float | None, digits: int = 3) -> str:
 
 
 def percent(share: float | None, decimals: int = 1) -> str:
-    """A share of 1 as a percentage."""
-    return GAP if share is None or math.isnan(share) else f"{share:.{decimals}%}"
+    """A share of 1 as a percentage, which reads 0 or 100 only if it is."""
+    if share is None or math.isnan(share):
+        return GAP
+    step = 10.0 ** (-2 - decimals)
+    if 1e-12 < share <= step / 2:
+        return f"<{step:.{decimals}%}"
+    if 1e-12 < 1 - share <= step / 2:
+        return f">{1 - step:.{decimals}%}"
+    return f"{share:.{decimals}%}"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

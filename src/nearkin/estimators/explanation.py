@@ -75,7 +75,8 @@ class Answer:
     estimate : float or ndarray
         The value predicted, or the probability of each class.
     neighbors : list of Neighbor
-        The rows with the largest shares of the vote, nearest first.
+        The rows with the largest shares of the vote: nearest first, or for an Auto estimator,
+        largest share first.
     remainder : float or ndarray
         What the voters that are not listed add. With no voter at all, the model's fallback.
     remainder_rows : int

@@ -36,6 +36,13 @@ class Memory:
     id_name: str | None = None
     target_name: str = "target"
 
+    def rows_numbered(self, numbers: Any) -> np.ndarray:
+        """The rows that stood at these positions in the table given to `fit`."""
+        if self.row_numbers is None:
+            return np.asarray(numbers, dtype=np.int64)
+        order = np.argsort(self.row_numbers)
+        return order[np.searchsorted(self.row_numbers, numbers, sorter=order)]
+
 
 def explain_votes(
     memory: Memory,
@@ -116,7 +123,9 @@ def _ballots(
         own = slice(*singles.offsets[query : query + 2])
         rows, distances = singles.ids[own], singles.distances[own]
         # Rows at one distance vote at one rate, so a crowd's members find theirs by distance.
-        places = np.searchsorted(batch.distances[entries], distances)
+        places = (
+            slice(None) if singles is batch else batch.distances[entries].searchsorted(distances)
+        )
         row_shares = rates[entries][places] * weights[rows]
         kept = np.sort(np.argsort(-np.abs(row_shares), kind="stable")[:limit])
         kept = kept[row_shares[kept] != 0]

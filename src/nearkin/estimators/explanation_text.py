@@ -118,7 +118,9 @@ def _line(neighbor: Neighbor, columns: list[str], id_name: str | None) -> _Line:
             str(neighbor.row),
             *([] if id_name is None else [cell(neighbor.id, _WIDEST_CELL)]),
             cell(neighbor.target, _WIDEST_CELL),
-            f"{neighbor.distance:#.3g}" if 0 < neighbor.distance < 100 else figure(neighbor.distance),
+            f"{neighbor.distance:#.3g}"
+            if 0 < neighbor.distance < 100
+            else figure(neighbor.distance),
             percent(neighbor.share),
         ],
         near=", ".join(printable(name, _WIDEST_CELL) for name in neighbor.near[:2]),

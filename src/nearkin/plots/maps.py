@@ -28,7 +28,7 @@ from nearkin.plots.style import (
     sample,
 )
 
-_MOST_VOTERS = 200
+_MOST_VOTERS = 30
 _BYSTANDERS = 40
 _LABELLED = 10
 
@@ -122,10 +122,10 @@ def _name_the_crowds(ax: Axes, key: ClassKey, points: np.ndarray, targets: np.nd
 
 
 def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Axes:
-    """Draw one query with the rows that voted on it, and the nearest that did not.
+    """Draw one query with the rows that voted on it, and other near rows faintly.
 
     Each row stands at its true distance from the query, and its dot grows with its share of the
-    vote. Rows that are like each other lie in a similar direction.
+    vote. Rows that are like each other lie in a similar direction. At most 30 voters are drawn.
 
     Parameters
     ----------
@@ -163,8 +163,9 @@ def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Ax
         verdict = figure(answer.prediction, 4)
     else:
         verdict = f"{literal(answer.prediction, 20)} ({percent(np.max(answer.estimate), 0)})"
-    voted = counted(voters + answer.remainder_rows, "voter")
-    detail = f"The star is the query, with {voted} at their true distances"
+    detail = f"The star is the query, with {counted(voters, 'voter')} at their true distances"
+    if answer.remainder_rows:
+        detail += f"\nNot drawn: {answer.remainder_rows:,} more, with {percent(answer.remainder_share, 0)} of the vote"
     entitle(ax, f"Row {row} is predicted to be {verdict}", detail)
     return ax
 
@@ -172,9 +173,7 @@ def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Ax
 def _surroundings(memory: Memory, query: Any, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
     """The voters, then the nearest other rows, and their places around a query at the origin."""
     index, count = memory.index, len(memory.targets)
-    numbers = np.arange(count) if memory.row_numbers is None else memory.row_numbers
-    order = np.argsort(numbers)
-    voters = order[np.searchsorted(numbers, [kin.row for kin in answer.neighbors], sorter=order)]
+    voters = memory.rows_numbered([kin.row for kin in answer.neighbors])
     wanted = len(voters) + min(_BYSTANDERS, 10 + 2 * len(voters))
     nearest = index.nearest(query, min(count, wanted))[1][0]
     rows = np.concatenate([voters, nearest[~np.isin(nearest, voters)]])
@@ -196,7 +195,7 @@ def _surroundings(memory: Memory, query: Any, answer: Answer) -> tuple[np.ndarra
 def _draw_votes(ax: Axes, answer: Answer, points: np.ndarray, shares: np.ndarray) -> None:
     if not answer.neighbors:
         return
-    reach = answer.neighbors[-1].distance
+    reach = max(kin.distance for kin in answer.neighbors)
     ax.add_patch(Circle((0, 0), reach, fc=BLUE + "0d", ec=FAINT, ls="--", zorder=0))
     ax.text(0, 0, f"Ring: distance {figure(reach)}", transform=ax.transAxes, size=SMALL, c=MUTED)
     for point, share in zip(points, shares, strict=True):

@@ -83,7 +83,9 @@ def subject_of(model: Any) -> Subject:
 
 def described(model: Any) -> str:
     """For example 'k = 8, uniform weights'."""
-    settings = getattr(model, "selection_", None) or model.get_params()
+    if hasattr(model, "selection_"):
+        return str(model.selection_["summary"])
+    settings = model.get_params()
     weights = settings["weights"] or "uniform"
     reach = (
         f"radius {settings['radius']:g}"

@@ -41,8 +41,8 @@ def entitle(ax: Axes, title: str, detail: str) -> None:
     lines = detail.count("\n") + 1
     ax.set_title(title, loc="left", pad=10 + 11 * lines, color=INK, size=11.5, weight="bold")
     ax.annotate(
-        detail, (0, 1), (0, 6), "axes fraction", "offset points", va="bottom", color=MUTED, size=SMALL
-    )  # fmt: skip
+        detail, (0, 1), (0, 6), "axes fraction", "offset points", va="bottom", c=MUTED, size=SMALL
+    )
 
 
 def legend_below(

@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from nearkin.display import figure, printable
 from nearkin.errors import InputError
-from nearkin.plots.style import COLORS, INK, entitle, legend_below, literal, prepared
+from nearkin.plots.style import COLORS, INK, SMALL, entitle, legend_below, literal, prepared
 
 _DASHES = ("-", "--", "-.", ":")
 _MOST_LINES = 14
@@ -30,7 +30,7 @@ def score_curve(
     Parameters
     ----------
     search : fitted search, its `cv_results_`, or a fitted Auto estimator
-        An Auto estimator shows the leave-one-out error from which it chose its k.
+        An Auto estimator shows the leave-one-out error of its plain candidate.
     by : str or list of str, optional
         The parameters whose values each get a line; by default `weights` and `metric`, where they
         vary. Over any other parameter, each point is the best setting. The best 14 lines are drawn.
@@ -82,7 +82,21 @@ def _auto_curve(selection: Mapping[str, Any], ax: Axes | None) -> Axes:
     k = selection["n_neighbors"]
     chosen = (k, np.interp(k, ks, errors[selection["weights"]]))
     ax = _draw(lines, chosen, "k", selection["score_name"], ax)
-    title = f"Chosen: k = {k}, {selection['weights'].replace('_', ' ')} weights"
+    if selection["model"] == "learned":
+        (error,) = (entry["error"] for entry in selection["candidates"] if entry["chosen"])
+        ax.axhline(error, color=INK, lw=1.2)
+        label = f"chosen: {selection['summary']}"
+        ax.annotate(
+            label,
+            (1, error),
+            (0, 3),
+            ("axes fraction", "data"),
+            "offset points",
+            ha="right",
+            size=SMALL,
+        )
+    subject = "Chosen" if selection["model"] == "plain" else "Best plain vote"
+    title = f"{subject}: k = {k}, {selection['weights'].replace('_', ' ')} weights"
     entitle(ax, title, "Error with each row left out in turn; lower is better")
     return ax
 

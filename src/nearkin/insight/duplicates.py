@@ -1,0 +1,42 @@
+"""Rows that are equal in every column but the target."""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from nearkin.display import cell, counted
+from nearkin.insight.findings import CONFLICT, Finding, Row
+from nearkin.insight.labels import WITNESSES
+
+
+def copy_numbers(rows: np.ndarray) -> np.ndarray:
+    """A number per row, shared by equal rows. A gap equals a gap."""
+    whole = np.ascontiguousarray(np.where(np.isnan(rows), np.inf, rows + 0.0))
+    return np.unique(whole.view(f"V{whole.strides[0]}").ravel(), return_inverse=True)[1]
+
+
+def conflict_findings(
+    copies: np.ndarray, targets: np.ndarray, doubts: np.ndarray, row_at: Callable[[int], Row]
+) -> list[Finding]:
+    """Each row whose target is not the commonest among its copies; `doubts` settles a tie."""
+    order = np.lexsort([targets, doubts, copies])
+    starts = np.flatnonzero(np.diff(copies[order], prepend=-1))
+    mixed = np.maximum.reduceat(targets[order], starts) > np.minimum.reduceat(
+        targets[order], starts
+    )
+    ends = np.append(starts[1:], len(order))
+    ranked = []
+    for start, end in zip(starts[mixed], ends[mixed], strict=True):
+        members = order[start:end]
+        ((commonest, votes),) = Counter(targets[members].tolist()).most_common(1)
+        agreeing = targets[members] == commonest
+        witnesses = sorted(map(row_at, members[agreeing][:WITNESSES]), key=lambda row: row.row)
+        theirs = f"{counted(votes, 'identical row')} {'has' if votes == 1 else 'have'}"
+        for place in members[~agreeing].tolist():
+            row, expected = row_at(place), witnesses[0].target
+            reason = f"Recorded as {cell(row.target, 30)}, but {theirs} {cell(expected, 30)}."
+            score = votes / len(members)
+            finding = Finding(*vars(row).values(), CONFLICT, score, expected, reason, witnesses)
+            ranked.append(((-score, -doubts[place], place), finding))
+    return [finding for _, finding in sorted(ranked, key=lambda pair: pair[0])]

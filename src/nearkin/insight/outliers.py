@@ -1,0 +1,85 @@
+"""Rows that are far from all others.
+
+The distance here is not a fitted model's. That one mutes the columns that do not predict and
+flattens extreme values, and so hides the very cells that an audit is for.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.display import printable
+from nearkin.search import Index, LeaveOut, fit_metric
+from nearkin.table import Field, Schema
+
+_NEIGHBORS = 5
+_LEAST_SCORE = 3.0
+_FENCE = 2.0  # quartile spreads above the upper quartile, on a log scale
+
+
+@dataclass(frozen=True)
+class Outlier:
+    row: int
+    neighbors: list[int]
+    reason: str
+
+
+def find_outliers(
+    schema: Schema, rows: np.ndarray, copies: np.ndarray
+) -> tuple[np.ndarray, list[Outlier]]:
+    """Every row's score, and the outliers from the farthest in. `copies` numbers equal rows alike."""
+    _, first, places = np.unique(copies, return_index=True, return_inverse=True)
+    if len(first) < 3:
+        return np.ones(len(rows)), []
+    distinct = rows[first]  # or a crowd of copies would vouch for each other
+    index = Index(distinct, _metric(schema, distinct))
+    k = min(_NEIGHBORS, len(first) - 1)
+    squares, nearest = index.nearest(distinct, k, LeaveOut.own_rows(len(first)))
+    distances = np.sqrt(np.where(np.isfinite(squares), squares, 0)).mean(axis=1)
+    if not distances.any():
+        return np.ones(len(rows)), []
+    low, usual, high = np.quantile(distances[distances > 0], [0.25, 0.5, 0.75])
+    limit = max(_LEAST_SCORE, high * (high / low) ** _FENCE / usual)
+    scores = (distances / usual)[places]
+    outliers = []
+    for row in np.argsort(-scores, kind="stable")[: np.sum(scores > limit)].tolist():
+        own = places[row]
+        parts = np.asarray(index.column_shares(distinct[own : own + 1], nearest[own : own + 1]))
+        column = int(parts[0].sum(axis=0).argmax())
+        why = _contrast(schema.used[column], rows[row, column], distinct[nearest[own], column])
+        reason = f"{scores[row]:,.1f} times as far from its nearest rows as is usual. {why}"
+        outliers.append(Outlier(row, first[nearest[own]].tolist(), reason))
+    return scores, outliers
+
+
+def _metric(schema: Schema, rows: np.ndarray) -> object:
+    """The mean square of differences in standard deviations; a different category counts as 1."""
+    return fit_metric(
+        "gower",
+        rows,
+        columns=["mismatch" if field.kind == "category" else "squared" for field in schema.used],
+        ranges=[_spread(values[~np.isnan(values)]) for values in rows.T],
+    )
+
+
+def _spread(values: np.ndarray) -> float:
+    """A standard deviation that the outliers themselves do not inflate."""
+    if not len(values) or not (span := np.ptp(values)):
+        return 1.0
+    low, high = np.quantile(values, [0.01, 0.99], method="nearest")
+    trimmed = np.clip(values, low, high) if high > low else values
+    return float(((trimmed - low) / span).std() * span) or span
+
+
+def _contrast(field: Field, value: float, others: np.ndarray) -> str:
+    def spelled(encoded: float) -> str:
+        return printable(field.spell(encoded), 30)
+
+    known = np.unique(others[~np.isnan(others)])
+    if not len(known):
+        theirs = "no value"
+    elif field.kind == "category" or len(known) == 1:
+        theirs = ", ".join(map(spelled, known[:3]))
+    else:
+        theirs = f"{spelled(known[0])} to {spelled(known[-1])}"
+    return f"Its {printable(field.name, 40)} is {spelled(value)}, where they have {theirs}."

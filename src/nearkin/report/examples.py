@@ -1,0 +1,53 @@
+"""Choose the rows that the report shows."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.estimators.explanation import Explanation
+from nearkin.estimators.explanation_input import plain_values
+from nearkin.insight.auditing import suspects_among, training_suspects
+from nearkin.insight.evaluation import Evaluation
+from nearkin.insight.findings import Finding
+from nearkin.plots.style import sample
+from nearkin.table import as_table
+
+_CANDIDATES = 100
+_LISTED = 5
+
+
+def explained(model: Any, evaluation: Evaluation, test: Any) -> list[tuple[str, Any, Explanation]]:
+    """A good, a middling and a bad prediction: a caption, the actual target and the explanation."""
+    picked = np.sort(sample(evaluation.rows, _CANDIDATES))
+    rows, actual = evaluation.positions[picked], plain_values(evaluation.actual[picked])
+    explanation = _explain(model, rows, test).renumbered(rows)
+    if explanation.classes is None:
+        misses = [
+            abs(answer.estimate - value) for answer, value in zip(explanation, actual, strict=True)
+        ]
+        order = np.argsort(misses, kind="stable")
+        chosen = {"A typical error": order[len(order) // 2], "A large error": order[-1]}
+    else:
+        sureness = [np.max(answer.estimate) for answer in explanation]
+        order = np.argsort(sureness, kind="stable").tolist()
+        right = [place for place in order if explanation[place].prediction == actual[place]]
+        wrong = [place for place in order if place not in right]
+        chosen = {"A typical right answer": right[len(right) // 2]} if right else {}
+        if len(right) > 2:
+            chosen["A less certain one"] = right[0]
+        if wrong:
+            chosen["A mistake"] = wrong[len(wrong) // 2]
+    return [(caption, actual[at], explanation[at : at + 1]) for caption, at in chosen.items()]
+
+
+def _explain(model: Any, rows: np.ndarray, test: Any) -> Explanation:
+    if test is not None:
+        return model.explain(as_table(test).take(rows), limit=_LISTED)
+    return model.explain_training(model._memory().rows_numbered(rows), limit=_LISTED)
+
+
+def suspects(model: Any, evaluation: Evaluation, test: Any) -> list[Finding] | None:
+    """The audit's findings; None for a model that is not an Auto estimator."""
+    if not hasattr(model, "assess_training"):
+        return None
+    return training_suspects(model) if test is None else suspects_among(model, test, evaluation)

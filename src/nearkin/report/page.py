@@ -1,0 +1,97 @@
+"""Fill in the page."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from nearkin import __version__, display, progress
+from nearkin.estimators.explanation import Explanation
+from nearkin.estimators.explanation_text import as_html
+from nearkin.insight.evaluation import Evaluation
+from nearkin.insight.findings import HEADINGS
+from nearkin.report.examples import explained, suspects
+from nearkin.report.pictures import pictures
+from nearkin.report.verdict import verdict
+from nearkin.table.atomic import FilePath, atomic, check_output
+
+
+def write_report(
+    path: FilePath,
+    model: Any,
+    evaluation: Evaluation,
+    test: Any = None,
+    *,
+    source: str | None = None,
+    inputs: Iterable[FilePath | None] = (),
+) -> None:
+    """Write one HTML page about a model. It needs no network, and it shows real rows.
+
+    Parameters
+    ----------
+    path : str or path
+    model : fitted classifier or regressor
+    evaluation : Evaluation
+        From `assess(model)` or `evaluate(model, test, y)`.
+    test : table, optional
+        The table that `evaluate` was given.
+    source : str, optional
+        The name of the data, for the heading.
+    inputs : paths, optional
+        Files that must not be overwritten.
+    """
+    inputs = list(inputs)
+    check_output(path, inputs)
+    with progress.task("Writing the report"):
+        page = render_report(model, evaluation, test, source=source)
+    with atomic(path, inputs) as file:
+        file.write(page.encode())
+
+
+def render_report(
+    model: Any, evaluation: Evaluation, test: Any = None, *, source: str | None = None
+) -> str:
+    """The page that `write_report` writes."""
+    memory = model._memory()
+    weights = getattr(model, "feature_weights_", {})
+    columns = getattr(model, "columns_", [])
+    used = [(column, weights.get(column.name, 0.0)) for column in columns if column.used]
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            version=__version__,
+            source=source,
+            target=memory.target_name,
+            training_rows=len(memory.targets),
+            tested=test is not None,
+            evaluation=evaluation,
+            verdict=verdict(model, evaluation),
+            used=sorted(used, key=lambda pair: -pair[1]),
+            unused=[column for column in columns if not column.used],
+            selection=getattr(model, "selection_", None),
+            recipe=repr(model),
+            pictures=pictures(model, evaluation),
+            explained=explained(model, evaluation, test),
+            suspects=suspects(model, evaluation, test),
+            headings=HEADINGS,
+        )
+    )
+
+
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("nearkin.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    helpers = (display.cell, display.counted, display.figure, display.percent, display.printable)
+    templates.filters.update({helper.__name__: helper for helper in helpers}, tables=_tables)
+    return templates
+
+
+def _tables(explanation: Explanation) -> Markup:
+    return Markup(as_html(explanation))  # its own template has escaped it
