@@ -1,0 +1,361 @@
+"""AutoClassifier and AutoRegressor: a raw table in, a tuned nearest-neighbour model out."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin.auto.conformal import check_coverage
+from nearkin.auto.explaining import merged_votes
+from nearkin.auto.model import Model, fit_model
+from nearkin.auto.polling import Poll
+from nearkin.auto.reading import Layout, read_queries, read_training
+from nearkin.auto.scaled_rows import check_metric
+from nearkin.auto.state import model_state, restored_model, whole_numbers
+from nearkin.errors import InputError
+from nearkin.estimators.explanation import Explanation
+from nearkin.estimators.explanation_input import Memory, explain_votes
+from nearkin.estimators.vote import WEIGHTS
+from nearkin.search.threads import thread_count
+from nearkin.table import Field, Schema, Table, Target
+
+_SHARED_DOCS = """
+    Each column's kind is inferred, metrics are learned from the rows, and a prediction is a
+    weighted vote of the nearest training rows plus a correction fitted among them. The same rows
+    give the same model in any order and on any number of threads.
+
+    Parameters
+    ----------
+    kinds : dict, optional
+        Overrides the inferred kinds, as in ``{"zip": "category", "size": ["S", "M", "L"]}``.
+    n_neighbors : int, optional
+    metric : str, optional
+    weights : str, optional
+        Giving any of these three fixes it, and asks for a plain vote on equally weighted, scaled
+        columns instead of learned metrics. The others are then tuned.
+    id_column : str or int, optional
+        A column that names the rows in explanations, and is never compared.
+    n_jobs : int, optional
+        Threads to use. None is every core that this process may use.
+
+    Attributes
+    ----------
+    columns_ : tuple of Field
+        Each input column's `name`, `kind`, whether it is `used`, and the `reason`.
+    feature_weights_ : dict
+        Each input column's share of the distance between rows. They sum to 1.
+    leaks_ : dict
+        The columns that all but give the target away, with the share of the error each removes.
+    selection_ : dict
+        Which model was chosen, from which candidates, and their errors on left-out rows.
+    rows_, targets_, groups_, row_numbers_ : ndarray
+        The encoded training rows in the model's own order; their targets; a label shared by rows
+        that are left out together; and their positions in the table given to `fit`.
+    """
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Everything that a model has to say about some rows.
+
+    Attributes
+    ----------
+    prediction : ndarray of shape (n_rows,)
+    probabilities : ndarray of shape (n_rows, n_classes), or None for a regressor
+    interval : ndarray of shape (n_rows, 2), or None
+        From a regressor that was given a coverage.
+    sets : boolean ndarray of shape (n_rows, n_classes), or None
+        From a classifier that was given a coverage.
+    remoteness : ndarray of shape (n_rows,)
+        How far each row is from the training rows. Above 1 is unusually far.
+    unseen : dict
+        For each column that has any, how many cells hold a category that training did not.
+    """
+
+    prediction: np.ndarray
+    probabilities: np.ndarray | None
+    interval: np.ndarray | None
+    sets: np.ndarray | None
+    remoteness: np.ndarray
+    unseen: dict[str, int]
+
+    @property
+    def remote(self) -> np.ndarray:
+        """Whether each row lies far from all training rows, so that its answer is a guess."""
+        return self.remoteness > 1
+
+
+class _AutoEstimator(BaseEstimator):
+    _task: ClassVar[str]
+
+    def __init__(
+        self,
+        *,
+        kinds: Any = None,
+        n_neighbors: int | None = None,
+        metric: str | None = None,
+        weights: str | None = None,
+        id_column: str | int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kinds = kinds
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.weights = weights
+        self.id_column = id_column
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn from a table. Rows with no target are left out.
+
+        Parameters
+        ----------
+        X : pandas, polars or PyArrow frame, or array of shape (n_rows, n_columns)
+        y : array-like of shape (n_rows,)
+        groups : array-like of shape (n_rows,), optional
+            Rows of one group, such as one patient's, are never used to judge each other.
+        """
+        self._check_settings()
+        layout, training = read_training(
+            X, y, groups, self._task, self.kinds, self.id_column, self.n_jobs
+        )
+        if (self.n_neighbors or 0) > len(training):
+            raise InputError(
+                f"{self.n_neighbors:,} neighbours were asked for, but there are only "
+                f"{len(training):,} training rows. Ask for fewer, or leave k to be chosen."
+            )
+        self._adopt(layout, fit_model(training, self.n_neighbors, self.metric, self.weights))
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class, or the estimated value, of each row of `X`."""
+        return self._predictions(self._poll(X).estimates)
+
+    def assess(self, X: Any, coverage: float | None = None) -> Assessment:
+        """Predictions, their uncertainty and each row's remoteness, all at once.
+
+        Parameters
+        ----------
+        X : table
+        coverage : float, optional
+            Also give intervals or sets that hold the truth for this share of rows.
+        """
+        table = self._table(X)
+        return self._assess(self.schema_.encode(table), None, coverage, self.schema_.unseen(table))
+
+    def assess_training(self, rows: Any = None, coverage: float | None = None) -> Assessment:
+        """`assess` for positions in `rows_` (all by default), each without its copies and group.
+
+        The metrics were learned with these rows, so this is for finding odd rows, not for scoring.
+        """
+        check_is_fitted(self)
+        rows = slice(None) if rows is None else rows
+        return self._assess(self.rows_[rows], self.groups_[rows], coverage, {})
+
+    def explain(self, X: Any, *, limit: int = 10) -> Explanation:
+        """The training rows behind each prediction, with their shares and the correction.
+
+        Parameters
+        ----------
+        X : table
+        limit : int
+            How many neighbours to list for each row. The others make up the remainder.
+        """
+        table = self._table(X)
+        rows = self.schema_.encode(table)
+        cells = self.schema_.decode(rows)
+        for field, column in self.schema_.paired(table):
+            if field.has_levels:  # an unseen level has no code to be decoded from
+                unseen, texts = field.codes(column) == len(field.levels), column.texts()
+                for row in np.flatnonzero(unseen):
+                    cells[field.name][row] = texts[row]
+        return self._explain(rows, None, cells, limit)
+
+    def explain_training(self, rows: Any, *, limit: int = 10) -> Explanation:
+        """`explain` for positions in `rows_`, each without its copies and group."""
+        check_is_fitted(self)
+        own = self.rows_[rows]
+        return self._explain(own, self.groups_[rows], self.schema_.decode(own), limit)
+
+    def _check_settings(self) -> None:
+        k = self.n_neighbors
+        if k is not None and (not isinstance(k, Integral) or k < 1):
+            raise InputError(f"The number of neighbours must be a whole number from 1, not {k!r}.")
+        if self.weights is not None and self.weights not in WEIGHTS:
+            raise InputError(f"weights must be one of {', '.join(WEIGHTS)}, not {self.weights!r}.")
+        check_metric(self.metric)
+        thread_count(self.n_jobs)
+
+    def _adopt(self, layout: Layout, model: Model) -> None:
+        self._layout, self._model = layout, model
+        schema, training = layout.schema, model.training
+        self.schema_: Schema = schema
+        self.columns_: tuple[Field, ...] = schema.fields
+        self.n_features_in_ = len(schema.fields)
+        vars(self).pop("feature_names_in_", None)
+        if schema.named:
+            self.feature_names_in_ = np.array(schema.names, object)
+        if layout.target.classes is not None:
+            self.classes_ = layout.target.classes
+        used = zip(
+            (field.name for field in schema.used), model.column_weights.tolist(), strict=True
+        )
+        self.feature_weights_ = dict.fromkeys(schema.names, 0.0) | dict(used)
+        self.leaks_, self.selection_ = model.leaks, model.selection
+        self.rows_, self.targets_, self.groups_ = training.rows, training.targets, training.labels
+        self.row_numbers_ = layout.row_numbers
+
+    def _table(self, X: Any) -> Table:
+        check_is_fitted(self)
+        return read_queries(X, self.schema_, type(self).__name__)
+
+    def _poll(self, X: Any) -> Poll:
+        table = self._table(X)
+        return self._model.poll(self.schema_.encode(table))
+
+    def _in_units(self, estimates: np.ndarray) -> np.ndarray:
+        """Probabilities as they are; values in the target's own units."""
+        origin, unit = self._model.training.units
+        return estimates if self._model.training.n_classes else origin + unit * estimates[:, 0]
+
+    def _predictions(self, estimates: np.ndarray) -> np.ndarray:
+        if self._model.training.n_classes:
+            return self.classes_[estimates.argmax(axis=1)]
+        return self._in_units(estimates)
+
+    def _interval(self, poll: Poll, coverage: float) -> np.ndarray:
+        check_coverage(coverage)
+        half = self._model.calibration.half_widths(poll.spreads, coverage)
+        bounds = [self._in_units(poll.estimates + side * half[:, None]) for side in (-1, 1)]
+        return np.column_stack(bounds)
+
+    def _sets(self, poll: Poll, coverage: float) -> np.ndarray:
+        check_coverage(coverage)
+        return self._model.calibration.sets(poll.estimates, coverage)
+
+    def _assess(
+        self,
+        rows: np.ndarray,
+        labels: np.ndarray | None,
+        coverage: float | None,
+        unseen: dict[str, int],
+    ) -> Assessment:
+        poll, classify = self._model.poll(rows, labels), bool(self._model.training.n_classes)
+        return Assessment(
+            prediction=self._predictions(poll.estimates),
+            probabilities=poll.estimates if classify else None,
+            interval=None if classify or coverage is None else self._interval(poll, coverage),
+            sets=self._sets(poll, coverage) if classify and coverage is not None else None,
+            remoteness=self._model.remoteness(rows, labels),
+            unseen=unseen,
+        )
+
+    def _explain(
+        self, rows: np.ndarray, labels: np.ndarray | None, cells: dict[str, Any], limit: int
+    ) -> Explanation:
+        model = self._model
+        poll = model.poll(rows, labels)
+        estimate, correction = self._in_units(poll.estimates), None
+        if model.selection["model"] == "learned":
+            correction = estimate - self._in_units(poll.votes)
+        points, votes = model.summary.encode(rows), merged_votes(model, rows, labels)
+        return explain_votes(
+            self._memory(), cells, points, votes, estimate, correction=correction, limit=limit
+        )
+
+    def _memory(self) -> Memory:
+        check_is_fitted(self)
+        layout, summary = self._layout, self._model.summary
+        return Memory(
+            index=summary.index,
+            targets=self.targets_,
+            classes=layout.target.classes,
+            encode=lambda X: summary.encode(self.schema_.encode(self._table(X))),
+            decode=lambda rows: self.schema_.decode(self.rows_[rows]),
+            owners=summary.owners,
+            row_numbers=layout.row_numbers,
+            ids=layout.ids,
+            id_name=layout.id_name,
+            target_name=layout.target.name,
+        )
+
+    def _state(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        layout = self._layout
+        return {
+            "schema": layout.schema.state(),
+            "target": layout.target.state(),
+            "row_numbers": layout.row_numbers,
+            "id_name": layout.id_name,
+            "ids": None if layout.ids is None else layout.ids.tolist(),
+            **model_state(self._model),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._check_settings()
+        schema, target = Schema.from_state(state["schema"]), Target.from_state(state["target"])
+        if target.task != self._task:
+            raise InputError(f"its target is not one for {self._task}")
+        model = restored_model(state, schema.used, len(target.field.levels), self.n_jobs)
+        count = len(model.training)
+        numbers = whole_numbers(state["row_numbers"], (count,), 0, 2**62)
+        ids = None if state["ids"] is None else np.array(state["ids"], object).reshape(count)
+        self._adopt(Layout(schema, target, numbers, state["id_name"], ids), model)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+class AutoClassifier(ClassifierMixin, _AutoEstimator):
+    __doc__ = f"""Predict classes from a table as it comes, with nothing to set.
+    {_SHARED_DOCS}classes_ : ndarray
+        The labels, in the order of the columns of `predict_proba` and `predict_set`.
+    """
+    _task = "classification"
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's probability of each of `classes_`."""
+        return self._poll(X).estimates
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """For each row, the classes that cannot be ruled out. The prediction is always one.
+
+        Parameters
+        ----------
+        X : table
+        coverage : float
+            The share of rows like the training rows whose set should hold their class.
+
+        Returns
+        -------
+        boolean ndarray of shape (n_rows, n_classes)
+        """
+        return self._sets(self._poll(X), coverage)
+
+
+class AutoRegressor(RegressorMixin, _AutoEstimator):
+    __doc__ = f"""Predict amounts from a table as it comes, with nothing to set.
+    {_SHARED_DOCS}"""
+    _task = "regression"
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """For each row, bounds around its prediction: wider where its neighbours disagree.
+
+        Parameters
+        ----------
+        X : table
+        coverage : float
+            The share of rows like the training rows whose bounds should hold their value.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            Infinite if there are too few training rows to vouch for that coverage.
+        """
+        return self._interval(self._poll(X), coverage)

@@ -1,0 +1,260 @@
+"""Learn a space by gradient descent on the error of rows predicted from the other rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin.auto.components import main_directions
+from nearkin.auto.scaling import Scaling, among, tamed
+from nearkin.auto.space import Space
+from nearkin.auto.training_set import TrainingSet
+from nearkin.auto.views import Rehearsal
+from nearkin.kernels import local_fit, warp
+from nearkin.search import LeaveOut
+
+_VOTERS, _CLOSE = 96, 24
+_ROUNDS, _STEPS_PER_ROUND = 16, 6  # each round searches afresh
+_BATCH, _EPOCHS = 96, 5
+_RATE, _MOMENTUM, _MEMORY = 0.15, 0.7, 0.97
+_VOTE_WEIGHT = 0.2  # keeps the bare vote, which picks the neighbours, good by itself
+_SPARSITY = 0.5
+_ERROR_FLOOR = 0.003  # of the target's variance
+_STRETCHES = (4, 16)  # a warp is also learned in this many pieces, which move faster than one knot
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """Per number and pair of adjacent knots, how far apart they start out."""
+
+    by_rank: np.ndarray
+    tilts: np.ndarray  # the logarithm of the gap by value over that by rank
+    along: np.ndarray  # where the pair lies among the knots, from 0 to 1
+    masses: np.ndarray  # the share of the rows nearest to each knot
+
+    @classmethod
+    def measure(cls, rehearsal: Rehearsal) -> "Gaps":
+        numbers, all_knots = rehearsal.numbers, rehearsal.views.knots
+        most, scaling = max(map(len, all_knots), default=1), Scaling.fit(numbers)
+        by_rank, tilts, along = np.zeros((3, len(all_knots), most))
+        masses = np.zeros((len(all_knots), most + 1))
+        for view, knots in enumerate(all_knots):
+            ordered, pairs = np.sort(numbers[:, view]), len(knots) - 1
+            ranks = np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")
+            values = tamed((knots - scaling.centres[view]) / scaling.spreads[view])
+            by_rank[view, :pairs] = np.diff(ranks) / len(ordered)
+            tilts[view, :pairs] = np.log(np.diff(values).clip(1e-12) / by_rank[view, :pairs])
+            along[view, :pairs] = (np.arange(pairs) + 0.5) / max(1, pairs)
+            nearest = among(ordered, knots).round().astype(np.int64)
+            masses[view] = np.bincount(nearest, minlength=most + 1) / len(ordered)
+        return cls(by_rank, tilts, along, masses)
+
+    def take(self, views: np.ndarray) -> "Gaps":
+        return Gaps(self.by_rank[views], self.tilts[views], self.along[views], self.masses[views])
+
+    def warps(self, log_factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gaps times these factors, and the knots' heights, scaled to unit variance."""
+        rises = self.by_rank * np.exp(log_factors)
+        heights = np.zeros(self.masses.shape)
+        np.cumsum(rises, axis=1, out=heights[:, 1:])
+        heights -= (heights * self.masses).sum(axis=1, keepdims=True)
+        spreads = np.sqrt((heights * heights * self.masses).sum(axis=1, keepdims=True)) + 1e-12
+        return rises / spreads, (heights / spreads).astype(np.float32)
+
+
+class _Parameter:
+    """Values under Adam, with a normal prior of the given precision around where they start.
+
+    The lines of a matrix each share one step size, so that only strong evidence moves one knot.
+    """
+
+    def __init__(self, start: np.ndarray, pace: float, precision: float) -> None:
+        self.value = self.start = start
+        self.pace, self.precision = pace, precision
+        self.mean: np.ndarray | float = 0.0
+        self.square: np.ndarray | float = 0.0
+
+    def step(self, gradient: np.ndarray, rate: float, done: int, n_rows: int) -> None:
+        if not gradient.size:
+            return
+        gradient = gradient + (self.value - self.start) * (self.precision / n_rows)
+        square = gradient * gradient
+        if square.ndim == 2:
+            square = square.sum(axis=1, keepdims=True) / square.shape[1]
+        self.mean = _MOMENTUM * self.mean + (1 - _MOMENTUM) * gradient
+        self.square = _MEMORY * self.square + (1 - _MEMORY) * square
+        pace = rate * self.pace * np.sqrt(1 - _MEMORY**done) / (1 - _MOMENTUM**done)
+        self.value = self.value - pace * self.mean / (np.sqrt(self.square) + 1e-12)
+
+
+class _Learner:
+    """The free parameters behind a space. All but the directions are logarithms."""
+
+    def __init__(
+        self, views: np.ndarray, gaps: Gaps, start: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        self.views, self.gaps = views, gaps
+        numbers, knots = gaps.by_rank.shape
+        lines = np.arange(numbers)[:, None]
+        self.pieces = [
+            lines * count + (gaps.along * (count - 1) + rng.random((numbers, 1))).astype(np.int64)
+            for count in _STRETCHES
+        ] + [lines * knots + np.arange(knots)]
+        self.stretches = [
+            _Parameter(np.zeros((numbers, count)), pace, 2)
+            for count, pace in zip((*_STRETCHES, knots), (0.5, 0.5, 0.3), strict=True)
+        ]
+        self.tilts = _Parameter(np.full(numbers, 0.5), 0.4, 4)
+        self.weights = _Parameter(np.log(start), 1, 0)
+        self.kernel = _Parameter(np.zeros(len(start)), 0.5, 1)
+        self.slopes = _Parameter(np.zeros(len(start)), 1, 1)
+        self.overall = _Parameter(np.log([1, 0.3, 0.3, 1]), 1, 0)  # vote, kernel, slopes, ridge
+        self.directions = _Parameter(np.zeros((len(start) - len(views), numbers)), 0.2, 10)
+        self.steps_done = 0
+
+    def space(self, n_voters: int) -> Space:
+        stretch = self.tilts.value[:, None] * self.gaps.tilts
+        for part, pieces in zip(self.stretches, self.pieces, strict=True):
+            stretch += part.value.take(pieces)
+        self.rises, heights = self.gaps.warps(stretch)
+        base, overall = self.weights.value, self.overall.value
+        logs = np.array([base, base + self.kernel.value, base + self.slopes.value])
+        weights = np.exp(np.clip(logs + overall[:3, None], -14, 6)).astype(np.float32)
+        weights[local_fit.SLOPE, len(heights) : len(self.views)] = 0
+        directions, ridge = self.directions.value.astype(np.float32), np.exp(overall[3]) + 1e-3
+        close = min(_CLOSE, n_voters)
+        return Space(self.views, heights, directions, weights, float(ridge), n_voters, close)
+
+    def step(self, space: Space, found: "_Gradients", scale: float, rate: float, rows: int) -> None:
+        """Move every parameter against the gradients that were found for `space`."""
+        heights, on_weights = space.heights, found.weights * scale
+        on_heights = found.heights * scale
+        on_heights -= (on_heights * heights).sum(axis=1, keepdims=True) * heights * self.gaps.masses
+        on_rises = np.cumsum(on_heights[:, :0:-1], axis=1)[:, ::-1] * self.rises
+        sparsity = _SPARSITY / rows * space.weights[local_fit.VOTE]
+        gradients = [
+            (self.weights, on_weights.sum(axis=0) + sparsity),
+            (self.kernel, on_weights[local_fit.KERNEL]),
+            (self.slopes, on_weights[local_fit.SLOPE]),
+            (self.overall, np.append(on_weights.sum(axis=1), found.ridge * scale)),
+            (self.tilts, (on_rises * self.gaps.tilts).sum(axis=1)),
+            (self.directions, found.directions * scale),
+        ]
+        for part, pieces in zip(self.stretches, self.pieces, strict=True):
+            sums = np.bincount(pieces.ravel(), on_rises.ravel(), part.value.size)
+            gradients.append((part, sums.reshape(part.value.shape)))
+        self.steps_done += 1
+        for parameter, gradient in gradients:
+            parameter.step(gradient, rate, self.steps_done, rows)
+
+
+@dataclass(frozen=True, eq=False)
+class _Gradients:
+    """Of half a batch's summed squared `error`."""
+
+    error: float
+    heights: np.ndarray
+    directions: np.ndarray
+    weights: np.ndarray  # on their logarithms, like `ridge`
+    ridge: float
+
+
+def gradients(
+    space: Space,
+    positions: np.ndarray,
+    queries: np.ndarray,
+    voters: np.ndarray,
+    marks: tuple[np.ndarray, np.ndarray],
+    n_classes: int,
+) -> _Gradients:
+    """How the error of predicting the rows `queries` from their `voters` depends on the space."""
+    points, count, close = space.points(positions), space.n_voters, space.n_close
+    on_points, on_weights = np.zeros_like(points), np.zeros(space.weights.shape)
+    work = (
+        *np.ones((3, count), np.float32),
+        np.zeros((points.shape[1], count), np.float32),
+        *np.zeros((2, close)),
+        *np.zeros((2, n_classes or 1)),
+    )
+    error, on_ridge = local_fit.add_gradients(
+        points, queries, voters, close, space.weights, space.caps, space.ridge, *marks,
+        0.0 if n_classes else -np.inf, _VOTE_WEIGHT, space.scratch(count), work,
+        on_points, on_weights,
+    )  # fmt: skip
+    on_heights, on_directions = np.zeros_like(space.heights), np.zeros_like(space.directions)
+    warp.pull_back(positions, space.directions, points, on_points, on_heights, on_directions)
+    return _Gradients(error, on_heights, on_directions, on_weights, on_ridge)
+
+
+def learn_space(
+    training: TrainingSet,
+    rehearsal: Rehearsal,
+    gaps: Gaps,
+    start: np.ndarray,
+    n_directions: int,
+    held_out: int,
+) -> Space:
+    """Learn weights for the views whose `start` is above 0, without the fold `held_out`."""
+    rng, views = np.random.default_rng([held_out, n_directions]), np.flatnonzero(start)
+    gaps = gaps.take(views[views < len(gaps.masses)])
+    rows = np.flatnonzero(rehearsal.folds[: len(rehearsal.numbers)] != held_out)
+    labels, folds = training.labels[rows], rehearsal.folds[rows]
+    marks = training.marks.indices[rows].astype(np.int64), training.marks.data[rows]
+    n_voters = min(_VOTERS, int(0.8 * len(rows)), len(rows) - int(np.bincount(labels).max()))
+    n_directions = min(n_directions, len(gaps.masses)) if len(gaps.masses) > 1 else 0
+    weights = np.append(start[views], np.full(n_directions, 0.5))
+    learner = _Learner(views, gaps, 2 * weights / np.sqrt(len(weights)), rng)
+    space = learner.space(n_voters)
+    turns = [
+        (
+            space.own(rehearsal.fold_positions[fold][rows]),
+            rng.permutation(np.flatnonzero(folds == fold)),
+        )
+        for fold in np.unique(folds)
+    ]
+    if n_directions:
+        learner.directions.start[:] = _first_directions(space, turns[0][0][:2000])
+
+    steps = _ROUNDS * _STEPS_PER_ROUND
+    batch = int(np.clip(len(rows) * _EPOCHS / steps, 16, _BATCH))
+    usual_error = None
+    for turn in range(_ROUNDS):
+        lap, fold = divmod(turn, len(turns))
+        positions, waiting = turns[fold]
+        queries = np.roll(waiting, -lap * batch * _STEPS_PER_ROUND)[: batch * _STEPS_PER_ROUND]
+        voters = _voters(learner.space(n_voters), positions, queries, labels)
+        for step in range(_STEPS_PER_ROUND):
+            picks = (step * batch + np.arange(min(batch, len(queries)))) % len(queries)
+            space = learner.space(n_voters)
+            found = gradients(
+                space, positions, queries[picks], voters[picks], marks, training.n_classes
+            )
+            # Dividing by the error makes this a log likelihood, against which priors have a scale.
+            error = found.error / len(picks) + _ERROR_FLOOR * training.variance
+            usual_error = error if usual_error is None else 0.8 * usual_error + 0.2 * error
+            rate = _RATE * (1 - 0.8 * learner.steps_done / steps)
+            learner.step(space, found, 1 / (len(picks) * usual_error), rate, len(rows))
+    return learner.space(n_voters)
+
+
+def _first_directions(space: Space, positions: np.ndarray) -> np.ndarray:
+    warped = space.points(positions)[:, : len(space.heights)]
+    directions, variances = main_directions(warped, len(space.directions))
+    return directions / np.sqrt(variances + 0.05)[:, None]
+
+
+def _voters(
+    space: Space, positions: np.ndarray, queries: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    points = space.points(positions)
+    index, leave_out = space.index(points, 1, "brute"), LeaveOut(labels, labels[queries])
+    return index.nearest(points[queries].take(space.searched, axis=1), space.n_voters, leave_out)[1]
+
+
+def trend_space(rehearsal: Rehearsal, gaps: Gaps, n_voters: int) -> Space:
+    """The space of the trends alone. It needs no learning: its correction is nearly a line."""
+    views = rehearsal.views.trend_views
+    gaps = gaps.take(views)
+    weights = np.outer([1, 0.05, 1], np.full(len(views), 2 / np.sqrt(len(views))))
+    heights, directions = gaps.warps(gaps.tilts)[1], np.zeros((0, len(views)), np.float32)
+    close = min(48, n_voters)
+    return Space(views, heights, directions, weights.astype(np.float32), 2.0, n_voters, close)

@@ -1,0 +1,62 @@
+"""The plain model: columns of equal weight, and the k and weighting that do best left out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nearkin.auto.polling import Ballot, Poll
+from nearkin.auto.scaled_rows import ScaledRows
+from nearkin.estimators.vote import ClassVote
+from nearkin.search import LeaveOut, Neighborhoods
+
+_MOST_NEIGHBORS = 128
+_WEIGHTINGS = ("uniform", "distance", "distance_squared")
+
+
+@dataclass(frozen=True, eq=False)
+class Plain:
+    """A vote of the `n_neighbors` nearest scaled rows."""
+
+    scaled: ScaledRows
+    n_neighbors: int
+    weights: str
+
+    def ballots(self, rows: np.ndarray, leave_out: LeaveOut | None) -> Iterator[Ballot]:
+        queries = self.scaled.encode(rows)
+        return map(
+            self.ballot, self.scaled.index.neighborhoods(queries, self.n_neighbors, leave_out)
+        )
+
+    def ballot(self, found: Neighborhoods) -> Ballot:
+        vote, settings = self.scaled.training.vote, (found, self.n_neighbors, self.weights)
+        if isinstance(vote, ClassVote):
+            return Ballot(1.0, found, vote.shares(*settings), vote.probabilities(*settings))
+        return Ballot(1.0, found, vote.shares(*settings), vote.means(*settings)[:, None])
+
+
+def tune_plain(
+    scaled: ScaledRows, n_neighbors: int | None, weights: str | None
+) -> tuple[Plain, Poll, dict[str, Any]]:
+    """The best model with the given settings, its left-out poll, and the errors of all tried."""
+    from nearkin.tuning.sweep import sweep  # predicting has no need of scikit-learn's scores
+
+    training, index = scaled.training, scaled.index
+    most = min(_MOST_NEIGHBORS, training.fewest_others)
+    ks = np.unique(np.geomspace(1, most, 32).round() if n_neighbors is None else n_neighbors)
+    ks, rows = ks.astype(np.int64), training.checked
+    weightings = _WEIGHTINGS if weights is None else (weights,)
+    batches = list(index.neighborhoods(index.rows[rows], int(ks[-1]), training.leaving_out(rows)))
+    if training.n_classes:
+        score, truth = "neg_brier_score", training.targets[rows]
+    else:
+        score, truth = "neg_mean_squared_error", training.marks.data[rows]
+    losses = -sweep(batches, training.vote, truth, ks, weightings, [score])[score]
+    losses *= 2 if training.n_classes == 2 else 1  # scikit-learn counts one of two classes
+    errors = np.sqrt(losses.clip(min=0)) * training.units[1]
+    best = np.unravel_index(errors.argmin(), errors.shape)
+    model = Plain(scaled, int(ks[best[1]]), weightings[best[0]])
+    ballots = (model.ballot(found.trimmed(model.n_neighbors)) for found in batches)
+    curves = {"k": ks.tolist(), "errors": dict(zip(weightings, errors.tolist(), strict=True))}
+    return model, Poll.take(ballots, len(rows), training), curves

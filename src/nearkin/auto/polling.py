@@ -1,0 +1,85 @@
+"""Ask a model's searches about some rows, and add up their answers."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.auto.training_set import TrainingSet
+from nearkin.search import LeaveOut, Neighborhoods
+
+
+class Ballot(NamedTuple):
+    """One search's answer for a batch of queries."""
+
+    weight: float  # of this search among the model's
+    found: Neighborhoods
+    shares: np.ndarray  # of the vote, per entry
+    estimates: np.ndarray  # per query, with any correction
+
+
+class Electorate(Protocol):
+    """The training rows under one metric or several."""
+
+    def ballots(self, rows: np.ndarray, leave_out: LeaveOut | None) -> Iterator[Ballot]:
+        """For each of the encoded `rows`, ballots whose weights sum to 1."""
+
+
+@dataclass(frozen=True, eq=False)
+class Poll:
+    """Per query: the estimate, the bare vote, and the voters' mean squared mark."""
+
+    estimates: np.ndarray
+    votes: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def blank(cls, count: int, training: TrainingSet) -> "Poll":
+        width = len(training.prior)
+        return cls(np.zeros((count, width)), np.zeros((count, width)), np.zeros((count, 1)))
+
+    @classmethod
+    def take(cls, ballots: Iterable[Ballot], count: int, training: TrainingSet) -> "Poll":
+        """Add up the ballots for `count` queries. A query with no voter gets the prior."""
+        poll = cls.blank(count, training)
+        for weight, found, shares, estimates in ballots:
+            votes = weighted_sums(found, shares, training.marks)
+            squares = weighted_sums(found, shares, training.squared_marks)
+            silent = np.diff(found.offsets) == 0
+            estimates[silent] = votes[silent] = training.prior
+            squares[silent] = training.squared_marks.data.mean() if silent.any() else 0
+            poll.add(found.queries, cls(estimates, votes, squares), weight)
+        return poll
+
+    def add(self, queries: slice | np.ndarray, other: "Poll", weight: float = 1.0) -> None:
+        self.estimates[queries] += weight * other.estimates
+        self.votes[queries] += weight * other.votes
+        self.squares[queries] += weight * other.squares
+
+    @property
+    def spreads(self) -> np.ndarray:
+        """The standard deviation of each query's voters' marks."""
+        return np.sqrt((self.squares[:, 0] - np.square(self.votes).sum(axis=1)).clip(min=0))
+
+
+def weighted_sums(found: Neighborhoods, weights: np.ndarray, marks: sparse.csr_array) -> np.ndarray:
+    """For each query, the sum over its entries of their weight times their rows' mean mark."""
+    totals = found.bundles.totals(marks)
+    shape = len(found.offsets) - 1, totals.shape[0]
+    entries = sparse.csr_array((weights / found.sizes, found.ids, found.offsets), shape)
+    return entries @ totals.toarray() if totals.shape[1] == 1 else (entries @ totals).toarray()
+
+
+def row_shares(ballots: Iterable[Ballot], count: int, n_rows: int) -> sparse.csr_array:
+    """Each training row's share of each of `count` queries' votes, over all the searches."""
+    total = sparse.csr_array((count, n_rows))
+    for weight, found, shares, _ in ballots:
+        rows, crowded = np.repeat(found.ids, found.sizes), found.ids >= n_rows
+        if crowded.any():
+            rows[rows >= n_rows] = found.bundles.rows_of(found.ids[crowded], None)[0]
+        queries = np.repeat(found.owners + found.queries.start, found.sizes)
+        each = np.repeat(weight * shares / found.sizes, found.sizes)
+        total += sparse.csr_array((each, (queries, rows)), total.shape)
+    return total

@@ -1,0 +1,96 @@
+"""One learned metric: where it puts the rows, and what each neighbour found in it counts for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nearkin.kernels import local_fit, warp
+from nearkin.search import TIE, Index, Neighborhoods, fit_metric
+from nearkin.search.threads import run_all, spans
+
+_FAINT = 0.01  # of the mean weight; the search skips such axes
+_QUERIES_PER_JOB = 128
+MOST_CLOSE = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The axes are the warped numbers among `views`, their codes, then the `directions`."""
+
+    views: np.ndarray  # ascending, so numbers come first
+    heights: np.ndarray  # (numbers, knots + 1): where each knot lands
+    directions: np.ndarray  # (directions, numbers)
+    weights: np.ndarray  # (3, axes); see kernels/local_fit.py
+    ridge: float
+    n_voters: int
+    n_close: int
+
+    @cached_property
+    def caps(self) -> np.ndarray:
+        caps = np.full(self.weights.shape[1], np.inf, np.float32)
+        caps[len(self.heights) : len(self.views)] = 1
+        return caps
+
+    @cached_property
+    def searched(self) -> np.ndarray:
+        """The axes that decide who is a neighbour."""
+        weights = self.weights[local_fit.VOTE]
+        return np.flatnonzero(weights >= _FAINT * weights.mean())
+
+    def points(self, positions: np.ndarray) -> np.ndarray:
+        """Place rows, given their positions in this space's own views."""
+        points = np.empty((len(positions), len(self.caps)), np.float32)
+        warp.place(positions, self.heights, self.directions, points)
+        return points
+
+    def own(self, positions: np.ndarray) -> np.ndarray:
+        """This space's views among all of them."""
+        return np.ascontiguousarray(positions.take(self.views, axis=1))
+
+    def index(self, points: np.ndarray, n_jobs: int | None, algorithm: str = "auto") -> Index:
+        """A search of `points`, which takes the `searched` axes of its queries."""
+        rows = points.take(self.searched, axis=1)
+        columns = np.where(self.caps[self.searched] == 1, "mismatch", "absolute")
+        weights = self.weights[local_fit.VOTE, self.searched]
+        metric = fit_metric("gower", rows, columns=columns, weights=weights, ranges=1, typical=1)
+        return Index(rows, metric, algorithm, n_jobs)
+
+    def weigh(
+        self,
+        points: np.ndarray,
+        queries: np.ndarray,
+        found: Neighborhoods,
+        masses: np.ndarray,
+        n_jobs: int | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each entry's share of the vote, and its coefficient once the vote is corrected."""
+        rows, closes = found.bundles.first[found.ids], self._closes(found)
+        shares, reliances = np.zeros(len(rows), np.float32), np.zeros(len(rows))
+        masses, most = masses.astype(np.float32), int(np.diff(found.offsets).max())
+
+        def weigh(span: slice) -> None:
+            local_fit.weigh_neighbors(
+                points, queries[span], found.offsets[span.start : span.stop + 1], rows, masses,
+                closes[span], self.weights, self.caps, self.ridge, self.scratch(most),
+                shares, reliances,
+            )  # fmt: skip
+
+        run_all(weigh, spans(len(queries), _QUERIES_PER_JOB), n_jobs)
+        owners = found.owners
+        exact_shares = shares / np.bincount(owners, shares)[owners]
+        return exact_shares, reliances + exact_shares * (1 - np.bincount(owners, reliances))[owners]
+
+    def scratch(self, n_voters: int) -> tuple[np.ndarray, ...]:
+        """Room for the kernels to work on one query."""
+        axes, side = len(self.caps), self.n_close + 1
+        shapes = [(axes, n_voters), axes, (side, side), side]
+        return (*(np.zeros(shape, np.float32) for shape in shapes), np.zeros((side, side)))
+
+    def _closes(self, found: Neighborhoods) -> np.ndarray:
+        """How many entries join the correction: none that ties with one that does not."""
+        counts, owners = np.diff(found.offsets), found.owners
+        limits = np.full(len(counts), np.inf)
+        cut = counts > self.n_close
+        limits[cut] = found.distances[found.offsets[:-1][cut] + self.n_close] * (1 - TIE)
+        return np.bincount(owners[found.distances < limits[owners]], minlength=len(counts))

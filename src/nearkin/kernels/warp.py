@@ -1,0 +1,56 @@
+"""Place rows in a learned space, and carry a gradient on their coordinates back to what shapes it.
+
+A row of `positions` holds its numbers, then its category codes. A number is given as a position
+among its column's knots: 2.25 is a quarter of the way from knot 2 to knot 3, and `heights` says
+where each knot lands. A point is those warped numbers, the codes, then the `directions`' products
+with the warped numbers.
+"""
+
+import numpy as np
+
+from nearkin.kernels.cholesky import SUMS
+from nearkin.kernels.compiling import kernel
+
+
+@kernel(fastmath=SUMS)
+def place(
+    positions: np.ndarray, heights: np.ndarray, directions: np.ndarray, points: np.ndarray
+) -> None:
+    """Fill `points`. `heights` has one spare knot at its end."""
+    numbers, width = len(heights), positions.shape[1]
+    for row in range(len(positions)):
+        for axis in range(numbers):
+            knot = np.uint32(positions[row, axis])
+            low, part = heights[axis, knot], positions[row, axis] - np.float32(knot)
+            points[row, axis] = low + part * (heights[axis, knot + np.uint32(1)] - low)
+        for axis in range(numbers, width):
+            points[row, axis] = positions[row, axis]
+        for direction in range(len(directions)):
+            total = np.float32(0.0)
+            for axis in range(numbers):
+                total += directions[direction, axis] * points[row, axis]
+            points[row, width + direction] = total
+
+
+@kernel(fastmath=SUMS)
+def pull_back(
+    positions: np.ndarray,
+    directions: np.ndarray,
+    points: np.ndarray,
+    point_gradient: np.ndarray,
+    height_gradient: np.ndarray,
+    direction_gradient: np.ndarray,
+) -> None:
+    """Add the gradients on `heights` and `directions`. This overwrites `point_gradient`."""
+    numbers, width = len(height_gradient), positions.shape[1]
+    for row in range(len(positions)):
+        for direction in range(len(directions)):
+            pull = point_gradient[row, width + direction]
+            for axis in range(numbers):
+                direction_gradient[direction, axis] += pull * points[row, axis]
+                point_gradient[row, axis] += pull * directions[direction, axis]
+        for axis in range(numbers):
+            knot = np.uint32(positions[row, axis])
+            pull, part = point_gradient[row, axis], positions[row, axis] - np.float32(knot)
+            height_gradient[axis, knot] += pull - part * pull
+            height_gradient[axis, knot + np.uint32(1)] += part * pull
