@@ -170,9 +170,13 @@ def test_the_first_batch_settles_the_formats(saved):
 @pytest.mark.parametrize("seed", range(8))
 def test_blocks_with_and_without_quotes_read_as_the_csv_module_reads_them(saved, seed):
     draw = random.Random(seed)
-    cells = ["x", " é", "y ", "", "1.5"] * 40 + ['"a,\r\n""b"""', '5"']
+    cells = ["x", " é" if seed < 4 else "é", "y ", "", "1.5"] * 40 + ['"x,""y"""', '""', '" z"'][
+        : seed % 4
+    ] * 9
+    cells += ['"a,\r\n""b"""', '5"']
     lines = [
-        f"k,{draw.choice(cells)},{draw.choice(cells)}" * (draw.random() < 0.9) for _ in range(1500)
+        f"k,{draw.choice(cells)},{draw.choice(cells)}" * (draw.random() < 0.995)
+        for _ in range(1500)
     ]
     text = "a,b,c\n" + "".join(line + draw.choice(["\n", "\r\n", "\r"]) for line in lines)
     reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)

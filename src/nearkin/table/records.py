@@ -9,18 +9,17 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
 from nearkin.errors import InputError
 from nearkin.table import limits
-from nearkin.table.column import flags
+from nearkin.table.column import matches
 from nearkin.table.dialect import parse
+from nearkin.table.layout import Block, Layout
 from nearkin.table.source import Source
 
-Rows = tuple[pa.Array, NDArray[np.int64]]  # lists of cells, and their lines
-ROW_TYPE = pa.list_(pa.large_string())
-
-_BLOCK_CHARACTERS = 2**16  # so that a block's Python objects stay in cache and die young
+_BLOCK_CHARACTERS = 2**18
 _MOST_HEAD_LINES = 10_000
 _LINE_END = re.compile(r"\r\n?|\n")
 _UNDECODED = re.compile("[\ud800-\udfff]")
@@ -48,14 +47,15 @@ class Records:
             raise self._undecodable(str(self._source.name))
         return lines
 
-    def __iter__(self) -> Iterator[Rows]:
-        """The rest of the file, a block at a time."""
+    def blocks(self, layout: Layout) -> Iterator[Block]:
+        """The rest of the file. Arrow parses the blocks in which every line is a plain row."""
         while text := self._read(_BLOCK_CHARACTERS):
-            if '"' in text or self._source.separator == " " or len(text) > limits.CELL_CHARACTERS:
-                rows, lines = self.parse(io.StringIO(text, newline="").readlines())
-                yield pa.array(rows, ROW_TYPE), lines
+            grid = _parse_plain(text, str(self._source.separator), layout.usual_width)
+            if grid is None or (columns := layout.plain(grid)) is None:
+                yield layout.block(*self.parse(io.StringIO(text, newline="").readlines()))
             else:
-                yield self._split(text)
+                first, self._done = self._done + 1, self._done + len(grid)
+                yield columns, np.arange(first, self._done + 1)
 
     def parse(self, lines: list[str]) -> tuple[list[list[str]], NDArray[np.int64]]:
         """The rows that start in the next `lines`. The last may need more, which are added."""
@@ -74,21 +74,6 @@ class Records:
         for row in np.flatnonzero(np.diff(ends) > 1):
             self._check_quotes(lines[ends[row] : ends[row + 1]], starts[row])
         self._done += ends[-1]
-        return rows, starts
-
-    def _split(self, text: str) -> Rows:
-        """What `parse` gives for text with no quote in it, several times as fast."""
-        if "\r" in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
-        lines = pc.split_pattern(
-            pa.array([text.removesuffix("\n")], pa.large_string()), "\n"
-        ).values
-        filled = flags(pc.not_equal(lines, ""))
-        rows = pc.split_pattern(lines.filter(filled), self._source.separator)
-        if " " in text:
-            rows = pa.ListArray.from_arrays(rows.offsets, pc.ascii_ltrim(rows.values, " "))
-        starts = self._done + 1 + np.flatnonzero(filled)
-        self._done += len(lines)
         return rows, starts
 
     def _continued(self, lines: list[str]) -> Iterator[str]:
@@ -136,3 +121,28 @@ class Records:
             f"{subject} is not {self._source.encoding} text. Name the file's encoding with "
             "--encoding, or save it again as UTF-8."
         )
+
+
+def _parse_plain(text: str, separator: str, width: int) -> pa.Table | None:
+    """The cells of whole lines, if each line is `width` cells that all parsers read alike."""
+    if len(text) > limits.CELL_CHARACTERS or separator == " " or not separator.isascii():
+        return None
+    whole = pa.array([text], pa.large_string())
+    if '"' in text:
+        mark = rf"\x{{{ord(separator):x}}}"
+        cell = rf'(?:"(?:[^"\r\n]|"")*"|[^ "\r\n{mark}][^"\r\n{mark}]*|)'
+        if not matches(whole, rf"{cell}(?:[\r\n{mark}]{cell})*")[0]:
+            return None
+    names = list(map(str, range(width)))
+    try:
+        grid = arrow_csv.read_csv(
+            pa.BufferReader(whole.buffers()[2]),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**23),
+            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if '"' in text or " " not in text:
+        return grid
+    return pa.table([pc.ascii_ltrim(cells, " ") for cells in grid.columns], names=names)
