@@ -1,0 +1,87 @@
+"""Read the table that a command names, and give its columns the parts that the options assign."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from nearkin.errors import InputError
+from nearkin.storage import load
+from nearkin.table import Column, Table
+from nearkin.table.files import ReadOptions, read_raw
+from nearkin.table.text import quoted
+
+__all__ = ["Parts", "ReadOptions", "Roles", "load_predictor", "needed_columns", "read_parts"]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Column names as they were typed."""
+
+    target: str | None = None
+    id: str | None = None
+    group: str | None = None
+    ignored: Sequence[str] = field(default_factory=list)
+    kinds: Sequence[str] = field(default_factory=list)
+
+
+class Parts(NamedTuple):
+    X: Table
+    y: Column | None
+    groups: Column | None
+    id_column: str | None
+    kinds: dict[str, Any] | None
+    set_aside: dict[str, str]  # the columns that are not in X, other than the target, and why
+    order: list[str]
+
+
+def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
+    table = read_raw(path, options, [roles.target] if roles.target else [])
+    y, ids, groups = (
+        None if name is None else table.column(name)
+        for name in (roles.target, roles.id, roles.group)
+    )
+    set_aside = {table.column(name).name: "ignored" for name in roles.ignored}
+    if groups is not None:
+        set_aside[groups.name] = "group"
+    if ids is not None:
+        set_aside.pop(ids.name, None)
+    if y is not None and (y.name in set_aside or y is ids):
+        raise InputError(
+            f"{quoted(y.name)} is the target, so it cannot be --id, --group or --ignore."
+        )
+    dropped = [*set_aside, *([] if y is None else [y.name])]
+    if len(dropped) == len(table.columns):
+        raise InputError(f"{table.source.name} has no other column to compare rows by.")
+    kinds = dict(_kind(table, given, dropped) for given in roles.kinds)
+    id_name = None if ids is None else ids.name
+    return Parts(table.drop(dropped), y, groups, id_name, kinds or None, set_aside, table.names)
+
+
+def _kind(table: Table, given: str, dropped: list[str]) -> tuple[str, Any]:
+    """A name or a level may itself hold `=`, so the cut is the last one that leaves a column."""
+    cuts = [place for place, mark in enumerate(given) if mark == "="]
+    if not cuts:
+        raise InputError(f"--kind takes COLUMN=KIND, such as zip=category, not {quoted(given)}.")
+    cut = next((cut for cut in reversed(cuts) if table.find(given[:cut])), cuts[-1])
+    name, (kind, _, levels) = table.column(given[:cut]).name, given[cut + 1 :].partition(":")
+    if name in dropped:
+        raise InputError(
+            f"--kind is for compared columns, not {quoted(name)}. For the target, use --task."
+        )
+    if levels and kind.strip().lower() == "ordered":
+        return name, [level.strip() for level in levels.split(",")]
+    return name, given[cut + 1 :].strip()
+
+
+def load_predictor(path: str) -> Any:
+    model = load(path)
+    if not hasattr(model, "predict"):
+        raise InputError(f"{quoted(path)} holds a {type(model).__name__}, which does not predict.")
+    return model
+
+
+def needed_columns(model: Any) -> list[str]:
+    """The names by which the header of a table for this model can be found."""
+    if hasattr(model, "schema_"):
+        return [column.name for column in model.schema_.used] if model.schema_.named else []
+    return list(getattr(model, "feature_names_in_", []))

@@ -1,0 +1,69 @@
+"""Run a command, and turn however it ends into a message and an exit code."""
+
+import os
+import signal
+import sys
+import warnings
+from contextlib import AbstractContextManager
+from typing import NoReturn
+
+from nearkin import progress
+from nearkin.cli.arguments import app
+from nearkin.cli.console import note
+from nearkin.errors import InputError
+
+MISTAKE = 2
+_CLOSED_PIPE = 141
+
+
+def main() -> None:
+    """The entry point of the `nearkin` command."""
+    signal.signal(signal.SIGTERM, _stop)  # as an exception, so that a half-written file is removed
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line and return its exit code."""
+    try:
+        with progress.listening(_Listener()), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: note(f"Note: {message}")
+            try:
+                app(arguments, prog_name="nearkin")
+            finally:
+                sys.stdout.flush()
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except InputError as error:
+        note(f"Error: {error}")
+    except MemoryError:
+        note("Error: this machine has too little memory for that. Try fewer rows or columns.")
+    except BrokenPipeError:
+        _drop_output()
+        return _CLOSED_PIPE
+    except OSError as error:
+        _drop_output()
+        note(f"Error: {error.strerror or error}.")
+    return MISTAKE
+
+
+def _stop(number: int, frame: object) -> NoReturn:
+    raise SystemExit(128 + number)
+
+
+def _drop_output() -> None:
+    """Or Python would try to flush it again on the way out, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class _Listener:
+    """Bars on a terminal, and anywhere one line that explains a slow first run."""
+
+    def __init__(self) -> None:
+        self.bars, self.told = progress.bars(), False
+
+    def __call__(self, label: str, total: int | None) -> AbstractContextManager[progress.Advance]:
+        if label == progress.COMPILING and not self.told:
+            self.told = True
+            note(f"{label}.")
+        return self.bars(label, total)
