@@ -108,6 +108,13 @@ def test_a_stray_word_is_named_and_can_be_made_a_gap(saved):
     assert read_table(path, kinds={"n": "category"})["n"].cat.categories.size == 3
 
 
+@pytest.mark.parametrize("odd", [["136A", "136A"], ["low", "high", "nil?", "trace"]])
+def test_numbers_that_become_labels_are_noted(saved, odd):
+    frame = read_table(saved("\n".join(["family", *map(str, range(40)), *odd])))
+    assert frame["family"].tolist()[-2:] == odd[-2:]
+    assert f"line 42, column 'family': '{odd[0]}' makes" in frame.attrs["notes"][0]
+
+
 def test_a_word_made_a_gap_in_training_is_the_only_one_allowed_later():
     schema = Schema.infer(pd.DataFrame({"n": ["1.5", "2", "[masked]"]}), {"n": "number"})
     assert np.isnan(schema.encode(pd.DataFrame({"n": ["[masked]"]}))).all()

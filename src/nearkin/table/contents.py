@@ -13,7 +13,6 @@ from nearkin.table.dates import looks_dated, looks_timed, parse_dates, parse_tim
 from nearkin.table.gaps import value_gaps
 from nearkin.table.identifiers import is_named_like_a_code
 from nearkin.table.numbers import Parsed, are_whole, looks_numeric, parse_numbers, plain_numbers
-from nearkin.table.text import quoted
 from nearkin.table.units import common_unit
 
 _MOST_DIGITS = 15  # what a float64 keeps exactly
@@ -34,9 +33,8 @@ def read_contents(column: Column, remedy: str = "") -> Contents:
     if contents.parsed is None or not contents.parsed.strays.any():
         return contents
     name, holds, strays = printable(column.name), contents.holds, contents.parsed.strays
-    kind = "date" if holds == "date" else "number"
     remedy = remedy or (
-        f'read such cells as gaps with --kind "{name}={kind}", or the column as labels with '
+        f'read such cells as gaps with --kind "{name}={holds}", or the column as labels with '
         f'--kind "{name}=category" (in Python, kinds=)'
     )
     more = f", and is the first of {strays.sum():,} such cells" if strays.sum() > 1 else ""
@@ -47,37 +45,42 @@ def read_contents(column: Column, remedy: str = "") -> Contents:
 
 
 def _contents(column: Column) -> Contents:
-    cells = column.trimmed
     if plain := plain_numbers(column):
         return _numbers_or_codes(column, plain)
-    words, positions = distinct(cells)
-    rows = tally(positions, len(words))
+    words, positions = distinct(column.trimmed)
     present = ~value_gaps(words)
-    words, rows = words.filter(present), rows[present]
+    words, rows = words.filter(present), tally(positions, len(present))[present]
 
-    if rows[flags(pc.match_substring_regex(words, r"\d"))].sum() * 2 <= rows.sum():
+    def mostly(fitting: NDArray[np.bool_]) -> bool:
+        return bool(rows[fitting].sum() * 2 > rows.sum())
+
+    if not mostly(flags(pc.match_substring_regex(words, r"\d"))):
         return Contents("text")
-
     numeric = looks_numeric(words)
-    if rows[numeric].sum() * 2 > rows.sum():
-        if _are_values(column, words, rows, numeric):
-            foreign = common_unit(words.filter(numeric), rows[numeric])[1]
-            if rows[numeric][foreign].sum() > max(1, 0.02 * rows.sum()):
-                remark = "amounts in different units"
-                column.source.note(f"Column {quoted(column.name)} was read as text: {remark}.")
-                return Contents("text", remark=remark)
+    if mostly(numeric) and _are_values(column, words, rows, numeric):
+        foreign = common_unit(words.filter(numeric), rows[numeric])[1]
+        if rows[numeric][foreign].sum() <= max(1, 0.02 * rows.sum()):
             return _numbers_or_codes(column, None)
-        example = quoted(pc.min(words.filter(~numeric)).as_py())
-        if not looks_dated(words).all():
-            return Contents("text", remark=f"numbers mixed with text such as {example}")
-    for holds, looks, parse in (
-        ("date", looks_dated, parse_dates),
-        ("time", looks_timed, parse_times),
-    ):
-        fitting = looks(words)
-        if rows[fitting].sum() * 2 > rows.sum() and _are_values(column, words, rows, fitting):
-            return Contents(holds, parse(column))
+        return _mixed(column, words.filter(numeric).filter(foreign), "amounts in several units")
+    dated = looks_dated(words)
+    if mostly(dated & ~numeric) and _are_values(column, words, rows, dated):
+        return Contents("date", parse_dates(column))
+    if mostly(numeric | dated):
+        remark = f"{'numbers' if mostly(numeric) else 'dates'} mixed with text"
+        if rows[numeric | dated].sum() < 0.8 * rows.sum() or is_named_like_a_code(column.name):
+            return Contents("text", remark=remark)
+        return _mixed(column, words.filter(~(numeric if mostly(numeric) else dated)), remark)
+    if looks_timed(words).all() and not (times := parse_times(column)).strays.any():
+        return Contents("time", times)
     return Contents("text")
+
+
+def _mixed(column: Column, odd: pa.Array, remark: str) -> Contents:
+    """Text that is mostly values, of which the user should hear."""
+    if len(odd):
+        row = int(flags(pc.is_in(column.trimmed, odd)).argmax())
+        column.source.note(str(column.refuse(row, f"makes that column one of labels: {remark}.")))
+    return Contents("text", remark=remark)
 
 
 def _are_values(
@@ -92,9 +95,11 @@ def _are_values(
     if strays == 1:
         return not matches(words.filter(~fitting), r"\d+\+")[0] or fitting.sum() > 20
     measured = not matches(words.filter(fitting), r"\d+").all()
+    if not measured and matches(words.filter(~fitting), r"[A-Z]*\d+[A-Z+]*").all():
+        return False  # codes such as 136A, or a last band such as 3+
     if fitting.sum() > 20 or measured:
         return spellings <= 3 or (measured and strays <= 0.1 * rows.sum())
-    return strays <= 0.005 * rows.sum() and not matches(words.filter(~fitting), r"\d+\+").all()
+    return strays <= 0.005 * rows.sum()
 
 
 def _numbers_or_codes(column: Column, plain: tuple[NDArray[np.float64], str] | None) -> Contents:

@@ -77,8 +77,10 @@ def parse_dates(column: Column, trained_order: str = "") -> Parsed:
     order = ""
     if not np.array_equal(day_first, month_first, equal_nan=True):
         source, key = column.source, ("dates", column.name)
-        readings = (np.append(seconds, np.nan)[positions] for seconds in (day_first, month_first))
-        order = source.dates or source.settled.get(key) or _order(column, *readings, trained_order)
+        order = source.dates or source.settled.get(key, "")
+        if not order:
+            by_row = [np.append(seconds, np.nan)[positions] for seconds in (day_first, month_first)]
+            order = _order(column, by_row[0], by_row[1], trained_order)
         source.settled[key] = order
     values = month_first if order == "month-first" else day_first
     return Parsed.spread(values, cells, positions, order)

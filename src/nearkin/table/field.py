@@ -117,7 +117,8 @@ class Field:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Field":
         """The field that `state` wrote. Anything else is refused."""
-        field = cls(**{key: tuple(v) if isinstance(v, list) else v for key, v in state.items()})
+        given: Any = {key: tuple(v) if isinstance(v, list) else v for key, v in state.items()}
+        field = cls(**given)
         types = {f.name: str if f.default is MISSING else type(f.default) for f in fields(cls)}
         if not (
             all(isinstance(getattr(field, name), kind) for name, kind in types.items())

@@ -19,6 +19,7 @@ SAMPLE_ROWS = 200
 
 BLANK = "\0 \t\r\n\x1a\u00a0\ufeff"
 _VALUE = re.compile(r"[-+($€£ ]*\d[\d.,:/ -]*[%$€£)]?")
+_YEAR = re.compile(r"(?:19|20)\d\d")
 _LONGEST_NAME = 1000
 
 
@@ -111,7 +112,8 @@ def name_columns(header: Row, below: Sequence[Row], source: Source) -> dict[int,
 def check_names(names: Sequence[str], source: Source) -> None:
     """Refuse too many columns or a repeated name, and remark on names that look like data."""
     _check_width(len(names), source)
-    if is_values(names) and list(names[:2]) not in (["0", "1"], ["1", "2"]):
+    numbered = list(names[:2]) in (["0", "1"], ["1", "2"])
+    if not numbered and is_values([name for name in names if not _YEAR.fullmatch(name)]):
         doubt = f"The first row of {source.name} looks like data ({listed(names, 3)})"
         if len(set(names)) < len(names):
             raise InputError(f"{doubt}. Add a row of column names above it.")
@@ -134,7 +136,7 @@ def _check_width(width: int, source: Source) -> None:
 
 
 def _filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip(BLANK))
+    return len(row) - [cell.strip(BLANK) for cell in row].count("")
 
 
 def _count_values(row: Row) -> int:

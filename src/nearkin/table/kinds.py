@@ -61,7 +61,7 @@ def asked_kinds(table: Table, kinds: Mapping[Any, Kind] | None) -> dict[str, Kin
     """The user's kinds, checked, under the table's own column names."""
     if not isinstance(kinds, Mapping | None):
         raise InputError("kinds must map columns to kinds, as in kinds={'zip': 'category'}.")
-    asked = {}
+    asked: dict[str, Kind] = {}
     for key, kind in (kinds or {}).items():
         by_position = isinstance(key, int | np.integer) and str(key) not in table.names
         known = by_position and 0 <= key < len(table.columns)

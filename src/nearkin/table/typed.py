@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.table.column import Column, distinct, flags
+from nearkin.table.column import Column, distinct, flags, matches
 from nearkin.table.contents import read_contents
 from nearkin.table.field import Field
 from nearkin.table.gaps import word_gaps
@@ -51,7 +51,7 @@ def _numbers(values: np.ndarray) -> pa.Array:
 
 def _would_lose_digits(column: Column, values: np.ndarray) -> bool:
     large = column.trimmed.filter(np.abs(values) >= 2**53)
-    return are_whole(values) and flags(pc.utf8_is_digit(pc.utf8_ltrim(large, "-"))).any()
+    return are_whole(values) and bool(matches(large, r"-?\d+").any())
 
 
 def _moments(seconds: np.ndarray) -> pa.Array:

@@ -51,8 +51,8 @@ def write_batches(
     Text keeps the separator of the file that it is `like`.
     """
     check_table_output(path, inputs)
-    tables = map(_as_arrow, batches)
-    tables = chain([next(tables)], tables)  # so that most errors come before any output
+    rest = map(_as_arrow, batches)
+    tables = chain([next(rest)], rest)  # so that most errors come before any output
     like = like or Source()
     separator = "\t" if _suffix(path) in (".tsv", ".tab") else like.separator or ","
     if path is None or path == "-":
