@@ -20,7 +20,8 @@ a callable        from a (queries, k) array of distances to an array of that sha
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -84,6 +85,12 @@ class Vote:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_bundled": (None, ())}
 
+    def on(self, ballots: sparse.csr_array) -> Self:
+        """The same vote, with the same prior, on other ballots."""
+        other = copy(self)
+        other.ballots = ballots
+        return other
+
     def shares(
         self, found: Neighborhoods, k: int | None, weights: Weights, radius: Radius = None
     ) -> np.ndarray:
@@ -116,9 +123,9 @@ class Vote:
         return strengths / totals[owners]
 
     def _masses(self, bundles: Bundles, ids: np.ndarray) -> np.ndarray:
-        return self._cast(bundles)[3][ids]
+        return self._summed(bundles)[3][ids]
 
-    def _cast(self, bundles: Bundles) -> tuple[np.ndarray, ...]:
+    def _summed(self, bundles: Bundles) -> tuple[np.ndarray, ...]:
         """The ballots summed per bundle, as CSR arrays, and each bundle's weight."""
         known, arrays = self._bundled
         if known is not bundles:
@@ -165,7 +172,7 @@ class Vote:
         else:
             weighting, given = _CODES[weights or "uniform"], _NO_FLOATS
         radii = _NO_FLOATS if radius is None else np.full(count, radius, np.float64)
-        starts, columns, amounts, _ = self._cast(found.bundles)
+        starts, columns, amounts, _ = self._summed(found.bundles)
 
         def tally(part: slice) -> None:
             kernels.tally(
@@ -196,12 +203,17 @@ class ClassVote(Vote):
         row_weights: np.ndarray | None = None,
         n_jobs: int | None = None,
     ) -> None:
+        masses = _rescaled(row_weights, len(codes))
+        ballots = self.cast(codes, n_classes, masses)
+        super().__init__(ballots, np.bincount(codes, masses, n_classes) / masses.sum(), n_jobs)
+
+    @staticmethod
+    def cast(codes: np.ndarray, n_classes: int, masses: np.ndarray) -> sparse.csr_array:
+        """The ballots: each row's weight, in the column of its class."""
         count = len(codes)
         if count and not 0 <= codes.min() <= codes.max() < n_classes:
             raise ValueError(f"Class codes must lie between 0 and {n_classes - 1}.")
-        masses = _rescaled(row_weights, count)
-        ballots = sparse.csr_array((masses, codes, np.arange(count + 1)), (count, n_classes))
-        super().__init__(ballots, np.bincount(codes, masses, n_classes) / masses.sum(), n_jobs)
+        return sparse.csr_array((masses, codes, np.arange(count + 1)), (count, n_classes))
 
     def probabilities(
         self, found: Neighborhoods, k: Ks, weights: Weights, radius: Radius = None
@@ -242,14 +254,17 @@ class MeanVote(Vote):
         self, values: np.ndarray, row_weights: np.ndarray | None = None, n_jobs: int | None = None
     ) -> None:
         self.flat = values.ndim == 1
-        masses = _rescaled(row_weights, len(values))
-        cast = np.column_stack([values, np.ones(len(values))]) * masses[:, None]
-        count, width = cast.shape
-        columns = np.tile(np.arange(width, dtype=np.int32), count)
-        ballots = sparse.csr_array(
-            (cast.ravel(), columns, np.arange(count + 1) * width), cast.shape
-        )
-        super().__init__(ballots, cast[:, :-1].sum(axis=0) / masses.sum(), n_jobs)
+        ballots = self.cast(values, _rescaled(row_weights, len(values)))
+        totals = ballots.sum(axis=0)
+        super().__init__(ballots, totals[:-1] / totals[-1], n_jobs)
+
+    @staticmethod
+    def cast(values: np.ndarray, masses: np.ndarray) -> sparse.csr_array:
+        """The ballots: each row's weighted values, and then its weight."""
+        cells = np.column_stack([values, np.ones(len(values))]) * masses[:, None]
+        count, width = cells.shape
+        columns = np.tile(np.arange(width), count)
+        return sparse.csr_array((cells.ravel(), columns, np.arange(count + 1) * width), cells.shape)
 
     def means(
         self, found: Neighborhoods, k: Ks, weights: Weights, radius: Radius = None

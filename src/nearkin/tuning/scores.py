@@ -85,10 +85,16 @@ def _negated_brier(outcome: Outcome) -> np.ndarray:
     return scale * (2 * right - squares - 1)
 
 
+def explained(squared_errors: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """R². For a constant target it is 1 if that is predicted exactly, and otherwise 0."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(variances == 0, squared_errors == 0, 1 - squared_errors / variances)
+
+
 def _r2(squared_errors: np.ndarray, queries: Queries) -> np.ndarray:
     truth = queries.truth.reshape(len(queries.truth), 1, -1)
     variances = queries.fold_means((truth - queries.fold_means(truth)[queries.folds]) ** 2)
-    scores = np.where(variances == 0, squared_errors == 0, 1 - squared_errors / variances)
+    scores = explained(squared_errors, variances)
     return np.where(np.bincount(queries.folds)[:, None] < 2, np.nan, scores.mean(axis=2))
 
 
