@@ -4,6 +4,7 @@ import datetime as dt
 import io
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 # Controls (the escape character among them), line breaks, direction overrides, lone surrogates.
@@ -40,6 +41,18 @@ def figure(value: float | None, digits: int = 3) -> str:
     if 10 ** (digits - 1) <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value + 0.0:.{digits}g}"
+
+
+def aligned(values: Iterable[float], digits: int = 3) -> list[str]:
+    """Numbers with the same decimals: enough to give the largest of them `digits` digits."""
+    values = list(values)
+    largest = max(map(abs, values), default=0)
+    if not 1e-4 <= largest < 1e15:
+        return [figure(value, digits) for value in values]
+    most = max(0, digits - 1 - math.floor(math.log10(largest)))
+    exact = (d for d in range(most) if all(round(x, d) == round(x, most) for x in values))
+    decimals = next(exact, most)
+    return [f"{value:,.{decimals}f}" for value in values]
 
 
 def percent(share: float | None, decimals: int = 1) -> str:

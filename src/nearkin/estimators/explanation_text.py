@@ -12,11 +12,11 @@ from rich.console import RenderResult
 from rich.table import Table
 from rich.text import Text
 
-from nearkin.display import cell, counted, figure, percent, printable
+from nearkin.display import aligned, cell, counted, figure, percent, printable
 from nearkin.estimators.explanation import Answer, Explanation, Neighbor
 
 _MOST_ANSWERS = 5
-_MOST_COLUMNS = 20
+_FEW_COLUMNS, _MOST_COLUMNS = 12, 20
 _WIDEST_CELL = 28
 _STYLES = {"near": "blue", "far": "bold yellow", "": ""}
 
@@ -54,39 +54,46 @@ def _layout(explanation: Explanation, answer: Answer) -> _Layout:
     hidden = len(explanation.columns) - len(columns)
     names = ["row", explanation.id_name, explanation.target_name, "distance", "share"]
     rest = f"{counted(answer.remainder_rows, 'more row')}: {percent(answer.remainder_share)}"
+    distances = aligned([neighbor.distance for neighbor in answer.neighbors])
     return _Layout(
         title=_title(explanation, answer),
         sum=_sum(explanation, answer),
         vote_header=[printable(name, _WIDEST_CELL) for name in names if name is not None],
         columns=[printable(name, _WIDEST_CELL) for name in columns],
         query=[cell(answer.values[name], _WIDEST_CELL) for name in columns],
-        lines=[_line(neighbor, columns, explanation.id_name) for neighbor in answer.neighbors],
+        lines=[
+            _line(neighbor, distance, columns, explanation.id_name)
+            for neighbor, distance in zip(answer.neighbors, distances, strict=True)
+        ],
         rest=f"{rest} of the vote." if answer.remainder_rows else "",
         hidden=f"Not shown: {counted(hidden, 'less telling column')}." if hidden else "",
     )
 
 
 def _telling_columns(columns: list[str], answer: Answer) -> list[str]:
-    """The columns most often named as near or far, in the table's order."""
+    """A few columns in the table's order; of many, those most often named as near or far first."""
+    if len(columns) <= _FEW_COLUMNS:
+        return columns
     mentions = dict.fromkeys(columns, 0.0)
     for neighbor in answer.neighbors:
         for name in neighbor.near + neighbor.far:
             mentions[name] += abs(neighbor.share)
-    kept = set(sorted(columns, key=lambda name: -mentions[name])[:_MOST_COLUMNS])
-    return [name for name in columns if name in kept]
+    return sorted(columns, key=lambda name: -mentions[name])[:_MOST_COLUMNS]
 
 
 def _title(explanation: Explanation, answer: Answer) -> str:
     start = f"Row {answer.row}: {printable(explanation.target_name, 40)} is predicted to be"
     if explanation.classes is None:
         return f"{start} {figure(answer.prediction, 5)}"
+    if not answer.neighbors:
+        return f"{start} {cell(answer.prediction, 40)}"
     estimate = np.asarray(answer.estimate)
-    odds = [
-        f"{cell(explanation.classes[place], _WIDEST_CELL)} {percent(estimate[place])}"
+    first, *others = (
+        f"{cell(explanation.classes[place], 40)} ({percent(estimate[place])})"
         for place in np.argsort(-estimate, kind="stable")[:3]
-        if estimate[place] >= 0.0005
-    ]
-    return f"{start} {cell(answer.prediction, 40)} ({', '.join(odds)})"
+        if estimate[place] >= min(0.01, estimate.max())
+    )
+    return f"{start} {first}" + f", ahead of {' and '.join(others)}" * bool(others)
 
 
 def _sum(explanation: Explanation, answer: Answer) -> str:
@@ -94,15 +101,14 @@ def _sum(explanation: Explanation, answer: Answer) -> str:
     if not answer.neighbors:
         return "No training row is near enough to vote, so this is the model's fallback."
     listed = sum(neighbor.contribution for neighbor in answer.neighbors)
-    amounts: list[Any] = [answer.estimate, listed, answer.remainder, answer.correction]
+    amounts = np.array([answer.estimate, listed, answer.remainder, answer.correction])
     if explanation.classes is None:
-        subject, words = "", [figure(abs(amount), 5) for amount in amounts]
+        words = aligned(np.abs(amounts), 5)
     else:
-        amounts = [amount[np.argmax(answer.estimate)] for amount in amounts]
-        subject = f" for {cell(answer.prediction, _WIDEST_CELL)}"
-        words = [percent(abs(amount)) for amount in amounts]
+        amounts = amounts[:, np.argmax(answer.estimate)]
+        words = [percent(amount) for amount in np.abs(amounts)]
     signs = ["-" if amount < 0 else "+" for amount in amounts]
-    text = f"{signs[0].strip('+')}{words[0]}{subject} = {signs[1].strip('+')}{words[1]}"
+    text = f"{signs[0].strip('+')}{words[0]} = {signs[1].strip('+')}{words[1]}"
     text += f" from the {counted(len(answer.neighbors), 'row')} listed"
     if answer.remainder_rows:
         text += f" {signs[2]} {words[2]} from the rest"
@@ -111,16 +117,14 @@ def _sum(explanation: Explanation, answer: Answer) -> str:
     return text + "."
 
 
-def _line(neighbor: Neighbor, columns: list[str], id_name: str | None) -> _Line:
+def _line(neighbor: Neighbor, distance: str, columns: list[str], id_name: str | None) -> _Line:
     marks = {**dict.fromkeys(neighbor.near, "near"), **dict.fromkeys(neighbor.far, "far")}
     return _Line(
         vote=[
             str(neighbor.row),
             *([] if id_name is None else [cell(neighbor.id, _WIDEST_CELL)]),
             cell(neighbor.target, _WIDEST_CELL),
-            f"{neighbor.distance:#.3g}"
-            if 0 < neighbor.distance < 100
-            else figure(neighbor.distance),
+            distance,
             percent(neighbor.share),
         ],
         near=", ".join(printable(name, _WIDEST_CELL) for name in neighbor.near[:2]),

@@ -91,7 +91,7 @@ def assess(model: Any) -> Evaluation:
             f"it, in {found.folds} folds."
         )
     else:
-        method = f"{len(actual):,} held-out rows were predicted by a model fitted and tuned without them."
+        method = f"A model fitted and tuned without them predicted {len(actual):,} held-out rows."
     if len(np.unique(units)) < len(units):
         method += " Copies and groups were held out together."
     notes = []

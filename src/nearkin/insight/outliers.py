@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.display import printable
-from nearkin.search import Index, LeaveOut, fit_metric
+from nearkin.search import Index, LeaveOut, Metric, fit_metric
 from nearkin.table import Field, Schema
 
 _NEIGHBORS = 5
 _LEAST_SCORE = 3.0
+_LEAST_GAP = 1.5  # standard deviations; where rows are dense, even a short way is unusual
 _FENCE = 2.0  # quartile spreads above the upper quartile, on a log scale
 
 
@@ -27,7 +28,7 @@ class Outlier:
 def find_outliers(
     schema: Schema, rows: np.ndarray, copies: np.ndarray
 ) -> tuple[np.ndarray, list[Outlier]]:
-    """Every row's score, and the outliers from the farthest in. `copies` numbers equal rows alike."""
+    """Every row's score, and the outliers from the farthest in. Equal rows share `copies`."""
     _, first, places = np.unique(copies, return_index=True, return_inverse=True)
     if len(first) < 3:
         return np.ones(len(rows)), []
@@ -40,6 +41,7 @@ def find_outliers(
         return np.ones(len(rows)), []
     low, usual, high = np.quantile(distances[distances > 0], [0.25, 0.5, 0.75])
     limit = max(_LEAST_SCORE, high * (high / low) ** _FENCE / usual)
+    limit = max(limit, _LEAST_GAP / np.sqrt(rows.shape[1]) / usual)
     scores = (distances / usual)[places]
     outliers = []
     for row in np.argsort(-scores, kind="stable")[: np.sum(scores > limit)].tolist():
@@ -47,12 +49,12 @@ def find_outliers(
         parts = np.asarray(index.column_shares(distinct[own : own + 1], nearest[own : own + 1]))
         column = int(parts[0].sum(axis=0).argmax())
         why = _contrast(schema.used[column], rows[row, column], distinct[nearest[own], column])
-        reason = f"{scores[row]:,.1f} times as far from its nearest rows as is usual. {why}"
+        reason = f"Its nearest rows are {scores[row]:,.1f} times as far as usual. {why}"
         outliers.append(Outlier(row, first[nearest[own]].tolist(), reason))
     return scores, outliers
 
 
-def _metric(schema: Schema, rows: np.ndarray) -> object:
+def _metric(schema: Schema, rows: np.ndarray) -> Metric:
     """The mean square of differences in standard deviations; a different category counts as 1."""
     return fit_metric(
         "gower",
@@ -72,14 +74,11 @@ def _spread(values: np.ndarray) -> float:
 
 
 def _contrast(field: Field, value: float, others: np.ndarray) -> str:
-    def spelled(encoded: float) -> str:
-        return printable(field.spell(encoded), 30)
-
-    known = np.unique(others[~np.isnan(others)])
+    """The row's cell against the neighbours' middle one, or their commonest other category."""
+    known = np.sort(others[~np.isnan(others) & (others != value)])
     if not len(known):
-        theirs = "no value"
-    elif field.kind == "category" or len(known) == 1:
-        theirs = ", ".join(map(spelled, known[:3]))
-    else:
-        theirs = f"{spelled(known[0])} to {spelled(known[-1])}"
-    return f"Its {printable(field.name, 40)} is {spelled(value)}, where they have {theirs}."
+        return f"They lack its {printable(field.name, 40)}."
+    levels, counts = np.unique(known, return_counts=True)
+    usual = levels[counts.argmax()] if field.kind == "category" else known[len(known) // 2]
+    own, theirs = (printable(field.spell(encoded), 30) for encoded in (value, usual))
+    return f"Its {printable(field.name, 40)} is {own}, against their {theirs}."

@@ -21,8 +21,8 @@ class Score:
 
     @property
     def beats_baseline(self) -> bool:
-        """Whether the whole interval lies above the baseline."""
-        return self.low is not None and self.baseline is not None and self.low > self.baseline
+        """Whether the whole interval lies above the baseline, and above zero."""
+        return self.low is not None and self.low > max(self.baseline or 0, 0)
 
 
 def accuracy(right: np.ndarray, baseline_right: np.ndarray, units: np.ndarray) -> Score:

@@ -165,7 +165,8 @@ def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Ax
         verdict = f"{literal(answer.prediction, 20)} ({percent(np.max(answer.estimate), 0)})"
     detail = f"The star is the query, with {counted(voters, 'voter')} at their true distances"
     if answer.remainder_rows:
-        detail += f"\nNot drawn: {answer.remainder_rows:,} more, with {percent(answer.remainder_share, 0)} of the vote"
+        share = percent(answer.remainder_share, 0)
+        detail += f"\nThe other {answer.remainder_rows:,} have {share} of the vote"
     entitle(ax, f"Row {row} is predicted to be {verdict}", detail)
     return ax
 

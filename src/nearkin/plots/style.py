@@ -50,9 +50,8 @@ def legend_below(
 ) -> None:
     """A legend `drop` inches under the axes, where it hides nothing, in as many columns as fit."""
     figure: Any = ax.figure
-    entry_inches = 0.4 + 0.072 * max(map(len, labels))
-    fitting = max(1, int(ax.bbox.width / figure.dpi / entry_inches))
-    columns = min(fitting, len(labels))
+    room, widths = ax.bbox.width / figure.dpi, [0.42 + 0.068 * len(label) for label in labels]
+    columns = len(labels) if sum(widths) <= room else max(1, int(room / max(widths)))
     order = np.argsort(np.arange(len(labels)) % columns, kind="stable")  # to be read across
     ax.legend(
         [handles[place] for place in order],
@@ -74,7 +73,7 @@ def group_thousands(*axes: Axis) -> None:
     """Write long numbers as 250,000."""
     for axis in axes:
         low, high = axis.get_view_interval()
-        if high - low >= 1e4 and max(-low, high) < 1e10:
+        if high - low >= 1e3 and 1e4 <= max(-low, high) < 1e10:
             axis.set_major_formatter("{x:,.0f}")
 
 

@@ -10,7 +10,16 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from nearkin.display import figure, printable
 from nearkin.errors import InputError
-from nearkin.plots.style import COLORS, INK, SMALL, entitle, legend_below, literal, prepared
+from nearkin.plots.style import (
+    COLORS,
+    INK,
+    SMALL,
+    entitle,
+    group_thousands,
+    legend_below,
+    literal,
+    prepared,
+)
 
 _DASHES = ("-", "--", "-.", ":")
 _MOST_LINES = 14
@@ -96,8 +105,9 @@ def _auto_curve(selection: Mapping[str, Any], ax: Axes | None) -> Axes:
             size=SMALL,
         )
     subject = "Chosen" if selection["model"] == "plain" else "Best plain vote"
-    title = f"{subject}: k = {k}, {selection['weights'].replace('_', ' ')} weights"
-    entitle(ax, title, "Error with each row left out in turn; lower is better")
+    title = f"{subject}: k = {k}"
+    weights = selection["weights"].replace("_", " ").capitalize()
+    entitle(ax, title, f"{weights} weights. Leave-one-out error; lower is better")
     return ax
 
 
@@ -120,6 +130,7 @@ def _draw(lines: Lines, marked: Any, axis: str, score: str, ax: Axes | None) -> 
         ax.xaxis.set_major_formatter("{x:g}")
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=axis == "k", steps=[1, 2, 5, 10]))
+    group_thousands(ax.yaxis)
     ax.grid(color="#eef1f3")
     ax.set(
         xlabel="Neighbours (k)" if axis == "k" else "Radius", ylabel=score[:1].upper() + score[1:]

@@ -12,13 +12,15 @@ from nearkin.insight.findings import Finding
 from nearkin.plots.style import sample
 from nearkin.table import as_table
 
-_CANDIDATES = 100
+_CANDIDATES = 40
 _LISTED = 5
 
 
 def explained(model: Any, evaluation: Evaluation, test: Any) -> list[tuple[str, Any, Explanation]]:
     """A good, a middling and a bad prediction: a caption, the actual target and the explanation."""
-    picked = np.sort(sample(evaluation.rows, _CANDIDATES))
+    shuffled = sample(evaluation.rows, evaluation.rows)
+    missed = shuffled[(evaluation.actual != evaluation.predicted)[shuffled]]
+    picked = np.union1d(shuffled[:_CANDIDATES], missed[:5])  # a good model's errors are rare
     rows, actual = evaluation.positions[picked], plain_values(evaluation.actual[picked])
     explanation = _explain(model, rows, test).renumbered(rows)
     if explanation.classes is None:

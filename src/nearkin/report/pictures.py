@@ -17,6 +17,7 @@ from nearkin.plots.style import COLORS
 
 # The browser sets the text, so it stays sharp and any script that the reader has a font for shows.
 _SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "nearkin"}
+_MOST_OUTLINES = 100  # more dots than this are smaller as pixels
 _HALF = 4.9  # inches: half the page, and still legible at a phone's width
 
 
@@ -36,7 +37,7 @@ def pictures(model: Any, evaluation: Evaluation) -> dict[str, str]:
     layout = {"method": "tsne", "max_rows": 1000} if many else {"method": "pca"}
     drawn = {"errors": errors}
     if model._memory().index.metric.name != "precomputed":
-        drawn["map"] = _drawn(partial(plots.row_map, model, **layout), 5.8, 5.0 + 1.2 * many)
+        drawn["map"] = _drawn(partial(plots.row_map, model, **layout), 5.4, 4.5 + 1.2 * many)
     if hasattr(model, "selection_"):
         drawn["settings"] = _drawn(partial(plots.score_curve, model), _HALF, 4.0)
     return drawn
@@ -47,8 +48,12 @@ def _drawn(plot: Callable[..., Any], width: float, height: float) -> str:
     with mpl.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure((width, height), layout="constrained")
-        plot(ax=figure.add_subplot())
+        for dots in plot(ax=figure.add_subplot()).collections:
+            dots.set_rasterized(len(dots.get_offsets()) > _MOST_OUTLINES)
         figure.savefig(
-            svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+            svg,
+            format="svg",
+            dpi=200,
+            metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]),
         )
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
