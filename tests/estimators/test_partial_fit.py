@@ -1,6 +1,7 @@
 """Adding rows gives the answers of one fit on them all."""
 
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from nearkin import (
     KNNImputer,
     NearestNeighbors,
     RadiusNeighborsClassifier,
+    pairwise_distances,
 )
 
 PARTS = [slice(0, 10), slice(10, 200), slice(200, 201), slice(201, None)]
@@ -75,6 +77,23 @@ def test_imputer(penguins):
     pd.testing.assert_frame_equal(
         grown.transform(holed), clone(grown).fit(penguins).transform(holed)
     )
+
+
+def test_a_column_that_is_empty_at_first_takes_its_kind_from_a_later_batch():
+    batches = [pd.DataFrame({"x": [0, 1], "cabin": cabins}) for cabins in (np.nan, ["a", "b"])]
+    model = NearestNeighbors(n_neighbors=4, metric="gower").fit(batches[0])
+    whole = clone(model).fit(pd.concat(batches))
+    assert_array_equal(
+        model.partial_fit(batches[1]).kneighbors(batches[1]), whole.kneighbors(batches[1])
+    )
+    assert pairwise_distances(*batches, "gower").tolist() == [[0, 1], [1, 0]]
+
+
+def test_a_copy_does_not_get_later_rows():
+    model = KNeighborsRegressor(1).fit([[0], [1]], [0, 1], sample_weight=[1, 0])
+    twin = copy(model)
+    assert model.partial_fit([[5]], [5]).predict([[5]]) == [5]
+    assert twin.predict([[5]]) == [0]
 
 
 def test_threads_may_race_to_the_first_query():

@@ -1,5 +1,7 @@
 """Frames, text and sparse matrices as input, and what is refused."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,6 +9,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from nearkin import (
     InputError,
@@ -47,6 +50,11 @@ def test_gower_on_ranks_dates_and_numbered_categories():
     )
     distances = pairwise_distances(table, metric="gower", columns={"zone": "mismatch"})
     assert_allclose(distances[0] * 3, [0, 3, 0.5 + 0.25 + 1])
+
+
+def test_dates_in_a_list_of_rows():
+    rows = [[date(2020, 1, day), 0] for day in (1, 2, 5)]
+    assert pairwise_distances(rows, metric="gower")[0].tolist() == [0, 0.125, 0.5]
 
 
 def test_an_unseen_ordered_level_differs_under_hamming():
@@ -100,8 +108,6 @@ def test_a_masked_cell_is_a_gap():
 
 
 def test_pairwise_variances_come_from_both_tables():
-    from scipy.spatial.distance import cdist
-
     X, Y = np.random.default_rng(0).random((2, 9, 3))
     for metric in ("seuclidean", "mahalanobis"):
         assert_allclose(pairwise_distances(X, Y, metric), cdist(X, Y, metric))
@@ -138,9 +144,18 @@ def test_a_bad_cell_is_named_by_row_and_column(value, word):
     assert_array_equal(model.predict(good), [1, 2, 3])
 
 
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [("birds.csv", "read_table"), ([1, 2], "Reshape"), ([[1, 2], [3]], "rows of one length")],
+)
+def test_what_is_not_a_table_is_refused(X, message):
+    with pytest.raises(InputError, match=message):
+        NearestNeighbors().fit(X)
+
+
 def test_an_absent_column_is_named():
     model = NearestNeighbors(n_neighbors=1, metric="gower").fit(pd.DataFrame(PEOPLE))
-    with pytest.raises(InputError, match="no column .town"):
+    with pytest.raises(InputError, match=r"no column .town"):
         model.kneighbors(pd.DataFrame(PEOPLE).drop(columns="town"))
 
 

@@ -1,6 +1,6 @@
 """What all the plain estimators share: remembering rows, and reading queries."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -31,7 +31,8 @@ class Queries(NamedTuple):
     table: Any  # as the caller gave them
 
 
-class Indexed(NamedTuple):
+@dataclass(frozen=True)
+class Indexed:
     """A training set that has just been indexed."""
 
     encoder: Encoder
@@ -101,8 +102,10 @@ class NeighborsEstimator(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if self.__sklearn_is_fitted__() and self._kept is None:  # the index has copied the rows
-            self._batches = [replace(self._batches[0], rows=self._index.rows), *self._batches[1:]]
+        if self.__sklearn_is_fitted__():  # hold the rows once, in a list that no copy shares
+            first, *later = self._batches
+            rows = self._index.rows if self._kept is None else first.rows
+            self._batches = [replace(first, rows=rows), *later]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_batches")
@@ -128,7 +131,13 @@ class NeighborsEstimator(BaseEstimator):
         """Keep more rows. They are indexed at the next query, so many batches cost one fit."""
         if not self.__sklearn_is_fitted__():
             return self._fit(X, y, sample_weight, **hints)
-        encoder, latest = self._encoder.extended(X), self._batches[-1]
+        encoder, latest = self._encoder, self._batches[-1]
+        if self.metric == "gower":
+            earlier = [batch.rows for batch in self._batches]
+            encoder = encoder.with_late_columns(
+                X, earlier, (self.metric_params or {}).get("columns")
+            )
+        encoder = encoder.extended(X)
         batch = self._read_batch(encoder, X, y, sample_weight, **hints)
         if sparse.issparse(batch.rows) != sparse.issparse(latest.rows):
             raise InputError("Give partial_fit sparse batches only, or dense batches only.")
@@ -183,13 +192,15 @@ class NeighborsEstimator(BaseEstimator):
         batches = self._batches
         if len(batches) > 1:
             self._learn(self._encoder, Training.joined(batches))
+        elif self._index.n_jobs != self.n_jobs:  # as in scikit-learn, this needs no new fit
+            self._learn(self._encoder, batches[0], self._index.metric)
         return self._index
 
     def _tried(self) -> Index:
         """The index after a query, because the first is what makes it choose and tune an engine."""
         index = self._ready()
         if index.choice[0] == "none":
-            index.nearest(index.rows[:1], min(getattr(self, "n_neighbors", 1), index.n_rows))
+            index.nearest(index.rows[:1], min(getattr(self, "n_neighbors", 1) or 1, index.n_rows))
         return index
 
     def _queries(self, X: Any, n_neighbors: int = 0) -> Queries:
@@ -256,7 +267,7 @@ class NeighborsEstimator(BaseEstimator):
         """`X`, or the rows inside it if it is a fitted estimator or one of scikit-learn's trees."""
         if isinstance(X, NeighborsEstimator):
             X._ready()
-            if not X._encoder.has_levels:
+            if X._encoder.only_numbers:
                 return X._batches[0].rows
         return np.asarray(X.data) if hasattr(X, "query_radius") else X
 

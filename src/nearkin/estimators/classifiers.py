@@ -13,6 +13,7 @@ from nearkin.errors import InputError
 from nearkin.estimators.base import Indexed, unless_precomputed
 from nearkin.estimators.docstrings import with_shared_parts
 from nearkin.estimators.encoding import InputTypeError
+from nearkin.estimators.lazy import lazy_for_dask
 from nearkin.estimators.supervised import NearestVoting, RadiusVoting, Rule, Voting
 from nearkin.estimators.targets import Labels
 from nearkin.estimators.training import Training
@@ -55,6 +56,7 @@ class _Classifier(ClassifierMixin, Voting):
         """
         return self._add(X, y, sample_weight, classes=classes)
 
+    @lazy_for_dask
     def predict(self, X: Any) -> np.ndarray:
         """The label with the most votes for each query; on an even vote, the first in `classes_`.
 
@@ -75,6 +77,7 @@ class _Classifier(ClassifierMixin, Voting):
         labels = [self._labels(codes, output) for output, codes in enumerate(winners)]
         return labels[0] if len(labels) == 1 else np.stack(labels, axis=1)
 
+    @lazy_for_dask
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, in the order of `classes_`.
 
@@ -279,8 +282,8 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoting):
         if self._outlier_labels is None and alone.any():
             raise InputError(
                 f"No training row is within {self.radius} of query row "
-                f"{found.queries.start + alone.argmax()}, so no class has a vote. Widen the radius, "
-                "or set outlier_label."
+                f"{found.queries.start + alone.argmax()}, so no class has a vote. Widen the "
+                "radius, or set outlier_label."
             )
         return alone
 

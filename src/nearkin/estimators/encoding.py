@@ -1,7 +1,6 @@
 """Turn what a plain estimator is given into the matrix that the search takes."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -11,7 +10,6 @@ import narwhals.dependencies as libraries
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_array
 
 from nearkin.errors import InputError
 from nearkin.search import CellError
@@ -45,10 +43,10 @@ class Encoder:
         precomputed = isinstance(metric, str) and metric == "precomputed"
         matrix = None if _is_frame(X) and not precomputed else _as_matrix(X, mixed)
         if matrix is not None:
-            _refuse_empty(matrix)
+            _refuse_empty(matrix.shape)
             return cls(matrix.shape[1], precomputed=precomputed)
-        table = as_table(X.iloc[:1] if _is_numeric_frame(X) else X)  # numbers have no levels
-        _refuse_empty(np.broadcast_to(0.0, table.shape))
+        table = as_table(X if _common_dtype(X) is None else X.iloc[:1])  # numbers have no levels
+        _refuse_empty(table.shape)
         schema = Schema.from_dtypes(table)
         if not mixed:
             return cls(len(schema.fields), _as_numbers(schema, metric))
@@ -69,17 +67,19 @@ class Encoder:
         return self.schema.names if self.schema and self.schema.named else None
 
     @cached_property
-    def has_levels(self) -> bool:
-        """Whether any column is encoded as codes."""
-        return bool(self.schema) and any(field.has_levels for field in self.columns.fields)
+    def only_numbers(self) -> bool:
+        """Whether every cell is its own encoding, with no level or date among them."""
+        return not self.schema or all(field.kind == "number" for field in self.schema.fields)
 
     def encode(self, X: Any, owner: str = "nearkin") -> Any:
         """`X` as an array or CSR array, in the fitted columns. It may share memory with `X`."""
-        is_frame = _is_frame(X)
-        if self.has_levels or (is_frame and not self._lines_up(X)):
+        if not self.only_numbers:
             return self.columns.encode(X)
-        if is_frame and not self.precomputed:
-            X = X.to_numpy(np.result_type(*set(X.dtypes), bool))  # booleans would make it objects
+        if _is_frame(X) and not self.precomputed:
+            dtype = _common_dtype(X)
+            if dtype is None or self.names not in (None, X.columns.tolist()):
+                return self.columns.encode(X)
+            X = X.to_numpy(dtype)
         matrix = _as_matrix(X, keep_text=False, graph=self.precomputed)
         if matrix is None:
             return self.columns.encode(X)
@@ -93,7 +93,7 @@ class Encoder:
 
     def extended(self, X: Any) -> "Encoder":
         """This encoder with the new categories of `X`. The old ones keep their codes."""
-        if not self.has_levels:
+        if self.only_numbers:
             return self
         schema = self.columns.extended(X)
         if unranked := schema.unseen(X):
@@ -102,6 +102,26 @@ class Encoder:
                 "Declare all its levels in the dtype of the first table."
             )
         return replace(self, schema=schema)
+
+    def with_late_columns(self, X: Any, earlier: Sequence[np.ndarray], columns: Any) -> "Encoder":
+        """Under Gower, let `X` give the kind of each column that was empty in the `earlier` rows.
+
+        Such a column has the dtype of numbers only for want of another.
+        """
+        if not self.schema:
+            return self
+        fields = list(self.schema.fields)
+        for place, (field, column) in enumerate(self.schema.paired(table := as_table(X))):
+            other = column.holds not in ("number", "integer") or column.declared is not None
+            if (
+                field.kind == "number"
+                and other
+                and all(np.isnan(rows[:, place]).all() for rows in earlier)
+            ):
+                (late,) = Schema.from_dtypes(table.select([column.name])).fields
+                distance = self.per_column(columns, "", "columns")[place]
+                fields[place] = _compared_by(replace(late, name=field.name), distance)
+        return replace(self, schema=replace(self.schema, fields=tuple(fields)))
 
     def per_column(self, values: Any, default: Any, setting: str) -> list[Any]:
         """A value for each column, from a list, or from a dict by column name or position."""
@@ -136,12 +156,6 @@ class Encoder:
             raise InputError("The columns do not match their description.")
         return cls(int(state["width"]), schema, bool(state["precomputed"]))
 
-    def _lines_up(self, frame: Any) -> bool:
-        """Whether a frame is an array of the fitted columns already, which is quicker to take."""
-        return self.precomputed or (
-            _is_numeric_frame(frame) and self.names in (None, frame.columns.tolist())
-        )
-
     def _position(self, key: Any) -> int:
         names = self.columns.names
         if str(key) not in names and isinstance(key, Integral) and 0 <= int(key) < self.width:
@@ -165,22 +179,25 @@ def _is_frame(X: Any) -> bool:
     return type(X) is not np.ndarray and (isinstance(X, Table) or libraries.is_into_dataframe(X))
 
 
-def _is_numeric_frame(X: Any) -> bool:
-    return isinstance(X, pd.DataFrame) and all(
-        isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC for dtype in X.dtypes.tolist()
-    )
+def _common_dtype(X: Any) -> Any:
+    """The dtype that holds all of a pandas frame of plain numbers; None for anything else."""
+    dtypes = set(X.dtypes.tolist()) if isinstance(X, pd.DataFrame) else set()
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC for dtype in dtypes)
+    return np.result_type(*dtypes) if dtypes and plain else None
 
 
 def _as_matrix(X: Any, keep_text: bool, graph: bool = False) -> Any:
-    """`X` as a 2-D array of numbers or a CSR array; None if it holds something else."""
+    """`X` as a 2-D array of numbers or a CSR array; otherwise None, and a schema must read it."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in _NUMERIC:
         return X
-    with _as_input_errors():
-        if sparse.issparse(X):
-            return _as_csr(X, graph)
+    if sparse.issparse(X):
+        return _as_csr(X, graph)
+    try:
         array = np.asarray(X)
-        if array.ndim != 2 or array.dtype.kind == "c":
-            check_array(array, dtype=None, ensure_all_finite=False)
+    except ValueError:  # rows of different lengths
+        return None
+    if array.ndim != 2:
+        return None
     if array.dtype.kind == "O" and not keep_text:
         if any(isinstance(cell, str) or cell is pd.NA for cell in array.flat):
             return None
@@ -196,25 +213,15 @@ def _as_csr(X: Any, graph: bool) -> sparse.csr_array:
             f"The sparse format {X.format.upper()} cannot tell a distance of zero from an absent "
             "one. Build the precomputed distances as CSR, CSC, COO or LIL."
         )
-    checked = check_array(X, "csr", dtype=None, ensure_all_finite=False, ensure_min_samples=0)
-    return sparse.csr_array(checked)
+    if X.ndim != 2:
+        raise InputError(f"Sparse input must have rows and columns, not the shape {X.shape}.")
+    return sparse.csr_array(X)
 
 
-def _refuse_empty(matrix: Any) -> None:
-    if 0 in matrix.shape:
-        with _as_input_errors():
-            check_array(matrix, accept_sparse=True)
-
-
-@contextmanager
-def _as_input_errors() -> Iterator[None]:
-    """scikit-learn's callers match its words for a table of the wrong shape, so it says them."""
-    try:
-        yield
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(str(error)) from None
+def _refuse_empty(shape: tuple[int, ...]) -> None:
+    if 0 in shape:  # scikit-learn's checks look for these words
+        lacking = "feature" if shape[0] else "sample"
+        raise InputError(f"X has 0 {lacking}(s) (shape={shape}) while a minimum of 1 is required.")
 
 
 def _as_numbers(schema: Schema, metric: Any) -> Schema:

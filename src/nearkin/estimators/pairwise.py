@@ -42,6 +42,8 @@ def pairwise_distances(
     [[0.625], [0.875]]
     """
     encoder = Encoder.fit(X, metric, params.get("columns"))
+    if Y is not None and metric == "gower":
+        encoder = encoder.with_late_columns(Y, [encoder.encode(X)], params.get("columns"))
     encoder = encoder if Y is None else encoder.extended(Y)
     left = _checked("X", X, encoder, metric)
     right = left if Y is None else _checked("Y", Y, encoder, metric)

@@ -68,7 +68,7 @@ class KNeighborsQueries(NeighborsEstimator):
         check_mode(mode)
         distances, rows = self.kneighbors(X, n_neighbors)
         offsets = np.arange(len(rows) + 1) * rows.shape[1]
-        return _graph(distances.ravel(), rows.ravel(), offsets, self.n_samples_fit_, mode)
+        return graph_of(distances.ravel(), rows.ravel(), offsets, self.n_samples_fit_, mode)
 
 
 class RadiusQueries(NeighborsEstimator):
@@ -106,8 +106,8 @@ class RadiusQueries(NeighborsEstimator):
         if sort_results and not return_distance and not self._encoder.precomputed:
             raise InputError("sort_results=True goes with return_distance=True.")
         graph = self.radius_neighbors_graph(X, radius, "distance", sort_results)
-        rows = _ragged(graph.indices.astype(np.int64), graph.indptr)
-        return (_ragged(graph.data, graph.indptr), rows) if return_distance else rows
+        rows = ragged(graph.indices.astype(np.int64), graph.indptr)
+        return (ragged(graph.data, graph.indptr), rows) if return_distance else rows
 
     def radius_neighbors_graph(
         self,
@@ -135,7 +135,7 @@ class RadiusQueries(NeighborsEstimator):
         rows = np.concatenate([np.empty(0, np.int64), *(found.ids for found in batches)])
         offsets = np.concatenate([[0], *(np.diff(found.offsets) for found in batches)]).cumsum()
         rows = rows if self._kept is None else self._kept[rows]
-        graph = _graph(distances, rows, offsets, self.n_samples_fit_, mode)
+        graph = graph_of(distances, rows, offsets, self.n_samples_fit_, mode)
         if not sort_results:
             graph.sort_indices()
         return graph
@@ -143,15 +143,18 @@ class RadiusQueries(NeighborsEstimator):
     def _within(self, queries: Queries, radius: Any = None) -> Iterator[Neighborhoods]:
         radius = self.radius if radius is None else radius
         radius = np.asarray(radius, np.float64) if np.ndim(radius) else check_radius(radius)
+        if np.shape(radius) not in ((), queries.rows.shape[:1]):
+            raise InputError(f"Give one radius, or one for each query, not {np.size(radius)}.")
         try:
             yield from self._index.within(queries.rows, radius, queries.leave_out)
         except CellError as error:
             raise located(error, self._encoder, queries.table) from None
 
 
-def _graph(
+def graph_of(
     distances: np.ndarray, rows: np.ndarray, offsets: np.ndarray, width: int, mode: str
 ) -> Any:
+    """Ragged neighbours as a CSR graph, of the class that scikit-learn is set to return."""
     as_array = get_config()["sparse_interface"] == "sparray"
     edges = distances if mode == "distance" else np.ones(len(rows))
     # The matrix class narrows the indices to 32 bits where it can, which many consumers require.
@@ -159,7 +162,8 @@ def _graph(
     return sparse.csr_array(graph) if as_array else graph
 
 
-def _ragged(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def ragged(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """An object array with each query's part of `values`."""
     bounds = offsets.tolist()
     parts = (values[start:stop] for start, stop in pairwise(bounds))
     return np.fromiter(parts, object, len(bounds) - 1)

@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 
 from nearkin.estimators.base import Indexed, unless_precomputed
 from nearkin.estimators.docstrings import with_shared_parts
+from nearkin.estimators.lazy import lazy_for_dask
 from nearkin.estimators.supervised import NearestVoting, RadiusVoting, Rule, Voting
 from nearkin.estimators.targets import read_values
 from nearkin.estimators.vote import MeanVote, Weights
@@ -27,6 +28,7 @@ class _Regressor(RegressorMixin, Voting):
         """
         return self._add(X, y, sample_weight)
 
+    @lazy_for_dask
     def predict(self, X: Any) -> np.ndarray:
         """The weighted mean of each query's neighbours.
 

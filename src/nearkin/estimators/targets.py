@@ -56,14 +56,12 @@ class Labels:
         """Each row's sample weight times its classes' weights; None where all count the same."""
         if class_weight is None:
             return sample_weight
-        outputs = len(self.classes)
-        rules = class_weight if isinstance(class_weight, list) else [class_weight] * outputs
-        if len(rules) != outputs:
-            raise InputError(f"class_weight lists {len(rules)} outputs, but y has {outputs}.")
+        outputs = zip(self.classes, self.codes.T, strict=True)
+        masses = [np.bincount(codes, sample_weight, len(classes)) for classes, codes in outputs]
+        factors = class_weights(class_weight, self.classes, masses)
         weights = np.ones(len(self.codes)) if sample_weight is None else sample_weight
-        for rule, classes, codes in zip(rules, self.classes, self.codes.T, strict=True):
-            mass = np.bincount(codes, sample_weight, len(classes))
-            weights = weights * _class_weights(rule, classes, mass)[codes]
+        for by_class, codes in zip(factors, self.codes.T, strict=True):
+            weights = weights * by_class[codes]
         return weights
 
     def state(self) -> dict[str, Any]:
@@ -93,9 +91,21 @@ class Labels:
         return np.stack([np.searchsorted(new, old)[codes] for new, old, codes in outputs], 1)
 
 
+def class_weights(
+    class_weight: Any, classes: Sequence[np.ndarray], masses: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """For each output, the weight of each class. `masses` are the classes' total sample weights."""
+    rules = class_weight if isinstance(class_weight, list) else [class_weight] * len(classes)
+    if len(rules) != len(classes):
+        raise InputError(f"class_weight lists {len(rules)} outputs, but y has {len(classes)}.")
+    return list(map(_class_weights, rules, classes, masses))
+
+
 def read_values(y: Any, n_rows: int) -> np.ndarray:
     """A float64 copy of regression targets, of shape (rows,) or (rows, outputs)."""
     y = _as_targets(y, n_rows)
+    if y.dtype.kind in "Mm":
+        raise InputError("y holds dates or durations. Predict a number, such as a count of days.")
     try:
         values = np.array(y, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
@@ -103,7 +113,7 @@ def read_values(y: Any, n_rows: int) -> np.ndarray:
             f"A regressor needs a number in every row of y ({error}). To predict labels, use a "
             "classifier."
         ) from None
-    _refuse_unknown_targets(~np.isfinite(values).reshape(n_rows, -1).all(axis=1))
+    _refuse_unknown_targets(np.any(~np.isfinite(values.reshape(n_rows, -1)), axis=1))
     return values
 
 
