@@ -11,8 +11,11 @@ from nearkin.insight.imputation import impute_table
 def test_penguins(examples):
     table = pd.read_csv(examples / "penguins.csv")
     imputation = impute_table(table)
-    same = KNNImputer(n_neighbors=10, weights="distance_squared", metric="gower")
-    pd.testing.assert_frame_equal(imputation.table, same.fit_transform(table))
+    numbers, levels = (
+        KNNImputer(n_neighbors=10, weights=weights, metric="gower").fit_transform(table)
+        for weights in ("distance_squared", "gaussian")
+    )
+    pd.testing.assert_frame_equal(imputation.table, numbers.assign(sex=levels["sex"]))
     pd.testing.assert_frame_equal(imputation.table.mask(table.isna()), table)
 
     gaps = table.isna().sum()

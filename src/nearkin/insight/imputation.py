@@ -20,7 +20,9 @@ from nearkin.table import Field, Schema, as_table
 from nearkin.table.filling import fill_gaps
 from nearkin.table.gaps import value_gaps
 
-_NEIGHBORS, _WEIGHTS = 10, "distance_squared"
+_NEIGHBORS = 10
+# By whether a column has levels. Under 1 / d² the nearest donor or two would decide a vote alone.
+_WEIGHTS = {False: "distance_squared", True: "gaussian"}
 _TRIALS_A_COLUMN, _FEWEST_TRIALS, _TRIALS_IN_ALL = 1000, 100, 20_000
 _SECONDS_A_DAY = 86_400
 
@@ -105,7 +107,9 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     encoder = Encoder(len(schema.used), Schema(schema.used))
     donors = Donors(Index(rows, fit_column_metric("gower", {}, encoder, rows)), schema.used)
     gaps = np.isnan(rows)
-    rows[gaps] = donors.values(donors.index.rows, gaps, _NEIGHBORS, _WEIGHTS)
+    for has_levels, weights in _WEIGHTS.items():
+        own = gaps & [field.has_levels == has_levels for field in schema.used]
+        rows[own] = donors.values(donors.index.rows, own, _NEIGHBORS, weights)
 
     fills = dict(_tested_fills(donors, schema.used, gaps))
     for field, column in zip(schema.fields, table.columns, strict=True):
@@ -146,7 +150,7 @@ def _errors(
     truth, hidden = queries[:, column].copy(), np.zeros(queries.shape, bool)
     queries[:, column], hidden[:, column] = np.nan, True
     leave_out = LeaveOut(copies, copies[tested])
-    guesses = donors.values(queries, hidden, _NEIGHBORS, _WEIGHTS, leave_out)
+    guesses = donors.values(queries, hidden, _NEIGHBORS, _WEIGHTS[field.has_levels], leave_out)
     prior, known = donors.priors[column], donors.counts[column]
     if field.has_levels:
         return "error rate", float(np.mean(guesses != truth)), float(np.mean(prior != truth))
