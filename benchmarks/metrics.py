@@ -100,7 +100,7 @@ def minkowski():
         model = library.NearestNeighbors(n_neighbors=K, p=3, **settings)
         return model.fit(rows).kneighbors(queries)[1]
 
-    def with_scikit_learn():  # its trees are slower than its scan at this width
+    def with_scikit_learn():  # brute force is its own choice at this width
         return search(neighbors, queries[:200], algorithm="brute", n_jobs=-1)
 
     np.testing.assert_array_equal(search(nearkin, queries[:200]), with_scikit_learn())

@@ -15,7 +15,8 @@ from nearkin import KNeighborsClassifier
 COMPONENTS = [2, 5, 10, 20, 30, 50, 100, 200, 400]
 
 pixels, digits = sources.mnist()
-train, test = slice(60_000), slice(60_000, None)
+split = len(digits) * 6 // 7  # the usual 60,000 for training and 10,000 for testing
+train, test = slice(split), slice(split, None)
 
 
 def accuracy_and_seconds(X):
@@ -38,7 +39,7 @@ results = np.array([timed(f"{count} components", projected[:, :count]) for count
 on_pixels = timed("784 pixels", pixels)
 
 figure, axes = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-labels = ["Accuracy on 10,000 test digits", "Seconds to fit and predict, after PCA"]
+labels = ["Accuracy on the test digits", "Seconds to fit and predict, after PCA"]
 for ax, values, reference, label in zip(axes, results.T, on_pixels, labels, strict=True):
     ax.semilogx(COMPONENTS, values, "o-", label="principal components")
     ax.axhline(reference, color="grey", linestyle="--", label="all 784 pixels")
