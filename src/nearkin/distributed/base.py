@@ -18,7 +18,7 @@ from nearkin.errors import InputError
 from nearkin.estimators import settings
 from nearkin.estimators.encoding import Encoder
 from nearkin.estimators.lazy import stacked
-from nearkin.estimators.queries import _graph
+from nearkin.estimators.queries import graph_of
 from nearkin.search import Metric
 
 
@@ -168,4 +168,4 @@ def _as_tables(hits: Hits, k: int) -> tuple[np.ndarray, np.ndarray]:
 def as_graph(hits: Hits, width: int, mode: str, by_distance: bool) -> Any:
     """A CSR row for each query, in order of distance or of row number."""
     hits = hits if by_distance else hits.take(np.lexsort((hits.rows, hits.owners)))
-    return _graph(hits.distances, hits.rows, hits.offsets, width, mode)
+    return graph_of(hits.distances, hits.rows, hits.offsets, width, mode)

@@ -16,7 +16,7 @@ from nearkin.distributed.survey import Survey
 from nearkin.errors import InputError
 from nearkin.estimators import classifiers, regressors, unsupervised
 from nearkin.estimators.lazy import is_lazy, stacked
-from nearkin.estimators.queries import _ragged
+from nearkin.estimators.queries import ragged
 from nearkin.estimators.settings import check_radius
 from nearkin.estimators.targets import read_sample_weight, read_values
 from nearkin.estimators.vote import ClassVote, MeanVote, Weights, check_weights
@@ -180,7 +180,7 @@ class KNeighborsRegressor(RegressorMixin, _Voting):
 
 def _as_lists(hits: Hits, width: int, by_distance: bool) -> tuple[np.ndarray, np.ndarray]:
     graph = as_graph(hits, width, "distance", by_distance)
-    return _ragged(graph.data, graph.indptr), _ragged(graph.indices.astype(np.int64), graph.indptr)
+    return ragged(graph.data, graph.indptr), ragged(graph.indices.astype(np.int64), graph.indptr)
 
 
 def _votes_on(poll: Poll, outputs: list[tuple[ClassVote, np.ndarray]]) -> list[ClassVote]:

@@ -13,7 +13,7 @@ from nearkin.distributed.graphs import in_partition, length
 from nearkin.errors import InputError
 from nearkin.estimators.encoding import Encoder
 from nearkin.estimators.settings import encoder_for
-from nearkin.estimators.targets import Labels, _class_weights, read_sample_weight, read_values
+from nearkin.estimators.targets import Labels, class_weights, read_sample_weight, read_values
 from nearkin.table import Field
 from nearkin.table.text import quoted
 
@@ -32,8 +32,7 @@ class Survey:
         """What multiplies each row's vote, on one scale for all partitions."""
         weights = np.ldexp(sample_weight, -np.frexp(self.heaviest)[1])
         if class_weight is not None:
-            rules = class_weight if isinstance(class_weight, list) else [class_weight] * 9
-            by_class = list(map(_class_weights, rules, self.classes, self.masses))
+            by_class = class_weights(class_weight, self.classes, self.masses)
             for factors, codes in zip(by_class, labels.codes.T, strict=True):
                 weights *= factors[codes]
         return weights
