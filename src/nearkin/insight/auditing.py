@@ -1,7 +1,8 @@
 """Find the rows of a table that deserve a second look."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,15 @@ class _Sheet:
     numbers: np.ndarray
     ids: list[Any] | None
     targets: list[Any] | None
+    most: int | None = None  # only this many of the first rows are checked, against all
+
+    @cached_property
+    def checked(self) -> np.ndarray:
+        return np.arange(len(self.rows))[: self.most]
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        return copy_numbers(self.rows)
 
     def row_at(self, place: int) -> Row:
         cells = self.schema.decode(self.rows[place : place + 1])
@@ -105,17 +115,18 @@ def audit(
     return Audit(findings + outliers, label_scores, scores, targets, ids)
 
 
-def training_suspects(model: Any) -> list[Finding]:
-    """The findings of `audit` among a fitted Auto estimator's rows, without fitting again."""
-    sheet = _sheet_of(model)
+def training_suspects(model: Any, most: int) -> list[Finding]:
+    """What `audit` finds in up to `most` random rows of a fitted Auto estimator."""
+    sheet = replace(_sheet_of(model), most=most)  # the model keeps its rows shuffled
     return _labels_and_conflicts(model, sheet)[1] + _outliers(sheet)[1]
 
 
-def suspects_among(model: Any, X: Any, evaluation: Evaluation) -> list[Finding]:
-    """The rows of a test table whose targets an Auto estimator's training rows contradict."""
+def suspects_among(model: Any, X: Any, evaluation: Evaluation, most: int) -> list[Finding]:
+    """Of up to `most` random test rows, those whose targets the training rows contradict."""
     classes, actual = model._memory().classes, evaluation.actual
     targets = actual if classes is None else pd.Index(classes, dtype=object).get_indexer(actual)
     known = np.flatnonzero(np.isfinite(targets) if classes is None else targets >= 0)
+    known = np.random.default_rng(0).permutation(known)[:most]
     numbers = evaluation.positions[known]
     table = as_table(X).take(numbers)
     id_name = model.id_column and table.find(model.id_column)
@@ -139,18 +150,18 @@ def _sheet_of(model: Any) -> _Sheet:
 
 def _labels_and_conflicts(model: Any, sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
     with progress.task("Checking each row's target"):
-        scores, doubted = doubts(model.assess_training(coverage=COVERAGE), model.targets_)
+        assessment = model.assess_training(sheet.checked, COVERAGE)
+        scores, doubted = doubts(assessment, model.targets_[sheet.checked])
         findings = []
         if len(doubted):
             explanation = model.explain_training(doubted, limit=WITNESSES)
             findings = label_findings(explanation, doubted, scores, sheet.row_at)
-    copies = copy_numbers(sheet.rows)
-    return scores, findings + conflict_findings(copies, model.targets_, scores, sheet.row_at)
+    return scores, findings + conflict_findings(sheet.copies, model.targets_, scores, sheet.row_at)
 
 
 def _outliers(sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
     with progress.task("Looking for outliers"):
-        scores, outliers = find_outliers(sheet.schema, sheet.rows, copy_numbers(sheet.rows))
+        scores, outliers = find_outliers(sheet.schema, sheet.rows, sheet.copies, len(sheet.checked))
     findings = [
         Finding(
             **vars(sheet.row_at(outlier.row)),

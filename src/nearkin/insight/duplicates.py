@@ -19,8 +19,13 @@ def copy_numbers(rows: np.ndarray) -> np.ndarray:
 def conflict_findings(
     copies: np.ndarray, targets: np.ndarray, doubts: np.ndarray, row_at: Callable[[int], Row]
 ) -> list[Finding]:
-    """Each row whose target is not the commonest among its copies; `doubts` settles a tie."""
+    """Each row whose target is not the commonest among its copies.
+
+    `doubts` settles a tie. It may cover only the first rows, and then only those are named.
+    """
+    checked, doubts = len(doubts), np.pad(doubts, (0, len(copies) - len(doubts)))
     order = np.lexsort([targets, doubts, copies])
+    order = order[np.isin(copies[order], copies[:checked])]
     starts = np.flatnonzero(np.diff(copies[order], prepend=-1))
     mixed = np.maximum.reduceat(targets[order], starts) > np.minimum.reduceat(
         targets[order], starts
@@ -33,7 +38,7 @@ def conflict_findings(
         agreeing = targets[members] == commonest
         witnesses = sorted(map(row_at, members[agreeing][:WITNESSES]), key=lambda row: row.row)
         theirs = f"{counted(votes, 'identical row')} {'has' if votes == 1 else 'have'}"
-        for place in members[~agreeing].tolist():
+        for place in members[~agreeing & (members < checked)].tolist():
             row, expected = row_at(place), witnesses[0].target
             reason = f"Recorded as {cell(row.target, 30)}, but {theirs} {cell(expected, 30)}."
             score = votes / len(members)

@@ -26,31 +26,32 @@ class Outlier:
 
 
 def find_outliers(
-    schema: Schema, rows: np.ndarray, copies: np.ndarray
+    schema: Schema, rows: np.ndarray, copies: np.ndarray, checked: int
 ) -> tuple[np.ndarray, list[Outlier]]:
-    """Every row's score, and the outliers from the farthest in. Equal rows share `copies`."""
+    """The scores of the first `checked` rows, and the outliers among them from the farthest in."""
     _, first, places = np.unique(copies, return_index=True, return_inverse=True)
     if len(first) < 3:
-        return np.ones(len(rows)), []
+        return np.ones(checked), []
     distinct = rows[first]  # or a crowd of copies would vouch for each other
     index = Index(distinct, _metric(schema, distinct))
-    k = min(_NEIGHBORS, len(first) - 1)
-    squares, nearest = index.nearest(distinct, k, LeaveOut.own_rows(len(first)))
+    asked, places = np.unique(places[:checked], return_inverse=True)
+    k, itself = min(_NEIGHBORS, len(first) - 1), LeaveOut(np.arange(len(first)), asked)
+    squares, nearest = index.nearest(distinct[asked], k, itself)
     distances = np.sqrt(np.where(np.isfinite(squares), squares, 0)).mean(axis=1)
     if not distances.any():
-        return np.ones(len(rows)), []
+        return np.ones(checked), []
     low, usual, high = np.quantile(distances[distances > 0], [0.25, 0.5, 0.75])
-    limit = max(_LEAST_SCORE, high * (high / low) ** _FENCE / usual)
-    limit = max(limit, _LEAST_GAP / np.sqrt(rows.shape[1]) / usual)
+    fence = high * (high / low) ** _FENCE
+    limit = max(_LEAST_SCORE * usual, _LEAST_GAP / np.sqrt(rows.shape[1]), fence)
     scores = (distances / usual)[places]
     outliers = []
-    for row in np.argsort(-scores, kind="stable")[: np.sum(scores > limit)].tolist():
-        own = places[row]
-        parts = np.asarray(index.column_shares(distinct[own : own + 1], nearest[own : own + 1]))
+    for row in np.argsort(-scores, kind="stable")[: np.sum(distances[places] > limit)].tolist():
+        others = nearest[places[row]]
+        parts = np.asarray(index.column_shares(rows[row : row + 1], others[None]))
         column = int(parts[0].sum(axis=0).argmax())
-        why = _contrast(schema.used[column], rows[row, column], distinct[nearest[own], column])
+        why = _contrast(schema.used[column], rows[row, column], distinct[others, column])
         reason = f"Its nearest rows are {scores[row]:,.1f} times as far as usual. {why}"
-        outliers.append(Outlier(row, first[nearest[own]].tolist(), reason))
+        outliers.append(Outlier(row, first[others].tolist(), reason))
     return scores, outliers
 
 

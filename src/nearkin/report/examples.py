@@ -12,6 +12,7 @@ from nearkin.insight.findings import Finding
 from nearkin.plots.style import sample
 from nearkin.table import as_table
 
+AUDITED = 3000  # rows; auditing all of a large table would take longer than fitting it
 _CANDIDATES = 40
 _LISTED = 5
 
@@ -52,4 +53,6 @@ def suspects(model: Any, evaluation: Evaluation, test: Any) -> list[Finding] | N
     """The audit's findings; None for a model that is not an Auto estimator."""
     if not hasattr(model, "assess_training"):
         return None
-    return training_suspects(model) if test is None else suspects_among(model, test, evaluation)
+    if test is None:
+        return training_suspects(model, AUDITED)
+    return suspects_among(model, test, evaluation, AUDITED)

@@ -11,7 +11,7 @@ from nearkin.estimators.explanation import Explanation
 from nearkin.estimators.explanation_text import as_html
 from nearkin.insight.evaluation import Evaluation
 from nearkin.insight.findings import HEADINGS
-from nearkin.report.examples import explained, suspects
+from nearkin.report.examples import AUDITED, explained, suspects
 from nearkin.report.pictures import pictures
 from nearkin.report.verdict import verdict
 from nearkin.table.atomic import FilePath, atomic, check_output
@@ -76,6 +76,7 @@ def render_report(
             explained=explained(model, evaluation, test),
             suspects=suspects(model, evaluation, test),
             headings=HEADINGS,
+            audited=AUDITED,
         )
     )
 
