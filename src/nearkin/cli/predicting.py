@@ -60,9 +60,9 @@ class _Run:
     def notes(self) -> Iterator[str]:
         yield from self.table_notes
         for name, count in self.unseen.items():
-            yield f"Column {quoted(name)}: {counted(count, 'cell')} with a category unseen in training."
+            yield f"Column {quoted(name)}: {counted(count, 'cell')} with an unseen category."
         if self.far:
-            yield f"Far from every training row, so less sure: {counted(self.far, 'row')} (see {_FAR})."
+            yield f"Unlike any training row, so less sure: {counted(self.far, 'row')} (see {_FAR})."
 
     def _columns(self, table: Table) -> dict[str, Any]:
         if not hasattr(self.model, "assess"):

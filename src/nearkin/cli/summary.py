@@ -97,7 +97,8 @@ def _error_parts(evaluation: Evaluation) -> list[Any]:
     assert errors is not None
     overall = (
         f"In the target's units: mean absolute error {figure(errors.mae)} (baseline "
-        f"{figure(errors.baseline_mae)}), median {figure(errors.median)}, RMSE {figure(errors.rmse)}."
+        f"{figure(errors.baseline_mae)}), median {figure(errors.median)}, "
+        f"RMSE {figure(errors.rmse)}."
     )
     lines = [
         (f"{figure(r.low, 4)} to {figure(r.high, 4)}", f"{r.rows:,}", figure(r.mae), figure(r.bias))

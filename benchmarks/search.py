@@ -1,0 +1,236 @@
+"""Exact search against the fastest of FAISS, intelex, scikit-learn, cKDTree and pykdtree.
+
+python benchmarks/search.py [main] [others] [single] [awkward] [memory] [--plot FILE.png]
+"""
+
+import argparse
+import subprocess
+import sys
+import time
+
+import harness
+
+harness.free_the_peers()
+
+import numpy as np  # noqa: E402
+import pandas as pd  # noqa: E402
+from scipy import sparse  # noqa: E402
+
+import nearkin  # noqa: E402
+
+from peers import ours, peers_for  # noqa: E402
+
+
+def normal(rows, queries, width, dtype=np.float32):
+    table = np.random.default_rng(0).standard_normal((rows + queries, width), dtype)
+    return table[:rows], table[rows:]
+
+
+def mnist():
+    digits = np.load(harness.DATA / "mnist.npz")["X"].astype(np.float32)
+    return digits[:60_000], digits[60_000:]
+
+
+def standardised(name, queries):
+    frame = pd.read_parquet(harness.DATA / "suite" / f"{name}.parquet").drop(columns="target")
+    table = frame.select_dtypes("number").dropna().sample(frac=1, random_state=0).to_numpy(float)
+    table = np.ascontiguousarray((table - table.mean(0)) / table.std(0), np.float32)
+    return table[queries:], table[:queries]
+
+
+def clustered(rows, queries, width):
+    X, Q = normal(rows, queries, width)
+    rng = np.random.default_rng(1)
+    centres = 3 * rng.standard_normal((200, width), np.float32)
+    return X + centres[rng.integers(200, size=rows)], Q + centres[rng.integers(200, size=queries)]
+
+
+def binary(rows, queries, width):
+    return tuple(table > 0 for table in normal(rows, queries, width))
+
+
+def documents(rows, queries, words=50_000, length=60):
+    used = np.random.default_rng(0).zipf(1.2, (rows + queries) * length) % words
+    owners = np.repeat(np.arange(rows + queries), length)
+    table = sparse.csr_matrix((np.ones(len(used)), (owners, used)), (rows + queries, words))
+    return table[:rows], table[rows:]
+
+
+# name: (metric, k, data)
+MAIN = {
+    "normal, 3 columns, float64": ("euclidean", 10, lambda: normal(1_000_000, 100_000, 3, float)),
+    "normal, 8 columns": ("euclidean", 10, lambda: normal(300_000, 20_000, 8)),
+    "normal, 16 columns": ("euclidean", 10, lambda: normal(100_000, 10_000, 16)),
+    "normal, 128 columns": ("euclidean", 10, lambda: normal(100_000, 2_000, 128)),
+    "MNIST, 784 columns": ("euclidean", 10, mnist),
+    "letter, standardised": ("euclidean", 10, lambda: standardised("letter", 4_000)),
+    "Manhattan, 32 columns": ("manhattan", 10, lambda: normal(100_000, 2_000, 32)),
+    "cosine, 128 columns": ("cosine", 10, lambda: normal(100_000, 2_000, 128)),
+}
+OTHERS = {
+    "normal, 3 columns, k = 1": ("euclidean", 1, lambda: normal(1_000_000, 100_000, 3, float)),
+    "normal, 3 columns, k = 100": ("euclidean", 100, lambda: normal(1_000_000, 20_000, 3, float)),
+    "normal, 16 columns, k = 1": ("euclidean", 1, lambda: normal(100_000, 10_000, 16)),
+    "normal, 16 columns, k = 100": ("euclidean", 100, lambda: normal(100_000, 10_000, 16)),
+    "normal, 128 columns, k = 100": ("euclidean", 100, lambda: normal(100_000, 2_000, 128)),
+    "normal, 2 columns": ("euclidean", 10, lambda: normal(100_000, 100_000, 2, float)),
+    "normal, 48 columns": ("euclidean", 10, lambda: normal(20_000, 5_000, 48)),
+    "normal, 768 columns": ("euclidean", 10, lambda: normal(30_000, 2_000, 768)),
+    "200 clusters, 64 columns": ("euclidean", 10, lambda: clustered(200_000, 5_000, 64)),
+    "california_housing": ("euclidean", 10, lambda: standardised("california_housing", 4_000)),
+    "diamonds": ("euclidean", 10, lambda: standardised("diamonds", 10_000)),
+    "magic": ("euclidean", 10, lambda: standardised("magic", 4_000)),
+    "satimage": ("euclidean", 10, lambda: standardised("satimage", 1_500)),
+    "spambase": ("euclidean", 10, lambda: standardised("spambase", 1_000)),
+    "Hamming, 256 bits": ("hamming", 10, lambda: binary(100_000, 5_000, 256)),
+    "sparse cosine": ("sparse cosine", 10, lambda: documents(50_000, 1_000)),
+}
+
+
+def fastest(peers, X, Q, k):
+    """Time every peer on a few queries first, and in full only those that could win."""
+    guesses, few = {}, Q[: max(50, Q.shape[0] // 50)]
+    for name, build in peers.items():
+        build(X[:2000])(few, k)
+        start = time.perf_counter()
+        query = build(X)
+        built = time.perf_counter() - start
+        asked = harness.best_time(lambda query=query: query(few, k), repeats=2, budget=0.5)
+        guesses[name] = built + asked * Q.shape[0] / few.shape[0]
+    times = {
+        name: harness.best_time(lambda name=name: peers[name](X)(Q, k))
+        for name, guess in guesses.items()
+        if guess < 3 * min(guesses.values())
+    }
+    return min(times.items(), key=lambda pair: pair[1])
+
+
+def compare(workloads, ratios):
+    for name, (metric, k, make) in workloads.items():
+        X, Q = make()
+        peer, theirs = fastest(peers_for(metric, X.shape[1]), X, Q, k)
+        time.sleep(0.5)  # the peers' threads spin for a while
+        model = nearkin.NearestNeighbors(n_neighbors=k, metric=metric.split()[-1])
+        model.fit(X).kneighbors(Q)
+        mine = harness.best_time(lambda m=model, X=X, Q=Q: m.fit(X).kneighbors(Q))
+        ratios[name] = theirs / mine
+        sizes = f"{X.shape[0]:,}", f"{Q.shape[0]:,}"
+        yield (
+            name,
+            *sizes,
+            model.engine_,
+            f"{mine:.3f}",
+            peer,
+            f"{theirs:.3f}",
+            f"{ratios[name]:.1f}",
+        )
+
+
+def one_at_a_time():
+    def each(build, X, Q):
+        query = build(X)
+
+        def ask():
+            for row in range(len(Q)):
+                query(Q[row : row + 1], 10)
+
+        time.sleep(0.3)
+        return harness.best_time(ask, budget=1) / len(Q) * 1e6
+
+    for name, (metric, _, make) in MAIN.items():
+        X, Q = make()
+        times = {
+            peer: each(build, X, Q[:40]) for peer, build in peers_for(metric, X.shape[1]).items()
+        }
+        peer = min(times, key=times.get)
+        yield name, f"{each(ours(metric), X, Q[:200]):.0f}", peer, f"{times[peer]:.0f}"
+
+
+def awkward():
+    for width in (3, 16, 128):
+        X, Q = normal(100_000, 5_000, width)
+        wild = X.copy()
+        wild[500, 0] = 1e12
+        plain, *others = (
+            harness.best_time(lambda rows=rows: ours("euclidean")(rows)(Q, 10))
+            for rows in (X, np.ones_like(X), wild)
+        )
+        yield width, *(f"{taken / plain:.2f}" for taken in others)
+
+
+PEAK = """
+import sys, numpy as np, nearkin
+def status(field):
+    return next(int(line.split()[1]) for line in open("/proc/self/status") if field in line) * 1024
+rows, queries, width = map(int, sys.argv[1:])
+table = np.random.default_rng(0).standard_normal((rows + queries, width))
+nearkin.NearestNeighbors().fit(table[:5000]).kneighbors(table[:2000])
+open("/proc/self/clear_refs", "w").write("5")
+before = status("VmRSS")
+nearkin.NearestNeighbors(n_neighbors=10).fit(table[:rows]).kneighbors(table[rows:])
+print((status("VmHWM") - before - queries * 160) / table[:rows].nbytes)
+"""
+
+
+def memory():
+    for rows, queries, width in [
+        (1_000_000, 100_000, 3),
+        (300_000, 20_000, 8),
+        (100_000, 2_000, 128),
+    ]:
+        sizes = [[str(rows * times), str(queries), str(width)] for times in (1, 10)]
+        peaks = [subprocess.check_output([sys.executable, "-c", PEAK, *size]) for size in sizes]
+        yield width, f"{rows:,}", *(f"{float(peak):.2f}" for peak in peaks)
+
+
+def plot(ratios, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure((7, 3.2), layout="constrained")
+    ax = figure.subplots()
+    ax.bar_label(ax.barh(list(ratios), list(ratios.values()), color="#0072B2"), fmt=" %.1f×")
+    ax.axvline(1, color="black", linewidth=1)
+    ax.set(xlabel="times as fast as the fastest other library (fit and query, k = 10)")
+    ax.invert_yaxis()
+    ax.margins(x=0.1)
+    ax.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["main"])
+    parser.add_argument("--plot", help="draw the main table")
+    asked = parser.parse_args()
+    harness.describe_machine()
+    header = [
+        "Workload",
+        "Rows",
+        "Queries",
+        "Engine",
+        "nearkin, s",
+        "Fastest peer",
+        "Peer, s",
+        "Ratio",
+    ]
+    for part, workloads in (("main", MAIN), ("others", OTHERS)):
+        if part in asked.parts:
+            ratios = {}
+            harness.print_table(header, compare(workloads, ratios))
+            print(f"Geometric mean: {np.exp(np.log(list(ratios.values())).mean()):.1f}")
+            if asked.plot and part == "main":
+                plot(ratios, asked.plot)
+    if "single" in asked.parts:
+        harness.print_table(
+            ["Workload", "nearkin, µs", "Fastest peer", "Peer, µs"], one_at_a_time()
+        )
+    if "awkward" in asked.parts:
+        harness.print_table(["Columns", "All rows identical", "One value of 1e12"], awkward())
+    if "memory" in asked.parts:
+        harness.print_table(
+            ["Columns", "Rows", "Peak over data", "At ten times the rows"], memory()
+        )
+
+
+if __name__ == "__main__":
+    main()
