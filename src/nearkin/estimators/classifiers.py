@@ -70,10 +70,10 @@ class _Classifier(ClassifierMixin, Voting):
         ndarray of shape (queries,) or (queries, outputs)
         """
         batches, count, rule = self._poll(X)
-        winners = np.empty((len(self._votes), count), np.intp)
+        winners = [np.empty(count, np.intp) for _ in self._votes]
         for found in batches:
             for output, vote in enumerate(self._votes):
-                winners[output, found.queries] = self._winners(vote, found, rule)
+                winners[output][found.queries] = self._winners(vote, found, rule)
         labels = [self._labels(codes, output) for output, codes in enumerate(winners)]
         return labels[0] if len(labels) == 1 else np.stack(labels, axis=1)
 

@@ -32,7 +32,7 @@ def check_settings(estimator: Any) -> None:
 
 def check_count(value: Any, setting: str = "n_neighbors") -> int:
     """`value`, if it is a whole number from 1 up."""
-    if not isinstance(value, int | Integral) or value < 1:
+    if (type(value) is not int and not isinstance(value, Integral)) or value < 1:
         raise InputError(f"{setting} must be a whole number from 1 up, not {value!r}.")
     return int(value)
 
