@@ -28,7 +28,7 @@ class Member:
         """This space's vote and corrected estimate for rows at `positions`."""
         space, training = self.space, self.training
         queries, count = space.points(space.own(positions)), space.n_voters
-        for found in self.index.neighborhoods(queries.take(space.searched, 1), count, leave_out):
+        for found in self.index.neighborhoods(queries, count, leave_out):
             masses = count * training.vote.shares(found, count, "uniform")  # ties share places
             shares, coefficients = space.weigh(
                 self.points, queries[found.queries], found, masses, training.n_jobs

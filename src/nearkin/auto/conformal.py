@@ -11,6 +11,7 @@ from nearkin.auto.training_set import TrainingSet
 from nearkin.errors import InputError
 
 _EVEN_PARTS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)  # of the mean spread
+_MARGIN = 0.5  # standard errors of the rank, because the same rows also chose the model
 
 
 def check_coverage(coverage: object) -> None:
@@ -53,8 +54,11 @@ class Calibration:
 
     def _limit(self, coverage: float) -> float:
         """Infinite where there are too few rows to vouch for that coverage."""
-        rank = max(1, math.ceil(coverage * (len(self.scores) + 1) - 1e-9))
-        return float(self.scores[rank - 1]) if rank <= len(self.scores) else math.inf
+        count = len(self.scores)
+        if coverage * (count + 1) > count + 1e-9:
+            return math.inf
+        margin = _MARGIN * math.sqrt(count * coverage * (1 - coverage))
+        return float(self.scores[min(count, math.ceil(coverage * (count + 1) + margin)) - 1])
 
 
 def _class_scores(probabilities: np.ndarray) -> np.ndarray:

@@ -20,12 +20,14 @@ def column_weights(committee: Committee) -> np.ndarray:
     for space, part in zip(committee.spaces, committee.blend, strict=True):
         points = space.points(space.own(positions))
         gaps = np.minimum(np.abs(points - np.roll(points, 1, axis=0)), space.caps)
-        sizes = gaps.mean(axis=0, dtype=np.float64) * space.weights[VOTE]
+        sizes = np.zeros(len(space.views) + len(space.directions))
+        sizes[space.axes] = gaps.mean(axis=0, dtype=np.float64) * space.weights[VOTE]
+        sizes /= sizes.sum() or 1.0
         by_view, by_direction = np.split(sizes, [len(space.views)])
         makeup = np.square(space.directions, dtype=np.float64)
         for size, line in zip(by_direction, makeup, strict=True):
             by_view[: len(line)] += size * line / (line.sum() or 1.0)
-        weights += part * np.einsum("v,vc->c", by_view, owners[space.views]) / (sizes.sum() or 1.0)
+        weights += part * np.einsum("v,vc->c", by_view, owners[space.views])
     return weights / weights.sum() if weights.any() else np.full(len(weights), 1 / len(weights))
 
 

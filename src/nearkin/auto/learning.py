@@ -12,12 +12,15 @@ from nearkin.auto.views import Rehearsal
 from nearkin.kernels import local_fit, warp
 from nearkin.search import LeaveOut
 
-_VOTERS, _CLOSE = 96, 24
-_ROUNDS, _STEPS_PER_ROUND = 16, 6  # each round searches afresh
-_BATCH, _EPOCHS = 96, 5
+_VOTERS, _CLOSE = 64, 24
+_MOST_ROUNDS, _STEPS_PER_ROUND = 16, 6  # each round searches afresh
+_ROUND_ROOT = 2.5  # fewer rows get fewer rounds, by their square root, or they are learned by heart
+_BATCH, _EPOCHS = 64, 4
 _RATE, _MOMENTUM, _MEMORY = 0.15, 0.7, 0.97
-_VOTE_WEIGHT = 0.2  # keeps the bare vote, which picks the neighbours, good by itself
-_SPARSITY = 0.5
+_VOTE_WEIGHT = 0.1  # keeps the bare vote, which picks the neighbours, good by itself
+_SPARSITY = 1.0
+_MANY_AXES, _SURVIVING = 40, 0.75  # past that many, each round keeps this share of the axes
+_FAINT = 0.03  # of the mean weight
 _ERROR_FLOOR = 0.003  # of the target's variance
 _STRETCHES = (4, 16)  # a warp is also learned in this many pieces, which move faster than one knot
 
@@ -109,7 +112,15 @@ class _Learner:
         self.slopes = _Parameter(np.zeros(len(start)), 1, 1)
         self.overall = _Parameter(np.log([1, 0.3, 0.3, 1]), 1, 0)  # vote, kernel, slopes, ridge
         self.directions = _Parameter(np.zeros((len(start) - len(views), numbers)), 0.2, 10)
+        self.axes = np.arange(len(start))
         self.steps_done = 0
+
+    def prune(self) -> None:
+        """Give up the lightest axes, which cost as much time as any."""
+        weights = np.exp(self.weights.value[self.axes])
+        count = max(_MANY_AXES, int(_SURVIVING * len(weights)))
+        kept = np.argsort(-weights, kind="stable")[:count]
+        self.axes = np.sort(self.axes[kept[weights[kept] > _FAINT * weights.mean()]])
 
     def space(self, n_voters: int) -> Space:
         stretch = self.tilts.value[:, None] * self.gaps.tilts
@@ -122,15 +133,19 @@ class _Learner:
         weights[local_fit.SLOPE, len(heights) : len(self.views)] = 0
         directions, ridge = self.directions.value.astype(np.float32), np.exp(overall[3]) + 1e-3
         close = min(_CLOSE, n_voters)
-        return Space(self.views, heights, directions, weights, float(ridge), n_voters, close)
+        weights = weights.take(self.axes, axis=1)
+        return Space(
+            self.views, heights, directions, self.axes, weights, float(ridge), n_voters, close
+        )
 
     def step(self, space: Space, found: "_Gradients", scale: float, rate: float, rows: int) -> None:
         """Move every parameter against the gradients that were found for `space`."""
-        heights, on_weights = space.heights, found.weights * scale
+        heights, on_weights = space.heights, np.zeros((3, len(self.weights.value)))
+        on_weights[:, self.axes] = found.weights * scale
         on_heights = found.heights * scale
         on_heights -= (on_heights * heights).sum(axis=1, keepdims=True) * heights * self.gaps.masses
         on_rises = np.cumsum(on_heights[:, :0:-1], axis=1)[:, ::-1] * self.rises
-        sparsity = _SPARSITY / rows * space.weights[local_fit.VOTE]
+        sparsity = _SPARSITY / rows * np.exp(self.weights.value + self.overall.value[0])
         gradients = [
             (self.weights, on_weights.sum(axis=0) + sparsity),
             (self.kernel, on_weights[local_fit.KERNEL]),
@@ -167,7 +182,8 @@ def gradients(
     n_classes: int,
 ) -> _Gradients:
     """How the error of predicting the rows `queries` from their `voters` depends on the space."""
-    points, count, close = space.points(positions), space.n_voters, space.n_close
+    candidates, count, close = space.candidates(positions), space.n_voters, space.n_close
+    points = candidates.take(space.axes, axis=1)
     on_points, on_weights = np.zeros_like(points), np.zeros(space.weights.shape)
     work = (
         *np.ones((3, count), np.float32),
@@ -181,7 +197,10 @@ def gradients(
         on_points, on_weights,
     )  # fmt: skip
     on_heights, on_directions = np.zeros_like(space.heights), np.zeros_like(space.directions)
-    warp.pull_back(positions, space.directions, points, on_points, on_heights, on_directions)
+    warp.pull_back(
+        positions, space.directions, candidates, space.axes, on_points,
+        np.zeros(candidates.shape[1], np.float32), on_heights, on_directions,
+    )  # fmt: skip
     return _Gradients(error, on_heights, on_directions, on_weights, on_ridge)
 
 
@@ -214,10 +233,13 @@ def learn_space(
     if n_directions:
         learner.directions.start[:] = _first_directions(space, turns[0][0][:2000])
 
-    steps = _ROUNDS * _STEPS_PER_ROUND
+    rounds = int(np.clip(np.sqrt(len(rows)) / _ROUND_ROOT, 4, _MOST_ROUNDS))
+    steps = rounds * _STEPS_PER_ROUND
     batch = int(np.clip(len(rows) * _EPOCHS / steps, 16, _BATCH))
     usual_error = None
-    for turn in range(_ROUNDS):
+    for turn in range(rounds):
+        if 1 < turn < rounds - 1:
+            learner.prune()
         lap, fold = divmod(turn, len(turns))
         positions, waiting = turns[fold]
         queries = np.roll(waiting, -lap * batch * _STEPS_PER_ROUND)[: batch * _STEPS_PER_ROUND]
@@ -237,7 +259,7 @@ def learn_space(
 
 
 def _first_directions(space: Space, positions: np.ndarray) -> np.ndarray:
-    warped = space.points(positions)[:, : len(space.heights)]
+    warped = space.candidates(positions)[:, : len(space.heights)]
     directions, variances = main_directions(warped, len(space.directions))
     return directions / np.sqrt(variances + 0.05)[:, None]
 
@@ -247,7 +269,7 @@ def _voters(
 ) -> np.ndarray:
     points = space.points(positions)
     index, leave_out = space.index(points, 1, "brute"), LeaveOut(labels, labels[queries])
-    return index.nearest(points[queries].take(space.searched, axis=1), space.n_voters, leave_out)[1]
+    return index.nearest(points[queries], space.n_voters, leave_out)[1]
 
 
 def trend_space(rehearsal: Rehearsal, gaps: Gaps, n_voters: int) -> Space:
@@ -256,5 +278,5 @@ def trend_space(rehearsal: Rehearsal, gaps: Gaps, n_voters: int) -> Space:
     gaps = gaps.take(views)
     weights = np.outer([1, 0.05, 1], np.full(len(views), 2 / np.sqrt(len(views))))
     heights, directions = gaps.warps(gaps.tilts)[1], np.zeros((0, len(views)), np.float32)
-    close = min(48, n_voters)
-    return Space(views, heights, directions, weights.astype(np.float32), 2.0, n_voters, close)
+    axes, close = np.arange(len(views)), min(48, n_voters)
+    return Space(views, heights, directions, axes, weights.astype(np.float32), 2.0, n_voters, close)

@@ -24,9 +24,8 @@ _QUERIES_AT_ONCE = 8192
 _EVEN_PART = 0.2  # of the summary's weight, so that no column is invisible in it
 _DONORS = 10
 _USUAL_SHARE, _REMOTE_MARGIN, _LEAST_REACH = 0.99, 1.25, 0.1
-# Left out, a committee is judged by single spaces on three quarters of the rows, and the plain
-# model by the best of many settings. That flatters the plain one by about this much.
-_PLAIN_HANDICAP = 1.02
+_LEAST_GAIN = 0.01  # of the prior's squared error
+_CLEAR_LEAD = 1.5  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +137,7 @@ def fit_model(
     importance = np.full(len(training.fields), 1 / len(training.fields))
     if learned:
         errors["learned"] = training.error(training.bounded(learned.poll.estimates))
-        if errors["learned"] < _PLAIN_HANDICAP * errors["plain"]:
+        if _learning_helps(training, learned.poll, poll):
             voters, poll = learned.committee, learned.poll
             importance = column_weights(learned.committee)
     selection = {
@@ -156,6 +155,22 @@ def fit_model(
     }
     calibration = Calibration.fit(poll, training)
     return Model(training, voters, importance, calibration, selection, likely_leaks(training))
+
+
+def _learning_helps(training: TrainingSet, learned: Poll, plain: Poll) -> bool:
+    """Not if it finds nothing, or if the plain model is perfect or clearly ahead.
+
+    A small lead is no lead: left out, the committee is judged by single spaces learned from part
+    of the rows, and the plain model by the best of many settings.
+    """
+    prior = np.tile(training.prior, (len(plain.estimates), 1))
+    ours, theirs, trivial = (
+        np.square(training.misses(estimates)).sum(axis=1)
+        for estimates in (training.bounded(learned.estimates), plain.estimates, prior)
+    )
+    lead, doubt = (ours - theirs).mean(), (ours - theirs).std() / np.sqrt(len(ours))
+    finds_something = ours.mean() < (1 - _LEAST_GAIN) * trivial.mean() or lead < -doubt
+    return bool(finds_something and theirs.any() and lead < _CLEAR_LEAD * doubt)
 
 
 def _choice(plain: Plain, learned: Learned | None, fixed: bool, tried: bool) -> dict[str, str]:

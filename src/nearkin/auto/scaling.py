@@ -57,7 +57,7 @@ def knots_of(values: np.ndarray, most: int) -> np.ndarray:
     levels = np.unique(values)
     if len(levels) <= most:
         return levels
-    by_rows = np.unique(_evenly(np.sort(values), most // 2))
+    by_rows = np.unique(_evenly(np.sort(values), max(2, most // 2)))
     return np.union1d(by_rows, _evenly(levels, most - len(by_rows) + 2))
 
 

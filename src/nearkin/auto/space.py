@@ -6,21 +6,22 @@ from functools import cached_property
 import numpy as np
 
 from nearkin.kernels import local_fit, warp
+from nearkin.kernels.local_fit import VOTE
 from nearkin.search import TIE, Index, Neighborhoods, fit_metric
 from nearkin.search.threads import run_all, spans
 
-_FAINT = 0.01  # of the mean weight; the search skips such axes
 _QUERIES_PER_JOB = 128
 MOST_CLOSE = 128
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """The axes are the warped numbers among `views`, their codes, then the `directions`."""
+    """Its `axes` are some of: the warped numbers among `views`, their codes, the `directions`."""
 
     views: np.ndarray  # ascending, so numbers come first
     heights: np.ndarray  # (numbers, knots + 1): where each knot lands
     directions: np.ndarray  # (directions, numbers)
+    axes: np.ndarray
     weights: np.ndarray  # (3, axes); see kernels/local_fit.py
     ridge: float
     n_voters: int
@@ -28,19 +29,16 @@ class Space:
 
     @cached_property
     def caps(self) -> np.ndarray:
-        caps = np.full(self.weights.shape[1], np.inf, np.float32)
-        caps[len(self.heights) : len(self.views)] = 1
-        return caps
-
-    @cached_property
-    def searched(self) -> np.ndarray:
-        """The axes that decide who is a neighbour."""
-        weights = self.weights[local_fit.VOTE]
-        return np.flatnonzero(weights >= _FAINT * weights.mean())
+        codes = (len(self.heights) <= self.axes) & (self.axes < len(self.views))
+        return np.where(codes, 1, np.inf).astype(np.float32)
 
     def points(self, positions: np.ndarray) -> np.ndarray:
         """Place rows, given their positions in this space's own views."""
-        points = np.empty((len(positions), len(self.caps)), np.float32)
+        return self.candidates(positions).take(self.axes, axis=1)
+
+    def candidates(self, positions: np.ndarray) -> np.ndarray:
+        """The rows' coordinates on all that `axes` picks from."""
+        points = np.empty((len(positions), len(self.views) + len(self.directions)), np.float32)
         warp.place(positions, self.heights, self.directions, points)
         return points
 
@@ -49,12 +47,10 @@ class Space:
         return np.ascontiguousarray(positions.take(self.views, axis=1))
 
     def index(self, points: np.ndarray, n_jobs: int | None, algorithm: str = "auto") -> Index:
-        """A search of `points`, which takes the `searched` axes of its queries."""
-        rows = points.take(self.searched, axis=1)
-        columns = np.where(self.caps[self.searched] == 1, "mismatch", "absolute")
-        weights = self.weights[local_fit.VOTE, self.searched]
-        metric = fit_metric("gower", rows, columns=columns, weights=weights, ranges=1, typical=1)
-        return Index(rows, metric, algorithm, n_jobs)
+        """A search of `points` by the vote's distance."""
+        columns, weights = np.where(self.caps == 1, "mismatch", "absolute"), self.weights[VOTE]
+        metric = fit_metric("gower", points, columns=columns, weights=weights, ranges=1, typical=1)
+        return Index(points, metric, algorithm, n_jobs)
 
     def weigh(
         self,

@@ -134,13 +134,14 @@ def _space(state: State, views: Views, n_rows: int) -> Space:
     numbers = own[own < len(views.knots)]
     heights = _floats(state["heights"], (len(numbers), None), np.float32)
     directions = _floats(state["directions"], (None, len(numbers)), np.float32)
-    weights = _floats(state["weights"], (3, len(own) + len(directions)), np.float32, least=0)
-    _require(len(own) > 0 and np.all(np.diff(own) > 0))
+    axes = whole_numbers(state["axes"], (None,), 0, len(own) + len(directions))
+    weights = _floats(state["weights"], (3, len(axes)), np.float32, least=0)
+    _require(weights[0].any() and np.all(np.diff(own) > 0))
     _require(all(len(views.knots[view]) < heights.shape[1] for view in numbers))
     n_voters = int(whole_numbers(state["n_voters"], (), 1, n_rows + 1))
     n_close = int(whole_numbers(state["n_close"], (), 1, MOST_CLOSE + 1))
     ridge = float(_floats(state["ridge"], (), least=1e-6))
-    return Space(own, heights, directions, weights, ridge, n_voters, n_close)
+    return Space(own, heights, directions, axes, weights, ridge, n_voters, n_close)
 
 
 def whole_numbers(values: Any, shape: tuple[int | None, ...], low: int, stop: Any) -> np.ndarray:

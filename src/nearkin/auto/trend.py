@@ -17,9 +17,9 @@ from nearkin.kernels.cholesky import solve_normal_equations
 
 LINKS = ("identity", "log", "logit")
 SLOPE, BENDS, STEPS = range(3)
-_KNOTS_IN_ALL, _MOST_KNOTS = 300, 16
+_KNOTS_IN_ALL, _MOST_KNOTS, _MOST_BENT = 300, 16, 120
 _STEPS_IN_ALL, _MOST_STEPS, _FEWEST_ROWS_PER_STEP = 480, 60, 3
-_COLD_PASSES, _WARM_PASSES = 8, 4
+_COLD_PASSES, _WARM_PASSES = 7, 3
 _BEND_RIDGE = 0.02  # beside the penalty on differences, which leaves the level free
 _SKEWED = 0.7
 _SLOPE_TAIL = 0.005
@@ -51,9 +51,13 @@ class Basis:
     steps: list[np.ndarray]
 
     @classmethod
-    def fit(cls, numbers: np.ndarray, codes: np.ndarray, n_levels: list[int]) -> "Basis":
+    def fit(
+        cls, numbers: np.ndarray, codes: np.ndarray, n_levels: list[int], n_trends: int
+    ) -> "Basis":
+        """Many trends over many numbers get no bends, which would take most of the time."""
         most = min(_MOST_KNOTS, max(5, np.sqrt(len(numbers)) / 2))
         most = int(np.clip(_KNOTS_IN_ALL // max(1, numbers.shape[1]), 4, most))
+        most = most if n_trends * numbers.shape[1] <= _MOST_BENT else 2
         ranges = np.reshape([inner_range(column, _SLOPE_TAIL) for column in numbers.T], (-1, 2))
         counts = [np.bincount(c, minlength=n + 1) for c, n in zip(codes.T, n_levels, strict=True)]
         allowed = _MOST_STEPS

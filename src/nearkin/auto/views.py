@@ -92,9 +92,9 @@ def fit_views(training: TrainingSet, features: Features, folds: np.ndarray) -> R
     all_numbers, all_codes = features.read(training.rows)
     numbers, codes = all_numbers[:LEARNING_ROWS], all_codes[:LEARNING_ROWS]
     n_levels = [len(levels) for levels in features.levels]
-    basis = Basis.fit(numbers, codes, n_levels)
-    design = basis.design(numbers, codes)
     link, signals = _trend_signals(training)
+    basis = Basis.fit(numbers, codes, n_levels, len(signals))
+    design = basis.design(numbers, codes)
     per_code = np.clip(_MEANS_IN_ALL // max(1, sum(n > 2 for n in n_levels)), 1, _MOST_MEANS)
     averaged = training.signals(per_code)
 

@@ -37,20 +37,34 @@ def pull_back(
     positions: np.ndarray,
     directions: np.ndarray,
     points: np.ndarray,
+    axes: np.ndarray,
     point_gradient: np.ndarray,
+    pulls: np.ndarray,
     height_gradient: np.ndarray,
     direction_gradient: np.ndarray,
 ) -> None:
-    """Add the gradients on `heights` and `directions`. This overwrites `point_gradient`."""
+    """Add the gradients on `heights` and `directions`, given that on the points' `axes`.
+
+    `pulls` is scratch space for one point.
+    """
     numbers, width = len(height_gradient), positions.shape[1]
     for row in range(len(positions)):
+        size = np.float32(0.0)
+        for place in range(len(axes)):
+            size += abs(point_gradient[row, place])
+        if size == 0.0:  # most rows of a large table took no part in the batch
+            continue
+        for axis in range(len(pulls)):
+            pulls[axis] = 0.0
+        for place in range(len(axes)):
+            pulls[axes[place]] = point_gradient[row, place]
         for direction in range(len(directions)):
-            pull = point_gradient[row, width + direction]
+            pull = pulls[width + direction]
             for axis in range(numbers):
                 direction_gradient[direction, axis] += pull * points[row, axis]
-                point_gradient[row, axis] += pull * directions[direction, axis]
+                pulls[axis] += pull * directions[direction, axis]
         for axis in range(numbers):
             knot = np.uint32(positions[row, axis])
-            pull, part = point_gradient[row, axis], positions[row, axis] - np.float32(knot)
+            pull, part = pulls[axis], positions[row, axis] - np.float32(knot)
             height_gradient[axis, knot] += pull - part * pull
             height_gradient[axis, knot + np.uint32(1)] += part * pull
