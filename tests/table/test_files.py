@@ -38,6 +38,8 @@ def rows_of(frame):
         ("a,b\r\n1,2\n3,4,\r5,6\n\x1a", [["a", "b"], [1, 2], [3, 4], [5, 6]]),
         ("a,b\n1,x\na,b\n2,y\n", [["a", "b"], [1, "x"], [2, "y"]]),
         ("Made:,today\n\na,b\n1,2\n", [["a", "b"], [1, 2]]),
+        ("Report, 2024\na,b\n1,2\n", [["a", "b"], [1, 2]]),
+        ("a,b\nx,y\n\nx,z\n1,2\n", [["a", "b"], ["x", "y"], ["x", "z"], ["1", "2"]]),
         ("#,b\n#1,2\n", [["#", "b"], ["#1", 2]]),
         ("a,b\n,kg\nx,1\ny,2\nTotal,3\n", [["a", "b"], ["x", 1], ["y", 2]]),
         ("a,b\nBP,1\nEni,2\nTotal,7\n", [["a", "b"], ["BP", 1], ["Eni", 2], ["Total", 7]]),
@@ -184,6 +186,13 @@ def test_blocks_with_and_without_quotes_read_as_the_csv_module_reads_them(saved,
     table = read_raw(saved(text))
     rows = map(list, zip(*(column.texts() for column in table.columns), strict=True))
     assert list(zip(rows, table.columns[0].places, strict=True)) == expected
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_level_that_only_a_later_row_group_declares_is_kept(tmp_path):
+    groups = [pa.table({"x": pa.array([word] * 1000).dictionary_encode()}) for word in "ab"]
+    pq.write_table(pa.concat_tables(groups), tmp_path / "t", row_group_size=1000)
+    assert read_table(tmp_path / "t")["x"].value_counts().to_dict() == {"a": 1000, "b": 1000}
 
 
 def test_parquet_keeps_its_types(tmp_path):

@@ -1,6 +1,5 @@
 """Tables as people keep them: column kinds, encoding, and reading and writing files."""
 
-from nearkin.display import printable
 from nearkin.table.column import Column
 from nearkin.table.field import Field
 from nearkin.table.frames import as_table
@@ -8,4 +7,4 @@ from nearkin.table.schema import Schema
 from nearkin.table.table import Table
 from nearkin.table.target import Target, read_target
 
-__all__ = ["Column", "Field", "Schema", "Table", "Target", "as_table", "printable", "read_target"]
+__all__ = ["Column", "Field", "Schema", "Table", "Target", "as_table", "read_target"]

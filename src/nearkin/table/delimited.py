@@ -1,5 +1,6 @@
 """Delimited text, a batch at a time, with every cell's text and every row's line."""
 
+import io
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
@@ -29,15 +30,16 @@ def read_delimited(
     source.encoding = options.encoding or detect_encoding(file, str(source.name))
     if not options.encoding and not source.encoding.startswith("utf-8"):
         source.note(f"Read {source.name} as {source.encoding}. --encoding sets another.")
-    records = Records(file, source)
-    layout, first_block = _read_head(records, source, options.sep, expected)
-    blocks, start, trim = [first_block], 0, without_units
-    for block in records.blocks(layout):
-        if records.characters - start > _BATCH_CHARACTERS:
-            yield trim(_table(blocks, source))
-            blocks, start, trim = [], records.characters, lambda table: table
-        blocks.append(block)
-    yield without_totals(trim(_table(blocks, source)))
+    with io.TextIOWrapper(file, source.encoding, "surrogateescape", newline="") as text:
+        records = Records(text, source)
+        layout, first_block = _read_head(records, source, options.sep, expected)
+        blocks, start = [first_block], 0
+        for block in records.blocks(layout):
+            if records.characters - start > _BATCH_CHARACTERS:
+                yield _table(blocks, source, first=not start)
+                blocks, start = [], records.characters
+            blocks.append(block)
+        yield without_totals(_table(blocks, source, first=not start))
 
 
 def _read_head(
@@ -60,11 +62,12 @@ def _read_head(
     return layout, layout.block(below, lines[at + 1 :])
 
 
-def _table(blocks: Sequence[Block], source: Source) -> Table:
+def _table(blocks: Sequence[Block], source: Source, first: bool) -> Table:
     grid = pa.concat_tables([grid for grid, _ in blocks])
     lines = np.concatenate([lines for _, lines in blocks])
     columns = [
         Column(name, cells.combine_chunks(), source, lines)
         for name, cells in zip(grid.column_names, grid.columns, strict=True)
     ]
-    return table_of(columns, len(lines), source)
+    table = table_of(columns, len(lines), source)
+    return without_units(table) if first else table

@@ -42,7 +42,8 @@ def read_raw(
     while pieces[0]:
         parts = [piece.pop(0) for piece in pieces]
         cells = pa.concat_arrays([part.cells for part in parts])
-        columns.append(replace(parts[0], cells=cells, places=places))
+        levels = tuple(dict.fromkeys(level for part in parts for level in part.declared or ()))
+        columns.append(replace(parts[0], cells=cells, places=places, declared=levels or None))
     table.source.witnesses = [column.cells for column in columns if column.holds == "text"]
     return replace(table, columns=columns)
 

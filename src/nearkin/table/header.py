@@ -72,9 +72,9 @@ def _heads_values(row: Row, below: Sequence[Row]) -> bool:
     return any(_count_values(cells) * 2 > len(cells) for cells in zip(*below[:20], strict=False))
 
 
-def _is_data(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a row that holds a wanted name only has it as a value."""
-    recurs = any(other != row and any(map(_same_cell, row, other)) for other in below[:20])
+def _is_data(row: Row, others: Sequence[Row]) -> bool:
+    """Whether a row has figures, or cells that recur in their column, as no header does."""
+    recurs = any(other != row and any(map(_same_cell, row, other)) for other in others[:20])
     return recurs or _count_values(row) * 4 > len(row)
 
 
@@ -88,10 +88,12 @@ def _first_full_row(rows: Sequence[Row], filled: dict[int, int], width: int) -> 
     place = order.index(first)
     if place and _is_short_header(rows[order[place - 1]], rows[first], width):
         return order[place - 1]
-    # Notes as wide as the table end at an empty row, and the header follows it.
+    # Notes as wide as the table hold a figure or end at an empty row, and the header follows it.
     for before, at in pairwise(order[place:12]):
-        set_apart = at > before + 1 and filled[at] >= width
-        if set_apart and _heads_values(rows[at], [rows[later] for later in order if later > at]):
+        set_apart = at > before + 1 or (before == first and _count_values(rows[first]))
+        if not set_apart or filled[at] < width or _is_data(rows[at], rows[first:at]):
+            continue
+        if _heads_values(rows[at], [rows[later] for later in order if later > at]):
             return at
     return first
 

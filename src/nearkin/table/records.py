@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -28,10 +28,10 @@ _UNDECODED = re.compile("[\ud800-\udfff]")
 class Records:
     """Reads a file's first lines, and then, once the source has its separator, its rows."""
 
-    def __init__(self, file: BinaryIO, source: Source) -> None:
+    def __init__(self, text: TextIO, source: Source) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
         self._source = source
-        self._text = io.TextIOWrapper(file, source.encoding, "surrogateescape", newline="")
+        self._text = text
         self._done = 0  # lines in the rows returned so far
         self.characters = 0
 

@@ -29,13 +29,10 @@ class Schema:
     named: bool = True
 
     @classmethod
-    def from_dtypes(cls, X: Any, *more: Any) -> "Schema":
-        """Take each column as its dtype says. Further tables add their levels."""
+    def from_dtypes(cls, X: Any) -> "Schema":
+        """Take each column as its dtype says."""
         table = as_table(X)
-        schema = cls(tuple(map(_field_of_dtype, table.columns)), table.named)
-        for other in more:
-            schema = schema.extended(other)
-        return schema
+        return cls(tuple(map(_field_of_dtype, table.columns)), table.named)
 
     @classmethod
     def infer(cls, X: Any, kinds: Mapping[Any, Kind] | None = None) -> "Schema":
