@@ -3,6 +3,7 @@
 python benchmarks/tuning.py [--sample SETTINGS_PER_METRIC] [--powers HIGHEST_P]
 """
 
+# ruff: noqa: E402
 from harness import DATA, best_time, describe_machine, free_the_peers, print_table
 
 free_the_peers()

@@ -69,9 +69,9 @@ class ShardedEstimator(BaseEstimator):
         if self.metric == "precomputed":
             raise InputError('metric="precomputed" is for one machine. Give the rows themselves.')
         estimator = shared(self._local(**self.get_params(deep=False)))
-        blocks, sizes = blocks_of(X)
+        blocks, known_sizes = blocks_of(X)
         blocks = dask.persist(*blocks)
-        sizes = counted(blocks, sizes)
+        sizes = counted(blocks, known_sizes)
         numbers, starts = np.flatnonzero(sizes).tolist(), np.cumsum([0, *sizes]).tolist()
         if not numbers:
             raise InputError("X has no rows to fit on.")
@@ -94,7 +94,7 @@ class ShardedEstimator(BaseEstimator):
         counts, cast = zip(*dask.compute(*map(task(shards.totals), parts)), strict=True)
         if not any(counts):
             raise InputError("Every row has a weight of zero, which leaves none to vote.")
-        self._prepare(overall, sum(cast), y)
+        self._prepare(overall, np.sum(cast, axis=0), y)
         self._shards, self._sizes, self._voters = parts, [sizes[n] for n in numbers], counts
         self._describe(overall.encoder, metric)
         return self
@@ -119,7 +119,7 @@ class ShardedEstimator(BaseEstimator):
         self._encoder, self._metric = encoder, metric
         self.n_samples_fit_, self.n_features_in_ = sum(self._sizes), encoder.width
         self.effective_metric_, self.effective_metric_params_ = metric.name, dict(metric.params)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if encoder.names is not None:
             self.feature_names_in_ = np.array(encoder.names, dtype=object)
 

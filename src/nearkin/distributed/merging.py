@@ -88,7 +88,8 @@ def merge_polls(*parts: Poll, k: int) -> Poll:
     A shard's k-th distance is never below that of all the rows, so every such entry is here.
     """
     ballots = sparse.vstack([part.ballots for part in parts], "csr")
-    poll = Poll(parts[0].count, *_joined(parts, "owners", "distances", "sizes"), ballots)
+    owners, distances, sizes = _joined(parts, "owners", "distances", "sizes")
+    poll = Poll(parts[0].count, owners, distances, sizes, ballots)
     if not len(poll.owners):
         return poll
     poll = poll.take(np.lexsort((poll.distances, poll.owners)))

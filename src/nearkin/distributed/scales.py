@@ -73,7 +73,7 @@ def _fit_gower(params: dict[str, Any], learned: Sequence[str], tables: Sequence[
             _typical(
                 tables, column, kinds[column], low[column], params["ranges"][column], n_buckets
             )
-            for column in wanted
+            for column in wanted.tolist()
         ]
         params["typical"][wanted] = dask.compute(*sums)
 

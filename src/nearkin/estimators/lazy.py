@@ -26,13 +26,12 @@ def lazy_for_dask(method: Method) -> Method:
             return method(model, X, *args, **kwargs)
         from dask import delayed
 
-        X = whole_rows(X)
         ask = partial(_ask, method.__name__, args, kwargs)
         no_rows = X._meta if hasattr(X, "dtypes") else np.empty((0, *X.shape[1:]), X.dtype)
-        shared = delayed(copy(model), traverse=False)  # a later fit must not change this answer
+        like, shared = ask(model, no_rows), delayed(_snapshot(model), traverse=False)
         blocks, sizes = partitions(X)
         answers = [delayed(ask, name=method.__name__)(shared, block) for block in blocks]
-        return stacked(answers, sizes, ask(model, no_rows))
+        return stacked(answers, sizes, like)
 
     return cast(Method, answer)
 
@@ -41,17 +40,20 @@ def _ask(method: str, args: Any, kwargs: Any, model: Any, X: Any) -> Any:
     return getattr(model, method)(X, *args, **kwargs)
 
 
-def whole_rows(X: Any) -> Any:
-    """A Dask collection whose partitions each hold all the columns."""
-    return X.rechunk({1: -1}) if hasattr(X, "rechunk") and X.ndim == 2 else X
+def _snapshot(model: Any) -> Any:
+    """The model as it is now: a later `fit` or `partial_fit` must not change a lazy answer."""
+    snapshot = copy(model)
+    vars(snapshot).update({key: v.copy() for key, v in vars(model).items() if isinstance(v, list)})
+    return snapshot
 
 
 def partitions(X: Any) -> tuple[list[Any], list[float]]:
     """A Dask collection's partitions, delayed, and their numbers of rows; NaN where not known."""
-    blocks = whole_rows(X).to_delayed()
-    if hasattr(X, "chunks"):
-        return list(blocks.ravel()), list(X.chunks[0])
-    return blocks, [np.nan] * len(blocks)
+    if hasattr(X, "dtypes"):
+        blocks = X.to_delayed()
+        return blocks, [np.nan] * len(blocks)
+    X = X.rechunk({1: -1}) if X.ndim == 2 else X  # so that each has all the columns
+    return list(X.to_delayed().ravel()), list(X.chunks[0])
 
 
 def stacked(answers: Sequence[Any], sizes: Sequence[float], like: Any) -> Any:

@@ -110,7 +110,7 @@ class Runner:
             for side in stage.score_on:
                 left = dict(self.scorers.by_name)
                 # Should the sweep fail, scoring the settings one by one shows which are at fault.
-                with suppress(ValueError):
+                with suppress(Exception):
                     if swept:
                         self._sweep(fit, model, stage, side, swept)
                     left = {name: each for name, each in left.items() if name not in swept}

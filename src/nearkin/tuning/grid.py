@@ -146,7 +146,7 @@ def _sets(parameter: str, step: str) -> bool:
     return parameter.partition("__")[0] in (step, "steps")
 
 
-def _meaning(estimator: Any) -> Hashable:
+def _meaning(estimator: Any) -> tuple[Any, ...]:
     """A key that two estimators share only if they find the same neighbours and targets."""
     parameters = estimator.get_params(deep=False)
     for name in _VOTE_PARAMETERS.get(type(estimator), ()):
@@ -164,7 +164,7 @@ def _meaning(estimator: Any) -> Hashable:
     return type(estimator), _identity(parameters)
 
 
-def _identity(value: Any) -> Hashable:
+def _identity(value: Any) -> tuple[Any, ...]:
     """A key that is equal only for interchangeable values. 1 and 1.0 are not, to PCA."""
     if type(value) in (int, float, str):
         return type(value), value
@@ -174,4 +174,4 @@ def _identity(value: Any) -> Hashable:
         return type(value), *map(_identity, value)
     if isinstance(value, np.ndarray):
         return np.ndarray, _identity(value.tolist())
-    return type(value), value if type(value).__hash__ else id(value)
+    return type(value), value if isinstance(value, Hashable) else id(value)

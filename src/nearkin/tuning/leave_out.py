@@ -72,7 +72,7 @@ def _score_rows(
     )
     for name, score in names.items():
         table, by_setting = runner.board.table("test", name), tables[score][:, *fit.cells]
-        table[np.ix_(fit.settings, folds)] = by_setting.T
+        table[np.ix_(np.array(fit.settings), folds)] = by_setting.T
     return folds[served]
 
 

@@ -172,7 +172,7 @@ class NeighborsSearchCV(GridSearchCV):
         best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
         self.best_estimator_ = best.fit(data.X, data.y, **data.params)
         self.refit_time_ = perf_counter() - start
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(best, "feature_names_in_"):
             self.feature_names_in_ = best.feature_names_in_
 
@@ -193,11 +193,11 @@ def _after_leaving_out(runner: Runner, root: Branch, fold_of: np.ndarray) -> Bra
     for key, fit in root.fits.items():
         refitted = np.ones(len(runner.splits), bool)
         if fit.sweeps_k:
-            with suppress(ValueError):  # refitting shows which settings and folds are at fault
+            with suppress(Exception):  # refitting shows which settings and folds are at fault
                 refitted = score_by_leaving_out(runner, fit, fold_of)
         if refitted.all():
             rest.fits[key] = fit
         else:
-            for fold in np.flatnonzero(refitted):
+            for fold in np.flatnonzero(refitted).tolist():
                 runner.run(Branch(fits={key: fit}), fold)
     return rest

@@ -71,7 +71,7 @@ class _Ledger:
         self._score = score
         self._queries = queries
         self._length = int(queries.folds.max()) + 1 if score.averaged else len(queries.folds)
-        self._book = np.empty(0)
+        self._book: np.ndarray = np.empty(0)
 
     def enter(self, rows: slice, outcome: Outcome) -> None:
         measures = self._score.measure(outcome)
