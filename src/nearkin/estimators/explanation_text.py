@@ -12,7 +12,7 @@ from rich.console import RenderResult
 from rich.table import Table
 from rich.text import Text
 
-from nearkin.display import aligned, cell, counted, figure, percent, printable
+from nearkin.display import aligned, cell, counted, percent, printable
 from nearkin.estimators.explanation import Answer, Explanation, Neighbor
 
 _MOST_ANSWERS = 5
@@ -84,7 +84,7 @@ def _telling_columns(columns: list[str], answer: Answer) -> list[str]:
 def _title(explanation: Explanation, answer: Answer) -> str:
     start = f"Row {answer.row}: {printable(explanation.target_name, 40)} is predicted to be"
     if explanation.classes is None:
-        return f"{start} {figure(answer.prediction, 5)}"
+        return f"{start} {aligned([answer.prediction], 5)[0]}"
     if not answer.neighbors:
         return f"{start} {cell(answer.prediction, 40)}"
     estimate = np.asarray(answer.estimate)

@@ -9,6 +9,8 @@ from nearkin.display import cell, counted
 from nearkin.insight.findings import CONFLICT, Finding, Row
 from nearkin.insight.labels import WITNESSES
 
+_FEW_ROWS, _COMMON, _NEARLY_ALL = 50, 0.5, 0.9
+
 
 def copy_numbers(rows: np.ndarray) -> np.ndarray:
     """A number per row, shared by equal rows. A gap equals a gap."""
@@ -31,10 +33,14 @@ def conflict_findings(
         targets[order], starts
     )
     ends = np.append(starts[1:], len(order))
+    # Where columns are so coarse that equal rows often disagree, only a lone dissenter is news.
+    common = (ends - starts)[mixed].sum() > max(_FEW_ROWS, _COMMON * len(order))
     ranked = []
     for start, end in zip(starts[mixed], ends[mixed], strict=True):
         members = order[start:end]
         ((commonest, votes),) = Counter(targets[members].tolist()).most_common(1)
+        if common and votes < _NEARLY_ALL * len(members):
+            continue
         agreeing = targets[members] == commonest
         witnesses = sorted(map(row_at, members[agreeing][:WITNESSES]), key=lambda row: row.row)
         theirs = f"{counted(votes, 'identical row')} {'has' if votes == 1 else 'have'}"

@@ -101,7 +101,9 @@ def assess(model: Any) -> Evaluation:
             f"Too rare to be both learned and scored, so always counted as missed: {labels}."
         )
     positions = model.row_numbers_[found.rows]
-    outcomes = actual, found.predicted, found.baseline
+    # From all the rows: a fold's own commonest class is least common in the rows it is scored on.
+    baseline = np.full(len(actual), trivial_guess(model.targets_, memory.classes is not None))
+    outcomes = actual, found.predicted, baseline
     return _evaluation(memory.classes, outcomes, units, positions, method, notes)
 
 

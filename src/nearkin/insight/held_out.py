@@ -18,11 +18,10 @@ _ENOUGH_UNITS = 500  # one fold must hold this many independent rows or groups t
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Predictions and the baseline's, as class positions or values, for the training `rows`."""
+    """Predictions, as class positions or values, for the training `rows`."""
 
     rows: np.ndarray
     predicted: np.ndarray
-    baseline: np.ndarray
     folds: int  # how many were scored
 
 
@@ -37,20 +36,19 @@ def held_out(model: Any) -> HeldOut:
         parts = [richest] if len(np.unique(units[richest])) >= _ENOUGH_UNITS else parts
 
     table = _typed_table(model)
-    predicted, baseline = [], []
+    predicted = []
     with progress.task("Scoring on held-out rows", len(parts)) as advance:
         for part in parts:
             rest = np.setdiff1d(np.arange(len(targets)), part)
-            baseline.append(np.full(len(part), trivial_guess(targets[rest], classify)))
             if _teaches_nothing(model.rows_[rest], targets[rest], units[rest]):
-                predicted.append(baseline[-1])
+                predicted.append(np.full(len(part), trivial_guess(targets[rest], classify)))
             else:
                 fitted = _fold_model(model, units[rest]).fit(
                     table.iloc[rest], targets[rest], groups=units[rest]
                 )
                 predicted.append(fitted.predict(table.iloc[part]))
             advance(1)
-    return HeldOut(*map(np.concatenate, (parts, predicted, baseline)), folds=len(parts))
+    return HeldOut(np.concatenate(parts), np.concatenate(predicted), len(parts))
 
 
 def trivial_guess(targets: np.ndarray, classify: bool) -> Any:

@@ -12,7 +12,8 @@ from nearkin.insight.findings import WRONG_LABEL, Finding, Row
 COVERAGE = 0.9  # of the intervals that a regressor's errors are measured in
 WITNESSES = 5
 _SMOOTHING = 0.02  # so that 2% against 0% is not taken for certainty
-_DOUBTED_CLASS = 0.9
+_DOUBTED_CLASS = 0.85
+_CLEAR_RIVAL = 2 / 3
 _DOUBTED_VALUE = 3.0
 
 
@@ -39,7 +40,7 @@ def _class_scores(probabilities: np.ndarray, targets: np.ndarray) -> tuple[np.nd
     scores = (rival + _SMOOTHING) / (rival + own + 2 * _SMOOTHING)
     # A rare class is outvoted everywhere, so a row must also lack the support usual in its class.
     usual = np.bincount(targets, own)[targets] / np.bincount(targets)[targets]
-    return scores, (scores > _DOUBTED_CLASS) & (own <= usual / 4)
+    return scores, (scores > _DOUBTED_CLASS) & (own <= usual / 4) & (rival > _CLEAR_RIVAL)
 
 
 def _value_scores(predicted: np.ndarray, interval: np.ndarray, targets: np.ndarray) -> np.ndarray:

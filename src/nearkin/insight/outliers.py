@@ -57,12 +57,12 @@ def find_outliers(
 
 def _metric(schema: Schema, rows: np.ndarray) -> Metric:
     """The mean square of differences in standard deviations; a different category counts as 1."""
-    return fit_metric(
-        "gower",
-        rows,
-        columns=["mismatch" if field.kind == "category" else "squared" for field in schema.used],
-        ranges=[_spread(values[~np.isnan(values)]) for values in rows.T],
-    )
+    columns = [values[~np.isnan(values)] for values in rows.T]
+    kinds = [
+        "mismatch" if field.kind == "category" or len(np.unique(values)) <= 2 else "squared"
+        for field, values in zip(schema.used, columns, strict=True)
+    ]
+    return fit_metric("gower", rows, columns=kinds, ranges=list(map(_spread, columns)))
 
 
 def _spread(values: np.ndarray) -> float:

@@ -59,10 +59,15 @@ def confusion_matrix(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axe
         text = f"{counts[row, column]:,}" + f"\n{percent(shares[row, column], 0)}" * bool(
             size <= 6 and counts[row, column]
         )
-        color = "white" if shares[row, column] > 0.4 else INK
+        color = "white" if shares[row, column] > 0.3 else INK
         ax.text(column, row, text, ha="center", va="center", size=points, color=color)
     crowded = max(map(len, labels)) * 6.5 > cell_points * 1.1 and max(map(len, labels)) > 1
-    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    slant: dict[str, Any] = {
+        "rotation": 40 if size <= 12 else 90,
+        "ha": "right",
+        "va": "center",
+        "rotation_mode": "anchor",
+    }
     ax.set_xticks(range(size), labels, **(slant if crowded else {}))
     ax.set_yticks(range(size), labels)
     ax.tick_params(length=0, labelcolor=INK, labelsize=min(SMALL, cell_points * 0.75))

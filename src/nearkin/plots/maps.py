@@ -28,9 +28,10 @@ from nearkin.plots.style import (
     sample,
 )
 
-_MOST_VOTERS = 30
+_MOST_VOTERS = 20
 _BYSTANDERS = 40
 _LABELLED = 10
+_MOST_LETTERS = 120  # of class names on a map, or they would hide it
 
 
 def row_map(
@@ -79,8 +80,8 @@ def row_map(
     if method == "tsne":
         points, labels = tsne(rows, index.metric, points), ["t-SNE 1", "t-SNE 2"]
 
-    ax = prepared(ax, (6.4, 5.6))
     key = key_for(memory)
+    ax = prepared(ax, (6.4, 5.4 + key.inches))
     key.scatter(ax, points, targets)
     key.describe(ax, targets, drop=0.3)
     if isinstance(key, ClassKey) and len(key.named) > len(COLORS):
@@ -105,18 +106,22 @@ def _given_rows(subject: Subject, X: Any, y: Any) -> tuple[Any, np.ndarray]:
 
 def _name_the_crowds(ax: Axes, key: ClassKey, points: np.ndarray, targets: np.ndarray) -> None:
     """Once colours repeat, write each class's name where its rows are thickest."""
-    plane = points / (np.ptp(points, axis=0) + 1e-300)
+    plane = (points - points.min(axis=0)) / (np.ptp(points, axis=0) + 1e-300)
     taken: list[tuple[np.ndarray, int]] = []
     for place in np.intersect1d(key.named, targets):
+        if sum(length for _, length in taken) > _MOST_LETTERS:
+            return
         own, label = np.flatnonzero(targets == place), key.labels[place]
         apart = np.linalg.norm(plane[own, None] - plane[own], axis=2)
         for row in own[np.argsort(np.quantile(apart, 0.25, axis=1))[: 1 + len(own) // 2]]:
             if all(
-                np.any(np.abs(plane[row] - spot) > [0.022 + 0.008 * (length + len(label)), 0.05])
+                np.any(np.abs(plane[row] - spot) > [0.03 + 0.009 * (length + len(label)), 0.06])
                 for spot, length in taken
             ):
                 box = {"boxstyle": "round,pad=0.15", "fc": "#ffffffd9", "ec": key.colors[place]}
-                ax.text(*points[row], label, ha="center", va="center", size=SMALL, bbox=box)
+                side = ("left", "center", "right")[np.digitize(plane[row, 0], [0.1, 0.9])]
+                text = ax.text(*points[row], label, ha=side, va="center", size=8, bbox=box)
+                text.set_in_layout(False)
                 taken.append((plane[row], len(label)))
                 break
 
@@ -125,7 +130,7 @@ def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Ax
     """Draw one query with the rows that voted on it, and other near rows faintly.
 
     Each row stands at its true distance from the query, and its dot grows with its share of the
-    vote. Rows that are like each other lie in a similar direction. At most 30 voters are drawn.
+    vote. Rows that are like each other lie in a similar direction. At most 20 voters are drawn.
 
     Parameters
     ----------
@@ -163,7 +168,7 @@ def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Ax
         verdict = figure(answer.prediction, 4)
     else:
         verdict = f"{literal(answer.prediction, 20)} ({percent(np.max(answer.estimate), 0)})"
-    detail = f"The star is the query, with {counted(voters, 'voter')} at their true distances"
+    detail = f"The query (star) and {counted(voters, 'voter')}, at true distances"
     if answer.remainder_rows:
         share = percent(answer.remainder_share, 0)
         detail += f"\nThe other {answer.remainder_rows:,} have {share} of the vote"
@@ -198,7 +203,8 @@ def _draw_votes(ax: Axes, answer: Answer, points: np.ndarray, shares: np.ndarray
         return
     reach = max(kin.distance for kin in answer.neighbors)
     ax.add_patch(Circle((0, 0), reach, fc=BLUE + "0d", ec=FAINT, ls="--", zorder=0))
-    ax.text(0, 0, f"Ring: distance {figure(reach)}", transform=ax.transAxes, size=SMALL, c=MUTED)
+    scale = f"Ring: distance {figure(reach)}" if reach else "Only exact matches vote"
+    ax.text(0, 0, scale, transform=ax.transAxes, size=SMALL, c=MUTED)
     for point, share in zip(points, shares, strict=True):
         ax.plot([0, point[0]], [0, point[1]], c=FAINT, lw=0.3 + 6 * share, zorder=1)
     taken: list[np.ndarray] = []

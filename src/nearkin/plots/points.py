@@ -19,10 +19,12 @@ from nearkin.plots.style import (
     dot_area,
     group_thousands,
     legend_below,
+    legend_columns,
     literal,
 )
 
 _MOST_CLASSES = 30
+_USUAL_WIDTH = 5.0  # inches
 _BULK = {"o": 1, "^": 1.2, "s": 0.9, "D": 0.85, "v": 1.2, "P": 1.2}  # so that all look one size
 
 
@@ -30,7 +32,7 @@ class ClassKey:
     """The commonest classes each get a colour and shape of their own; the rest are grey."""
 
     def __init__(self, memory: Memory) -> None:
-        self.labels = [literal(label, 24) for label in plain_values(memory.classes)]
+        self.labels = [literal(label, 18) for label in plain_values(memory.classes)]
         sizes = np.bincount(memory.targets, minlength=len(self.labels))
         self.named = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
         # The extra last place serves position -1, a label that the model has never seen.
@@ -39,6 +41,8 @@ class ClassKey:
             colors[place] = COLORS[rank % len(COLORS)]
             self.markers[place] = MARKERS[rank % len(MARKERS)]
         self.colors = to_rgba_array(colors)
+        columns = legend_columns([self.labels[place] for place in self.named], _USUAL_WIDTH)
+        self.inches = 0.2 * np.ceil(len(self.named) / columns)  # the height to allow for the legend
 
     def scatter(self, ax: Axes, points: np.ndarray, targets: np.ndarray, **style: Any) -> None:
         dots = ax.scatter(*points.T, c=self.colors[targets], **_dot_style(len(points), style))
@@ -61,6 +65,8 @@ class ClassKey:
 
 class ValueKey:
     """A colour scale that a few extreme values cannot flatten."""
+
+    inches = 0.0
 
     def __init__(self, memory: Memory) -> None:
         self.name = literal(memory.target_name)

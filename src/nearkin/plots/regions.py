@@ -58,8 +58,8 @@ def decision_regions(
     across, up = np.linspace(low - margin, high + margin, _STEPS).T
     predicted = predict(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
 
-    ax = prepared(ax, (6.4, 5.6))
     key, targets = key_for(subject.memory), subject.memory.targets[subject.rows]
+    ax = prepared(ax, (6.4, 5.4 + key.inches))
     if isinstance(key, ClassKey):
         places = pd.Index(subject.memory.classes).get_indexer(predicted)
         shades = 1 - 0.25 * (1 - key.colors[places])

@@ -45,13 +45,17 @@ def entitle(ax: Axes, title: str, detail: str) -> None:
     )
 
 
+def legend_columns(labels: Sequence[str], inches: float) -> int:
+    widths = [0.42 + 0.068 * len(label) for label in labels]
+    return len(labels) if sum(widths) <= inches else max(1, int(inches / max(widths)))
+
+
 def legend_below(
     ax: Axes, handles: Sequence[Any], labels: Sequence[str], drop: float = 0.5
 ) -> None:
     """A legend `drop` inches under the axes, where it hides nothing, in as many columns as fit."""
     figure: Any = ax.figure
-    room, widths = ax.bbox.width / figure.dpi, [0.42 + 0.068 * len(label) for label in labels]
-    columns = len(labels) if sum(widths) <= room else max(1, int(room / max(widths)))
+    columns = legend_columns(labels, 1.15 * ax.bbox.width / figure.dpi)
     order = np.argsort(np.arange(len(labels)) % columns, kind="stable")  # to be read across
     ax.legend(
         [handles[place] for place in order],

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from sklearn.base import is_classifier
 
 from nearkin.display import figure, printable
 from nearkin.errors import InputError
@@ -24,7 +25,9 @@ from nearkin.plots.style import (
 _DASHES = ("-", "--", "-.", ":")
 _MOST_LINES = 14
 
-Lines = dict[str, np.ndarray]  # by label, a row of (k, mean, spread) for each k
+Lines = dict[
+    tuple[str, ...], np.ndarray
+]  # by the line's settings, a row of (k, mean, spread) for each k
 
 
 def score_curve(
@@ -75,9 +78,11 @@ def score_curve(
     if others := [_short(name) for name in varied if name not in split]:
         detail += f", at the best {literal(', '.join(others))}"
     scoring = getattr(search, "scoring", None)
+    if scoring is None and hasattr(search, "estimator"):
+        scoring = "accuracy" if is_classifier(search.estimator) else "R²"
     name = scoring if score == "score" and isinstance(scoring, str) else score
     ax = _draw(lines, best[:2], axis, literal(name.replace("_", " ")), ax)
-    winner = f"{axis} = {best[0]:g}" + f", {label}" * bool(split)
+    winner = f"{axis} = {best[0]:g}" + "".join(f", {word}" for word in label)
     entitle(ax, f"Best: {figure(best[1], 4)} at {winner}", detail)
     return ax
 
@@ -85,7 +90,7 @@ def score_curve(
 def _auto_curve(selection: Mapping[str, Any], ax: Axes | None) -> Axes:
     ks, errors = selection["sweep"]["k"], selection["sweep"]["errors"]
     lines = {
-        name.replace("_", " "): np.column_stack([ks, values, np.zeros(len(ks))])
+        (name.replace("_", " "),): np.column_stack([ks, values, np.zeros(len(ks))])
         for name, values in errors.items()
     }
     k = selection["n_neighbors"]
@@ -114,9 +119,8 @@ def _auto_curve(selection: Mapping[str, Any], ax: Axes | None) -> Axes:
 def _draw(lines: Lines, marked: Any, axis: str, score: str, ax: Axes | None) -> Axes:
     ax = prepared(ax, (6.4, 4.6))
     handles = []
-    for place, line in enumerate(lines.values()):
+    for line, (color, dashes) in zip(lines.values(), _looks(list(lines)), strict=True):
         ks, means, spreads = line.T
-        color, dashes = COLORS[place % len(COLORS)], _DASHES[place % len(_DASHES)]
         handles += ax.plot(
             ks, means, color=color, ls=dashes, lw=1.8, marker="o" * (len(ks) < 12), ms=4
         )
@@ -136,17 +140,25 @@ def _draw(lines: Lines, marked: Any, axis: str, score: str, ax: Axes | None) -> 
         xlabel="Neighbours (k)" if axis == "k" else "Radius", ylabel=score[:1].upper() + score[1:]
     )
     if any(lines):
-        legend_below(ax, handles, list(lines))
+        legend_below(ax, handles, [", ".join(label) or "default" for label in lines])
     return ax
 
 
+def _looks(labels: list[tuple[str, ...]]) -> list[tuple[str, str]]:
+    """A colour for the first setting and dashes for the rest, if there are enough of each."""
+    firsts = list(dict.fromkeys(label[:1] for label in labels))
+    rests = list(dict.fromkeys(label[1:] for label in labels))
+    if len(firsts) <= len(COLORS) and 1 < len(rests) <= len(_DASHES):
+        return [(COLORS[firsts.index(x[:1])], _DASHES[rests.index(x[1:])]) for x in labels]
+    return [(COLORS[at % len(COLORS)], _DASHES[at % len(_DASHES)]) for at in range(len(labels))]
+
+
 def _lines(results: Any, score: str, along: str, split: list[str]) -> Lines:
-    points: dict[str, dict[float, tuple[float, float]]] = defaultdict(dict)
+    points: dict[tuple[str, ...], dict[float, tuple[float, float]]] = defaultdict(dict)
     columns = (results[name] for name in ("params", f"mean_test_{score}", f"std_test_{score}"))
     for setting, mean, spread in zip(*columns, strict=True):
         if along in setting and np.isfinite(mean):
-            label = ", ".join(_worded(name, setting[name]) for name in split if name in setting)
-            line = points[label or "default" * bool(split)]
+            line = points[tuple(_worded(name, setting[name]) for name in split if name in setting)]
             if setting[along] not in line or mean > line[setting[along]][0]:
                 line[setting[along]] = (mean, spread)
     if not points:

@@ -36,7 +36,7 @@ def explained(model: Any, evaluation: Evaluation, test: Any) -> list[tuple[str, 
         right = [place for place in order if explanation[place].prediction == actual[place]]
         wrong = [place for place in order if place not in right]
         chosen = {"A typical right answer": right[len(right) // 2]} if right else {}
-        if len(right) > 2:
+        if right and sureness[right[0]] < sureness[right[len(right) // 2]] - 0.05:
             chosen["A less certain one"] = right[0]
         if wrong:
             chosen["A mistake"] = wrong[len(wrong) // 2]

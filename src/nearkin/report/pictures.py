@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from nearkin import plots
 from nearkin.insight.evaluation import Evaluation
+from nearkin.plots.points import key_for
 from nearkin.plots.style import COLORS
 
 # The browser sets the text, so it stays sharp and any script that the reader has a font for shows.
@@ -36,8 +37,10 @@ def pictures(model: Any, evaluation: Evaluation) -> dict[str, str]:
     # Two components cannot pull many classes apart.
     layout = {"method": "tsne", "max_rows": 1000} if many else {"method": "pca"}
     drawn = {"errors": errors}
-    if model._memory().index.metric.name != "precomputed":
-        drawn["map"] = _drawn(partial(plots.row_map, model, **layout), 5.4, 4.5 + 1.2 * many)
+    if (memory := model._memory()).index.metric.name != "precomputed":
+        drawn["map"] = _drawn(
+            partial(plots.row_map, model, **layout), 5.4, 4.6 + key_for(memory).inches
+        )
     if hasattr(model, "selection_"):
         drawn["settings"] = _drawn(partial(plots.score_curve, model), _HALF, 4.0)
     return drawn

@@ -9,7 +9,8 @@ from nearkin.insight.evaluation import Evaluation
 
 @dataclass(frozen=True)
 class Verdict:
-    sentence: str
+    claim: str
+    contrast: str
     figures: list[tuple[str, str]]  # a number and what it is, the score first
     notes: list[str]
 
@@ -17,17 +18,13 @@ class Verdict:
 def verdict(model: Any, evaluation: Evaluation) -> Verdict:
     score, errors = evaluation.score, evaluation.errors
     if errors is None:
-        worded, name, guess = percent, "accuracy", "the commonest class"
-        sentence = (
-            f"The model is right for {percent(score.value)} of rows. Always answering {guess} "
-            f"is right for {percent(score.baseline)}."
-        )
+        worded, name = percent, "accuracy"
+        claim = f"The model is right for {percent(score.value)} of rows."
+        contrast = f"Always answering the commonest class is right for {percent(score.baseline)}."
     else:
-        worded, name, guess = _r2, "R², the share of variance explained", "the mean"
-        sentence = (
-            f"The model is off by {figure(errors.mae)} on average. Always answering {guess} "
-            f"is off by {figure(errors.baseline_mae)}."
-        )
+        worded, name = _r2, "R², the share of variance explained"
+        claim = f"The model is off by {figure(errors.mae)} on average."
+        contrast = f"Always answering the mean is off by {figure(errors.baseline_mae)}."
     figures = [
         (worded(score.value), name),
         (f"{worded(score.low)} to {worded(score.high)}", "95% interval"),
@@ -37,7 +34,7 @@ def verdict(model: Any, evaluation: Evaluation) -> Verdict:
     notes = [*evaluation.notes, *_leaks(getattr(model, "leaks_", {}))]
     if not score.beats_baseline:
         notes.insert(0, "These rows do not show that the model is better than the baseline.")
-    return Verdict(sentence, figures, notes)
+    return Verdict(claim, contrast, figures, notes)
 
 
 def _r2(share: float | None, decimals: int = 3) -> str:

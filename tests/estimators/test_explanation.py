@@ -1,0 +1,172 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+
+import nearkin
+from nearkin import InputError, KNeighborsClassifier, KNeighborsRegressor
+
+PLAIN = [
+    KNeighborsClassifier(7),
+    KNeighborsClassifier(7, weights="distance", class_weight="balanced"),
+    KNeighborsClassifier(20, weights="gaussian", metric="hamming"),
+    KNeighborsRegressor(7, metric="manhattan"),
+    KNeighborsRegressor(12, weights="distance_squared", metric="gower"),
+    KNeighborsRegressor(4, weights=lambda distances: 1 / (1 + distances), metric="cosine"),
+    nearkin.RadiusNeighborsClassifier(1.5, weights="distance"),
+    nearkin.RadiusNeighborsRegressor(1.5),
+]
+
+
+def coarse_table(seed, model, rows=300):
+    """Few distinct rows, so that ties and crowds of copies are everywhere."""
+    rng = np.random.default_rng(seed)
+    X = rng.integers(1, 4, (rows, 3)).astype(float)
+    X[: rows // 2] = X[0]
+    values = X[:, 0] + rng.normal(size=rows)
+    y = np.array(["a", "b", "c"])[np.digitize(values, [1.5, 2.5])]
+    queries = np.vstack([X[0], X[-5:], X[-5:] + rng.normal(0, 0.2, (5, 3))])
+    return X, y if is_classifier(model) else values, queries
+
+
+def assert_adds_up(model, queries, limit):
+    explanation = model.explain(queries, limit=limit)
+    estimates = model.predict_proba(queries) if is_classifier(model) else model.predict(queries)
+    assert [answer.prediction for answer in explanation] == pytest.approx(
+        model.predict(queries).tolist()
+    )
+    for answer, estimate in zip(explanation, estimates, strict=True):
+        shares = np.array([neighbor.share for neighbor in answer.neighbors])
+        targets = np.array([neighbor.target for neighbor in answer.neighbors])
+        marks = targets[:, None] == model.classes_ if is_classifier(model) else targets
+        total = shares @ marks + answer.remainder + answer.correction
+        np.testing.assert_allclose(total, estimate, rtol=1e-9, atol=1e-9)
+        assert shares.sum() + answer.remainder_share == pytest.approx(1)
+        assert 0 < len(shares) <= limit
+        if is_classifier(model):
+            assert answer.remainder.min() > -1e-12
+            assert answer.remainder.sum() == pytest.approx(answer.remainder_share, abs=1e-9)
+    return explanation
+
+
+@pytest.mark.parametrize("model", PLAIN, ids=lambda model: type(model).__name__)
+@pytest.mark.parametrize("limit", [1, 4, 1000])
+@pytest.mark.parametrize("seed", range(3))
+def test_plain_explanations_add_up(model, limit, seed):
+    X, y, queries = coarse_table(seed, model)
+    weights = np.random.default_rng(seed).integers(0, 4, len(X)) if seed else None
+    explanation = assert_adds_up(clone(model).fit(X, y, weights), queries, limit)
+    for answer in explanation:
+        assert not np.any(answer.correction)
+        assert limit < 1000 or answer.remainder_rows == 0
+        for neighbor in answer.neighbors:
+            assert list(neighbor.values.values()) == X[neighbor.row].tolist()
+            assert neighbor.target == y[neighbor.row]
+            assert sum(neighbor.column_distances.values()) == pytest.approx(neighbor.distance)
+
+
+@pytest.mark.parametrize(
+    ("kind", "target"), [("AutoClassifier", "sex"), ("AutoRegressor", "body_mass_g")]
+)
+def test_auto_explanations_add_up(examples, kind, target):
+    birds = pd.read_csv(examples / "penguins.csv")
+    birds.insert(0, "tag", [f"bird-{number}" for number in range(len(birds))])
+    X = birds.drop(columns=target)
+    model = getattr(nearkin, kind)(id_column="tag").fit(X[:300], birds[target][:300])
+    for limit in (3, 1000):
+        explanation = assert_adds_up(model, X[295:315], limit)
+    for neighbor in explanation[7].neighbors:
+        bird = birds.iloc[neighbor.row]
+        assert (neighbor.id, neighbor.target) == (bird["tag"], bird[target])
+        assert neighbor.values["bill_length_mm"] == bird["bill_length_mm"]
+        assert neighbor.values["species"] == bird["species"]
+
+
+def test_tied_rows_share_the_last_places():
+    distances = [10, 30, 5, 10, 22, 45, 18, 7, 10, 0]
+    model = KNeighborsRegressor(5).fit(np.c_[distances], np.arange(10.0))
+    (answer,) = model.explain([[0]])
+    assert [neighbor.row for neighbor in answer.neighbors] == [9, 2, 7, 0, 3, 8]
+    assert [neighbor.share for neighbor in answer.neighbors] == pytest.approx(
+        [0.2] * 3 + [2 / 15] * 3
+    )
+
+
+def test_a_crowd_is_summed_rather_than_listed():
+    model = KNeighborsRegressor(5).fit(np.zeros((100_000, 1)), np.arange(100_000.0))
+    (answer,) = model.explain([[0]], limit=3)
+    assert (len(answer.neighbors), answer.remainder_rows) == (3, 99_997)
+    assert answer.remainder == pytest.approx(49_999.5 - (0 + 1 + 2) / 100_000)
+
+
+def test_a_query_with_no_voter_is_all_remainder():
+    model = KNeighborsRegressor(1, metric="nan_euclidean").fit([[np.nan, 1], [np.nan, 2]], [10, 30])
+    explanation = model.explain([[0, np.nan]])
+    assert (explanation[0].neighbors, explanation[0].remainder) == ([], 20)
+    assert "fallback" in repr(explanation)
+
+
+@pytest.fixture
+def houses():
+    X = pd.DataFrame(
+        {
+            "town": ["Ayr", "Ayr", "Bath", "Bath", "Cork", "Cork"],
+            "share": [50.0, 120.0, 52.0, np.nan, 200.0, 210.0],
+            "built": pd.to_datetime(["2001-03-04"] * 2 + ["1950-01-01"] * 4),
+        }
+    )
+    model = KNeighborsRegressor(2, metric="gower").fit(X, pd.Series(range(6), name="price"))
+    return model.explain(X[:2])
+
+
+def test_columns_are_named_as_near_or_far(houses):
+    second = houses[0].neighbors[1]
+    assert (second.row, set(second.near), second.far) == (1, {"town", "built"}, ("share",))
+
+
+def test_frame_has_a_line_per_neighbour_and_keeps_clashing_columns(houses):
+    frame = houses.to_frame()
+    assert frame[["query", "row"]].to_numpy().tolist() == [[0, 0], [0, 1], [1, 1], [1, 0]]
+    assert frame["share"].tolist() == [0.5] * 4
+    assert frame["share_"].tolist() == [50, 120, 120, 50]
+
+
+def test_json_is_strict(houses):
+    def refuse(constant):
+        raise AssertionError(constant)
+
+    answer = json.loads(houses.renumbered([7, 8]).to_json(), parse_constant=refuse)["answers"][0]
+    assert answer["row"] == 7
+    assert answer["neighbors"][1]["values"] == {"town": "Ayr", "share": 120, "built": "2001-03-04"}
+
+
+def test_text_and_html_show_the_sum_and_the_cells(houses):
+    for shown in (repr(houses), houses._repr_html_()):
+        assert "Row 0: price is predicted to be 0.5" in shown
+        assert "0.5 = 0.5 from the 2 rows listed." in shown
+        assert "2001-03-04" in shown
+
+
+def test_wide_and_long_explanations_print_briefly():
+    X = np.random.default_rng(0).normal(size=(50, 300))
+    text = repr(KNeighborsRegressor().fit(X, X[:, 0]).explain(X + 1))
+    assert "280 less telling columns" in text
+    assert "45 more answers" in text
+    assert max(map(len, text.splitlines())) <= 100
+
+
+def test_sparse_and_precomputed_rows_can_be_explained():
+    X, y = np.abs(np.random.default_rng(0).normal(size=(20, 20))), np.arange(20) % 2
+    for model, rows in [
+        (KNeighborsClassifier(metric="precomputed"), X),
+        (KNeighborsClassifier(), sparse.csr_array(X)),
+    ]:
+        assert "Row 1" in repr(assert_adds_up(model.fit(rows, y), rows[:2], 3))
+
+
+def test_a_bad_limit_is_refused():
+    with pytest.raises(InputError, match="limit"):
+        KNeighborsRegressor(1).fit([[0]], [0]).explain([[0]], limit=0)

@@ -1,0 +1,90 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from nearkin import InputError, audit
+
+
+@pytest.fixture
+def birds(examples):
+    birds = pd.read_csv(examples / "penguins.csv")
+    birds.insert(0, "tag", [f"bird-{number}" for number in range(len(birds))])
+    return birds
+
+
+def test_planted_faults_are_found_with_their_witnesses(birds):
+    birds.loc[0, "species"] = None
+    birds.loc[10, "species"] = "Gentoo"
+    birds.loc[200, "body_mass_g"] *= 10
+    birds = pd.concat([birds, birds.loc[[300, 300]]], ignore_index=True)
+    birds.loc[345, "species"] = "Adelie"
+    birds["tag"] = [f"bird-{number}" for number in range(len(birds))]
+    result = audit(birds.drop(columns="species"), birds["species"], id_column="tag")
+
+    wrong = {finding.row: finding for finding in result.of("wrong label")}
+    assert {10, 345} <= set(wrong)
+    assert len(wrong) <= 5
+    assert (wrong[10].id, wrong[10].target, wrong[10].expected) == ("bird-10", "Gentoo", "Adelie")
+    assert all(birds["species"][kin.row] == kin.target == "Adelie" for kin in wrong[10].neighbors)
+    (conflict,) = result.of("conflicting duplicate")
+    assert (conflict.row, [kin.row for kin in conflict.neighbors]) == (345, [300, 344])
+    (outlier,) = result.of("outlier")
+    assert outlier.row == 200
+    assert f"body_mass_g is {birds['body_mass_g'][200]:.0f}" in outlier.reason
+
+    frame = result.to_frame()
+    assert sorted(frame["row"]) == list(range(len(birds)))
+    assert frame["issue"].astype(bool).is_monotonic_decreasing
+    assert frame.set_index("row")["issue"][345] == "wrong label; conflicting duplicate"
+    assert np.isnan(result.label_scores).nonzero()[0].tolist() == [0]
+    assert "bird-200" in repr(result)
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["rows"] == len(birds)
+
+
+def test_a_wrong_value_is_found(birds):
+    birds.loc[20, "body_mass_g"] = 7000
+    first = audit(birds.drop(columns="body_mass_g"), birds["body_mass_g"]).findings[0]
+    assert (first.issue, first.row) == ("wrong label", 20)
+    assert 3000 < first.expected < 4200
+
+
+def test_flipped_labels_rank_first(data):
+    table = pd.read_parquet(data / "suite" / "satimage.parquet").sample(600, random_state=0)
+    codes = pd.factorize(table.pop("target"))[0]
+    rng = np.random.default_rng(0)
+    flipped = rng.random(len(codes)) < 0.05
+    labels = (codes + flipped * rng.integers(1, 6, len(codes))) % 6
+    assert roc_auc_score(flipped, audit(table, labels).label_scores) > 0.95
+
+
+def test_a_rare_class_is_not_suspect_for_being_rare():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    y = rng.random(500) < 0.06
+    assert len(audit(X, y).of("wrong label")) < y.sum() / 4
+
+
+def test_coarse_rows_may_disagree_unless_one_stands_alone():
+    rng = np.random.default_rng(0)
+    X, y = np.c_[np.arange(200) % 4], rng.random(200) < 0.5
+    y[::4] = np.arange(50) == 7
+    assert [finding.row for finding in audit(X, y).of("conflicting duplicate")] == [28]
+
+
+def test_without_a_target_only_outliers_are_sought_and_copies_do_not_hide_one():
+    X = np.random.default_rng(0).normal(size=(2000, 4))
+    assert audit(X).findings == []
+    X[:8] = [0, 0, 50, 0]
+    result = audit(X)
+    assert [finding.row for finding in result.findings] == list(range(8))
+    assert list(result.to_frame()) == ["row", "issue", "outlier_score", "reason", "neighbors"]
+    np.testing.assert_allclose(audit(X[::-1]).outlier_scores[::-1], result.outlier_scores)
+
+
+def test_tiny_and_useless_tables():
+    assert audit([[1.5], [2.5]]).findings == []
+    with pytest.raises(InputError, match="No column"):
+        audit([[1], [1], [1]])
