@@ -113,8 +113,8 @@ def _order(
     else:
         raise column.refuse(
             row,
-            "could have its day or its month first, and no date in the table tells which. Say so "
-            "with --dates day-first or --dates month-first (in Python, read_table's dates=).",
+            "could have its day or its month first, and no date in the table tells which. "
+            + column.source.remedy("--dates day-first or --dates month-first", "dates", "dates"),
         )
     column.source.note(
         f"Dates such as {quoted(cell)} in column {quoted(column.name)} were read {order}, {why}. "

@@ -168,8 +168,8 @@ def _choose_mark(
     one, other = sorted([abs(as_point[first]), abs(as_comma[first])])
     raise column.refuse(
         pc.index(column.trimmed, numbers[first]).as_py(),
-        f"could mean {one:g} or {other:.0f}, and nothing else in the table tells which. Name the "
-        "decimal mark with --decimal point or --decimal comma (in Python, read_table's decimal=).",
+        f"could mean {one:g} or {other:.0f}, and nothing else in the table tells which. "
+        + column.source.remedy("--decimal point or --decimal comma", "decimal", "numbers"),
     )
 
 

@@ -28,6 +28,12 @@ class Source:
         """A row's place, for a message."""
         return f"{self.name}, {self.row_word} {place}" if self.name else f"Row {place}"
 
+    def remedy(self, options: str, keyword: str, conversion: str) -> str:
+        """What settles a doubt: options for a file, and a conversion for a frame."""
+        if self.name is None:
+            return f"Convert the column to {conversion} first."
+        return f"Say which with {options} (in Python, read_table's {keyword}=)."
+
     def note(self, text: str) -> None:
         """Keep a remark for the user, once."""
         if text not in self.notes:
