@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+Pointer = Any  # what `start_of` gives
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 

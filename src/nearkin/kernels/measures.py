@@ -7,16 +7,14 @@ reassociated, and nothing else: the result depends on the two rows alone, never 
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numba
 import numpy as np
 from numba import types
 
 from nearkin.kernels.compiling import callback, subroutine
-from nearkin.kernels.intrinsics import advanced, bits, from_bits, prefetch
+from nearkin.kernels.intrinsics import Pointer, advanced, bits, from_bits, prefetch
 
-Pointer = Any
 ABSOLUTE, SQUARED, MISMATCH = 0.0, 1.0, 2.0
 ZERO_COSINE = 8 * np.finfo(np.float64).eps  # rounding of a float32 multiple stays below this
 

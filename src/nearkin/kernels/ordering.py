@@ -1,10 +1,8 @@
 """Selection and sorting on raw pointers, written to avoid unpredictable branches."""
 
-from typing import Any
-
 from nearkin.kernels.compiling import subroutine
+from nearkin.kernels.intrinsics import Pointer
 
-Pointer = Any
 _RUN = 16
 
 

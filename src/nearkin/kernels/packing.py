@@ -1,19 +1,17 @@
 """Pack rows into panels of float32 words or of bytes. A query is a panel of one row.
 
 `out[panel, word, lane]` belongs to position `panel * lanes + lane`. Positions past the last row
-repeat it. `grid` holds, for each packed column, a centre, a scale and the charge for a gap.
+repeat it. `grid` holds, for each packed column, an origin, a scale and the charge for a gap.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from nearkin.kernels.compiling import kernel, subroutine
-from nearkin.kernels.intrinsics import prefetch, start_of
+from nearkin.kernels.intrinsics import Pointer, prefetch, start_of
 from nearkin.kernels.measures import unit_factors
 
-Pointer = Any
 FLOAT_EDGE = 1e18  # values are clamped here, which only shortens distances and rules out inf - inf
 
 
@@ -24,7 +22,7 @@ def pack_floats(
 ) -> None:  # fmt: skip
     """Pack from position `first` on, taking the rows in `order` unless that is empty."""
     last, width, words, lanes = table.shape[0] - 1, table.shape[1], out.shape[1], out.shape[2]
-    centres, scales = start_of(grid, 0), start_of(grid, columns.size)
+    origins, scales = start_of(grid, 0), start_of(grid, columns.size)
     charges, shift, factor = start_of(grid, 2 * columns.size), 1.0, 1.0
     for panel in range(out.shape[0]):
         for lane in range(lanes):
@@ -41,7 +39,7 @@ def pack_floats(
                 shift, factor = unit_factors(values, width)
             charge = 0.0
             for j in range(columns.size):
-                value = (values[columns[j]] * shift * factor - centres[j]) * scales[j]
+                value = (values[columns[j]] * shift * factor - origins[j]) * scales[j]
                 value = FLOAT_EDGE if value > FLOAT_EDGE else value
                 value = -FLOAT_EDGE if value < -FLOAT_EDGE else value
                 packed[(j + 1) * lanes] = value
@@ -51,8 +49,8 @@ def pack_floats(
 
 
 @subroutine
-def _on_grid(value: float, centre: float, scale: float, top: float) -> float:
-    place = (value - centre) * scale + top / 2
+def _on_grid(value: float, origin: float, scale: float, top: float) -> float:
+    place = (value - origin) * scale
     place = place if place > 0 else 0.0
     return place if place < top else top
 
@@ -81,7 +79,7 @@ def pack_bytes(
     """
     last, width, count = table.shape[0] - 1, table.shape[1], columns.size
     depth, lanes = out.shape[1], out.shape[2]
-    centres, scales, place = start_of(grid, 0), start_of(grid, count), start_of(places, 0)
+    origins, scales, place = start_of(grid, 0), start_of(grid, count), start_of(places, 0)
     top, shift, factor = 127.0 if squared else 255.0, 1.0, 1.0
     for panel in range(out.shape[0]):
         for lane in range(lanes):
@@ -93,11 +91,11 @@ def pack_bytes(
                 shift, factor = unit_factors(values, width)
             if count == width:  # contiguous loads vectorise
                 for j in range(count):
-                    place[j] = _on_grid(values[j] * shift * factor, centres[j], scales[j], top)
+                    place[j] = _on_grid(values[j] * shift * factor, origins[j], scales[j], top)
             else:
                 for j in range(count):
                     value = values[start_of(columns, 0)[j]] * shift * factor
-                    place[j] = _on_grid(value, centres[j], scales[j], top)
+                    place[j] = _on_grid(value, origins[j], scales[j], top)
             errors[position], norm = _quantise(place, count, squared, start_of(codes, 0))
             packed = start_of(out, panel * depth * lanes + lane)
             packed[0] = (norm + 1) // 2

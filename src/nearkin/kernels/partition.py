@@ -10,7 +10,7 @@ import numpy as np
 
 from nearkin.kernels.collector import POSITION
 from nearkin.kernels.compiling import kernel, subroutine
-from nearkin.kernels.intrinsics import bits, prefetch, start_of
+from nearkin.kernels.intrinsics import Pointer, bits, prefetch, start_of
 from nearkin.kernels.ordering import select
 
 
@@ -19,6 +19,30 @@ def _key(value: float) -> int:
     """An integer that orders as the float does, with gaps last."""
     pattern = bits(value)
     return pattern ^ (pattern >> 31 & 0x7FFFFFFF) if value == value else 0x7FFFFFFF
+
+
+@subroutine
+def _widest(
+    table: Pointer, words: int, cell: Pointer, count: int, caps: Pointer, spreads: Pointer
+) -> int:
+    """The word in which some pairs of the cell's rows differ most.
+
+    A gap beside a value counts as far, because a box that holds a gap prunes nothing in that word.
+    """
+    pairs = 16 if count < 1024 else 64
+    for word in range(words):
+        spreads[word] = 0
+    for pair in range(pairs):
+        one = cell[pair * count // pairs] & POSITION
+        other = cell[((pair * 5 + 3) % pairs * 2 + 1) * count // (2 * pairs)] & POSITION
+        for word in range(1, words):
+            a, b = table[one * words + word], table[other * words + word]
+            gap = np.float32((a == a) != (b == b)) if a != a or b != b else abs(a - b)
+            spreads[word] += gap if gap < caps[word] else caps[word]
+    widest = 1
+    for word in range(2, words):
+        widest = word if spreads[word] > spreads[widest] else widest
+    return widest
 
 
 @kernel(_nrt=False)
@@ -31,7 +55,7 @@ def split_cells(
     The low half of each of the `entries` is a row. `splits[leaf]` gets the word and the key of the
     cut just before that leaf. `caps` is the most that each word can add to a score.
     """
-    words, table, spread = points.shape[1], start_of(points, 0), start_of(spreads, 0)
+    words, table = points.shape[1], start_of(points, 0)
     for leaf in range(first, first + span, smallest):
         size = span if leaf == first else (leaf - first) & (first - leaf)
         while size > smallest:  # every cell that starts at this leaf, largest first
@@ -40,24 +64,11 @@ def split_cells(
             size //= 2
             if count <= half:
                 continue
-            cell, pairs = start_of(entries, start), 16 if count < 1024 else 64
-            for word in range(words):
-                spread[word] = 0
-            for pair in range(pairs):
-                one = (cell[pair * count // pairs] & POSITION) * words
-                other = (
-                    cell[((pair * 5 + 3) % pairs * 2 + 1) * count // (2 * pairs)] & POSITION
-                ) * words
-                for word in range(1, words):
-                    gap, cap = abs(table[one + word] - table[other + word]), start_of(caps, 0)[word]
-                    spread[word] += gap if gap < cap else cap if gap == gap else np.float32(0)
-            widest = 1
-            for word in range(2, words):
-                widest = word if spread[word] > spread[widest] else widest
+            cell = start_of(entries, start)
+            widest = _widest(table, words, cell, count, start_of(caps, 0), start_of(spreads, 0))
             for i in range(count):
-                prefetch(
-                    table, ((cell[i + 24 if i + 24 < count else i] & POSITION) * words + widest) * 4
-                )
+                soon = cell[i + 24 if i + 24 < count else i] & POSITION
+                prefetch(table, (soon * words + widest) * 4)
                 row = cell[i] & POSITION
                 cell[i] = _key(table[row * words + widest]) << 32 | row
             select(cell, count, half)

@@ -205,11 +205,13 @@ class ByteFilter(Filter):
         # Keep distant pairs from wrapping round to look near.
         farthest = 1.1 * np.quantile(parts[kept].sum(axis=0), 0.995) / geometry.outer
         levels = (self.largest_key / max(farthest, 1e-9)) ** (1 / geometry.outer)
-        self.zoom = min(levels, 127 if self.squared else 255) * per_span
-        self.columns = columns[kept]
-        self.grid = np.array([low / 2 + high / 2, (scales * self.zoom).clip(max=1e305)])[
-            :, kept
-        ].copy()
+        top = 127 if self.squared else 255
+        self.zoom, self.columns = min(levels, top) * per_span, columns[kept]
+        scales, middle = (scales * self.zoom).clip(max=1e305), _quantile(ordered, 0.5)
+        # The median lands on a level, so the commonest value of a sparse column is not rounded.
+        level = np.rint((middle - low / 2 - high / 2) * scales + top / 2)
+        origins = np.nan_to_num(middle - level / scales)
+        self.grid = np.array([origins[kept], scales[kept]])
 
     def _pack(self, points: np.ndarray, first: int, out: np.ndarray) -> np.ndarray:
         words, errors = np.zeros(self.words - 1, out.dtype), np.empty(len(out) * out.shape[2])
