@@ -84,6 +84,12 @@ def test_without_a_target_only_outliers_are_sought_and_copies_do_not_hide_one():
     np.testing.assert_allclose(audit(X[::-1]).outlier_scores[::-1], result.outlier_scores)
 
 
+def test_gaps_do_not_hide_a_wild_value():
+    X = np.random.default_rng(0).normal(size=(300, 30))
+    X[100:, 0], X[5, 0] = np.nan, 15
+    assert [finding.row for finding in audit(X).findings] == [5]
+
+
 def test_tiny_and_useless_tables():
     assert audit([[1.5], [2.5]]).findings == []
     with pytest.raises(InputError, match="No column"):

@@ -121,5 +121,7 @@ def test_the_wrong_target_is_refused():
         evaluate(model, [[1]], ["z"])
     with pytest.raises(InputError, match="1 rows but y has 2"):
         evaluate(model, [[1]], ["a", "b"])
+    with pytest.raises(InputError, match="several targets"):
+        evaluate(KNeighborsRegressor(1).fit([[0]], [[1, 2]]), [[1]], [1])
     with pytest.raises(InputError, match="use evaluate"):
         assess(model)

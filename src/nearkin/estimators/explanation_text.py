@@ -106,13 +106,13 @@ def _sum(explanation: Explanation, answer: Answer) -> str:
         words = aligned(np.abs(amounts), 5)
     else:
         amounts = amounts[:, np.argmax(answer.estimate)]
-        words = [percent(amount) for amount in np.abs(amounts)]
+        words = [f"{amount:.1%}" for amount in np.abs(amounts)]
     signs = ["-" if amount < 0 else "+" for amount in amounts]
     text = f"{signs[0].strip('+')}{words[0]} = {signs[1].strip('+')}{words[1]}"
     text += f" from the {counted(len(answer.neighbors), 'row')} listed"
     if answer.remainder_rows:
         text += f" {signs[2]} {words[2]} from the rest"
-    if amounts[3]:
+    if words[3].strip("0.%"):  # unless it rounds to nothing
         text += f" {signs[3]} {words[3]} of local correction"
     return text + "."
 

@@ -136,7 +136,10 @@ def evaluate(model: Any, X: Any, y: Any, groups: Any = None) -> Evaluation:
     for name, values in (("y", column), ("groups", codes)):
         if values is not None and len(values) != rows.shape[0]:
             raise InputError(f"X has {rows.shape[0]:,} rows but {name} has {len(values):,}.")
-    predicted, classes, notes = model.predict(X), memory.classes, []
+    predicted, classes = np.ravel(model.predict(X)), memory.classes
+    if len(predicted) != len(column):
+        raise InputError("The model predicts several targets. Fit one per target to score it.")
+    notes: list[str] = []
     if classes is None:
         actual = read_target(column, "regression")[1]
     else:
@@ -205,7 +208,9 @@ def _evaluation(
         ranges = breakdown.by_range(actual, predicted)
         return Evaluation("regression", score, *shared, actual, predicted, [], [], errors, ranges)
     score = scores.accuracy(actual == predicted, actual == baseline, units)
-    labels = np.append(classes.astype(object), None)  # last, for a radius model's outlier label
+    labels = np.array(
+        [*plain_values(classes), None], object
+    )  # None: a radius model's outlier label
     actual, predicted = labels[actual], labels[predicted]
     by_class = breakdown.by_class(actual, predicted)
     return Evaluation("classification", score, *shared, actual, predicted, *by_class)

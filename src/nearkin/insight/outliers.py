@@ -13,9 +13,8 @@ from nearkin.search import Index, LeaveOut, Metric, fit_metric
 from nearkin.table import Field, Schema
 
 _NEIGHBORS = 5
-_LEAST_SCORE = 3.0
-_LEAST_GAP = 1.5  # standard deviations; where rows are dense, even a short way is unusual
-_FENCE = 2.0  # quartile spreads above the upper quartile, on a log scale
+_FENCE = 3.0  # quartile spreads above the upper quartile, on a log scale
+_LEAST_EXCESS, _PLAIN_EXCESS = 2.5, 6.0  # standard deviations in one cell
 
 
 @dataclass(frozen=True)
@@ -33,16 +32,14 @@ def find_outliers(
     if len(first) < 3:
         return np.ones(checked), []
     distinct = rows[first]  # or a crowd of copies would vouch for each other
-    index = Index(distinct, _metric(schema, distinct))
+    index = Index(_filled(schema, distinct), _metric(schema, distinct))
     asked, places = np.unique(places[:checked], return_inverse=True)
     k, itself = min(_NEIGHBORS, len(first) - 1), LeaveOut(np.arange(len(first)), asked)
     squares, nearest = index.nearest(distinct[asked], k, itself)
     distances = np.sqrt(np.where(np.isfinite(squares), squares, 0)).mean(axis=1)
     if not distances.any():
         return np.ones(checked), []
-    low, usual, high = np.quantile(distances[distances > 0], [0.25, 0.5, 0.75])
-    fence = high * (high / low) ** _FENCE
-    limit = max(_LEAST_SCORE * usual, _LEAST_GAP / np.sqrt(rows.shape[1]), fence)
+    usual, limit = _limit(distances, rows.shape[1])
     scores = (distances / usual)[places]
     outliers = []
     for row in np.argsort(-scores, kind="stable")[: np.sum(distances[places] > limit)].tolist():
@@ -53,6 +50,23 @@ def find_outliers(
         reason = f"Its nearest rows are {scores[row]:,.1f} times as far as usual. {why}"
         outliers.append(Outlier(row, first[others].tolist(), reason))
     return scores, outliers
+
+
+def _limit(distances: np.ndarray, width: int) -> tuple[float, float]:
+    """The usual distance, and that past which a row is an outlier."""
+    low, usual, high, top = np.quantile(distances[distances > 0], [0.25, 0.5, 0.75, 0.99])
+    least, plain = np.hypot(usual, np.array([_LEAST_EXCESS, _PLAIN_EXCESS]) / np.sqrt(width))
+    # The fence alone is too tight where rows are dense, and too loose where density varies widely.
+    return usual, np.clip(high * (high / low) ** _FENCE, least, max(plain, top))
+
+
+def _filled(schema: Schema, rows: np.ndarray) -> np.ndarray:
+    """Gaps in numbers as the median, or a wild value would find company among rows that lack it."""
+    rows = rows.copy()
+    for field, values in zip(schema.used, rows.T, strict=True):
+        if field.kind != "category" and not (gaps := np.isnan(values)).all():
+            values[gaps] = np.quantile(values[~gaps], 0.5, method="lower")
+    return rows
 
 
 def _metric(schema: Schema, rows: np.ndarray) -> Metric:
@@ -69,8 +83,8 @@ def _spread(values: np.ndarray) -> float:
     """A standard deviation that the outliers themselves do not inflate."""
     if not len(values) or not (span := np.ptp(values)):
         return 1.0
-    low, high = np.quantile(values, [0.01, 0.99], method="nearest")
-    trimmed = np.clip(values, low, high) if high > low else values
+    low, lower, upper, high = np.quantile(values, [0.01, 0.25, 0.75, 0.99], method="nearest")
+    trimmed = np.clip(values, low, high) if upper > lower else values  # else the tail is all it has
     return float(((trimmed - low) / span).std() * span) or span
 
 

@@ -30,7 +30,7 @@ from nearkin.plots.style import (
 
 _MOST_VOTERS = 20
 _BYSTANDERS = 40
-_LABELLED = 10
+_LABELLED, _LEAST_LABELLED = 10, 0.015  # voters, and share of the vote
 _MOST_LETTERS = 120  # of class names on a map, or they would hide it
 
 
@@ -120,7 +120,8 @@ def _name_the_crowds(ax: Axes, key: ClassKey, points: np.ndarray, targets: np.nd
             ):
                 box = {"boxstyle": "round,pad=0.15", "fc": "#ffffffd9", "ec": key.colors[place]}
                 side = ("left", "center", "right")[np.digitize(plane[row, 0], [0.1, 0.9])]
-                text = ax.text(*points[row], label, ha=side, va="center", size=8, bbox=box)
+                x, y = points[row]
+                text = ax.text(x, y, label, ha=side, va="center", size=8, bbox=box)
                 text.set_in_layout(False)
                 taken.append((plane[row], len(label)))
                 break
@@ -210,7 +211,9 @@ def _draw_votes(ax: Axes, answer: Answer, points: np.ndarray, shares: np.ndarray
     taken: list[np.ndarray] = []
     for place in np.argsort(-shares, kind="stable")[:_LABELLED]:
         kin, spot = answer.neighbors[place], points[place] / ax.get_xlim()[1]
-        if all(np.any(np.abs(spot - other) > [0.3, 0.15]) for other in taken):
+        if kin.share >= _LEAST_LABELLED and all(
+            np.any(np.abs(spot - x) > [0.45, 0.17]) for x in taken
+        ):
             name = f"row {kin.row}" if kin.id is None else literal(kin.id, 14)
             lift = (7 + np.sqrt(_areas(shares[place])) / 2) * (1 if spot[1] >= 0 else -1)
             ax.annotate(

@@ -45,7 +45,9 @@ class ClassKey:
         self.inches = 0.2 * np.ceil(len(self.named) / columns)  # the height to allow for the legend
 
     def scatter(self, ax: Axes, points: np.ndarray, targets: np.ndarray, **style: Any) -> None:
-        dots = ax.scatter(*points.T, c=self.colors[targets], **_dot_style(len(points), style))
+        dots = ax.scatter(
+            points[:, 0], points[:, 1], c=self.colors[targets], **_dot_style(len(points), style)
+        )
         shapes = {name: MarkerStyle(name).scaled(_BULK[name]) for name in MARKERS}
         paths = {name: x.get_path().transformed(x.get_transform()) for name, x in shapes.items()}
         dots.set_paths([paths[self.markers[target]] for target in targets])
@@ -75,7 +77,12 @@ class ValueKey:
         )
 
     def scatter(self, ax: Axes, points: np.ndarray, targets: np.ndarray, **style: Any) -> None:
-        ax.scatter(*points.T, c=self.scale.to_rgba(targets), **_dot_style(len(points), style))
+        ax.scatter(
+            points[:, 0],
+            points[:, 1],
+            c=self.scale.to_rgba(targets),
+            **_dot_style(len(points), style),
+        )
 
     def describe(self, ax: Axes, targets: np.ndarray, drop: float = 0.5) -> None:
         bar = ax.figure.colorbar(

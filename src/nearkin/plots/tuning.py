@@ -89,7 +89,7 @@ def score_curve(
 
 def _auto_curve(selection: Mapping[str, Any], ax: Axes | None) -> Axes:
     ks, errors = selection["sweep"]["k"], selection["sweep"]["errors"]
-    lines = {
+    lines: Lines = {
         (name.replace("_", " "),): np.column_stack([ks, values, np.zeros(len(ks))])
         for name, values in errors.items()
     }
@@ -126,7 +126,9 @@ def _draw(lines: Lines, marked: Any, axis: str, score: str, ax: Axes | None) -> 
         )
         alpha = 0.22 / len(lines) ** 0.7
         ax.fill_between(ks, means - spreads, means + spreads, color=color, alpha=alpha, lw=0)
-    ax.scatter(*marked, marker="*", s=240, c=INK, edgecolors="white", zorder=5, clip_on=False)
+    ax.scatter(
+        marked[0], marked[1], marker="*", s=240, c=INK, edgecolors="white", zorder=5, clip_on=False
+    )
     steps = np.unique(np.concatenate([line[:, 0] for line in lines.values()]))
     if steps[0] > 0 and np.median(steps) < 0.25 * steps[-1]:  # spaced by ratio, not by difference
         ax.set_xscale("log")
@@ -175,7 +177,7 @@ def _score_name(search: Any, results: Any, score: str | None) -> str:
     scores = [name.removeprefix("mean_test_") for name in results if name.startswith("mean_test_")]
     if score is None:
         refit = getattr(search, "refit", None)
-        return refit if refit in scores else scores[0]
+        return str(refit) if refit in scores else scores[0]
     if score not in scores:
         raise InputError(f"The search has no score {score!r}. It has: {', '.join(scores)}.")
     return score

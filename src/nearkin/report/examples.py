@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import _safe_indexing
 
 from nearkin.estimators.explanation import Explanation
 from nearkin.estimators.explanation_input import plain_values
@@ -10,7 +11,7 @@ from nearkin.insight.auditing import suspects_among, training_suspects
 from nearkin.insight.evaluation import Evaluation
 from nearkin.insight.findings import Finding
 from nearkin.plots.style import sample
-from nearkin.table import as_table
+from nearkin.table import Table
 
 AUDITED = 3000  # rows; auditing all of a large table would take longer than fitting it
 _CANDIDATES = 40
@@ -45,7 +46,8 @@ def explained(model: Any, evaluation: Evaluation, test: Any) -> list[tuple[str, 
 
 def _explain(model: Any, rows: np.ndarray, test: Any) -> Explanation:
     if test is not None:
-        return model.explain(as_table(test).take(rows), limit=_LISTED)
+        queries = test.take(rows) if isinstance(test, Table) else _safe_indexing(test, rows)
+        return model.explain(queries, limit=_LISTED)
     return model.explain_training(model._memory().rows_numbered(rows), limit=_LISTED)
 
 
