@@ -102,11 +102,10 @@ def _auto_curve(selection: Mapping[str, Any], ax: Axes | None) -> Axes:
         label = f"chosen: {selection['summary']}"
         ax.annotate(
             label,
-            (1, error),
-            (0, 3),
+            (0, error),
+            (4, 3),
             ("axes fraction", "data"),
             "offset points",
-            ha="right",
             size=SMALL,
         )
     subject = "Chosen" if selection["model"] == "plain" else "Best plain vote"
