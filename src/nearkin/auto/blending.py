@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from nearkin import progress
 from nearkin.auto.committee import Committee, Member
-from nearkin.auto.copies import deal
+from nearkin.auto.copies import fold_numbers
 from nearkin.auto.features import Features
 from nearkin.auto.learning import Gaps, learn_space, trend_space
 from nearkin.auto.polling import Poll
@@ -19,6 +20,7 @@ from nearkin.search.threads import run_all
 _FOLDS = 4
 _FEWEST_VOTERS = 32  # for a row in learning; a table that cannot supply them gets the plain model
 _DIRECTIONS = 6
+_EVEN_START = (0.3, 0.05)  # beside the shares of the trend, in spaces without it and with it
 _TREND_VOTERS = 128
 _BLEND_PRIOR = 10  # rows' worth of evidence for an even blend
 _LEAST_PART = 0.05
@@ -35,7 +37,7 @@ class Learned:
 
 def learn_committee(training: TrainingSet) -> Learned | None:
     """None where there is too little to learn from."""
-    folds = deal(training.labels, training.targets if training.n_classes else None, _FOLDS)
+    folds = fold_numbers(training.labels, training.targets if training.n_classes else None, _FOLDS)
     if not _has_room(training, folds):
         return None
     features = Features.fit(training)
@@ -73,28 +75,35 @@ def _has_room(training: TrainingSet, folds: np.ndarray) -> bool:
 
 def _recipes(training: TrainingSet, rehearsal: Rehearsal) -> dict[str, Callable[[int], Space]]:
     """For each family, how its space is made without a fold."""
-    views, gaps = rehearsal.views, Gaps.measure(rehearsal)
-    trends, columns = views.trend_views, np.ones(views.width)
-    if components := views.features.components:
-        place = slice(len(views.features.kept), len(views.features.kept) + components.count)
-        columns[place] = np.sqrt(rehearsal.numbers[:, place].std(axis=0))
-        columns[place] /= columns[place].mean() or 1.0
-    columns[trends] = 0
-    both = columns.copy()
-    both[trends] = np.sqrt(views.width / max(1, len(trends)))
-    recipes = {
-        "columns and directions": lambda fold: learn_space(
-            training, rehearsal, gaps, columns, _DIRECTIONS, fold
-        ),
-        "columns and trend" if len(trends) else "columns": lambda fold: learn_space(
-            training, rehearsal, gaps, both, 0, fold
-        ),
+    gaps, has_trend = Gaps.measure(rehearsal), len(rehearsal.views.trends) > 0
+
+    def learn(with_trend: bool, n_directions: int, fold: int) -> Space:
+        start = _starting_weights(rehearsal, fold, with_trend)
+        return learn_space(training, rehearsal, gaps, start, n_directions, fold)
+
+    recipes: dict[str, Callable[[int], Space]] = {
+        "columns and directions": partial(learn, False, _DIRECTIONS),
+        "columns and trend" if has_trend else "columns": partial(learn, has_trend, 0),
     }
-    if len(trends):
-        n_voters = min(_TREND_VOTERS, int(0.8 * training.fewest_others))
-        space = trend_space(rehearsal, gaps, n_voters)
+    if has_trend:
+        space = trend_space(rehearsal, gaps, min(_TREND_VOTERS, int(0.8 * training.fewest_others)))
         recipes["trend"] = lambda fold: space
     return recipes
+
+
+def _starting_weights(rehearsal: Rehearsal, fold: int, with_trend: bool) -> np.ndarray:
+    """Features start heavier the more a trend draws on them, but any may matter in interactions."""
+    views, shares = rehearsal.views, rehearsal.fold_shares[fold]
+    weights = np.ones(shares.shape[1])
+    if len(shares):
+        weights = _EVEN_START[with_trend] + shares.mean(axis=0) * len(weights)
+    if components := views.features.components:
+        place = slice(len(views.features.kept), len(views.features.kept) + components.count)
+        sizes = np.sqrt(rehearsal.numbers[:, place].std(axis=0))
+        weights[place] *= sizes / (sizes.mean() or 1.0)
+    count = len(views.trend_views)
+    trends = np.full(count, with_trend * np.sqrt(views.width / max(1, count)))
+    return views.by_view(weights / weights.mean(), trends)
 
 
 def _blended(

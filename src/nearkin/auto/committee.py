@@ -30,10 +30,14 @@ class Member:
         queries, count = space.points(space.own(positions)), space.n_voters
         for found in self.index.neighborhoods(queries, count, leave_out):
             masses = count * training.vote.shares(found, count, "uniform")  # ties share places
-            shares, coefficients = space.weigh(
-                self.points, queries[found.queries], found, masses, training.n_jobs
+            values = np.zeros(0)
+            if not training.n_classes:
+                values = found.bundles.totals(training.marks.data)[found.ids] / found.sizes
+            shares, coefficients, doubts = space.weigh(
+                self.points, queries[found.queries], found, masses, values, training.n_jobs
             )
-            yield Ballot(weight, found, shares, weighted_sums(found, coefficients, training.marks))
+            estimates = weighted_sums(found, coefficients, training.marks)
+            yield Ballot(weight, found, shares, estimates, doubts)
 
 
 @dataclass(frozen=True, eq=False)

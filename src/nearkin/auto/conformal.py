@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 from numbers import Real
 
 import numpy as np
@@ -10,7 +11,8 @@ from nearkin.auto.polling import Poll
 from nearkin.auto.training_set import TrainingSet
 from nearkin.errors import InputError
 
-_EVEN_PARTS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2)  # of the mean spread
+_CUSHIONS = (0.03, 0.1, 0.3, 1.0, 3.0)  # times the mean spread
+_TRUSTS = (0.0, 0.5, 0.8, 1.0)
 _MARGIN = 0.5  # standard errors of the rank, because the same rows also chose the model
 
 
@@ -23,31 +25,34 @@ def check_coverage(coverage: object) -> None:
 class Calibration:
     """How strange each checked row's truth was to its left-out estimate, in ascending order.
 
-    A value's score is its miss over the voters' spread plus `cushion`. A class scores 0 if it is
-    the prediction, which every set holds, and otherwise 1 less its probability.
+    A value's score is its miss over a local scale: the correction's doubt, with weight `trust`,
+    and the voters' spread, plus `cushion`. A class scores 0 if it is the prediction, which every
+    set holds, and otherwise 1 less its probability.
     """
 
     scores: np.ndarray
+    trust: float = 0.0
     cushion: float = 0.0
 
     @classmethod
     def fit(cls, poll: Poll, training: TrainingSet) -> "Calibration":
+        """For values, use the scale that makes the narrowest intervals."""
         estimates, rows = training.bounded(poll.estimates), training.checked
         if training.n_classes:
             return cls(np.sort(_class_scores(estimates)[rows, training.targets[rows]]))
-        misses, spreads = np.abs(training.misses(estimates)[:, 0]), poll.spreads
+        misses, usual = np.abs(training.misses(estimates)[:, 0]), max(poll.spreads.mean(), 1e-6)
 
-        def width(cushion: float) -> float:
+        def width(setting: tuple[float, float]) -> float:
             """Over a band of coverages, which is steadier than one."""
-            scores = np.quantile(misses / (spreads + cushion), np.linspace(0.8, 0.96, 9))
-            return float(scores.mean() * (spreads.mean() + cushion))
+            scales = _scales(poll, *setting)
+            return np.quantile(misses / scales, np.linspace(0.8, 0.96, 9)).mean() * scales.mean()
 
-        cushion = float(min(np.multiply(_EVEN_PARTS, max(spreads.mean(), 1e-6)), key=width))
-        return cls(np.sort(misses / (spreads + cushion)), cushion)
+        best = min(product(_TRUSTS, (float(usual * part) for part in _CUSHIONS)), key=width)
+        return cls(np.sort(misses / _scales(poll, *best)), *best)
 
-    def half_widths(self, spreads: np.ndarray, coverage: float) -> np.ndarray:
+    def half_widths(self, poll: Poll, coverage: float) -> np.ndarray:
         """In standard units."""
-        return self._limit(coverage) * (spreads + self.cushion)
+        return self._limit(coverage) * _scales(poll, self.trust, self.cushion)
 
     def sets(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
         return _class_scores(probabilities) <= self._limit(coverage)
@@ -59,6 +64,10 @@ class Calibration:
             return math.inf
         margin = _MARGIN * math.sqrt(count * coverage * (1 - coverage))
         return float(self.scores[min(count, math.ceil(coverage * (count + 1) + margin)) - 1])
+
+
+def _scales(poll: Poll, trust: float, cushion: float) -> np.ndarray:
+    return trust * poll.doubts + (1 - trust) * poll.spreads + cushion
 
 
 def _class_scores(probabilities: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Which rows must be left out together, and an order of the rows that depends on no other."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -44,6 +46,14 @@ def leave_out_labels(
     return labels
 
 
+def canonical_columns(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """An order of the columns that their contents decide."""
+    salts, keys = _fingerprints(targets[:, None]), np.zeros(rows.shape[1], np.uint64)
+    for span, words in _words(rows):
+        keys += _mixed(words + salts[span, None]).sum(axis=0)
+    return np.argsort(keys, kind="stable")
+
+
 def canonical_order(rows: np.ndarray, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """A shuffle that the rows' contents decide, so that any first part is a fair sample."""
     whole = _with_targets(_fingerprints(rows), targets)
@@ -51,21 +61,11 @@ def canonical_order(rows: np.ndarray, targets: np.ndarray, labels: np.ndarray) -
     return np.lexsort((labels, _mixed(whole + labels.astype(np.uint64))))
 
 
-def fold_numbers(
-    rows: np.ndarray, targets: np.ndarray, labels: np.ndarray, n_folds: int, stratify: bool
-) -> np.ndarray:
-    """Deal the rows into folds of like size, those with one label together, in any row order.
+def fold_numbers(labels: np.ndarray, classes: np.ndarray | None, n_folds: int) -> np.ndarray:
+    """Deal rows in canonical order into folds of like size, those with one label together.
 
-    With `stratify`, each class is spread over the folds.
+    Each of the `classes`, if given, is spread over the folds.
     """
-    order = canonical_order(rows, targets, labels)
-    folds = np.empty(len(rows), np.int64)
-    folds[order] = deal(labels[order], targets[order] if stratify else None, n_folds)
-    return folds
-
-
-def deal(labels: np.ndarray, classes: np.ndarray | None, n_folds: int) -> np.ndarray:
-    """The folds of rows that are already shuffled."""
     _, first, units, sizes = np.unique(labels, True, True, True)
     strata = np.zeros(len(first)) if classes is None else classes[first]
     folds = np.empty(len(first), np.int64)
@@ -107,14 +107,20 @@ def _chance_repeats(rows: np.ndarray, distinct: np.ndarray) -> float:
 
 
 def _fingerprints(rows: np.ndarray) -> np.ndarray:
-    """64 bits that tell the rows apart. All gaps are equal, and so are both zeros."""
+    """64 bits that tell the rows apart."""
     salts = _mixed(np.arange(1, rows.shape[1] + 1, dtype=np.uint64))
     prints = np.empty(len(rows), np.uint64)
+    for span, words in _words(rows):
+        prints[span] = _mixed(words + salts).sum(axis=1)
+    return prints
+
+
+def _words(rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Blocks of rows as their bits, in which all gaps are equal, and so are both zeros."""
     for span in spans(len(rows), 1 + (1 << 15) // max(1, rows.shape[1])):
         block = np.add(rows[span], 0.0, dtype=np.float64)
         block[np.isnan(block)] = np.nan
-        prints[span] = _mixed(block.view(np.uint64) + salts).sum(axis=1)
-    return prints
+        yield span, block.view(np.uint64)
 
 
 def _with_targets(cells: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from nearkin.auto.state import model_state, restored_model, whole_numbers
 from nearkin.errors import InputError
 from nearkin.estimators.explanation import Explanation
 from nearkin.estimators.explanation_input import Memory, explain_votes
+from nearkin.estimators.lazy import lazy_for_dask
 from nearkin.estimators.vote import WEIGHTS
 from nearkin.search.threads import thread_count
 from nearkin.table import Field, Schema, Table, Target
@@ -26,7 +27,7 @@ from nearkin.table import Field, Schema, Table, Target
 _SHARED_DOCS = """
     Each column's kind is inferred, metrics are learned from the rows, and a prediction is a
     weighted vote of the nearest training rows plus a correction fitted among them. The same rows
-    give the same model in any order and on any number of threads.
+    give the same model in any order of rows or columns, and on any number of threads.
 
     Parameters
     ----------
@@ -109,6 +110,12 @@ class _AutoEstimator(BaseEstimator):
         self.id_column = id_column
         self.n_jobs = n_jobs
 
+    @property
+    def rows_(self) -> np.ndarray:
+        """The encoded training rows, in the model's own order."""
+        check_is_fitted(self)
+        return self._layout.in_table_order(self._model.training.rows)
+
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learn from a table. Rows with no target are left out.
 
@@ -131,6 +138,7 @@ class _AutoEstimator(BaseEstimator):
         self._adopt(layout, fit_model(training, self.n_neighbors, self.metric, self.weights))
         return self
 
+    @lazy_for_dask
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class, or the estimated value, of each row of `X`."""
         return self._predictions(self._poll(X).estimates)
@@ -145,7 +153,7 @@ class _AutoEstimator(BaseEstimator):
             Also give intervals or sets that hold the truth for this share of rows.
         """
         table = self._table(X)
-        return self._assess(self.schema_.encode(table), None, coverage, self.schema_.unseen(table))
+        return self._assess(self._layout.encode(table), None, coverage, self.schema_.unseen(table))
 
     def assess_training(self, rows: Any = None, coverage: float | None = None) -> Assessment:
         """`assess` for positions in `rows_` (all by default), each without its copies and group.
@@ -154,7 +162,7 @@ class _AutoEstimator(BaseEstimator):
         """
         check_is_fitted(self)
         rows = slice(None) if rows is None else rows
-        return self._assess(self.rows_[rows], self.groups_[rows], coverage, {})
+        return self._assess(self._model.training.rows[rows], self.groups_[rows], coverage, {})
 
     def explain(self, X: Any, *, limit: int = 10) -> Explanation:
         """The training rows behind each prediction, with their shares and the correction.
@@ -166,8 +174,8 @@ class _AutoEstimator(BaseEstimator):
             How many neighbours to list for each row. The others make up the remainder.
         """
         table = self._table(X)
-        rows = self.schema_.encode(table)
-        cells = self.schema_.decode(rows)
+        rows = self._layout.encode(table)
+        cells = self._layout.decode(rows)
         for field, column in self.schema_.paired(table):
             if field.has_levels:  # an unseen level has no code to be decoded from
                 unseen, texts = field.codes(column) == len(field.levels), column.texts()
@@ -178,8 +186,8 @@ class _AutoEstimator(BaseEstimator):
     def explain_training(self, rows: Any, *, limit: int = 10) -> Explanation:
         """`explain` for positions in `rows_`, each without its copies and group."""
         check_is_fitted(self)
-        own = self.rows_[rows]
-        return self._explain(own, self.groups_[rows], self.schema_.decode(own), limit)
+        own = self._model.training.rows[rows]
+        return self._explain(own, self.groups_[rows], self._layout.decode(own), limit)
 
     def _check_settings(self) -> None:
         k = self.n_neighbors
@@ -201,12 +209,10 @@ class _AutoEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(schema.names, object)
         if layout.target.classes is not None:
             self.classes_ = layout.target.classes
-        used = zip(
-            (field.name for field in schema.used), model.column_weights.tolist(), strict=True
-        )
+        used = zip((f.name for f in layout.fields), model.column_weights.tolist(), strict=True)
         self.feature_weights_ = dict.fromkeys(schema.names, 0.0) | dict(used)
         self.leaks_, self.selection_ = model.leaks, model.selection
-        self.rows_, self.targets_, self.groups_ = training.rows, training.targets, training.labels
+        self.targets_, self.groups_ = training.targets, training.labels
         self.row_numbers_ = layout.row_numbers
 
     def _table(self, X: Any) -> Table:
@@ -215,7 +221,7 @@ class _AutoEstimator(BaseEstimator):
 
     def _poll(self, X: Any) -> Poll:
         table = self._table(X)
-        return self._model.poll(self.schema_.encode(table))
+        return self._model.poll(self._layout.encode(table))
 
     def _in_units(self, estimates: np.ndarray) -> np.ndarray:
         """Probabilities as they are; values in the target's own units."""
@@ -229,7 +235,7 @@ class _AutoEstimator(BaseEstimator):
 
     def _interval(self, poll: Poll, coverage: float) -> np.ndarray:
         check_coverage(coverage)
-        half = self._model.calibration.half_widths(poll.spreads, coverage)
+        half = self._model.calibration.half_widths(poll, coverage)
         bounds = [self._in_units(poll.estimates + side * half[:, None]) for side in (-1, 1)]
         return np.column_stack(bounds)
 
@@ -274,9 +280,9 @@ class _AutoEstimator(BaseEstimator):
             index=summary.index,
             targets=self.targets_,
             classes=layout.target.classes,
-            encode=lambda X: summary.encode(self.schema_.encode(self._table(X))),
-            decode=lambda rows: self.schema_.decode(self.rows_[rows]),
-            owners=summary.owners,
+            encode=lambda X: summary.encode(layout.encode(self._table(X))),
+            decode=lambda rows: layout.decode(summary.training.rows[rows]),
+            owners=layout.columns[summary.owners],
             row_numbers=layout.row_numbers,
             ids=layout.ids,
             id_name=layout.id_name,
@@ -290,6 +296,7 @@ class _AutoEstimator(BaseEstimator):
             "schema": layout.schema.state(),
             "target": layout.target.state(),
             "row_numbers": layout.row_numbers,
+            "columns": layout.columns,
             "id_name": layout.id_name,
             "ids": None if layout.ids is None else layout.ids.tolist(),
             **model_state(self._model),
@@ -300,11 +307,15 @@ class _AutoEstimator(BaseEstimator):
         schema, target = Schema.from_state(state["schema"]), Target.from_state(state["target"])
         if target.task != self._task:
             raise InputError(f"its target is not one for {self._task}")
-        model = restored_model(state, schema.used, len(target.field.levels), self.n_jobs)
-        count = len(model.training)
+        count, width = len(state["rows"]), len(schema.used)
         numbers = whole_numbers(state["row_numbers"], (count,), 0, 2**62)
+        columns = whole_numbers(state["columns"], (width,), 0, width)
+        if len(set(columns)) < width:
+            raise InputError("it names a column twice")
         ids = None if state["ids"] is None else np.array(state["ids"], object).reshape(count)
-        self._adopt(Layout(schema, target, numbers, state["id_name"], ids), model)
+        layout = Layout(schema, target, numbers, columns, state["id_name"], ids)
+        classes = len(target.field.levels)
+        self._adopt(layout, restored_model(state, layout.fields, classes, self.n_jobs))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -319,10 +330,12 @@ class AutoClassifier(ClassifierMixin, _AutoEstimator):
     """
     _task = "classification"
 
+    @lazy_for_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each of `classes_`."""
         return self._poll(X).estimates
 
+    @lazy_for_dask
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """For each row, the classes that cannot be ruled out. The prediction is always one.
 
@@ -344,6 +357,7 @@ class AutoRegressor(RegressorMixin, _AutoEstimator):
     {_SHARED_DOCS}"""
     _task = "regression"
 
+    @lazy_for_dask
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """For each row, bounds around its prediction: wider where its neighbours disagree.
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin.auto.committee import Committee
-from nearkin.auto.copies import deal
+from nearkin.auto.copies import fold_numbers
 from nearkin.auto.training_set import TrainingSet
 from nearkin.kernels.local_fit import VOTE
 
@@ -36,7 +36,7 @@ def likely_leaks(training: TrainingSet) -> dict[str, float]:
     labels, targets = training.labels[:_SAMPLE], training.targets[:_SAMPLE]
     if len(np.unique(labels)) < _FEWEST_FOR_A_LEAK or np.ptp(targets) == 0:
         return {}
-    folds = deal(labels, targets if training.n_classes else None, _LEAK_FOLDS)
+    folds = fold_numbers(labels, targets if training.n_classes else None, _LEAK_FOLDS)
     values = targets if training.n_classes else training.marks.data[:_SAMPLE]
     counts = np.bincount(targets) if training.n_classes else None
     chance = values.var() if counts is None else 1 - np.square(counts / len(values)).sum()

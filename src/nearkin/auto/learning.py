@@ -1,6 +1,6 @@
 """Learn a space by gradient descent on the error of rows predicted from the other rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from nearkin.auto.views import Rehearsal
 from nearkin.kernels import local_fit, warp
 from nearkin.search import LeaveOut
 
-_VOTERS, _CLOSE = 64, 24
+_VOTERS = 64
+_CLOSE, _FINAL_CLOSE = 24, 40  # rows in the correction while learning, when time matters, and after
 _MOST_ROUNDS, _STEPS_PER_ROUND = 16, 6  # each round searches afresh
 _ROUND_ROOT = 2.5  # fewer rows get fewer rounds, by their square root, or they are learned by heart
 _BATCH, _EPOCHS = 64, 4
@@ -20,7 +21,7 @@ _RATE, _MOMENTUM, _MEMORY = 0.15, 0.7, 0.97
 _VOTE_WEIGHT = 0.1  # keeps the bare vote, which picks the neighbours, good by itself
 _SPARSITY = 1.0
 _MANY_AXES, _SURVIVING = 40, 0.75  # past that many, each round keeps this share of the axes
-_FAINT = 0.03  # of the mean weight
+_FAINT = 0.08  # of the mean weight
 _ERROR_FLOOR = 0.003  # of the target's variance
 _STRETCHES = (4, 16)  # a warp is also learned in this many pieces, which move faster than one knot
 
@@ -231,7 +232,7 @@ def learn_space(
         for fold in np.unique(folds)
     ]
     if n_directions:
-        learner.directions.start[:] = _first_directions(space, turns[0][0][:2000])
+        learner.directions.start[:] = _first_directions(space, turns[0][0][:2000], weights)
 
     rounds = int(np.clip(np.sqrt(len(rows)) / _ROUND_ROOT, 4, _MOST_ROUNDS))
     steps = rounds * _STEPS_PER_ROUND
@@ -255,13 +256,15 @@ def learn_space(
             usual_error = error if usual_error is None else 0.8 * usual_error + 0.2 * error
             rate = _RATE * (1 - 0.8 * learner.steps_done / steps)
             learner.step(space, found, 1 / (len(picks) * usual_error), rate, len(rows))
-    return learner.space(n_voters)
+    return replace(learner.space(n_voters), n_close=min(n_voters, _FINAL_CLOSE))
 
 
-def _first_directions(space: Space, positions: np.ndarray) -> np.ndarray:
-    warped = space.candidates(positions)[:, : len(space.heights)]
+def _first_directions(space: Space, positions: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The main directions of the weighted numbers, each scaled to about unit variance."""
+    scales = weights[: len(space.heights)] / weights[: len(space.heights)].mean()
+    warped = space.candidates(positions)[:, : len(scales)] * scales
     directions, variances = main_directions(warped, len(space.directions))
-    return directions / np.sqrt(variances + 0.05)[:, None]
+    return directions * scales / np.sqrt(variances + 0.05)[:, None]
 
 
 def _voters(

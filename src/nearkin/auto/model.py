@@ -59,9 +59,7 @@ class Model:
         for span in spans(len(rows), _QUERIES_AT_ONCE):
             ballots = self.ballots(rows[span], None if labels is None else labels[span])
             poll.add(span, Poll.take(ballots, span.stop - span.start, self.training))
-        if len(blank := np.flatnonzero(is_blank(rows))):
-            poll.estimates[blank] = poll.votes[blank] = self.training.prior
-            poll.squares[blank] = self.training.squared_marks.mean()
+        poll.abstain(is_blank(rows), self.training)
         if isinstance(self.voters, Committee):
             poll.estimates[:] = self.training.bounded(poll.estimates)
         return poll
@@ -72,7 +70,7 @@ class Model:
         with np.errstate(all="ignore"):
             outside = np.fmax(lows - rows, rows - highs) / (highs - lows)
         outside = np.where(self.summary.categories | (lows == highs), np.nan, outside)
-        nearest = self._nearest(self.summary.encode(rows), labels) / self._reach
+        nearest = self._nearest(self.summary.encode(rows), labels) / self.reach
         return np.fmax(nearest, np.fmax.reduce(outside, axis=1))
 
     def _nearest(self, points: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
@@ -86,7 +84,7 @@ class Model:
         return np.fmin.reduce(self.training.rows), np.fmax.reduce(self.training.rows)
 
     @cached_property
-    def _reach(self) -> float:
+    def reach(self) -> float:
         """How far from its nearest row a row may usually be."""
         rows = self.training.checked[:1000]
         distances = self._nearest(self.summary.index.rows[rows], self.training.labels[rows])

@@ -18,6 +18,7 @@ class Ballot(NamedTuple):
     found: Neighborhoods
     shares: np.ndarray  # of the vote, per entry
     estimates: np.ndarray  # per query, with any correction
+    doubts: np.ndarray | float = 0.0  # per query, the likely error according to the correction
 
 
 class Electorate(Protocol):
@@ -29,39 +30,45 @@ class Electorate(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Poll:
-    """Per query: the estimate, the bare vote, and the voters' mean squared mark."""
+    """Per query: the estimate, the bare vote, the voters' mean squared mark, and the doubt."""
 
     estimates: np.ndarray
     votes: np.ndarray
     squares: np.ndarray
+    doubts: np.ndarray
 
     @classmethod
     def blank(cls, count: int, training: TrainingSet) -> "Poll":
-        width = len(training.prior)
-        return cls(np.zeros((count, width)), np.zeros((count, width)), np.zeros((count, 1)))
+        estimates, votes = np.zeros((2, count, len(training.prior)))
+        return cls(estimates, votes, np.zeros(count), np.zeros(count))
 
     @classmethod
     def take(cls, ballots: Iterable[Ballot], count: int, training: TrainingSet) -> "Poll":
         """Add up the ballots for `count` queries. A query with no voter gets the prior."""
         poll = cls.blank(count, training)
-        for weight, found, shares, estimates in ballots:
+        for weight, found, shares, estimates, doubts in ballots:
             votes = weighted_sums(found, shares, training.marks)
-            squares = weighted_sums(found, shares, training.squared_marks)
-            silent = np.diff(found.offsets) == 0
-            estimates[silent] = votes[silent] = training.prior
-            squares[silent] = training.squared_marks.data.mean() if silent.any() else 0
-            poll.add(found.queries, cls(estimates, votes, squares), weight)
+            squares = weighted_sums(found, shares, training.squared_marks)[:, 0]
+            part = cls(estimates, votes, squares, np.full(len(votes), doubts))
+            part.abstain(np.diff(found.offsets) == 0, training)
+            poll.add(found.queries, part, weight)
         return poll
+
+    def abstain(self, queries: np.ndarray, training: TrainingSet) -> None:
+        """Answer the marked queries as if all the training rows had voted alike."""
+        self.estimates[queries] = self.votes[queries] = training.prior
+        self.squares[queries], self.doubts[queries] = 1.0, 1.0  # marks are in standard units
 
     def add(self, queries: slice | np.ndarray, other: "Poll", weight: float = 1.0) -> None:
         self.estimates[queries] += weight * other.estimates
         self.votes[queries] += weight * other.votes
         self.squares[queries] += weight * other.squares
+        self.doubts[queries] += weight * other.doubts
 
     @property
     def spreads(self) -> np.ndarray:
         """The standard deviation of each query's voters' marks."""
-        return np.sqrt((self.squares[:, 0] - np.square(self.votes).sum(axis=1)).clip(min=0))
+        return np.sqrt((self.squares - np.square(self.votes).sum(axis=1)).clip(min=0))
 
 
 def weighted_sums(found: Neighborhoods, weights: np.ndarray, marks: sparse.csr_array) -> np.ndarray:
@@ -75,7 +82,7 @@ def weighted_sums(found: Neighborhoods, weights: np.ndarray, marks: sparse.csr_a
 def row_shares(ballots: Iterable[Ballot], count: int, n_rows: int) -> sparse.csr_array:
     """Each training row's share of each of `count` queries' votes, over all the searches."""
     total = sparse.csr_array((count, n_rows))
-    for weight, found, shares, _ in ballots:
+    for weight, found, shares, *_ in ballots:
         rows, crowded = np.repeat(found.ids, found.sizes), found.ids >= n_rows
         if crowded.any():
             rows[rows >= n_rows] = found.bundles.rows_of(found.ids[crowded], None)[0]

@@ -1,16 +1,16 @@
 """From what `fit` is given to a training set, and what is needed to read later tables alike."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin.auto.copies import canonical_order, leave_out_labels
+from nearkin.auto.copies import canonical_columns, canonical_order, leave_out_labels
 from nearkin.auto.training_set import TrainingSet
 from nearkin.errors import InputError
-from nearkin.table import Schema, Table, Target, as_table, read_target
+from nearkin.table import Field, Schema, Table, Target, as_table, read_target
 from nearkin.table.frames import as_column
 from nearkin.table.kinds import asked_kinds
 from nearkin.table.text import listed, quoted
@@ -18,13 +18,29 @@ from nearkin.table.text import listed, quoted
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """How the table was read, and where in it each row of the training set stood."""
+    """How the table was read, and where in it the training set's rows and columns stood."""
 
     schema: Schema
     target: Target
     row_numbers: np.ndarray
+    columns: np.ndarray  # positions among the schema's used columns
     id_name: str | None
     ids: np.ndarray | None
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        return tuple(self.schema.used[column] for column in self.columns)
+
+    def encode(self, table: Table) -> np.ndarray:
+        """The table's rows, with the columns in the training set's order."""
+        return self.schema.encode(table).take(self.columns, axis=1)
+
+    def in_table_order(self, rows: np.ndarray) -> np.ndarray:
+        """Such rows as the schema has them."""
+        return rows.take(np.argsort(self.columns), axis=-1)
+
+    def decode(self, rows: np.ndarray) -> dict[str, list[Any]]:
+        return self.schema.decode(self.in_table_order(rows))
 
 
 def read_training(
@@ -47,17 +63,11 @@ def read_training(
             None if codes is None else codes[kept],
         )
 
-    asked = asked_kinds(table, kinds)
-    id_name = None if id_column is None else next(iter(asked_kinds(table, {id_column: "id"})))
-    schema = Schema.infer(table, asked | ({id_name: "identifier"} if id_name else {}))
-    if not schema.used or (id_name and schema.field(id_name).used):
-        unused = listed([f"{field.name} ({field.kind})" for field in schema.fields])
-        raise InputError(
-            f"No column can be used to compare rows: {unused}. If one holds numbers or "
-            "categories, give its kind."
-        )
+    schema, id_name = _infer_schema(table, kinds, id_column)
     rows, n_classes = schema.encode(table), 0 if target.classes is None else len(target.classes)
     targets = values.astype(np.int64) if n_classes else values
+    columns = canonical_columns(rows, targets)
+    rows = rows.take(columns, axis=1)
     labels = leave_out_labels(rows, targets, codes)
     if not labels.any():
         raise InputError(
@@ -66,10 +76,9 @@ def read_training(
         )
     order = canonical_order(rows, targets, labels)
     ids = np.array(table.column(id_name).texts(), object)[order] if id_name else None
-    training = TrainingSet(
-        schema.used, rows[order], targets[order], n_classes, labels[order], n_jobs
-    )
-    return Layout(schema, target, kept[order], id_name, ids), training
+    layout = Layout(schema, target, kept[order], columns, id_name, ids)
+    parts = rows[order], targets[order], n_classes, labels[order]
+    return layout, TrainingSet(layout.fields, *parts, n_jobs)
 
 
 def read_queries(X: Any, schema: Schema, owner: str) -> Table:
@@ -81,6 +90,21 @@ def read_queries(X: Any, schema: Schema, owner: str) -> Table:
             "features as input. Without names, columns match by position."
         )
     return table
+
+
+def _infer_schema(table: Table, kinds: Any, id_column: Any) -> tuple[Schema, str | None]:
+    """The schema, and the table's own name for the id column."""
+    ids = {} if id_column is None else asked_kinds(table, {id_column: "identifier"})
+    schema = Schema.infer(table, asked_kinds(table, kinds) | ids)
+    if all(field.name in ids for field in schema.used):
+        unused = listed([f"{field.name} ({field.kind})" for field in schema.fields])
+        raise InputError(
+            f"No column can be used to compare rows: {unused}. If one holds numbers or "
+            "categories, give its kind."
+        )
+    # An id stays out even where inference, finding nothing else, would take it as a number.
+    fields = (replace(f, kind="identifier") if f.name in ids else f for f in schema.fields)
+    return replace(schema, fields=tuple(fields)), next(iter(ids), None)
 
 
 def _filled_table(X: Any) -> Table:

@@ -58,24 +58,30 @@ class Space:
         queries: np.ndarray,
         found: Neighborhoods,
         masses: np.ndarray,
+        values: np.ndarray,
         n_jobs: int | None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each entry's share of the vote, and its coefficient once the vote is corrected."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each entry's share of the vote, and its coefficient once the vote is corrected.
+
+        Also each query's likely error, given the entries' `values`, which may be empty.
+        """
         rows, closes = found.bundles.first[found.ids], self._closes(found)
         shares, reliances = np.zeros(len(rows), np.float32), np.zeros(len(rows))
+        doubts = np.zeros(len(queries))
         masses, most = masses.astype(np.float32), int(np.diff(found.offsets).max())
 
         def weigh(span: slice) -> None:
             local_fit.weigh_neighbors(
                 points, queries[span], found.offsets[span.start : span.stop + 1], rows, masses,
-                closes[span], self.weights, self.caps, self.ridge, self.scratch(most),
-                shares, reliances,
+                values, closes[span], self.weights, self.caps, self.ridge, self.scratch(most),
+                shares, reliances, doubts[span],
             )  # fmt: skip
 
         run_all(weigh, spans(len(queries), _QUERIES_PER_JOB), n_jobs)
         owners = found.owners
         exact_shares = shares / np.bincount(owners, shares)[owners]
-        return exact_shares, reliances + exact_shares * (1 - np.bincount(owners, reliances))[owners]
+        kept = 1 - np.bincount(owners, reliances)
+        return exact_shares, reliances + exact_shares * kept[owners], doubts
 
     def scratch(self, n_voters: int) -> tuple[np.ndarray, ...]:
         """Room for the kernels to work on one query."""

@@ -39,6 +39,7 @@ def model_state(model: Model) -> State:
         "calibration": _plain(model.calibration),
         "selection": model.selection,
         "leaks": model.leaks,
+        "reach": model.reach,
     }
 
 
@@ -63,11 +64,15 @@ def restored_model(
         voters = Plain(ScaledRows(training, selection["metric"]), k, selection["weights"])
     else:
         voters = _committee(state["learned"], training)
-    scores, cushion = state["calibration"]["scores"], state["calibration"]["cushion"]
-    calibration = Calibration(_rising(scores), float(_floats(cushion, (), least=0)))
+    scales = (float(_floats(state["calibration"][n], (), least=0)) for n in ("trust", "cushion"))
+    calibration = Calibration(_rising(state["calibration"]["scores"]), *scales)
     weights = _floats(state["column_weights"], (len(columns),), least=0)
     leaks = {str(name): float(skill) for name, skill in state["leaks"].items()}
-    return Model(training, voters, weights, calibration, selection, leaks)
+    model = Model(training, voters, weights, calibration, selection, leaks)
+    vars(model)["reach"] = float(
+        _floats(state["reach"], (), least=1e-300)
+    )  # costs a search to find
+    return model
 
 
 def _training(

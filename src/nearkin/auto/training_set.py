@@ -10,7 +10,8 @@ from nearkin.estimators.vote import ClassVote, MeanVote
 from nearkin.search import LeaveOut
 from nearkin.table import Field
 
-_CHECKED_ROWS = 4000
+_FEWEST_CHECKED, _MOST_CHECKED = 1000, 4000
+_CHECKED_WORK = 1 << 35  # cells that the plain model compares
 _CHECKED_CELLS = 1 << 22  # rows times classes
 
 
@@ -76,7 +77,8 @@ class TrainingSet:
     @cached_property
     def checked(self) -> np.ndarray:
         """The rows whose left-out estimates choose the model and calibrate it."""
-        return np.arange(min(len(self), _CHECKED_ROWS, _CHECKED_CELLS // (self.n_classes or 1)))
+        affordable = min(_CHECKED_CELLS // (self.n_classes or 1), _CHECKED_WORK // self.rows.size)
+        return np.arange(min(len(self), np.clip(affordable, _FEWEST_CHECKED, _MOST_CHECKED)))
 
     @cached_property
     def fewest_others(self) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.auto.features import Features
 from nearkin.auto.scaling import among, knots_of, side_by_side
 from nearkin.auto.training_set import TrainingSet
-from nearkin.auto.trend import Basis, fit_trend, link_for, on_target_scale
+from nearkin.auto.trend import Basis, Design, fit_trend, link_for, on_target_scale
 from nearkin.search.threads import run_all, spans
 
 LEARNING_ROWS = 20_000
@@ -65,16 +65,25 @@ class Views:
 
     def owners(self, sample: np.ndarray) -> np.ndarray:
         """For each view, the parts of it that the columns supply."""
-        features, count = self.features.owners(sample.shape[1]), len(self.basis.knots)
-        means = np.repeat(features[count:], [means.shape[1] for means in self.level_means], axis=0)
-        design = self.basis.design(*self.features.read(sample))
-        trends = []
-        for coefficients in self.trends:
+        features = self.features.owners(sample.shape[1])
+        shares = self.trend_shares(self.basis.design(*self.features.read(sample)))
+        trends = np.einsum("tf,fc->tc", shares, features)
+        return self.by_view(features, np.resize(trends, (len(self.trend_views), sample.shape[1])))
+
+    def trend_shares(self, design: Design) -> np.ndarray:
+        """For each trend, how much of its variation comes from each feature."""
+        starts = np.flatnonzero(np.diff(design.owners, prepend=-1))
+        sizes = np.zeros((len(self.trends), len(starts)))
+        for line, coefficients in zip(sizes, self.trends, strict=True):
             terms = coefficients[design.places] * design.amounts
-            sizes = [terms[:, design.owners == f].sum(axis=1).std() for f in range(len(features))]
-            trends.append(np.einsum("f,fc->c", sizes, features) / (sum(sizes) or 1.0))
-        trends *= 1 if self.link == "identity" else 2
-        return np.vstack([features[:count], means, *trends, features[count:]])
+            line[:] = np.add.reduceat(terms, starts, axis=1).std(axis=0) + 1e-12
+        return sizes / sizes.sum(axis=1, keepdims=True)
+
+    def by_view(self, by_feature: np.ndarray, by_trend_view: np.ndarray) -> np.ndarray:
+        """Give each view what is given for its feature."""
+        numbers, codes = np.split(by_feature, [len(self.basis.knots)])
+        means = np.repeat(codes, [means.shape[1] for means in self.level_means], axis=0)
+        return np.concatenate([numbers, means, by_trend_view, codes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +93,7 @@ class Rehearsal:
     views: Views
     folds: np.ndarray
     fold_positions: list[np.ndarray]
+    fold_shares: list[np.ndarray]  # see `Views.trend_shares`
     numbers: np.ndarray  # the views that are numbers, for the rows that learning uses
 
 
@@ -117,12 +127,13 @@ def fit_views(training: TrainingSet, features: Features, folds: np.ndarray) -> R
     most = int(np.clip(len(seen) // _ROWS_PER_KNOT, 8, _MOST_KNOTS))
     knots = [knots_of(column, most) for column in seen.T]
 
-    def without(fold: int) -> np.ndarray:
+    def without(fold: int) -> tuple[np.ndarray, np.ndarray]:
         views = replace(fitted(folds != fold, whole.trends), knots=knots)
-        return views.positions(all_numbers, all_codes)
+        return views.positions(all_numbers, all_codes), views.trend_shares(design)
 
-    positions = run_all(without, range(folds.max() + 1), training.n_jobs)
-    return Rehearsal(replace(whole, knots=knots), folds, positions, seen)
+    results = run_all(without, range(folds.max() + 1), training.n_jobs)
+    positions, shares = map(list, zip(*results, strict=True))
+    return Rehearsal(replace(whole, knots=knots), folds, positions, shares, seen)
 
 
 def _trend_signals(training: TrainingSet) -> tuple[str, list[np.ndarray]]:

@@ -71,7 +71,8 @@ def _correct(
 ) -> None:
     """Fill `reliance`, the ridge fit's coefficient on each of the `close` first neighbours.
 
-    `likeness` keeps exp(-distance) between them, and from the query in its line `close`.
+    `likeness` keeps exp(-distance) between them, and from the query in its line `close`. The last
+    cell of `system` gets the variance at the query that they leave unexplained.
     """
     for first in range(close + 1):
         width = min(close, (first + 8) & ~7)  # whole vectors cost less than the bare triangle
@@ -85,15 +86,23 @@ def _correct(
                 other = offsets[axis, second]
                 likeness[first, second] += weight * min(abs(own - other), cap)
                 products[second] += lever * (other - mean)
-        line = system[first] if first < close else reliance
+        line = system[first]
         for second in range(min(first + 1, close)):
             alike = math.exp(-min(likeness[first, second], np.float32(40)))
             likeness[first, second] = likeness[second, first] = alike
             line[second] = np.float64(alike) + products[second]
         if first < close:
             line[first] += ridge / masses[first] + 1e-5 * line[first]  # above float32's rounding
+    for voter in range(close):
+        reliance[voter] = system[close, voter]
     factor(system, close)
     substitute(system, close, reliance)
+    unexplained = 1.0
+    for axis in range(len(caps)):
+        unexplained += (weights[SLOPE, axis] * centre[axis]) ** 2
+    for voter in range(close):
+        unexplained -= reliance[voter] * system[close, voter]
+    system[close, close] = max(unexplained, 0.0)
 
 
 @subroutine(fastmath=SUMS)
@@ -169,6 +178,22 @@ def _descend(
         log_weight_gradient[VOTE, axis] += total
 
 
+@subroutine(fastmath=SUMS)
+def _doubt(
+    values: np.ndarray, shares: np.ndarray, ridge: float, close: int, system: np.ndarray
+) -> float:
+    """The standard deviation of the query's value, if the ridge fit is read as a Gaussian process."""
+    vote, total, misses = 0.0, 0.0, system[close]
+    for voter in range(len(shares)):
+        vote += shares[voter] * values[voter]
+    for voter in range(close):
+        misses[voter] = values[voter] - vote
+    substitute(system, close, misses)
+    for voter in range(close):
+        total += misses[voter] * (values[voter] - vote)
+    return math.sqrt(max(total, 0.0) * (ridge + system[close, close]) / max(close, 1))
+
+
 @subroutine
 def _gather(points: np.ndarray, rows: np.ndarray, query: np.ndarray, offsets: np.ndarray) -> None:
     for voter in range(len(rows)):
@@ -184,6 +209,7 @@ def weigh_neighbors(
     starts: np.ndarray,
     rows: np.ndarray,
     masses: np.ndarray,
+    values: np.ndarray,
     closes: np.ndarray,
     weights: np.ndarray,
     caps: np.ndarray,
@@ -191,11 +217,13 @@ def weigh_neighbors(
     scratch: tuple[np.ndarray, ...],
     shares: np.ndarray,
     reliances: np.ndarray,
+    doubts: np.ndarray,
 ) -> None:
     """Fill each neighbour's share of the vote, and the ridge fit's reliance on it.
 
     A query's neighbours are `rows[starts[query] : starts[query + 1]]`, nearest first, each
     standing for `masses` rows. The first `closes[query]` of them take part in the ridge fit.
+    If their `values` are given, `doubts` gets how far off each query's estimate is likely to be.
     """
     offsets, centre, likeness, products, system = scratch
     for query in range(len(queries)):
@@ -207,6 +235,8 @@ def weigh_neighbors(
                 offsets, weights, caps, centre, masses[own], ridge, closes[query],
                 likeness, products, system, reliances[own],
             )  # fmt: skip
+            if len(values):
+                doubts[query] = _doubt(values[own], shares[own], ridge, closes[query], system)
 
 
 @kernel

@@ -1,0 +1,139 @@
+"""What the Auto estimators must be able to learn, and must not pretend to."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+from nearkin import AutoClassifier, AutoRegressor
+from nearkin.auto.components import main_directions
+
+
+def held_out_score(model, X, y):
+    """Fitted on the first two thirds."""
+    cut = 2 * len(y) // 3
+    return model.fit(X[:cut], y[:cut]).score(X[cut:], y[cut:])
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_weights_find_the_columns_that_matter(regressor, houses):
+    weights = regressor.feature_weights_
+    assert sum(weights.values()) == pytest.approx(1)
+    assert weights["name"] == 0 < weights["noise"] < 0.05
+    assert min(weights["area"], weights["age"], weights["town"]) > 0.1
+    assert regressor.score(*houses(500, seed=1)) > 0.85
+    assert regressor.leaks_ == {}
+
+
+def test_an_interaction_among_noise(rng):
+    X = rng.uniform(-1, 1, (900, 10))
+    assert held_out_score(AutoClassifier(), X, X[:, 0] * X[:, 1] > 0) > 0.93
+
+
+def test_a_threshold_in_a_heavy_tail(rng):
+    X = rng.lognormal(0, 3, (900, 3))
+    X[5, 0] = 1e300
+    assert held_out_score(AutoClassifier(), X, (X[:, 0] > 5) & (X[:, 1] < 9)) > 0.97
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_units_of_any_size(rng, scale):
+    X = rng.normal(size=(200, 2))
+    model = AutoRegressor().fit(X[:150] * scale, X[:150].sum(axis=1) * scale)
+    assert np.abs(model.predict(X[150:] * scale) / scale - X[150:].sum(axis=1)).mean() < 0.1
+
+
+def test_a_thousand_levels_and_unseen_ones(rng):
+    shops, x = rng.integers(1000, size=6000), rng.normal(size=6000)
+    X, y = (
+        pd.DataFrame({"shop": [f"s{n}" for n in shops], "x": x}),
+        rng.normal(size=1000)[shops] + x,
+    )
+    model = AutoRegressor()
+    assert held_out_score(model, X, y) > 0.9
+    new = model.assess(pd.DataFrame({"shop": ["new"], "x": [1.5]}))
+    assert new.unseen == {"shop": 1}
+    assert new.prediction[0] == pytest.approx(1.5, abs=0.7)
+
+
+def test_a_hundred_classes_and_one_with_a_single_row(rng):
+    y = np.append(100, rng.integers(100, size=1200))
+    X = rng.normal(size=(101, 6))[y] + rng.normal(0, 0.2, (len(y), 6))
+    model = AutoClassifier()
+    assert held_out_score(model, X, y) > 0.93
+    probabilities = model.predict_proba(X[:50])
+    assert probabilities.shape == (50, 101)
+    assert probabilities.min() >= 0
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+
+
+def test_seasons_and_weekends_carry_into_the_future(rng):
+    days = pd.date_range("2020-01-01", periods=1100)
+    y = np.sin(days.day_of_year / 58.1) + (days.day_of_week > 4) + rng.normal(0, 0.1, len(days))
+    assert held_out_score(AutoRegressor(), pd.DataFrame({"day": days}), np.array(y)) > 0.9
+
+
+def test_a_wide_table(rng):
+    hidden = rng.normal(size=(450, 2))
+    X = hidden @ rng.normal(size=(2, 120)) + rng.normal(size=(450, 120))
+    X[:, 7] = rng.normal(size=450)
+    model = AutoRegressor()
+    assert held_out_score(model, X, hidden[:, 0] + X[:, 7]) > 0.9
+    assert max(model.feature_weights_, key=model.feature_weights_.get) == "x7"
+
+
+def test_main_directions_match_the_svd(rng):
+    points = (
+        rng.normal(size=(300, 6))
+        * [9, 3, 1, 0.3, 0.1, 0]
+        @ np.linalg.qr(rng.normal(size=(6, 6)))[0]
+    )
+    directions, variances = main_directions(points, 3)
+    _, sizes, expected = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    np.testing.assert_allclose(np.abs(directions @ expected[:3].T), np.eye(3), atol=0.01)
+    np.testing.assert_allclose(variances, sizes[:3] ** 2 / 300, rtol=0.01)
+
+
+def test_a_gap_that_training_never_had_is_filled_from_like_rows(rng):
+    size = rng.uniform(0, 10, 300)
+    X = np.column_stack([size, size + rng.normal(0, 0.5, 300)])
+    model = AutoRegressor().fit(X, size)
+    np.testing.assert_allclose(
+        model.predict([[np.nan, 9], [np.nan] * 2]), [9, size.mean()], atol=0.5
+    )
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_a_shuffled_target_is_seen_to_be_noise(rng, repeats):
+    X, y = rng.normal(size=(200, 8)), rng.normal(size=200)
+    model = AutoRegressor().fit(np.tile(X, (repeats, 1)), np.tile(y, repeats))
+    assert min(each["error"] for each in model.selection_["candidates"]) > 0.96 * y.std()
+    assert model.predict(rng.normal(size=(200, 8))).std() < 0.3
+
+
+def test_a_column_that_gives_the_target_away_is_flagged(houses, bands):
+    X, y = houses(150)
+    assert list(AutoRegressor().fit(X.assign(tax=np.log(y)), y).leaks_) == ["tax"]
+    band = bands(y)
+    assert list(AutoClassifier().fit(X.assign(code=band.str[0]), band).leaks_) == ["code"]
+
+
+@pytest.mark.parametrize("model", [AutoClassifier(), AutoRegressor()])
+@pytest.mark.parametrize("n_rows", [2, 100])
+def test_a_constant_target(rng, model, n_rows):
+    X = rng.normal(size=(n_rows, 2))
+    assert clone(model).fit(X, np.full(n_rows, 7)).predict(X + 1).tolist() == [7] * n_rows
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "floor"),
+    [("penguins", "species", 0.96), ("titanic", "Survived", 0.76), ("churn", "Churn", 0.935)],
+)
+def test_real_tables(data, name, target, floor):
+    X = pd.read_csv(data / f"{name}.csv").sample(frac=1, random_state=0)
+    y = X.pop(target)
+    assert held_out_score(AutoClassifier(), X, y) >= floor
