@@ -29,7 +29,7 @@ def held_out(model: Any) -> HeldOut:
     """Repeat the whole of `fit`, tuning included, without each fold in turn, and predict it."""
     classify, targets, units = is_classifier(model), model.targets_, model.groups_
     count = min(_FOLDS, len(np.unique(units)))
-    folds = fold_numbers(model.rows_, targets, units, count, classify)
+    folds = fold_numbers(units, targets if classify else None, count)
     parts = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
     if len(targets) > _SMALL_TABLE:
         richest = max(parts, key=lambda part: len(np.unique(units[part])))
