@@ -99,11 +99,12 @@ def _auto_curve(selection: Mapping[str, Any], ax: Axes | None) -> Axes:
     if selection["model"] == "learned":
         (error,) = (entry["error"] for entry in selection["candidates"] if entry["chosen"])
         ax.axhline(error, color=INK, lw=1.2)
+        ax.set_ylim(bottom=min(ax.get_ylim()[0], error - 0.1 * np.ptp(ax.get_ylim())))
         label = f"chosen: {selection['summary']}"
         ax.annotate(
             label,
             (0, error),
-            (4, 3),
+            (4, -11),
             ("axes fraction", "data"),
             "offset points",
             size=SMALL,
