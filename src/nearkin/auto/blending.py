@@ -10,7 +10,9 @@ from nearkin import progress
 from nearkin.auto.committee import Committee, Member
 from nearkin.auto.copies import fold_numbers
 from nearkin.auto.features import Features
-from nearkin.auto.learning import Gaps, learn_space, trend_space
+from nearkin.auto.fixed_spaces import component_space, trend_space
+from nearkin.auto.gaps import Gaps
+from nearkin.auto.learning import learn_space
 from nearkin.auto.polling import Poll
 from nearkin.auto.space import Space
 from nearkin.auto.training_set import TrainingSet
@@ -21,7 +23,6 @@ _FOLDS = 4
 _FEWEST_VOTERS = 32  # for a row in learning; a table that cannot supply them gets the plain model
 _DIRECTIONS = 6
 _EVEN_START = (0.3, 0.05)  # beside the shares of the trend, in spaces without it and with it
-_TREND_VOTERS = 128
 _BLEND_PRIOR = 10  # rows' worth of evidence for an even blend
 _LEAST_PART = 0.05
 
@@ -85,9 +86,13 @@ def _recipes(training: TrainingSet, rehearsal: Rehearsal) -> dict[str, Callable[
         "columns and directions": partial(learn, False, _DIRECTIONS),
         "columns and trend" if has_trend else "columns": partial(learn, has_trend, 0),
     }
+    most_voters = int(0.8 * training.fewest_others)
     if has_trend:
-        space = trend_space(rehearsal, gaps, min(_TREND_VOTERS, int(0.8 * training.fewest_others)))
-        recipes["trend"] = lambda fold: space
+        trend = trend_space(rehearsal, gaps, most_voters)
+        recipes["trend"] = lambda fold: trend
+    if rehearsal.views.features.components:
+        components = component_space(rehearsal, gaps, most_voters)
+        recipes["components"] = lambda fold: components
     return recipes
 
 
@@ -97,8 +102,7 @@ def _starting_weights(rehearsal: Rehearsal, fold: int, with_trend: bool) -> np.n
     weights = np.ones(shares.shape[1])
     if len(shares):
         weights = _EVEN_START[with_trend] + shares.mean(axis=0) * len(weights)
-    if components := views.features.components:
-        place = slice(len(views.features.kept), len(views.features.kept) + components.count)
+    if len(place := views.features.component_places):
         sizes = np.sqrt(rehearsal.numbers[:, place].std(axis=0))
         weights[place] *= sizes / (sizes.mean() or 1.0)
     count = len(views.trend_views)

@@ -57,6 +57,11 @@ class Features:
         levels = [np.unique(_read_level(rows, source)) for source in code_sources]
         return cls(_table(number_sources), scaling, kept, components, _table(code_sources), levels)
 
+    @property
+    def component_places(self) -> np.ndarray:
+        """Where the components stand among the numbers."""
+        return len(self.kept) + np.arange(self.components.count if self.components else 0)
+
     def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows' numbers, and their codes. An unseen level has the code after the last."""
         pieces = spans(len(rows), 1 + _CELLS_AT_ONCE // rows.shape[1])

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearkin.auto.components import main_directions
-from nearkin.auto.scaling import Scaling, among, tamed
-from nearkin.auto.space import Space
+from nearkin.auto.gaps import Gaps
+from nearkin.auto.space import Space, usual_weight
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.views import Rehearsal
 from nearkin.kernels import local_fit, warp
@@ -24,45 +24,6 @@ _MANY_AXES, _SURVIVING = 40, 0.75  # past that many, each round keeps this share
 _FAINT = 0.08  # of the mean weight
 _ERROR_FLOOR = 0.003  # of the target's variance
 _STRETCHES = (4, 16)  # a warp is also learned in this many pieces, which move faster than one knot
-
-
-@dataclass(frozen=True, eq=False)
-class Gaps:
-    """Per number and pair of adjacent knots, how far apart they start out."""
-
-    by_rank: np.ndarray
-    tilts: np.ndarray  # the logarithm of the gap by value over that by rank
-    along: np.ndarray  # where the pair lies among the knots, from 0 to 1
-    masses: np.ndarray  # the share of the rows nearest to each knot
-
-    @classmethod
-    def measure(cls, rehearsal: Rehearsal) -> "Gaps":
-        numbers, all_knots = rehearsal.numbers, rehearsal.views.knots
-        most, scaling = max(map(len, all_knots), default=1), Scaling.fit(numbers)
-        by_rank, tilts, along = np.zeros((3, len(all_knots), most))
-        masses = np.zeros((len(all_knots), most + 1))
-        for view, knots in enumerate(all_knots):
-            ordered, pairs = np.sort(numbers[:, view]), len(knots) - 1
-            ranks = np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")
-            values = tamed((knots - scaling.centres[view]) / scaling.spreads[view])
-            by_rank[view, :pairs] = np.diff(ranks) / len(ordered)
-            tilts[view, :pairs] = np.log(np.diff(values).clip(1e-12) / by_rank[view, :pairs])
-            along[view, :pairs] = (np.arange(pairs) + 0.5) / max(1, pairs)
-            nearest = among(ordered, knots).round().astype(np.int64)
-            masses[view] = np.bincount(nearest, minlength=most + 1) / len(ordered)
-        return cls(by_rank, tilts, along, masses)
-
-    def take(self, views: np.ndarray) -> "Gaps":
-        return Gaps(self.by_rank[views], self.tilts[views], self.along[views], self.masses[views])
-
-    def warps(self, log_factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The gaps times these factors, and the knots' heights, scaled to unit variance."""
-        rises = self.by_rank * np.exp(log_factors)
-        heights = np.zeros(self.masses.shape)
-        np.cumsum(rises, axis=1, out=heights[:, 1:])
-        heights -= (heights * self.masses).sum(axis=1, keepdims=True)
-        spreads = np.sqrt((heights * heights * self.masses).sum(axis=1, keepdims=True)) + 1e-12
-        return rises / spreads, (heights / spreads).astype(np.float32)
 
 
 class _Parameter:
@@ -222,7 +183,7 @@ def learn_space(
     n_voters = min(_VOTERS, int(0.8 * len(rows)), len(rows) - int(np.bincount(labels).max()))
     n_directions = min(n_directions, len(gaps.masses)) if len(gaps.masses) > 1 else 0
     weights = np.append(start[views], np.full(n_directions, 0.5))
-    learner = _Learner(views, gaps, 2 * weights / np.sqrt(len(weights)), rng)
+    learner = _Learner(views, gaps, weights * usual_weight(len(weights)), rng)
     space = learner.space(n_voters)
     turns = [
         (
@@ -273,13 +234,3 @@ def _voters(
     points = space.points(positions)
     index, leave_out = space.index(points, 1, "brute"), LeaveOut(labels, labels[queries])
     return index.nearest(points[queries], space.n_voters, leave_out)[1]
-
-
-def trend_space(rehearsal: Rehearsal, gaps: Gaps, n_voters: int) -> Space:
-    """The space of the trends alone. It needs no learning: its correction is nearly a line."""
-    views = rehearsal.views.trend_views
-    gaps = gaps.take(views)
-    weights = np.outer([1, 0.05, 1], np.full(len(views), 2 / np.sqrt(len(views))))
-    heights, directions = gaps.warps(gaps.tilts)[1], np.zeros((0, len(views)), np.float32)
-    axes, close = np.arange(len(views)), min(48, n_voters)
-    return Space(views, heights, directions, axes, weights.astype(np.float32), 2.0, n_voters, close)

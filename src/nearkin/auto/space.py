@@ -14,6 +14,11 @@ _QUERIES_PER_JOB = 128
 MOST_CLOSE = 128
 
 
+def usual_weight(n_axes: int) -> float:
+    """A weight for axes of unit variance at which a vote is neither one row's nor everyone's."""
+    return 2 / n_axes**0.5
+
+
 @dataclass(frozen=True, eq=False)
 class Space:
     """Its `axes` are some of: the warped numbers among `views`, their codes, the `directions`."""

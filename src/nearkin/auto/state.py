@@ -119,7 +119,7 @@ def _features(state: State, width: int) -> Features:
 
 def _views(state: State, width: int) -> Views:
     features, parts = _features(state["features"], width), state["basis"]
-    count = len(features.kept) + (features.components.count if features.components else 0)
+    count = len(features.kept) + len(features.component_places)
     sizes = [len(levels) + 1 for levels in features.levels]
     basis = Basis(
         _floats(parts["ranges"], (count, 2)),

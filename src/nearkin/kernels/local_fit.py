@@ -182,7 +182,7 @@ def _descend(
 def _doubt(
     values: np.ndarray, shares: np.ndarray, ridge: float, close: int, system: np.ndarray
 ) -> float:
-    """The standard deviation of the query's value, if the ridge fit is read as a Gaussian process."""
+    """The standard deviation of the query's value, reading the fit as a Gaussian process."""
     vote, total, misses = 0.0, 0.0, system[close]
     for voter in range(len(shares)):
         vote += shares[voter] * values[voter]
