@@ -12,7 +12,7 @@ import numpy as np
 
 from nearkin.kernels.compiling import kernel, subroutine
 from nearkin.kernels.intrinsics import address, bits, call, from_bits, start_of
-from nearkin.kernels.ordering import select, sort_pairs
+from nearkin.kernels.ordering import SHORT_RUN, select, sort_pairs
 
 TIE = 1e-11
 POSITION = (1 << 32) - 1
@@ -68,12 +68,17 @@ def _trim(found: Collector, query: int, count: int) -> None:
     width, last = found.rows.shape[1], found.rows.shape[0] - 1
     distances, rows = start_of(found.distances, query * width), start_of(found.rows, query * width)
     spare, reach = start_of(found.rows, last * width), found.reach[query]
+    spare_distances = start_of(found.distances, last * width)
     if count >= found.k:
-        for i in range(count):
-            spare[i] = bits(distances[i])
-        select(spare, count, found.k - 1)
-        tied = from_bits(spare[found.k - 1]) * (1 + TIE)
-        reach = found.reach[query] = tied if tied < reach else reach
+        if count <= SHORT_RUN:  # most of them are in order from last time
+            sort_pairs(distances, rows, count, spare_distances, spare)
+            kth = distances[found.k - 1]
+        else:
+            for i in range(count):
+                spare[i] = bits(distances[i])
+            select(spare, count, found.k - 1)
+            kth = from_bits(spare[found.k - 1])
+        reach = found.reach[query] = kth * (1 + TIE) if kth * (1 + TIE) < reach else reach
     kept = 0
     for i in range(count):
         distance = distances[kept] = distances[i]
@@ -82,7 +87,7 @@ def _trim(found: Collector, query: int, count: int) -> None:
     if kept > found.keep:
         nearest = 0.0
         if found.k <= found.keep:
-            sort_pairs(distances, rows, kept, start_of(found.distances, last * width), spare)
+            sort_pairs(distances, rows, kept, spare_distances, spare)
             nearest = distances[found.keep]
         if found.spilled[query] == 0 or found.nearest_spilled[query] > reach:
             found.spilled[query], found.nearest_spilled[query] = 0, nearest

@@ -79,19 +79,21 @@ def _rescaled_norm(x: Pointer, q: Pointer, width: int, scales: Pointer, rough: f
 
 @_summing
 def minkowski(x: Pointer, q: Pointer, width: int, scales: Pointer) -> float:
-    """`scales[width]` is p. Gaps are divided by the largest, so no power leaves the range."""
-    p, largest, total = scales[width], chebyshev(x, q, width, scales), 0.0
+    """`scales[width]` is p."""
+    p, total = scales[width], 0.0
+    if p < 32 and p == int(p):
+        for j in range(width):
+            total += _whole_power(_scaled_gap(x[j], q[j], scales[j]), int(p))
+        if _SAFE_LOW < total < _SAFE_HIGH:
+            return total ** (1 / p)
+    # Gaps are divided by the largest, so that no power leaves the range.
+    largest, total = chebyshev(x, q, width, scales), 0.0
     if largest == 0 or largest == math.inf:
         return largest
-    if p < 32 and p == int(p) and _SAFE_LOW < largest < _SAFE_HIGH:
-        whole, shrink = int(p), 1 / largest
-        for j in range(width):
-            total += _whole_power(_product(abs(x[j] - q[j]), scales[j], shrink), whole)
-    else:
-        for j in range(width):
-            gap = _scaled_gap(x[j], q[j], scales[j]) / largest
-            if gap > 0:
-                total += gap**p
+    for j in range(width):
+        gap = _scaled_gap(x[j], q[j], scales[j]) / largest
+        if gap > 0:
+            total += gap**p
     return largest * total ** (1 / p)
 
 
@@ -232,4 +234,4 @@ def measure_address(distance: Callable[..., float], dtype: np.dtype) -> int:
     return int(callback(measure, signature).address)
 
 
-_PREFETCHED = 6
+_PREFETCHED = 12

@@ -3,7 +3,7 @@
 from nearkin.kernels.compiling import subroutine
 from nearkin.kernels.intrinsics import Pointer
 
-_RUN = 16
+SHORT_RUN = 16
 
 
 @subroutine
@@ -49,14 +49,14 @@ def sort_pairs(
     """Sort by distance, then row: short runs by insertion, then merges through the spare room."""
     for place in range(count):
         distance, row, slot = distances[place], rows[place], place
-        while slot % _RUN and (
+        while slot % SHORT_RUN and (
             distances[slot - 1] > distance
             or (distances[slot - 1] == distance and rows[slot - 1] > row)
         ):
             distances[slot], rows[slot] = distances[slot - 1], rows[slot - 1]
             slot -= 1
         distances[slot], rows[slot] = distance, row
-    run = _RUN
+    run = SHORT_RUN
     while run < count:
         for place in range(count):
             spare[place], spare_rows[place] = distances[place], rows[place]

@@ -161,21 +161,21 @@ class _Sift(_Function):
             hit = b.zext(b.icmp_unsigned("!=", mask, I64(0)), I64)
             hit_queries = b.or_(hit_queries, b.shl(hit, I64(query)))
 
-        def append_rows(query: Value) -> None:
-            def append(lane: Value) -> None:
-                key = b.read(
-                    self.spilled_keys, keys[0][0].type.element, b.mul(query, I64(self.rows)), lane
-                )
-                position = b.add(b.mul(panel, I64(self.rows)), lane)
-                count = b.read(self.waiting, I64, query)
-                entry = b.or_(b.shl(b.zext(key, I64), I64(32)), position)
-                b.write(entry, self.candidates, b.mul(query, self.capacity), count)
-                b.write(b.add(count, I64(1)), self.waiting, query)
+        def append_rows(query: Value) -> list[Value]:
+            first_key, key_type = b.mul(query, I64(self.rows)), keys[0][0].type.element
 
-            b.for_each_bit(b.read(self.spilled_masks, I64, query), append)
-            needed = b.add(b.read(self.waiting, I64, query), I64(self.rows))
-            full = b.icmp_signed(">", needed, self.capacity)
+            def append(lane: Value, count: Value) -> list[Value]:
+                key = b.zext(b.read(self.spilled_keys, key_type, first_key, lane), I64)
+                entry = b.or_(b.shl(key, I64(32)), b.add(b.mul(panel, I64(self.rows)), lane))
+                b.write(entry, self.candidates, b.mul(query, self.capacity), count)
+                return [b.add(count, I64(1))]
+
+            mask, count = b.read(self.spilled_masks, I64, query), b.read(self.waiting, I64, query)
+            (count,) = b.for_each_bit(mask, append, count)
+            b.write(count, self.waiting, query)
+            full = b.icmp_signed(">", b.add(count, I64(self.rows)), self.capacity)
             b.write(b.select(full, I64(0), b.read(self.stop, I64)), self.stop)
+            return []
 
         b.for_each_bit(hit_queries, append_rows)
 

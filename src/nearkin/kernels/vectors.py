@@ -89,15 +89,17 @@ class VectorBuilder(ir.IRBuilder):
         self.position_at_end(after)
         return following
 
-    def for_each_bit(self, mask: Value, body: Callable[[Value], None]) -> None:
-        """Run `body` on the place of each set bit of a non-zero 64-bit mask."""
+    def for_each_bit(
+        self, mask: Value, body: Callable[..., list[Value]], *carried: Value
+    ) -> list[Value]:
+        """For each set bit of a non-zero 64-bit mask, `carried = body(its place, *carried)`."""
 
         def lowest(state: list[Value]) -> tuple[list[Value], Value]:
-            body(self.generic("cttz", state[0], I1(1)))
+            following = body(self.generic("cttz", state[0], I1(1)), *state[1:])
             rest = self.and_(state[0], self.sub(state[0], I64(1)))
-            return [rest], self.icmp_unsigned("!=", rest, I64(0))
+            return [rest, *following], self.icmp_unsigned("!=", rest, I64(0))
 
-        self.repeat([mask], lowest)
+        return self.repeat([mask, *carried], lowest)[1:]
 
     def mask(self, flags: Value) -> Value:
         """A vector of truth values as the low bits of a 64-bit integer."""

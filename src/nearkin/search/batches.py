@@ -34,9 +34,9 @@ class Request:
 
     def part(self, picks: Picks) -> "Request":
         groups = self.query_groups[picks] if self.query_groups.size else NO_GROUPS
-        return Request(
-            self.queries[picks], self.k, self.reach[picks], self.keep, self.row_groups, groups
-        )
+        gathers = type(picks) is type(self.queries) is np.ndarray  # far faster than indexing
+        queries = self.queries.take(picks, axis=0) if gathers else self.queries[picks]
+        return Request(queries, self.k, self.reach[picks], self.keep, self.row_groups, groups)
 
 
 class Runs(NamedTuple):
@@ -49,8 +49,8 @@ class Runs(NamedTuple):
 
 
 def _room(engine: Engine, request: Request) -> int:
-    """Candidates that may wait. Each time they are settled, the rows seen grow about fivefold."""
-    return min(4 * min(request.k, request.keep) + 48, engine.n_rows) + engine.padding + 1
+    """Candidates that may wait. Each time they are settled, the rows seen grow severalfold."""
+    return min(6 * min(request.k, request.keep) + 48, engine.n_rows) + engine.padding + 1
 
 
 def collect(engine: Engine, request: Request) -> tuple[Collector, Any]:
@@ -143,7 +143,7 @@ def _first_pass(
     def take(picks: Picks, found: Collector) -> None:
         counts[picks], reach[picks] = found.counts, found.reach
         missed[picks] = found.spilled * (found.nearest_spilled <= found.reach)
-        copy_runs(*_runs_of(found), runs.distances, runs.rows, starts[picks])
+        copy_runs(*runs_of(found), runs.distances, runs.rows, starts[picks])
 
     for_chunks(engine, request, take, n_jobs)
     return runs, reach, counts + missed if missed.any() else None
@@ -159,14 +159,14 @@ def _second_pass(
         group = np.flatnonzero(classes == size)
 
         def take(picks: Picks, found: Collector, group: np.ndarray = group) -> None:
-            offsets, *entries = _joined(found.counts, [(slice(None), _runs_of(found))])
+            offsets, *entries = _joined(found.counts, [(slice(None), runs_of(found))])
             pieces.append((group[picks], Runs(entries[0], entries[1], offsets[:-1], found.counts)))
 
         for_chunks(engine, replace(request.part(group), keep=int(needed[group[-1]])), take, n_jobs)
     return pieces
 
 
-def _runs_of(found: Collector) -> Runs:
+def runs_of(found: Collector) -> Runs:
     width = found.rows.shape[1]
     starts = np.arange(0, len(found.counts) * width, width)
     return Runs(found.distances.ravel(), found.rows.ravel(), starts, found.counts)

@@ -121,7 +121,7 @@ class Chooser:
 
     def _tree_build_cost(self) -> float:
         rows = len(self.points)
-        return 3e6 + rows * (15 * np.log2(rows / 32) + 15 * self.columns)
+        return 3e6 + rows * (15 * np.log2(rows / Tree.leaf_rows) + 15 * self.columns)
 
 
 def _trial(engine: Scan | Tree, request: Request) -> np.ndarray:

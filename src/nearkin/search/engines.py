@@ -132,12 +132,11 @@ class Tree(_Filtered):
     """A k-d tree whose leaves are the scan's panels, and whose boxes are scored eight at once."""
 
     name = "tree"
-    leaf_rows = 32
+    leaf_rows = 64  # a multiple of every panel's rows
 
     def __init__(self, packed: FloatFilter, n_jobs: int | None) -> None:
         super().__init__(packed, packed.points)
         self.coordinates = packed.coordinates
-        self.leaf_rows = max(self.leaf_rows, packed.panel_rows)
         self.leaf_panels = self.leaf_rows // packed.panel_rows
         leaves = -(-self.n_rows // self.leaf_rows)
         self.span = 1 << (leaves - 1).bit_length()

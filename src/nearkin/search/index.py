@@ -9,9 +9,9 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.errors import InputError
-from nearkin.kernels.collector import Collector
+from nearkin.kernels.collector import Collector, copy_runs
 from nearkin.search.approximate import ApproximateChooser, check_approximable
-from nearkin.search.batches import EVERY, NO_GROUPS, Picks, Request, for_chunks, ragged
+from nearkin.search.batches import EVERY, NO_GROUPS, Picks, Request, for_chunks, ragged, runs_of
 from nearkin.search.checks import checked_rows
 from nearkin.search.choice import Choice, Chooser
 from nearkin.search.crowds import find_crowds
@@ -101,10 +101,11 @@ class Index:
         request, bundles = self._request(Q, k, np.inf, k, leave_out)
         shape = len(request.reach), k
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
+        starts = np.arange(0, rows.size, k)
 
         def take(picks: Picks, found: Collector) -> None:
             self._need(k, found.counts)
-            distances[picks], rows[picks] = found.distances[:-1, :k], found.rows[:-1, :k]
+            copy_runs(*runs_of(found), distances.ravel(), rows.ravel(), starts[picks])
 
         if self._crowds:
             request.keep = self._room_for_ties(k)
