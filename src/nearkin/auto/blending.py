@@ -1,7 +1,7 @@
 """Learn the committee's spaces, and blend them by how well they predict rows they never saw."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -25,6 +25,7 @@ _DIRECTIONS = 6
 _EVEN_START = (0.3, 0.05)  # beside the shares of the trend, in spaces without it and with it
 _BLEND_PRIOR = 10  # rows' worth of evidence for an even blend
 _LEAST_PART = 0.05
+_CONTRASTS, _CONTRAST_DOUBT = (1.0, 1.1, 1.25, 1.5, 2.0), 0.015
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,21 +117,31 @@ def _blended(
     spaces: dict[tuple[str, int], Space],
     polls: dict[str, Poll],
 ) -> Learned:
-    estimates = {name: training.bounded(poll.estimates) for name, poll in polls.items()}
-    misses = np.array([training.misses(each).ravel() for each in estimates.values()])
+    contrasts = {name: _best_contrast(training, poll.estimates) for name, poll in polls.items()}
+    for name, poll in polls.items():
+        poll.estimates[:] = training.bounded(contrasts[name] * poll.estimates)
+    misses = np.array([training.misses(poll.estimates).ravel() for poll in polls.values()])
     parts = dict(zip(polls, _best_parts(misses, len(training.checked)).tolist(), strict=True))
-    poll, blend = Poll.blank(len(training.checked), training), dict[Space, float]()
-    for name, part in parts.items():
-        poll.add(slice(None), polls[name], part)
-    for (name, _), space in spaces.items():
-        if parts[name]:
-            blend[space] = blend.get(space, 0) + parts[name] / _FOLDS
-    committee = Committee(training, rehearsal.views, list(blend), np.array(list(blend.values())))
+    blended, chosen, blend = Poll.blank(len(training.checked), training), [], []
+    for name in filter(parts.get, parts):
+        blended.add(slice(None), polls[name], parts[name])
+        own = dict.fromkeys(spaces[name, fold] for fold in range(_FOLDS))  # a fixed one, once
+        chosen += [replace(space, contrast=contrasts[name]) for space in own]
+        blend += [parts[name] / len(own)] * len(own)
+    blended.hedge(training)
     families = [
-        {"name": name, "error": training.error(estimates[name]), "part": part}
+        {"name": name, "error": training.error(polls[name].estimates), "part": part}
         for name, part in parts.items()
     ]
-    return Learned(committee, poll, families)
+    return Learned(Committee(training, rehearsal.views, chosen, np.array(blend)), blended, families)
+
+
+def _best_contrast(training: TrainingSet, estimates: np.ndarray) -> float:
+    """A smooth correction ranks classes well but too timidly. A small gain is not believed."""
+    if not training.n_classes:
+        return 1.0
+    errors = np.array([training.error(training.bounded(c * estimates)) for c in _CONTRASTS])
+    return _CONTRASTS[int(np.argmax(errors <= (1 + _CONTRAST_DOUBT) * errors.min()))]
 
 
 def _best_parts(misses: np.ndarray, n_rows: int) -> np.ndarray:

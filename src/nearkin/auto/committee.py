@@ -37,7 +37,9 @@ class Member:
                 self.points, queries[found.queries], found, masses, values, training.n_jobs
             )
             estimates = weighted_sums(found, coefficients, training.marks)
-            yield Ballot(weight, found, shares, estimates, doubts)
+            yield Ballot(
+                weight, found, shares, training.bounded(space.contrast * estimates), doubts
+            )
 
 
 @dataclass(frozen=True, eq=False)

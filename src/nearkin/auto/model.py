@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearkin import progress
-from nearkin.auto.blending import Learned, learn_committee
+from nearkin.auto.blending import learn_committee
 from nearkin.auto.committee import Committee
 from nearkin.auto.conformal import Calibration
 from nearkin.auto.importance import column_weights, likely_leaks
@@ -54,14 +54,14 @@ class Model:
         return self.voters.ballots(rows, self._leave_out(labels))
 
     def poll(self, rows: np.ndarray, labels: np.ndarray | None = None) -> Poll:
-        """The sum of the ballots, with estimates that are possible."""
+        """The sum of the ballots."""
         poll = Poll.blank(len(rows), self.training)
         for span in spans(len(rows), _QUERIES_AT_ONCE):
             ballots = self.ballots(rows[span], None if labels is None else labels[span])
             poll.add(span, Poll.take(ballots, span.stop - span.start, self.training))
         poll.abstain(is_blank(rows), self.training)
         if isinstance(self.voters, Committee):
-            poll.estimates[:] = self.training.bounded(poll.estimates)
+            poll.hedge(self.training)
         return poll
 
     def remoteness(self, rows: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
@@ -134,12 +134,12 @@ def fit_model(
     voters: Plain | Committee = plain
     importance = np.full(len(training.fields), 1 / len(training.fields))
     if learned:
-        errors["learned"] = training.error(training.bounded(learned.poll.estimates))
+        errors["learned"] = training.error(learned.poll.estimates)
         if _learning_helps(training, learned.poll, poll):
             voters, poll = learned.committee, learned.poll
             importance = column_weights(learned.committee)
     selection = {
-        **_choice(plain, None if voters is plain else learned, fixed, learned is not None),
+        **_choice(plain, voters, errors, fixed),
         "n_neighbors": plain.n_neighbors,
         "metric": plain.scaled.metric,
         "weights": plain.weights,
@@ -164,20 +164,24 @@ def _learning_helps(training: TrainingSet, learned: Poll, plain: Poll) -> bool:
     prior = np.tile(training.prior, (len(plain.estimates), 1))
     ours, theirs, trivial = (
         np.square(training.misses(estimates)).sum(axis=1)
-        for estimates in (training.bounded(learned.estimates), plain.estimates, prior)
+        for estimates in (learned.estimates, plain.estimates, prior)
     )
     lead, doubt = (ours - theirs).mean(), (ours - theirs).std() / np.sqrt(len(ours))
     finds_something = ours.mean() < (1 - _LEAST_GAIN) * trivial.mean() or lead < -doubt
     return bool(finds_something and theirs.any() and lead < _CLEAR_LEAD * doubt)
 
 
-def _choice(plain: Plain, learned: Learned | None, fixed: bool, tried: bool) -> dict[str, str]:
+def _choice(
+    plain: Plain, chosen: Plain | Committee, errors: dict[str, float], fixed: bool
+) -> dict[str, str]:
     """The chosen model in a word, a phrase and a sentence."""
-    if learned:
-        count = len(learned.committee.spaces)
-        summary = counted(count, "learned metric")
+    if isinstance(chosen, Committee):
+        summary = counted(len(chosen.spaces), "learned metric")
         description = f"A vote of the nearest rows under {summary}, corrected by a fit among them."
+        if errors["plain"] < errors["learned"]:
+            description += " The plain model's lead on left-out rows is within chance."
         return {"model": "learned", "summary": summary, "description": description}
+    tried = "learned" in errors
     summary = f"k = {plain.n_neighbors}, {plain.weights.replace('_', ' ')} weights"
     why = (
         "learning a metric did not help" if tried else "there is too little to learn a metric from"

@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.auto.polling import Ballot, Poll
 from nearkin.auto.scaled_rows import ScaledRows
 from nearkin.estimators.vote import ClassVote
-from nearkin.search import LeaveOut, Neighborhoods
+from nearkin.search import LeaveOut
 
 _MOST_NEIGHBORS = 128
 _WEIGHTINGS = ("uniform", "distance", "distance_squared")
@@ -24,16 +24,14 @@ class Plain:
     weights: str
 
     def ballots(self, rows: np.ndarray, leave_out: LeaveOut | None) -> Iterator[Ballot]:
-        queries = self.scaled.encode(rows)
-        return map(
-            self.ballot, self.scaled.index.neighborhoods(queries, self.n_neighbors, leave_out)
-        )
-
-    def ballot(self, found: Neighborhoods) -> Ballot:
-        vote, settings = self.scaled.training.vote, (found, self.n_neighbors, self.weights)
-        if isinstance(vote, ClassVote):
-            return Ballot(1.0, found, vote.shares(*settings), vote.probabilities(*settings))
-        return Ballot(1.0, found, vote.shares(*settings), vote.means(*settings)[:, None])
+        vote, queries = self.scaled.training.vote, self.scaled.encode(rows)
+        for found in self.scaled.index.neighborhoods(queries, self.n_neighbors, leave_out):
+            settings = found, self.n_neighbors, self.weights
+            if isinstance(vote, ClassVote):
+                estimates = vote.probabilities(*settings)
+            else:
+                estimates = vote.means(*settings)[:, None]
+            yield Ballot(1.0, found, vote.shares(*settings), estimates)
 
 
 def tune_plain(
@@ -47,7 +45,7 @@ def tune_plain(
     ks = np.unique(np.geomspace(1, most, 32).round() if n_neighbors is None else n_neighbors)
     ks, rows = ks.astype(np.int64), training.checked
     weightings = _WEIGHTINGS if weights is None else (weights,)
-    batches = list(index.neighborhoods(index.rows[rows], int(ks[-1]), training.leaving_out(rows)))
+    batches = index.neighborhoods(index.rows[rows], int(ks[-1]), training.leaving_out(rows))
     if training.n_classes:
         score, truth = "neg_brier_score", training.targets[rows]
     else:
@@ -57,6 +55,7 @@ def tune_plain(
     errors = np.sqrt(losses.clip(min=0)) * training.units[1]
     best = np.unravel_index(errors.argmin(), errors.shape)
     model = Plain(scaled, int(ks[best[1]]), weightings[best[0]])
-    ballots = (model.ballot(found.trimmed(model.n_neighbors)) for found in batches)
+    # Searched again, not kept: where most rows tie, the batches together would fill the memory.
+    ballots = model.ballots(training.rows[rows], training.leaving_out(rows))
     curves = {"k": ks.tolist(), "errors": dict(zip(weightings, errors.tolist(), strict=True))}
     return model, Poll.take(ballots, len(rows), training), curves

@@ -10,6 +10,8 @@ from scipy import sparse
 from nearkin.auto.training_set import TrainingSet
 from nearkin.search import LeaveOut, Neighborhoods
 
+_HEDGE = 0.02
+
 
 class Ballot(NamedTuple):
     """One search's answer for a batch of queries."""
@@ -58,6 +60,11 @@ class Poll:
         """Answer the marked queries as if all the training rows had voted alike."""
         self.estimates[queries] = self.votes[queries] = training.prior
         self.squares[queries], self.doubts[queries] = 1.0, 1.0  # marks are in standard units
+
+    def hedge(self, training: TrainingSet) -> None:
+        """Keep a little of the bare vote, so that a correction never rules out a voter's class."""
+        if training.n_classes:
+            self.estimates[:] += _HEDGE * (self.votes - self.estimates)
 
     def add(self, queries: slice | np.ndarray, other: "Poll", weight: float = 1.0) -> None:
         self.estimates[queries] += weight * other.estimates

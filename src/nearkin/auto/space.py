@@ -31,6 +31,7 @@ class Space:
     ridge: float
     n_voters: int
     n_close: int
+    contrast: float = 1.0  # multiplies the differences between class probabilities
 
     @cached_property
     def caps(self) -> np.ndarray:

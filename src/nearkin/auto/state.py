@@ -146,7 +146,8 @@ def _space(state: State, views: Views, n_rows: int) -> Space:
     n_voters = int(whole_numbers(state["n_voters"], (), 1, n_rows + 1))
     n_close = int(whole_numbers(state["n_close"], (), 1, MOST_CLOSE + 1))
     ridge = float(_floats(state["ridge"], (), least=1e-6))
-    return Space(own, heights, directions, axes, weights, ridge, n_voters, n_close)
+    contrast = float(_floats(state["contrast"], (), least=1))
+    return Space(own, heights, directions, axes, weights, ridge, n_voters, n_close, contrast)
 
 
 def whole_numbers(values: Any, shape: tuple[int | None, ...], low: int, stop: Any) -> np.ndarray:

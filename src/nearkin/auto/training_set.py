@@ -97,11 +97,12 @@ class TrainingSet:
         return [(self.targets == code) * 1.0 for code in commonest]
 
     def bounded(self, estimates: np.ndarray) -> np.ndarray:
-        """Probabilities made valid, or values held within the range of the targets."""
+        """The nearest valid probabilities, or values held within the range of the targets."""
         if not self.n_classes:
             return estimates.clip(*self._range)
-        estimates = estimates.clip(min=0)
-        return estimates / estimates.sum(axis=1, keepdims=True)
+        tops = np.sort(estimates, axis=1)[:, ::-1].cumsum(axis=1)
+        excess = ((tops - 1) / np.arange(1, self.n_classes + 1)).max(axis=1, keepdims=True)
+        return (estimates - excess).clip(0, 1)
 
     def misses(self, estimates: np.ndarray) -> np.ndarray:
         """How far the estimates of the first rows are from their marks."""

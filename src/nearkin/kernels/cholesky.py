@@ -9,7 +9,7 @@ from nearkin.kernels.compiling import kernel, subroutine
 SUMS = {"reassoc", "contract", "nsz"}  # lets sums use vector lanes, in an order fixed when compiled
 
 
-@subroutine(fastmath=SUMS)
+@subroutine(fastmath=SUMS, _nrt=False)
 def factor(matrix: np.ndarray, size: int) -> None:
     """Replace the lower triangle by its Cholesky factor, with reciprocals on the diagonal."""
     for row in range(size):
@@ -24,7 +24,7 @@ def factor(matrix: np.ndarray, size: int) -> None:
                 matrix[row, row] = 1.0 / math.sqrt(rest if rest > least else least)
 
 
-@subroutine(fastmath=SUMS)
+@subroutine(fastmath=SUMS, _nrt=False)
 def _forward(lower: np.ndarray, size: int, vector: np.ndarray, start: int) -> None:
     known = vector[start:]
     for row in range(start, size):
@@ -34,7 +34,7 @@ def _forward(lower: np.ndarray, size: int, vector: np.ndarray, start: int) -> No
         vector[row] = rest * lower[row, row]
 
 
-@subroutine(fastmath=SUMS)
+@subroutine(fastmath=SUMS, _nrt=False)
 def substitute(lower: np.ndarray, size: int, vector: np.ndarray) -> None:
     """Replace `vector` by the solution of the system that `factor` has prepared."""
     _forward(lower, size, vector, np.int64(0))
@@ -45,7 +45,7 @@ def substitute(lower: np.ndarray, size: int, vector: np.ndarray) -> None:
             vector[inner] -= lower[row, inner] * known
 
 
-@kernel(fastmath=SUMS)
+@kernel(fastmath=SUMS, _nrt=False)
 def solve_normal_equations(
     places: np.ndarray,
     amounts: np.ndarray,

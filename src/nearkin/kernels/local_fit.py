@@ -23,7 +23,7 @@ VOTE, KERNEL, SLOPE = range(3)
 _ZERO = np.float32(0.0)
 
 
-@subroutine(fastmath=SUMS)
+@subroutine(fastmath=SUMS, _nrt=False)
 def _vote(
     offsets: np.ndarray,
     weights: np.ndarray,
@@ -55,7 +55,7 @@ def _vote(
         centre[axis] = mean
 
 
-@subroutine(fastmath=SUMS)
+@subroutine(fastmath=SUMS, _nrt=False)
 def _correct(
     offsets: np.ndarray,
     weights: np.ndarray,
@@ -105,7 +105,7 @@ def _correct(
     system[close, close] = max(unexplained, 0.0)
 
 
-@subroutine(fastmath=SUMS)
+@subroutine(fastmath=SUMS, _nrt=False)
 def _descend(
     offsets: np.ndarray,
     weights: np.ndarray,
@@ -178,7 +178,7 @@ def _descend(
         log_weight_gradient[VOTE, axis] += total
 
 
-@subroutine(fastmath=SUMS)
+@subroutine(fastmath=SUMS, _nrt=False)
 def _doubt(
     values: np.ndarray, shares: np.ndarray, ridge: float, close: int, system: np.ndarray
 ) -> float:
@@ -194,7 +194,7 @@ def _doubt(
     return math.sqrt(max(total, 0.0) * (ridge + system[close, close]) / max(close, 1))
 
 
-@subroutine
+@subroutine(_nrt=False)
 def _gather(points: np.ndarray, rows: np.ndarray, query: np.ndarray, offsets: np.ndarray) -> None:
     for voter in range(len(rows)):
         point = points[rows[voter]]
@@ -202,7 +202,7 @@ def _gather(points: np.ndarray, rows: np.ndarray, query: np.ndarray, offsets: np
             offsets[axis, voter] = point[axis] - query[axis]
 
 
-@kernel
+@kernel(_nrt=False)
 def weigh_neighbors(
     points: np.ndarray,
     queries: np.ndarray,
@@ -239,7 +239,7 @@ def weigh_neighbors(
                 doubts[query] = _doubt(values[own], shares[own], ridge, closes[query], system)
 
 
-@kernel
+@kernel(_nrt=False)
 def add_gradients(
     points: np.ndarray,
     queries: np.ndarray,

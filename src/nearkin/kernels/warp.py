@@ -12,7 +12,7 @@ from nearkin.kernels.cholesky import SUMS
 from nearkin.kernels.compiling import kernel
 
 
-@kernel(fastmath=SUMS)
+@kernel(fastmath=SUMS, _nrt=False)
 def place(
     positions: np.ndarray, heights: np.ndarray, directions: np.ndarray, points: np.ndarray
 ) -> None:
@@ -32,7 +32,7 @@ def place(
             points[row, width + direction] = total
 
 
-@kernel(fastmath=SUMS)
+@kernel(fastmath=SUMS, _nrt=False)
 def pull_back(
     positions: np.ndarray,
     directions: np.ndarray,
