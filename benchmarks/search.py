@@ -152,7 +152,7 @@ def awkward():
         wild = X.copy()
         wild[500, 0] = 1e12
         plain, *others = (
-            harness.best_time(lambda rows=rows: ours("euclidean")(rows)(Q, 10))
+            harness.best_time(lambda rows=rows, Q=Q: ours("euclidean")(rows)(Q, 10))
             for rows in (X, np.ones_like(X), wild)
         )
         yield width, *(f"{taken / plain:.2f}" for taken in others)

@@ -68,9 +68,8 @@ def test_every_answer_matches_the_reference(weights, seed, leave_out):
     assert_allclose(probabilities, shares @ np.eye(4)[codes], atol=1e-10)
     assert_array_equal(vote.winners(found, k, weights), probabilities.argmax(axis=1))
     assert_allclose(MeanVote(values, masses).means(found, k, weights), shares @ values, atol=1e-10)
-    assert_allclose(np.bincount(found.owners, vote.shares(found, k, weights)), 1)
-    listed, parts = vote.listed_shares(found, k, weights, limit=5)
-    assert_allclose(parts, shares[listed.owners, listed.ids], atol=1e-10)
+    by_bundle = found.bundles.totals(shares.T)[found.ids, found.owners]
+    assert_allclose(vote.shares(found, k, weights), by_bundle, atol=1e-10)
 
 
 @pytest.mark.parametrize("weights", [*WEIGHTS, soft])

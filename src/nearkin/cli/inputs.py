@@ -36,6 +36,8 @@ class Parts(NamedTuple):
 
 def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
     table = read_raw(path, options, [roles.target] if roles.target else [])
+    if not len(table):
+        raise InputError(f"{table.source.name} has a header but no rows.")
     y, ids, groups = (
         None if name is None else table.column(name)
         for name in (roles.target, roles.id, roles.group)

@@ -259,6 +259,8 @@ class NeighborsEstimator(BaseEstimator):
         encoder = Encoder.from_state(state["columns"])
         training = Training.from_state(state, encoder.width)
         metric = fit_metric(state["metric"]["name"], training.rows, **state["metric"]["params"])
+        if encoder.precomputed != (metric.name == "precomputed"):
+            raise InputError("The columns do not match the metric.")
         self._learn(encoder, training, metric)
 
     # What a subclass may change.

@@ -95,35 +95,10 @@ class Vote:
         self, found: Neighborhoods, k: int | None, weights: Weights, radius: Radius = None
     ) -> np.ndarray:
         """Each entry's part of its query's vote. A crowd's is that of all its rows together."""
-        return self._rates(found, k, weights, radius) * self._masses(found.bundles, found.ids)
-
-    def listed_shares(
-        self,
-        found: Neighborhoods,
-        k: int | None,
-        weights: Weights,
-        radius: Radius = None,
-        limit: int | None = None,
-    ) -> tuple[Neighborhoods, np.ndarray]:
-        """`found.listed(limit)`, and each of its rows' part of the whole vote."""
-        listed = found.listed(limit)
-        # Entries at one distance from a query have one rate, so any of them will do.
-        entries = np.searchsorted(_sort_keys(found), _sort_keys(listed))
-        rates = self._rates(found, k, weights, radius)[entries]
-        return listed, rates * self._masses(found.bundles, listed.ids)
-
-    def _rates(
-        self, found: Neighborhoods, k: int | None, weights: Weights, radius: Radius
-    ) -> np.ndarray:
-        """Each entry's share for one unit of row weight."""
         strengths = np.zeros(len(found.ids))
         self._tally(found, _steps(k), weights, radius, strengths=strengths)
-        owners = found.owners
-        totals = np.bincount(owners, strengths * self._masses(found.bundles, found.ids))
-        return strengths / totals[owners]
-
-    def _masses(self, bundles: Bundles, ids: np.ndarray) -> np.ndarray:
-        return self._summed(bundles)[3][ids]
+        votes, owners = strengths * self._summed(found.bundles)[3][found.ids], found.owners
+        return votes / np.bincount(owners, votes)[owners]
 
     def _summed(self, bundles: Bundles) -> tuple[np.ndarray, ...]:
         """The ballots summed per bundle, as CSR arrays, and each bundle's weight."""
@@ -288,8 +263,3 @@ def _steps(k: Ks) -> np.ndarray:
 
 def _shaped(array: np.ndarray, k: Ks) -> np.ndarray:
     return array if hasattr(k, "__len__") else array[:, 0]
-
-
-def _sort_keys(found: Neighborhoods) -> np.ndarray:
-    """Complex numbers sort by real part, then imaginary: here by query, then distance."""
-    return found.owners + 1j * found.distances

@@ -94,6 +94,8 @@ def load(path: FilePath) -> Any:
 def _restored(document: dict[str, Any]) -> Any:
     if document["estimator"] not in _ESTIMATORS:
         raise InputError(f"there is no estimator {document['estimator']!r}")
+    if document["output"] not in (None, "default", "pandas", "polars"):
+        raise InputError(f"there is no kind of output {document['output']!r}")
     model = getattr(nearkin, document["estimator"])(**document["parameters"])
     model._restore(document["state"])
     return model.set_output(transform=document["output"]) if document["output"] else model

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearkin.errors import InputError
 from nearkin.table import limits
-from nearkin.table.column import Column
+from nearkin.table.column import Column, distinct, tally
 from nearkin.table.contents import read_contents
 from nearkin.table.field import Field
 from nearkin.table.frames import as_column
@@ -90,12 +90,23 @@ def _infer_task(column: Column) -> tuple[str, str]:
         return "classification", "labels"
     if column.holds != "text":
         return _task_of_numbers(column.floats())
+    if _mixes_numbers_and_words(column):
+        return "classification", "labels"
     contents = read_contents(column, remedy="choose --task classification")
     if contents.holds == "date":
         raise _dated_target(column)
     if contents.holds != "number" or contents.parsed is None:
         return "classification", contents.remark or "labels"
     return _task_of_numbers(contents.parsed.values)
+
+
+def _mixes_numbers_and_words(column: Column) -> bool:
+    """Whether it has a few labels, such as 1, 2.5 and `other`, and no word that is a rare slip."""
+    labels, positions = distinct(column.trimmed)
+    if len(labels) > _FEW_CLASSES:
+        return False
+    words = tally(positions, len(labels))[~(looks_numeric(labels) | value_gaps(labels))]
+    return len(words) > 0 and bool(words.min() >= max(3, 0.02 * len(column)))
 
 
 def _dated_target(column: Column) -> InputError:

@@ -1,0 +1,101 @@
+import io
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nearkin import KNeighborsClassifier, load, save
+
+PROBABILITIES = ["probability_Adelie", "probability_Chinstrap", "probability_Gentoo"]
+
+
+def test_one_row_for_each_in_order(nearkin, model, penguins):
+    answers = nearkin("predict", model, "penguins.csv").frame
+    assert list(answers) == ["prediction", *PROBABILITIES, "far_from_training"]
+    assert answers["prediction"].tolist() == load(model).predict(penguins).tolist()
+    np.testing.assert_allclose(answers[PROBABILITIES].astype(float).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [("o.parquet", pd.read_parquet), ("o.xlsx", partial(pd.read_excel, engine="openpyxl"))],
+)
+def test_the_extension_sets_the_format(nearkin, model, name, read):
+    assert nearkin("predict", model, "penguins.csv", "--out", name).out == ""
+    printed = nearkin("predict", model, "penguins.csv").frame
+    assert read(name)["prediction"].tolist() == printed["prediction"].tolist()
+
+
+def test_another_dialect_of_one_row_gets_the_same_answer(nearkin, model, penguins):
+    row = penguins.drop(columns="species").iloc[[200], ::-1].rename(columns=str.upper)
+    row.assign(SEX=row["SEX"].str.title()).to_csv("one.csv", sep=";", decimal=",", index=False)
+    alone = nearkin("predict", model, "one.csv").frame
+    assert (
+        alone.iloc[0].tolist() == nearkin("predict", model, "penguins.csv").frame.iloc[200].tolist()
+    )
+
+
+def test_identifiers_and_labels_keep_their_spelling(nearkin, penguins):
+    labels = penguins["species"].map({"Adelie": "01", "Gentoo": "2.50", "Chinstrap": "+"})
+    table = penguins.assign(species=labels, ring=[f"{n:020}" for n in range(len(penguins))])
+    table.to_csv("t.csv", index=False)
+    nearkin("fit", "t.csv", "--target", "species", "--id", "RING", "--k", 5, "--out", "m.kin")
+    answers = nearkin("predict", "m.kin", "t.csv").frame
+    assert list(answers)[:2] == ["ring", "prediction"]
+    assert answers["ring"].tolist() == table["ring"].tolist()
+    assert set(answers["prediction"]) == {"01", "2.50", "+"}
+    assert "no identifier" in nearkin("predict", "m.kin", "penguins.csv").err
+
+
+def test_far_rows_are_marked_and_unseen_categories_counted(nearkin, model, penguins):
+    odd = penguins.iloc[[0, 1, 2]].copy()
+    odd.loc[1, ["bill_length_mm", "flipper_length_mm"]] = 400, 20
+    odd.loc[2, "island"] = "Atlantis"
+    odd.to_csv("odd.csv", index=False)
+    outcome = nearkin("predict", model, "odd.csv")
+    assert outcome.frame["far_from_training"].str.lower().tolist()[:2] == ["false", "true"]
+    assert "'island': 1 cell" in outcome.err
+
+
+def test_coverage_adds_sets_or_intervals(nearkin, model):
+    answers = nearkin("predict", model, "penguins.csv", "--coverage", 0.99).frame
+    assert all(row.prediction in row.prediction_set.split(" | ") for row in answers.itertuples())
+    nearkin("fit", "penguins.csv", "--target", "body_mass_g", "--k", 9, "--out", "mass.kin")
+    answers = nearkin("predict", "mass.kin", "penguins.csv", "--coverage", 0.9).frame
+    assert (np.diff(answers[["lower", "prediction", "upper"]].astype(float)) > 0).all()
+
+
+def test_a_plain_estimator_saved_from_python(nearkin, penguins):
+    X, y = penguins.drop(columns="species"), penguins["species"]
+    plain = KNeighborsClassifier(metric="gower").fit(X, y)
+    save(plain, "plain.kin")
+    answers = nearkin("predict", "plain.kin", "penguins.csv").frame
+    assert answers["prediction"].tolist() == plain.predict(X).tolist()
+    assert nearkin("evaluate", "plain.kin", "penguins.csv", "--json").json["score"]["value"] > 0.97
+
+
+def test_explain_shows_the_rows_behind_an_answer(nearkin, model):
+    (answer,) = nearkin("explain", model, "penguins.csv", "--row", 200, "--json").json["answers"]
+    assert (answer["row"], answer["prediction"]) == (200, "Gentoo")
+    assert answer["neighbors"][0]["row"] == 200
+    assert "line 202" in nearkin("explain", model, "penguins.csv", "--row", 200).err
+
+
+def test_impute_keeps_every_present_cell(nearkin):
+    outcome = nearkin("impute", "penguins.csv")
+    given = pd.read_csv("penguins.csv", dtype=str, keep_default_na=False)
+    assert outcome.frame.where(given != "NA", "NA").equals(given)
+    assert not pd.read_csv(io.StringIO(outcome.out)).isna().any(axis=None)
+    assert "bill_length_mm" in outcome.err
+
+
+def test_audit_puts_a_wrong_label_first(nearkin, penguins):
+    penguins.loc[200, "species"] = "Adelie"
+    penguins.to_csv("t.csv", index=False)
+    assert (
+        "Likely wrong labels"
+        in nearkin("audit", "t.csv", "--target", "species", "--out", "a.csv").out
+    )
+    assert pd.read_csv("a.csv")["row"][0] == 200
+    assert nearkin("audit", "t.csv", "--json").json["rows"] == 344
