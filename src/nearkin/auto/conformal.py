@@ -37,7 +37,7 @@ class Calibration:
     @classmethod
     def fit(cls, poll: Poll, training: TrainingSet) -> "Calibration":
         """For values, use the scale that makes the narrowest intervals."""
-        estimates, rows = poll.estimates, training.checked
+        estimates, rows = poll.estimates, np.arange(len(poll.estimates))
         if training.n_classes:
             return cls(np.sort(_class_scores(estimates)[rows, training.targets[rows]]))
         misses, usual = np.abs(training.misses(estimates)[:, 0]), max(poll.spreads.mean(), 1e-6)

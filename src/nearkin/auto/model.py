@@ -134,8 +134,9 @@ def fit_model(
     voters: Plain | Committee = plain
     importance = np.full(len(training.fields), 1 / len(training.fields))
     if learned:
-        errors["learned"] = training.error(learned.poll.estimates)
-        if _learning_helps(training, learned.poll, poll):
+        rival = learned.poll.estimates[: len(poll.estimates)]
+        errors["learned"] = training.error(rival)
+        if _learning_helps(training, rival, poll.estimates):
             voters, poll = learned.committee, learned.poll
             importance = column_weights(learned.committee)
     selection = {
@@ -155,16 +156,15 @@ def fit_model(
     return Model(training, voters, importance, calibration, selection, likely_leaks(training))
 
 
-def _learning_helps(training: TrainingSet, learned: Poll, plain: Poll) -> bool:
+def _learning_helps(training: TrainingSet, learned: np.ndarray, plain: np.ndarray) -> bool:
     """Not if it finds nothing, or if the plain model is perfect or clearly ahead.
 
     A small lead is no lead: left out, the committee is judged by single spaces learned from part
     of the rows, and the plain model by the best of many settings.
     """
-    prior = np.tile(training.prior, (len(plain.estimates), 1))
+    prior = np.tile(training.prior, (len(plain), 1))
     ours, theirs, trivial = (
-        np.square(training.misses(estimates)).sum(axis=1)
-        for estimates in (learned.estimates, plain.estimates, prior)
+        np.square(training.misses(estimates)).sum(axis=1) for estimates in (learned, plain, prior)
     )
     lead, doubt = (ours - theirs).mean(), (ours - theirs).std() / np.sqrt(len(ours))
     finds_something = ours.mean() < (1 - _LEAST_GAIN) * trivial.mean() or lead < -doubt

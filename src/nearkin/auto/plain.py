@@ -12,6 +12,7 @@ from nearkin.estimators.vote import ClassVote
 from nearkin.search import LeaveOut
 
 _MOST_NEIGHBORS = 128
+_MOST_ENTRIES, _PROBES, _FEWEST_ROWS = 10_000_000, 16, 200
 _WEIGHTINGS = ("uniform", "distance", "distance_squared")
 
 
@@ -43,7 +44,7 @@ def tune_plain(
     training, index = scaled.training, scaled.index
     most = min(_MOST_NEIGHBORS, training.fewest_others)
     ks = np.unique(np.geomspace(1, most, 32).round() if n_neighbors is None else n_neighbors)
-    ks, rows = ks.astype(np.int64), training.checked
+    ks, rows = ks.astype(np.int64), _affordable_rows(scaled, int(ks[-1]))
     weightings = _WEIGHTINGS if weights is None else (weights,)
     batches = index.neighborhoods(index.rows[rows], int(ks[-1]), training.leaving_out(rows))
     if training.n_classes:
@@ -59,3 +60,10 @@ def tune_plain(
     ballots = model.ballots(training.rows[rows], training.leaving_out(rows))
     curves = {"k": ks.tolist(), "errors": dict(zip(weightings, errors.tolist(), strict=True))}
     return model, Poll.take(ballots, len(rows), training), curves
+
+
+def _affordable_rows(scaled: ScaledRows, k: int) -> np.ndarray:
+    """The checked rows, or fewer where, as with categories of many levels, most rows tie."""
+    rows, index = scaled.training.checked, scaled.index
+    entries = sum(len(found.ids) for found in index.neighborhoods(index.rows[:_PROBES], k))
+    return rows[: max(_FEWEST_ROWS, _MOST_ENTRIES * _PROBES // max(1, entries))]
