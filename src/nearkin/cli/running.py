@@ -1,5 +1,6 @@
 """Run a command, and turn however it ends into a message and an exit code."""
 
+import gc
 import os
 import signal
 import sys
@@ -20,7 +21,12 @@ def main() -> None:
     """The entry point of the `nearkin` command."""
     signal.signal(signal.SIGTERM, _stop)  # as an exception, so that a half-written file is removed
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    # Imports and compiling make millions of lasting objects. Looking among them for garbage, and
+    # freeing them one by one at the end, would take a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def run(arguments: list[str]) -> int:

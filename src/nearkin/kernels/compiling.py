@@ -19,6 +19,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, ccallback, compiler, serialize
+from numba.core.runtime import rtsys
 
 from nearkin import progress
 
@@ -43,9 +44,15 @@ def subroutine(function: Callable[..., Any] | None = None, /, **options: Any) ->
     if function is None:
         return lambda function: subroutine(function, **options)
     options.setdefault("fastmath", False)  # or it would inherit that of its first caller
-    return numba.njit(
+    dispatcher: Any = numba.njit(
         error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
     )(function)
+    resolve = dispatcher.get_call_template
+    # Left alone, Numba compiles another copy for each constant argument, such as a counter's 0.
+    dispatcher.get_call_template = lambda args, keywords: resolve(
+        tuple(map(numba.types.unliteral, args)), keywords
+    )
+    return dispatcher
 
 
 @cache
@@ -89,7 +96,7 @@ class _KernelCache(caching.NullCache):
         stored = _read(self._path(sig, target_context))
         if stored is None:
             return None
-        target_context.refresh()
+        rtsys.initialize(target_context)  # all that running needs; a refresh imports the compiler
         return compiler.CompileResult._rebuild(target_context, *pickle.loads(stored))
 
     def save_overload(self, sig: Any, data: Any) -> None:

@@ -3,10 +3,10 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+intrinsic: Any = extending.intrinsic  # callers do not pass the first parameter
 Pointer = Any  # what `start_of` gives
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 

@@ -56,7 +56,7 @@ def _on_grid(value: float, origin: float, scale: float, top: float) -> float:
 
 
 @subroutine(fastmath={"reassoc"})
-def _quantise(places: Pointer, count: int, squared: bool, codes: Pointer) -> tuple[float, int]:
+def _quantise(places: Pointer, count: int, squared: bool, codes: Pointer) -> tuple:
     error, norm = np.float32(0), np.int32(0)
     for j in range(count):
         code = np.int32(np.rint(places[j]))

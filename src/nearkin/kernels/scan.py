@@ -22,7 +22,7 @@ class Panels(NamedTuple):
     ends: int
     constants: int
     data: int
-    count: int
+    n_panels: int
     rows_each: int
 
 
@@ -45,13 +45,13 @@ def scan(
 
     Blocks are taken `stride` apart, so that sorted rows tighten the limits as shuffled ones do.
     """
-    count, blocks = packed.shape[0], (panels.count + block - 1) // block
+    count, blocks = packed.shape[0], (panels.n_panels + block - 1) // block
     full = ranker.candidates.shape[1] - panels.rows_each
     for query in range(count):
         update_limit(found, ranker, query)
     for turn in range(blocks):
         first = turn * stride % blocks * block
-        last = first + block if first + block < panels.count else panels.count
+        last = first + block if first + block < panels.n_panels else panels.n_panels
         query = 0
         while query < count:
             together = panels.tile_queries if query + panels.tile_queries <= count else 1
@@ -64,8 +64,8 @@ def scan(
                         settle(found, ranker, each, full // 2)
             query += together
     for query in range(count):
-        settle(found, ranker, query, np.int64(0))
-    ranker.work[1] += count * panels.count
+        settle(found, ranker, query, 0)
+    ranker.work[1] += count * panels.n_panels
 
 
 @kernel(_nrt=False)
@@ -111,9 +111,9 @@ def descend(
             while panel < last:
                 panel = _sift(panels.sift_one, panels, panel, last, packed, ranker, query)
                 if ranker.waiting[query] >= (enough if panel == last else full):
-                    settle(found, ranker, query, np.int64(0))
+                    settle(found, ranker, query, 0)
             ranker.work[1] += leaf_panels
-        settle(found, ranker, query, np.int64(0))
+        settle(found, ranker, query, 0)
 
 
 @kernel(_nrt=False)

@@ -56,8 +56,8 @@ def find_crowds(points: np.ndarray, n_jobs: int | None) -> Crowds | None:
     count = len(points)
     if count < SMALLEST_CROWD:
         return None
-    words = points.view(np.uint8 if points.itemsize == 1 else np.uint32)
-    mixers = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
+    words: np.ndarray = points.view(np.uint8 if points.itemsize == 1 else np.uint32)
+    mixers = np.random.default_rng(0).integers(2**64, size=words.shape[1:], dtype=np.uint64)
     sample = words[scattered(count, min(_SAMPLE, 128 + count // 32))] @ mixers
     repeats = np.unique(sample, return_counts=True)[1].max()
     if repeats < 3 or repeats * count < SMALLEST_CROWD * len(sample):

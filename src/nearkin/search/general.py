@@ -28,6 +28,7 @@ def general_engine(metric: Metric, rows: Any) -> KnownDistances:
         return KnownDistances("precomputed", lambda given: partial(_given, given), count, 2 * count)
     if isinstance(metric.name, str) and issparse(rows):
         return KnownDistances("inverted index", _SparseRows(metric, rows), count, 10 * count)
+    between: Callable[[Any, Any], Any]
     if isinstance(metric.name, str):
         between, cycles = partial(_from_scipy, metric), 5 * width
     elif not callable(metric.name):
@@ -76,7 +77,7 @@ def _from_scipy(metric: Metric, queries: np.ndarray, table: np.ndarray) -> np.nd
     with np.errstate(invalid="ignore"):
         block = cdist(queries, table, metric.name, **metric.params)
     if np.isnan(block).any():  # SciPy's 0 / 0 between two empty rows
-        block[np.isnan(block) & ~queries.any(axis=1)[:, None] & ~table.any(axis=1)] = 0
+        block[np.isnan(block) & np.outer(~queries.any(axis=1), ~table.any(axis=1))] = 0
     return block
 
 
@@ -132,5 +133,5 @@ class _SparseRows:
 
 def _lines(matrix: Any, scales: np.ndarray | None) -> sparse.Lines:
     offsets, indices = (part.astype(np.int64) for part in (matrix.indptr, matrix.indices))
-    values = np.require(matrix.data, np.float64, "CW")
+    values = np.require(matrix.data, np.float64, ["C", "W"])
     return sparse.Lines(offsets, indices, values, values[:0] if scales is None else scales[indices])
