@@ -204,9 +204,10 @@ class _AutoEstimator(BaseEstimator):
         self.schema_: Schema = schema
         self.columns_: tuple[Field, ...] = schema.fields
         self.n_features_in_ = len(schema.fields)
-        vars(self).pop("feature_names_in_", None)
         if schema.named:
             self.feature_names_in_ = np.array(schema.names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if layout.target.classes is not None:
             self.classes_ = layout.target.classes
         used = zip((f.name for f in layout.fields), model.column_weights.tolist(), strict=True)

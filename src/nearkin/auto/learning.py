@@ -179,7 +179,6 @@ def learn_space(
     gaps = gaps.take(views[views < len(gaps.masses)])
     rows = np.flatnonzero(rehearsal.folds[: len(rehearsal.numbers)] != held_out)
     labels, folds = training.labels[rows], rehearsal.folds[rows]
-    marks = training.marks.indices[rows].astype(np.int64), training.marks.data[rows]
     n_voters = min(_VOTERS, int(0.8 * len(rows)), len(rows) - int(np.bincount(labels).max()))
     n_directions = min(n_directions, len(gaps.masses)) if len(gaps.masses) > 1 else 0
     weights = np.append(start[views], np.full(n_directions, 0.5))
@@ -194,7 +193,19 @@ def learn_space(
     ]
     if n_directions:
         learner.directions.start[:] = _first_directions(space, turns[0][0][:2000], weights)
+    _descend(learner, training, rows, turns, n_voters)
+    return replace(learner.space(n_voters), n_close=min(n_voters, _FINAL_CLOSE))
 
+
+def _descend(
+    learner: _Learner,
+    training: TrainingSet,
+    rows: np.ndarray,
+    turns: list[tuple[np.ndarray, np.ndarray]],
+    n_voters: int,
+) -> None:
+    """A turn is the positions of `rows` in views fitted without a fold, and that fold's rows."""
+    marks = training.marks.indices[rows].astype(np.int64), training.marks.data[rows]
     rounds = int(np.clip(np.sqrt(len(rows)) / _ROUND_ROOT, 4, _MOST_ROUNDS))
     steps = rounds * _STEPS_PER_ROUND
     batch = int(np.clip(len(rows) * _EPOCHS / steps, 16, _BATCH))
@@ -205,7 +216,7 @@ def learn_space(
         lap, fold = divmod(turn, len(turns))
         positions, waiting = turns[fold]
         queries = np.roll(waiting, -lap * batch * _STEPS_PER_ROUND)[: batch * _STEPS_PER_ROUND]
-        voters = _voters(learner.space(n_voters), positions, queries, labels)
+        voters = _voters(learner.space(n_voters), positions, queries, training.labels[rows])
         for step in range(_STEPS_PER_ROUND):
             picks = (step * batch + np.arange(min(batch, len(queries)))) % len(queries)
             space = learner.space(n_voters)
@@ -217,7 +228,6 @@ def learn_space(
             usual_error = error if usual_error is None else 0.8 * usual_error + 0.2 * error
             rate = _RATE * (1 - 0.8 * learner.steps_done / steps)
             learner.step(space, found, 1 / (len(picks) * usual_error), rate, len(rows))
-    return replace(learner.space(n_voters), n_close=min(n_voters, _FINAL_CLOSE))
 
 
 def _first_directions(space: Space, positions: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -173,7 +173,7 @@ def _floats(
 
 
 def _shaped(values: Any, shape: tuple[int | None, ...], dtype: type) -> np.ndarray:
-    array = np.require(values, dtype, "CW")
+    array = np.require(values, dtype, ["C", "W"])
     _require(array.ndim == len(shape))
     _require(all(size in (None, own) for size, own in zip(shape, array.shape, strict=True)))
     return array
