@@ -120,7 +120,7 @@ def other_frame(name, target, task, dropped):
     frame = frame.dropna(subset=target)
     y = frame.pop(target).astype(str if task == "classification" else float)
     text = frame.select_dtypes(exclude="number")
-    return frame.astype(dict.fromkeys(text, "str")).assign(target=y)
+    return pd.concat([frame.astype(dict.fromkeys(text, "str")), y.rename("target")], axis=1)
 
 
 def compare(problems, with_catboost):

@@ -1,6 +1,9 @@
 """What every answer of the Auto estimators must satisfy."""
 
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -32,6 +35,18 @@ def test_order_threads_and_batches_change_nothing(levels):
     assert np.array_equal(one.predict_interval(queries), other.predict_interval(queries[:, ::-1]))
     singly = [other.predict(query[None, ::-1])[0] for query in queries]
     assert np.array_equal(one.predict(np.tile(queries, (60, 1)))[:40], singly)
+
+
+def test_fresh_and_cached_kernels_learn_the_same_model(examples, tmp_path):
+    program = (
+        "import sys, nearkin; X = nearkin.read_table(sys.argv[1]); y = X.pop('body_mass_g'); "
+        "print(nearkin.AutoRegressor().fit(X, y).selection_['families'])"
+    )
+    command = [sys.executable, "-c", program, examples / "penguins.csv"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    fresh, cached = (subprocess.check_output(command, env=environment) for _ in range(2))
+    assert b"error" in fresh
+    assert fresh == cached
 
 
 def test_shares_remainder_and_correction_add_up(model, houses):

@@ -8,8 +8,12 @@ from nearkin.kernels.compiling import kernel, subroutine
 
 SUMS = {"reassoc", "contract", "nsz"}  # lets sums use vector lanes, in an order fixed when compiled
 
+# Inlined, or a fresh kernel would call this routine as first optimised and a cached one as
+# optimised again, which sums in another order: the first run would learn a different model.
+summing = subroutine(fastmath=SUMS, forceinline=True, _nrt=False)
 
-@subroutine(fastmath=SUMS, _nrt=False)
+
+@summing
 def factor(matrix: np.ndarray, size: int) -> None:
     """Replace the lower triangle by its Cholesky factor, with reciprocals on the diagonal."""
     for row in range(size):
@@ -24,7 +28,7 @@ def factor(matrix: np.ndarray, size: int) -> None:
                 matrix[row, row] = 1.0 / math.sqrt(rest if rest > least else least)
 
 
-@subroutine(fastmath=SUMS, _nrt=False)
+@summing
 def _forward(lower: np.ndarray, size: int, vector: np.ndarray, start: int) -> None:
     known = vector[start:]
     for row in range(start, size):
@@ -34,7 +38,7 @@ def _forward(lower: np.ndarray, size: int, vector: np.ndarray, start: int) -> No
         vector[row] = rest * lower[row, row]
 
 
-@subroutine(fastmath=SUMS, _nrt=False)
+@summing
 def substitute(lower: np.ndarray, size: int, vector: np.ndarray) -> None:
     """Replace `vector` by the solution of the system that `factor` has prepared."""
     _forward(lower, size, vector, np.int64(0))

@@ -16,14 +16,14 @@ import math
 
 import numpy as np
 
-from nearkin.kernels.cholesky import SUMS, factor, substitute
+from nearkin.kernels.cholesky import factor, substitute, summing
 from nearkin.kernels.compiling import kernel, subroutine
 
 VOTE, KERNEL, SLOPE = range(3)
 _ZERO = np.float32(0.0)
 
 
-@subroutine(fastmath=SUMS, _nrt=False)
+@summing
 def _vote(
     offsets: np.ndarray,
     weights: np.ndarray,
@@ -55,7 +55,7 @@ def _vote(
         centre[axis] = mean
 
 
-@subroutine(fastmath=SUMS, _nrt=False)
+@summing
 def _correct(
     offsets: np.ndarray,
     weights: np.ndarray,
@@ -105,7 +105,7 @@ def _correct(
     system[close, close] = max(unexplained, 0.0)
 
 
-@subroutine(fastmath=SUMS, _nrt=False)
+@summing
 def _descend(
     offsets: np.ndarray,
     weights: np.ndarray,
@@ -178,7 +178,7 @@ def _descend(
         log_weight_gradient[VOTE, axis] += total
 
 
-@subroutine(fastmath=SUMS, _nrt=False)
+@summing
 def _doubt(
     values: np.ndarray, shares: np.ndarray, ridge: float, close: int, system: np.ndarray
 ) -> float:
