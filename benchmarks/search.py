@@ -87,43 +87,43 @@ OTHERS = {
 }
 
 
-def fastest(peers, X, Q, k):
-    """Time every peer on a few queries first, and in full only those that could win."""
-    guesses, few = {}, Q[: max(50, Q.shape[0] // 50)]
+def contenders(peers, X, Q, k):
+    """The peers that could win, judged on a few of the queries."""
+    guesses, few = {}, Q[: max(100, Q.shape[0] // 200)]
     for name, build in peers.items():
         build(X[:2000])(few, k)
         start = time.perf_counter()
         query = build(X)
         built = time.perf_counter() - start
-        asked = harness.best_time(lambda query=query: query(few, k), repeats=2, budget=0.5)
+        asked = harness.best_time(lambda query=query: query(few, k), repeats=2, budget=0.2)
         guesses[name] = built + asked * Q.shape[0] / few.shape[0]
-    times = {
-        name: harness.best_time(lambda name=name: peers[name](X)(Q, k))
-        for name, guess in guesses.items()
-        if guess < 3 * min(guesses.values())
-    }
-    return min(times.items(), key=lambda pair: pair[1])
+    return {name: peers[name] for name in sorted(guesses, key=guesses.get)[:3]}
+
+
+def race(entrants, X, Q, k):
+    """Each one's best time over rounds that take turns, so that drift hits all alike."""
+    best = dict.fromkeys(entrants, np.inf)
+    for _ in range(3):
+        fastest_peer = min(taken for name, taken in best.items() if name != "nearkin")
+        for name, build in entrants.items():
+            if name == "nearkin" or best[name] <= 1.3 * fastest_peer:
+                time.sleep(0.2)  # the last one's threads spin for a while
+                taken = harness.best_time(lambda build=build: build(X)(Q, k), budget=0.5)
+                best[name] = min(best[name], taken)
+    return best
 
 
 def compare(workloads, ratios):
     for name, (metric, k, make) in workloads.items():
         X, Q = make()
-        peer, theirs = fastest(peers_for(metric, X.shape[1]), X, Q, k)
-        time.sleep(0.5)  # the peers' threads spin for a while
-        model = nearkin.NearestNeighbors(n_neighbors=k, metric=metric.split()[-1])
-        model.fit(X).kneighbors(Q)
-        mine = harness.best_time(lambda m=model, X=X, Q=Q: m.fit(X).kneighbors(Q))
-        ratios[name] = theirs / mine
+        model = nearkin.NearestNeighbors(metric=metric.split()[-1])
+        peers = contenders(peers_for(metric, X.shape[1]), X, Q, k)
+        times = race({"nearkin": lambda X, model=model: model.fit(X).kneighbors, **peers}, X, Q, k)
+        mine, peer = times.pop("nearkin"), min(times, key=times.get)
+        ratios[name] = times[peer] / mine
         sizes = f"{X.shape[0]:,}", f"{Q.shape[0]:,}"
-        yield (
-            name,
-            *sizes,
-            model.engine_,
-            f"{mine:.3f}",
-            peer,
-            f"{theirs:.3f}",
-            f"{ratios[name]:.1f}",
-        )
+        results = f"{mine:.3f}", peer, f"{times[peer]:.3f}", f"{ratios[name]:.1f}"
+        yield name, *sizes, model.engine_, *results
 
 
 def one_at_a_time():
@@ -135,12 +135,12 @@ def one_at_a_time():
                 query(Q[row : row + 1], 10)
 
         time.sleep(0.3)
-        return harness.best_time(ask, budget=1) / len(Q) * 1e6
+        return harness.best_time(ask, budget=0.3) / len(Q) * 1e6
 
     for name, (metric, _, make) in MAIN.items():
         X, Q = make()
         times = {
-            peer: each(build, X, Q[:40]) for peer, build in peers_for(metric, X.shape[1]).items()
+            peer: each(build, X, Q[:20]) for peer, build in peers_for(metric, X.shape[1]).items()
         }
         peer = min(times, key=times.get)
         yield name, f"{each(ours(metric), X, Q[:200]):.0f}", peer, f"{times[peer]:.0f}"

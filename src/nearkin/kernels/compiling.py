@@ -23,6 +23,8 @@ from numba.core.runtime import rtsys
 
 from nearkin import progress
 
+_ALWAYS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make `function` a lazily compiled, cached kernel that runs without the GIL.
@@ -31,9 +33,7 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """
     if function is None:
         return lambda function: kernel(function, **options)
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    dispatcher: Any = numba.njit(function, nogil=True, **_ALWAYS, **options)
     dispatcher._cache = _KernelCache(function)
     dispatcher._compiler.compile = _announced(dispatcher._compiler.compile)
     return dispatcher
@@ -43,10 +43,9 @@ def subroutine(function: Callable[..., Any] | None = None, /, **options: Any) ->
     """Make `function` callable from kernels only, which compiles faster than a kernel."""
     if function is None:
         return lambda function: subroutine(function, **options)
-    options.setdefault("fastmath", False)  # or it would inherit that of its first caller
-    dispatcher: Any = numba.njit(
-        error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, **options
-    )(function)
+    # Without a `fastmath` of its own, it would inherit that of its first caller.
+    options = {"fastmath": False, "no_cpython_wrapper": True, **options}
+    dispatcher: Any = numba.njit(function, **_ALWAYS, **options)
     resolve = dispatcher.get_call_template
     # Left alone, Numba compiles another copy for each constant argument, such as a counter's 0.
     dispatcher.get_call_template = lambda args, keywords: resolve(

@@ -18,7 +18,8 @@ from nearkin.kernels.intrinsics import Pointer, advanced, bits, from_bits, prefe
 ABSOLUTE, SQUARED, MISMATCH = 0.0, 1.0, 2.0
 ZERO_COSINE = 8 * np.finfo(np.float64).eps  # rounding of a float32 multiple stays below this
 
-_summing = subroutine(fastmath={"reassoc"})
+# Inlined, or a process that compiles and one that loads the cache could run different copies.
+_summing = subroutine(fastmath={"reassoc"}, forceinline=True)
 _SAFE_LOW, _SAFE_HIGH = 1e-270, 1e270
 
 

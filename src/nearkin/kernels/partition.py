@@ -29,7 +29,7 @@ def _widest(
 
     A gap beside a value counts as far, because a box that holds a gap prunes nothing in that word.
     """
-    pairs = 16 if count < 1024 else 64
+    pairs = 16 if count < 256 else 64 if count < 4096 else 256
     for word in range(words):
         spreads[word] = 0
     for pair in range(pairs):

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.kernels.collector import Collector, Ranker, settle, update_limit
 from nearkin.kernels.compiling import kernel, subroutine
-from nearkin.kernels.intrinsics import address, call, start_of
+from nearkin.kernels.intrinsics import Pointer, address, call, start_of
 from nearkin.kernels.tiles import BRANCHES
 
 _VISITED = 2**31 - 1
@@ -68,6 +68,14 @@ def scan(
     ranker.work[1] += count * panels.n_panels
 
 
+@subroutine
+def _least(scores: Pointer) -> int:
+    least = scores[0]
+    for branch in range(1, BRANCHES):
+        least = scores[branch] if scores[branch] < least else least
+    return least
+
+
 @kernel(_nrt=False)
 def descend(
     panels: Panels, packed: np.ndarray, found: Collector, ranker: Ranker,
@@ -83,21 +91,17 @@ def descend(
     for query in range(packed.shape[0]):
         update_limit(found, ranker, query)
         level, node, arrived = top, 0, True
+        words = address(packed, query * packed.shape[1])
         while level <= top:
             here = start_of(scores, level * BRANCHES)
             if arrived:
                 box = address(boxes, (levels[level, 0] + node) * boxes.shape[1])
-                words, out = (
-                    address(packed, query * packed.shape[1]),
-                    address(scores, level * BRANCHES),
-                )
+                out = address(scores, level * BRANCHES)
                 call(panels.score_boxes, (panels.ends, panels.constants, box, words, out))
                 for absent in range(levels[level, 1] - node * BRANCHES, BRANCHES):
                     here[absent] = _VISITED
                 ranker.work[2] += 1
-            nearest = here[0]
-            for branch in range(1, BRANCHES):
-                nearest = here[branch] if here[branch] < nearest else nearest
+            nearest = _least(here)
             arrived = False
             if nearest & -BRANCHES > ranker.limits[query]:
                 level, node = level + 1, node // BRANCHES

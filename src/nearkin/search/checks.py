@@ -47,7 +47,7 @@ def checked_rows(
     def usable(span: slice) -> bool:
         if copy:
             rows[span] = X[span]
-        return X.dtype.kind != "f" or _usable(rows[span], allow_gaps).all()
+        return X.dtype.kind != "f" or bool(_usable(rows[span], allow_gaps).all())
 
     if not all(run_all(usable, spans(len(X), 1 + _CELLS_AT_ONCE // max(1, X.shape[1])), n_jobs)):
         row, column = divmod(int(_usable(X, allow_gaps).argmin()), X.shape[1])

@@ -15,8 +15,9 @@ from nearkin.search.filters import UNORDERED, BitFilter, ByteFilter, FloatFilter
 from nearkin.search.geometry import Geometry
 
 _FEW_ROWS = 1024
-_FEW_COLUMNS = 6
+_FEW_COLUMNS = 8
 _TRIAL_QUERIES = 12
+_LEAST_TREE_CYCLES = 6000
 
 
 class Choice(NamedTuple):
@@ -58,7 +59,8 @@ class Chooser:
         scan_cost = scan.cycles if scan else self._float_scan_cost(request)
         if self.algorithm == "brute":
             return scan or self._float_scan(), reason
-        if (repaid_at := 3 * self._tree_build_cost() / scan_cost) > self.seen:
+        most_saved = max(scan_cost - _LEAST_TREE_CYCLES, 1)
+        if (repaid_at := 3 * self._tree_build_cost() / most_saved) > self.seen:
             self.look_again_at = repaid_at
             return scan or self._float_scan(), reason
         if self._likely_tree_cost(request) < scan_cost:
