@@ -19,7 +19,8 @@ def engine(request, monkeypatch):
         if request.param == "tree":
             return self._tree(self.points), "forced"
         if request.param == "int8" and ByteFilter.serves(self.geometry):
-            return Scan(ByteFilter(self.geometry, self.points, None), self.points), "forced"
+            packed = ByteFilter(self.geometry, self.points, None, fine=asked.k % 2 == 1)
+            return Scan(packed, self.points), "forced"
         if request.param == "int8":
             return choose(self, asked)  # bits, for binary rows
         return self._float_scan(), "forced"

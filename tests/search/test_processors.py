@@ -73,6 +73,7 @@ def test_each_processor_gets_its_own_instructions(triple, features, floats, prod
 
     assert floats in assembly(steps.Step(("squared", "power", "mismatch")))
     assert products in assembly(steps.byte_step(target, squared=True))
+    assert assembly(steps.byte_step(target, squared=True, fine=True))
     assert gaps in assembly(steps.byte_step(target, squared=False))
     assert "sift_tile" in assembly(steps.Step(("differing_bits",), 8, floating=False, jaccard=True))
 

@@ -16,6 +16,7 @@ from nearkin.kernels.ordering import SHORT_RUN, select, sort_pairs
 
 TIE = 1e-11
 POSITION = (1 << 32) - 1
+_inlined = subroutine(forceinline=True)  # a call would copy over a hundred words of arguments
 
 
 class Collector(NamedTuple):
@@ -57,12 +58,12 @@ class Ranker(NamedTuple):
     work: np.ndarray  # rows measured, panels sifted, nodes opened
 
 
-@subroutine
+@_inlined
 def _left_out(found: Collector, query: int, row: int) -> bool:
     return found.row_groups.size > 0 and found.row_groups[row] == found.query_groups[query]
 
 
-@subroutine
+@_inlined
 def _trim(found: Collector, query: int, count: int) -> None:
     """Shrink the reach to the k-th of the `count` rows held, and drop those beyond it."""
     width, last = found.rows.shape[1], found.rows.shape[0] - 1
@@ -109,7 +110,7 @@ def sort_found(found: Collector) -> None:
         )
 
 
-@subroutine
+@_inlined
 def update_limit(found: Collector, ranker: Ranker, query: int) -> None:
     reach = found.reach[query]
     reach = reach if ranker.inner == 1 else math.sqrt(reach)
@@ -122,16 +123,17 @@ def update_limit(found: Collector, ranker: Ranker, query: int) -> None:
         ranker.limits[query] = bits(np.float32(limit if limit < 1e38 else math.inf)) + 1
 
 
-@subroutine
+@_inlined
 def settle(found: Collector, ranker: Ranker, query: int, may_wait: int) -> None:
-    """Measure a query's k most promising candidates, then the rest unless at most `may_wait`."""
+    """Measure a query's most promising candidates, k and then more, till `may_wait` are left."""
     width = found.rows.shape[1]
     candidates = start_of(ranker.candidates, query * ranker.candidates.shape[1])
-    waiting = taken = ranker.waiting[query]
-    if waiting > found.k + found.k // 4:
-        taken = found.k
-        select(candidates, waiting, taken - 1)
-    while taken:
+    waiting, taken = ranker.waiting[query], found.k
+    while waiting:
+        if waiting > taken + taken // 4:
+            select(candidates, waiting, taken - 1)
+        else:
+            taken = waiting
         first = count = found.counts[query]
         rows = start_of(found.rows, query * width)
         for i in range(taken):
@@ -152,7 +154,9 @@ def settle(found: Collector, ranker: Ranker, query: int, may_wait: int) -> None:
         for i in range(taken, waiting):
             candidate = candidates[left] = candidates[i]
             left += candidate >> 32 <= limit
-        waiting, taken = left, left if left > may_wait else 0
+        waiting, taken = left, 3 * taken
+        if waiting <= may_wait:
+            break
     ranker.waiting[query] = waiting
 
 

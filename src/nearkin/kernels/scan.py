@@ -26,7 +26,7 @@ class Panels(NamedTuple):
     rows_each: int
 
 
-@subroutine
+@subroutine(forceinline=True)
 def _sift(
     code: int, panels: Panels, first: int, last: int, packed: np.ndarray, ranker: Ranker, query: int
 ) -> int:

@@ -53,11 +53,19 @@ def _mismatch(b: VectorBuilder, total: Value, q: Value, x: Value, weight: Value)
     return b.fadd(total, b.select(b.fcmp_ordered("!=", q, x), weight, b.like(x, 0)))
 
 
-def _byte_pair_products(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
+def _pair_sums(b: VectorBuilder, q: Value, x: Value) -> Value:
     """Rows hold 0 to 127 and queries -127 to 0, so a pair of products cannot saturate."""
     name = {128: "ssse3.pmadd.ub.sw.128", 256: "avx2.pmadd.ub.sw", 512: "avx512.pmaddubs.w.512"}
-    operands = b.as_lanes(x, I8), b.as_lanes(q, I8)
-    return b.add(total, b.intrinsic(f"llvm.x86.{name[bits_of(x.type)]}", x.type, *operands))
+    size, operands = bits_of(x.type), (b.as_lanes(x, I8), b.as_lanes(q, I8))
+    return b.intrinsic(f"llvm.x86.{name[size]}", ir.VectorType(I16, size // 16), *operands)
+
+
+def _byte_quad_products(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
+    """One more instruction than pairs take, for totals that do not wrap."""
+    name = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}
+    pairs = _pair_sums(b, q, x)
+    quads = b.intrinsic(f"llvm.x86.{name[bits_of(x.type)]}", x.type, pairs, b.like(pairs, 1))
+    return b.add(total, quads)
 
 
 def _portable_products(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
@@ -96,7 +104,8 @@ TERMS: dict[str, Term] = {
     "power": _power,
     "largest": lambda b, total, q, x, _: b.larger(_gap(b, q, x), total),
     "mismatch": _mismatch,
-    "byte_pair_products": _byte_pair_products,
+    "byte_pair_products": lambda b, total, q, x, _: b.add(total, _pair_sums(b, q, x)),
+    "byte_quad_products": _byte_quad_products,
     "portable_products": _portable_products,
     "vnni_products": _vnni_products,
     "arm_products": _arm_products,
@@ -162,14 +171,19 @@ class Step:
         return b.as_lanes(b.fdiv(above, b.larger(below, b.like(below, 1))), I64)
 
 
-def byte_step(processor: Processor, squared: bool) -> Step:
-    """The processor's best step over bytes, for squared or for absolute differences."""
+def byte_step(processor: Processor, squared: bool, fine: bool = False) -> Step:
+    """The processor's fastest step over bytes, for squared or for absolute differences.
+
+    `fine` prefers 32-bit totals, which leave room for a finer grid, to the speed of 16-bit ones.
+    """
     if not squared:
         term, size = ("byte_gaps", 8) if processor.has("sse2") else ("portable_gaps", 2)
     elif processor.has("avx512vnni") or (processor.has("avxvnni") and processor.vector_bits == 256):
         term, size = "vnni_products", 4
     elif processor.has("dotprod"):
         term, size = "arm_products", 4
+    elif fine and processor.has("ssse3"):
+        term, size = "byte_quad_products", 4
     else:
         term, size = "byte_pair_products" if processor.has("ssse3") else "portable_products", 2
     return Step((term,), size, floating=False)

@@ -50,7 +50,8 @@ class Runs(NamedTuple):
 
 def _room(engine: Engine, request: Request) -> int:
     """Candidates that may wait. Each time they are settled, the rows seen grow severalfold."""
-    return min(6 * min(request.k, request.keep) + 48, engine.n_rows) + engine.padding + 1
+    usual = 6 * min(request.k, request.keep) + 48
+    return min(max(usual, engine.undecided), engine.n_rows) + engine.padding + 1
 
 
 def collect(engine: Engine, request: Request) -> tuple[Collector, Any]:

@@ -75,6 +75,9 @@ class Chooser:
             return None, "this metric has no byte filter"
         packed = ByteFilter(self.geometry, self.points, self.n_jobs)
         scan = self._tried(Scan(packed, self.points), request)
+        if packed.coarsened and scan.cycles > 1.8 * Scan.cycles_for(packed):  # mostly measuring
+            finer = ByteFilter(self.geometry, self.points, self.n_jobs, fine=True)
+            scan = min(scan, self._tried(Scan(finer, self.points), request), key=lambda s: s.cycles)
         if scan.cycles < self._float_scan_cost(request):
             return scan, "bytes rule out most rows"
         return None, "bytes are too coarse for these rows"
@@ -92,6 +95,8 @@ class Chooser:
         measured, rows, nodes = _trial(engine, request)
         if isinstance(engine, Tree):
             engine.cycles = rows * self._leaf_row_cost() + nodes * (80 + 5 * self.columns)
+        elif self.points.shape[1] > 32:  # where measuring costs much more than waiting
+            engine.undecided = min(int(2 * measured), 2048)
         engine.cycles += self._measuring_cost(measured)
         return engine
 

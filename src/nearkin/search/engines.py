@@ -30,6 +30,7 @@ class Engine(ABC):
     chunk = 1024  # the most queries worth taking at once
     together = 1  # chunks should hold a multiple of this
     padding = 0  # candidates that may arrive at once
+    undecided = 0  # candidates that the filter is expected to leave to the exact distance
     threaded = True
 
     @abstractmethod
@@ -107,7 +108,12 @@ class Scan(_Filtered):
         self.walks = [
             _walk(len(packed.data), size // panel_bytes) for size in (_L2_BYTES, _L1_BYTES)
         ]
-        self.cycles = packed.data.nbytes / 40
+        self.cycles = self.cycles_for(packed)
+
+    @staticmethod
+    def cycles_for(packed: Filter) -> float:
+        """The cost of scoring every row for one query."""
+        return packed.data.nbytes / (28 if "byte_quad_products" in packed.step.terms else 40)
 
     def collect(self, queries: Any, found: Collector) -> np.ndarray:
         words, ranker = self.prepare(queries, found)

@@ -170,9 +170,11 @@ class ByteFilter(Filter):
 
     name = "int8"
 
-    def __init__(self, geometry: Geometry, points: np.ndarray, n_jobs: int | None) -> None:
+    def __init__(
+        self, geometry: Geometry, points: np.ndarray, n_jobs: int | None, fine: bool = False
+    ) -> None:
         self.squared = "squared" in geometry.terms
-        step = byte_step(processor.host(), self.squared)
+        step = byte_step(processor.host(), self.squared, fine)
         self.largest_key = 2**16 - 1 if step.lane_bytes == 2 else 2**31 - 1
         with np.errstate(all="ignore"):
             self._fit_grid(geometry, points)
@@ -203,9 +205,10 @@ class ByteFilter(Filter):
         parts = np.nan_to_num(gaps) ** geometry.outer
         kept = _telling_columns(parts.mean(axis=1))
         # Keep distant pairs from wrapping round to look near.
-        farthest = 1.1 * np.quantile(parts[kept].sum(axis=0), 0.995) / geometry.outer
+        farthest = 1.15 * parts[kept].sum(axis=0).max() / geometry.outer
         levels = (self.largest_key / max(farthest, 1e-9)) ** (1 / geometry.outer)
         top = 127 if self.squared else 255
+        self.coarsened = levels < 0.7 * top  # by the need to keep totals within 16 bits
         self.zoom, self.columns = min(levels, top) * per_span, columns[kept]
         scales, middle = (scales * self.zoom).clip(max=1e305), _quantile(ordered, 0.5)
         # The median lands on a level, so the commonest value of a sparse column is not rounded.
