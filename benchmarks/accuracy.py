@@ -2,8 +2,8 @@
 
     python benchmarks/accuracy.py [PART ...] [--no-catboost]
 
-The parts are suite, tables, noise, mnist and scaling; all by default, which takes a quarter of an
-hour on two cores. An error is the RMSE, or for classes the root of the Brier score.
+The parts are suite, baselines, tables, noise, mnist and scaling; all by default, which takes 20
+minutes on two cores. An error is the RMSE, or for classes the root of the Brier score.
 """
 
 import argparse
@@ -13,12 +13,14 @@ import time
 
 import numpy as np
 import pandas as pd
+from sklearn import ensemble, neighbors
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OrdinalEncoder
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
+import nearkin
 from nearkin import AutoClassifier, AutoRegressor
 
 from harness import DATA, describe_machine, print_table
@@ -72,6 +74,29 @@ class Problem:
         error = np.sqrt(np.square(misses).sum() / len(misses))
         return error, fitted - start, time.perf_counter() - fitted
 
+    def kind(self, module, family):
+        return getattr(module, family + ("Classifier" if self.classify else "Regressor"))
+
+    def baselines(self):
+        """Plain k-NN, the same with k, p and weights tuned on five folds, and a random forest."""
+        grid = {
+            "n_neighbors": [1, 3, 5, 8, 12, 20, 30, 50],
+            "p": [1, 2],
+            "weights": ["uniform", "distance"],
+        }
+        score = "neg_brier_score" if self.classify else "neg_mean_squared_error"
+        models = (
+            self.kind(neighbors, "KNeighbors")(),
+            nearkin.NeighborsSearchCV(self.kind(nearkin, "KNeighbors")(), grid, scoring=score),
+            self.kind(ensemble, "RandomForest")(random_state=0, n_jobs=-1),
+        )
+        numbers = [name for name in self.X if name not in self.text]
+        encoder = make_column_transformer(
+            (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), numbers),
+            (OneHotEncoder(handle_unknown="ignore", sparse_output=False), self.text),
+        )
+        return [make_pipeline(encoder, model) for model in models]
+
     def nearkin(self):
         return AutoClassifier() if self.classify else AutoRegressor()
 
@@ -80,7 +105,7 @@ class Problem:
         codes = OrdinalEncoder(
             handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=250
         )
-        kind = HistGradientBoostingClassifier if self.classify else HistGradientBoostingRegressor
+        kind = self.kind(ensemble, "HistGradientBoosting")
         categorical = [name in self.text for name in numbers + self.text]
         return make_pipeline(
             make_column_transformer(("passthrough", numbers), (codes, self.text)),
@@ -160,9 +185,23 @@ def geometric_mean(ratios):
     return np.exp(np.log(ratios).mean())
 
 
-def suite(with_catboost):
+def suite_problems():
     listing = pd.read_csv(DATA / "suite" / "index.csv").itertuples()
-    compare((Problem(row.name, row.task, suite_frame(row.name)) for row in listing), with_catboost)
+    return (Problem(row.name, row.task, suite_frame(row.name)) for row in listing)
+
+
+def suite(with_catboost):
+    compare(suite_problems(), with_catboost)
+
+
+def baselines(_):
+    ratios = {}
+    for problem in suite_problems():
+        unit = problem.trial(problem.boosting())[0]
+        ratios[problem.name] = [problem.trial(model)[0] / unit for model in problem.baselines()]
+    ratios["Geometric mean"] = list(map(geometric_mean, np.transpose(list(ratios.values()))))
+    lines = ((name, *(f"{ratio:.3f}" for ratio in each)) for name, each in ratios.items())
+    print_table(["Set", "scikit-learn k-NN", "Tuned k-NN", "Random forest"], lines)
 
 
 def tables(with_catboost):
@@ -219,7 +258,7 @@ def scaling(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (suite, tables, noise, mnist, scaling)}
+    parts = {part.__name__: part for part in (suite, baselines, tables, noise, mnist, scaling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=[*parts, []], metavar="PART")
     parser.add_argument("--no-catboost", action="store_true", help="skip the slowest peer")

@@ -9,6 +9,9 @@ import time
 import pandas as pd
 import pytest
 
+from nearkin.kernels import head_start
+from nearkin.kernels.compiling import is_cached
+
 NEARKIN = [sys.executable, "-m", "nearkin"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and pipes")
 
@@ -80,3 +83,10 @@ def test_cold_processes_share_one_cache_and_say_that_they_compile(model, example
     assert cold[0][0] == cold[1][0] == out != ""
     assert "Compiling" in cold[0][1]
     assert "Compiling" not in err
+
+
+@pytest.mark.usefixtures("model")
+def test_the_head_start_compiles_what_learning_calls():
+    for kernel, arguments in head_start.ARGUMENT_TYPES.items():
+        assert kernel.signatures == [arguments]
+        assert is_cached(kernel, arguments)

@@ -105,6 +105,12 @@ def fit(
     dates: Dates = None,
 ) -> None:
     """Learn to predict a column, and score the model on rows that it has not seen."""
+    from nearkin.kernels.head_start import compile_alongside
+    from nearkin.search.threads import thread_count
+
+    if k is None and metric is None and weights is None and thread_count() > 1:
+        compile_alongside()
+
     from nearkin.cli import fitting, inputs
 
     options = inputs.ReadOptions(encoding, sep, sheet, decimal, dates)

@@ -75,6 +75,12 @@ def cached_bytes(module: str, key: object, make: Callable[[], bytes]) -> bytes:
     return stored
 
 
+def is_cached(dispatcher: Any, argument_types: tuple[Any, ...]) -> bool:
+    """Whether a kernel's code for these types is in the cache."""
+    path = dispatcher._cache._path(argument_types, dispatcher.targetctx)
+    return path is not None and os.path.exists(path)
+
+
 def _announced(compile_now: Callable[..., Any]) -> Callable[..., Any]:
     def compile_and_tell(*args: Any) -> Any:
         with progress.task(progress.COMPILING):

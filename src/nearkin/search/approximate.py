@@ -25,7 +25,8 @@ from nearkin.search.neighborhoods import offsets_of
 from nearkin.search.threads import run_all, spans, thread_count
 
 _FEW_ROWS = 5000
-_ROWS_TO_TRAIN_A_CLUSTER = 48
+_ROWS_TO_TRAIN_A_CLUSTER = 64
+_WIDEST_RELATIVE = 256
 _OVERSHOOT = 0.004  # settings that pass the recall by more than this are a second choice
 
 
@@ -44,21 +45,22 @@ def check_approximable(metric: Metric, is_sparse: bool, recall: float) -> None:
 
 
 class _Clusters:
-    """The FAISS index. `held_out` rows take no part in its training, so they test it fairly."""
+    """The FAISS index, with `count` clusters learned from the first of the `trainable` rows."""
 
-    def __init__(self, exact: Chooser, held_out: np.ndarray, others: np.ndarray) -> None:
+    def __init__(self, exact: Chooser, count: int, trainable: np.ndarray) -> None:
         self.faiss = import_extra("faiss", "approximate")
         self.geometry, self.points, self.n_jobs = exact.geometry, exact.points, exact.n_jobs
         self.packed = FloatFilter(self.geometry, self.points)
-        self.width = self.packed.words // 2 * 2
-        self.count = min(int(len(self.points) ** 0.5), len(others) // _ROWS_TO_TRAIN_A_CLUSTER)
+        self.count, self.width = count, self.packed.words // 2 * 2
+        # Codes relative to each cluster's centre are finer, but need a lookup table for each probe.
+        self.relative = self.width <= _WIDEST_RELATIVE
         self.centres = self.faiss.IndexFlatL2(self.width)
         self.index = self.faiss.IndexIVFPQFastScan(
             self.centres, self.width, self.count, self.width // 2, 4
         )
-        self.index.by_residual, self.index.cp.niter = True, 10
+        self.index.by_residual, self.index.cp.niter = self.relative, 10
         self.index.pq.cp.niter = 10
-        training = np.sort(others[: self.count * _ROWS_TO_TRAIN_A_CLUSTER])
+        training = np.sort(trainable[: max(4096, count * _ROWS_TO_TRAIN_A_CLUSTER)])
         with (
             self._threads(thread_count(self.n_jobs)),
             progress.task("Building the approximate index", len(self.points)) as advance,
@@ -67,7 +69,6 @@ class _Clusters:
             for span in spans(len(self.points), 1 + (1 << 23) // self.width):
                 self.index.add(self._coordinates(self.points[span]))
                 advance(span.stop - span.start)
-        self.held_out = held_out
 
     @contextmanager
     def _threads(self, count: int) -> Iterator[None]:
@@ -96,9 +97,11 @@ class _Clusters:
         return distances, rows
 
     def cycles(self, probes: int, length: Any) -> Any:
-        """Finding the clusters, a table and a pass over the codes of each, and the re-rank."""
-        each = 40 + len(self.points) / self.count / 32
-        return self.width * (self.count / 12 + probes * each) + length * (300 + 2 * self.width)
+        """Finding the clusters, making lookup tables, a pass over the codes, and the re-rank."""
+        tables, codes = probes if self.relative else 1, probes * len(self.points) / self.count
+        return self.width * (self.count / 12 + 150 * tables + codes / 32) + length * (
+            300 + 2 * self.width
+        )
 
 
 class _Shortlisted(Engine):
@@ -158,16 +161,30 @@ class ApproximateChooser:
         return self.engine
 
     def _tune(self, k: int) -> _Shortlisted | None:
-        points, n_jobs = self.exact.points, self.exact.n_jobs
-        if self._clusters is None:
-            shuffled = np.random.default_rng(0).permutation(len(points))
-            self._clusters = _Clusters(
-                self.exact, *np.split(shuffled, [min(6000, len(points) // 4)])
-            )
-        clusters = self._clusters
-        own = clusters.held_out[: max(1500, 20_000 // k)]
-        queries, longest = dense_queries(points[own]), 8 * k + 240
-        reach = self._exact_reach(queries, k + 1)[:, None] * (1 + TIE)
+        rows = len(self.exact.points)
+        # The rows that test the index take no part in its training.
+        shuffled = np.random.default_rng(0).permutation(rows)
+        held_out, trainable = np.split(shuffled, [min(6000, rows // 4)])
+        own = held_out[: max(1500, 20_000 // k)]
+        reach = self._exact_reach(dense_queries(self.exact.points[own]), k + 1) * (1 + TIE)
+        if self._clusters:
+            return self._cheapest(self._clusters, k, own, reach)
+        count = min(int(rows**0.5), len(trainable) // _ROWS_TO_TRAIN_A_CLUSTER)
+        self._clusters = _Clusters(self.exact, count, trainable)
+        best = self._cheapest(self._clusters, k, own, reach)
+        if best and best.clusters.relative and best.probes > 4:  # larger clusters save tables
+            larger = _Clusters(self.exact, max(8, 3 * count // best.probes), trainable)
+            other = self._cheapest(larger, k, own, reach)
+            if other and other.cycles < best.cycles:
+                self._clusters, best = larger, other
+        return best
+
+    def _cheapest(
+        self, clusters: _Clusters, k: int, own: np.ndarray, reach: np.ndarray
+    ) -> _Shortlisted | None:
+        """The settings by which the rows `own` find enough of the others within their `reach`."""
+        queries, longest = dense_queries(self.exact.points[own]), 8 * k + 240
+        n_jobs = self.exact.n_jobs
         options: list[_Shortlisted] = []
         probes = 1
         while probes <= clusters.count and not any(
@@ -178,7 +195,7 @@ class ApproximateChooser:
                 """The true neighbours found by each length, not counting the query's own row."""
                 distances, rows = clusters.shortlist(queries[span], probes, longest + 1)
                 others = np.argsort(rows == own[span, None], axis=1, kind="stable")[:, :-1]
-                right = np.take_along_axis(distances <= reach[span], others, axis=1)
+                right = np.take_along_axis(distances <= reach[span, None], others, axis=1)
                 return right.cumsum(axis=1).clip(max=k).sum(axis=0)
 
             recalls = np.sum(run_all(hits, spans(len(own), 128), n_jobs), axis=0) / (k * len(own))
