@@ -69,7 +69,9 @@ def test_each_processor_gets_its_own_instructions(triple, features, floats, prod
     target = Processor.described(triple, "generic" if triple == ARM else "x86-64", features)
 
     def assembly(step):
-        return target.machine().emit_assembly(binding.parse_assembly(str(emit_tiles(target, step))))
+        module = binding.parse_assembly(str(emit_tiles(target, step)))
+        module.verify()
+        return target.machine().emit_assembly(module)
 
     assert floats in assembly(steps.Step(("squared", "power", "mismatch")))
     assert products in assembly(steps.byte_step(target, squared=True))

@@ -78,13 +78,15 @@ def split_cells(
 @kernel(_nrt=False)
 def home_leaves(points: np.ndarray, splits: np.ndarray, span: int, homes: np.ndarray) -> None:
     """Add to `homes` the leaf that each point falls in. Level by level, so lookups overlap."""
-    leaves = splits.shape[0]
+    leaves, words = splits.shape[0], points.shape[1]
+    cuts, table, home = start_of(splits, 0), start_of(points, 0), start_of(homes, 0)
     while span > 1:
         span //= 2
         for point in range(homes.size):
-            cut = homes[point] + span
+            cut = home[point] + span
             if cut < leaves:
-                homes[point] += span * (_key(points[point, splits[cut, 0]]) >= splits[cut, 1])
+                key = _key(table[point * words + cuts[2 * cut]])
+                home[point] += span & (cuts[2 * cut + 1] - 1 - key) >> 63  # no branch to mispredict
 
 
 @kernel(_nrt=False)

@@ -27,7 +27,8 @@ class Processor:
         return cls(triple, name, features, bits, 32 if roomy else 16)
 
     def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
+        implied = feature in ("sse2", "ssse3") and self.vector_bits > 128
+        return implied or f"+{feature}" in self.features.split(",")
 
     def machine(self) -> binding.TargetMachine:
         target = binding.Target.from_triple(self.triple)

@@ -49,9 +49,7 @@ class Runs(NamedTuple):
 
 
 def _room(engine: Engine, request: Request) -> int:
-    """Candidates that may wait. Each time they are settled, the rows seen grow severalfold."""
-    usual = 6 * min(request.k, request.keep) + 48
-    return min(max(usual, engine.undecided), engine.n_rows) + engine.padding + 1
+    return min(engine.patience(min(request.k, request.keep)), engine.n_rows) + engine.padding + 1
 
 
 def collect(engine: Engine, request: Request) -> tuple[Collector, Any]:

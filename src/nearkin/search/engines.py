@@ -30,11 +30,14 @@ class Engine(ABC):
     chunk = 1024  # the most queries worth taking at once
     together = 1  # chunks should hold a multiple of this
     padding = 0  # candidates that may arrive at once
-    undecided = 0  # candidates that the filter is expected to leave to the exact distance
     threaded = True
 
     @abstractmethod
     def collect(self, queries: Any, found: Collector) -> Any: ...
+
+    def patience(self, k: int) -> int:
+        """How many candidates may wait. The rows seen multiply from one settling to the next."""
+        return 6 * k + 48
 
     def visiting_order(self, queries: Any, n_jobs: int | None) -> np.ndarray | None:
         """An order of the queries that is faster than their own, if there is one."""
@@ -99,6 +102,8 @@ def dense_queries(queries: Any) -> np.ndarray:
 class Scan(_Filtered):
     """Every row is scored, by register tiles of queries and rows."""
 
+    undecided = 0  # candidates that the filter is expected to leave to the exact distance
+
     def __init__(self, packed: Filter, points: np.ndarray) -> None:
         super().__init__(packed, points)
         self.name = f"{packed.name} scan"
@@ -109,6 +114,9 @@ class Scan(_Filtered):
             _walk(len(packed.data), size // panel_bytes) for size in (_L2_BYTES, _L1_BYTES)
         ]
         self.cycles = self.cycles_for(packed)
+
+    def patience(self, k: int) -> int:
+        return max(super().patience(k), self.undecided)
 
     @staticmethod
     def cycles_for(packed: Filter) -> float:
@@ -137,7 +145,7 @@ def _walk(panels: int, most: int) -> tuple[int, int]:
 class Tree(_Filtered):
     """A k-d tree whose leaves are the scan's panels, and whose boxes are scored eight at once."""
 
-    name = "tree"
+    name, chunk = "tree", 4096
     leaf_rows = 64  # a multiple of every panel's rows
 
     def __init__(self, packed: FloatFilter, n_jobs: int | None) -> None:
@@ -150,6 +158,9 @@ class Tree(_Filtered):
         packed.pack_rows(self._partition(packed, n_jobs), self.leaf_rows, n_jobs)
         self.boxes, self.levels = self._boxes(packed.data, n_jobs)
         self.cycles = 1500.0 * packed.words
+
+    def patience(self, k: int) -> int:
+        return k + self.leaf_rows  # settling after each leaf prunes more boxes
 
     def _partition(self, packed: FloatFilter, n_jobs: int | None) -> np.ndarray:
         points, entries = packed.coordinates(self.points, n_jobs), np.arange(self.n_rows)

@@ -151,7 +151,7 @@ class FloatFilter(Filter):
         packed = np.empty((len(queries), self.words, 1), np.float32)
         self._pack(queries, UNORDERED, 0, packed)
         words = packed[..., 0]
-        size = np.fmax(np.abs(words[:, 1 : 1 + self.numbers]), 0).sum(axis=1, dtype=np.float64)
+        size = np.einsum("qc->q", np.fmax(np.abs(words[:, 1 : 1 + self.numbers]), 0), dtype=float)
         error = size * (3 * _ROUNDING) + (geometry.floor * self.zoom + count * 2.0**-120)
         factor, least = geometry.factor * self.zoom, count * 2.0**-99
         if self.outer < 1:

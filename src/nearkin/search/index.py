@@ -166,7 +166,7 @@ class Index:
         return int(k)
 
     def _need(self, k: int, counts: np.ndarray) -> None:
-        if (fewest := min(counts.tolist())) < k:
+        if (fewest := int(counts.min())) < k:
             raise InputError(
                 f"{k:,} neighbours were asked for, but a query has {fewest:,} rows to pick from."
             )
