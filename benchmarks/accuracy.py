@@ -8,8 +8,8 @@ minutes on two cores. An error is the RMSE, or for classes the root of the Brier
 
 import argparse
 import multiprocessing
-import resource
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -233,6 +233,11 @@ def mnist(_):
     print(f"MNIST: accuracy {accuracy:.2%}, {seconds}")
 
 
+def peak_megabytes():
+    """Linux's own figure: `getrusage` would carry over the peak of the parent process."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+
+
 def fit_cost(n_rows):
     """The seconds that a fit takes, and by how many MB it raises the process's peak memory."""
     rng = np.random.default_rng(0)
@@ -242,10 +247,11 @@ def fit_cost(n_rows):
     y += rng.normal(size=1000)[X["shop"]] + rng.normal(scale=0.3, size=n_rows)
     X["shop"] = X["shop"].map("shop {}".format)
     AutoRegressor(kinds={"shop": "category"}).fit(X[:300], y[:300])  # loads the kernels
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, start = peak_megabytes(), time.perf_counter()
     AutoRegressor().fit(X, y)
     seconds = time.perf_counter() - start
-    return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    return seconds, peak_megabytes() - before
 
 
 def scaling(_):

@@ -7,6 +7,7 @@ import argparse
 import subprocess
 import sys
 import time
+from functools import partial
 
 import harness
 
@@ -88,16 +89,18 @@ OTHERS = {
 
 
 def contenders(peers, X, Q, k):
-    """The peers that could win, judged on a few of the queries."""
-    guesses, few = {}, Q[: max(100, Q.shape[0] // 200)]
+    """The peers that could win, judged on as many of the queries as take a while."""
+    guesses, total = {}, Q.shape[0]
     for name, build in peers.items():
-        build(X[:2000])(few, k)
+        build(X[:2000])(Q[:100], k)
         start = time.perf_counter()
         query = build(X)
-        built = time.perf_counter() - start
-        asked = harness.best_time(lambda query=query: query(few, k), repeats=2, budget=0.2)
-        guesses[name] = built + asked * Q.shape[0] / few.shape[0]
-    return {name: peers[name] for name in sorted(guesses, key=guesses.get)[:3]}
+        built, count, asked = time.perf_counter() - start, 25, 0
+        while asked < 0.2 and count < total:
+            count = min(4 * count, total)
+            asked = harness.best_time(partial(query, Q[:count], k), repeats=2, budget=0.3)
+        guesses[name] = built + asked * total / count
+    return {name: peers[name] for name in peers if guesses[name] < 2.5 * min(guesses.values())}
 
 
 def race(entrants, X, Q, k):

@@ -101,11 +101,13 @@ class Index:
         request, bundles = self._request(Q, k, np.inf, k, leave_out)
         shape = len(request.reach), k
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
-        starts = np.arange(0, rows.size, k)
 
         def take(picks: Picks, found: Collector) -> None:
             self._need(k, found.counts)
-            copy_runs(*runs_of(found), distances.ravel(), rows.ravel(), starts[picks])
+            if isinstance(picks, slice):
+                distances[picks], rows[picks] = found.distances[:-1, :k], found.rows[:-1, :k]
+            else:
+                copy_runs(*runs_of(found), distances.ravel(), rows.ravel(), picks * k)
 
         if self._crowds:
             request.keep = self._room_for_ties(k)
@@ -166,7 +168,7 @@ class Index:
         return int(k)
 
     def _need(self, k: int, counts: np.ndarray) -> None:
-        if (fewest := int(counts.min())) < k:
+        if (fewest := counts[counts.argmin()]) < k:
             raise InputError(
                 f"{k:,} neighbours were asked for, but a query has {fewest:,} rows to pick from."
             )
