@@ -64,13 +64,13 @@ class Runner:
 
     def _descend(self, branch: Branch, stage: _Stage) -> None:
         def score(fit: Fit) -> None:
-            with self.board.catching():
+            with self.board.catching(fit.settings):
                 self._score(fit, stage)
 
         fits = list(branch.fits.values())
         run_all(score, fits, self._side_by_side(fits, stage.fold))
         for child in branch.branches.values():
-            with self.board.catching():
+            with self.board.catching([min(fit.settings) for fit in child.all_fits()]):
                 self._descend(child, self._through(child, stage))
 
     def _side_by_side(self, fits: list[Fit], fold: int) -> int | None:
@@ -147,7 +147,7 @@ class Runner:
             for name in names:
                 raw = self.scorers.needs_pipeline(name)
                 scored, X = (whole, _own(given.X)) if raw else (model, stage.score_on[side])
-                with self.board.catching():
+                with self.board.catching(settings):
                     for key, score in self.scorers.call(name, scored, X, given.y, weights).items():
                         self.board.table(side, key)[settings, stage.fold] = score
             self.advance(int(done))

@@ -27,7 +27,7 @@ class Scoreboard:
         self._shape = (n_settings, n_folds)
         self._error_score = error_score
         self._scores: dict[tuple[str, str], np.ndarray] = {}
-        self._first_failure: Exception | None = None
+        self._failures: dict[int, Exception] = {}
 
     def table(self, side: str, name: str) -> np.ndarray:
         """The (settings, folds) array of one score on the "test" or the "train" rows."""
@@ -47,14 +47,19 @@ class Scoreboard:
         seconds[settings] += (perf_counter() - start) / sharers
 
     @contextmanager
-    def catching(self) -> Iterator[None]:
+    def catching(self, settings: Sequence[int]) -> Iterator[None]:
         """Let a failure cost only the scores that depend on it, unless it is to be raised."""
         try:
             yield
         except Exception as error:
             if self._error_score == "raise":
                 raise
-            self._first_failure = self._first_failure or error
+            self._failures.setdefault(min(settings), error)
+
+    @property
+    def _first_failure(self) -> Exception | None:
+        """First in the grid's order, whichever thread met one first."""
+        return self._failures[min(self._failures)] if self._failures else None
 
     def names(self) -> list[str]:
         """The scores that were entered."""
