@@ -1,14 +1,14 @@
 """Ask a model's searches about some rows, and add up their answers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from nearkin.auto.training_set import TrainingSet
-from nearkin.search import LeaveOut, Neighborhoods
+from nearkin.search import Neighborhoods
 
 _HEDGE = 0.02
 
@@ -21,13 +21,6 @@ class Ballot(NamedTuple):
     shares: np.ndarray  # of the vote, per entry
     estimates: np.ndarray  # per query, with any correction
     doubts: np.ndarray | float = 0.0  # per query, the likely error according to the correction
-
-
-class Electorate(Protocol):
-    """The training rows under one metric or several."""
-
-    def ballots(self, rows: np.ndarray, leave_out: LeaveOut | None) -> Iterator[Ballot]:
-        """For each of the encoded `rows`, ballots whose weights sum to 1."""
 
 
 @dataclass(frozen=True, eq=False)
