@@ -19,11 +19,10 @@ def engine(request, monkeypatch):
         if request.param == "tree":
             return self._tree(self.points), "forced"
         if request.param == "int8" and ByteFilter.serves(self.geometry):
-            packed = ByteFilter(self.geometry, self.points, None, fine=asked.k % 2 == 1)
-            return Scan(packed, self.points), "forced"
+            return Scan(ByteFilter(self.geometry, self.points), None), "forced"
         if request.param == "int8":
             return choose(self, asked)  # bits, for binary rows
-        return self._float_scan(), "forced"
+        return self._float_scan(1), "forced"
 
     monkeypatch.setattr(choice.Chooser, "_choose", forced)
     return request.param

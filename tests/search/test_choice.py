@@ -42,7 +42,9 @@ def test_one_wild_value_does_not_end_the_fast_path():
     table[2000, 3] = 1e12
     index = searched(table)
     request = index._request(table[:50], 10, np.inf, 10, None)[0]
-    measured = batches.collect(index._chooser.engine, request)[1][0]
+    measured = index._chooser.engine.collect(
+        table[:50], np.arange(50), batches.nothing_found(request)
+    )[0]
     assert index.choice.engine == "int8 scan"
     assert measured / 50 < 200
 

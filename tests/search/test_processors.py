@@ -4,6 +4,7 @@ import os
 import platform
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,10 @@ import pytest
 from llvmlite import binding
 
 from nearkin.kernels import steps
+from nearkin.kernels.norms import Norm, emit_norm
 from nearkin.kernels.processor import Processor
 from nearkin.kernels.tiles import emit_tiles
+from nearkin.kernels.tree_tiles import emit_tree_tiles
 
 from search_cases import case, check_search
 
@@ -68,16 +71,21 @@ def test_each_processor_gets_its_own_instructions(triple, features, floats, prod
     binding.initialize_all_asmprinters()
     target = Processor.described(triple, "generic" if triple == ARM else "x86-64", features)
 
-    def assembly(step):
-        module = binding.parse_assembly(str(emit_tiles(target, step)))
+    def compiled(emit, *settings):
+        module = binding.parse_assembly(str(emit(target, *settings)))
         module.verify()
         return target.machine().emit_assembly(module)
 
+    def assembly(step):
+        return compiled(emit_tiles, step, step.tile(target)[0])
+
     assert floats in assembly(steps.Step(("squared", "power", "mismatch")))
     assert products in assembly(steps.byte_step(target, squared=True))
-    assert assembly(steps.byte_step(target, squared=True, fine=True))
+    assert products in assembly(replace(steps.byte_step(target, squared=True), staged=True))
+    assert floats in compiled(emit_tree_tiles, steps.Step(("squared", "mismatch")), 0)
+    assert "sqrt" in compiled(emit_norm, Norm(squared=True, rooted=True, scaled=True), "uint8")
     assert gaps in assembly(steps.byte_step(target, squared=False))
-    assert "sift_tile" in assembly(steps.Step(("differing_bits",), 8, floating=False, jaccard=True))
+    assert "sift" in assembly(steps.Step(("differing_bits",), 8, floating=False, jaccard=True))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="narrows an x86 processor")
@@ -86,7 +94,7 @@ def test_numba_settings_narrow_the_whole_search():
 import numpy as np
 from nearkin.kernels.processor import host
 from search_cases import check_search
-rows = np.random.default_rng(0).normal(size=(2020, 20))
+rows = np.random.default_rng(0).normal(size=(30_020, 20))
 print(host().vector_bits, check_search(rows[20:], rows[:20], "euclidean", {}, 1).choice.engine)
 """
     settings = {"NUMBA_CPU_NAME": "core2", "NUMBA_CPU_FEATURES": "+sse2,+ssse3"}

@@ -54,6 +54,18 @@ def start_of(typing: Any, array: Any, item: Any) -> Any:
 
 
 @intrinsic
+def by_reference(typing: Any, value: Any) -> Any:
+    """A pointer to a copy on the stack. A tuple of arrays is over a hundred words to pass by value."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        copy = cgutils.alloca_once(builder, context.get_data_type(value))
+        context.pack_value(builder, value, values[0], copy)
+        return copy
+
+    return types.CPointer(value)(value), emit
+
+
+@intrinsic
 def prefetch(typing: Any, pointer: Any, offset: Any) -> Any:
     """Start loading the cache line `offset` bytes past `pointer`. Any address is safe."""
 
@@ -64,6 +76,17 @@ def prefetch(typing: Any, pointer: Any, offset: Any) -> Any:
         builder.call(function, [line, _I32(0), _I32(3), _I32(1)])
 
     return types.void(pointer, types.int64), emit
+
+
+@intrinsic
+def few_turns(typing: Any) -> Any:
+    """Keep LLVM from unrolling the loop that this is in. That only adds branches to a short one."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=("convergent", "nounwind"))
+
+    return types.void(), emit
 
 
 @intrinsic

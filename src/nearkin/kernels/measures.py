@@ -1,4 +1,4 @@
-"""Exact float64 distances between one row and one query: the only source of reported distances.
+"""Exact float64 distances between one row and one query, for the metrics that `norms` lacks.
 
 Each function takes pointers to the row, the query and the metric's constants. Sums may be
 reassociated, and nothing else: the result depends on the two rows alone, never on their places.
@@ -14,13 +14,14 @@ from numba import types
 
 from nearkin.kernels.compiling import callback, subroutine
 from nearkin.kernels.intrinsics import Pointer, advanced, bits, from_bits, prefetch
+from nearkin.kernels.norms import RESCALE, SAFE_HIGH, SAFE_LOW, Norm, norm_address
+from nearkin.kernels.processor import host
 
 ABSOLUTE, SQUARED, MISMATCH = 0.0, 1.0, 2.0
 ZERO_COSINE = 8 * np.finfo(np.float64).eps  # rounding of a float32 multiple stays below this
 
 # Inlined, or a process that compiles and one that loads the cache could run different copies.
 _summing = subroutine(fastmath={"reassoc"}, forceinline=True)
-_SAFE_LOW, _SAFE_HIGH = 1e-270, 1e270
 
 
 @subroutine
@@ -31,22 +32,6 @@ def chebyshev(x: Pointer, q: Pointer, width: int, scales: Pointer) -> float:
         size = bits(gap) if gap > 0 else 0  # an integer maximum vectorises, and NaN drops out
         largest = size if size > largest else largest
     return from_bits(largest)
-
-
-@_summing
-def manhattan(x: Pointer, q: Pointer, width: int, scales: Pointer) -> float:
-    total = 0.0
-    for j in range(width):
-        total += abs(x[j] - q[j]) * scales[j]
-    return total
-
-
-@_summing
-def sqeuclidean(x: Pointer, q: Pointer, width: int, scales: Pointer) -> float:
-    total = 0.0
-    for j in range(width):
-        total += _square(_scaled_gap(x[j], q[j], scales[j]))
-    return total
 
 
 @subroutine
@@ -61,17 +46,9 @@ def _square(value: float) -> float:
 
 
 @subroutine
-def euclidean(x: Pointer, q: Pointer, width: int, scales: Pointer) -> float:
-    total = sqeuclidean(x, q, width, scales)
-    if _SAFE_LOW < total < _SAFE_HIGH:
-        return math.sqrt(total)
-    return _rescaled_norm(x, q, width, scales, total)
-
-
-@subroutine
 def _rescaled_norm(x: Pointer, q: Pointer, width: int, scales: Pointer, rough: float) -> float:
     """The Euclidean distance over the known gaps, where their squares overflow or underflow."""
-    shift, total = 2.0**600 if rough < 1 else 2.0**-600, 0.0
+    shift, total = RESCALE if rough < 1 else 1 / RESCALE, 0.0
     for j in range(width):
         gap = abs(x[j] - q[j]) * scales[j] * shift
         total += gap * gap if gap > 0 else 0.0
@@ -85,7 +62,7 @@ def minkowski(x: Pointer, q: Pointer, width: int, scales: Pointer) -> float:
     if p < 32 and p == int(p):
         for j in range(width):
             total += _whole_power(_scaled_gap(x[j], q[j], scales[j]), int(p))
-        if _SAFE_LOW < total < _SAFE_HIGH:
+        if SAFE_LOW < total < SAFE_HIGH:
             return total ** (1 / p)
     # Gaps are divided by the largest, so that no power leaves the range.
     largest, total = chebyshev(x, q, width, scales), 0.0
@@ -116,7 +93,7 @@ def nan_euclidean(x: Pointer, q: Pointer, width: int, scales: Pointer) -> float:
         known += square >= 0
     if known == 0:
         return math.inf
-    if _SAFE_LOW < total < _SAFE_HIGH:
+    if SAFE_LOW < total < SAFE_HIGH:
         return math.sqrt(total * width / known)
     return _rescaled_norm(x, q, width, scales, total) * math.sqrt(width / known)
 
@@ -138,8 +115,8 @@ def _product(x: float, first: float, second: float) -> float:
 def unit_factors(x: Pointer, width: int) -> tuple[float, float]:
     """Two factors that, applied in turn, give `x` length 1 whatever its size. Zero stays zero."""
     shift, total = 1.0, _squared_length(x, width, 1.0)
-    if not _SAFE_LOW < total < _SAFE_HIGH:
-        shift = 2.0**600 if total < 1 else 2.0**-600
+    if not SAFE_LOW < total < SAFE_HIGH:
+        shift = RESCALE if total < 1 else 1 / RESCALE
         total = _squared_length(x, width, shift)
     return shift, 1 / math.sqrt(total) if total > 0 else 0.0
 
@@ -210,10 +187,15 @@ def haversine(x: Pointer, q: Pointer, width: int, _: Pointer) -> float:
     return 2 * math.asin(math.sqrt(0.0 if share < 0 else share if share < 1 else 1.0))
 
 
-@cache
-def measure_address(distance: Callable[..., float], dtype: np.dtype) -> int:
+def measure_address(distance: Callable[..., float] | Norm, dtype: np.dtype) -> int:
     """The address of measure(table, width, constants, query, rows, count, out) for one metric."""
+    if isinstance(distance, Norm):
+        return norm_address(host(), distance, dtype)
+    return _compiled_address(distance, dtype)
 
+
+@cache
+def _compiled_address(distance: Callable[..., float], dtype: np.dtype) -> int:
     def measure(
         table: Pointer, width: int, constants: Pointer, query: Pointer,
         rows: Pointer, count: int, out: Pointer,

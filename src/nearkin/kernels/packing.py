@@ -1,7 +1,6 @@
-"""Pack rows into panels of float32 words or of bytes. A query is a panel of one row.
+"""Pack rows as float32 words or as bytes. Word 0 of a row is its starting score.
 
-`out[panel, word, lane]` belongs to position `panel * lanes + lane`. Positions past the last row
-repeat it. `grid` holds, for each packed column, an origin, a scale and the charge for a gap.
+`grid` holds an origin and a scale for each packed column.
 """
 
 import math
@@ -9,95 +8,121 @@ import math
 import numpy as np
 
 from nearkin.kernels.compiling import kernel, subroutine
-from nearkin.kernels.intrinsics import Pointer, prefetch, start_of
+from nearkin.kernels.intrinsics import Pointer, advanced, prefetch, start_of
 from nearkin.kernels.measures import unit_factors
 
 FLOAT_EDGE = 1e18  # values are clamped here, which only shortens distances and rules out inf - inf
 
 
-@kernel(_nrt=False)
-def pack_floats(
-    table: np.ndarray, order: np.ndarray, columns: np.ndarray, grid: np.ndarray,
-    unit: bool, first: int, out: np.ndarray,
+@subroutine(forceinline=True)
+def _place(
+    values: Pointer, width: int, columns: Pointer, count: int, in_order: bool, unit: bool,
+    grid: Pointer, low: float, high: float, out: Pointer,
 ) -> None:  # fmt: skip
-    """Pack from position `first` on, taking the rows in `order` unless that is empty."""
-    last, width, words, lanes = table.shape[0] - 1, table.shape[1], out.shape[1], out.shape[2]
-    origins, scales = start_of(grid, 0), start_of(grid, columns.size)
-    charges, shift, factor = start_of(grid, 2 * columns.size), 1.0, 1.0
-    for panel in range(out.shape[0]):
-        for lane in range(lanes):
-            position = first + panel * lanes + lane
-            row = position if position < last else last
-            if order.size:
-                prefetch(start_of(table, order[row + 12 if row + 12 < last else last] * width), 0)
-                row = order[row]
-            values, packed = (
-                start_of(table, row * width),
-                start_of(out, panel * words * lanes + lane),
-            )
-            if unit:
-                shift, factor = unit_factors(values, width)
-            charge = 0.0
-            for j in range(columns.size):
-                value = (values[columns[j]] * shift * factor - origins[j]) * scales[j]
-                value = FLOAT_EDGE if value > FLOAT_EDGE else value
-                value = -FLOAT_EDGE if value < -FLOAT_EDGE else value
-                packed[(j + 1) * lanes] = value
-                if value != value:
-                    charge += charges[j]
-            packed[0] = charge
+    """Put one row's `columns` on the grid, clamped from `low` to `high`."""
+    shift, factor = unit_factors(values, width) if unit else (1.0, 1.0)
+    if in_order:  # contiguous loads vectorise
+        for j in range(count):
+            out[j] = _clamped((values[j] * shift * factor - grid[j]) * grid[count + j], low, high)
+    else:
+        for j in range(count):
+            value = values[columns[j]] * shift * factor
+            out[j] = _clamped((value - grid[j]) * grid[count + j], low, high)
 
 
 @subroutine
-def _on_grid(value: float, origin: float, scale: float, top: float) -> float:
-    place = (value - origin) * scale
-    place = place if place > 0 else 0.0
-    return place if place < top else top
+def _clamped(value: float, low: float, high: float) -> float:
+    """Floats keep their gaps. Bytes, whose `low` is 0, must be given a number."""
+    value = (low if value < low else value) if low else (value if value > low else low)
+    return high if value > high else value
+
+
+@subroutine
+def _in_order(columns: Pointer, count: int) -> bool:
+    for j in range(count):
+        if columns[j] != j:
+            return False
+    return True
+
+
+@kernel(_nrt=False)
+def pack_floats(
+    table: np.ndarray, order: np.ndarray, columns: np.ndarray, grid: np.ndarray, unit: bool,
+    gaps: np.ndarray, out: np.ndarray, numbers: int, sizes: np.ndarray,
+) -> None:  # fmt: skip
+    """Pack the rows of `table`, or those in `order` unless that is empty, one to a line of `out`.
+
+    `gaps` holds what a gap in each column adds to word 0, and what it is stored as; it is empty if
+    there can be none. `sizes`, unless empty, gets the sum of each row's first `numbers` magnitudes.
+    """
+    width, count, last = table.shape[1], columns.size, out.shape[0] - 1
+    chosen = (start_of(columns, 0), count, _in_order(start_of(columns, 0), count))
+    for position in range(out.shape[0]):
+        row, packed = position, start_of(out, position * (count + 1) + 1)
+        if order.size:
+            prefetch(start_of(table, order[row + 12 if row + 12 < last else last] * width), 0)
+            row = start_of(order, 0)[row]
+        values = start_of(table, row * width)
+        _place(values, width, *chosen, unit, start_of(grid, 0), -FLOAT_EDGE, FLOAT_EDGE, packed)
+        charge = 0.0
+        for j in range(gaps.shape[1]):
+            if packed[j] != packed[j]:
+                charge, packed[j] = charge + gaps[0, j], gaps[1, j]
+        packed[-1] = charge
+    for position in range(sizes.size):
+        sizes[position] = _size(start_of(out, position * (count + 1) + 1), numbers)
 
 
 @subroutine(fastmath={"reassoc"})
-def _quantise(places: Pointer, count: int, squared: bool, codes: Pointer) -> tuple:
+def _size(values: Pointer, count: int) -> float:
+    total = 0.0
+    for j in range(count):
+        total += abs(values[j]) if values[j] == values[j] else 0.0
+    return total
+
+
+@subroutine(fastmath={"reassoc"})
+def _quantise(places: Pointer, count: int, squared: bool, sign: int, codes: Pointer) -> tuple:
     error, norm = np.float32(0), np.int32(0)
     for j in range(count):
         code = np.int32(np.rint(places[j]))
         miss = abs(places[j] - np.float32(code))
-        codes[j] = code
+        codes[j] = np.int32(code * np.int32(sign))
         error += miss * miss if squared else miss
         norm = np.int32(norm + code * code)
-    return math.sqrt(error) if squared else error, norm
+    return error, norm
 
 
 @kernel(_nrt=False)
 def pack_bytes(
-    table: np.ndarray, columns: np.ndarray, grid: np.ndarray, unit: bool, squared: bool, first: int,
-    out: np.ndarray, places: np.ndarray, codes: np.ndarray, words: np.ndarray, errors: np.ndarray,
+    table: np.ndarray, columns: np.ndarray, grid: np.ndarray, unit: bool, squared: bool, sign: int,
+    run_ends: np.ndarray, out: np.ndarray, places: np.ndarray, codes: np.ndarray, words: np.ndarray,
+    errors: np.ndarray,
 ) -> None:  # fmt: skip
-    """Round rows to 128 levels for squared gaps, or 256 for absolute ones, from `first` on.
+    """Round rows to 128 levels for squared gaps, or 256 for absolute ones, and store them times `sign`.
 
-    `words` is `codes` viewed as lanes. `errors` gets each row's distance from its rounded self, and
-    word 0 half its squared length, rounded up.
+    `out[panel, word, lane]` belongs to row `panel * lanes + lane`, or to the last if there is none.
+    Each run of columns starts with a word that holds half its squared length, rounded up. `words`
+    is `codes` viewed as lanes. `errors` gets each row's distance from its rounded self.
     """
     last, width, count = table.shape[0] - 1, table.shape[1], columns.size
-    depth, lanes = out.shape[1], out.shape[2]
-    origins, scales, place = start_of(grid, 0), start_of(grid, count), start_of(places, 0)
-    top, shift, factor = 127.0 if squared else 255.0, 1.0, 1.0
+    depth, lanes, per_word = out.shape[1], out.shape[2], codes.size // words.size
+    chosen = (start_of(columns, 0), count, _in_order(start_of(columns, 0), count))
+    place, top = start_of(places, 0), 127.0 if squared else 255.0
     for panel in range(out.shape[0]):
         for lane in range(lanes):
             position = panel * lanes + lane
-            values = start_of(
-                table, (first + position if first + position < last else last) * width
-            )
-            if unit:
-                shift, factor = unit_factors(values, width)
-            if count == width:  # contiguous loads vectorise
-                for j in range(count):
-                    place[j] = _on_grid(values[j] * shift * factor, origins[j], scales[j], top)
-            else:
-                for j in range(count):
-                    value = values[start_of(columns, 0)[j]] * shift * factor
-                    place[j] = _on_grid(value, origins[j], scales[j], top)
-            errors[position], norm = _quantise(place, count, squared, start_of(codes, 0))
-            packed = start_of(out, panel * depth * lanes + lane)
-            packed[0] = (norm + 1) // 2
-            for word in range(1, depth):
-                packed[word * lanes] = start_of(words, 0)[word - 1]
+            values = start_of(table, (position if position < last else last) * width)
+            _place(values, width, *chosen, unit, start_of(grid, 0), 0.0, top, place)
+            packed, error, word = start_of(out, panel * depth * lanes + lane), 0.0, 0
+            for run in range(run_ends.size):
+                start, end = word * per_word, run_ends[run] * per_word
+                size = (end if end < count else count) - start
+                missed, norm = _quantise(
+                    advanced(place, start), size, squared, sign, start_of(codes, start)
+                )
+                packed[(word + run) * lanes], error = (norm + 1) // 2, error + missed
+                for each in range(word, run_ends[run]):
+                    packed[(each + run + 1) * lanes] = start_of(words, 0)[each]
+                word = run_ends[run]
+            errors[position] = math.sqrt(error) if squared else error

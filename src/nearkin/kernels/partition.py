@@ -1,43 +1,50 @@
-"""Order rows into the leaves of a k-d tree, and find each leaf's box.
+"""Cut rows into the leaves of a k-d tree.
 
-The tree is implicit. A run of leaves splits at the largest power of two below its length, so that
-every aligned run of 8, 64, 512... leaves is one cell. `points` are packed one row to a panel.
+A cell is cut at the mean of its widest word. Unlike the median, that keeps equal values together
+and sets outliers apart, so boxes stay small on real tables. The shape affects speed alone.
+
+A cell is a run of `order`, and has a line of `cuts`: where it is cut, or 0 if it is a leaf, then the
+word and the bits of the value. The root has line 0, and `halves_of` gives its halves' lines.
 """
-
-import math
 
 import numpy as np
 
-from nearkin.kernels.collector import POSITION
 from nearkin.kernels.compiling import kernel, subroutine
-from nearkin.kernels.intrinsics import Pointer, bits, prefetch, start_of
-from nearkin.kernels.ordering import select
+from nearkin.kernels.intrinsics import Pointer, advanced, bits, start_of
+from nearkin.kernels.lanes import BLOCK
+
+LEAF_ROWS = BLOCK
+SMALLEST_LEAF = 16
+
+
+def cut_lines(rows: int) -> int:
+    return 2 * (rows // SMALLEST_LEAF) + 2
 
 
 @subroutine
-def _key(value: float) -> int:
-    """An integer that orders as the float does, with gaps last."""
-    pattern = bits(value)
-    return pattern ^ (pattern >> 31 & 0x7FFFFFFF) if value == value else 0x7FFFFFFF
+def halves_of(cut: int) -> int:
+    return 2 * (cut // SMALLEST_LEAF)
+
+
+@subroutine
+def _sampled(count: int, draws: int, draw: int) -> int:
+    """One position from each of `draws` stretches, in step with no period of the rows."""
+    return ((draw << 10) + (draw * draw * 389 + 211 & 1023)) * count // (draws << 10)
 
 
 @subroutine
 def _widest(
     table: Pointer, words: int, cell: Pointer, count: int, caps: Pointer, spreads: Pointer
 ) -> int:
-    """The word in which some pairs of the cell's rows differ most.
-
-    A gap beside a value counts as far, because a box that holds a gap prunes nothing in that word.
-    """
-    pairs = 16 if count < 256 else 64 if count < 4096 else 256
+    """The word in which some pairs of the cell's rows differ most."""
+    pairs = 8 if count < 256 else 16 if count < 2048 else 64
     for word in range(words):
         spreads[word] = 0
     for pair in range(pairs):
-        one = cell[pair * count // pairs] & POSITION
-        other = cell[((pair * 5 + 3) % pairs * 2 + 1) * count // (2 * pairs)] & POSITION
+        one = advanced(table, cell[_sampled(count, 2 * pairs, pair)] * words)
+        other = advanced(table, cell[_sampled(count, 2 * pairs, pairs + pair)] * words)
         for word in range(1, words):
-            a, b = table[one * words + word], table[other * words + word]
-            gap = np.float32((a == a) != (b == b)) if a != a or b != b else abs(a - b)
+            gap = abs(one[word] - other[word])
             spreads[word] += gap if gap < caps[word] else caps[word]
     widest = 1
     for word in range(2, words):
@@ -45,62 +52,85 @@ def _widest(
     return widest
 
 
-@kernel(_nrt=False)
-def split_cells(
-    points: np.ndarray, caps: np.ndarray, entries: np.ndarray, leaf_rows: int, first: int,
-    span: int, smallest: int, splits: np.ndarray, spreads: np.ndarray,
-) -> None:  # fmt: skip
-    """Halve the cell of `span` leaves at leaf `first`, again and again, down to `smallest` leaves.
+@subroutine
+def _mean(column: Pointer, words: int, cell: Pointer, count: int) -> float:
+    total = 0.0
+    for draw in range(32):
+        total += column[cell[_sampled(count, 32, draw)] * words]
+    return np.float32(total / 32)
 
-    The low half of each of the `entries` is a row. `splits[leaf]` gets the word and the key of the
-    cut just before that leaf. `caps` is the most that each word can add to a score.
+
+@subroutine
+def _partition(
+    column: Pointer, words: int, cell: Pointer, count: int, value: float, spare: Pointer
+) -> int:
+    """Move the rows below `value` to the front. Both parts keep their order, which suits caches."""
+    below = 0
+    for place in range(count):
+        row = cell[below] = spare[place - below] = cell[place]
+        below += column[row * words] < value
+    for place in range(count - below):
+        cell[below + place] = spare[place]
+    return below
+
+
+@subroutine
+def _cut(column: Pointer, words: int, cell: Pointer, count: int, spare: Pointer) -> tuple:
+    """Cut at the mean. While that leaves too small a part, add to it from the mean of the rest."""
+    low, high = 0, count
+    while True:
+        rest, size = advanced(cell, low), high - low
+        value = _mean(column, words, rest, size)
+        cut = low + _partition(column, words, rest, size, value, spare)
+        if cut in (low, high):  # the rest are alike
+            return (
+                SMALLEST_LEAF if low else count - SMALLEST_LEAF if high < count else count // 2
+            ), value
+        if cut < SMALLEST_LEAF:
+            low = cut
+        elif count - cut < SMALLEST_LEAF:
+            high = cut
+        else:
+            return cut, value
+
+
+@kernel(_nrt=False)
+def cut_cells(
+    points: np.ndarray, caps: np.ndarray, order: np.ndarray, cuts: np.ndarray,
+    cells: np.ndarray, most_cuts: int, spare: np.ndarray, spreads: np.ndarray,
+) -> int:  # fmt: skip
+    """Cut the first of the `cells`, and its parts, till all are leaves or `most_cuts` are made.
+
+    `cells` is a stack of (line, start, stop); the number still on it is returned. `caps` is the
+    most that each word can add to a score.
     """
-    words, table = points.shape[1], start_of(points, 0)
-    for leaf in range(first, first + span, smallest):
-        size = span if leaf == first else (leaf - first) & (first - leaf)
-        while size > smallest:  # every cell that starts at this leaf, largest first
-            start, half = leaf * leaf_rows, size // 2 * leaf_rows
-            count = 2 * half if start + 2 * half < entries.size else entries.size - start
-            size //= 2
-            if count <= half:
-                continue
-            cell = start_of(entries, start)
-            widest = _widest(table, words, cell, count, start_of(caps, 0), start_of(spreads, 0))
-            for i in range(count):
-                soon = cell[i + 24 if i + 24 < count else i] & POSITION
-                prefetch(table, (soon * words + widest) * 4)
-                row = cell[i] & POSITION
-                cell[i] = _key(table[row * words + widest]) << 32 | row
-            select(cell, count, half)
-            splits[leaf + size, 0], splits[leaf + size, 1] = widest, cell[half] >> 32
+    words, table, pending = points.shape[1], start_of(points, 0), 1
+    while pending and most_cuts:
+        pending, most_cuts = pending - 1, most_cuts - 1
+        line, start, stop = cells[pending, 0], cells[pending, 1], cells[pending, 2]
+        cell, count = start_of(order, start), stop - start
+        word = _widest(table, words, cell, count, start_of(caps, 0), start_of(spreads, 0))
+        cut, value = _cut(advanced(table, word), words, cell, count, start_of(spare, 0))
+        cut += start
+        cuts[line, 0], cuts[line, 1], cuts[line, 2] = cut, word, bits(value)
+        for turn in range(2):  # the smaller half goes on top, which keeps the stack short
+            side = turn ^ (cut - start < stop - cut)
+            first, last = (cut, stop) if side else (start, cut)
+            cells[pending, 0], cells[pending, 1] = halves_of(cut) + side, first
+            cells[pending, 2] = last
+            pending += last - first > LEAF_ROWS
+    return pending
 
 
 @kernel(_nrt=False)
-def home_leaves(points: np.ndarray, splits: np.ndarray, span: int, homes: np.ndarray) -> None:
-    """Add to `homes` the leaf that each point falls in. Level by level, so lookups overlap."""
-    leaves, words = splits.shape[0], points.shape[1]
-    cuts, table, home = start_of(splits, 0), start_of(points, 0), start_of(homes, 0)
-    while span > 1:
-        span //= 2
+def follow_cuts(
+    points: np.ndarray, cuts: np.ndarray, values: np.ndarray, depth: int, homes: np.ndarray
+) -> None:
+    """Move each point's cell in `homes` down by `depth` cuts. Level by level, so lookups overlap."""
+    table, lines, home = start_of(points, 0), start_of(cuts, 0), start_of(homes, 0)
+    for _ in range(depth):
         for point in range(homes.size):
-            cut = home[point] + span
-            if cut < leaves:
-                key = _key(table[point * words + cuts[2 * cut]])
-                home[point] += span & (cuts[2 * cut + 1] - 1 - key) >> 63  # no branch to mispredict
-
-
-@kernel(_nrt=False)
-def leaf_boxes(panels: np.ndarray, leaf_panels: int, low: np.ndarray, high: np.ndarray) -> None:
-    """Widen each leaf's box around its rows. A gap could be anything, so it opens the box."""
-    words, lanes = panels.shape[1], panels.shape[2]
-    for panel in range(panels.shape[0]):
-        leaf = panel // leaf_panels
-        for word in range(words):
-            values, gaps = start_of(panels, (panel * words + word) * lanes), False
-            least, most = low[leaf, word], high[leaf, word]
-            for lane in range(lanes):
-                least = values[lane] if values[lane] < least else least
-                most = values[lane] if values[lane] > most else most
-                gaps |= values[lane] != values[lane]
-            low[leaf, word] = -math.inf if gaps else least
-            high[leaf, word] = math.inf if gaps else most
+            line = home[point]
+            cut, word = lines[3 * line], lines[3 * line + 1]
+            side = table[point * points.shape[1] + word] >= start_of(values, 2)[3 * line]
+            home[point] = line + (halves_of(cut) + side - line) * (cut > 0)

@@ -28,7 +28,7 @@ class Processor:
 
     def has(self, feature: str) -> bool:
         implied = feature in ("sse2", "ssse3") and self.vector_bits > 128
-        return implied or f"+{feature}" in self.features.split(",")
+        return implied or f",+{feature}," in f",{self.features},"
 
     def machine(self) -> binding.TargetMachine:
         target = binding.Target.from_triple(self.triple)

@@ -15,6 +15,7 @@ from nearkin.kernels.vectors import F32, I8, I16, I32, I64, Value, VectorBuilder
 # (builder, running total, query word in every lane, one word of each row, the word's constant)
 Term = Callable[[VectorBuilder, Value, Value, Value, Value], Value]
 
+FLOAT_KEY_SHIFT = 15  # a float32 score's key keeps its exponent and eight more bits
 _FLOAT_ONE = 127 << 23
 
 
@@ -60,14 +61,6 @@ def _pair_sums(b: VectorBuilder, q: Value, x: Value) -> Value:
     return b.intrinsic(f"llvm.x86.{name[size]}", ir.VectorType(I16, size // 16), *operands)
 
 
-def _byte_quad_products(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
-    """One more instruction than pairs take, for totals that do not wrap."""
-    name = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}
-    pairs = _pair_sums(b, q, x)
-    quads = b.intrinsic(f"llvm.x86.{name[bits_of(x.type)]}", x.type, pairs, b.like(pairs, 1))
-    return b.add(total, quads)
-
-
 def _portable_products(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
     eight = b.like(x, 8)
     even = b.mul(b.and_(x, b.like(x, 255)), b.ashr(b.shl(q, eight), eight))
@@ -105,7 +98,6 @@ TERMS: dict[str, Term] = {
     "largest": lambda b, total, q, x, _: b.larger(_gap(b, q, x), total),
     "mismatch": _mismatch,
     "byte_pair_products": lambda b, total, q, x, _: b.add(total, _pair_sums(b, q, x)),
-    "byte_quad_products": _byte_quad_products,
     "portable_products": _portable_products,
     "vnni_products": _vnni_products,
     "arm_products": _arm_products,
@@ -119,13 +111,16 @@ TERMS: dict[str, Term] = {
 class Step:
     """Runs of words, each run under one term. Word 0 of a row or query is its starting score.
 
-    Integer totals wrap at the lane's width, which can only lower a score.
+    Integer totals wrap at the lane's width, which can only lower a score. A `staged` step has many
+    runs of its one term. Each starts with a word like word 0 and has a total of its own, so wide
+    rows do not wrap, and a panel can be given up before its last run.
     """
 
     terms: tuple[str, ...]
     lane_bytes: int = 4
     floating: bool = True
     jaccard: bool = False
+    staged: bool = False
 
     @property
     def products(self) -> bool:
@@ -148,7 +143,7 @@ class Step:
         """How many queries meet how many vectors of rows, so that every total has a register."""
         if processor.registers >= 32:
             return (6 if self.products else 4), min(4, 64 // self.lanes(processor))
-        return (6, 2) if self.products else (2, 4)
+        return (6, 2) if self.products else (5, 2) if self.floating else (2, 4)
 
     def panel_rows(self, processor: Processor) -> int:
         return self.tile(processor)[1] * self.lanes(processor)
@@ -171,19 +166,14 @@ class Step:
         return b.as_lanes(b.fdiv(above, b.larger(below, b.like(below, 1))), I64)
 
 
-def byte_step(processor: Processor, squared: bool, fine: bool = False) -> Step:
-    """The processor's fastest step over bytes, for squared or for absolute differences.
-
-    `fine` prefers 32-bit totals, which leave room for a finer grid, to the speed of 16-bit ones.
-    """
+def byte_step(processor: Processor, squared: bool) -> Step:
+    """The processor's fastest step over bytes, for squared or for absolute differences."""
     if not squared:
         term, size = ("byte_gaps", 8) if processor.has("sse2") else ("portable_gaps", 2)
     elif processor.has("avx512vnni") or (processor.has("avxvnni") and processor.vector_bits == 256):
         term, size = "vnni_products", 4
     elif processor.has("dotprod"):
         term, size = "arm_products", 4
-    elif fine and processor.has("ssse3"):
-        term, size = "byte_quad_products", 4
     else:
         term, size = "byte_pair_products" if processor.has("ssse3") else "portable_products", 2
     return Step((term,), size, floating=False)

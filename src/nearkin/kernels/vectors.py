@@ -7,13 +7,13 @@ from llvmlite import ir
 
 Value = Any
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
-F32 = ir.FloatType()
+F32, F64 = ir.FloatType(), ir.DoubleType()
 
 
 def _suffix(kind: ir.Type) -> str:
     if isinstance(kind, ir.VectorType):
         return f"v{kind.count}{_suffix(kind.element)}"
-    return "f32" if kind == F32 else str(kind)
+    return {F32: "f32", F64: "f64"}.get(kind, str(kind))
 
 
 def bits_of(kind: ir.Type) -> int:
@@ -39,6 +39,23 @@ class VectorBuilder(ir.IRBuilder):
     def splat(self, scalar: Value, count: int) -> Value:
         one = self.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, I32(0))
         return self.shuffle_vector(one, one, ir.VectorType(I32, count)(None))
+
+    def numbered(self, kind: ir.VectorType) -> Value:
+        return kind(list(range(kind.count)))
+
+    def across(self, name: str, vector: Value) -> Value:
+        """Reduce a vector's lanes to one value."""
+        reduction = f"llvm.vector.reduce.{name}.{_suffix(vector.type)}"
+        return self.intrinsic(reduction, vector.type.element, vector)
+
+    def count_below(self, counts: Value, vector: Value, others: Value, count: int) -> Value:
+        """Add to each lane of `counts` how many of the `others` are below that lane of `vector`."""
+        for other in range(count):
+            value = self.splat(
+                self.read_afresh(others, vector.type.element, other), vector.type.count
+            )
+            counts = self.sub(counts, self.sext(self.icmp_signed("<", value, vector), counts.type))
+        return counts
 
     def as_lanes(self, vector: Value, lane: ir.Type) -> Value:
         """The same bits, read as lanes of another type."""
@@ -70,6 +87,14 @@ class VectorBuilder(ir.IRBuilder):
     def read(self, base: Value, kind: ir.Type, *offsets: Value | int) -> Value:
         return self.load(self.at(base, kind, *offsets), align=1)
 
+    def read_afresh(self, base: Value, kind: ir.Type, *offsets: Value | int) -> Value:
+        """A load that LLVM may not replace by shuffling the lanes just stored, which is slower."""
+        return self.load_atomic(self.at(base, kind, *offsets), "monotonic", kind.width // 8)
+
+    def opaque(self, number: Value) -> Value:
+        """The same integer, which LLVM must now keep in an ordinary register."""
+        return self.asm(ir.FunctionType(number.type, [number.type]), "", "=r,0", [number], False)
+
     def write(self, value: Value, base: Value, *offsets: Value | int) -> None:
         self.store(value, self.at(base, value.type, *offsets), align=1)
 
@@ -89,6 +114,35 @@ class VectorBuilder(ir.IRBuilder):
         self.position_at_end(after)
         return following
 
+    def count_up(
+        self,
+        first: Value,
+        stop: Value,
+        step: int,
+        body: Callable[..., list[Value]],
+        *carried: Value,
+    ) -> list[Value]:
+        """For each number from `first` to before `stop`, if any, `carried = body(it, *carried)`."""
+
+        def once(state: list[Value]) -> tuple[list[Value], Value]:
+            following = self.add(state[0], I64(step))
+            return [following, *body(*state)], self.icmp_signed("<", following, stop)
+
+        before = self.block
+        with self.if_then(self.icmp_signed("<", first, stop)):
+            last, within = self.repeat([first, *carried], once)[1:], self.block
+        results = [self.phi(value.type) for value in carried]
+        for result, untouched, worked in zip(results, carried, last, strict=True):
+            result.add_incoming(untouched, before)
+            result.add_incoming(worked, within)
+        return results
+
+    def prefetch(self, address: Value) -> None:
+        """Start loading a cache line. Any address is safe."""
+        self.intrinsic(
+            "llvm.prefetch.p0", ir.VoidType(), self.at(address, I8), I32(0), I32(3), I32(1)
+        )
+
     def for_each_bit(
         self, mask: Value, body: Callable[..., list[Value]], *carried: Value
     ) -> list[Value]:
@@ -104,3 +158,7 @@ class VectorBuilder(ir.IRBuilder):
     def mask(self, flags: Value) -> Value:
         """A vector of truth values as the low bits of a 64-bit integer."""
         return self.zext(self.bitcast(flags, ir.IntType(flags.type.count)), I64)
+
+    def first_bits(self, count: Value) -> Value:
+        """A mask of the lowest `count` bits, at least one; all 64 if `count` is more."""
+        return self.lshr(I64(-1), self.sub(I64(64), self.generic("umin", count, I64(64))))

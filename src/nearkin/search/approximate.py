@@ -14,8 +14,8 @@ import numpy as np
 
 from nearkin import progress
 from nearkin.errors import InputError, import_extra
-from nearkin.kernels.collector import TIE, Collector, collect_known
-from nearkin.search.batches import NO_GROUPS, Picks, Request, for_chunks
+from nearkin.kernels.collector import TIE, Found, collect_known, collector_for
+from nearkin.search.batches import NO_GROUPS, Request, search
 from nearkin.search.choice import Chooser
 from nearkin.search.engines import Engine, dense_queries
 from nearkin.search.filters import FloatFilter
@@ -111,15 +111,15 @@ class _Shortlisted(Engine):
         self.clusters, self.probes, self.length, self.recall = clusters, probes, length, recall
         self.n_rows, self.cycles = len(clusters.points), clusters.cycles(probes, length)
 
-    def collect(self, queries: Any, found: Collector) -> None:
+    def collect(self, queries: Any, picks: np.ndarray, found: Found) -> None:
         """A query with too few rows left, in small clusters or left out, looks twice as far."""
-        queries, pending = dense_queries(queries), np.arange(len(found.counts))
+        queries, pending = dense_queries(queries), np.arange(len(picks))
         probes, length, pieces = self.probes, self.length + (found.row_groups.size > 0), []
         while len(pending):
             distances, rows = self.clusters.shortlist(queries[pending], probes, length)
             usable = rows >= 0
             if found.row_groups.size:
-                usable &= found.row_groups[rows] != found.query_groups[pending, None]
+                usable &= found.row_groups[rows] != found.query_groups[picks[pending], None]
             everything = probes >= self.clusters.count and length >= self.n_rows
             done = (usable.sum(axis=1) >= min(found.k, self.length)) | everything
             usable[~done] = False
@@ -130,7 +130,9 @@ class _Shortlisted(Engine):
             np.argsort(owners, kind="stable"),
             np.bincount(owners, minlength=len(queries)),
         )
-        collect_known(found, offsets_of(counts), rows[order], distances[order])
+        collect_known(
+            collector_for(found, picks), 0, offsets_of(counts), rows[order], distances[order]
+        )
 
 
 class ApproximateChooser:
@@ -208,10 +210,4 @@ class ApproximateChooser:
 
     def _exact_reach(self, queries: np.ndarray, k: int) -> np.ndarray:
         request = Request(queries, k, np.full(len(queries), np.inf), k, NO_GROUPS, NO_GROUPS)
-        reach = np.empty(len(queries))
-
-        def take(picks: Picks, found: Collector) -> None:
-            reach[picks] = found.distances[:-1, k - 1]
-
-        for_chunks(self.exact.engine_for(request), request, take, self.exact.n_jobs)
-        return reach
+        return search(self.exact.engine_for(request), request, self.exact.n_jobs).distances[:, -1]

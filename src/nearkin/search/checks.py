@@ -6,10 +6,9 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from nearkin.errors import InputError
-from nearkin.search.threads import run_all, spans
+from nearkin.search.threads import run_spans
 
 _KEPT = tuple(map(np.dtype, (np.float64, np.float32, np.uint8, np.bool_)))
-_CELLS_AT_ONCE = 1 << 17
 
 
 class CellError(InputError):
@@ -51,7 +50,7 @@ def checked_rows(
             rows[span] = X[span]
         return X.dtype.kind != "f" or bool(_usable(rows[span], allow_gaps).all())
 
-    if not all(run_all(usable, spans(len(X), 1 + _CELLS_AT_ONCE // max(1, X.shape[1])), n_jobs)):
+    if not all(run_spans(usable, *X.shape, n_jobs)):
         row, column = divmod(int(_usable(X, allow_gaps).argmin()), X.shape[1])
         _refuse(X[row, column], row, column)
     return rows

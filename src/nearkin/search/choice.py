@@ -1,23 +1,24 @@
-"""Choose the engine from the data and the queries. Every choice gives the same answers.
-
-Costs are in processor cycles, estimated from counted work and never from a clock, so the same job
-always gets the same engine.
-"""
+"""Choose the engine from the data and the queries. Every choice gives the same answers."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.batches import NO_GROUPS, Request, collect
-from nearkin.search.engines import Engine, Scan, Tree
-from nearkin.search.filters import UNORDERED, BitFilter, ByteFilter, FloatFilter, scattered
+from nearkin.search.batches import NO_GROUPS, Request, nothing_found
+from nearkin.search.costs import Costs
+from nearkin.search.engines import Engine, Scan
+from nearkin.search.filters import BitFilter, ByteFilter, FloatFilter
 from nearkin.search.geometry import Geometry
+from nearkin.search.sampling import scattered
+from nearkin.search.tree import Tree
 
-_FEW_ROWS = 1024
+_FEW_ROWS = 2048
 _FEW_COLUMNS = 8
 _TRIAL_QUERIES = 12
-_LEAST_TREE_CYCLES = 6000
+_MARGIN = (
+    3  # a set-up must promise to repay itself so many times: it may fail, and uses fewer cores
+)
 
 
 class Choice(NamedTuple):
@@ -26,16 +27,23 @@ class Choice(NamedTuple):
 
 
 class Chooser:
-    """Holds the best engine so far. While a tree might yet repay its build, it looks again."""
+    """Holds the best engine so far. While another might yet repay its set-up, it looks again."""
 
     def __init__(
         self, geometry: Geometry, points: np.ndarray, algorithm: str, n_jobs: int | None
     ) -> None:
-        self.geometry, self.points, self.n_jobs = geometry, points, n_jobs
-        self.algorithm, self.columns = algorithm, sum(map(len, geometry.terms.values()))
+        self.geometry, self.points, self.algorithm, self.n_jobs = (
+            geometry,
+            points,
+            algorithm,
+            n_jobs,
+        )
         self.engine: Engine | None = None
         self.reason = "no query has been made yet"
         self.seen, self.look_again_at = 0, 0.0
+        self._costs = Costs(geometry, *points.shape)
+        self._bytes_untried, self._tree_untried = ByteFilter.serves(geometry), algorithm != "brute"
+        self._tree_hope: float | None = None
 
     def engine_for(self, request: Request) -> Engine:
         self.seen += len(request.reach)
@@ -45,93 +53,95 @@ class Chooser:
         return self.engine
 
     def _choose(self, request: Request) -> tuple[Engine, str]:
-        rows = len(self.points)
         if BitFilter.serves(self.geometry, self.points):
-            bits = BitFilter(self.geometry, self.points, self.n_jobs)
-            return Scan(bits, self.points), "the columns are binary"
+            return Scan(
+                BitFilter(self.geometry, self.points), self.n_jobs
+            ), "the columns are binary"
         if self.algorithm in ("kd_tree", "ball_tree"):
             return self._tree(self.points), "a tree was asked for"
-        if rows < _FEW_ROWS:
-            return self._float_scan(), f"{rows:,} rows are too few to index"
-        if self.algorithm != "brute" and self.columns <= _FEW_COLUMNS:
-            return self._tree(self.points), f"boxes prune well in {self.columns} columns"
-        scan, reason = (self.engine, self.reason) if self.engine else self._byte_scan(request)
-        scan_cost = scan.cycles if scan else self._float_scan_cost(request)
-        if self.algorithm == "brute":
-            return scan or self._float_scan(), reason
-        most_saved = max(scan_cost - _LEAST_TREE_CYCLES, 1)
-        if (repaid_at := 3 * self._tree_build_cost() / most_saved) > self.seen:
-            self.look_again_at = repaid_at
-            return scan or self._float_scan(), reason
-        if self._likely_tree_cost(request) < scan_cost:
-            tree = self._tried(self._tree(self.points), request)
-            if (gain := scan_cost / tree.cycles) > 1:
-                return tree, f"trial queries took {gain:.1f} times less work than a scan"
-        return scan or self._float_scan(), f"{reason}, and a tree would prune too little"
+        if (
+            self._tree_untried
+            and self._costs.columns <= _FEW_COLUMNS
+            and len(self.points) >= _FEW_ROWS
+        ):
+            return self._tree(self.points), f"boxes prune well in {self._costs.columns} columns"
+        return self._by_trial(request)
 
-    def _byte_scan(self, request: Request) -> tuple[Engine | None, str]:
-        """The byte scan if it beats the float32 one, which need not be built to know its cost."""
-        if not ByteFilter.serves(self.geometry):
-            return None, "this metric has no byte filter"
-        packed = ByteFilter(self.geometry, self.points, self.n_jobs)
-        scan = self._tried(Scan(packed, self.points), request)
-        if packed.coarsened and scan.cycles > 1.8 * Scan.cycles_for(packed):  # mostly measuring
-            finer = ByteFilter(self.geometry, self.points, self.n_jobs, fine=True)
-            scan = min(scan, self._tried(Scan(finer, self.points), request), key=lambda s: s.cycles)
-        if scan.cycles < self._float_scan_cost(request):
-            return scan, "bytes rule out most rows"
-        return None, "bytes are too coarse for these rows"
+    def _by_trial(self, request: Request) -> tuple[Engine, str]:
+        """Start from the float32 scan, and try each other engine that promises to repay its set-up."""
+        costs, k = self._costs, min(request.k, request.keep)
+        best, reason = (
+            self.engine,
+            self.reason if self.engine else "nothing faster would repay its set-up",
+        )
+        cost = best.cycles if best else costs.float_scan(k)
+        while True:
+            byte_hope = costs.byte_scan(3 * k, costs.columns)
+            if not (self._bytes_untried and self._repays(costs.byte_set_up(), cost - byte_hope)):
+                byte_hope = np.inf
+            if self._tree_promises(request, min(cost, byte_hope)):
+                tried, why = self._tried_tree(request), "boxes rule out most rows"
+            elif byte_hope < cost:
+                tried, why = self._tried_bytes(request), "bytes rule out most rows"
+            else:
+                return best or self._float_scan(k), reason
+            if tried.cycles < cost:
+                reason = f"{why}: trial queries took {costs.float_scan(k) / tried.cycles:.1f} times less work than a float32 scan"
+                best, cost = tried, tried.cycles
+            elif best is None:
+                reason = f"the {tried.name} took more work on trial queries"
 
-    def _float_scan(self) -> Scan:
-        packed = FloatFilter(self.geometry, self.points)
-        packed.pack_rows(UNORDERED, packed.panel_rows, self.n_jobs)
-        return Scan(packed, self.points)
+    def _repays(self, set_up: float, saving: float) -> bool:
+        """Whether the queries so far repay a set-up. If more of them would, look again then."""
+        if saving <= 0:
+            return False
+        if (repaid_at := _MARGIN * set_up / saving) > self.seen:
+            self.look_again_at = min(self.look_again_at, repaid_at)
+        return repaid_at <= self.seen
+
+    def _tree_promises(self, request: Request, cost: float) -> bool:
+        """Judged from the least that a tree can cost, and then from a tree over a sample."""
+        costs, rows, k = self._costs, len(self.points), min(request.k, request.keep)
+        if not self._tree_untried or not self._repays(
+            costs.tree_set_up(), cost - costs.tree(2 * k, 3, 4)
+        ):
+            return False
+        sampled = max(1024, rows // 32)
+        if rows < 4 * sampled or k > sampled // 8:
+            return True
+        if self._tree_hope is None:
+            among_all = replace(request, row_groups=NO_GROUPS, query_groups=NO_GROUPS)
+            leaves = _trial(self._tree(self.points[scattered(rows, sampled)]), among_all)[1]
+            self._tree_hope = costs.tree_from_sample(k, sampled, leaves)
+        return self._repays(costs.tree_set_up() / 2, cost - self._tree_hope)
+
+    def _tried_tree(self, request: Request) -> Engine:
+        tree, self._tree_untried = self._tree(self.points), False
+        tree.cycles = self._costs.tree(*_trial(tree, request))
+        return tree
+
+    def _tried_bytes(self, request: Request) -> Engine:
+        packed, self._bytes_untried = ByteFilter(self.geometry, self.points), False
+        scan = Scan(packed, self.n_jobs)
+        measured = _trial(scan, request)[0]
+        scan.cycles = self._costs.byte_scan(measured, len(packed.columns))
+        if self.points.shape[1] > 32:  # where measuring costs much more than waiting
+            scan.undecided = min(int(2 * measured), 2048)
+        return scan
+
+    def _float_scan(self, k: int) -> Scan:
+        scan = Scan(FloatFilter(self.geometry, self.points), self.n_jobs)
+        scan.cycles = self._costs.float_scan(k)
+        return scan
 
     def _tree(self, points: np.ndarray) -> Tree:
         return Tree(FloatFilter(self.geometry, points), self.n_jobs)
 
-    def _tried(self, engine: Scan | Tree, request: Request) -> Engine:
-        """Set the engine's cost from the work that it does on a few of the queries."""
-        measured, rows, nodes = _trial(engine, request)
-        if isinstance(engine, Tree):
-            engine.cycles = rows * self._leaf_row_cost() + nodes * (80 + 5 * self.columns)
-        elif self.points.shape[1] > 32:  # where measuring costs much more than waiting
-            engine.undecided = min(int(2 * measured), 2048)
-        engine.cycles += self._measuring_cost(measured)
-        return engine
 
-    def _likely_tree_cost(self, request: Request) -> float:
-        """Judged from a tree over a sample. Each doubling of the rows prunes further."""
-        rows = len(self.points)
-        sampled = max(2048, rows // 32)
-        if rows < 4 * sampled or request.k > sampled // 8:
-            return 0
-        tree = self._tree(self.points[scattered(rows, sampled)])
-        among_all = replace(request, row_groups=NO_GROUPS, query_groups=NO_GROUPS)
-        share = min(1, _trial(tree, among_all)[1] / sampled)
-        return rows * share ** (1 + np.log2(rows / sampled)) * self._leaf_row_cost()
-
-    def _float_row_cost(self) -> float:
-        operations = {"squared": 2, "absolute": 3, "mismatch": 3, "power": 8}
-        terms = self.geometry.terms.items()
-        return (2 + sum(operations.get(term, 4) * len(columns) for term, columns in terms)) / 24
-
-    def _leaf_row_cost(self) -> float:
-        return 2 + 1.5 * self._float_row_cost()
-
-    def _float_scan_cost(self, request: Request) -> float:
-        measuring = self._measuring_cost(4 * min(request.k, request.keep))
-        return len(self.points) * self._float_row_cost() + measuring
-
-    def _measuring_cost(self, rows: float) -> float:
-        return rows * (60 + self.points.shape[1])
-
-    def _tree_build_cost(self) -> float:
-        rows = len(self.points)
-        return 3e6 + rows * (15 * np.log2(rows / Tree.leaf_rows) + 15 * self.columns)
-
-
-def _trial(engine: Scan | Tree, request: Request) -> np.ndarray:
-    """Rows measured, rows scored and nodes opened, per query."""
+def _trial(engine: Scan | Tree, request: Request) -> list[float]:
+    """Rows measured, panels or leaves scored and nodes opened, per query."""
     picks = scattered(len(request.reach), min(_TRIAL_QUERIES, 1 + len(request.reach) // 16))
-    return collect(engine, request.part(picks))[1] * [1, engine.filter.panel_rows, 1] / len(picks)
+    part = request.part(picks)
+    return (
+        engine.collect(part.queries, np.arange(len(picks)), nothing_found(part)) / len(picks)
+    ).tolist()

@@ -4,12 +4,13 @@ This is for speed alone: rows that are not gathered still tie, and are listed on
 """
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
-from nearkin.search.filters import scattered
 from nearkin.search.neighborhoods import Bundles, Neighborhoods, offsets_of
-from nearkin.search.threads import run_all, spans
+from nearkin.search.sampling import scattered
+from nearkin.search.threads import run_spans
 
 SMALLEST_CROWD = 32
 _SAMPLE = 1024
@@ -57,13 +58,13 @@ def find_crowds(points: np.ndarray, n_jobs: int | None) -> Crowds | None:
     if count < SMALLEST_CROWD:
         return None
     words: np.ndarray = points.view(np.uint8 if points.itemsize == 1 else np.uint32)
-    mixers = np.random.default_rng(0).integers(2**64, size=words.shape[1:], dtype=np.uint64)
-    sample = words[scattered(count, min(_SAMPLE, 128 + count // 32))] @ mixers
-    repeats = np.unique(sample, return_counts=True)[1].max()
-    if repeats < 3 or repeats * count < SMALLEST_CROWD * len(sample):
+    mixers = _mixers(words.shape[1])
+    sample = np.sort(words.take(scattered(count, min(_SAMPLE, 64 + count // 64)), axis=0) @ mixers)
+    # Each row's typical number of copies is what a query near it would have to go through.
+    pairs = (np.arange(len(sample)) - np.searchsorted(sample, sample)).sum()
+    if pairs < 3 or 2 * pairs * count < SMALLEST_CROWD * len(sample) ** 2:
         return None
-    jobs = spans(count, 1 + (1 << 17) // words.shape[1])
-    hashes = np.concatenate(run_all(lambda span: words[span] @ mixers, jobs, n_jobs))
+    hashes = np.concatenate(run_spans(lambda span: words[span] @ mixers, *words.shape, n_jobs))
     low = np.uint64((1 << count.bit_length()) - 1)  # room for the row, so one plain sort is stable
     keys = np.sort(hashes & ~low | np.arange(count, dtype=np.uint64))
     order = (keys & low).astype(np.int64)
@@ -73,7 +74,12 @@ def find_crowds(points: np.ndarray, n_jobs: int | None) -> Crowds | None:
         places = span.start + np.flatnonzero(~starts[span])
         starts[places] = (words[order[places]] != words[order[places - 1]]).any(axis=1)
 
-    run_all(confirm, jobs, n_jobs)
+    run_spans(confirm, *words.shape, n_jobs)
     sizes = np.diff(np.flatnonzero(starts), append=count)
     large = sizes >= SMALLEST_CROWD
     return Crowds(count, order[np.repeat(large, sizes)], sizes[large]) if large.any() else None
+
+
+@lru_cache(8)
+def _mixers(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)

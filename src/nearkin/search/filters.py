@@ -3,22 +3,26 @@
 docs/exactness.md proves the bounds.
 """
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from nearkin.kernels import processor
 from nearkin.kernels.packing import pack_bytes, pack_floats
-from nearkin.kernels.scan import Panels
-from nearkin.kernels.steps import Step, byte_step
-from nearkin.kernels.tiles import tiles_for
+from nearkin.kernels.ranker import LARGEST_KEY
+from nearkin.kernels.steps import FLOAT_KEY_SHIFT, Step, byte_step
 from nearkin.search.geometry import Geometry
-from nearkin.search.threads import run_all, spans
+from nearkin.search.sampling import low_middle_high, sample_of, scattered
+from nearkin.search.threads import run_spans
 
-UNORDERED = np.zeros(0, np.int32)
+_UNORDERED, _NO_SIZES, _NO_GAPS = np.zeros(0, np.int32), np.zeros(0), np.zeros((2, 0))
 _ROUNDING = 2.0**-24  # of float32
 _SAMPLE = 512
+_RUN_COLUMNS = 112  # about as many as a 16-bit total can add up on a fine grid
 
 
 class Filter(ABC):
@@ -28,32 +32,41 @@ class Filter(ABC):
     name: str
     gain: float
     outer: float
-    largest_key = 0
-    order = UNORDERED
+    largest_score = 0
 
-    def __init__(self, geometry: Geometry, step: Step, run_lengths: list[int]) -> None:
-        self.geometry, self.step = geometry, step
-        self.ends = 1 + np.cumsum(run_lengths, dtype=np.int64)
-        self.words = int(self.ends[-1])
+    def __init__(
+        self, geometry: Geometry, points: np.ndarray, step: Step, run_lengths: Sequence[int],
+        key_shift: int, run_shift: int = 0,
+    ) -> None:  # fmt: skip
+        self.geometry, self.points, self.step, self.key_shift = geometry, points, step, key_shift
+        ends = [1 + end for end in accumulate(run_lengths)]
+        self.words = ends[-1]
+        self.layout = np.array([self.words, key_shift, run_shift, *ends], np.int64)
         self.constants = np.zeros(self.words, np.float32)
+        self.addresses = self.layout.ctypes.data, self.constants.ctypes.data
         self.panel_rows = step.panel_rows(processor.host())
+
+    @abstractmethod
+    def panels(self, n_jobs: int | None) -> np.ndarray:
+        """The rows as (panels, words, rows). Call this before packing any query."""
 
     @abstractmethod
     def pack_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The queries' words as int32, and each one's factor, slack and offset."""
 
-    def _fill(
-        self, n_panels: int, pack: Callable[[int, np.ndarray], object], n_jobs: int | None
-    ) -> None:
-        """Make the panels by calling `pack(first position, out)` on runs of them."""
-        host, step = processor.host(), self.step
+    def _filled(
+        self, pack: Callable[[np.ndarray, np.ndarray], object], n_jobs: int | None
+    ) -> np.ndarray:
+        """Make the panels by calling `pack(rows, out)` on runs of them."""
+        step, each = self.step, self.panel_rows
         lane = np.dtype(np.float32 if step.floating else f"u{step.lane_bytes}")
-        data = self.data = _aligned((n_panels, self.words, self.panel_rows), lane)
-        jobs = spans(n_panels, 1 + (1 << 17) // data[0].nbytes)
-        run_all(lambda span: pack(span.start * self.panel_rows, data[span]), jobs, n_jobs)
-        addresses = (array.ctypes.data for array in (self.ends, self.constants, data))
-        layout = (step.tile(host)[0], *addresses, n_panels, self.panel_rows)
-        self.panels = Panels(*tiles_for(host, step), *layout)
+        data = aligned((-(-len(self.points) // each), self.words, each), lane)
+
+        def fill(span: slice) -> None:
+            pack(self.points[span.start * each : span.stop * each], data[span])
+
+        run_spans(fill, len(data), each * self.points.shape[1], n_jobs)
+        return data
 
     def _bounds(
         self, factor: float, slack: np.ndarray | float, offset: np.ndarray | float, count: int
@@ -63,36 +76,20 @@ class Filter(ABC):
         return bounds
 
 
-def _aligned(shape: tuple[int, int, int], lane: np.dtype) -> np.ndarray:
+def aligned(shape: tuple[int, ...], lane: np.dtype) -> np.ndarray:
     """No vector load should straddle two cache lines."""
-    size = shape[0] * shape[1] * shape[2] * lane.itemsize
+    size = math.prod(shape) * lane.itemsize
     block = np.empty(size + 64, np.uint8)
     start = -block.ctypes.data % 64
     return block[start : start + size].view(lane).reshape(shape)
 
 
-def _sample(geometry: Geometry, points: np.ndarray, columns: np.ndarray, most: int) -> np.ndarray:
-    """Scattered rows as (columns, rows). They only tune a filter, so any sample is safe."""
-    rows = points[scattered(len(points), most)].astype(np.float64)
-    if geometry.unit:
-        rows /= np.abs(rows).max(axis=1, keepdims=True).clip(1e-300)
-        rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300)
-    return np.ascontiguousarray(rows.T[columns])
-
-
-def scattered(count: int, most: int) -> np.ndarray:
-    """Up to `most` distinct positions, spread over `count` but in step with no period."""
-    if count <= most:
-        return np.arange(count)
-    draws = np.arange(most)
-    return draws * count // most + draws * draws * 2654435761 % (count // most)
-
-
-def _quantile(ordered: np.ndarray, share: float) -> np.ndarray:
-    """Of each sorted line's known values, which sort before its gaps; 0 if there are none."""
-    last = np.maximum((ordered == ordered).sum(axis=1) - 1, 0)
-    values = ordered[np.arange(len(ordered)), np.rint(last * share).astype(np.intp)]
-    return np.where(values == values, values, 0.0)
+def _transpose_into(out: np.ndarray, words: np.ndarray) -> None:
+    """Put rows of words into panels. The last row fills what is left of the last panel."""
+    whole, rest = divmod(len(words), out.shape[2])
+    out[:whole] = words[: len(words) - rest].reshape(whole, out.shape[2], out.shape[1]).mT
+    if rest:
+        out[whole, :, :rest], out[whole, :, rest:] = words[-rest:].T, words[-1:].T
 
 
 def _inverse(spread: float) -> float:
@@ -106,53 +103,72 @@ class FloatFilter(Filter):
 
     def __init__(self, geometry: Geometry, points: np.ndarray) -> None:
         terms = geometry.terms
-        super().__init__(geometry, Step(tuple(terms)), [len(run) for run in terms.values()])
-        self.points, self.columns = points, np.concatenate(list(terms.values()))
+        lengths = [len(run) for run in terms.values()]
+        super().__init__(geometry, points, Step(tuple(terms)), lengths, FLOAT_KEY_SHIFT)
+        self.columns = np.concatenate(list(terms.values()))
         scales, count = geometry.scales[self.columns], len(self.columns)
         self.numbers = count - len(terms.get("mismatch", ()))  # mismatch columns come last
-        self.grid = np.zeros((3, count))
+        self.grid = np.zeros((2, count))
         self.grid[1], self.zoom = 1, 1.0
-        if self.numbers:
-            self._fit_grid(scales[: self.numbers])
-        if len(geometry.gap_charges):
-            self.grid[2] = geometry.gap_charges[self.columns]
-        self.constants[1:] = geometry.outer if "power" in terms else scales.clip(max=1e30)
+        spreads = self._fit_grid(scales[: self.numbers]) if self.numbers else 0.0
+        self.gaps = self.gaps_set_apart = _NO_GAPS
+        if geometry.query_share:
+            self.gaps = np.full((2, count), np.nan)
+            self.gaps[0] = geometry.gap_charges[self.columns] if len(geometry.gap_charges) else 0
+            self.gaps_set_apart = np.full((2, count), -1.0)
+            self.gaps_set_apart[1, : self.numbers] = np.minimum(2 * spreads, 1e18)
+        self.constants[1:] = geometry.outer if "power" in terms else np.minimum(scales, 1e30)
         self.outer = geometry.outer
         self.gain = (1 + 2 * _ROUNDING) ** (2 * self.outer + count + 8)
         self.gain *= 1.07 if "power" in terms else 1
 
-    def _fit_grid(self, scales: np.ndarray) -> None:
+    def _fit_grid(self, scales: np.ndarray) -> np.ndarray:
+        """Returns each column's spread on the grid."""
         with np.errstate(all="ignore"):
-            ordered = np.sort(_sample(self.geometry, self.points, self.columns[: self.numbers], 64))
+            sample = sample_of(self.geometry, self.points, self.columns[: self.numbers], 64)
+            low, middle, high = low_middle_high(sample)
+            spreads = (high - low) * scales
             if self.geometry.scale_free:
-                spreads = (_quantile(ordered, 0.99) - _quantile(ordered, 0.01)) * scales
                 self.zoom = 4 * _inverse(spreads.max())
-            self.grid[0, : self.numbers] = _quantile(ordered, 0.5)
-            self.grid[1, : self.numbers] = (scales * self.zoom).clip(max=1e305)
+            self.grid[0, : self.numbers] = middle
+            self.grid[1, : self.numbers] = np.minimum(scales * self.zoom, 1e305)
+            return spreads * self.zoom
 
-    def pack_rows(self, order: np.ndarray, multiple: int, n_jobs: int | None) -> None:
-        """Pack the points in `order`, padded to a whole `multiple` of rows."""
-        self.order = order
-        n_panels = -(-len(self.points) // multiple) * multiple // self.panel_rows
-        self._fill(n_panels, lambda first, out: self._pack(self.points, order, first, out), n_jobs)
+    def panels(self, n_jobs: int | None) -> np.ndarray:
+        return self._filled(lambda rows, out: _transpose_into(out, self.packed(rows)), n_jobs)
 
-    def coordinates(self, points: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        """`points` packed one to a panel."""
-        out = np.empty((len(points), self.words, 1), np.float32)
-        jobs = spans(len(points), 1 + (1 << 17) // self.words)
-        run_all(lambda span: self._pack(points, UNORDERED, span.start, out[span]), jobs, n_jobs)
-        return out[..., 0]
+    def packed(self, rows: np.ndarray, order: np.ndarray = _UNORDERED) -> np.ndarray:
+        """The words of `rows`, or of those among them that are in `order`."""
+        out = np.empty((len(order) or len(rows), self.words), np.float32)
+        self._pack(rows, order, self.gaps, out, _NO_SIZES)
+        return out
 
-    def _pack(self, points: np.ndarray, order: np.ndarray, first: int, out: np.ndarray) -> None:
-        pack_floats(points, order, self.columns, self.grid, self.geometry.unit, first, out)
+    def coordinates(self, rows: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        """The rows' words with each gap as a value to one side, for sorting rows into groups."""
+        out = np.empty((len(rows), self.words), np.float32)
+
+        def pack(span: slice) -> None:
+            self._pack(rows[span], _UNORDERED, self.gaps_set_apart, out[span], _NO_SIZES)
+
+        run_spans(pack, *out.shape, n_jobs)
+        return out
+
+    def _pack(
+        self,
+        rows: np.ndarray,
+        order: np.ndarray,
+        gaps: np.ndarray,
+        out: np.ndarray,
+        sizes: np.ndarray,
+    ) -> None:
+        placing = self.columns, self.grid, self.geometry.unit
+        pack_floats(rows, order, *placing, gaps, out, self.numbers, sizes)
 
     def pack_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         geometry, count = self.geometry, self.words - 1
-        packed = np.empty((len(queries), self.words, 1), np.float32)
-        self._pack(queries, UNORDERED, 0, packed)
-        words = packed[..., 0]
-        size = np.einsum("qc->q", np.fmax(np.abs(words[:, 1 : 1 + self.numbers]), 0), dtype=float)
-        error = size * (3 * _ROUNDING) + (geometry.floor * self.zoom + count * 2.0**-120)
+        words, sizes = np.empty((len(queries), self.words), np.float32), np.empty(len(queries))
+        self._pack(queries, _UNORDERED, self.gaps, words, sizes)
+        error = sizes * (3 * _ROUNDING) + (geometry.floor * self.zoom + count * 2.0**-120)
         factor, least = geometry.factor * self.zoom, count * 2.0**-99
         if self.outer < 1:
             bounds = self._bounds(factor, 0.0, count * error**self.outer + least, len(queries))
@@ -169,82 +185,95 @@ class ByteFilter(Filter):
     """Rows rounded to one grid of bytes. Distances are off by the two rows' rounding at most."""
 
     name = "int8"
+    slack: float
 
-    def __init__(
-        self, geometry: Geometry, points: np.ndarray, n_jobs: int | None, fine: bool = False
-    ) -> None:
+    def __init__(self, geometry: Geometry, points: np.ndarray) -> None:
         self.squared = "squared" in geometry.terms
-        step = byte_step(processor.host(), self.squared, fine)
-        self.largest_key = 2**16 - 1 if step.lane_bytes == 2 else 2**31 - 1
+        step = byte_step(processor.host(), self.squared)
+        self.largest_score = LARGEST_KEY if step.lane_bytes == 2 else 2**31 - 1
         with np.errstate(all="ignore"):
-            self._fit_grid(geometry, points)
-        super().__init__(geometry, step, [-(-len(self.columns) // step.lane_bytes)])
-        self.outer, self.gain = geometry.outer, (1 + 1e-9) / geometry.outer
-        errors: list[float] = []
-
-        def pack(first: int, out: np.ndarray) -> None:
-            errors.append(self._pack(points, first, out).max())
-
-        self._fill(-(-len(points) // self.panel_rows), pack, n_jobs)
-        count = len(self.columns)
-        self.inflation = 1 + 4 * _ROUNDING * (count + 2)  # the errors are summed in float32
-        self.slack = max(errors) * self.inflation + count * 2.0**-14 + geometry.floor * self.zoom
+            farthest = self._fit_grid(geometry, points, step)
+        runs = len(self.run_ends)
+        run_shift = (runs - 1).bit_length() if step.lane_bytes == 2 else 0
+        key_shift = 0 if step.lane_bytes == 2 else (int(farthest) // LARGEST_KEY).bit_length()
+        lengths = [
+            end - start + (start > 0) for start, end in pairwise([0, *self.run_ends.tolist()])
+        ]
+        step = replace(step, staged=runs > 1)
+        super().__init__(geometry, points, step, lengths, key_shift, run_shift)
+        self.outer, self.gain = geometry.outer, (1 + 1e-9) / geometry.outer / 2**run_shift
+        self.inflation = 1 + 4 * _ROUNDING * (len(self.columns) + 2)  # errors are summed in float32
 
     @staticmethod
     def serves(geometry: Geometry) -> bool:
         return list(geometry.terms) in (["squared"], ["absolute"]) and len(geometry.scales) <= 2**16
 
-    def _fit_grid(self, geometry: Geometry, points: np.ndarray) -> None:
+    def _fit_grid(self, geometry: Geometry, points: np.ndarray, step: Step) -> float:
+        """Choose the columns, their runs and their grid. Returns a distant pair's score."""
         (columns,) = geometry.terms.values()
-        sample, scales = _sample(geometry, points, columns, _SAMPLE), geometry.scales[columns]
-        ordered = np.sort(sample)
-        low, high = _quantile(ordered, 0.002), _quantile(ordered, 0.998)
-        sample = (sample.clip(low[:, None], high[:, None]) - low[:, None]) * scales[:, None]
+        most = min(_SAMPLE, 64 + len(points) // 32, 128 + (1 << 14) // len(columns))
+        sample, scales = sample_of(geometry, points, columns, most), geometry.scales[columns]
+        low, middle, high = low_middle_high(sample)
         per_span = _inverse(((high - low) * scales).max())
-        gaps = np.abs(sample - np.roll(sample, sample.shape[1] // 2, axis=1)) * per_span
-        parts = np.nan_to_num(gaps) ** geometry.outer
-        kept = _telling_columns(parts.mean(axis=1))
+        sample, half = (
+            np.minimum(np.maximum(sample, low[:, None]), high[:, None]),
+            sample.shape[1] // 2,
+        )
+        gaps = np.abs(sample[:, half:] - sample[:, : sample.shape[1] - half])
+        parts = np.fmin(gaps * (scales * per_span)[:, None], 1) ** geometry.outer
+        kept = _telling_columns(parts.sum(axis=1))
+        runs = max(1, round(len(kept) / _RUN_COLUMNS)) if self.squared else 1
+        edges = np.arange(runs + 1) * -(-len(kept) // step.lane_bytes) // runs
         # Keep distant pairs from wrapping round to look near.
-        farthest = 1.15 * parts[kept].sum(axis=0).max() / geometry.outer
-        levels = (self.largest_key / max(farthest, 1e-9)) ** (1 / geometry.outer)
+        totals = np.add.reduceat(parts[kept], edges[:-1] * step.lane_bytes) * (1.2 / geometry.outer)
         top = 127 if self.squared else 255
-        self.coarsened = levels < 0.7 * top  # by the need to keep totals within 16 bits
-        self.zoom, self.columns = min(levels, top) * per_span, columns[kept]
-        scales, middle = (scales * self.zoom).clip(max=1e305), _quantile(ordered, 0.5)
+        levels = min(top, (self.largest_score / max(totals.max(), 1e-9)) ** (1 / geometry.outer))
+        self.zoom, self.columns, self.run_ends = levels * per_span, columns[kept], edges[1:]
+        scales = np.minimum(scales * self.zoom, 1e305)
         # The median lands on a level, so the commonest value of a sparse column is not rounded.
-        level = np.rint((middle - low / 2 - high / 2) * scales + top / 2)
-        origins = np.nan_to_num(middle - level / scales)
-        self.grid = np.array([origins[kept], scales[kept]])
+        origins = middle - np.rint((middle - low / 2 - high / 2) * scales + top / 2) / scales
+        self.grid = np.array([np.where(np.isfinite(origins), origins, 0), scales]).take(
+            kept, axis=1
+        )
+        return runs * totals.max() * levels**geometry.outer
 
-    def _pack(self, points: np.ndarray, first: int, out: np.ndarray) -> np.ndarray:
-        words, errors = np.zeros(self.words - 1, out.dtype), np.empty(len(out) * out.shape[2])
+    def panels(self, n_jobs: int | None) -> np.ndarray:
+        errors: list[float] = []
+        data = self._filled(lambda rows, out: errors.append(self._pack(rows, 1, out).max()), n_jobs)
+        self.slack = max(errors) * self.inflation + len(self.columns) * 2.0**-14
+        self.slack += self.geometry.floor * self.zoom
+        return data
+
+    def _pack(self, rows: np.ndarray, sign: int, out: np.ndarray) -> np.ndarray:
+        words, errors = np.zeros(self.run_ends[-1], out.dtype), np.empty(len(out) * out.shape[2])
         scratch = np.empty(len(self.columns), np.float32), words.view(np.uint8), words
-        settings = self.columns, self.grid, self.geometry.unit, self.squared
-        pack_bytes(points, *settings, first, out, *scratch, errors)
+        settings = self.columns, self.grid, self.geometry.unit, self.squared, sign, self.run_ends
+        pack_bytes(rows, *settings, out, *scratch, errors)
         return errors
 
     def pack_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        packed = np.empty((len(queries), self.words, 1), self.data.dtype)
-        slack = self._pack(queries, 0, packed) * self.inflation + self.slack
-        words = packed[..., 0]
-        if self.squared:
-            codes = words[:, 1:].view(np.int8)
-            np.negative(codes, out=codes)
-        if self.step.lane_bytes == 2:
-            words = words * np.uint32(0x10001)
-        factor = self.geometry.factor * self.zoom
-        return words.view(np.int32), self._bounds(factor, slack, 2.0 * self.squared, len(queries))
+        packed = np.empty((len(queries), self.words, 1), f"u{self.step.lane_bytes}")
+        slack = self._pack(queries, -1 if self.squared else 1, packed) * self.inflation + self.slack
+        words = packed[..., 0] * np.uint32(0x10001) if self.step.lane_bytes == 2 else packed[..., 0]
+        factor, offset = self.geometry.factor * self.zoom, 2.0 * self.squared * len(self.run_ends)
+        return words.view(np.int32), self._bounds(factor, slack, offset, len(queries))
 
 
 def _telling_columns(contributions: np.ndarray) -> np.ndarray:
-    """Leave out the columns that together add a hundredth of a typical score, if they are many.
+    """The columns to pack. Where many are uneven, the most telling go first, to rule rows out early.
 
-    A sum over some of the columns is still a lower bound.
+    Those that together add a hundredth of a typical score are left out: the rest is still a lower bound.
     """
-    rising = np.argsort(contributions)
-    idle = int(np.searchsorted(np.cumsum(contributions[rising]), 0.01 * contributions.sum()))
-    worthwhile = idle > len(rising) // 8 and len(rising) > 32
-    return np.sort(rising[idle:]) if worthwhile else np.arange(len(rising))
+    count = len(contributions)
+    if count > 32:
+        falling = np.argsort(-contributions)
+        totals = np.cumsum(contributions[falling])
+        needed = 1 + int(np.searchsorted(totals, 0.99 * totals[-1]))
+        if needed < count - count // 8:
+            return falling[:needed]
+        if count > 1.5 * _RUN_COLUMNS and totals[count // 2] > 0.7 * totals[-1]:
+            return falling
+    return np.arange(count)
 
 
 class BitFilter(Filter):
@@ -253,17 +282,12 @@ class BitFilter(Filter):
     name = "bits"
     gain, outer = 1 + 8 * _ROUNDING, 1.0
 
-    def __init__(self, geometry: Geometry, points: np.ndarray, n_jobs: int | None) -> None:
+    def __init__(self, geometry: Geometry, points: np.ndarray) -> None:
         step = Step(("differing_bits",), 8, floating=False, jaccard=not geometry.terms)
-        super().__init__(geometry, step, [-(-points.shape[1] // 64)])
-        self.largest_key = 0 if step.jaccard else 2**31 - 1
-
-        def pack(first: int, out: np.ndarray) -> None:
-            count = len(out) * self.panel_rows
-            words = self._words(points[first : first + count], count)
-            out[:] = words.reshape(len(out), self.panel_rows, -1).transpose(0, 2, 1)
-
-        self._fill(-(-len(points) // self.panel_rows), pack, n_jobs)
+        width = points.shape[1]
+        key_shift = FLOAT_KEY_SHIFT if step.jaccard else (width // LARGEST_KEY).bit_length()
+        super().__init__(geometry, points, step, [-(-width // 64)], key_shift)
+        self.largest_score = 0 if step.jaccard else 2**31 - 1
 
     @staticmethod
     def serves(geometry: Geometry, points: np.ndarray) -> bool:
@@ -278,14 +302,17 @@ class BitFilter(Filter):
         sample = points[scattered(len(points), _SAMPLE)]
         return bool(((sample == 0) | (sample == 1)).all())
 
-    def _words(self, rows: np.ndarray, count: int) -> np.ndarray:
-        words = np.zeros((count, self.words), np.uint64)
+    def panels(self, n_jobs: int | None) -> np.ndarray:
+        return self._filled(lambda rows, out: _transpose_into(out, self._words(rows)), n_jobs)
+
+    def _words(self, rows: np.ndarray) -> np.ndarray:
+        words = np.zeros((len(rows), self.words), np.uint64)
         packed = np.packbits(rows if rows.dtype == np.uint8 else rows != 0, axis=1)
-        words.view(np.uint8)[: len(rows), 8 : 8 + packed.shape[1]] = packed
+        words.view(np.uint8)[:, 8 : 8 + packed.shape[1]] = packed
         if self.step.jaccard:
             words[:, 0] = np.bitwise_count(words).sum(axis=1)
         return words
 
     def pack_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        words = self._words(queries, len(queries)).view(np.int32)
+        words = self._words(queries).view(np.int32)
         return words, self._bounds(self.geometry.factor, 0.0, 0.0, len(queries))

@@ -1,13 +1,15 @@
 """How each metric is put on the scan: its exact distance, and the sum that bounds it from below."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
 from nearkin.errors import InputError
 from nearkin.kernels import measures
+from nearkin.kernels.norms import Norm
 from nearkin.kernels.rowwise import multiply_rows
 from nearkin.search.metric import GOWER_COLUMNS, Metric
 from nearkin.search.threads import run_all, spans
@@ -17,11 +19,11 @@ Transform = Callable[[np.ndarray], np.ndarray]
 _NEARLY_CHEBYSHEV = 12  # from this p on, the largest gap is a tighter filter than a rough power
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Geometry:
     """Within distance R, `sum(term(scale * gap)) <= (factor * R**inner + floor)**outer`."""
 
-    distance: Callable[..., float]
+    distance: Callable[..., float] | Norm
     constants: np.ndarray  # what `distance` needs besides the two rows
     terms: dict[str, np.ndarray]  # the columns under each of the scan's terms
     scales: np.ndarray  # a mismatch column's scale is its weight
@@ -44,17 +46,26 @@ class Geometry:
 
 def geometry_of(metric: Metric) -> Geometry | None:
     """None for the metrics whose distances come from the general path."""
+    if metric.power is not None and not metric.params:
+        return _unweighted(metric.power, metric.width)
     if metric.power is not None:
         return _minkowski(metric.power, metric.params.get("w", np.ones(metric.width)))
     build = _BUILDERS.get(metric.name) if isinstance(metric.name, str) else None
     return build(metric) if build else None
 
 
+@lru_cache(16)
+def _unweighted(p: float, width: int) -> Geometry:
+    """Shared, because making it is a tenth of fitting a small table."""
+    return _minkowski(p, np.ones(width))
+
+
 def _minkowski(p: float, weights: np.ndarray) -> Geometry:
     scales = (weights > 0) * 1.0 if p == np.inf else weights ** (1 / p)
+    scaled = bool((scales != 1).any())
     distance, term = {
-        1: (measures.manhattan, "absolute"),
-        2: (measures.euclidean, "squared"),
+        1: (Norm(squared=False, rooted=False, scaled=scaled), "absolute"),
+        2: (Norm(squared=True, rooted=True, scaled=scaled), "squared"),
         3: (measures.minkowski, "cubed"),
         np.inf: (measures.chebyshev, "largest"),
     }.get(p, (measures.minkowski, "power" if p < _NEARLY_CHEBYSHEV else "largest"))
@@ -62,24 +73,21 @@ def _minkowski(p: float, weights: np.ndarray) -> Geometry:
     return Geometry(distance, np.append(scales, p), terms, scales, 1.0 if term == "largest" else p)
 
 
-def _euclidean(width: int, **changes: object) -> Geometry:
-    geometry = _minkowski(2.0, np.ones(width))
-    vars(geometry).update(changes)
-    return geometry
+def _euclidean(width: int, **changes: Any) -> Geometry:
+    return replace(_unweighted(2.0, width), **changes)
 
 
 def _sqeuclidean(metric: Metric) -> Geometry:
     geometry = _minkowski(2.0, metric.params.get("w", np.ones(metric.width)))
-    geometry.distance, geometry.inner = measures.sqeuclidean, 0.5
-    return geometry
+    distance = Norm(squared=True, rooted=False, scaled="w" in metric.params)
+    return replace(geometry, distance=distance, inner=0.5)
 
 
 def _seuclidean(metric: Metric) -> Geometry:
     """A column with no variance counts for nothing."""
     variances = metric.params["V"]
     geometry = _minkowski(2.0, 1 / np.where(variances > 0, variances, np.inf))
-    geometry.terms = {"squared": np.arange(metric.width)}
-    return geometry
+    return replace(geometry, terms={"squared": np.arange(metric.width)})
 
 
 def _cosine(metric: Metric) -> Geometry:

@@ -9,9 +9,8 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.errors import InputError
-from nearkin.kernels.collector import Collector, copy_runs
 from nearkin.search.approximate import ApproximateChooser, check_approximable
-from nearkin.search.batches import EVERY, NO_GROUPS, Picks, Request, for_chunks, ragged, runs_of
+from nearkin.search.batches import EVERY, NO_GROUPS, Request, ragged, search
 from nearkin.search.checks import checked_rows
 from nearkin.search.choice import Choice, Chooser
 from nearkin.search.crowds import find_crowds
@@ -19,7 +18,7 @@ from nearkin.search.engines import Engine, dense_queries
 from nearkin.search.general import general_engine, refuse_negative
 from nearkin.search.geometry import geometry_of
 from nearkin.search.metric import Metric
-from nearkin.search.neighborhoods import Bundles, LeaveOut, Neighborhoods, ranges
+from nearkin.search.neighborhoods import Bundles, LeaveOut, Neighborhoods
 from nearkin.search.shares import column_shares
 from nearkin.search.threads import thread_count
 
@@ -99,30 +98,20 @@ class Index:
         """The distances and numbers of each query's k nearest rows, by distance then number."""
         k = self._checked_k(k)
         request, bundles = self._request(Q, k, np.inf, k, leave_out)
-        shape = len(request.reach), k
-        distances, rows = np.empty(shape), np.empty(shape, np.int64)
-
-        def take(picks: Picks, found: Collector) -> None:
+        if len(request.reach) and not self._crowds:
+            found = search(self._engine_for(request), request, self.n_jobs)
             self._need(k, found.counts)
-            if isinstance(picks, slice):
-                distances[picks], rows[picks] = found.distances[:-1, :k], found.rows[:-1, :k]
-            else:
-                copy_runs(*runs_of(found), distances.ravel(), rows.ravel(), picks * k)
-
-        if self._crowds:
-            request.keep = self._room_for_ties(k)
-            for batch in self._batches(request, bundles, k):
-                listed = batch.listed(k)
-                self._need(k, np.diff(listed.offsets))
-                first = ranges(listed.offsets[:-1], np.full(len(listed.offsets) - 1, k)).reshape(
-                    -1, k
-                )
-                distances[batch.queries], rows[batch.queries] = (
-                    listed.distances[first],
-                    listed.ids[first],
-                )
-        elif shape[0]:
-            for_chunks(self._engine_for(request), request, take, self.n_jobs)
+            return found.distances, found.rows
+        shape, request.keep = (len(request.reach), k), self._room_for_ties(k)
+        distances, rows = np.empty(shape), np.empty(shape, np.int64)
+        for batch in self._batches(request, bundles, k):
+            listed = batch.listed(k)
+            self._need(k, np.diff(listed.offsets))
+            first = listed.offsets[:-1, None] + np.arange(k)
+            distances[batch.queries], rows[batch.queries] = (
+                listed.distances[first],
+                listed.ids[first],
+            )
         return distances, rows
 
     def neighborhoods(

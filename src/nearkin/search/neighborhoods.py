@@ -49,7 +49,7 @@ class Bundles:
     ) -> None:
         self.n_rows, self.members, self.offsets, self.groups = n_rows, members, offsets, groups
         self.n_crowds = len(offsets) - 1
-        self.crowd_sizes = np.diff(offsets)
+        self.crowd_sizes = offsets[1:] - offsets[:-1]
         if groups is not None:
             self._known_groups, ranks = np.unique(groups[members], return_inverse=True)
             keys = np.repeat(np.arange(self.n_crowds), self.crowd_sizes) * len(members) + ranks

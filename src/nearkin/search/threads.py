@@ -15,6 +15,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 256
+_CELLS_AT_ONCE = 1 << 17
 _inside = threading.local()
 
 
@@ -67,6 +68,18 @@ def run_all(
         if not helper.cancel():
             helper.result()
     return results
+
+
+def run_spans(
+    work: Callable[[slice], Result], rows: int, width: int, n_jobs: int | None
+) -> list[Result]:
+    """Return `work(span)` for spans of a table's rows that fit in cache, for work of a few cycles a cell.
+
+    A small table is done sooner than a thread would wake.
+    """
+    if rows * width <= 2 * _CELLS_AT_ONCE:
+        return [work(slice(0, rows))]
+    return run_all(work, spans(rows, 1 + _CELLS_AT_ONCE // width), n_jobs)
 
 
 @cache

@@ -1,0 +1,136 @@
+"""Turn a filter's candidates into exact distances for the collector, measuring as few as possible.
+
+The most promising are measured first. That shrinks the query's reach, and with it the filter's
+`limit`, so most of the others are never measured. A candidate is a row and a 16-bit key: its score
+shifted right, which keeps the order and can only lower it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.collector import Collector, admit, left_out
+from nearkin.kernels.compiling import subroutine
+from nearkin.kernels.intrinsics import Pointer, address, advanced, bits, call, few_turns, start_of
+from nearkin.kernels.ordering import bound_of_least, places_between
+
+LARGEST_KEY = 2**16 - 1
+
+
+class Rule(NamedTuple):
+    """How rows are measured, and how a distance limits the filter's scores.
+
+    A row within `reach` scores at most `gain * ((factor * reach**inner + slack)**outer + offset)`.
+    """
+
+    measure: int
+    table: int
+    n_rows: int
+    constants: int
+    inner: float
+    outer: float
+    gain: float
+    largest_score: int  # 0 where scores are the bits of float32 numbers
+    key_shift: int
+    unsorted: int  # so many surplus candidates are measured in less time than they are told apart
+
+
+class Ranker(NamedTuple):
+    """A chunk of queries, and the candidates that wait in each of the collector's slots."""
+
+    rule: Rule
+    queries: np.ndarray
+    bounds: np.ndarray  # each query's factor, slack and offset
+    capacity: int
+    keys: np.ndarray  # `capacity` for each slot, and then room for any list that is settled
+    rows: np.ndarray
+    places: np.ndarray
+    work: np.ndarray  # rows measured, panels or leaves scored, nodes opened
+
+
+@subroutine(forceinline=True)
+def update_limit(collector: Collector, ranker: Ranker, number: int) -> None:
+    slot, rule = collector.slots[number], ranker.rule
+    bounds = start_of(ranker.bounds, 3 * slot.query)
+    base = bounds[0] * (slot.reach if rule.inner == 1 else math.sqrt(slot.reach)) + bounds[1]
+    raised = base if rule.outer == 1 else base * base if rule.outer == 2 else base**rule.outer
+    limit = rule.gain * (raised + bounds[2])
+    if rule.largest_score:
+        slot.limit = int(limit) if limit < rule.largest_score else rule.largest_score
+    else:
+        slot.limit = bits(np.float32(limit if limit < 1e38 else math.inf)) + 1
+
+
+@subroutine
+def key_of(score: int, shift: int) -> int:
+    return score >> shift if score >> shift < LARGEST_KEY else LARGEST_KEY
+
+
+@subroutine(_nrt=False)
+def settle(
+    collecting: Pointer, ranking: Pointer, number: int,
+    keys: Pointer, rows: Pointer, count: int, may_wait: int,
+) -> None:  # fmt: skip
+    """Measure the best of `count` candidates, k and then more, till `may_wait` are left in the slot.
+
+    The candidates are those that wait in the slot, or any others if none do.
+    """
+    collector, ranker = collecting[0], ranking[0]
+    slot, rule, places = collector.slots[number], ranker.rule, start_of(ranker.places, 0)
+    wanted = collector.found.k + (collector.found.row_groups.size > 0)
+    while count:
+        bound = key_of(slot.limit, rule.key_shift)
+        if count > wanted + wanted // 4 + rule.unsorted:
+            bound = bound_of_least(keys, count, wanted, bound)
+        taken = places_between(keys, count, 0, bound, places)
+        for first in range(0, taken, collector.room):
+            size = taken - first if taken - first < collector.room else collector.room
+            _measure(collecting, ranking, number, rows, advanced(places, first), size)
+        update_limit(collector, ranker, number)
+        limit = key_of(slot.limit, rule.key_shift)
+        count = places_between(keys, count, bound + 1, limit, places) if bound < limit else 0
+        line = (number if count <= may_wait else collector.slots.size) * ranker.capacity
+        left_keys, left_rows = start_of(ranker.keys, line), start_of(ranker.rows, line)
+        for i in range(count):
+            few_turns()
+            left_keys[i], left_rows[i] = keys[places[i]], rows[places[i]]
+        if count <= may_wait:
+            break
+        keys, rows, wanted = left_keys, left_rows, 3 * wanted
+    slot.waiting = count
+
+
+@subroutine(forceinline=True, _nrt=False)
+def _measure(
+    collecting: Pointer, ranking: Pointer, number: int, rows: Pointer, places: Pointer, count: int
+) -> None:
+    collector, ranker = collecting[0], ranking[0]
+    slot, rule, width = collector.slots[number], ranker.rule, ranker.queries.shape[1]
+    end = number * collector.rows.shape[1] + slot.count
+    distances, listed, size = start_of(collector.distances, end), start_of(collector.rows, end), 0
+    for i in range(count):
+        row = rows[places[i]]
+        if row < rule.n_rows and not left_out(collector.found, row, slot.group):  # or it is padding
+            few_turns()
+            listed[size], size = row, size + 1
+    source = (rule.table, width, rule.constants, address(ranker.queries, slot.query * width))
+    lists = (address(collector.rows, end), size, address(collector.distances, end))
+    call(rule.measure, (*source, *lists))
+    ranker.work[0] += size
+    within, reach = 0 if slot.reach < math.inf else size, slot.reach
+    for i in range(within, size):
+        few_turns()
+        distance = distances[within] = distances[i]
+        listed[within] = listed[i]
+        within += distance <= reach
+    if within:
+        admit(collecting, number, slot.count + within)
+
+
+@subroutine(forceinline=True, _nrt=False)
+def settle_waiting(collecting: Pointer, ranking: Pointer, number: int, may_wait: int) -> None:
+    ranker, waiting = ranking[0], collecting[0].slots[number].waiting
+    line = number * ranker.capacity
+    keys, rows = start_of(ranker.keys, line), start_of(ranker.rows, line)
+    settle(collecting, ranking, number, keys, rows, waiting, may_wait)
