@@ -67,10 +67,11 @@ def by_reference(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, pointer: Any, offset: Any) -> Any:
-    """Start loading the cache line `offset` bytes past `pointer`. Any address is safe."""
+    """Start loading the cache line `offset` bytes past a pointer or an address. Any is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        line = builder.gep(builder.bitcast(values[0], cgutils.voidptr_t), [values[1]])
+        as_bytes = builder.inttoptr if pointer == types.int64 else builder.bitcast
+        line = builder.gep(as_bytes(values[0], cgutils.voidptr_t), [values[1]])
         kind = ir.FunctionType(ir.VoidType(), [line.type, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [line, _I32(0), _I32(3), _I32(1)])

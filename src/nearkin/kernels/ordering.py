@@ -18,26 +18,39 @@ _WORTH_MERGING = 32  # fewer pairs than this are sorted afresh in less time
 
 
 @subroutine
-def bound_of_least(keys: Pointer, count: int, wanted: int, most: int) -> int:
+def bound_of_least(keys: Pointer, count: int, wanted: int, most: int, spare: Pointer) -> int:
     """A 16-bit key, up to `most`, that a few more than `wanted` of the keys do not exceed."""
-    if wanted <= BUCKETS // 2:
+    if wanted <= BUCKETS * 3 // 4:
         bound = bucket_bound(keys, count, wanted)
         return bound if bound < most else most
-    least = 0
+    least, buckets = 0, 6 * wanted & -BLOCK
+    if count >= 2 * buckets:  # the same idea with more buckets
+        for bucket in range(buckets):
+            spare[bucket] = keys[bucket]
+        for first in range(buckets, count, buckets):
+            more = advanced(keys, first)
+            for bucket in range(count - first if count - first < buckets else buckets):
+                spare[bucket] = more[bucket] if more[bucket] < spare[bucket] else spare[bucket]
+        keys, count = spare, buckets
     while least < most:
         middle, within = (least + most) >> 1, 0
         for first in range(0, count, BLOCK):
             few_turns()
             within += bit_count(mask_between(advanced(keys, first), count - first, 0, middle))
         least, most = (middle + 1, most) if within < wanted else (least, middle)
-        if wanted <= within <= wanted + wanted // 8:
+        if wanted <= within <= wanted + wanted // 16:
             break
     return most
 
 
 @subroutine
-def places_between(keys: Pointer, count: int, least: int, most: int, places: Pointer) -> int:
-    """List where the 16-bit keys from `least` to `most` are, and return how many there are."""
+def places_between(
+    keys: Pointer, count: int, least: int, most: int, places: Pointer, room: int
+) -> int:
+    """List where the 16-bit keys from `least` to `most` are, and return how many there are.
+
+    It gives up soon after it has found more than `room`.
+    """
     found = 0
     for start in range(0, count, 64 * BLOCK):
         few_turns()
@@ -47,7 +60,7 @@ def places_between(keys: Pointer, count: int, least: int, most: int, places: Poi
         ):
             few_turns()
             blocks |= any_between(advanced(keys, start + block * BLOCK), least, most) << block
-        while blocks:
+        while blocks and found <= room:
             first, blocks = start + lowest_bit(blocks) * BLOCK, blocks & (blocks - 1)
             mask = mask_between(advanced(keys, first), count - first, least, most)
             while mask:
@@ -81,16 +94,7 @@ def _sort_run(distances: Pointer, rows: Pointer, count: int) -> None:
     for place in range(1, count):
         few_turns()
         if distances[place - 1] >= distances[place]:
-            distance, row, slot = distances[place], rows[place], place
-            while slot and _precedes(distance, row, distances[slot - 1], rows[slot - 1]):
-                distances[slot], rows[slot] = distances[slot - 1], rows[slot - 1]
-                slot -= 1
-            distances[slot], rows[slot] = distance, row
-
-
-@subroutine
-def _precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
-    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
+            _insert(distances, rows, place, 1, distances[place], rows[place])
 
 
 @subroutine
@@ -98,13 +102,27 @@ def _merge(
     distances: Pointer, rows: Pointer, middle: int, count: int, spare: Pointer, spare_rows: Pointer
 ) -> None:
     """Merge from the far end, so that the nearest of the first run need not move."""
-    for place in range(count):
-        spare[place], spare_rows[place] = distances[place], rows[place]
-    left, right = middle - 1, count - 1
-    while right >= middle and left >= 0:
-        swap = _precedes(spare[right], spare_rows[right], spare[left], spare_rows[left])
-        source, place = right - (right - left) * swap, left + right + 1 - middle
-        distances[place], rows[place] = spare[source], spare_rows[source]
-        left, right = left - swap, right - 1 + swap
-    for place in range(right + 1 - middle):
-        distances[place], rows[place] = spare[middle + place], spare_rows[middle + place]
+    for place in range(count - middle):
+        few_turns()
+        spare[place], spare_rows[place] = distances[middle + place], rows[middle + place]
+    for place in range(count - middle - 1, -1, -1):
+        middle = _insert(distances, rows, middle, place + 1, spare[place], spare_rows[place])
+
+
+@subroutine
+def _insert(
+    distances: Pointer, rows: Pointer, count: int, gap: int, distance: float, row: int
+) -> int:
+    """Move the farther of `count` sorted pairs up by `gap`, and put one just below them.
+
+    Returns how many did not move.
+    """
+    while count and (
+        distances[count - 1] > distance
+        or (distances[count - 1] == distance and rows[count - 1] > row)
+    ):
+        few_turns()
+        count -= 1
+        distances[count + gap], rows[count + gap] = distances[count], rows[count]
+    distances[count + gap - 1], rows[count + gap - 1] = distance, row
+    return count

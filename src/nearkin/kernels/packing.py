@@ -4,13 +4,15 @@
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.kernels.compiling import kernel, subroutine
-from nearkin.kernels.intrinsics import Pointer, advanced, prefetch, start_of
+from nearkin.kernels.intrinsics import Pointer, advanced, few_turns, prefetch, start_of
 from nearkin.kernels.measures import unit_factors
 
+_AHEAD = 1024  # bytes
 FLOAT_EDGE = 1e18  # values are clamped here, which only shortens distances and rules out inf - inf
 
 
@@ -23,7 +25,8 @@ def _place(
     shift, factor = unit_factors(values, width) if unit else (1.0, 1.0)
     if in_order:  # contiguous loads vectorise
         for j in range(count):
-            out[j] = _clamped((values[j] * shift * factor - grid[j]) * grid[count + j], low, high)
+            value = values[j] * shift * factor if unit else np.float64(values[j])
+            out[j] = _clamped((value - grid[j]) * grid[count + j], low, high)
     else:
         for j in range(count):
             value = values[columns[j]] * shift * factor
@@ -39,10 +42,10 @@ def _clamped(value: float, low: float, high: float) -> float:
 
 @subroutine
 def _in_order(columns: Pointer, count: int) -> bool:
-    for j in range(count):
-        if columns[j] != j:
-            return False
-    return True
+    placed = 0
+    while placed < count and columns[placed] == placed:
+        placed += 1
+    return placed == count
 
 
 @kernel(_nrt=False)
@@ -81,48 +84,66 @@ def _size(values: Pointer, count: int) -> float:
     return total
 
 
-@subroutine(fastmath={"reassoc"})
-def _quantise(places: Pointer, count: int, squared: bool, sign: int, codes: Pointer) -> tuple:
-    error, norm = np.float32(0), np.int32(0)
+class Coding(NamedTuple):
+    """How a level from 0 to `top` is stored: as `base + sign * level`."""
+
+    squared: bool
+    top: float
+    base: int
+    sign: int
+    centre: int  # a run starts with half its squared length, rounded up, less this times its sum
+
+
+@subroutine(fastmath={"reassoc"}, forceinline=True)
+def _quantise(places: Pointer, count: int, coding: Coding, codes: Pointer) -> tuple:
+    """Store the codes. Returns the sum of the rounding errors or their squares, and the start word."""
+    error, doubled = np.float32(0), np.int32(1)
+    base, sign, centre = (
+        np.float32(coding.base),
+        np.float32(coding.sign),
+        np.int32(2 * coding.centre),
+    )
     for j in range(count):
-        code = np.int32(np.rint(places[j]))
-        miss = abs(places[j] - np.float32(code))
-        codes[j] = np.int32(code * np.int32(sign))
-        error += miss * miss if squared else miss
-        norm = np.int32(norm + code * code)
-    return error, norm
+        rounded = np.rint(places[j])
+        level, miss = np.int32(rounded), abs(places[j] - rounded)
+        codes[j] = np.int32(base + sign * rounded)
+        error += miss * miss if coding.squared else miss
+        doubled = np.int32(doubled + level * (level - centre))
+    return error, doubled >> 1
 
 
 @kernel(_nrt=False)
 def pack_bytes(
-    table: np.ndarray, columns: np.ndarray, grid: np.ndarray, unit: bool, squared: bool, sign: int,
+    table: np.ndarray, columns: np.ndarray, grid: np.ndarray, unit: bool, coding: Coding,
     run_ends: np.ndarray, out: np.ndarray, places: np.ndarray, codes: np.ndarray, words: np.ndarray,
     errors: np.ndarray,
 ) -> None:  # fmt: skip
-    """Round rows to 128 levels for squared gaps, or 256 for absolute ones, and store them times `sign`.
+    """Round rows to the grid's levels, and store each run of columns after its start word.
 
     `out[panel, word, lane]` belongs to row `panel * lanes + lane`, or to the last if there is none.
-    Each run of columns starts with a word that holds half its squared length, rounded up. `words`
-    is `codes` viewed as lanes. `errors` gets each row's distance from its rounded self.
+    `words` is `codes` viewed as lanes. `errors` gets each row's distance from its rounded self.
     """
     last, width, count = table.shape[0] - 1, table.shape[1], columns.size
     depth, lanes, per_word = out.shape[1], out.shape[2], codes.size // words.size
     chosen = (start_of(columns, 0), count, _in_order(start_of(columns, 0), count))
-    place, top = start_of(places, 0), 127.0 if squared else 255.0
+    place, row_bytes = start_of(places, 0), width * table.itemsize
+    share = row_bytes // run_ends.size + 1  # of a later row, fetched during each run
     for panel in range(out.shape[0]):
         for lane in range(lanes):
             position = panel * lanes + lane
             values = start_of(table, (position if position < last else last) * width)
-            _place(values, width, *chosen, unit, start_of(grid, 0), 0.0, top, place)
+            _place(values, width, *chosen, unit, start_of(grid, 0), 0.0, coding.top, place)
             packed, error, word = start_of(out, panel * depth * lanes + lane), 0.0, 0
             for run in range(run_ends.size):
                 start, end = word * per_word, run_ends[run] * per_word
                 size = (end if end < count else count) - start
-                missed, norm = _quantise(
-                    advanced(place, start), size, squared, sign, start_of(codes, start)
+                for offset in range(run * share, (run + 1) * share, 64):
+                    few_turns()
+                    prefetch(values, _AHEAD + row_bytes + offset)
+                missed, packed[(word + run) * lanes] = _quantise(
+                    advanced(place, start), size, coding, start_of(codes, start)
                 )
-                packed[(word + run) * lanes], error = (norm + 1) // 2, error + missed
                 for each in range(word, run_ends[run]):
                     packed[(each + run + 1) * lanes] = start_of(words, 0)[each]
-                word = run_ends[run]
-            errors[position] = math.sqrt(error) if squared else error
+                word, error = run_ends[run], error + missed
+            errors[position] = math.sqrt(error) if coding.squared else error

@@ -12,7 +12,16 @@ import numpy as np
 
 from nearkin.kernels.collector import Collector, admit, left_out
 from nearkin.kernels.compiling import subroutine
-from nearkin.kernels.intrinsics import Pointer, address, advanced, bits, call, few_turns, start_of
+from nearkin.kernels.intrinsics import (
+    Pointer,
+    address,
+    advanced,
+    bits,
+    call,
+    few_turns,
+    prefetch,
+    start_of,
+)
 from nearkin.kernels.ordering import bound_of_least, places_between
 
 LARGEST_KEY = 2**16 - 1
@@ -27,13 +36,13 @@ class Rule(NamedTuple):
     measure: int
     table: int
     n_rows: int
+    row_bytes: int
     constants: int
     inner: float
     outer: float
     gain: float
     largest_score: int  # 0 where scores are the bits of float32 numbers
     key_shift: int
-    unsorted: int  # so many surplus candidates are measured in less time than they are told apart
 
 
 class Ranker(NamedTuple):
@@ -46,6 +55,7 @@ class Ranker(NamedTuple):
     keys: np.ndarray  # `capacity` for each slot, and then room for any list that is settled
     rows: np.ndarray
     places: np.ndarray
+    folded: np.ndarray
     work: np.ndarray  # rows measured, panels or leaves scored, nodes opened
 
 
@@ -79,25 +89,33 @@ def settle(
     collector, ranker = collecting[0], ranking[0]
     slot, rule, places = collector.slots[number], ranker.rule, start_of(ranker.places, 0)
     wanted = collector.found.k + (collector.found.row_groups.size > 0)
+    least = 0  # the keys below it have been measured
     while count:
         bound = key_of(slot.limit, rule.key_shift)
-        if count > wanted + wanted // 4 + rule.unsorted:
-            bound = bound_of_least(keys, count, wanted, bound)
-        taken = places_between(keys, count, 0, bound, places)
+        if count > wanted + wanted // 4 + 2:
+            bound = bound_of_least(keys, count, wanted, bound, start_of(ranker.folded, 0))
+        wanted = 2 * wanted + 2
+        if bound < least:
+            continue
+        taken = places_between(keys, count, least, bound, places, count)
         for first in range(0, taken, collector.room):
             size = taken - first if taken - first < collector.room else collector.room
             _measure(collecting, ranking, number, rows, advanced(places, first), size)
         update_limit(collector, ranker, number)
-        limit = key_of(slot.limit, rule.key_shift)
-        count = places_between(keys, count, bound + 1, limit, places) if bound < limit else 0
-        line = (number if count <= may_wait else collector.slots.size) * ranker.capacity
+        least, limit, room = bound + 1, key_of(slot.limit, rule.key_shift), may_wait + 12 * wanted
+        left = places_between(keys, count, least, limit, places, room) if least <= limit else 0
+        if (
+            left > room
+        ):  # too many to be worth copying: a row that only looked near has spoilt the limit
+            continue
+        line = (number if left <= may_wait else collector.slots.size) * ranker.capacity
         left_keys, left_rows = start_of(ranker.keys, line), start_of(ranker.rows, line)
-        for i in range(count):
+        for i in range(left):
             few_turns()
             left_keys[i], left_rows[i] = keys[places[i]], rows[places[i]]
-        if count <= may_wait:
+        keys, rows, count = left_keys, left_rows, left
+        if left <= may_wait:
             break
-        keys, rows, wanted = left_keys, left_rows, 3 * wanted
     slot.waiting = count
 
 
@@ -113,6 +131,7 @@ def _measure(
         row = rows[places[i]]
         if row < rule.n_rows and not left_out(collector.found, row, slot.group):  # or it is padding
             few_turns()
+            prefetch(rule.table, row * rule.row_bytes)
             listed[size], size = row, size + 1
     source = (rule.table, width, rule.constants, address(ranker.queries, slot.query * width))
     lists = (address(collector.rows, end), size, address(collector.distances, end))

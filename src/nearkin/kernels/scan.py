@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.kernels.collector import Collector, close_slot, open_slot
 from nearkin.kernels.compiling import kernel, subroutine
-from nearkin.kernels.intrinsics import address, by_reference, call, start_of
+from nearkin.kernels.intrinsics import address, by_reference, call, few_turns, prefetch, start_of
 from nearkin.kernels.ranker import Ranker, settle, settle_waiting, update_limit
 
 
@@ -25,6 +25,7 @@ class Walk(NamedTuple):
     data: int
     n_panels: int
     rows_each: int
+    panel_bytes: int
     block: int
     stride: int
     opening: int  # the blocks that are scored in full
@@ -64,9 +65,19 @@ def scan(
             update_limit(collector, ranker, each)
             own = start_of(keys, (each - query) * keys.shape[1])
             settle(collecting, ranking, each, own, start_of(rows, 0), scored, may_wait)
+    tiles = count // walk.together  # each fetches its share of the next block
+    fetched = walk.block * walk.panel_bytes // 64 // tiles + 1 if tiles > 1 else 0
     for turn in range(walk.opening, blocks):
         first, last = _block(turn, walk.stride, walk.block, walk.n_panels)
+        ahead = (
+            walk.data
+            + _block(turn + 1, walk.stride, walk.block, walk.n_panels)[0] * walk.panel_bytes
+        )
         for query in range(0, count, walk.together):
+            for _ in range(fetched):
+                few_turns()
+                prefetch(ahead, 0)
+                ahead += 64
             panel, line = first, query * ranker.capacity
             tile = (address(packed, query * packed.shape[1]), address(collector.slots, query))
             lists = (address(ranker.keys, line), address(ranker.rows, line), ranker.capacity)

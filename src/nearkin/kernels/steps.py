@@ -55,7 +55,7 @@ def _mismatch(b: VectorBuilder, total: Value, q: Value, x: Value, weight: Value)
 
 
 def _pair_sums(b: VectorBuilder, q: Value, x: Value) -> Value:
-    """Rows hold 0 to 127 and queries -127 to 0, so a pair of products cannot saturate."""
+    """Rows hold 0 to 180 and queries -90 to 90, so a pair of products cannot saturate."""
     name = {128: "ssse3.pmadd.ub.sw.128", 256: "avx2.pmadd.ub.sw", 512: "avx512.pmaddubs.w.512"}
     size, operands = bits_of(x.type), (b.as_lanes(x, I8), b.as_lanes(q, I8))
     return b.intrinsic(f"llvm.x86.{name[size]}", ir.VectorType(I16, size // 16), *operands)
@@ -107,6 +107,11 @@ TERMS: dict[str, Term] = {
 }
 
 
+# The top level of a step's grid, and the level that a query's codes are taken from. Each product
+# instruction has its own limits: ARM's reads the rows as signed, and x86's pairs saturate.
+_BYTE_LEVELS = {"byte_pair_products": (180, 90), "arm_products": (127, 0)}
+
+
 @dataclass(frozen=True)
 class Step:
     """Runs of words, each run under one term. Word 0 of a row or query is its starting score.
@@ -126,6 +131,10 @@ class Step:
     def products(self) -> bool:
         """Whether the score is half a squared distance, from two half norms and a dot product."""
         return self.terms[0].endswith("products")
+
+    @property
+    def levels(self) -> tuple[int, int]:
+        return _BYTE_LEVELS.get(self.terms[0], (255, 127))
 
     @property
     def lane(self) -> ir.Type:

@@ -15,7 +15,7 @@ from nearkin.search.threads import run_all, spans, thread_count
 NO_GROUPS = np.zeros(0, np.int64)
 EVERY = 1 << 40  # as k: no row is too far down the list
 ENTRIES_AT_ONCE = 1 << 21
-_LONGEST_CHUNK, _SHORTEST_CHUNK = 3e8, 4e5  # cycles
+_LONGEST_CHUNK, _SHORTEST_CHUNK = 3e8, 7e5  # cycles
 
 Picks = slice | np.ndarray
 

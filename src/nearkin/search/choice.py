@@ -102,13 +102,15 @@ class Chooser:
     def _tree_promises(self, request: Request, cost: float) -> bool:
         """Judged from the least that a tree can cost, and then from a tree over a sample."""
         costs, rows, k = self._costs, len(self.points), min(request.k, request.keep)
-        if not self._tree_untried or not self._repays(
-            costs.tree_set_up(), cost - costs.tree(2 * k, 3, 4)
-        ):
+        saving = cost - costs.tree(2 * k, 3, 4)
+        if not self._tree_untried or not self._repays(costs.tree_set_up(), saving):
             return False
         sampled = max(1024, rows // 32)
         if rows < 4 * sampled or k > sampled // 8:
-            return True
+            doubt = (
+                max(1, costs.columns / 12) ** 2
+            )  # too few rows to sample, and wide ones prune badly
+            return self._repays(costs.tree_set_up() * doubt, saving)
         if self._tree_hope is None:
             among_all = replace(request, row_groups=NO_GROUPS, query_groups=NO_GROUPS)
             leaves = _trial(self._tree(self.points[scattered(rows, sampled)]), among_all)[1]

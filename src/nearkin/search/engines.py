@@ -24,7 +24,7 @@ Blocks = Callable[[Any], Callable[[slice], Any]]
 L1_BYTES, L2_BYTES = 16 << 10, 192 << 10  # what may be filled of each cache
 _EVERY_ROW = np.zeros(0, np.int64)
 _ROWS_HELD_IN_A_CHUNK = 1 << 16
-_OPENING_ROWS = 8192
+_OPENING_ROWS, _OPENING_BYTES = 1 << 14, 2 << 20
 
 
 class Engine(ABC):
@@ -71,9 +71,15 @@ class Filtered(Engine):
         geometry, points = packed.geometry, packed.points
         self.filter, self.n_rows = packed, len(points)
         measure = measure_address(geometry.distance, points.dtype)
-        source = measure, points.ctypes.data, len(points), geometry.constants.ctypes.data
+        source = (
+            measure,
+            points.ctypes.data,
+            len(points),
+            points[0].nbytes,
+            geometry.constants.ctypes.data,
+        )
         limit = geometry.inner, packed.outer, packed.gain, packed.largest_score, packed.key_shift
-        self.rule = Rule(*source, *limit, unsorted=200 // (30 + points.shape[1]))
+        self.rule = Rule(*source, *limit)
 
     def ranker_for(
         self, queries: np.ndarray, slots: int, capacity: int, longest: int
@@ -82,7 +88,12 @@ class Filtered(Engine):
         words, bounds = self.filter.pack_queries(queries)
         longest = max(longest, capacity) + 2 * BLOCK
         size = slots * capacity + longest
-        lists = np.empty(size, np.uint16), np.empty(size, np.int32), np.empty(longest, np.int32)
+        lists = (
+            np.empty(size, np.uint16),
+            np.empty(size, np.int32),
+            np.empty(longest, np.int32),
+            np.empty(longest, np.uint16),
+        )
         return words, Ranker(self.rule, queries, bounds, capacity, *lists, np.zeros(3, np.int64))
 
 
@@ -127,7 +138,9 @@ class Scan(Filtered):
     def _walk(self, together: int) -> Walk:
         if together not in self._walks:
             packed, panels, panel_bytes = self.filter, len(self.data), self.data[0].nbytes
-            opening = min(_OPENING_ROWS, max(512, 2 * L2_BYTES * packed.panel_rows // panel_bytes))
+            opening = min(
+                _OPENING_ROWS, max(512, _OPENING_BYTES * packed.panel_rows // panel_bytes)
+            )
             opening = -(-opening // packed.panel_rows)
             cached = (L1_BYTES if together > 1 else L2_BYTES) // panel_bytes
             block = panels if panels <= opening else max(1, min(cached, opening // 4))
@@ -136,6 +149,6 @@ class Scan(Filtered):
             while math.gcd(stride, blocks) > 1:
                 stride += 1
             code = *tiles_for(self.processor, packed.step, together), together, *packed.addresses
-            rows = self.data.ctypes.data, panels, packed.panel_rows
+            rows = self.data.ctypes.data, panels, packed.panel_rows, panel_bytes
             self._walks[together] = Walk(*code, *rows, block, stride, min(blocks, opening // block))
         return self._walks[together]

@@ -12,7 +12,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from nearkin.kernels import processor
-from nearkin.kernels.packing import pack_bytes, pack_floats
+from nearkin.kernels.packing import Coding, pack_bytes, pack_floats
 from nearkin.kernels.ranker import LARGEST_KEY
 from nearkin.kernels.steps import FLOAT_KEY_SHIFT, Step, byte_step
 from nearkin.search.geometry import Geometry
@@ -22,7 +22,7 @@ from nearkin.search.threads import run_spans
 _UNORDERED, _NO_SIZES, _NO_GAPS = np.zeros(0, np.int32), np.zeros(0), np.zeros((2, 0))
 _ROUNDING = 2.0**-24  # of float32
 _SAMPLE = 512
-_RUN_COLUMNS = 112  # about as many as a 16-bit total can add up on a fine grid
+_RUN_COLUMNS = 56  # about as many as a 16-bit total can add up on the finest grid
 
 
 class Filter(ABC):
@@ -186,6 +186,7 @@ class ByteFilter(Filter):
 
     name = "int8"
     slack: float
+    query_coding: Coding
 
     def __init__(self, geometry: Geometry, points: np.ndarray) -> None:
         self.squared = "squared" in geometry.terms
@@ -222,38 +223,50 @@ class ByteFilter(Filter):
         gaps = np.abs(sample[:, half:] - sample[:, : sample.shape[1] - half])
         parts = np.fmin(gaps * (scales * per_span)[:, None], 1) ** geometry.outer
         kept = _telling_columns(parts.sum(axis=1))
-        runs = max(1, round(len(kept) / _RUN_COLUMNS)) if self.squared else 1
+        # Longer runs are quicker and coarser, which pays where the rows are many for their width.
+        long = len(points) > 200 * len(kept) or step.lane_bytes > 2
+        runs = max(1, round(len(kept) / _RUN_COLUMNS / (1 + long))) if self.squared else 1
         edges = np.arange(runs + 1) * -(-len(kept) // step.lane_bytes) // runs
         # Keep distant pairs from wrapping round to look near.
-        totals = np.add.reduceat(parts[kept], edges[:-1] * step.lane_bytes) * (1.2 / geometry.outer)
-        top = 127 if self.squared else 255
-        levels = min(top, (self.largest_score / max(totals.max(), 1e-9)) ** (1 / geometry.outer))
+        totals = np.add.reduceat(parts[kept], edges[:-1] * step.lane_bytes) / geometry.outer
+        farthest = max(1.1 * totals.max(), totals[0].mean() + 5 * totals[0].std(), 1e-9)
+        top = step.levels[0]
+        levels = min(top, (self.largest_score / farthest) ** (1 / geometry.outer))
         self.zoom, self.columns, self.run_ends = levels * per_span, columns[kept], edges[1:]
         scales = np.minimum(scales * self.zoom, 1e305)
         # The median lands on a level, so the commonest value of a sparse column is not rounded.
-        origins = middle - np.rint((middle - low / 2 - high / 2) * scales + top / 2) / scales
+        # The levels that a column does not need go mostly to its longer tail.
+        below = np.where(high > low, (middle - low) / (high - low), 0.5)
+        origins = middle - np.rint(below * top) / scales
         self.grid = np.array([np.where(np.isfinite(origins), origins, 0), scales]).take(
             kept, axis=1
         )
-        return runs * totals.max() * levels**geometry.outer
+        return runs * farthest * levels**geometry.outer
 
     def panels(self, n_jobs: int | None) -> np.ndarray:
         errors: list[float] = []
-        data = self._filled(lambda rows, out: errors.append(self._pack(rows, 1, out).max()), n_jobs)
+        top, centre = self.step.levels
+        coding = Coding(self.squared, float(top), 0, 1, centre)
+        data = self._filled(
+            lambda rows, out: errors.append(self._pack(rows, coding, out).max()), n_jobs
+        )
+        self.query_coding = (
+            coding._replace(base=centre, sign=-1, centre=0) if self.squared else coding
+        )
         self.slack = max(errors) * self.inflation + len(self.columns) * 2.0**-14
         self.slack += self.geometry.floor * self.zoom
         return data
 
-    def _pack(self, rows: np.ndarray, sign: int, out: np.ndarray) -> np.ndarray:
+    def _pack(self, rows: np.ndarray, coding: Coding, out: np.ndarray) -> np.ndarray:
         words, errors = np.zeros(self.run_ends[-1], out.dtype), np.empty(len(out) * out.shape[2])
         scratch = np.empty(len(self.columns), np.float32), words.view(np.uint8), words
-        settings = self.columns, self.grid, self.geometry.unit, self.squared, sign, self.run_ends
+        settings = self.columns, self.grid, self.geometry.unit, coding, self.run_ends
         pack_bytes(rows, *settings, out, *scratch, errors)
         return errors
 
     def pack_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         packed = np.empty((len(queries), self.words, 1), f"u{self.step.lane_bytes}")
-        slack = self._pack(queries, -1 if self.squared else 1, packed) * self.inflation + self.slack
+        slack = self._pack(queries, self.query_coding, packed) * self.inflation + self.slack
         words = packed[..., 0] * np.uint32(0x10001) if self.step.lane_bytes == 2 else packed[..., 0]
         factor, offset = self.geometry.factor * self.zoom, 2.0 * self.squared * len(self.run_ends)
         return words.view(np.int32), self._bounds(factor, slack, offset, len(queries))
@@ -271,7 +284,7 @@ def _telling_columns(contributions: np.ndarray) -> np.ndarray:
         needed = 1 + int(np.searchsorted(totals, 0.99 * totals[-1]))
         if needed < count - count // 8:
             return falling[:needed]
-        if count > 1.5 * _RUN_COLUMNS and totals[count // 2] > 0.7 * totals[-1]:
+        if count > 3 * _RUN_COLUMNS and totals[count // 2] > 0.7 * totals[-1]:
             return falling
     return np.arange(count)
 
