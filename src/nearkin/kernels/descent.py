@@ -100,7 +100,7 @@ def _start(tree: Branching, words: int, first: int, size: int) -> int:
     return leaf if size else address(tree.boxes, 2 * BRANCHES * words * first)
 
 
-@subroutine(forceinline=True, _nrt=False)
+@subroutine(inline="always", _nrt=False)
 def _offer(
     collecting: Pointer, ranking: Pointer, keys: Pointer, rows: Pointer, size: int, passed: int
 ) -> None:

@@ -91,6 +91,12 @@ def few_turns(typing: Any) -> Any:
 
 
 @intrinsic
+def stay_out_of_line(typing: Any) -> Any:
+    """Keep LLVM from copying the function that this is in into its callers, which takes seconds."""
+    return types.void(), lambda _, builder, __, ___: builder.function.attributes.add("noinline")
+
+
+@intrinsic
 def bits(typing: Any, number: Any) -> Any:
     """A float's bits as a signed integer. For non-negative floats they order as the floats do."""
 

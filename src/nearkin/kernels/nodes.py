@@ -73,7 +73,7 @@ def group_leaves(
             while counts[cells - 1] + counts[cells] > BRANCHES:
                 half = cells - (counts[cells - 1] > counts[cells])
                 first = parts - counts[cells] - (counts[half] if half < cells else 0)
-                loose[first] = _close(*tree, node, advanced(loose, first), counts[half])
+                loose[first] = _close(*tree, node, advanced(loose, first), np.int64(counts[half]))
                 parts, node = parts + 1 - counts[half], node + 1
                 for place in range(first + 1, parts):
                     loose[place] = loose[place + counts[half] - 1]

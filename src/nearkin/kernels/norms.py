@@ -11,13 +11,12 @@ import numpy as np
 from llvmlite import ir
 
 from nearkin.kernels.processor import Processor, load
-from nearkin.kernels.vectors import F32, F64, I8, I32, I64, Value, VectorBuilder
+from nearkin.kernels.vectors import CELLS, F64, I8, I32, I64, Value, VectorBuilder
 
 SAFE_LOW, SAFE_HIGH = 1e-270, 1e270  # between these, a sum of squares has lost nothing
 RESCALE = 2.0**600
 _LANES = 4
 _VECTOR = ir.VectorType(F64, _LANES)
-_CELLS = {"float64": F64, "float32": F32, "uint8": I8}
 
 
 class Norm(NamedTuple):
@@ -36,7 +35,7 @@ def norm_address(processor: Processor, norm: Norm, dtype: np.dtype) -> int:
 def emit_norm(processor: Processor, norm: Norm, dtype: str) -> ir.Module:
     module = ir.Module()
     module.triple = processor.triple
-    _Measure(module, norm, _CELLS[dtype]).emit()
+    _Measure(module, norm, CELLS[dtype]).emit()
     return module
 
 
@@ -119,9 +118,7 @@ class _Measure:
             query, scale = (
                 b.splat(b.read(at, F64, column), _LANES) for at in (self.query, self.scales)
             )
-            cells = ir.VectorType(self.cell, _LANES)(ir.Undefined)
-            for lane, row in enumerate(rows):
-                cells = b.insert_element(cells, b.read(row, self.cell, column), I32(lane))
+            cells = b.vector_of([b.read(row, self.cell, column) for row in rows])
             return [self.added(totals, cells, shifts, query, scale)]
 
         later = self.rows_at(self.places(following)) if following else []
@@ -141,8 +138,7 @@ class _Measure:
 
     def added(self, total: Value, cells: Value, shift: Value, query: Value, scale: Value) -> Value:
         b = self.b
-        widen = {I8: b.uitofp, F32: b.fpext}.get(self.cell)
-        gap = b.fsub(widen(cells, _VECTOR) if widen else cells, query)
+        gap = b.fsub(b.widened(cells), query)
         gap = b.fmul(gap, scale) if self.norm.scaled else gap
         if shift:
             gap = b.fmul(gap, shift)

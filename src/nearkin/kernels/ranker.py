@@ -21,36 +21,46 @@ from nearkin.kernels.intrinsics import (
     few_turns,
     prefetch,
     start_of,
+    stay_out_of_line,
 )
 from nearkin.kernels.ordering import bound_of_least, places_between
 
 LARGEST_KEY = 2**16 - 1
 
 
-class Rule(NamedTuple):
-    """How rows are measured, and how a distance limits the filter's scores.
+class Bound(NamedTuple):
+    """A row within distance R of a query scores at most `gain * (base**outer + offset)`, where
+    `base = factor * R**inner + per_error * (the query's error) + slack`."""
 
-    A row within `reach` scores at most `gain * ((factor * reach**inner + slack)**outer + offset)`.
-    """
+    gain: float
+    outer: float
+    offset: float
+    factor: float
+    inner: float
+    per_error: float
+    slack: float
+    largest_score: int  # 0 where scores are the bits of float32 numbers
+    key_shift: int
+
+
+class Table(NamedTuple):
+    """The rows, and the code and the constants that measure them."""
 
     measure: int
-    table: int
+    rows: int
     n_rows: int
     row_bytes: int
     constants: int
-    inner: float
-    outer: float
-    gain: float
-    largest_score: int  # 0 where scores are the bits of float32 numbers
-    key_shift: int
 
 
 class Ranker(NamedTuple):
     """A chunk of queries, and the candidates that wait in each of the collector's slots."""
 
-    rule: Rule
+    table: Table
+    bound: Bound
     queries: np.ndarray
-    bounds: np.ndarray  # each query's factor, slack and offset
+    errors: np.ndarray
+    amendments: np.ndarray  # unless empty, each query's multiplier of the factor and added offset
     capacity: int
     keys: np.ndarray  # `capacity` for each slot, and then room for any list that is settled
     rows: np.ndarray
@@ -61,13 +71,17 @@ class Ranker(NamedTuple):
 
 @subroutine(forceinline=True)
 def update_limit(collector: Collector, ranker: Ranker, number: int) -> None:
-    slot, rule = collector.slots[number], ranker.rule
-    bounds = start_of(ranker.bounds, 3 * slot.query)
-    base = bounds[0] * (slot.reach if rule.inner == 1 else math.sqrt(slot.reach)) + bounds[1]
-    raised = base if rule.outer == 1 else base * base if rule.outer == 2 else base**rule.outer
-    limit = rule.gain * (raised + bounds[2])
-    if rule.largest_score:
-        slot.limit = int(limit) if limit < rule.largest_score else rule.largest_score
+    slot, bound = collector.slots[number], ranker.bound
+    factor, offset = bound.factor, bound.offset
+    if ranker.amendments.size:
+        own = start_of(ranker.amendments, 2 * slot.query)
+        factor, offset = factor * own[0], offset + own[1]
+    slack = bound.per_error * start_of(ranker.errors, 0)[slot.query] + bound.slack
+    base = factor * (slot.reach if bound.inner == 1 else math.sqrt(slot.reach)) + slack
+    raised = base if bound.outer == 1 else base * base if bound.outer == 2 else base**bound.outer
+    limit = bound.gain * (raised + offset)
+    if bound.largest_score:
+        slot.limit = int(limit) if limit < bound.largest_score else bound.largest_score
     else:
         slot.limit = bits(np.float32(limit if limit < 1e38 else math.inf)) + 1
 
@@ -86,12 +100,17 @@ def settle(
 
     The candidates are those that wait in the slot, or any others if none do.
     """
+    stay_out_of_line()
     collector, ranker = collecting[0], ranking[0]
-    slot, rule, places = collector.slots[number], ranker.rule, start_of(ranker.places, 0)
+    slot, shift, places = (
+        collector.slots[number],
+        ranker.bound.key_shift,
+        start_of(ranker.places, 0),
+    )
     wanted = collector.found.k + (collector.found.row_groups.size > 0)
     least = 0  # the keys below it have been measured
     while count:
-        bound = key_of(slot.limit, rule.key_shift)
+        bound = key_of(slot.limit, shift)
         if count > wanted + wanted // 4 + 2:
             bound = bound_of_least(keys, count, wanted, bound, start_of(ranker.folded, 0))
         wanted = 2 * wanted + 2
@@ -102,7 +121,7 @@ def settle(
             size = taken - first if taken - first < collector.room else collector.room
             _measure(collecting, ranking, number, rows, advanced(places, first), size)
         update_limit(collector, ranker, number)
-        least, limit, room = bound + 1, key_of(slot.limit, rule.key_shift), may_wait + 12 * wanted
+        least, limit, room = bound + 1, key_of(slot.limit, shift), may_wait + 12 * wanted
         left = places_between(keys, count, least, limit, places, room) if least <= limit else 0
         if (
             left > room
@@ -119,23 +138,25 @@ def settle(
     slot.waiting = count
 
 
-@subroutine(forceinline=True, _nrt=False)
+@subroutine(inline="always", _nrt=False)
 def _measure(
     collecting: Pointer, ranking: Pointer, number: int, rows: Pointer, places: Pointer, count: int
 ) -> None:
     collector, ranker = collecting[0], ranking[0]
-    slot, rule, width = collector.slots[number], ranker.rule, ranker.queries.shape[1]
+    slot, table, width = collector.slots[number], ranker.table, ranker.queries.shape[1]
     end = number * collector.rows.shape[1] + slot.count
     distances, listed, size = start_of(collector.distances, end), start_of(collector.rows, end), 0
     for i in range(count):
         row = rows[places[i]]
-        if row < rule.n_rows and not left_out(collector.found, row, slot.group):  # or it is padding
+        if row < table.n_rows and not left_out(
+            collector.found, row, slot.group
+        ):  # or it is padding
             few_turns()
-            prefetch(rule.table, row * rule.row_bytes)
+            prefetch(table.rows, row * table.row_bytes)
             listed[size], size = row, size + 1
-    source = (rule.table, width, rule.constants, address(ranker.queries, slot.query * width))
+    source = (table.rows, width, table.constants, address(ranker.queries, slot.query * width))
     lists = (address(collector.rows, end), size, address(collector.distances, end))
-    call(rule.measure, (*source, *lists))
+    call(table.measure, (*source, *lists))
     ranker.work[0] += size
     within, reach = 0 if slot.reach < math.inf else size, slot.reach
     for i in range(within, size):
@@ -147,7 +168,7 @@ def _measure(
         admit(collecting, number, slot.count + within)
 
 
-@subroutine(forceinline=True, _nrt=False)
+@subroutine(inline="always", _nrt=False)
 def settle_waiting(collecting: Pointer, ranking: Pointer, number: int, may_wait: int) -> None:
     ranker, waiting = ranking[0], collecting[0].slots[number].waiting
     line = number * ranker.capacity

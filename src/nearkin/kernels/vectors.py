@@ -8,6 +8,7 @@ from llvmlite import ir
 Value = Any
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
+CELLS = {"float64": F64, "float32": F32, "uint8": I8}  # what a table can hold
 
 
 def _suffix(kind: ir.Type) -> str:
@@ -39,6 +40,17 @@ class VectorBuilder(ir.IRBuilder):
     def splat(self, scalar: Value, count: int) -> Value:
         one = self.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, I32(0))
         return self.shuffle_vector(one, one, ir.VectorType(I32, count)(None))
+
+    def vector_of(self, scalars: Sequence[Value]) -> Value:
+        vector = ir.VectorType(scalars[0].type, len(scalars))(ir.Undefined)
+        for lane, scalar in enumerate(scalars):
+            vector = self.insert_element(vector, scalar, I32(lane))
+        return vector
+
+    def widened(self, cells: Value) -> Value:
+        """A vector of a table's cells as float64."""
+        widen = {I8: self.uitofp, F32: self.fpext}.get(cells.type.element)
+        return widen(cells, ir.VectorType(F64, cells.type.count)) if widen else cells
 
     def numbered(self, kind: ir.VectorType) -> Value:
         return kind(list(range(kind.count)))

@@ -126,7 +126,7 @@ class Chooser:
         packed, self._bytes_untried = ByteFilter(self.geometry, self.points), False
         scan = Scan(packed, self.n_jobs)
         measured = _trial(scan, request)[0]
-        scan.cycles = self._costs.byte_scan(measured, len(packed.columns))
+        scan.cycles = self._costs.byte_scan(measured, len(packed.grid.columns))
         if self.points.shape[1] > 32:  # where measuring costs much more than waiting
             scan.undecided = min(int(2 * measured), 2048)
         return scan

@@ -12,7 +12,7 @@ from nearkin.kernels import processor
 from nearkin.kernels.collector import Found, collect_known, collector_for
 from nearkin.kernels.lanes import BLOCK
 from nearkin.kernels.measures import measure_address
-from nearkin.kernels.ranker import Ranker, Rule
+from nearkin.kernels.ranker import Ranker, Table
 from nearkin.kernels.scan import Walk, scan
 from nearkin.kernels.tiles import tiles_for
 from nearkin.search.filters import Filter
@@ -71,21 +71,14 @@ class Filtered(Engine):
         geometry, points = packed.geometry, packed.points
         self.filter, self.n_rows = packed, len(points)
         measure = measure_address(geometry.distance, points.dtype)
-        source = (
-            measure,
-            points.ctypes.data,
-            len(points),
-            points[0].nbytes,
-            geometry.constants.ctypes.data,
-        )
-        limit = geometry.inner, packed.outer, packed.gain, packed.largest_score, packed.key_shift
-        self.rule = Rule(*source, *limit)
+        rows = points.ctypes.data, len(points), points.shape[1] * points.itemsize
+        self.table = Table(measure, *rows, geometry.constants.ctypes.data)
 
     def ranker_for(
         self, queries: np.ndarray, slots: int, capacity: int, longest: int
     ) -> tuple[np.ndarray, Ranker]:
         """The packed queries, and room for their candidates and for settling the `longest` list."""
-        words, bounds = self.filter.pack_queries(queries)
+        words, *errors = self.filter.pack_queries(queries)
         longest = max(longest, capacity) + 2 * BLOCK
         size = slots * capacity + longest
         lists = (
@@ -94,7 +87,9 @@ class Filtered(Engine):
             np.empty(longest, np.int32),
             np.empty(longest, np.uint16),
         )
-        return words, Ranker(self.rule, queries, bounds, capacity, *lists, np.zeros(3, np.int64))
+        return words, Ranker(
+            self.table, self.filter.bound, queries, *errors, capacity, *lists, np.zeros(3, np.int64)
+        )
 
 
 def dense_queries(queries: Any) -> np.ndarray:
@@ -137,11 +132,13 @@ class Scan(Filtered):
 
     def _walk(self, together: int) -> Walk:
         if together not in self._walks:
-            packed, panels, panel_bytes = self.filter, len(self.data), self.data[0].nbytes
-            opening = min(
-                _OPENING_ROWS, max(512, _OPENING_BYTES * packed.panel_rows // panel_bytes)
+            packed, (panels, _, panel_rows), panel_bytes = (
+                self.filter,
+                self.data.shape,
+                self.data[0].nbytes,
             )
-            opening = -(-opening // packed.panel_rows)
+            opening = min(_OPENING_ROWS, max(512, _OPENING_BYTES * panel_rows // panel_bytes))
+            opening = -(-opening // panel_rows)
             cached = (L1_BYTES if together > 1 else L2_BYTES) // panel_bytes
             block = panels if panels <= opening else max(1, min(cached, opening // 4))
             blocks = -(-panels // block)
@@ -149,6 +146,6 @@ class Scan(Filtered):
             while math.gcd(stride, blocks) > 1:
                 stride += 1
             code = *tiles_for(self.processor, packed.step, together), together, *packed.addresses
-            rows = self.data.ctypes.data, panels, packed.panel_rows, panel_bytes
+            rows = self.data.ctypes.data, panels, panel_rows, panel_bytes
             self._walks[together] = Walk(*code, *rows, block, stride, min(blocks, opening // block))
         return self._walks[together]

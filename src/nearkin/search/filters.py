@@ -5,75 +5,90 @@ docs/exactness.md proves the bounds.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.kernels import processor
-from nearkin.kernels.packing import Coding, pack_bytes, pack_floats
-from nearkin.kernels.ranker import LARGEST_KEY
+from nearkin.kernels.packing import Coding, Source, find_unit_factors, pack_bytes, pack_floats
+from nearkin.kernels.placing import Placing, placing_address
+from nearkin.kernels.ranker import LARGEST_KEY, Bound
 from nearkin.kernels.steps import FLOAT_KEY_SHIFT, Step, byte_step
 from nearkin.search.geometry import Geometry
 from nearkin.search.sampling import low_middle_high, sample_of, scattered
 from nearkin.search.threads import run_spans
 
-_UNORDERED, _NO_SIZES, _NO_GAPS = np.zeros(0, np.int32), np.zeros(0), np.zeros((2, 0))
+_NO_LINE, _NO_LINES = np.zeros(0), np.zeros((2, 0))
 _ROUNDING = 2.0**-24  # of float32
+_FLOAT_EDGE = 1e18  # values are clamped here, which only shortens distances and rules out inf - inf
 _SAMPLE = 512
 _RUN_COLUMNS = 56  # about as many as a 16-bit total can add up on the finest grid
 
 
-class Filter(ABC):
-    """A row within distance R of a query scores at most
-    `gain * ((factor * R**inner + slack)**outer + offset)`."""
+class PackedQueries(NamedTuple):
+    words: np.ndarray  # as int32
+    errors: np.ndarray
+    amendments: np.ndarray = _NO_LINES
 
+
+class Filter(ABC):
     name: str
-    gain: float
-    outer: float
-    largest_score = 0
+    bound: Bound
 
     def __init__(
         self, geometry: Geometry, points: np.ndarray, step: Step, run_lengths: Sequence[int],
         key_shift: int, run_shift: int = 0,
     ) -> None:  # fmt: skip
-        self.geometry, self.points, self.step, self.key_shift = geometry, points, step, key_shift
+        self.geometry, self.points, self.step = geometry, points, step
         ends = [1 + end for end in accumulate(run_lengths)]
         self.words = ends[-1]
         self.layout = np.array([self.words, key_shift, run_shift, *ends], np.int64)
         self.constants = np.zeros(self.words, np.float32)
         self.addresses = self.layout.ctypes.data, self.constants.ctypes.data
-        self.panel_rows = step.panel_rows(processor.host())
 
     @abstractmethod
+    def pack_panels(self, rows: np.ndarray, out: np.ndarray) -> None:
+        """Pack the points numbered `rows` as (panels, words, rows). Threads may do so at once."""
+
+    @abstractmethod
+    def pack_queries(self, queries: np.ndarray) -> PackedQueries: ...
+
     def panels(self, n_jobs: int | None) -> np.ndarray:
-        """The rows as (panels, words, rows). Call this before packing any query."""
-
-    @abstractmethod
-    def pack_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The queries' words as int32, and each one's factor, slack and offset."""
-
-    def _filled(
-        self, pack: Callable[[np.ndarray, np.ndarray], object], n_jobs: int | None
-    ) -> np.ndarray:
-        """Make the panels by calling `pack(rows, out)` on runs of them."""
-        step, each = self.step, self.panel_rows
+        """Every point in panels; the last one fills up the last panel. Do this before any query."""
+        step, each = self.step, self.step.panel_rows(processor.host())
         lane = np.dtype(np.float32 if step.floating else f"u{step.lane_bytes}")
         data = aligned((-(-len(self.points) // each), self.words, each), lane)
 
         def fill(span: slice) -> None:
-            pack(self.points[span.start * each : span.stop * each], data[span])
+            rows = np.arange(span.start * each, span.stop * each, dtype=np.int32)
+            self.pack_panels(np.minimum(rows, len(self.points) - 1), data[span])
 
         run_spans(fill, len(data), each * self.points.shape[1], n_jobs)
         return data
 
-    def _bounds(
-        self, factor: float, slack: np.ndarray | float, offset: np.ndarray | float, count: int
-    ) -> np.ndarray:
-        bounds = np.empty((count, 3))
-        bounds[:, 0], bounds[:, 1], bounds[:, 2] = factor, slack, offset
-        return bounds
+
+class Grid:
+    """An origin and a scale for some of the columns, and the box that values are clamped to."""
+
+    def __init__(
+        self, columns: np.ndarray, lines: np.ndarray, low: float, high: float, unit: bool
+    ) -> None:
+        self.columns, self.lines, self.processor = columns, lines, processor.host()
+        self.placing = Placing(low, high, columns.tolist() == list(range(len(columns))), unit)
+
+    def source(self, table: np.ndarray, rows: np.ndarray | None = None) -> Source:
+        """Those `rows` of a contiguous table, or all. The caller must keep the table alive."""
+        rows = np.arange(len(table), dtype=np.int32) if rows is None else rows
+        factors = _NO_LINES
+        if self.placing.unit:
+            find_unit_factors(table, rows, factors := np.empty((len(rows), 2)))
+        place = placing_address(self.processor, self.placing, table.dtype)
+        return Source(
+            place, table.ctypes.data, table.shape[1], rows, self.columns, self.lines, factors
+        )
 
 
 def aligned(shape: tuple[int, ...], lane: np.dtype) -> np.ndarray:
@@ -85,11 +100,7 @@ def aligned(shape: tuple[int, ...], lane: np.dtype) -> np.ndarray:
 
 
 def _transpose_into(out: np.ndarray, words: np.ndarray) -> None:
-    """Put rows of words into panels. The last row fills what is left of the last panel."""
-    whole, rest = divmod(len(words), out.shape[2])
-    out[:whole] = words[: len(words) - rest].reshape(whole, out.shape[2], out.shape[1]).mT
-    if rest:
-        out[whole, :, :rest], out[whole, :, rest:] = words[-rest:].T, words[-1:].T
+    out[:] = words.reshape(len(out), out.shape[2], out.shape[1]).mT
 
 
 def _inverse(spread: float) -> float:
@@ -105,88 +116,80 @@ class FloatFilter(Filter):
         terms = geometry.terms
         lengths = [len(run) for run in terms.values()]
         super().__init__(geometry, points, Step(tuple(terms)), lengths, FLOAT_KEY_SHIFT)
-        self.columns = np.concatenate(list(terms.values()))
-        scales, count = geometry.scales[self.columns], len(self.columns)
+        columns = np.concatenate(list(terms.values()))
+        scales, count = geometry.scales[columns], len(columns)
         self.numbers = count - len(terms.get("mismatch", ()))  # mismatch columns come last
-        self.grid = np.zeros((2, count))
-        self.grid[1], self.zoom = 1, 1.0
+        self.grid = Grid(columns, np.ones((2, count)), -_FLOAT_EDGE, _FLOAT_EDGE, geometry.unit)
+        self.grid.lines[0], self.zoom = 0, 1.0
         spreads = self._fit_grid(scales[: self.numbers]) if self.numbers else 0.0
-        self.gaps = self.gaps_set_apart = _NO_GAPS
+        self.gaps = self.gaps_set_apart = _NO_LINES
         if geometry.query_share:
             self.gaps = np.full((2, count), np.nan)
-            self.gaps[0] = geometry.gap_charges[self.columns] if len(geometry.gap_charges) else 0
+            self.gaps[0] = geometry.gap_charges[columns] if len(geometry.gap_charges) else 0
             self.gaps_set_apart = np.full((2, count), -1.0)
-            self.gaps_set_apart[1, : self.numbers] = np.minimum(2 * spreads, 1e18)
+            self.gaps_set_apart[1, : self.numbers] = np.minimum(2 * spreads, _FLOAT_EDGE)
         self.constants[1:] = geometry.outer if "power" in terms else np.minimum(scales, 1e30)
-        self.outer = geometry.outer
-        self.gain = (1 + 2 * _ROUNDING) ** (2 * self.outer + count + 8)
-        self.gain *= 1.07 if "power" in terms else 1
+        gain = (1 + 2 * _ROUNDING) ** (2 * geometry.outer + count + 8)
+        gain *= 1.07 if "power" in terms else 1
+        self.rounding = 3 * _ROUNDING, geometry.floor * self.zoom + count * 2.0**-120
+        base = (
+            float(geometry.factor * self.zoom),
+            geometry.inner,
+            *(self.rounding if geometry.outer >= 1 else (0.0, 0.0)),
+        )
+        self.bound = Bound(gain, geometry.outer, count * 2.0**-99, *base, 0, FLOAT_KEY_SHIFT)
 
     def _fit_grid(self, scales: np.ndarray) -> np.ndarray:
         """Returns each column's spread on the grid."""
         with np.errstate(all="ignore"):
-            sample = sample_of(self.geometry, self.points, self.columns[: self.numbers], 64)
+            sample = sample_of(self.geometry, self.points, self.grid.columns[: self.numbers], 64)
             low, middle, high = low_middle_high(sample)
             spreads = (high - low) * scales
             if self.geometry.scale_free:
                 self.zoom = 4 * _inverse(spreads.max())
-            self.grid[0, : self.numbers] = middle
-            self.grid[1, : self.numbers] = np.minimum(scales * self.zoom, 1e305)
+            self.grid.lines[0, : self.numbers] = middle
+            self.grid.lines[1, : self.numbers] = np.minimum(scales * self.zoom, 1e305)
             return spreads * self.zoom
 
-    def panels(self, n_jobs: int | None) -> np.ndarray:
-        return self._filled(lambda rows, out: _transpose_into(out, self.packed(rows)), n_jobs)
+    def pack_panels(self, rows: np.ndarray, out: np.ndarray) -> None:
+        _transpose_into(out, self.packed(rows))
 
-    def packed(self, rows: np.ndarray, order: np.ndarray = _UNORDERED) -> np.ndarray:
-        """The words of `rows`, or of those among them that are in `order`."""
-        out = np.empty((len(order) or len(rows), self.words), np.float32)
-        self._pack(rows, order, self.gaps, out, _NO_SIZES)
+    def packed(self, rows: np.ndarray) -> np.ndarray:
+        """The words of the points numbered `rows`."""
+        out = np.empty((len(rows), self.words), np.float32)
+        pack_floats(self.grid.source(self.points, rows), self.gaps, out, 0, _NO_LINE)
         return out
 
-    def coordinates(self, rows: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    def coordinates(self, table: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """The rows' words with each gap as a value to one side, for sorting rows into groups."""
-        out = np.empty((len(rows), self.words), np.float32)
+        out, table = np.empty((len(table), self.words), np.float32), np.ascontiguousarray(table)
 
         def pack(span: slice) -> None:
-            self._pack(rows[span], _UNORDERED, self.gaps_set_apart, out[span], _NO_SIZES)
+            pack_floats(self.grid.source(table[span]), self.gaps_set_apart, out[span], 0, _NO_LINE)
 
         run_spans(pack, *out.shape, n_jobs)
         return out
 
-    def _pack(
-        self,
-        rows: np.ndarray,
-        order: np.ndarray,
-        gaps: np.ndarray,
-        out: np.ndarray,
-        sizes: np.ndarray,
-    ) -> None:
-        placing = self.columns, self.grid, self.geometry.unit
-        pack_floats(rows, order, *placing, gaps, out, self.numbers, sizes)
-
-    def pack_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        geometry, count = self.geometry, self.words - 1
+    def pack_queries(self, queries: np.ndarray) -> PackedQueries:
+        """A query's error is its size, which rounding is in proportion to."""
+        geometry = self.geometry
         words, sizes = np.empty((len(queries), self.words), np.float32), np.empty(len(queries))
-        self._pack(queries, _UNORDERED, self.gaps, words, sizes)
-        error = sizes * (3 * _ROUNDING) + (geometry.floor * self.zoom + count * 2.0**-120)
-        factor, least = geometry.factor * self.zoom, count * 2.0**-99
-        if self.outer < 1:
-            bounds = self._bounds(factor, 0.0, count * error**self.outer + least, len(queries))
-        elif geometry.scale_free:
-            bounds = self._bounds(factor, error, least, len(queries))
+        pack_floats(self.grid.source(queries), self.gaps, words, self.numbers, sizes)
+        if geometry.outer >= 1 and geometry.scale_free and not geometry.query_share:
+            return PackedQueries(words.view(np.int32), sizes)
+        amendments, moved = np.empty((len(queries), 2)), sizes * self.rounding[0] + self.rounding[1]
+        amendments[:, 0] = geometry.query_share(queries) if geometry.query_share else 1
+        if geometry.outer < 1:
+            amendments[:, 1] = (self.words - 1) * moved**geometry.outer
         else:  # a row's starting charge may cover columns that the query lacks too
-            bounds = self._bounds(factor, error, error + words[:, 0] + least, len(queries))
-        if geometry.query_share:
-            bounds[:, 0] *= geometry.query_share(queries)
-        return words.view(np.int32), bounds
+            amendments[:, 1] = 0 if geometry.scale_free else moved + words[:, 0]
+        return PackedQueries(words.view(np.int32), sizes, amendments)
 
 
 class ByteFilter(Filter):
     """Rows rounded to one grid of bytes. Distances are off by the two rows' rounding at most."""
 
     name = "int8"
-    slack: float
-    query_coding: Coding
 
     def __init__(self, geometry: Geometry, points: np.ndarray) -> None:
         self.squared = "squared" in geometry.terms
@@ -202,8 +205,21 @@ class ByteFilter(Filter):
         ]
         step = replace(step, staged=runs > 1)
         super().__init__(geometry, points, step, lengths, key_shift, run_shift)
-        self.outer, self.gain = geometry.outer, (1 + 1e-9) / geometry.outer / 2**run_shift
-        self.inflation = 1 + 4 * _ROUNDING * (len(self.columns) + 2)  # errors are summed in float32
+        centre, count = step.levels[1], len(self.grid.columns)
+        self.row_coding = Coding(self.squared, 0, 1, centre)
+        self.query_coding = Coding(True, centre, -1, 0) if self.squared else self.row_coding
+        self.row_errors: list[float] = []
+        self.bound = Bound(
+            gain=(1 + 1e-9) / geometry.outer / 2**run_shift,
+            outer=geometry.outer,
+            offset=2.0 * self.squared * runs,
+            factor=float(geometry.factor * self.zoom),
+            inner=geometry.inner,
+            per_error=1 + 4 * _ROUNDING * (count + 2),  # errors are summed in float32
+            slack=float(count * 2.0**-14 + geometry.floor * self.zoom),
+            largest_score=self.largest_score,
+            key_shift=key_shift,
+        )
 
     @staticmethod
     def serves(geometry: Geometry) -> bool:
@@ -232,44 +248,36 @@ class ByteFilter(Filter):
         farthest = max(1.1 * totals.max(), totals[0].mean() + 5 * totals[0].std(), 1e-9)
         top = step.levels[0]
         levels = min(top, (self.largest_score / farthest) ** (1 / geometry.outer))
-        self.zoom, self.columns, self.run_ends = levels * per_span, columns[kept], edges[1:]
+        self.zoom, self.run_ends = levels * per_span, edges[1:]
         scales = np.minimum(scales * self.zoom, 1e305)
         # The median lands on a level, so the commonest value of a sparse column is not rounded.
         # The levels that a column does not need go mostly to its longer tail.
         below = np.where(high > low, (middle - low) / (high - low), 0.5)
         origins = middle - np.rint(below * top) / scales
-        self.grid = np.array([np.where(np.isfinite(origins), origins, 0), scales]).take(
-            kept, axis=1
-        )
+        lines = np.array([np.where(np.isfinite(origins), origins, 0), scales]).take(kept, axis=1)
+        self.grid = Grid(columns[kept], lines, 0.0, float(top), geometry.unit)
         return runs * farthest * levels**geometry.outer
 
     def panels(self, n_jobs: int | None) -> np.ndarray:
-        errors: list[float] = []
-        top, centre = self.step.levels
-        coding = Coding(self.squared, float(top), 0, 1, centre)
-        data = self._filled(
-            lambda rows, out: errors.append(self._pack(rows, coding, out).max()), n_jobs
-        )
-        self.query_coding = (
-            coding._replace(base=centre, sign=-1, centre=0) if self.squared else coding
-        )
-        self.slack = max(errors) * self.inflation + len(self.columns) * 2.0**-14
-        self.slack += self.geometry.floor * self.zoom
+        data, bound = super().panels(n_jobs), self.bound
+        self.bound = bound._replace(slack=bound.slack + max(self.row_errors) * bound.per_error)
         return data
 
-    def _pack(self, rows: np.ndarray, coding: Coding, out: np.ndarray) -> np.ndarray:
-        words, errors = np.zeros(self.run_ends[-1], out.dtype), np.empty(len(out) * out.shape[2])
-        scratch = np.empty(len(self.columns), np.float32), words.view(np.uint8), words
-        settings = self.columns, self.grid, self.geometry.unit, coding, self.run_ends
-        pack_bytes(rows, *settings, out, *scratch, errors)
+    def pack_panels(self, rows: np.ndarray, out: np.ndarray) -> None:
+        errors = self._pack(self.grid.source(self.points, rows), self.row_coding, out)
+        self.row_errors.append(float(errors.max()))
+
+    def _pack(self, source: Source, coding: Coding, out: np.ndarray) -> np.ndarray:
+        words, errors = np.zeros(self.run_ends[-1], out.dtype), np.empty(len(source.rows))
+        scratch = np.empty(1 + len(source.columns), np.float32), words.view(np.uint8), words
+        pack_bytes(source, coding, self.run_ends, out, *scratch, errors)
         return errors
 
-    def pack_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def pack_queries(self, queries: np.ndarray) -> PackedQueries:
         packed = np.empty((len(queries), self.words, 1), f"u{self.step.lane_bytes}")
-        slack = self._pack(queries, self.query_coding, packed) * self.inflation + self.slack
+        errors = self._pack(self.grid.source(queries), self.query_coding, packed)
         words = packed[..., 0] * np.uint32(0x10001) if self.step.lane_bytes == 2 else packed[..., 0]
-        factor, offset = self.geometry.factor * self.zoom, 2.0 * self.squared * len(self.run_ends)
-        return words.view(np.int32), self._bounds(factor, slack, offset, len(queries))
+        return PackedQueries(words.view(np.int32), errors)
 
 
 def _telling_columns(contributions: np.ndarray) -> np.ndarray:
@@ -293,14 +301,14 @@ class BitFilter(Filter):
     """Whether each value is zero, one bit a column. Differing bits are differing values."""
 
     name = "bits"
-    gain, outer = 1 + 8 * _ROUNDING, 1.0
 
     def __init__(self, geometry: Geometry, points: np.ndarray) -> None:
         step = Step(("differing_bits",), 8, floating=False, jaccard=not geometry.terms)
         width = points.shape[1]
         key_shift = FLOAT_KEY_SHIFT if step.jaccard else (width // LARGEST_KEY).bit_length()
         super().__init__(geometry, points, step, [-(-width // 64)], key_shift)
-        self.largest_score = 0 if step.jaccard else 2**31 - 1
+        base, largest = (float(geometry.factor), 1.0, 0.0, 0.0), 0 if step.jaccard else 2**31 - 1
+        self.bound = Bound(1 + 8 * _ROUNDING, 1.0, 0.0, *base, largest, key_shift)
 
     @staticmethod
     def serves(geometry: Geometry, points: np.ndarray) -> bool:
@@ -315,8 +323,8 @@ class BitFilter(Filter):
         sample = points[scattered(len(points), _SAMPLE)]
         return bool(((sample == 0) | (sample == 1)).all())
 
-    def panels(self, n_jobs: int | None) -> np.ndarray:
-        return self._filled(lambda rows, out: _transpose_into(out, self._words(rows)), n_jobs)
+    def pack_panels(self, rows: np.ndarray, out: np.ndarray) -> None:
+        _transpose_into(out, self._words(self.points.take(rows, axis=0)))
 
     def _words(self, rows: np.ndarray) -> np.ndarray:
         words = np.zeros((len(rows), self.words), np.uint64)
@@ -326,6 +334,5 @@ class BitFilter(Filter):
             words[:, 0] = np.bitwise_count(words).sum(axis=1)
         return words
 
-    def pack_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        words = self._words(queries).view(np.int32)
-        return words, self._bounds(self.geometry.factor, 0.0, 0.0, len(queries))
+    def pack_queries(self, queries: np.ndarray) -> PackedQueries:
+        return PackedQueries(self._words(queries).view(np.int32), np.zeros(len(queries)))

@@ -35,7 +35,7 @@ class Tree(Filtered):
         data[-BLOCK:] = 0
 
         def fill(span: slice) -> None:
-            words = packed.packed(packed.points, order[edges[span.start] : edges[span.stop]])
+            words = packed.packed(order[edges[span.start] : edges[span.stop]])
             fill_leaves(words, edges[span.start : span.stop + 1], first_word, data, extents[span])
 
         run_spans(fill, leaves, LEAF_ROWS * packed.words, n_jobs)
