@@ -92,14 +92,17 @@ def pack_bytes(
     """Round rows to the grid's levels, and store each run of columns after its start word.
 
     `out[panel, word, lane]` belongs to row `panel * lanes + lane`. `words` is `codes` viewed as
-    lanes. `errors` gets each row's distance from its rounded self.
+    lanes. `places` has room for a power of two of rows. `errors` gets each row's distance from its rounded self.
     """
     depth, lanes, per_word = out.shape[1], out.shape[2], codes.size // words.size
-    place, count = start_of(places, 1), places.size - 1
+    batch, count = places.shape[0], places.shape[1] - 1
     for panel in range(out.shape[0]):
         for lane in range(lanes):
             position = panel * lanes + lane
-            _place(source, position, position + 1, address(places, 0))
+            if not position & batch - 1:
+                last = position + batch if position + batch < errors.size else errors.size
+                _place(source, position, last, address(places, 0))
+            place = start_of(places, (position & batch - 1) * (count + 1) + 1)
             packed, error, word = start_of(out, panel * depth * lanes + lane), 0.0, 0
             for run in range(run_ends.size):
                 start, end = word * per_word, run_ends[run] * per_word

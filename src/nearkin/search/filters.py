@@ -269,7 +269,14 @@ class ByteFilter(Filter):
 
     def _pack(self, source: Source, coding: Coding, out: np.ndarray) -> np.ndarray:
         words, errors = np.zeros(self.run_ends[-1], out.dtype), np.empty(len(source.rows))
-        scratch = np.empty(1 + len(source.columns), np.float32), words.view(np.uint8), words
+        scratch = (
+            np.empty(
+                (1 << (1024 // len(source.columns)).bit_length(), 1 + len(source.columns)),
+                np.float32,
+            ),
+            words.view(np.uint8),
+            words,
+        )
         pack_bytes(source, coding, self.run_ends, out, *scratch, errors)
         return errors
 
