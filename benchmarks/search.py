@@ -111,7 +111,7 @@ def race(entrants, X, Q, k):
         for name, build in entrants.items():
             if name == "nearkin" or best[name] <= 1.3 * fastest_peer:
                 time.sleep(0.2)  # the last one's threads spin for a while
-                taken = harness.best_time(lambda build=build: build(X)(Q, k), budget=0.5)
+                taken = harness.best_time(lambda build=build: build(X)(Q, k), 50, budget=0.5)
                 best[name] = min(best[name], taken)
     return best
 

@@ -3,24 +3,41 @@ import dataclasses
 import pytest
 
 from nearkin.kernels import processor
-from nearkin.search import choice
+from nearkin.search import choice, engines, rounding, tree
 from nearkin.search.engines import Scan
-from nearkin.search.filters import ByteFilter
+from nearkin.search.rounding import ByteFilter, ShortFilter
+from nearkin.search.tree import Tree
+
+SIZES = {
+    (module, name): (small, getattr(module, name))
+    for module, name, small in [
+        (engines, "_OPENING_ROWS", 64),
+        (rounding, "_RUN_COLUMNS", 8),
+        (tree, "_SMALLEST_SHARED_CELL", 100),
+    ]
+}
 
 
-@pytest.fixture(params=["float32", "int8", "tree"])
+@pytest.fixture(params=["float32", "int8", "int16", "tree"])
 def engine(request, monkeypatch):
-    """Force one engine wherever it can serve, however few the rows."""
+    """Force one engine wherever it can serve, however few the rows.
+
+    For most k the blocks shrink too, so that a small table takes the paths of a large, wide one.
+    """
     choose = choice.Chooser._choose
 
     def forced(self, asked):
+        shrunk = asked.k not in (2, 150)
+        for (module, name), (small, usual) in SIZES.items():
+            monkeypatch.setattr(module, name, small if shrunk else usual)
         if not self.geometry.terms:
             return choose(self, asked)
         if request.param == "tree":
-            return self._tree(self.points), "forced"
-        if request.param == "int8" and ByteFilter.serves(self.geometry):
-            return Scan(ByteFilter(self.geometry, self.points), None), "forced"
-        if request.param == "int8":
+            return Tree(self._floats, None), "forced"
+        kind = {"int8": ByteFilter, "int16": ShortFilter}.get(request.param)
+        if kind and kind.serves(self.geometry):
+            return Scan(kind(self.geometry, self.points), None), "forced"
+        if kind:
             return choose(self, asked)  # bits, for binary rows
         return self._float_scan(1), "forced"
 

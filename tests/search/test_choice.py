@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from nearkin.kernels import processor
 from nearkin.search import Index, batches, fit_metric
 
 RNG = np.random.default_rng(0)
@@ -13,11 +14,19 @@ def searched(table, metric="euclidean", queries=2000):
     return index
 
 
+def work_for(index, queries):
+    """Rows measured, panels or leaves scored and nodes opened, per query."""
+    found = batches.nothing_found(index._request(queries, 10, np.inf, 10, None)[0])
+    return index._chooser.engine.collect(queries, np.arange(len(queries)), found) / len(queries)
+
+
 @pytest.mark.parametrize(
     ("table", "metric", "engine"),
     [
         (RNG.normal(size=(30_000, 3)), "euclidean", "tree"),
         (RNG.normal(size=(30_000, 64)), "euclidean", "int8 scan"),
+        (RNG.standard_t(2, size=(30_000, 64)), "euclidean", "int16 scan"),
+        (RNG.normal(size=(5000, 40)) * 0.5 ** np.arange(40), "euclidean", "tree"),
         (RNG.normal(size=(30_000, 64)), "chebyshev", "float32 scan"),
         (RNG.normal(size=(60_000, 2)) @ RNG.normal(size=(2, 30)), "manhattan", "tree"),
         (RNG.normal(size=(30_000, 2)) @ RNG.normal(size=(2, 30)), "gower", "tree"),
@@ -25,6 +34,8 @@ def searched(table, metric="euclidean", queries=2000):
     ],
 )
 def test_the_engine_suits_the_rows(table, metric, engine):
+    if engine == "int16 scan" and not processor.host().has("sse2"):
+        pytest.skip("only x86 has the int16 filter")
     assert searched(table, metric).choice.engine == engine
 
 
@@ -41,12 +52,22 @@ def test_one_wild_value_does_not_end_the_fast_path():
     table = RNG.normal(size=(22_000, 24))
     table[2000, 3] = 1e12
     index = searched(table)
-    request = index._request(table[:50], 10, np.inf, 10, None)[0]
-    measured = index._chooser.engine.collect(
-        table[:50], np.arange(50), batches.nothing_found(request)
-    )[0]
     assert index.choice.engine == "int8 scan"
-    assert measured / 50 < 200
+    assert work_for(index, table[:50])[0] < 200
+
+
+def test_a_tree_keeps_equal_values_together():
+    table = np.column_stack([5 * (RNG.random((22_000, 4)) < 0.1), RNG.random(22_000)])
+    assert work_for(searched(table), table[:200])[1] < 3
+
+
+@pytest.mark.parametrize("width", [20, 300])
+def test_bytes_leave_few_rows_to_measure_in_sorted_rows_too(width):
+    table = RNG.normal(size=(42_000, width))
+    table[2000:] = table[2000:][np.argsort(table[2000:, 0])]
+    index = searched(table)
+    assert index.choice.engine == "int8 scan"
+    assert work_for(index, table[:60])[0] < 60 + width / 2
 
 
 @pytest.mark.parametrize("scale", [1e39, 1e-30, 1e200, 1e-200, 1e-310])

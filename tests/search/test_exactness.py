@@ -64,6 +64,33 @@ def test_the_chosen_engine_on_thousands_of_rows_and_any_threads(shape, width):
     assert_array_equal(np.array(together)[:, 150:151], brute.nearest(Q[150:151], 6))
 
 
+@pytest.mark.parametrize("shape", ["normal", "heavy", "binary", "bytes"])
+@pytest.mark.parametrize(("count", "width"), [(20_000, 5), (1500, 400)])
+def test_every_engine_on_long_and_on_wide_tables(engine, shape, count, width):
+    table = SHAPES[shape](np.random.default_rng(1), (count + 9, width))
+    for seed in range(3):
+        check_search(table[:count], table[count - 4 :], "euclidean", {}, seed)
+
+
+@pytest.mark.parametrize("width", [1, 2, 56, 113, 3000])
+def test_opposite_corners_overflow_no_total(engine, width):
+    rng = np.random.default_rng(width)
+    corners = rng.choice([-1.0, 1.0], (120, 1)) * rng.choice([1, 1, 1, 1e3], (120, 1))
+    table = corners + rng.normal(size=(120, width)) / 100
+    for seed in range(4):
+        check_search(table[:110], table[106:], "euclidean", {}, seed)
+
+
+@given(seed=seeds)
+def test_crowds_are_listed_by_row_number_among_their_ties(seed):
+    rng = np.random.default_rng(seed)
+    X = np.vstack([rng.integers(2, size=(500, 2)), rng.integers(-4, 5, size=(60, 2))]) / 1.0
+    X, Q, k = rng.permutation(X), rng.integers(-4, 5, size=(20, 2)) / 2, int(rng.integers(1, 400))
+    index = Index(X, fit_metric("euclidean", X))
+    assert index.bundles.n_crowds
+    assert_array_equal(index.nearest(Q, k), naive.nearest(naive.distances(Q, X), k))
+
+
 def test_ties_past_the_room_held_come_in_bounded_batches(engine, monkeypatch):
     monkeypatch.setattr(batches, "ENTRIES_AT_ONCE", 1000)
     X = np.eye(200)

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -13,6 +14,7 @@ from llvmlite import binding
 
 from nearkin.kernels import steps
 from nearkin.kernels.norms import Norm, emit_norm
+from nearkin.kernels.placing import Placing, emit_placing
 from nearkin.kernels.processor import Processor
 from nearkin.kernels.tiles import emit_tiles
 from nearkin.kernels.tree_tiles import emit_tree_tiles
@@ -31,6 +33,7 @@ def check_several(metrics):
             check_search(X, Q, metric, params, seed)
 
 
+@pytest.mark.parametrize("engine", ["float32", "int8", "tree"], indirect=True)
 @pytest.mark.parametrize(("bits", "registers"), [(512, 32), (256, 16), (128, 32), (128, 16)])
 def test_every_width_with_portable_steps(engine, pretend, bits, registers):
     pretend(bits, registers)
@@ -84,6 +87,9 @@ def test_each_processor_gets_its_own_instructions(triple, features, floats, prod
     assert products in assembly(replace(steps.byte_step(target, squared=True), staged=True))
     assert floats in compiled(emit_tree_tiles, steps.Step(("squared", "mismatch")), 0)
     assert "sqrt" in compiled(emit_norm, Norm(squared=True, rooted=True, scaled=True), "uint8")
+    assert "place" in compiled(emit_placing, Placing(0.0, 255.0, False, True), "uint8")
+    if triple == X86:
+        assert re.search("vpmaddwd|vpdpwssd", assembly(replace(steps.SHORT_STEP, staged=True)))
     assert gaps in assembly(steps.byte_step(target, squared=False))
     assert "sift" in assembly(steps.Step(("differing_bits",), 8, floating=False, jaccard=True))
 
@@ -94,8 +100,8 @@ def test_numba_settings_narrow_the_whole_search():
 import numpy as np
 from nearkin.kernels.processor import host
 from search_cases import check_search
-rows = np.random.default_rng(0).normal(size=(30_020, 20))
-print(host().vector_bits, check_search(rows[20:], rows[:20], "euclidean", {}, 1).choice.engine)
+rows = np.random.default_rng(0).normal(size=(20_060, 40))
+print(host().vector_bits, check_search(rows[60:], rows[:60], "euclidean", {}, 1).choice.engine)
 """
     settings = {"NUMBA_CPU_NAME": "core2", "NUMBA_CPU_FEATURES": "+sse2,+ssse3"}
     env = {**os.environ, **settings, "PYTHONPATH": str(Path(__file__).parents[1])}

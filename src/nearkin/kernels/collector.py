@@ -80,7 +80,7 @@ def left_out(found: Found, row: int, group: int) -> bool:
 
 @subroutine(_nrt=False)
 def admit(shared: Pointer, number: int, count: int) -> None:
-    """Sort in the rows that were added to a slot, up to `count`, and drop those beyond its reach."""
+    """Sort in the rows added to a slot, up to `count`, and drop those beyond its reach."""
     collector = shared[0]
     slot, k, keep = collector.slots[number], collector.found.k, collector.found.rows.shape[1]
     line, spare = number * collector.rows.shape[1], collector.slots.size * collector.rows.shape[1]

@@ -38,41 +38,37 @@ def descend(
     The `stack` holds the scores of the boxes that wait, and in a second line their nodes.
     """
     collecting, ranking = by_reference(collector), by_reference(ranker)
-    slot, code, words = collector.slots[0], (tree.layout, tree.constants), packed.shape[1]
-    leaf_keys, nodes, leaves = ranker.keys.size - 2 * BLOCK, 0, 0
+    slot, words, leaves, nodes = collector.slots[0], packed.shape[1], 0, 0
     scores, owners = start_of(stack, 0), start_of(stack, stack.shape[1])
+    code, leaf_keys = (tree.layout, tree.constants), ranker.keys.size - 2 * BLOCK
     scores[0] = _NEVER  # the floor of the stack
     for query in range(packed.shape[0]):
         open_slot(collector, 0, query)
         update_limit(collector, ranker, 0)
         prefetch_answer(collector, query + 1 if query + 1 < packed.shape[0] else query)
-        top, first, size, own = 0, tree.root, 0, address(packed, query * words)
+        top, first, size = 0, tree.root, 0
         while True:
+            asking = address(packed, query * words), slot.limit
             if size:
-                upcoming = (
-                    _child(tree, scores[top], owners[top])
-                    if scores[top] <= slot.limit
-                    else (first, size)
+                later, later_size = first, size
+                if scores[top] <= slot.limit:
+                    later, later_size = _child(tree, scores[top], owners[top])
+                ahead = _start(tree, words, later, later_size), 4 * (later_size or 2 * BRANCHES)
+                leaf, out = (
+                    (_start(tree, words, first, size), size),
+                    address(ranker.keys, leaf_keys),
                 )
-                ahead = _start(tree, words, *upcoming), 4 * (upcoming[1] or 2 * BRANCHES)
-                leaf = _start(tree, words, first, size), size, own, slot.limit
-                passed = call(
-                    tree.score_leaf, (*code, *leaf, address(ranker.keys, leaf_keys), *ahead)
-                )
+                passed = call(tree.score_leaf, (*code, *leaf, *asking, out, *ahead))
                 if passed:
                     keys, rows = start_of(ranker.keys, leaf_keys), start_of(tree.order, first)
                     _offer(collecting, ranking, keys, rows, size, passed)
                 leaves += 1
             else:
-                node = (
-                    _start(tree, words, first, 0),
-                    address(tree.children, (2 * first + 1) * BRANCHES),
-                )
                 for branch in range(1, BRANCHES + 1):
                     owners[top + branch] = first
-                top += call(
-                    tree.push_boxes, (*code, *node, own, slot.limit, address(stack, top + 1))
-                )
+                sizes = address(tree.children, (2 * first + 1) * BRANCHES)
+                node = _start(tree, words, first, 0), sizes
+                top += call(tree.push_boxes, (*code, *node, *asking, address(stack, top + 1)))
                 nodes += 1
             while top and scores[top] & -BRANCHES > slot.limit:
                 few_turns()
@@ -88,7 +84,7 @@ def descend(
 
 
 @subroutine(forceinline=True)
-def _child(tree: Branching, score: int, node: int) -> tuple[int, int]:
+def _child(tree: Branching, score: int, node: int) -> tuple:
     link = start_of(tree.children, 2 * BRANCHES * node + (score & BRANCHES - 1))
     return np.int64(link[0]), np.int64(link[BRANCHES])
 
@@ -111,15 +107,11 @@ def _offer(
     if not slot.waiting and bit_count(passed) >= enough:
         settle(collecting, ranking, 0, keys, rows, size, 0)
         return
-    waiting = slot.waiting
+    waiting, to_keys, to_rows = slot.waiting, start_of(ranker.keys, 0), start_of(ranker.rows, 0)
     while passed:
         few_turns()
         place, passed = lowest_bit(passed), passed & (passed - 1)
-        start_of(ranker.keys, 0)[waiting], start_of(ranker.rows, 0)[waiting] = (
-            keys[place],
-            rows[place],
-        )
-        waiting += 1
+        to_keys[waiting], to_rows[waiting], waiting = keys[place], rows[place], waiting + 1
     slot.waiting = waiting
     if waiting >= enough or waiting > full:
         settle_waiting(collecting, ranking, 0, 0)

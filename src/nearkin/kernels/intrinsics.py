@@ -55,7 +55,7 @@ def start_of(typing: Any, array: Any, item: Any) -> Any:
 
 @intrinsic
 def by_reference(typing: Any, value: Any) -> Any:
-    """A pointer to a copy on the stack. A tuple of arrays is over a hundred words to pass by value."""
+    """A pointer to a copy on the stack. By value, a tuple of arrays is a hundred words."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         copy = cgutils.alloca_once(builder, context.get_data_type(value))

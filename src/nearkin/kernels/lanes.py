@@ -129,10 +129,8 @@ def sort_roughly(typing: Any, distances: Any, rows: Any, count: Any) -> Any:
             numbers = b.add(b.numbered(narrow), b.splat(b.trunc(first, I32), narrow.count))
             present = b.icmp_signed("<", numbers, b.splat(b.trunc(count, I32), narrow.count))
             leading = b.select(present, leading, b.like(leading, 2**31 - 1))
-            b.write(
-                b.or_(b.and_(leading, b.like(leading, -MOST_RANKED)), numbers),
-                b.at(keys, I32, first),
-            )
+            leading = b.and_(leading, b.like(leading, -MOST_RANKED))
+            b.write(b.or_(leading, numbers), b.at(keys, I32, first))
             return []
 
         def move(first: Value) -> list[Value]:
@@ -143,12 +141,11 @@ def sort_roughly(typing: Any, distances: Any, rows: Any, count: Any) -> Any:
                 ],
                 narrow(None),
             )
-            places = b.as_lanes(b.trunc(below, ir.VectorType(I8, narrow.count)), I64)
+            # From registers: some hosts let no read pass a write whose address is still unknown.
+            packed = b.as_lanes(b.trunc(below, ir.VectorType(I8, narrow.count)), I64)
+            halves = [b.opaque(b.extract_element(packed, I32(half))) for half in (0, 1)]
             for lane in range(narrow.count):
-                eight = (
-                    b.opaque(b.extract_element(places, I32(lane // 8))) if lane % 8 == 0 else eight
-                )
-                place = b.and_(b.lshr(eight, I64(lane % 8 * 8)), I64(255))
+                place = b.and_(b.lshr(halves[lane // 8], I64(lane % 8 * 8)), I64(255))
                 for target, copy in copies:
                     b.write(b.read(copy, I64, first, lane), target, place)
             return []

@@ -12,13 +12,14 @@ import numba
 import numpy as np
 from numba import types
 
-from nearkin.kernels.compiling import callback, subroutine
-from nearkin.kernels.intrinsics import Pointer, advanced, bits, from_bits, prefetch
+from nearkin.kernels.compiling import callback, kernel, subroutine
+from nearkin.kernels.intrinsics import Pointer, address, advanced, bits, call, from_bits, prefetch
 from nearkin.kernels.norms import RESCALE, SAFE_HIGH, SAFE_LOW, Norm, norm_address
 from nearkin.kernels.processor import host
 
 ABSOLUTE, SQUARED, MISMATCH = 0.0, 1.0, 2.0
 ZERO_COSINE = 8 * np.finfo(np.float64).eps  # rounding of a float32 multiple stays below this
+_PREFETCHED = 12
 
 # Inlined, or a process that compiles and one that loads the cache could run different copies.
 _summing = subroutine(fastmath={"reassoc"}, forceinline=True)
@@ -217,4 +218,13 @@ def _compiled_address(distance: Callable[..., float], dtype: np.dtype) -> int:
     return int(callback(measure, signature).address)
 
 
-_PREFETCHED = 12
+@kernel(_nrt=False)
+def measure_all(
+    measure: int, table: int, constants: int, queries: np.ndarray, rows: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill `out` with each query's distance to the listed rows: one list for all, or one each."""
+    count, width = out.shape[1], queries.shape[1]
+    for query in range(queries.shape[0]):
+        listed = address(rows, query % rows.shape[0] * count)
+        source = (table, width, constants, address(queries, query * width))
+        call(measure, (*source, listed, count, address(out, query * count)))

@@ -1,6 +1,6 @@
 """Store a k-d tree's leaves, and group them into nodes of up to eight boxes.
 
-Leaves and then nodes are numbered together, as parts. `extents[part, word]` is a low and a high end.
+Leaves and then nodes are numbered together, as parts. `extents[part, word]` is a range of values.
 """
 
 import math
@@ -25,9 +25,9 @@ def most_nodes(leaves: int) -> int:
 def fill_leaves(
     points: np.ndarray, edges: np.ndarray, first_word: int, data: np.ndarray, extents: np.ndarray
 ) -> None:
-    """Store the leaves between the `edges`, word by word from `first_word`. `points` are just their rows.
+    """Store the leaves between the `edges`, word by word from `first_word`.
 
-    A gap could be anything, so it opens the leaf's extent.
+    `points` are just their rows. A gap could be anything, so it opens the leaf's extent.
     """
     words = points.shape[1]
     for leaf in range(edges.size - 1):
@@ -35,10 +35,8 @@ def fill_leaves(
         extents[leaf, 0, 0] = extents[leaf, 0, 1] = 0
         for word in range(first_word, words):
             values = start_of(points, (start - edges[0]) * words + word)
-            stored, gaps = (
-                start_of(data, start * (words - first_word) + (word - first_word) * size),
-                False,
-            )
+            stored = start_of(data, start * (words - first_word) + (word - first_word) * size)
+            gaps = False
             least, most = np.float32(math.inf), np.float32(-math.inf)
             for row in range(size):
                 value = stored[row] = values[row * words]
@@ -58,11 +56,8 @@ def group_leaves(
     A finished cell is a few loose parts. Where a cell's halves have too many between them, the
     larger half's become a node. `heights` gets the levels of nodes in each part.
     """
-    todo, loose, counts = (
-        start_of(stacks, 0),
-        start_of(stacks, stacks.shape[1]),
-        start_of(stacks, 2 * stacks.shape[1]),
-    )
+    todo, loose = start_of(stacks, 0), start_of(stacks, stacks.shape[1])
+    counts = start_of(stacks, 2 * stacks.shape[1])
     tree = edges, extents, children, boxes, heights
     todo[0], pending, cells, parts, leaf, node = 0, 1, 0, 0, 0, 0
     while pending:

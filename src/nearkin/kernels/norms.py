@@ -20,7 +20,7 @@ _VECTOR = ir.VectorType(F64, _LANES)
 
 
 class Norm(NamedTuple):
-    """The sum of the gaps' sizes or of their squares, each gap times its column's constant if `scaled`."""
+    """The sum of the gaps' sizes or squares. If `scaled`, each gap is times a constant."""
 
     squared: bool
     rooted: bool
@@ -97,44 +97,34 @@ class _Measure:
         b, whole = self.b, self.b.and_(self.width, I64(-_LANES))
 
         def take_columns(column: Value, *totals: Value) -> list[Value]:
-            query, scales = (
-                b.read(b.at(at, F64, column), _VECTOR) for at in (self.query, self.scales)
-            )
             for row in later:
                 b.prefetch(b.at(row, self.cell, column))
-            cells = (
-                b.read(b.at(row, self.cell, column), ir.VectorType(self.cell, _LANES))
-                for row in rows
-            )
-            own = [
-                shifts and b.splat(b.extract_element(shifts, I32(lane)), _LANES)
-                for lane in range(_LANES)
-            ]
-            return [
-                self.added(*each, query, scales) for each in zip(totals, cells, own, strict=True)
-            ]
+            shared = [b.read(b.at(at, F64, column), _VECTOR) for at in (self.query, self.scales)]
+            kind, added = ir.VectorType(self.cell, _LANES), []
+            for lane, (row, total) in enumerate(zip(rows, totals, strict=True)):
+                shift = shifts and b.splat(b.extract_element(shifts, I32(lane)), _LANES)
+                added.append(
+                    self.added(total, b.read(b.at(row, self.cell, column), kind), shift, *shared)
+                )
+            return added
 
         def take_column(column: Value, totals: Value) -> list[Value]:
-            query, scale = (
-                b.splat(b.read(at, F64, column), _LANES) for at in (self.query, self.scales)
-            )
+            shared = [b.splat(b.read(at, F64, column), _LANES) for at in (self.query, self.scales)]
             cells = b.vector_of([b.read(row, self.cell, column) for row in rows])
-            return [self.added(totals, cells, shifts, query, scale)]
+            return [self.added(totals, cells, shifts, *shared)]
 
         later = self.rows_at(self.places(following)) if following else []
         parts = b.count_up(I64(0), whole, _LANES, take_columns, *[_VECTOR(None)] * _LANES)
-        halves = (
-            self.paired(*parts[:2], [0, 4, 2, 6], 1),
-            self.paired(*parts[2:], [0, 4, 2, 6], 1),
+        halves = [self.paired(two, [0, 4, 2, 6], 1) for two in (parts[:2], parts[2:])]
+        (totals,) = b.count_up(
+            whole, self.width, 1, take_column, self.paired(halves, [0, 1, 4, 5], 2)
         )
-        return b.count_up(whole, self.width, 1, take_column, self.paired(*halves, [0, 1, 4, 5], 2))[
-            0
-        ]
+        return totals
 
-    def paired(self, one: Value, other: Value, lanes: list[int], apart: int) -> Value:
+    def paired(self, two: list[Value], lanes: list[int], apart: int) -> Value:
         """Add some lanes of two vectors to those `apart` from them."""
         picks = (ir.VectorType(I32, _LANES)([lane + gap for lane in lanes]) for gap in (0, apart))
-        return self.b.fadd(*(self.b.shuffle_vector(one, other, each) for each in picks))
+        return self.b.fadd(*(self.b.shuffle_vector(*two, each) for each in picks))
 
     def added(self, total: Value, cells: Value, shift: Value, query: Value, scale: Value) -> Value:
         b = self.b

@@ -54,10 +54,9 @@ def places_between(
     found = 0
     for start in range(0, count, 64 * BLOCK):
         few_turns()
-        blocks = 1  # a bit for each that may have any: most have none, and a branch would often be missed
-        for block in range(
-            1, (count - start - 1) // BLOCK + 1 if count - start < 64 * BLOCK else 64
-        ):
+        # A bit for each block that may have any. A branch on each would often be missed.
+        blocks, last = 1, (count - start - 1) // BLOCK
+        for block in range(1, last + 1 if last < 64 else 64):
             few_turns()
             blocks |= any_between(advanced(keys, start + block * BLOCK), least, most) << block
         while blocks and found <= room:
@@ -94,7 +93,7 @@ def _sort_run(distances: Pointer, rows: Pointer, count: int) -> None:
     for place in range(1, count):
         few_turns()
         if distances[place - 1] >= distances[place]:
-            _insert(distances, rows, place, 1, distances[place], rows[place])
+            insert_pair(distances, rows, place, 1, distances[place], rows[place])
 
 
 @subroutine
@@ -106,11 +105,11 @@ def _merge(
         few_turns()
         spare[place], spare_rows[place] = distances[middle + place], rows[middle + place]
     for place in range(count - middle - 1, -1, -1):
-        middle = _insert(distances, rows, middle, place + 1, spare[place], spare_rows[place])
+        middle = insert_pair(distances, rows, middle, place + 1, spare[place], spare_rows[place])
 
 
 @subroutine
-def _insert(
+def insert_pair(
     distances: Pointer, rows: Pointer, count: int, gap: int, distance: float, row: int
 ) -> int:
     """Move the farther of `count` sorted pairs up by `gap`, and put one just below them.

@@ -1,4 +1,4 @@
-"""Pack rows as float32 words or as bytes. Word 0 of a row is its starting score."""
+"""Pack rows as float32 words or as integers. Word 0 of a row is its starting score."""
 
 import math
 from typing import NamedTuple
@@ -72,7 +72,7 @@ class Coding(NamedTuple):
 
 @subroutine(fastmath={"reassoc"}, forceinline=True)
 def _quantise(places: Pointer, count: int, coding: Coding, codes: Pointer) -> tuple:
-    """Store the codes. Returns the sum of the rounding errors or of their squares, and the start."""
+    """Store the codes. Returns the sum of the rounding errors or their squares, and the start."""
     error, doubled = np.float32(0), np.int32(1)
     base, sign = np.float32(coding.base), np.float32(coding.sign)
     for j in range(count):
@@ -85,14 +85,15 @@ def _quantise(places: Pointer, count: int, coding: Coding, codes: Pointer) -> tu
 
 
 @kernel(_nrt=False)
-def pack_bytes(
+def pack_integers(
     source: Source, coding: Coding, run_ends: np.ndarray, out: np.ndarray,
     places: np.ndarray, codes: np.ndarray, words: np.ndarray, errors: np.ndarray,
 ) -> None:  # fmt: skip
     """Round rows to the grid's levels, and store each run of columns after its start word.
 
     `out[panel, word, lane]` belongs to row `panel * lanes + lane`. `words` is `codes` viewed as
-    lanes. `places` has room for a power of two of rows. `errors` gets each row's distance from its rounded self.
+    lanes. `places` has room for a power of two of rows. `errors` gets each row's
+    distance from its rounded self.
     """
     depth, lanes, per_word = out.shape[1], out.shape[2], codes.size // words.size
     batch, count = places.shape[0], places.shape[1] - 1

@@ -3,8 +3,8 @@
 A cell is cut at the mean of its widest word. Unlike the median, that keeps equal values together
 and sets outliers apart, so boxes stay small on real tables. The shape affects speed alone.
 
-A cell is a run of `order`, and has a line of `cuts`: where it is cut, or 0 if it is a leaf, then the
-word and the bits of the value. The root has line 0, and `halves_of` gives its halves' lines.
+A cell is a run of `order`, and has a line of `cuts`: where it is cut, or 0 if it is a leaf, then
+the word and the bits of the value. The root has line 0, and `halves_of` gives its halves' lines.
 """
 
 import numpy as np
@@ -53,7 +53,7 @@ def _widest(
 
 
 @subroutine
-def _mean(column: Pointer, words: int, cell: Pointer, count: int) -> float:
+def _mean(column: Pointer, words: int, cell: Pointer, count: int) -> np.float32:
     total = 0.0
     for draw in range(32):
         total += column[cell[_sampled(count, 32, draw)] * words]
@@ -126,7 +126,7 @@ def cut_cells(
 def follow_cuts(
     points: np.ndarray, cuts: np.ndarray, values: np.ndarray, depth: int, homes: np.ndarray
 ) -> None:
-    """Move each point's cell in `homes` down by `depth` cuts. Level by level, so lookups overlap."""
+    """Move each point's cell in `homes` down `depth` cuts. Level by level, so lookups overlap."""
     table, lines, home = start_of(points, 0), start_of(cuts, 0), start_of(homes, 0)
     for _ in range(depth):
         for point in range(homes.size):

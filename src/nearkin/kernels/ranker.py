@@ -1,8 +1,8 @@
 """Turn a filter's candidates into exact distances for the collector, measuring as few as possible.
 
 The most promising are measured first. That shrinks the query's reach, and with it the filter's
-`limit`, so most of the others are never measured. A candidate is a row and a 16-bit key: its score
-shifted right, which keeps the order and can only lower it.
+`limit`, so most of the others are never measured. A candidate is a row and a 16-bit key, which
+orders as its score does: the score itself if it fits, or else its leading bits as a float32.
 """
 
 import math
@@ -26,6 +26,7 @@ from nearkin.kernels.intrinsics import (
 from nearkin.kernels.ordering import bound_of_least, places_between
 
 LARGEST_KEY = 2**16 - 1
+KEY_SHIFT = 15
 
 
 class Bound(NamedTuple):
@@ -33,14 +34,13 @@ class Bound(NamedTuple):
     `base = factor * R**inner + per_error * (the query's error) + slack`."""
 
     gain: float
-    outer: float
-    offset: float
-    factor: float
-    inner: float
-    per_error: float
-    slack: float
-    largest_score: int  # 0 where scores are the bits of float32 numbers
-    key_shift: int
+    outer: float = 1.0
+    offset: float = 0.0
+    factor: float = 1.0
+    inner: float = 1.0
+    per_error: float = 0.0
+    slack: float = 0.0
+    largest_score: int = 0  # 0 where scores are the bits of float32 numbers
 
 
 class Table(NamedTuple):
@@ -64,8 +64,8 @@ class Ranker(NamedTuple):
     capacity: int
     keys: np.ndarray  # `capacity` for each slot, and then room for any list that is settled
     rows: np.ndarray
-    places: np.ndarray
-    folded: np.ndarray
+    places: np.ndarray  # scratch, as long as that room
+    folded: np.ndarray  # likewise
     work: np.ndarray  # rows measured, panels or leaves scored, nodes opened
 
 
@@ -87,8 +87,10 @@ def update_limit(collector: Collector, ranker: Ranker, number: int) -> None:
 
 
 @subroutine
-def key_of(score: int, shift: int) -> int:
-    return score >> shift if score >> shift < LARGEST_KEY else LARGEST_KEY
+def _key_of(score: int, largest_score: int) -> int:
+    if largest_score == LARGEST_KEY:
+        return score
+    return (bits(np.float32(score)) if largest_score else score) >> KEY_SHIFT
 
 
 @subroutine(_nrt=False)
@@ -96,21 +98,18 @@ def settle(
     collecting: Pointer, ranking: Pointer, number: int,
     keys: Pointer, rows: Pointer, count: int, may_wait: int,
 ) -> None:  # fmt: skip
-    """Measure the best of `count` candidates, k and then more, till `may_wait` are left in the slot.
+    """Measure the best of `count` candidates, k and then more, till the rest `may_wait`.
 
     The candidates are those that wait in the slot, or any others if none do.
     """
     stay_out_of_line()
     collector, ranker = collecting[0], ranking[0]
-    slot, shift, places = (
-        collector.slots[number],
-        ranker.bound.key_shift,
-        start_of(ranker.places, 0),
-    )
+    slot, largest = collector.slots[number], ranker.bound.largest_score
+    places = start_of(ranker.places, 0)
     wanted = collector.found.k + (collector.found.row_groups.size > 0)
     least = 0  # the keys below it have been measured
     while count:
-        bound = key_of(slot.limit, shift)
+        bound = _key_of(slot.limit, largest)
         if count > wanted + wanted // 4 + 2:
             bound = bound_of_least(keys, count, wanted, bound, start_of(ranker.folded, 0))
         wanted = 2 * wanted + 2
@@ -121,11 +120,9 @@ def settle(
             size = taken - first if taken - first < collector.room else collector.room
             _measure(collecting, ranking, number, rows, advanced(places, first), size)
         update_limit(collector, ranker, number)
-        least, limit, room = bound + 1, key_of(slot.limit, shift), may_wait + 12 * wanted
+        least, limit, room = bound + 1, _key_of(slot.limit, largest), may_wait + 12 * wanted
         left = places_between(keys, count, least, limit, places, room) if least <= limit else 0
-        if (
-            left > room
-        ):  # too many to be worth copying: a row that only looked near has spoilt the limit
+        if left > room:  # not worth copying: a row that only looked near has spoilt the limit
             continue
         line = (number if left <= may_wait else collector.slots.size) * ranker.capacity
         left_keys, left_rows = start_of(ranker.keys, line), start_of(ranker.rows, line)
@@ -142,15 +139,15 @@ def settle(
 def _measure(
     collecting: Pointer, ranking: Pointer, number: int, rows: Pointer, places: Pointer, count: int
 ) -> None:
+    """Measure the `rows` at some `places`, and hand those within reach to the collector."""
     collector, ranker = collecting[0], ranking[0]
     slot, table, width = collector.slots[number], ranker.table, ranker.queries.shape[1]
     end = number * collector.rows.shape[1] + slot.count
     distances, listed, size = start_of(collector.distances, end), start_of(collector.rows, end), 0
     for i in range(count):
         row = rows[places[i]]
-        if row < table.n_rows and not left_out(
-            collector.found, row, slot.group
-        ):  # or it is padding
+        padding = row >= table.n_rows
+        if not padding and not left_out(collector.found, row, slot.group):
             few_turns()
             prefetch(table.rows, row * table.row_bytes)
             listed[size], size = row, size + 1

@@ -42,7 +42,7 @@ def scan(
     walk: Walk, packed: np.ndarray, collector: Collector, ranker: Ranker,
     keys: np.ndarray, rows: np.ndarray,
 ) -> None:  # fmt: skip
-    """Open with the first few blocks, then pass every query over each other block while it is in cache.
+    """Open with the first few blocks, then pass all queries over each other one while it is cached.
 
     With no limit yet, most rows would be candidates. So the opening writes down every row's key, in
     `keys`, and picks the best of them in one go. After that a candidate is rare.
@@ -69,10 +69,8 @@ def scan(
     fetched = walk.block * walk.panel_bytes // 64 // tiles + 1 if tiles > 1 else 0
     for turn in range(walk.opening, blocks):
         first, last = _block(turn, walk.stride, walk.block, walk.n_panels)
-        ahead = (
-            walk.data
-            + _block(turn + 1, walk.stride, walk.block, walk.n_panels)[0] * walk.panel_bytes
-        )
+        following = _block(turn + 1, walk.stride, walk.block, walk.n_panels)[0]
+        ahead = walk.data + following * walk.panel_bytes
         for query in range(0, count, walk.together):
             for _ in range(fetched):
                 few_turns()
@@ -90,15 +88,3 @@ def scan(
         settle_waiting(collecting, ranking, query, 0)
         close_slot(collecting, query)
     ranker.work[1] += count * walk.n_panels
-
-
-@kernel(_nrt=False)
-def measure_all(
-    measure: int, table: int, constants: int, queries: np.ndarray, rows: np.ndarray, out: np.ndarray
-) -> None:
-    """Fill `out` with each query's distance to the listed rows: one list for all, or one each."""
-    count, width = out.shape[1], queries.shape[1]
-    for query in range(queries.shape[0]):
-        listed = address(rows, query % rows.shape[0] * count)
-        source = (table, width, constants, address(queries, query * width))
-        call(measure, (*source, listed, count, address(out, query * count)))

@@ -15,7 +15,6 @@ from nearkin.kernels.vectors import F32, I8, I16, I32, I64, Value, VectorBuilder
 # (builder, running total, query word in every lane, one word of each row, the word's constant)
 Term = Callable[[VectorBuilder, Value, Value, Value, Value], Value]
 
-FLOAT_KEY_SHIFT = 15  # a float32 score's key keeps its exponent and eight more bits
 _FLOAT_ONE = 127 << 23
 
 
@@ -61,6 +60,12 @@ def _pair_sums(b: VectorBuilder, q: Value, x: Value) -> Value:
     return b.intrinsic(f"llvm.x86.{name[size]}", ir.VectorType(I16, size // 16), *operands)
 
 
+def _short_products(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
+    name = {128: "sse2.pmadd.wd", 256: "avx2.pmadd.wd", 512: "avx512.pmaddw.d.512"}
+    operands = b.as_lanes(x, I16), b.as_lanes(q, I16)
+    return b.add(total, b.intrinsic(f"llvm.x86.{name[bits_of(x.type)]}", x.type, *operands))
+
+
 def _portable_products(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
     eight = b.like(x, 8)
     even = b.mul(b.and_(x, b.like(x, 255)), b.ashr(b.shl(q, eight), eight))
@@ -98,6 +103,7 @@ TERMS: dict[str, Term] = {
     "largest": lambda b, total, q, x, _: b.larger(_gap(b, q, x), total),
     "mismatch": _mismatch,
     "byte_pair_products": lambda b, total, q, x, _: b.add(total, _pair_sums(b, q, x)),
+    "short_products": _short_products,
     "portable_products": _portable_products,
     "vnni_products": _vnni_products,
     "arm_products": _arm_products,
@@ -186,3 +192,6 @@ def byte_step(processor: Processor, squared: bool) -> Step:
     else:
         term, size = "byte_pair_products" if processor.has("ssse3") else "portable_products", 2
     return Step((term,), size, floating=False)
+
+
+SHORT_STEP = Step(("short_products",), floating=False)  # x86 alone has an instruction that pays

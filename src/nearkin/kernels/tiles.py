@@ -16,18 +16,19 @@ from llvmlite import ir
 
 from nearkin.kernels.collector import SLOT
 from nearkin.kernels.processor import Processor, load
-from nearkin.kernels.ranker import LARGEST_KEY
-from nearkin.kernels.steps import FLOAT_KEY_SHIFT, TERMS, Step
+from nearkin.kernels.ranker import KEY_SHIFT, LARGEST_KEY
+from nearkin.kernels.steps import TERMS, Step
 from nearkin.kernels.vectors import F32, I8, I16, I32, I64, Value, VectorBuilder
+
+_FIELDS = dict(SLOT.fields or {})
 
 
 class Layout(IntEnum):
     """Places in an array of 64-bit integers."""
 
     WORDS = 0
-    KEY_SHIFT = 1  # from a score to its 16-bit key
-    RUN_SHIFT = 2  # from a run's total to its part of the score, if the step is staged
-    ENDS = 3  # from here on, the word at which each run ends
+    RUN_SHIFT = 1  # from a run's total to its part of the score, if the step is staged
+    ENDS = 2  # from here on, the word at which each run ends
 
 
 class Tiles(NamedTuple):
@@ -110,13 +111,12 @@ class StepFunction:
         joined = (
             b.trunc(joined, ir.VectorType(I32, count)) if joined.type.element == I64 else joined
         )
-        if self.step.floating:
-            keys = b.lshr(joined, b.like(joined, FLOAT_KEY_SHIFT))
-        else:
-            keys = b.lshr(joined, b.splat(b.trunc(self.setting(Layout.KEY_SHIFT), I32), count))
-        return b.trunc(
-            b.generic("umin", keys, b.like(keys, LARGEST_KEY)), ir.VectorType(I16, count)
+        if not self.step.floating and not self.step.jaccard:
+            joined = b.as_lanes(b.sitofp(joined, ir.VectorType(F32, count)), I32)
+        keys = b.generic(
+            "umin", b.lshr(joined, b.like(joined, KEY_SHIFT)), b.like(joined, LARGEST_KEY)
         )
+        return b.trunc(keys, ir.VectorType(I16, count))
 
 
 class _Panels(StepFunction):
@@ -219,7 +219,7 @@ class _Sift(_Panels):
 
     def field(self, name: str, query: Value) -> Value:
         slot = self.b.mul(query, I64(SLOT.itemsize))
-        return self.b.at(self.slots, I8, slot, SLOT.fields[name][1])
+        return self.b.at(self.slots, I8, slot, _FIELDS[name][1])
 
     def sift_panel(self, state: list[Value]) -> tuple[list[Value], Value]:
         b, (panel,) = self.b, state

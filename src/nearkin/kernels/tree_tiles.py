@@ -8,7 +8,8 @@ from llvmlite import ir
 from nearkin.kernels.lanes import BLOCK
 from nearkin.kernels.nodes import ABSENT, BRANCHES
 from nearkin.kernels.processor import Processor, load
-from nearkin.kernels.steps import FLOAT_KEY_SHIFT, Step
+from nearkin.kernels.ranker import KEY_SHIFT
+from nearkin.kernels.steps import Step
 from nearkin.kernels.tiles import StepFunction
 from nearkin.kernels.vectors import F32, I8, I16, I32, I64, Value
 
@@ -39,7 +40,7 @@ def emit_tree_tiles(processor: Processor, step: Step, first_word: int) -> ir.Mod
 class _Leaf(StepFunction):
     """score_leaf(layout, constants, leaf, size, query, limit, keys, upcoming, stride)
 
-    Returns a mask of the leaf's rows within the limit, and if there are any, writes every row's key.
+    Returns a mask of the rows within the limit, and if there are any, writes every row's key.
     It scores a whole block, so it reads past a small leaf's end. Meanwhile it fetches what is
     `upcoming`, whose words lie `stride` bytes apart.
     """
@@ -69,7 +70,7 @@ class _Leaf(StepFunction):
         near = b.icmp_signed("<=", least, b.splat(b.trunc(limit, I32), least.type.count))
         with b.if_then(b.icmp_unsigned("==", b.mask(near), I64(0))):
             b.ret(I64(0))
-        keys, limit = self.keys_of(scores), b.trunc(b.lshr(limit, I64(FLOAT_KEY_SHIFT)), I16)
+        keys, limit = self.keys_of(scores), b.trunc(b.lshr(limit, I64(KEY_SHIFT)), I16)
         b.write(keys, self.pointer(out))
         within = b.icmp_unsigned("<=", keys, b.splat(limit, BLOCK))
         b.ret(b.and_(b.mask(within), b.first_bits(self.size)))
@@ -78,10 +79,10 @@ class _Leaf(StepFunction):
 class _Boxes(StepFunction):
     """push_boxes(layout, constants, boxes, sizes, query, limit, stack)
 
-    Scores the point of each box that lies nearest the query. Those within the limit go on the stack,
-    the nearest last, and their number is returned. A score's three lowest bits, which can only
-    lower it by going, are replaced by its branch. `boxes` holds, for each word, a vector of lower
-    ends and a vector of upper ends.
+    Scores the point of each box that lies nearest the query. Those within the limit go on the
+    stack, the nearest last, and their number is returned. A score is rounded down to make room for
+    its branch in the three lowest bits. `boxes` holds, for each word, a vector of lower ends and a
+    vector of upper ends.
     """
 
     arity = 7
@@ -107,7 +108,7 @@ class _Boxes(StepFunction):
         b.ret(b.sub(I64(BRANCHES), b.generic("ctpop", b.mask(beyond))))
 
     def descending(self, keys: Value) -> Value:
-        """A bitonic sorting network: at each stage a lane meets the one whose number is its own ^ flip."""
+        """A bitonic sorting network: at each stage, lane i meets lane i ^ flip."""
         b, lanes = self.b, range(BRANCHES)
         for flip in (1, 3, 1, 7, 2, 1):
             others = b.shuffle_vector(keys, keys, keys.type([lane ^ flip for lane in lanes]))

@@ -50,7 +50,7 @@ def checked_rows(
             rows[span] = X[span]
         return X.dtype.kind != "f" or bool(_usable(rows[span], allow_gaps).all())
 
-    if not all(run_spans(usable, *X.shape, n_jobs)):
+    if not all(run_spans(usable, X.shape, n_jobs)):
         row, column = divmod(int(_usable(X, allow_gaps).argmin()), X.shape[1])
         _refuse(X[row, column], row, column)
     return rows

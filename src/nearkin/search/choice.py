@@ -1,6 +1,7 @@
 """Choose the engine from the data and the queries. Every choice gives the same answers."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,17 +9,18 @@ import numpy as np
 from nearkin.search.batches import NO_GROUPS, Request, nothing_found
 from nearkin.search.costs import Costs
 from nearkin.search.engines import Engine, Scan
-from nearkin.search.filters import BitFilter, ByteFilter, FloatFilter
+from nearkin.search.filters import BitFilter, FloatFilter
 from nearkin.search.geometry import Geometry
+from nearkin.search.rounding import ByteFilter, ShortFilter
 from nearkin.search.sampling import scattered
 from nearkin.search.tree import Tree
 
 _FEW_ROWS = 2048
 _FEW_COLUMNS = 8
 _TRIAL_QUERIES = 12
-_MARGIN = (
-    3  # a set-up must promise to repay itself so many times: it may fail, and uses fewer cores
-)
+_MARGIN = 3  # how many times a set-up must promise to repay itself: it may fail, and is more serial
+
+Rounded = type[ByteFilter] | type[ShortFilter]
 
 
 class Choice(NamedTuple):
@@ -32,17 +34,17 @@ class Chooser:
     def __init__(
         self, geometry: Geometry, points: np.ndarray, algorithm: str, n_jobs: int | None
     ) -> None:
-        self.geometry, self.points, self.algorithm, self.n_jobs = (
-            geometry,
-            points,
-            algorithm,
-            n_jobs,
-        )
+        self.geometry, self.points = geometry, points
+        self.algorithm, self.n_jobs = algorithm, n_jobs
         self.engine: Engine | None = None
         self.reason = "no query has been made yet"
         self.seen, self.look_again_at = 0, 0.0
         self._costs = Costs(geometry, *points.shape)
-        self._bytes_untried, self._tree_untried = ByteFilter.serves(geometry), algorithm != "brute"
+        self._untried: list[Rounded] = [
+            kind for kind in (ByteFilter, ShortFilter) if kind.serves(geometry)
+        ]
+        self._tree_untried = algorithm != "brute"
+        self._built = False
         self._tree_hope: float | None = None
 
     def engine_for(self, request: Request) -> Engine:
@@ -53,41 +55,33 @@ class Chooser:
         return self.engine
 
     def _choose(self, request: Request) -> tuple[Engine, str]:
+        columns = self._costs.columns
         if BitFilter.serves(self.geometry, self.points):
-            return Scan(
-                BitFilter(self.geometry, self.points), self.n_jobs
-            ), "the columns are binary"
+            bits = BitFilter(self.geometry, self.points)
+            return Scan(bits, self.n_jobs), "the columns are binary"
         if self.algorithm in ("kd_tree", "ball_tree"):
-            return self._tree(self.points), "a tree was asked for"
-        if (
-            self._tree_untried
-            and self._costs.columns <= _FEW_COLUMNS
-            and len(self.points) >= _FEW_ROWS
-        ):
-            return self._tree(self.points), f"boxes prune well in {self._costs.columns} columns"
+            return Tree(self._floats, self.n_jobs), "a tree was asked for"
+        if self._tree_untried and columns <= _FEW_COLUMNS and len(self.points) >= _FEW_ROWS:
+            return Tree(self._floats, self.n_jobs), f"boxes prune well in {columns} columns"
         return self._by_trial(request)
 
     def _by_trial(self, request: Request) -> tuple[Engine, str]:
-        """Start from the float32 scan, and try each other engine that promises to repay its set-up."""
-        costs, k = self._costs, min(request.k, request.keep)
-        best, reason = (
-            self.engine,
-            self.reason if self.engine else "nothing faster would repay its set-up",
-        )
-        cost = best.cycles if best else costs.float_scan(k)
+        """Start from the float32 scan, and try each engine that promises to do better."""
+        k, best = min(request.k, request.keep), self.engine
+        plain = self._costs.float_scan(k)
+        reason = self.reason if best else "no other engine would repay its set-up"
         while True:
-            byte_hope = costs.byte_scan(3 * k, costs.columns)
-            if not (self._bytes_untried and self._repays(costs.byte_set_up(), cost - byte_hope)):
-                byte_hope = np.inf
-            if self._tree_promises(request, min(cost, byte_hope)):
-                tried, why = self._tried_tree(request), "boxes rule out most rows"
-            elif byte_hope < cost:
-                tried, why = self._tried_bytes(request), "bytes rule out most rows"
+            cost = best.cycles if best else plain
+            hope, kind = self._best_rounded(k, cost)
+            if self._tree_promises(request, hope):
+                tried = self._tried_tree(request)
+            elif kind:
+                tried = self._tried_rounded(kind, request)
             else:
                 return best or self._float_scan(k), reason
             if tried.cycles < cost:
-                reason = f"{why}: trial queries took {costs.float_scan(k) / tried.cycles:.1f} times less work than a float32 scan"
-                best, cost = tried, tried.cycles
+                best, gain = tried, plain / tried.cycles
+                reason = f"trial queries took {gain:.1f} times less work than a float32 scan"
             elif best is None:
                 reason = f"the {tried.name} took more work on trial queries"
 
@@ -99,51 +93,64 @@ class Chooser:
             self.look_again_at = min(self.look_again_at, repaid_at)
         return repaid_at <= self.seen
 
+    def _best_rounded(self, k: int, cost: float) -> tuple[float, Rounded | None]:
+        """The hoped cost of the most promising filter of integers, or else `cost`; and which."""
+        costs = self._costs
+        best: tuple[float, Rounded | None] = cost, None
+        for kind in self._untried:
+            hope = costs.rounded_hope(kind.name, k)
+            # Once an engine is built, the next must repay a whole packing of the rows.
+            set_up = costs.rounded_set_up(kind.name) + (costs.packing() if self._built else 0)
+            if hope < best[0] and self._repays(set_up, cost - hope):
+                best = hope, kind
+        return best
+
     def _tree_promises(self, request: Request, cost: float) -> bool:
-        """Judged from the least that a tree can cost, and then from a tree over a sample."""
+        """Judged from the least that a tree can cost, and then from a sample of the rows."""
         costs, rows, k = self._costs, len(self.points), min(request.k, request.keep)
-        saving = cost - costs.tree(2 * k, 3, 4)
-        if not self._tree_untried or not self._repays(costs.tree_set_up(), saving):
+        saving, sampled = cost - costs.tree(2 * k, 3, 4), max(1024, rows // 32)
+        if not self._tree_untried or saving <= 0:
             return False
-        sampled = max(1024, rows // 32)
-        if rows < 4 * sampled or k > sampled // 8:
-            doubt = (
-                max(1, costs.columns / 12) ** 2
-            )  # too few rows to sample, and wide ones prune badly
+        if rows < 8 * sampled or k > sampled // 8:  # too few to sample
+            doubt = max(0.3, self._floats.effective_columns() / 8) ** 2
             return self._repays(costs.tree_set_up() * doubt, saving)
+        if not self._repays(costs.tree_set_up(), saving):
+            return False
         if self._tree_hope is None:
+            sample = FloatFilter(self.geometry, self.points[scattered(rows, sampled)])
             among_all = replace(request, row_groups=NO_GROUPS, query_groups=NO_GROUPS)
-            leaves = _trial(self._tree(self.points[scattered(rows, sampled)]), among_all)[1]
-            self._tree_hope = costs.tree_from_sample(k, sampled, leaves)
+            leaves = _trial(Tree(sample, self.n_jobs), among_all)[1]
+            self._tree_hope = costs.tree_hope(k, sampled, leaves)
         return self._repays(costs.tree_set_up() / 2, cost - self._tree_hope)
 
     def _tried_tree(self, request: Request) -> Engine:
-        tree, self._tree_untried = self._tree(self.points), False
+        tree, self._tree_untried = Tree(self._floats, self.n_jobs), False
         tree.cycles = self._costs.tree(*_trial(tree, request))
         return tree
 
-    def _tried_bytes(self, request: Request) -> Engine:
-        packed, self._bytes_untried = ByteFilter(self.geometry, self.points), False
+    def _tried_rounded(self, kind: Rounded, request: Request) -> Engine:
+        self._untried.remove(kind)
+        packed, self._built = kind(self.geometry, self.points), True
         scan = Scan(packed, self.n_jobs)
         measured = _trial(scan, request)[0]
-        scan.cycles = self._costs.byte_scan(measured, len(packed.grid.columns))
+        scan.cycles = self._costs.rounded_scan(kind.name, measured, len(packed.grid.columns))
         if self.points.shape[1] > 32:  # where measuring costs much more than waiting
             scan.undecided = min(int(2 * measured), 2048)
         return scan
 
     def _float_scan(self, k: int) -> Scan:
-        scan = Scan(FloatFilter(self.geometry, self.points), self.n_jobs)
+        scan, self._built = Scan(self._floats, self.n_jobs), True
         scan.cycles = self._costs.float_scan(k)
         return scan
 
-    def _tree(self, points: np.ndarray) -> Tree:
-        return Tree(FloatFilter(self.geometry, points), self.n_jobs)
+    @cached_property
+    def _floats(self) -> FloatFilter:
+        return FloatFilter(self.geometry, self.points)
 
 
 def _trial(engine: Scan | Tree, request: Request) -> list[float]:
     """Rows measured, panels or leaves scored and nodes opened, per query."""
     picks = scattered(len(request.reach), min(_TRIAL_QUERIES, 1 + len(request.reach) // 16))
     part = request.part(picks)
-    return (
-        engine.collect(part.queries, np.arange(len(picks)), nothing_found(part)) / len(picks)
-    ).tolist()
+    work = engine.collect(part.queries, np.arange(len(picks)), nothing_found(part))
+    return (work / len(picks)).tolist()

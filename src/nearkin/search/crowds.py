@@ -8,6 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from nearkin.kernels.collector import Found
+from nearkin.kernels.crowds import list_nearest
 from nearkin.search.neighborhoods import Bundles, Neighborhoods, offsets_of
 from nearkin.search.sampling import scattered
 from nearkin.search.threads import run_spans
@@ -37,6 +39,14 @@ class Crowds:
         standing[self.leaders[mixed]] = unused_group
         return Bundles(plain.n_rows, plain.members, plain.offsets, groups), standing[self.searched]
 
+    def first_rows(self, found: Found, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """The k nearest rows, from the k nearest that were searched with none left out."""
+        shape, bundles = (len(found.rows), k), self.bundles
+        distances, rows = np.empty(shape), np.empty(shape, np.int64)
+        crowds = self.ids, bundles.n_rows, bundles.offsets, bundles.members
+        list_nearest(found.distances, found.rows, *crowds, distances, rows)
+        return distances, rows
+
     def restore(
         self, found: Neighborhoods, query_groups: np.ndarray, k: int | None
     ) -> Neighborhoods:
@@ -64,17 +74,17 @@ def find_crowds(points: np.ndarray, n_jobs: int | None) -> Crowds | None:
     pairs = (np.arange(len(sample)) - np.searchsorted(sample, sample)).sum()
     if pairs < 3 or 2 * pairs * count < SMALLEST_CROWD * len(sample) ** 2:
         return None
-    hashes = np.concatenate(run_spans(lambda span: words[span] @ mixers, *words.shape, n_jobs))
+    hashes = np.concatenate(run_spans(lambda span: words[span] @ mixers, words.shape, n_jobs))
     low = np.uint64((1 << count.bit_length()) - 1)  # room for the row, so one plain sort is stable
     keys = np.sort(hashes & ~low | np.arange(count, dtype=np.uint64))
     order = (keys & low).astype(np.int64)
     starts = np.append(True, (keys[1:] ^ keys[:-1]) > low)
 
     def confirm(span: slice) -> None:
-        places = span.start + np.flatnonzero(~starts[span])
-        starts[places] = (words[order[places]] != words[order[places - 1]]).any(axis=1)
+        rows = words.take(order[span.start : span.stop + 1], axis=0)
+        starts[span.start + 1 : span.stop + 1] |= (rows[:-1] != rows[1:]).any(axis=1)
 
-    run_spans(confirm, *words.shape, n_jobs)
+    run_spans(confirm, words.shape, n_jobs)
     sizes = np.diff(np.flatnonzero(starts), append=count)
     large = sizes >= SMALLEST_CROWD
     return Crowds(count, order[np.repeat(large, sizes)], sizes[large]) if large.any() else None

@@ -37,7 +37,7 @@ class Engine(ABC):
 
     @abstractmethod
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> Any:
-        """Fill in the lines `picks` of `found`, one for each query. May return a count of the work."""
+        """Fill in each query's line of `found`, given by `picks`. May return the work done."""
 
     def most_queries(self, keep: int) -> int:
         return self.chunk
@@ -78,18 +78,13 @@ class Filtered(Engine):
         self, queries: np.ndarray, slots: int, capacity: int, longest: int
     ) -> tuple[np.ndarray, Ranker]:
         """The packed queries, and room for their candidates and for settling the `longest` list."""
-        words, *errors = self.filter.pack_queries(queries)
+        words, errors, amendments = self.filter.pack_queries(queries)
         longest = max(longest, capacity) + 2 * BLOCK
         size = slots * capacity + longest
-        lists = (
-            np.empty(size, np.uint16),
-            np.empty(size, np.int32),
-            np.empty(longest, np.int32),
-            np.empty(longest, np.uint16),
-        )
-        return words, Ranker(
-            self.table, self.filter.bound, queries, *errors, capacity, *lists, np.zeros(3, np.int64)
-        )
+        asked = self.table, self.filter.bound, queries, errors, amendments
+        lists = np.empty(size, np.uint16), np.empty(size, np.int32)
+        scratch = np.empty(longest, np.int32), np.empty(longest, np.uint16)
+        return words, Ranker(*asked, capacity, *lists, *scratch, np.zeros(3, np.int64))
 
 
 def dense_queries(queries: Any) -> np.ndarray:
@@ -132,11 +127,8 @@ class Scan(Filtered):
 
     def _walk(self, together: int) -> Walk:
         if together not in self._walks:
-            packed, (panels, _, panel_rows), panel_bytes = (
-                self.filter,
-                self.data.shape,
-                self.data[0].nbytes,
-            )
+            packed, (panels, _, panel_rows) = self.filter, self.data.shape
+            panel_bytes = self.data.nbytes // panels
             opening = min(_OPENING_ROWS, max(512, _OPENING_BYTES * panel_rows // panel_bytes))
             opening = -(-opening // panel_rows)
             cached = (L1_BYTES if together > 1 else L2_BYTES) // panel_bytes

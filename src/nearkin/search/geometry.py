@@ -93,7 +93,7 @@ def _seuclidean(metric: Metric) -> Geometry:
 def _cosine(metric: Metric) -> Geometry:
     """Between unit vectors the distance is half the squared gap. `floor` covers the snap to 0."""
     transform = _centred if metric.name == "correlation" else None
-    bound = {"inner": 0.5, "factor": np.sqrt(2), "floor": 1e-7, "unit": True}
+    bound = {"inner": 0.5, "factor": 2**0.5, "floor": 1e-7, "unit": True}
     return _euclidean(metric.width, distance=measures.cosine, transform=transform, **bound)
 
 

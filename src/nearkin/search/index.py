@@ -98,10 +98,13 @@ class Index:
         """The distances and numbers of each query's k nearest rows, by distance then number."""
         k = self._checked_k(k)
         request, bundles = self._request(Q, k, np.inf, k, leave_out)
-        if len(request.reach) and not self._crowds:
+        if len(request.reach) and not (self._crowds and leave_out):
+            request.k = request.keep = min(k, self._n_searched)
             found = search(self._engine_for(request), request, self.n_jobs)
-            self._need(k, found.counts)
-            return found.distances, found.rows
+            self._need(request.k, found.counts)
+            return (
+                self._crowds.first_rows(found, k) if self._crowds else (found.distances, found.rows)
+            )
         shape, request.keep = (len(request.reach), k), self._room_for_ties(k)
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
         for batch in self._batches(request, bundles, k):

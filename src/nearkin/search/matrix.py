@@ -7,8 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.errors import InputError
-from nearkin.kernels.measures import measure_address
-from nearkin.kernels.scan import measure_all
+from nearkin.kernels.measures import measure_address, measure_all
 from nearkin.search.checks import checked_rows
 from nearkin.search.engines import dense_queries
 from nearkin.search.general import general_engine

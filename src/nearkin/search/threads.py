@@ -71,12 +71,13 @@ def run_all(
 
 
 def run_spans(
-    work: Callable[[slice], Result], rows: int, width: int, n_jobs: int | None
+    work: Callable[[slice], Result], shape: tuple[int, ...], n_jobs: int | None
 ) -> list[Result]:
-    """Return `work(span)` for spans of a table's rows that fit in cache, for work of a few cycles a cell.
+    """Return `work(span)` for spans of a table's rows that fit in cache, at a few cycles a cell.
 
     A small table is done sooner than a thread would wake.
     """
+    rows, width = shape
     if rows * width <= 2 * _CELLS_AT_ONCE:
         return [work(slice(0, rows))]
     return run_all(work, spans(rows, 1 + _CELLS_AT_ONCE // width), n_jobs)

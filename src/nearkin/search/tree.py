@@ -25,27 +25,7 @@ class Tree(Filtered):
     def __init__(self, packed: FloatFilter, n_jobs: int | None) -> None:
         super().__init__(packed)
         order, self.cuts = _cut(packed, n_jobs)
-        places = self.cuts[:, 0]
-        edges = np.sort(np.concatenate([places[places > 0], (0, self.n_rows)]))
-        leaves = len(edges) - 1
-        nodes = most_nodes(leaves)
-        extents = np.empty((leaves + nodes, packed.words, 2), np.float32)
-        first_word = 0 if packed.gaps[0].any() else 1
-        data = np.empty(self.n_rows * (packed.words - first_word) + BLOCK, np.float32)
-        data[-BLOCK:] = 0
-
-        def fill(span: slice) -> None:
-            words = packed.packed(order[edges[span.start] : edges[span.stop]])
-            fill_leaves(words, edges[span.start : span.stop + 1], first_word, data, extents[span])
-
-        run_spans(fill, leaves, LEAF_ROWS * packed.words, n_jobs)
-        children = np.empty((nodes, 2, BRANCHES), np.int32)
-        boxes = aligned((nodes, packed.words, 2, BRANCHES), np.dtype(np.float32))
-        stacks, heights = np.empty((3, 2 * leaves), np.int32), np.empty(len(extents), np.int32)
-        root = group_leaves(self.cuts, edges, extents, children, boxes, stacks, heights)
-        code = *tree_tiles_for(processor.host(), packed.step, first_word), *packed.addresses
-        self.branching = Branching(*code, first_word, root, boxes, children, data, order)
-        self.levels = int(heights[leaves + root])
+        self.branching, self.levels = _branching(packed, order, self.cuts, n_jobs)
         self.cycles = 500.0 * packed.words
 
     def visiting_order(self, queries: Any, n_jobs: int | None) -> np.ndarray | None:
@@ -59,7 +39,7 @@ class Tree(Filtered):
             points = self.filter.coordinates(dense_queries(queries[span]), 1)
             follow_cuts(points, self.cuts, self.cuts.view(np.float32), depth, homes[span])
 
-        run_spans(locate, len(homes), self.filter.words + depth, n_jobs)
+        run_spans(locate, (len(homes), self.filter.words + depth), n_jobs)
         return np.sort(homes << 32 | np.arange(len(homes))) & 0xFFFFFFFF
 
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> np.ndarray:
@@ -86,13 +66,36 @@ def _cut(packed: FloatFilter, n_jobs: int | None) -> tuple[np.ndarray, np.ndarra
         size, stack = cell[2] - cell[1], np.empty((64, 3), np.int64)
         stack[0] = cell
         scratch = np.empty(size, np.int32), np.empty_like(caps)
-        pending = cut_cells(
-            points, caps, order, cuts, stack, size if size <= finished else 1, *scratch
-        )
-        return stack[:pending].tolist()
+        most_cuts = size if size <= finished else 1
+        return stack[: cut_cells(points, caps, order, cuts, stack, most_cuts, *scratch)].tolist()
 
     cells = [[0, 0, count]] if count > LEAF_ROWS else []
     while cells:
         cells.sort(key=lambda cell: cell[1] - cell[2])
         cells = [part for parts in run_all(cut, cells, n_jobs) for part in parts]
     return order, cuts
+
+
+def _branching(
+    packed: FloatFilter, order: np.ndarray, cuts: np.ndarray, n_jobs: int | None
+) -> tuple[Branching, int]:
+    """The leaves and nodes that the cuts make, and the most levels of nodes above a leaf."""
+    edges = np.sort(np.concatenate([cuts[:, 0][cuts[:, 0] > 0], (0, len(order))]))
+    leaves, nodes = len(edges) - 1, most_nodes(len(edges) - 1)
+    extents = np.empty((leaves + nodes, packed.words, 2), np.float32)
+    first_word = 0 if packed.gaps[0].any() else 1
+    data = np.empty(len(order) * (packed.words - first_word) + BLOCK, np.float32)
+    data[-BLOCK:] = 0
+
+    def fill(span: slice) -> None:
+        words = packed.packed(order[edges[span.start] : edges[span.stop]])
+        fill_leaves(words, edges[span.start : span.stop + 1], first_word, data, extents[span])
+
+    run_spans(fill, (leaves, LEAF_ROWS * packed.words), n_jobs)
+    children = np.empty((nodes, 2, BRANCHES), np.int32)
+    boxes = aligned((nodes, packed.words, 2, BRANCHES), np.dtype(np.float32))
+    stacks, heights = np.empty((3, 2 * leaves), np.int32), np.empty(len(extents), np.int32)
+    root = group_leaves(cuts, edges, extents, children, boxes, stacks, heights)
+    code = *tree_tiles_for(processor.host(), packed.step, first_word), *packed.addresses
+    branching = Branching(*code, first_word, root, boxes, children, data, order)
+    return branching, int(heights[leaves + root])
