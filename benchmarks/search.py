@@ -1,6 +1,7 @@
 """Exact search against the fastest of FAISS, intelex, scikit-learn, cKDTree and pykdtree.
 
-python benchmarks/search.py [main] [others] [single] [awkward] [memory] [--plot FILE.png]
+python benchmarks/search.py [main] [others] [tables] [single] [awkward] [memory]
+                            [--plot FILE.png]
 """
 
 import argparse
@@ -21,6 +22,8 @@ import nearkin  # noqa: E402
 
 from peers import ours, peers_for  # noqa: E402
 
+SUITE = harness.DATA / "suite"
+
 
 def normal(rows, queries, width, dtype=np.float32):
     table = np.random.default_rng(0).standard_normal((rows + queries, width), dtype)
@@ -32,11 +35,26 @@ def mnist():
     return digits[:60_000], digits[60_000:]
 
 
-def standardised(name, queries):
-    frame = pd.read_parquet(harness.DATA / "suite" / f"{name}.parquet").drop(columns="target")
+def standardised(name):
+    """A real table's complete rows of numbers, with a fifth of them as the queries."""
+    frame = pd.read_parquet(SUITE / f"{name}.parquet").drop(columns="target")
     table = frame.select_dtypes("number").dropna().sample(frac=1, random_state=0).to_numpy(float)
+    table = table[:, table.std(0) > 0]
     table = np.ascontiguousarray((table - table.mean(0)) / table.std(0), np.float32)
-    return table[queries:], table[:queries]
+    return table[len(table) // 5 :], table[: len(table) // 5]
+
+
+def drawn(draw, rows, queries, width):
+    table = draw(np.random.default_rng(0), (rows + queries, width)).astype(np.float32)
+    return table[:rows], table[rows:]
+
+
+def heavy_tailed(rng, size):
+    return rng.standard_t(2, size)
+
+
+def digits(rng, size):
+    return rng.integers(10, size=size)
 
 
 def clustered(rows, queries, width):
@@ -64,7 +82,7 @@ MAIN = {
     "normal, 16 columns": ("euclidean", 10, lambda: normal(100_000, 10_000, 16)),
     "normal, 128 columns": ("euclidean", 10, lambda: normal(100_000, 2_000, 128)),
     "MNIST, 784 columns": ("euclidean", 10, mnist),
-    "letter, standardised": ("euclidean", 10, lambda: standardised("letter", 4_000)),
+    "letter, standardised": ("euclidean", 10, lambda: standardised("letter")),
     "Manhattan, 32 columns": ("manhattan", 10, lambda: normal(100_000, 2_000, 32)),
     "cosine, 128 columns": ("cosine", 10, lambda: normal(100_000, 2_000, 128)),
 }
@@ -77,14 +95,20 @@ OTHERS = {
     "normal, 2 columns": ("euclidean", 10, lambda: normal(100_000, 100_000, 2, float)),
     "normal, 48 columns": ("euclidean", 10, lambda: normal(20_000, 5_000, 48)),
     "normal, 768 columns": ("euclidean", 10, lambda: normal(30_000, 2_000, 768)),
+    "normal, 1,536 columns": ("euclidean", 10, lambda: normal(10_000, 1_000, 1536)),
     "200 clusters, 64 columns": ("euclidean", 10, lambda: clustered(200_000, 5_000, 64)),
-    "california_housing": ("euclidean", 10, lambda: standardised("california_housing", 4_000)),
-    "diamonds": ("euclidean", 10, lambda: standardised("diamonds", 10_000)),
-    "magic": ("euclidean", 10, lambda: standardised("magic", 4_000)),
-    "satimage": ("euclidean", 10, lambda: standardised("satimage", 1_500)),
-    "spambase": ("euclidean", 10, lambda: standardised("spambase", 1_000)),
+    "heavy tails, 64 columns": ("euclidean", 10, lambda: drawn(heavy_tailed, 50_000, 3_000, 64)),
+    "digits, 3 columns": ("euclidean", 10, lambda: drawn(digits, 100_000, 20_000, 3)),
+    "few queries, 3 columns": ("euclidean", 10, lambda: normal(1_000_000, 1_000, 3)),
+    "few queries, 32 columns": ("euclidean", 10, lambda: normal(100_000, 100, 32)),
+    "few queries, 256 columns": ("euclidean", 10, lambda: normal(200_000, 100, 256)),
     "Hamming, 256 bits": ("hamming", 10, lambda: binary(100_000, 5_000, 256)),
     "sparse cosine": ("sparse cosine", 10, lambda: documents(50_000, 1_000)),
+}
+TABLES = {
+    path.stem: ("euclidean", 10, partial(standardised, path.stem))
+    for path in sorted(SUITE.glob("*.parquet"))
+    if path.stem != "letter"
 }
 
 
@@ -124,8 +148,8 @@ def compare(workloads, ratios):
         times = race({"nearkin": lambda X, model=model: model.fit(X).kneighbors, **peers}, X, Q, k)
         mine, peer = times.pop("nearkin"), min(times, key=times.get)
         ratios[name] = times[peer] / mine
-        sizes = f"{X.shape[0]:,}", f"{Q.shape[0]:,}"
-        results = f"{mine:.3f}", peer, f"{times[peer]:.3f}", f"{ratios[name]:.1f}"
+        sizes = f"{X.shape[0]:,} × {X.shape[1]:,}", f"{Q.shape[0]:,}"
+        results = f"{mine * 1e3:,.1f}", peer, f"{times[peer] * 1e3:,.1f}", f"{ratios[name]:.1f}"
         yield name, *sizes, model.engine_, *results
 
 
@@ -208,15 +232,15 @@ def main():
     harness.describe_machine()
     header = [
         "Workload",
-        "Rows",
+        "Table",
         "Queries",
         "Engine",
-        "nearkin, s",
+        "nearkin, ms",
         "Fastest peer",
-        "Peer, s",
+        "Peer, ms",
         "Ratio",
     ]
-    for part, workloads in (("main", MAIN), ("others", OTHERS)):
+    for part, workloads in (("main", MAIN), ("others", OTHERS), ("tables", TABLES)):
         if part in asked.parts:
             ratios = {}
             harness.print_table(header, compare(workloads, ratios))
