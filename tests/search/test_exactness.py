@@ -34,7 +34,8 @@ def test_metrics_that_transform_the_rows(engine, seed):
     rng = np.random.default_rng(seed)
     places = rng.uniform(-1, 1, (320, 2)) * [1.57, 3.14] * rng.choice([1, 1e-3])
     check_search(places[:300], places[295:], "haversine", {}, seed)
-    rows = rng.normal(size=(320, 5)) @ rng.normal(size=(5, 5)) + 1e6
+    turn = np.linalg.qr(rng.normal(size=(5, 5)))[0]  # nearly singular rows would lose digits
+    rows = rng.normal(size=(320, 5)) * [0.03, 0.3, 1, 2, 3] @ turn + 1e6
     check_search(rows[:300], rows[295:], "mahalanobis", {}, seed)
 
 

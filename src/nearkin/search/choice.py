@@ -8,8 +8,8 @@ import numpy as np
 
 from nearkin.search.batches import NO_GROUPS, Request, nothing_found
 from nearkin.search.costs import Costs
-from nearkin.search.engines import Engine, Scan
-from nearkin.search.filters import BitFilter, FloatFilter
+from nearkin.search.engines import Engine, Scan, dense_queries
+from nearkin.search.filters import BitFilter, FloatFilter, Grid
 from nearkin.search.geometry import Geometry
 from nearkin.search.rounding import ByteFilter, ShortFilter
 from nearkin.search.sampling import scattered
@@ -17,7 +17,8 @@ from nearkin.search.tree import Tree
 
 _FEW_ROWS = 2048
 _FEW_COLUMNS = 8
-_TRIAL_QUERIES = 12
+_TRIAL_QUERIES, _SCREENED_QUERIES = 12, 400
+_LONG_JOB = 1e8  # cycles
 _MARGIN = 3  # how many times a set-up must promise to repay itself: it may fail, and is more serial
 
 Rounded = type[ByteFilter] | type[ShortFilter]
@@ -132,7 +133,7 @@ class Chooser:
         self._untried.remove(kind)
         packed, self._built = kind(self.geometry, self.points), True
         scan = Scan(packed, self.n_jobs)
-        measured = _trial(scan, request)[0]
+        measured = _measured_with_outliers(scan, packed.grid, request)
         scan.cycles = self._costs.rounded_scan(kind.name, measured, len(packed.grid.columns))
         if self.points.shape[1] > 32:  # where measuring costs much more than waiting
             scan.undecided = min(int(2 * measured), 2048)
@@ -154,3 +155,14 @@ def _trial(engine: Scan | Tree, request: Request) -> list[float]:
     part = request.part(picks)
     work = engine.collect(part.queries, np.arange(len(picks)), nothing_found(part))
     return (work / len(picks)).tolist()
+
+
+def _measured_with_outliers(scan: Scan, grid: Grid, request: Request) -> float:
+    """A query far outside the grid measures most rows. A plain trial would meet too few or many."""
+    count = len(request.reach)
+    if count * scan.cycles < _LONG_JOB:
+        return _trial(scan, request)[0]
+    sample = request.part(scattered(count, _SCREENED_QUERIES))
+    far = grid.far_outside(dense_queries(sample.queries))
+    groups = [np.flatnonzero(far), np.flatnonzero(~far)]
+    return sum(_trial(scan, sample.part(g))[0] * len(g) / len(far) for g in groups if len(g))

@@ -21,7 +21,7 @@ from nearkin.search.threads import spans
 # Given queries, a function from a span of them to their distances to every row.
 Blocks = Callable[[Any], Callable[[slice], Any]]
 
-L1_BYTES, L2_BYTES = 16 << 10, 192 << 10  # what may be filled of each cache
+_L1_BYTES, L2_BYTES = 16 << 10, 192 << 10  # what may be filled of each cache
 _EVERY_ROW = np.zeros(0, np.int64)
 _ROWS_HELD_IN_A_CHUNK = 1 << 16
 _OPENING_ROWS, _OPENING_BYTES = 1 << 14, 2 << 20
@@ -131,7 +131,7 @@ class Scan(Filtered):
             panel_bytes = self.data.nbytes // panels
             opening = min(_OPENING_ROWS, max(512, _OPENING_BYTES * panel_rows // panel_bytes))
             opening = -(-opening // panel_rows)
-            cached = (L1_BYTES if together > 1 else L2_BYTES) // panel_bytes
+            cached = (_L1_BYTES if together > 1 else L2_BYTES) // panel_bytes
             block = panels if panels <= opening else max(1, min(cached, opening // 4))
             blocks = -(-panels // block)
             stride = int(blocks * 0.618) + 1

@@ -77,6 +77,15 @@ class Grid:
         self.columns, self.lines, self.processor = columns, lines, processor.host()
         self.placing = Placing(low, high, columns.tolist() == list(range(len(columns))), unit)
 
+    def far_outside(self, rows: np.ndarray) -> np.ndarray:
+        """Which rows have a value that clamping moves by more than half the box."""
+        low, high, _, unit = self.placing
+        if unit:
+            return np.zeros(len(rows), bool)
+        with np.errstate(all="ignore"):
+            placed = (rows[:, self.columns] - self.lines[0]) * self.lines[1]
+        return (np.abs(placed - (low + high) / 2) > high - low).any(axis=1)
+
     def source(self, table: np.ndarray, rows: np.ndarray | None = None) -> Source:
         """Those `rows` of a contiguous table, or all. The caller must keep the table alive."""
         rows = np.arange(len(table), dtype=np.int32) if rows is None else rows
