@@ -154,23 +154,21 @@ def compare(workloads, ratios):
 
 
 def one_at_a_time():
-    def each(build, X, Q):
-        query = build(X)
-
+    def each(query, Q):
         def ask():
             for row in range(len(Q)):
                 query(Q[row : row + 1], 10)
 
-        time.sleep(0.3)
-        return harness.best_time(ask, budget=0.3) / len(Q) * 1e6
+        time.sleep(0.2)
+        return harness.best_time(ask, 20, budget=0.2) / len(Q) * 1e6
 
     for name, (metric, _, make) in MAIN.items():
         X, Q = make()
-        times = {
-            peer: each(build, X, Q[:20]) for peer, build in peers_for(metric, X.shape[1]).items()
-        }
-        peer = min(times, key=times.get)
-        yield name, f"{each(ours(metric), X, Q[:200]):.0f}", peer, f"{times[peer]:.0f}"
+        peers = peers_for(metric, X.shape[1])
+        peer = min(peers, key=lambda peer: each(peers[peer](X), Q[:20]))
+        fitted = ours(metric)(X), peers[peer](X)
+        mine, theirs = np.min([[each(query, Q[:50]) for query in fitted] for _ in range(3)], axis=0)
+        yield name, f"{mine:.0f}", peer, f"{theirs:.0f}"
 
 
 def awkward():

@@ -48,6 +48,10 @@ def test_a_tree_is_built_once_the_queries_repay_it():
     assert "less work" in index.choice.reason
 
 
+def test_one_query_of_a_wide_table_gets_bytes_at_once():
+    assert searched(RNG.normal(size=(20_000, 100)), queries=1).choice.engine == "int8 scan"
+
+
 def test_one_wild_value_does_not_end_the_fast_path():
     table = RNG.normal(size=(22_000, 24))
     table[2000, 3] = 1e12

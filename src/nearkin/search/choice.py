@@ -100,8 +100,7 @@ class Chooser:
         best: tuple[float, Rounded | None] = cost, None
         for kind in self._untried:
             hope = costs.rounded_hope(kind.name, k)
-            # Once an engine is built, the next must repay a whole packing of the rows.
-            set_up = costs.rounded_set_up(kind.name) + (costs.packing() if self._built else 0)
+            set_up = costs.rounded_set_up(kind.name, self._built)
             if hope < best[0] and self._repays(set_up, cost - hope):
                 best = hope, kind
         return best

@@ -38,11 +38,10 @@ class Costs:
         measured = 3 * k + 4 * math.sqrt(self.columns) if name == "int8" else 1.5 * k
         return self.rounded_scan(name, measured, self.columns)
 
-    def rounded_set_up(self, name: str) -> float:
-        return (8e5 if name == "int8" else 5e5) + self.rows * max(0, 30 - 2 * self.columns)
-
-    def packing(self) -> float:
-        return 3e5 + self.rows * (30 + 3 * self.columns)
+    def rounded_set_up(self, name: str, repacking: bool) -> float:
+        """Wide rows pack faster as integers than as floats, but that is no saving once they are."""
+        fixed = 8e5 if name == "int8" else 5e5
+        return fixed + self.rows * (30 + (3 if repacking else -2) * self.columns)
 
     def tree(self, measured: float, leaves: float, nodes: float) -> float:
         out_of_cache = 1.6 if 4 * self.rows * self.columns > 4 * L2_BYTES else 1
