@@ -6,9 +6,10 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from nearkin.kernels.vectors import I8, I64, VectorBuilder
+
 intrinsic: Any = extending.intrinsic  # callers do not pass the first parameter
 Pointer = Any  # what `start_of` gives
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 @intrinsic
@@ -16,7 +17,7 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
     """Call the C function at `address` with a tuple of 64-bit integers, and return its integer."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(_I64, [_I64] * len(arguments))
+        kind = ir.FunctionType(I64, [I64] * len(arguments))
         function = builder.inttoptr(values[0], kind.as_pointer())
         return builder.call(function, cgutils.unpack_tuple(builder, values[1]))
 
@@ -29,7 +30,7 @@ def address(typing: Any, array: Any, item: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
-        return builder.ptrtoint(builder.gep(data, [values[1]]), _I64)
+        return builder.ptrtoint(builder.gep(data, [values[1]]), I64)
 
     return types.int64(array, types.int64), emit
 
@@ -70,11 +71,10 @@ def prefetch(typing: Any, pointer: Any, offset: Any) -> Any:
     """Start loading the cache line `offset` bytes past a pointer or an address. Any is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        as_bytes = builder.inttoptr if pointer == types.int64 else builder.bitcast
-        line = builder.gep(as_bytes(values[0], cgutils.voidptr_t), [values[1]])
-        kind = ir.FunctionType(ir.VoidType(), [line.type, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [line, _I32(0), _I32(3), _I32(1)])
+        b = VectorBuilder(builder.block)
+        base = b.pointer(values[0]) if pointer == types.int64 else values[0]
+        b.prefetch(b.at(base, I8, values[1]))
+        builder.position_at_end(b.block)
 
     return types.void(pointer, types.int64), emit
 
@@ -101,7 +101,7 @@ def bits(typing: Any, number: Any) -> Any:
     """A float's bits as a signed integer. For non-negative floats they order as the floats do."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.sext(builder.bitcast(values[0], ir.IntType(number.bitwidth)), _I64)
+        return builder.sext(builder.bitcast(values[0], ir.IntType(number.bitwidth)), I64)
 
     return types.int64(number), emit
 

@@ -5,7 +5,7 @@ may read a whole `BLOCK` of items, however few are asked about.
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -114,12 +114,7 @@ def sort_roughly(typing: Any, distances: Any, rows: Any, count: Any) -> Any:
         keys = cgutils.alloca_once(b, I32, MOST_RANKED)
         copies = [(at, cgutils.alloca_once(b, I64, MOST_RANKED)) for at in (distances, rows)]
 
-        def for_blocks(work: Callable[..., list[Value]], *carried: Value) -> list[Value]:
-            def block(state: list[Value]) -> tuple[list[Value], Value]:
-                first = b.add(state[0], I64(_RANKED_AT_ONCE))
-                return [first, *work(*state)], b.icmp_signed("<", first, count)
-
-            return b.repeat([I64(0), *carried], block)[1:]
+        for_blocks = partial(b.count_up, I64(0), count, _RANKED_AT_ONCE)
 
         def make_keys(first: Value) -> list[Value]:
             for source, copy in copies:

@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 
 from nearkin.kernels.processor import Processor, load
-from nearkin.kernels.vectors import CELLS, F64, I8, I32, I64, Value, VectorBuilder
+from nearkin.kernels.vectors import CELLS, F64, I32, I64, Value, VectorBuilder
 
 SAFE_LOW, SAFE_HIGH = 1e-270, 1e270  # between these, a sum of squares has lost nothing
 RESCALE = 2.0**600
@@ -33,8 +33,7 @@ def norm_address(processor: Processor, norm: Norm, dtype: np.dtype) -> int:
 
 
 def emit_norm(processor: Processor, norm: Norm, dtype: str) -> ir.Module:
-    module = ir.Module()
-    module.triple = processor.triple
+    module = processor.new_module()
     _Measure(module, norm, CELLS[dtype]).emit()
     return module
 
@@ -43,13 +42,10 @@ class _Measure:
     """measure(table, width, constants, query, rows, count, out)"""
 
     def __init__(self, module: ir.Module, norm: Norm, cell: ir.Type) -> None:
-        function = ir.Function(module, ir.FunctionType(I64, [I64] * 7), "measure")
-        function.attributes.add("nounwind")
-        b = self.b = VectorBuilder(function.append_basic_block())
-        table, self.width, scales, query, rows, self.count, out = function.args
-        self.table, self.scales, self.query, self.rows, self.out = (
-            b.inttoptr(address, I8.as_pointer()) for address in (table, scales, query, rows, out)
-        )
+        b = self.b = VectorBuilder.for_function(module, "measure", 7)
+        table, self.width, scales, query, rows, self.count, out = b.function.args
+        pointers = map(b.pointer, (table, scales, query, rows, out))
+        self.table, self.scales, self.query, self.rows, self.out = pointers
         self.norm, self.cell = norm, cell
 
     def emit(self) -> None:

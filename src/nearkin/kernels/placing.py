@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 
 from nearkin.kernels.processor import Processor, load
-from nearkin.kernels.vectors import CELLS, F32, F64, I8, I32, I64, Value, VectorBuilder
+from nearkin.kernels.vectors import CELLS, F32, F64, I32, I64, Value, VectorBuilder
 
 _ROWS_AHEAD = 8
 
@@ -30,15 +30,12 @@ def emit_placing(processor: Processor, placing: Placing, dtype: str) -> ir.Modul
     Places those of the `rows` from `first` to `last`. In `out`, each starts with a word of zero.
     `grid` holds each column's origin, and then each one's scale.
     """
-    module = ir.Module()
-    module.triple = processor.triple
-    function = ir.Function(module, ir.FunctionType(I64, [I64] * 11), "place")
-    function.attributes.add("nounwind")
-    b, cell = VectorBuilder(function.append_basic_block()), CELLS[dtype]
-    table, width, rows, n_rows, columns, n_columns, grid, factors, first, last, out = function.args
-    table, rows, columns, grid, factors, out = (
-        b.inttoptr(at, I8.as_pointer()) for at in (table, rows, columns, grid, factors, out)
-    )
+    module = processor.new_module()
+    b, cell = VectorBuilder.for_function(module, "place", 11), CELLS[dtype]
+    given = b.function.args
+    table, width, rows, n_rows, columns, n_columns, grid, factors, first, last, out = given
+    pointers = map(b.pointer, (table, rows, columns, grid, factors, out))
+    table, rows, columns, grid, factors, out = pointers
 
     def row_at(position: Value) -> Value:
         return b.at(table, cell, b.mul(b.zext(b.read(rows, I32, position), I64), width))

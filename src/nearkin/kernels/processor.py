@@ -30,6 +30,11 @@ class Processor:
         implied = feature in ("sse2", "ssse3") and self.vector_bits > 128
         return implied or f",+{feature}," in f",{self.features},"
 
+    def new_module(self) -> ir.Module:
+        module = ir.Module()
+        module.triple = self.triple
+        return module
+
     def machine(self) -> binding.TargetMachine:
         target = binding.Target.from_triple(self.triple)
         return target.create_target_machine(self.name, self.features, opt=3, jit=True)

@@ -53,11 +53,11 @@ def _mismatch(b: VectorBuilder, total: Value, q: Value, x: Value, weight: Value)
     return b.fadd(total, b.select(b.fcmp_ordered("!=", q, x), weight, b.like(x, 0)))
 
 
-def _pair_sums(b: VectorBuilder, q: Value, x: Value) -> Value:
+def _byte_pair_products(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
     """Rows hold 0 to 180 and queries -90 to 90, so a pair of products cannot saturate."""
     name = {128: "ssse3.pmadd.ub.sw.128", 256: "avx2.pmadd.ub.sw", 512: "avx512.pmaddubs.w.512"}
-    size, operands = bits_of(x.type), (b.as_lanes(x, I8), b.as_lanes(q, I8))
-    return b.intrinsic(f"llvm.x86.{name[size]}", ir.VectorType(I16, size // 16), *operands)
+    operands = b.as_lanes(x, I8), b.as_lanes(q, I8)
+    return b.add(total, b.intrinsic(f"llvm.x86.{name[bits_of(x.type)]}", x.type, *operands))
 
 
 def _short_products(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
@@ -102,7 +102,7 @@ TERMS: dict[str, Term] = {
     "power": _power,
     "largest": lambda b, total, q, x, _: b.larger(_gap(b, q, x), total),
     "mismatch": _mismatch,
-    "byte_pair_products": lambda b, total, q, x, _: b.add(total, _pair_sums(b, q, x)),
+    "byte_pair_products": _byte_pair_products,
     "short_products": _short_products,
     "portable_products": _portable_products,
     "vnni_products": _vnni_products,

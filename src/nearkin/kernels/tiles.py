@@ -44,8 +44,7 @@ def tiles_for(processor: Processor, step: Step, queries: int) -> Tiles:
 
 
 def emit_tiles(processor: Processor, step: Step, queries: int) -> ir.Module:
-    module = ir.Module()
-    module.triple = processor.triple
+    module = processor.new_module()
     shape = step.lanes(processor), step.tile(processor)[1], queries
     _Score(module, "score", step, *shape).emit()
     _Sift(module, "sift", step, *shape).emit()
@@ -58,15 +57,10 @@ class StepFunction:
     arity: int
 
     def __init__(self, module: ir.Module, name: str, step: Step, lanes: int) -> None:
-        function = ir.Function(module, ir.FunctionType(I64, [I64] * self.arity), name)
-        function.attributes.add("nounwind")
-        self.b = VectorBuilder(function.append_basic_block())
+        self.b = VectorBuilder.for_function(module, name, self.arity)
         self.step, self.vector = step, ir.VectorType(step.lane, lanes)
-        self.layout, self.constants = map(self.pointer, function.args[:2])
-        self.arguments = function.args[2:]
-
-    def pointer(self, address: Value) -> Value:
-        return self.b.inttoptr(address, I8.as_pointer())
+        self.layout, self.constants = map(self.b.pointer, self.b.function.args[:2])
+        self.arguments = self.b.function.args[2:]
 
     def setting(self, *place: Value | int) -> Value:
         return self.b.read(self.layout, I64, *(int(p) if isinstance(p, int) else p for p in place))
@@ -127,9 +121,9 @@ class _Panels(StepFunction):
     ) -> None:
         super().__init__(module, name, step, lanes)
         panels, self.first, self.last, packed, *self.arguments = self.arguments
-        self.panels, self.words = self.pointer(panels), self.setting(Layout.WORDS)
+        self.panels, self.words = self.b.pointer(panels), self.setting(Layout.WORDS)
         self.queries = [
-            self.b.at(self.pointer(packed), step.query_word, self.b.mul(self.words, I64(query)))
+            self.b.at(self.b.pointer(packed), step.query_word, self.b.mul(self.words, I64(query)))
             for query in range(queries)
         ]
         self.vectors, self.rows = vectors, vectors * lanes
@@ -193,7 +187,7 @@ class _Score(_Panels):
             panel = b.add(panel, I64(1))
             return [panel, b.at(out, I16, self.rows)], b.icmp_signed("<", panel, self.last)
 
-        b.repeat([self.first, b.at(self.pointer(keys), I16)], score_panel)
+        b.repeat([self.first, b.at(self.b.pointer(keys), I16)], score_panel)
         b.ret(I64(0))
 
 
@@ -208,7 +202,7 @@ class _Sift(_Panels):
     def emit(self) -> None:
         b = self.b
         *pointers, self.capacity = self.arguments
-        self.slots, self.waiting_keys, self.waiting_rows = map(self.pointer, pointers)
+        self.slots, self.waiting_keys, self.waiting_rows = map(self.b.pointer, pointers)
         self.lane = I16 if self.step.lane_bytes == 2 else I32
         self.spilled_keys = b.alloca(ir.ArrayType(I16, self.rows * len(self.queries)))
         self.spilled_masks = b.alloca(ir.ArrayType(I64, len(self.queries)))

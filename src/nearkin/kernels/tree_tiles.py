@@ -30,8 +30,7 @@ def tree_tiles_for(processor: Processor, step: Step, first_word: int) -> TreeTil
 
 
 def emit_tree_tiles(processor: Processor, step: Step, first_word: int) -> ir.Module:
-    module = ir.Module()
-    module.triple = processor.triple
+    module = processor.new_module()
     _Boxes(module, "push_boxes", step, BRANCHES).emit(first_word)
     _Leaf(module, "score_leaf", step, step.lanes(processor)).emit(first_word)
     return module
@@ -57,7 +56,7 @@ class _Leaf(StepFunction):
 
     def emit(self, first_word: int) -> None:
         b, (leaf, self.size, query, limit, out, upcoming, self.stride) = self.b, self.arguments
-        self.leaf, self.query, self.upcoming = map(self.pointer, (leaf, query, upcoming))
+        self.leaf, self.query, self.upcoming = map(self.b.pointer, (leaf, query, upcoming))
         self.first_word, vectors, scores = first_word, range(BLOCK // self.vector.count), []
         for first in vectors[::_MOST_TOTALS]:
             self.part = vectors[first : first + _MOST_TOTALS]
@@ -71,7 +70,7 @@ class _Leaf(StepFunction):
         with b.if_then(b.icmp_unsigned("==", b.mask(near), I64(0))):
             b.ret(I64(0))
         keys, limit = self.keys_of(scores), b.trunc(b.lshr(limit, I64(KEY_SHIFT)), I16)
-        b.write(keys, self.pointer(out))
+        b.write(keys, self.b.pointer(out))
         within = b.icmp_unsigned("<=", keys, b.splat(limit, BLOCK))
         b.ret(b.and_(b.mask(within), b.first_bits(self.size)))
 
@@ -94,7 +93,7 @@ class _Boxes(StepFunction):
 
     def emit(self, first_word: int) -> None:
         b, (boxes, sizes, query, limit, stack) = self.b, self.arguments
-        self.boxes, sizes, self.query, stack = map(self.pointer, (boxes, sizes, query, stack))
+        self.boxes, sizes, self.query, stack = map(self.b.pointer, (boxes, sizes, query, stack))
         (total,) = self.accumulate(
             [self.vector(None) if first_word else b.read(self.boxes, self.vector)]
         )

@@ -24,6 +24,16 @@ def bits_of(kind: ir.Type) -> int:
 
 
 class VectorBuilder(ir.IRBuilder):
+    @classmethod
+    def for_function(cls, module: ir.Module, name: str, arity: int) -> "VectorBuilder":
+        """Start a function that takes and returns 64-bit integers, as the kernels' `call` needs."""
+        function = ir.Function(module, ir.FunctionType(I64, [I64] * arity), name)
+        function.attributes.add("nounwind")
+        return cls(function.append_basic_block())
+
+    def pointer(self, address: Value) -> Value:
+        return self.inttoptr(address, I8.as_pointer())
+
     def intrinsic(self, name: str, result: ir.Type, *args: Value) -> Value:
         declared = self.module.globals.get(name) or ir.Function(
             self.module, ir.FunctionType(result, [arg.type for arg in args]), name
