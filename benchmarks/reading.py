@@ -18,8 +18,8 @@ import pandas as pd
 import psutil
 
 from nearkin import read_table
+from nearkin.io.files import read_batches
 from nearkin.table import Schema
-from nearkin.table.files import read_batches
 
 from harness import describe_machine, print_table
 

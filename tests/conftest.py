@@ -1,4 +1,5 @@
 import os
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -32,3 +33,22 @@ def data(shared):
 @pytest.fixture(scope="session")
 def examples():
     return Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture(params=["pandas", "polars", "pyarrow"])
+def frame_of(request):
+    """Makes a frame of each library in turn, from a dict of lists."""
+    library = import_module(request.param)
+    return library.table if request.param == "pyarrow" else library.DataFrame
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Saves text or bytes as a file."""
+
+    def save(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save

@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "AutoClassifier": "auto",
     "AutoRegressor": "auto",
-    "InputError": "errors",
+    "InputError": "core.errors",
     "KNNImputer": "estimators.imputer",
     "KNeighborsClassifier": "estimators.classifiers",
     "KNeighborsRegressor": "estimators.regressors",
@@ -18,10 +18,10 @@ _HOMES = {
     "NeighborsSearchCV": "tuning.search_cv",
     "RadiusNeighborsClassifier": "estimators.classifiers",
     "RadiusNeighborsRegressor": "estimators.regressors",
-    "audit": "insight.auditing",
+    "audit": "insight.audit.auditing",
     "load": "storage",
     "pairwise_distances": "estimators.pairwise",
-    "read_table": "table.reading",
+    "read_table": "io.read",
     "save": "storage",
 }
 _SUBPACKAGES = ("distributed", "plots")
@@ -47,15 +47,15 @@ __all__ = [
 
 if TYPE_CHECKING:
     from nearkin.auto import AutoClassifier, AutoRegressor
-    from nearkin.errors import InputError
+    from nearkin.core.errors import InputError
     from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
     from nearkin.estimators.imputer import KNNImputer
     from nearkin.estimators.pairwise import pairwise_distances
     from nearkin.estimators.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
     from nearkin.estimators.unsupervised import KNeighborsTransformer, NearestNeighbors
-    from nearkin.insight.auditing import audit
+    from nearkin.insight.audit.auditing import audit
+    from nearkin.io.read import read_table
     from nearkin.storage import load, save
-    from nearkin.table.reading import read_table
     from nearkin.tuning.search_cv import NeighborsSearchCV
 
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import clone
 
 from nearkin import AutoClassifier, AutoRegressor
-from nearkin.auto.components import main_directions
+from nearkin.auto.features.components import main_directions
 
 
 def held_out_score(model, X, y):

@@ -98,7 +98,7 @@ def test_given_settings_make_a_plain_vote():
     rng = np.random.default_rng(0)
     X, y, queries = rng.normal(size=(80, 2)), rng.normal(size=80), rng.normal(size=(9, 2))
     model = AutoRegressor(n_neighbors=4, metric="manhattan", weights="distance").fit(X, y)
-    encode = model._memory().encode
+    encode = model.stored_rows().encode
     plain = KNeighborsRegressor(4, metric="manhattan", weights="distance").fit(encode(X), y)
     np.testing.assert_allclose(model.predict(queries), plain.predict(encode(queries)))
 
@@ -141,7 +141,7 @@ def arrays_in(state):
 
 
 def test_a_damaged_state_is_refused_or_harmless(regressor, houses):
-    state, X, refused = regressor._state(), houses(3)[0], 0
+    state, X, refused = regressor.to_state(), houses(3)[0], 0
     state["learned"]["spaces"], state["learned"]["blend"] = state["learned"]["spaces"][:1], [1.0]
     for holder, key, array in list(arrays_in(state)):
         wild = np.full_like(array, -(10**9) if array.dtype.kind == "i" else np.inf)
@@ -149,7 +149,7 @@ def test_a_damaged_state_is_refused_or_harmless(regressor, houses):
             holder[key] = damaged
             copy = AutoRegressor()
             try:
-                copy._restore(state)
+                copy.restore_state(state)
             except ValueError:
                 refused += 1
             else:

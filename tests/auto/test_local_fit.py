@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nearkin.auto.learning import _VOTE_WEIGHT, gradients
-from nearkin.auto.space import Space
-from nearkin.kernels.cholesky import solve_normal_equations
+from nearkin.auto.metric.learning import _VOTE_WEIGHT, gradients
+from nearkin.auto.metric.space import Space
+from nearkin.kernels.learning.cholesky import solve_normal_equations
 
 ROWS, NUMBERS, KNOTS = 60, 3, 6
 

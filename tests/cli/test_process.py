@@ -9,8 +9,8 @@ import time
 import pandas as pd
 import pytest
 
-from nearkin.kernels import head_start
-from nearkin.kernels.compiling import is_cached
+from nearkin.kernels.jit.compiling import is_cached
+from nearkin.kernels.learning import head_start
 
 NEARKIN = [sys.executable, "-m", "nearkin"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and pipes")

@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 
 import nearkin
 from nearkin import InputError, distributed
-from nearkin.estimators.vote import WEIGHTS
+from nearkin.vote.tally import WEIGHTS
 
 seeds = st.integers(0, 2**32 - 1)
 few = settings(max_examples=max(1, settings().max_examples // 4))

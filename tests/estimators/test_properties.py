@@ -9,7 +9,7 @@ from sklearn import neighbors
 
 import nearkin
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, RadiusNeighborsClassifier
-from nearkin.estimators.vote import WEIGHTS
+from nearkin.vote.tally import WEIGHTS
 
 import naive
 

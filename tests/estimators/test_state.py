@@ -32,7 +32,7 @@ def plain(value):
 
 def restored(model, state):
     twin = clone(model)
-    twin._restore(state)
+    twin.restore_state(state)
     return twin
 
 
@@ -58,7 +58,7 @@ def answers(model, X):
 )
 def test_round_trips(model, X, arguments):
     expected = answers(model.fit(X, **arguments), X)
-    for twin in (restored(model, plain(model._state())), pickle.loads(pickle.dumps(model))):
+    for twin in (restored(model, plain(model.to_state())), pickle.loads(pickle.dumps(model))):
         assert_array_equal(answers(twin, X), expected, strict=True)
         assert twin._kept is not None or twin._batches[0].rows is twin._index.rows
 
@@ -80,7 +80,7 @@ def test_round_trips(model, X, arguments):
 )
 def test_a_damaged_state_is_refused(damage):
     model = nearkin.KNeighborsClassifier().fit(sparse.csr_array(ROWS), CODES)
-    state = plain(model._state())
+    state = plain(model.to_state())
     damage(state)
     with pytest.raises((ValueError, AttributeError)):
         restored(model, state)

@@ -11,8 +11,7 @@ from nearkin import (
     KNeighborsClassifier,
     KNeighborsRegressor,
 )
-from nearkin.insight import held_out
-from nearkin.insight.evaluation import assess, evaluate
+from nearkin.insight.evaluation import assess, evaluate, held_out
 
 QUICK = {"metric": "gower"}  # a given setting skips the learning of metrics
 

@@ -2,11 +2,13 @@ import dataclasses
 
 import pytest
 
-from nearkin.kernels import processor
-from nearkin.search import choice, engines, rounding, tree
-from nearkin.search.engines import Scan
-from nearkin.search.rounding import ByteFilter, ShortFilter
-from nearkin.search.tree import Tree
+from nearkin.kernels.jit import processor
+from nearkin.search.engines import choice, tree
+from nearkin.search.engines import scan as engines
+from nearkin.search.engines.scan import Scan
+from nearkin.search.engines.tree import Tree
+from nearkin.search.filters import integers as rounding
+from nearkin.search.filters.integers import ByteFilter, ShortFilter
 
 SIZES = {
     (module, name): (small, getattr(module, name))

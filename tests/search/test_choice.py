@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from nearkin.kernels import processor
-from nearkin.search import Index, batches, fit_metric
+from nearkin.kernels.jit import processor
+from nearkin.search import Index, fit_metric
+from nearkin.search.engines import batches
 
 RNG = np.random.default_rng(0)
 

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from nearkin.search import Index, LeaveOut, batches, distance_matrix, fit_metric
+from nearkin.search import Index, LeaveOut, distance_matrix, fit_metric
+from nearkin.search.engines import batches
 
 import naive
 from search_cases import METRICS, SHAPES, case, check_search, joined, tolerance

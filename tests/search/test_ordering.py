@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from nearkin.kernels.intrinsics import start_of
-from nearkin.kernels.lanes import BLOCK
-from nearkin.kernels.ordering import bound_of_least, places_between, sort_pairs
+from nearkin.kernels.jit.intrinsics import start_of
+from nearkin.kernels.jit.lanes import BLOCK
+from nearkin.kernels.search.ordering import bound_of_least, places_between, sort_pairs
 
 seeds = st.integers(0, 2**31)
 counts = st.sampled_from([1, 2, 15, 16, 17, 33, 63, 64, 65, 128, 129, 300, 4096, 4200])

@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 from llvmlite import binding
 
-from nearkin.kernels import steps
-from nearkin.kernels.norms import Norm, emit_norm
-from nearkin.kernels.placing import Placing, emit_placing
-from nearkin.kernels.processor import Processor
-from nearkin.kernels.tiles import emit_tiles
-from nearkin.kernels.tree_tiles import emit_tree_tiles
+from nearkin.kernels.codegen import steps
+from nearkin.kernels.codegen.norms import Norm, emit_norm
+from nearkin.kernels.codegen.placing import Placing, emit_placing
+from nearkin.kernels.codegen.tiles import emit_tiles
+from nearkin.kernels.codegen.tree_tiles import emit_tree_tiles
+from nearkin.kernels.jit.processor import Processor
 
 from search_cases import case, check_search
 
@@ -98,7 +98,7 @@ def test_each_processor_gets_its_own_instructions(triple, features, floats, prod
 def test_numba_settings_narrow_the_whole_search():
     script = """
 import numpy as np
-from nearkin.kernels.processor import host
+from nearkin.kernels.jit.processor import host
 from search_cases import check_search
 rows = np.random.default_rng(0).normal(size=(20_060, 40))
 print(host().vector_bits, check_search(rows[60:], rows[:60], "euclidean", {}, 1).choice.engine)

@@ -11,9 +11,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nearkin import InputError
-from nearkin.kernels import collector, compiling, scan
+from nearkin.core.threads import run_all, thread_count
+from nearkin.kernels.jit import compiling
+from nearkin.kernels.search import collector, scan
 from nearkin.search import Index, fit_metric
-from nearkin.search.threads import run_all, thread_count
 
 ROWS = np.random.default_rng(0).normal(size=(20_000, 9))
 

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 from nearkin import InputError
+from nearkin.io.files import read_raw
 from nearkin.table import Schema, Target, as_table, limits, read_target
-from nearkin.table.files import read_raw
 
 N = 300
 RNG = np.random.default_rng(0)

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from nearkin import InputError, read_table
+from nearkin.io.files import ReadOptions, read_raw
 from nearkin.table import Field, Schema, as_table, read_target
-from nearkin.table.files import ReadOptions, read_raw
 
 
 def encode(kind, cells, **more):

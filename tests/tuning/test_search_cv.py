@@ -27,10 +27,10 @@ from nearkin import (
     NeighborsSearchCV,
     RadiusNeighborsRegressor,
     pairwise_distances,
-    progress,
 )
-from nearkin.estimators.vote import WEIGHTS
+from nearkin.core import progress
 from nearkin.tuning.scores import CLASS_SCORES, MEAN_SCORES
+from nearkin.vote.tally import WEIGHTS
 
 seeds = st.integers(0, 2**32 - 1)
 few = settings(max_examples=max(1, settings().max_examples // 10))

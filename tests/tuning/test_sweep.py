@@ -3,9 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import metrics
 
-from nearkin.estimators.vote import ClassVote
-from nearkin.search import Index, LeaveOut, batches, fit_metric
+from nearkin.search import Index, LeaveOut, fit_metric
+from nearkin.search.engines import batches
 from nearkin.tuning.sweep import sweep
+from nearkin.vote.tally import ClassVote
 
 import naive
 

@@ -1,6 +1,6 @@
 """Estimators that take a raw table, and learn how to compare its rows."""
 
-from nearkin.auto.copies import fold_numbers, leave_out_labels
 from nearkin.auto.estimators import Assessment, AutoClassifier, AutoRegressor
+from nearkin.validation.copies import fold_numbers, leave_out_groups
 
-__all__ = ["Assessment", "AutoClassifier", "AutoRegressor", "fold_numbers", "leave_out_labels"]
+__all__ = ["Assessment", "AutoClassifier", "AutoRegressor", "fold_numbers", "leave_out_groups"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearkin.auto.polling import Poll
 from nearkin.auto.training_set import TrainingSet
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 
 _CUSHIONS = (0.03, 0.1, 0.3, 1.0, 3.0)  # times the mean spread
 _TRUSTS = (0.0, 0.5, 0.8, 1.0)

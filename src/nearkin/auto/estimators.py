@@ -16,13 +16,13 @@ from nearkin.auto.polling import Poll
 from nearkin.auto.reading import Layout, read_queries, read_training
 from nearkin.auto.scaled_rows import check_metric
 from nearkin.auto.state import model_state, restored_model, whole_numbers
-from nearkin.errors import InputError
-from nearkin.estimators.explanation import Explanation
-from nearkin.estimators.explanation_input import Memory, explain_votes
+from nearkin.core.errors import InputError
+from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import lazy_for_dask
-from nearkin.estimators.vote import WEIGHTS
-from nearkin.search.threads import thread_count
+from nearkin.explain.building import StoredRows, explain_votes
+from nearkin.explain.result import Explanation
 from nearkin.table import Field, Schema, Table, Target
+from nearkin.vote.tally import WEIGHTS
 
 _SHARED_DOCS = """
     Each column's kind is inferred, metrics are learned from the rows, and a prediction is a
@@ -271,13 +271,13 @@ class _AutoEstimator(BaseEstimator):
             correction = estimate - self._in_units(poll.votes)
         points, votes = model.summary.encode(rows), merged_votes(model, rows, labels)
         return explain_votes(
-            self._memory(), cells, points, votes, estimate, correction=correction, limit=limit
+            self.stored_rows(), cells, points, votes, estimate, correction=correction, limit=limit
         )
 
-    def _memory(self) -> Memory:
+    def stored_rows(self) -> StoredRows:
         check_is_fitted(self)
         layout, summary = self._layout, self._model.summary
-        return Memory(
+        return StoredRows(
             index=summary.index,
             targets=self.targets_,
             classes=layout.target.classes,
@@ -290,7 +290,7 @@ class _AutoEstimator(BaseEstimator):
             target_name=layout.target.name,
         )
 
-    def _state(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, Any]:
         check_is_fitted(self)
         layout = self._layout
         return {
@@ -303,7 +303,7 @@ class _AutoEstimator(BaseEstimator):
             **model_state(self._model),
         }
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def restore_state(self, state: dict[str, Any]) -> None:
         self._check_settings()
         schema, target = Schema.from_state(state["schema"]), Target.from_state(state["target"])
         if target.task != self._task:

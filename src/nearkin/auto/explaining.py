@@ -6,8 +6,8 @@ import numpy as np
 
 from nearkin.auto.model import Model, is_blank
 from nearkin.auto.polling import row_shares
+from nearkin.core.threads import spans
 from nearkin.search import Bundles, Neighborhoods, distance_matrix
-from nearkin.search.threads import spans
 
 _ROWS_AT_ONCE = 1 << 22  # a crowd of equal rows may be the whole table, and is listed here
 

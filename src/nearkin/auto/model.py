@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from nearkin import progress
-from nearkin.auto.blending import learn_committee
-from nearkin.auto.committee import Committee
 from nearkin.auto.conformal import Calibration
-from nearkin.auto.importance import column_weights, likely_leaks
+from nearkin.auto.metric.blending import learn_committee
+from nearkin.auto.metric.committee import Committee
+from nearkin.auto.metric.importance import column_weights, likely_leaks
 from nearkin.auto.plain import Plain, tune_plain
 from nearkin.auto.polling import Ballot, Poll
 from nearkin.auto.scaled_rows import ScaledRows
 from nearkin.auto.training_set import TrainingSet
-from nearkin.display import counted
+from nearkin.core import progress
+from nearkin.core.display import counted
+from nearkin.core.threads import spans
 from nearkin.search import LeaveOut, distance_matrix
-from nearkin.search.threads import spans
 
 _QUERIES_AT_ONCE = 8192
 _EVEN_PART = 0.2  # of the summary's weight, so that no column is invisible in it

@@ -8,8 +8,8 @@ import numpy as np
 
 from nearkin.auto.polling import Ballot, Poll
 from nearkin.auto.scaled_rows import ScaledRows
-from nearkin.estimators.vote import ClassVote
 from nearkin.search import LeaveOut
+from nearkin.vote.tally import ClassVote
 
 _MOST_NEIGHBORS = 128
 _MOST_ENTRIES, _PROBES, _FEWEST_ROWS = 10_000_000, 16, 200

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin.auto.copies import canonical_columns, canonical_order, leave_out_labels
 from nearkin.auto.training_set import TrainingSet
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.table import Field, Schema, Table, Target, as_table, read_target
 from nearkin.table.frames import as_column
-from nearkin.table.kinds import asked_kinds
+from nearkin.table.kinds.inference import asked_kinds
 from nearkin.table.text import listed, quoted
+from nearkin.validation.copies import canonical_columns, canonical_order, leave_out_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ def read_training(
     targets = values.astype(np.int64) if n_classes else values
     columns = canonical_columns(rows, targets)
     rows = rows.take(columns, axis=1)
-    labels = leave_out_labels(rows, targets, codes)
+    labels = leave_out_groups(rows, targets, codes)
     if not labels.any():
         raise InputError(
             "The rows are all in one group or copies of each other, so none can be left out to "

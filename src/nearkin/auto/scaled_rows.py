@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from nearkin.auto.scaling import Scaling, tamed
+from nearkin.auto.features.scaling import Scaling, tamed
 from nearkin.auto.training_set import TrainingSet
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
+from nearkin.core.threads import spans
 from nearkin.search import Index, fit_metric
-from nearkin.search.threads import spans
 
 METRICS = (
     *("gower", "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "correlation"),

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.auto.committee import Committee
-from nearkin.auto.components import Components
 from nearkin.auto.conformal import Calibration
-from nearkin.auto.features import WEEKDAY, Features
+from nearkin.auto.features.components import Components
+from nearkin.auto.features.features import WEEKDAY, Features
+from nearkin.auto.features.scaling import Scaling
+from nearkin.auto.features.trend import LINKS, Basis
+from nearkin.auto.features.views import Views
+from nearkin.auto.metric.committee import Committee
+from nearkin.auto.metric.space import MOST_CLOSE, Space
 from nearkin.auto.model import Model
 from nearkin.auto.plain import Plain
 from nearkin.auto.scaled_rows import ScaledRows, check_metric
-from nearkin.auto.scaling import Scaling
-from nearkin.auto.space import MOST_CLOSE, Space
 from nearkin.auto.training_set import TrainingSet
-from nearkin.auto.trend import LINKS, Basis
-from nearkin.auto.views import Views
-from nearkin.errors import InputError
-from nearkin.estimators.vote import check_weights
+from nearkin.core.errors import InputError
 from nearkin.table import Field
+from nearkin.vote.tally import check_weights
 
 State = dict[str, Any]
 

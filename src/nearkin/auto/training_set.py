@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from nearkin.estimators.vote import ClassVote, MeanVote
 from nearkin.search import LeaveOut
 from nearkin.table import Field
+from nearkin.vote.tally import ClassVote, MeanVote
 
 _FEWEST_CHECKED, _MOST_CHECKED = 1000, 4000
 _CHECKED_WORK = 1 << 35  # cells that the plain model compares

@@ -105,8 +105,8 @@ def fit(
     dates: Dates = None,
 ) -> None:
     """Learn to predict a column, and score the model on rows that it has not seen."""
-    from nearkin.kernels.head_start import compile_alongside
-    from nearkin.search.threads import thread_count
+    from nearkin.core.threads import thread_count
+    from nearkin.kernels.learning.head_start import compile_alongside
 
     if k is None and metric is None and weights is None and thread_count() > 1:
         compile_alongside()

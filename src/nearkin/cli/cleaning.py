@@ -2,10 +2,10 @@
 
 from nearkin.cli.console import note, show, show_json
 from nearkin.cli.inputs import ReadOptions, Roles, read_parts
-from nearkin.errors import InputError
-from nearkin.insight import auditing
+from nearkin.core.errors import InputError
+from nearkin.insight.audit import auditing
 from nearkin.insight.imputation import impute_table
-from nearkin.table.writing import check_table_output, write_batches, write_table
+from nearkin.io.write import check_table_output, write_batches, write_table
 
 
 def impute(path: str, options: ReadOptions, roles: Roles, out: str | None) -> None:

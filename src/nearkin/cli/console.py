@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nearkin.display import printable
+from nearkin.core.display import printable
 
 _PIPED_WIDTH = 120
 

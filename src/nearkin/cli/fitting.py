@@ -10,13 +10,13 @@ from nearkin.auto import AutoClassifier, AutoRegressor
 from nearkin.cli import summary
 from nearkin.cli.console import note, show, show_json
 from nearkin.cli.inputs import ReadOptions, Roles, load_predictor, needed_columns, read_parts
-from nearkin.display import counted
-from nearkin.errors import InputError
+from nearkin.core.atomic import check_output
+from nearkin.core.display import counted
+from nearkin.core.errors import InputError
 from nearkin.insight import evaluation as scoring
+from nearkin.io.files import read_raw
 from nearkin.storage import save
 from nearkin.table import Table, read_target
-from nearkin.table.atomic import check_output
-from nearkin.table.files import read_raw
 from nearkin.table.text import quoted
 
 
@@ -81,7 +81,7 @@ def evaluate(
 ) -> None:
     outputs.check([model_path, path])
     model = load_predictor(model_path)
-    name = roles.target or model._memory().target_name
+    name = roles.target or model.stored_rows().target_name
     table = read_raw(path, options, [*needed_columns(model), name])
     if roles.target is None and table.find(name) is None:
         raise InputError(

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
+from nearkin.io.files import ReadOptions, read_raw
 from nearkin.storage import load
 from nearkin.table import Column, Table
-from nearkin.table.files import ReadOptions, read_raw
 from nearkin.table.text import quoted
 
 __all__ = ["Parts", "ReadOptions", "Roles", "load_predictor", "needed_columns", "read_parts"]

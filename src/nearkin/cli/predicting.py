@@ -8,14 +8,14 @@ import numpy as np
 
 from nearkin.cli.console import note, show, show_json
 from nearkin.cli.inputs import ReadOptions, load_predictor, needed_columns
-from nearkin.display import counted
-from nearkin.errors import InputError
-from nearkin.search.threads import spans
+from nearkin.core.display import counted
+from nearkin.core.errors import InputError
+from nearkin.core.threads import spans
+from nearkin.io.files import read_batches
+from nearkin.io.write import check_table_output, write_batches
 from nearkin.table import Table
 from nearkin.table.column import spelled
-from nearkin.table.files import read_batches
 from nearkin.table.text import quoted
-from nearkin.table.writing import check_table_output, write_batches
 
 _FAR = "far_from_training"
 _PROBABILITIES_AT_ONCE = 1 << 22

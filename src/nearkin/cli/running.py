@@ -8,10 +8,10 @@ import warnings
 from contextlib import AbstractContextManager
 from typing import NoReturn
 
-from nearkin import progress
 from nearkin.cli.arguments import app
 from nearkin.cli.console import note
-from nearkin.errors import InputError
+from nearkin.core import progress
+from nearkin.core.errors import InputError
 
 MISTAKE = 2
 _CLOSED_PIPE = 141

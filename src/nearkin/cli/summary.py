@@ -4,8 +4,8 @@ from typing import Any
 
 from nearkin.cli.console import heading, table
 from nearkin.cli.inputs import Parts
-from nearkin.display import cell, counted, figure, percent
-from nearkin.estimators.explanation import jsonable
+from nearkin.core.display import cell, counted, figure, percent
+from nearkin.explain.result import jsonable
 from nearkin.insight.evaluation import Evaluation
 from nearkin.table import Target
 from nearkin.table.text import quoted

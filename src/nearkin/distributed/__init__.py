@@ -1,6 +1,6 @@
 """Estimators whose training rows stay spread over the workers of a Dask cluster."""
 
-from nearkin.errors import import_extra
+from nearkin.core.errors import import_extra
 
 import_extra("dask.array", "distributed")
 

@@ -9,12 +9,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin.core.errors import InputError
 from nearkin.distributed import shards
 from nearkin.distributed.graphs import aligned, blocks_of, counted, reduced, shared, task
 from nearkin.distributed.merging import Hits, merge_hits
 from nearkin.distributed.scales import completed
 from nearkin.distributed.survey import Survey, merge_surveys, survey
-from nearkin.errors import InputError
 from nearkin.estimators import settings
 from nearkin.estimators.encoding import Encoder
 from nearkin.estimators.lazy import stacked

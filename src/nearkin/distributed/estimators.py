@@ -7,20 +7,20 @@ import dask
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from nearkin.core.errors import InputError
 from nearkin.distributed import shards
 from nearkin.distributed.base import ShardedEstimator, as_graph
 from nearkin.distributed.graphs import aligned, counted, reduced, shared, task
 from nearkin.distributed.merging import Hits, Poll, merge_hits, merge_polls
 from nearkin.distributed.scales import Moments, merge_moments
 from nearkin.distributed.survey import Survey
-from nearkin.errors import InputError
 from nearkin.estimators import classifiers, regressors, unsupervised
 from nearkin.estimators.lazy import is_lazy, stacked
 from nearkin.estimators.queries import ragged
 from nearkin.estimators.settings import check_radius
 from nearkin.estimators.targets import read_sample_weight, read_values
-from nearkin.estimators.vote import ClassVote, MeanVote, Weights, check_weights
 from nearkin.tuning.scores import explained
+from nearkin.vote.tally import ClassVote, MeanVote, Weights, check_weights
 
 
 class NearestNeighbors(ShardedEstimator):

@@ -11,9 +11,9 @@ import numpy as np
 from dask import delayed
 from sklearn.utils import _safe_indexing
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
+from nearkin.core.threads import spans
 from nearkin.estimators.lazy import is_lazy, partitions
-from nearkin.search.threads import spans
 
 _ROWS_OF_A_LOCAL_BLOCK = 1 << 14
 _FAN_IN = 8

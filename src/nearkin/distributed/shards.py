@@ -12,9 +12,9 @@ from nearkin.distributed.merging import Hits, Poll, merge_polls
 from nearkin.distributed.survey import Survey, read_targets
 from nearkin.estimators.encoding import Encoder, located
 from nearkin.estimators.targets import Labels
-from nearkin.estimators.vote import ClassVote, MeanVote
 from nearkin.search import CellError, Index, LeaveOut, Metric
 from nearkin.search.checks import checked_rows
+from nearkin.vote.tally import ClassVote, MeanVote
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 
+from nearkin.core.errors import InputError
 from nearkin.distributed.graphs import in_partition, length
-from nearkin.errors import InputError
 from nearkin.estimators.encoding import Encoder
 from nearkin.estimators.settings import encoder_for
 from nearkin.estimators.targets import Labels, class_weights, read_sample_weight, read_values

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.estimators import settings
 from nearkin.estimators.encoding import MIXED_METRICS, Encoder, located
 from nearkin.estimators.targets import names_of, read_sample_weight
@@ -246,7 +246,7 @@ class NeighborsEstimator(BaseEstimator):
                 f'A {self.algorithm} takes no sparse queries. Use algorithm="auto", or .toarray().'
             )
 
-    def _state(self) -> dict[str, Any]:
+    def to_state(self) -> dict[str, Any]:
         metric = self._ready().metric
         return {
             "columns": self._encoder.state(),
@@ -254,7 +254,7 @@ class NeighborsEstimator(BaseEstimator):
             **self._batches[0].state(),
         }
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def restore_state(self, state: dict[str, Any]) -> None:
         settings.check_settings(self)
         encoder = Encoder.from_state(state["columns"])
         training = Training.from_state(state, encoder.width)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.estimators.base import Indexed, unless_precomputed
 from nearkin.estimators.docstrings import with_shared_parts
 from nearkin.estimators.encoding import InputTypeError
@@ -17,11 +17,11 @@ from nearkin.estimators.lazy import lazy_for_dask
 from nearkin.estimators.supervised import NearestVoting, RadiusVoting, Rule, Voting
 from nearkin.estimators.targets import Labels
 from nearkin.estimators.training import Training
-from nearkin.estimators.vote import ClassVote, Weights
 from nearkin.search import Neighborhoods
+from nearkin.vote.tally import ClassVote, Weights
 
 if TYPE_CHECKING:
-    from nearkin.estimators.explanation import Explanation
+    from nearkin.explain.result import Explanation
 
 
 class _Classifier(ClassifierMixin, Voting):

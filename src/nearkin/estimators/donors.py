@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearkin import progress
-from nearkin.estimators.vote import ClassVote, MeanVote, Weights
+from nearkin.core import progress
+from nearkin.core.threads import spans
 from nearkin.search import Bundles, Index, LeaveOut, Neighborhoods
 from nearkin.search.neighborhoods import offsets_of, ranges
-from nearkin.search.threads import spans
 from nearkin.table import Field
+from nearkin.vote.tally import ClassVote, MeanVote, Weights
 
 _CELLS_AT_ONCE = 1 << 22  # of the queries
 _ENTRIES_AT_ONCE = 1 << 19

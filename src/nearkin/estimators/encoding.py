@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.search import CellError
 from nearkin.table import Field, Schema, Table, as_table
 from nearkin.table.text import listed, quoted

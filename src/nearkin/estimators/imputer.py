@@ -11,18 +11,18 @@ from scipy.sparse import issparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.estimators.base import Indexed
 from nearkin.estimators.docstrings import with_shared_parts
 from nearkin.estimators.donors import Donors
 from nearkin.estimators.encoding import Encoder, InputTypeError, located
 from nearkin.estimators.settings import check_count
 from nearkin.estimators.unsupervised import Unsupervised
-from nearkin.estimators.vote import Weights, check_weights
 from nearkin.search import CellError
 from nearkin.search.checks import checked_rows
 from nearkin.table import as_table
 from nearkin.table.filling import fill_gaps
+from nearkin.vote.tally import Weights, check_weights
 
 
 @with_shared_parts

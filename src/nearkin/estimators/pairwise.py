@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.estimators.encoding import Encoder, located
 from nearkin.estimators.settings import fit_column_metric
 from nearkin.search import CellError, Metric, distance_matrix

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.estimators.base import NeighborsEstimator, Queries
 from nearkin.estimators.encoding import located
 from nearkin.estimators.settings import check_count, check_mode, check_radius

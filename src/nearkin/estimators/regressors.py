@@ -12,8 +12,8 @@ from nearkin.estimators.docstrings import with_shared_parts
 from nearkin.estimators.lazy import lazy_for_dask
 from nearkin.estimators.supervised import NearestVoting, RadiusVoting, Rule, Voting
 from nearkin.estimators.targets import read_values
-from nearkin.estimators.vote import MeanVote, Weights
 from nearkin.search import Neighborhoods
+from nearkin.vote.tally import MeanVote, Weights
 
 
 class _Regressor(RegressorMixin, Voting):

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
+from nearkin.core.threads import thread_count
 from nearkin.estimators.encoding import Encoder
-from nearkin.estimators.vote import check_weights
 from nearkin.search import Metric, fit_metric
-from nearkin.search.threads import thread_count
+from nearkin.vote.tally import check_weights
 
 TREES = ("kd_tree", "ball_tree")
 GRAPH_MODES = ("connectivity", "distance")

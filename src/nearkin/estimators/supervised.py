@@ -8,18 +8,18 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.estimators.base import NeighborsEstimator, Queries
 from nearkin.estimators.encoding import located
 from nearkin.estimators.queries import KNeighborsQueries, RadiusQueries
 from nearkin.estimators.settings import check_count, check_radius
 from nearkin.estimators.targets import Labels
-from nearkin.estimators.vote import Weights, check_weights
 from nearkin.search import CellError, Neighborhoods
+from nearkin.vote.tally import Weights, check_weights
 
 if TYPE_CHECKING:
-    from nearkin.estimators.explanation import Explanation
-    from nearkin.estimators.explanation_input import Memory
+    from nearkin.explain.building import StoredRows
+    from nearkin.explain.result import Explanation
 
 Rule = tuple[int | None, Weights, float | None]  # k, weights and radius, as the vote takes them
 
@@ -56,11 +56,11 @@ class Voting(NeighborsEstimator):
         output : int, default=0
             Which output to explain, if there are several.
         """
-        from nearkin.estimators.explanation_input import explain_votes
+        from nearkin.explain.building import explain_votes
 
         rule = self._rule()
         queries = self._queries(X, rule[0] or 0)
-        memory = self._memory(output, queries.rows)
+        memory = self.stored_rows(output, queries.rows)
         batches = list(self._voters(queries, rule))
         vote = self._votes[0 if memory.classes is None else output]
         shares = ((found, vote.shares(found, *rule)) for found in batches)
@@ -75,9 +75,9 @@ class Voting(NeighborsEstimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def _memory(self, output: int = 0, queries: Any = None) -> "Memory":
+    def stored_rows(self, output: int = 0, queries: Any = None) -> "StoredRows":
         """The training rows, for explanations and plots."""
-        from nearkin.estimators.explanation_input import Memory
+        from nearkin.explain.building import StoredRows
 
         index, training = self._ready(), self._batches[0]
         kept = slice(None) if self._kept is None else self._kept
@@ -86,7 +86,7 @@ class Voting(NeighborsEstimator):
         if not isinstance(output, Integral) or not 0 <= output < table.shape[1]:
             raise InputError(f"output must be from 0 to {table.shape[1] - 1}, not {output!r}.")
         weights = self._row_weights(training)
-        return Memory(
+        return StoredRows(
             index,
             table[kept, output],
             targets.classes[output] if isinstance(targets, Labels) else None,

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin.display import counted
-from nearkin.errors import InputError
+from nearkin.core.display import counted
+from nearkin.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.estimators.targets import Labels, read_sample_weight, read_values
 
 

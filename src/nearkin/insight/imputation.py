@@ -9,16 +9,16 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from nearkin.auto.copies import leave_out_labels
-from nearkin.display import counted, figure, percent, printable, rendered
-from nearkin.errors import InputError
+from nearkin.core.display import counted, figure, percent, printable, rendered
+from nearkin.core.errors import InputError
 from nearkin.estimators.donors import Donors
 from nearkin.estimators.encoding import Encoder
 from nearkin.estimators.settings import fit_column_metric
 from nearkin.search import Index, LeaveOut
 from nearkin.table import Field, Schema, as_table
 from nearkin.table.filling import fill_gaps
-from nearkin.table.gaps import value_gaps
+from nearkin.table.parse.gaps import value_gaps
+from nearkin.validation.copies import leave_out_groups
 
 _NEIGHBORS = 10
 # By whether a column has levels. Under 1 / d² the nearest donor or two would decide a vote alone.
@@ -126,7 +126,7 @@ def _tested_fills(
     rows, columns = donors.index.rows, np.flatnonzero(gaps.any(axis=0)).tolist()
     if not columns:
         return
-    copies = leave_out_labels(rows, np.zeros(len(rows)))
+    copies = leave_out_groups(rows, np.zeros(len(rows)))
     most = np.clip(_TRIALS_IN_ALL // len(columns), _FEWEST_TRIALS, _TRIALS_A_COLUMN)
     shuffled = np.random.default_rng(0).permutation(len(rows))
     for column in columns:

@@ -11,8 +11,8 @@ import math
 
 import numpy as np
 
-from nearkin.kernels.collector import TIE
-from nearkin.kernels.compiling import kernel, subroutine
+from nearkin.kernels.jit.compiling import kernel, subroutine
+from nearkin.kernels.search.collector import TIE
 
 # The weightings from GAUSSIAN on depend on the k-th distance, so each k starts their tally afresh.
 UNIFORM, DISTANCE, DISTANCE_SQUARED, GIVEN, GAUSSIAN, TRIANGULAR = range(6)

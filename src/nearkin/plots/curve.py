@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.plots.models import Subject, described, subject_of
 from nearkin.plots.style import (
     BLUE,

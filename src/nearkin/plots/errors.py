@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
-from nearkin.display import counted, figure, percent
-from nearkin.errors import InputError
-from nearkin.insight.breakdown import class_places
+from nearkin.core.display import counted, figure, percent
+from nearkin.core.errors import InputError
+from nearkin.insight.evaluation.breakdown import class_places
 from nearkin.plots.style import (
     BLUE,
     INK,

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 from sklearn.utils import _safe_indexing
 
-from nearkin.display import counted, figure, percent
-from nearkin.errors import InputError
-from nearkin.estimators.explanation import Answer
-from nearkin.estimators.explanation_input import Memory, plain_values
+from nearkin.core.display import counted, figure, percent
+from nearkin.core.errors import InputError
+from nearkin.explain.building import StoredRows, plain_values
+from nearkin.explain.result import Answer
 from nearkin.plots.models import MOST_DOTS, Subject, subject_of
 from nearkin.plots.points import ClassKey, key_for
 from nearkin.plots.projection import Components, distances_between, tsne
@@ -177,7 +177,7 @@ def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Ax
     return ax
 
 
-def _surroundings(memory: Memory, query: Any, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
+def _surroundings(memory: StoredRows, query: Any, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
     """The voters, then the nearest other rows, and their places around a query at the origin."""
     index, count = memory.index, len(memory.targets)
     voters = memory.rows_numbered([kin.row for kin in answer.neighbors])

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from nearkin.display import printable
-from nearkin.errors import InputError
-from nearkin.estimators.explanation_input import Memory
+from nearkin.core.display import printable
+from nearkin.core.errors import InputError
+from nearkin.explain.building import StoredRows
 from nearkin.plots.style import sample
 
 MOST_DOTS = 2000
@@ -22,7 +22,7 @@ class Subject:
     """The model being drawn, and the training rows that stand for it."""
 
     model: Any
-    memory: Memory
+    memory: StoredRows
     prepare: Callable[[Any], Any]  # the steps of a pipeline before the model
     most: int = MOST_DOTS
 
@@ -74,11 +74,11 @@ def subject_of(model: Any) -> Subject:
         if not len(steps):
             return last
         return Subject(last.model, last.memory, lambda X: last.prepare(steps.transform(X)))
-    if not hasattr(model, "_memory"):
+    if not hasattr(model, "stored_rows"):
         raise InputError(
             f"This plot needs a fitted nearkin classifier or regressor, not {type(model).__name__}."
         )
-    return Subject(model, model._memory(), lambda X: X)
+    return Subject(model, model.stored_rows(), lambda X: X)
 
 
 def described(model: Any) -> str:

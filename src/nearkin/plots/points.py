@@ -9,8 +9,8 @@ from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
 
-from nearkin.display import counted
-from nearkin.estimators.explanation_input import Memory, plain_values
+from nearkin.core.display import counted
+from nearkin.explain.building import StoredRows, plain_values
 from nearkin.plots.style import (
     COLORS,
     FAINT,
@@ -31,7 +31,7 @@ _BULK = {"o": 1, "^": 1.2, "s": 0.9, "D": 0.85, "v": 1.2, "P": 1.2}  # so that a
 class ClassKey:
     """The commonest classes each get a colour and shape of their own; the rest are grey."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: StoredRows) -> None:
         self.labels = [literal(label, 18) for label in plain_values(memory.classes)]
         sizes = np.bincount(memory.targets, minlength=len(self.labels))
         self.named = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
@@ -70,7 +70,7 @@ class ValueKey:
 
     inches = 0.0
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: StoredRows) -> None:
         self.name = literal(memory.target_name)
         self.scale = ScalarMappable(
             Normalize(*np.quantile(memory.targets, [0.02, 0.98])), "viridis"
@@ -93,7 +93,7 @@ class ValueKey:
         bar.ax.spines[:].set_visible(False)
 
 
-def key_for(memory: Memory) -> ClassKey | ValueKey:
+def key_for(memory: StoredRows) -> ClassKey | ValueKey:
     return ValueKey(memory) if memory.classes is None else ClassKey(memory)
 
 

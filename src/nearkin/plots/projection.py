@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.search import Metric, distance_matrix
 
 _LANDMARKS = 600

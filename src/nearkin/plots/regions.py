@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.plots.models import Subject, described, subject_of
 from nearkin.plots.points import ClassKey, key_for
 from nearkin.plots.projection import Components

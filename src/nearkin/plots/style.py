@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.transforms import ScaledTranslation
 
-from nearkin.display import cell
+from nearkin.core.display import cell
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#3b3b3b")

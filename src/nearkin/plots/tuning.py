@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from sklearn.base import is_classifier
 
-from nearkin.display import figure, printable
-from nearkin.errors import InputError
+from nearkin.core.display import figure, printable
+from nearkin.core.errors import InputError
 from nearkin.plots.style import (
     COLORS,
     INK,

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from nearkin.display import counted, percent
-from nearkin.errors import InputError
-from nearkin.estimators.explanation_input import usual_parts
+from nearkin.core.display import counted, percent
+from nearkin.core.errors import InputError
+from nearkin.explain.building import usual_parts
 from nearkin.plots.models import Subject, subject_of
 from nearkin.plots.style import BLUE, INK, SMALL, entitle, literal, prepared
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from nearkin.estimators.explanation import Explanation
-from nearkin.estimators.explanation_input import plain_values
-from nearkin.insight.auditing import suspects_among, training_suspects
+from nearkin.explain.building import plain_values
+from nearkin.explain.result import Explanation
+from nearkin.insight.audit.auditing import suspects_among, training_suspects
+from nearkin.insight.audit.findings import Finding
 from nearkin.insight.evaluation import Evaluation
-from nearkin.insight.findings import Finding
 from nearkin.plots.style import sample
 from nearkin.table import Table
 
@@ -48,7 +48,7 @@ def _explain(model: Any, rows: np.ndarray, test: Any) -> Explanation:
     if test is not None:
         queries = test.take(rows) if isinstance(test, Table) else _safe_indexing(test, rows)
         return model.explain(queries, limit=_LISTED)
-    return model.explain_training(model._memory().rows_numbered(rows), limit=_LISTED)
+    return model.explain_training(model.stored_rows().rows_numbered(rows), limit=_LISTED)
 
 
 def suspects(model: Any, evaluation: Evaluation, test: Any) -> list[Finding] | None:

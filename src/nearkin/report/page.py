@@ -6,15 +6,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from nearkin import __version__, display, progress
-from nearkin.estimators.explanation import Explanation
-from nearkin.estimators.explanation_text import as_html
+from nearkin import __version__
+from nearkin.core import display, progress
+from nearkin.core.atomic import FilePath, atomic, check_output
+from nearkin.explain.rendering import as_html
+from nearkin.explain.result import Explanation
+from nearkin.insight.audit.findings import HEADINGS
 from nearkin.insight.evaluation import Evaluation
-from nearkin.insight.findings import HEADINGS
 from nearkin.report.examples import AUDITED, explained, suspects
 from nearkin.report.pictures import pictures
 from nearkin.report.verdict import verdict
-from nearkin.table.atomic import FilePath, atomic, check_output
 
 
 def write_report(
@@ -53,7 +54,7 @@ def render_report(
     model: Any, evaluation: Evaluation, test: Any = None, *, source: str | None = None
 ) -> str:
     """The page that `write_report` writes."""
-    memory = model._memory()
+    memory = model.stored_rows()
     weights = getattr(model, "feature_weights_", {})
     columns = getattr(model, "columns_", [])
     used = [(column, weights.get(column.name, 0.0)) for column in columns if column.used]

@@ -37,7 +37,7 @@ def pictures(model: Any, evaluation: Evaluation) -> dict[str, str]:
     # Two components cannot pull many classes apart.
     layout = {"method": "tsne", "max_rows": 1000} if many else {"method": "pca"}
     drawn = {"errors": errors}
-    if (memory := model._memory()).index.metric.name != "precomputed":
+    if (memory := model.stored_rows()).index.metric.name != "precomputed":
         drawn["map"] = _drawn(
             partial(plots.row_map, model, **layout), 5.4, 4.6 + key_for(memory).inches
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from nearkin.display import counted, figure, percent, printable
+from nearkin.core.display import counted, figure, percent, printable
 from nearkin.insight.evaluation import Evaluation
 
 

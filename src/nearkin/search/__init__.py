@@ -1,6 +1,6 @@
 """Arrays in, neighbours out."""
 
-from nearkin.kernels.collector import TIE
+from nearkin.kernels.search.collector import TIE
 from nearkin.search.checks import CellError
 from nearkin.search.index import ALGORITHMS, Index
 from nearkin.search.matrix import distance_matrix

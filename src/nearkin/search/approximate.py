@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from nearkin import progress
-from nearkin.errors import InputError, import_extra
-from nearkin.kernels.collector import TIE, Found, collect_known, collector_for
-from nearkin.search.batches import NO_GROUPS, Request, search
-from nearkin.search.choice import Chooser
-from nearkin.search.engines import Engine, dense_queries
-from nearkin.search.filters import FloatFilter
+from nearkin.core import progress
+from nearkin.core.errors import InputError, import_extra
+from nearkin.core.threads import run_all, spans, thread_count
+from nearkin.kernels.search.collector import TIE, Found, collect_known, collector_for
+from nearkin.search.engines.batches import NO_GROUPS, Request, search
+from nearkin.search.engines.choice import Chooser
+from nearkin.search.engines.scan import Engine, dense_queries
+from nearkin.search.filters.floats import FloatFilter
 from nearkin.search.matrix import measured
 from nearkin.search.metric import Metric
 from nearkin.search.neighborhoods import offsets_of
-from nearkin.search.threads import run_all, spans, thread_count
 
 _FEW_ROWS = 5000
 _ROWS_TO_TRAIN_A_CLUSTER = 64

@@ -5,8 +5,8 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from nearkin.errors import InputError
-from nearkin.search.threads import run_spans
+from nearkin.core.errors import InputError
+from nearkin.core.threads import run_spans
 
 _KEPT = tuple(map(np.dtype, (np.float64, np.float32, np.uint8, np.bool_)))
 

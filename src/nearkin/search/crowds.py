@@ -8,11 +8,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from nearkin.kernels.collector import Found
-from nearkin.kernels.crowds import list_nearest
+from nearkin.core.threads import run_spans
+from nearkin.kernels.search.collector import Found
+from nearkin.kernels.search.crowds import list_nearest
 from nearkin.search.neighborhoods import Bundles, Neighborhoods, offsets_of
 from nearkin.search.sampling import scattered
-from nearkin.search.threads import run_spans
 
 SMALLEST_CROWD = 32
 _SAMPLE = 1024

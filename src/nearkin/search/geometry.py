@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.errors import InputError
-from nearkin.kernels import measures
-from nearkin.kernels.norms import Norm
-from nearkin.kernels.rowwise import multiply_rows
+from nearkin.core.errors import InputError
+from nearkin.core.threads import run_all, spans
+from nearkin.kernels.codegen.norms import Norm
+from nearkin.kernels.search import measures
+from nearkin.kernels.search.rowwise import multiply_rows
 from nearkin.search.metric import GOWER_COLUMNS, Metric
-from nearkin.search.threads import run_all, spans
 
 Transform = Callable[[np.ndarray], np.ndarray]
 

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
+from nearkin.core.threads import thread_count
 from nearkin.search.approximate import ApproximateChooser, check_approximable
-from nearkin.search.batches import EVERY, NO_GROUPS, Request, ragged, search
 from nearkin.search.checks import checked_rows
-from nearkin.search.choice import Choice, Chooser
 from nearkin.search.crowds import find_crowds
-from nearkin.search.engines import Engine, dense_queries
-from nearkin.search.general import general_engine, refuse_negative
+from nearkin.search.engines.batches import EVERY, NO_GROUPS, Request, ragged, search
+from nearkin.search.engines.choice import Choice, Chooser
+from nearkin.search.engines.general import general_engine, refuse_negative
+from nearkin.search.engines.scan import Engine, dense_queries
 from nearkin.search.geometry import geometry_of
 from nearkin.search.metric import Metric
 from nearkin.search.neighborhoods import Bundles, LeaveOut, Neighborhoods
 from nearkin.search.shares import column_shares
-from nearkin.search.threads import thread_count
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", "approximate")
 MOST_ROWS = 2**31 - 2**10

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin.errors import InputError
-from nearkin.kernels.measures import measure_address, measure_all
+from nearkin.core.errors import InputError
+from nearkin.core.threads import run_all, spans
+from nearkin.kernels.search.measures import measure_address, measure_all
 from nearkin.search.checks import checked_rows
-from nearkin.search.engines import dense_queries
-from nearkin.search.general import general_engine
+from nearkin.search.engines.general import general_engine
+from nearkin.search.engines.scan import dense_queries
 from nearkin.search.geometry import Geometry, geometry_of
 from nearkin.search.metric import Metric
-from nearkin.search.threads import run_all, spans
 
 MOST_DISTANCES = 2_000_000_000  # 16 GB
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.search.checks import checked_rows
 
 GOWER_COLUMNS = ("absolute", "squared", "mismatch")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearkin.kernels.collector import TIE
+from nearkin.kernels.search.collector import TIE
 
 
 class LeaveOut(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.storage.values import ARRAY_KINDS, flatten, rebuilder
 
 DOCUMENT = "model.json"

@@ -4,10 +4,10 @@ import os
 from typing import Any
 
 import nearkin
-from nearkin.display import printable
-from nearkin.errors import InputError
+from nearkin.core.atomic import FilePath, atomic
+from nearkin.core.display import printable
+from nearkin.core.errors import InputError
 from nearkin.storage.archive import Archive, write_archive
-from nearkin.table.atomic import FilePath, atomic
 
 FORMAT_VERSION = 1
 _ESTIMATORS = (
@@ -46,7 +46,7 @@ def save(model: Any, path: FilePath) -> None:
         "estimator": name,
         "parameters": model.get_params(deep=False),
         "output": getattr(model, "_sklearn_output_config", {}).get("transform"),
-        "state": model._state(),
+        "state": model.to_state(),
     }
     with atomic(path) as file:
         write_archive(file, document)
@@ -97,5 +97,5 @@ def _restored(document: dict[str, Any]) -> Any:
     if document["output"] not in (None, "default", "pandas", "polars"):
         raise InputError(f"there is no kind of output {document['output']!r}")
     model = getattr(nearkin, document["estimator"])(**document["parameters"])
-    model._restore(document["state"])
+    model.restore_state(document["state"])
     return model.set_output(transform=document["output"]) if document["output"] else model

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 
 ARRAY_KINDS = "biuf"
 

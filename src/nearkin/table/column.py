@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.table.source import Source
 from nearkin.table.text import fold, quoted
 

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.table.column import Column, flags, spelled
-from nearkin.table.dates import ORDERS, parse_dates, parse_times
-from nearkin.table.levels import LevelFinder
-from nearkin.table.numbers import Parsed, parse_numbers
+from nearkin.table.parse.dates import ORDERS, parse_dates, parse_times
+from nearkin.table.parse.levels import LevelFinder
+from nearkin.table.parse.numbers import Parsed, parse_numbers
+from nearkin.table.parse.units import meaning
 from nearkin.table.text import quoted
-from nearkin.table.units import meaning
 
 USED_KINDS = ("number", "category", "ordered", "date")
 KINDS = (*USED_KINDS, "identifier", "free text", "constant")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.table.column import Column, spelled
 from nearkin.table.names import refuse_repeats
 from nearkin.table.source import Source

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.table.text import fold, listed, quoted, tidy
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.display import counted
-from nearkin.errors import InputError
+from nearkin.core.display import counted
+from nearkin.core.errors import InputError
 from nearkin.table.column import Column
 from nearkin.table.field import Field
 from nearkin.table.frames import as_table
-from nearkin.table.kinds import Kind, infer_fields
-from nearkin.table.levels import as_level
+from nearkin.table.kinds.inference import Kind, infer_fields
 from nearkin.table.names import absent_columns, match_names, refuse_repeats
+from nearkin.table.parse.levels import as_level
 from nearkin.table.table import Table
 
 _BLOCK = 16  # columns written together, so that each cache line of the matrix is filled at once

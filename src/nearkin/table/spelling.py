@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.table.column import Column, matches, spelled
-from nearkin.table.dates import parse_dates
 from nearkin.table.field import EPOCH, Field
-from nearkin.table.numbers import decimal_mark, parse_numbers
+from nearkin.table.parse.dates import parse_dates
+from nearkin.table.parse.numbers import decimal_mark, parse_numbers
 
 _SAMPLE = 1000
 _GROUPED = re.compile(r"\d([.,'’ \u00a0\u2009\u202f])\d{3}(?!\d)")

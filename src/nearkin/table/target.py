@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.table import limits
 from nearkin.table.column import Column, distinct, tally
-from nearkin.table.contents import read_contents
 from nearkin.table.field import Field
 from nearkin.table.frames import as_column
-from nearkin.table.gaps import value_gaps
-from nearkin.table.levels import count_levels
-from nearkin.table.numbers import looks_numeric, parse_numbers
-from nearkin.table.scales import natural_order
+from nearkin.table.parse.contents import read_contents
+from nearkin.table.parse.gaps import value_gaps
+from nearkin.table.parse.levels import count_levels
+from nearkin.table.parse.numbers import looks_numeric, parse_numbers
+from nearkin.table.parse.scales import natural_order
 from nearkin.table.text import quoted
 
 TASKS = ("classification", "regression")

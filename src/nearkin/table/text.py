@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
-from nearkin.display import printable
+from nearkin.core.display import printable
 
 # Typographic quotes and dashes become plain ones, and characters with no width go.
 _PLAIN = str.maketrans("‘’“”‐‑–—−", "''\"\"-----", "\u00ad\u200b\u200e\u200f\u2060\ufeff")

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.table.column import Column, distinct, flags, matches
-from nearkin.table.contents import read_contents
 from nearkin.table.field import Field
-from nearkin.table.gaps import word_gaps
-from nearkin.table.kinds import Kind, field_of_kind
-from nearkin.table.numbers import are_whole
+from nearkin.table.kinds.inference import Kind, field_of_kind
+from nearkin.table.parse.contents import read_contents
+from nearkin.table.parse.gaps import word_gaps
+from nearkin.table.parse.numbers import are_whole
 
 
 def typed(column: Column, kind: Kind | None = None) -> pa.Array:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from nearkin.progress import Advance
+from nearkin.core.progress import Advance
+from nearkin.core.threads import run_all
 from nearkin.search import Neighborhoods
-from nearkin.search.threads import run_all
 from nearkin.tuning.grid import Branch, Fit
 from nearkin.tuning.remembering import RememberingIndex
 from nearkin.tuning.results import Scoreboard

@@ -14,12 +14,12 @@ import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
 from nearkin.estimators.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
 from nearkin.estimators.settings import TREES, check_count, check_settings, metric_settings
-from nearkin.estimators.vote import check_weights
 from nearkin.search import fit_metric
+from nearkin.vote.tally import check_weights
 
 # The parameters that are read only when a vote is taken. A subclass may read them in `fit`, so it
 # is not listed, and is refitted for every setting.

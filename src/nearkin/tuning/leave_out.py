@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.estimators.vote import ClassVote, Vote
 from nearkin.search import Index, LeaveOut, Neighborhoods
 from nearkin.tuning.folds import Runner
 from nearkin.tuning.grid import Fit
 from nearkin.tuning.scorers import truth_for
 from nearkin.tuning.sweep import sweep
+from nearkin.vote.tally import ClassVote, Vote
 
 
 def score_by_leaving_out(runner: Runner, fit: Fit, fold_of: np.ndarray) -> np.ndarray:

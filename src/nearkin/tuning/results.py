@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 
 
 class Scoreboard:

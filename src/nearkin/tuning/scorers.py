@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 from nearkin.estimators.targets import Labels, read_values
 from nearkin.tuning.scores import BINARY_SCORES, CLASS_SCORES, MEAN_SCORES, SCORES
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearkin.estimators.vote import Verdicts, Weights
 from nearkin.search import Neighborhoods
+from nearkin.vote.tally import Verdicts, Weights
 
 _EPSILON = float(np.finfo(np.float64).eps)  # scikit-learn's floor on a probability
 

@@ -10,9 +10,9 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 from sklearn.utils import get_tags, indexable
 
-from nearkin import progress
-from nearkin.errors import InputError
-from nearkin.search.threads import thread_count
+from nearkin.core import progress
+from nearkin.core.errors import InputError
+from nearkin.core.threads import thread_count
 from nearkin.tuning.folds import Runner
 from nearkin.tuning.grid import Branch, Fit, plan, steps_of
 from nearkin.tuning.leave_out import score_by_leaving_out

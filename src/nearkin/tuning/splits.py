@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut
 from sklearn.utils import _safe_indexing
 
-from nearkin.errors import InputError
+from nearkin.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from nearkin.estimators.vote import Vote, Weights
+from nearkin.core.threads import spans
 from nearkin.search import Neighborhoods
-from nearkin.search.threads import spans
 from nearkin.tuning.scores import SCORES, Outcome, Queries, Score, group_sums, per_weight
+from nearkin.vote.tally import Vote, Weights
 
 _CELLS_AT_ONCE = 1 << 20
 

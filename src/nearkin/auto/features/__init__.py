@@ -1,0 +1,1 @@
+"""The views of a row that a learned metric weighs."""

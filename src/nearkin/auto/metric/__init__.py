@@ -1,0 +1,1 @@
+"""The learned metric, and the ensemble that votes under it."""

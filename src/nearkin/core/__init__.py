@@ -1,0 +1,1 @@
+"""What every package needs: errors, progress, display, threads and atomic writes."""

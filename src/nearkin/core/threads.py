@@ -1,0 +1,89 @@
+"""Run short, GIL-free jobs on a thread pool that is safe under fork, nesting and Ctrl-C."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+from nearkin.core.errors import InputError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 256
+_CELLS_AT_ONCE = 1 << 17
+_inside = threading.local()
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """How many threads `n_jobs` stands for: None is every usable core, -1 too, -2 all but one."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    if n_jobs is not None and n_jobs > 0:
+        return min(int(n_jobs), _MOST_THREADS)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = cores or 1
+    if n_jobs is not None:
+        return max(1, cores + 1 + int(n_jobs))
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Cut `range(count)` into slices of at most `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def run_all(
+    work: Callable[[Job], Result], jobs: Sequence[Job], n_jobs: int | None = None
+) -> list[Result]:
+    """Return `work(job)` for each job, in order. Calls made from inside a job run serially."""
+    if len(jobs) < 2 or getattr(_inside, "job", False) or (threads := thread_count(n_jobs)) < 2:
+        return [work(job) for job in jobs]
+    results: list[Any] = [None] * len(jobs)
+    waiting = iter(range(len(jobs)))
+    failed = threading.Event()
+
+    def drain() -> None:
+        _inside.job = True
+        try:
+            for place in waiting:
+                if failed.is_set():
+                    break
+                results[place] = work(jobs[place])
+        except BaseException:
+            failed.set()
+            raise
+        finally:
+            _inside.job = False
+
+    pool = _pool(os.getpid())
+    helpers = [pool.submit(copy_context().run, drain) for _ in range(min(threads, len(jobs)) - 1)]
+    drain()  # the calling thread works too, and so hears Ctrl-C between jobs
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+def run_spans(
+    work: Callable[[slice], Result], shape: tuple[int, ...], n_jobs: int | None
+) -> list[Result]:
+    """Return `work(span)` for spans of a table's rows that fit in cache, at a few cycles a cell.
+
+    A small table is done sooner than a thread would wake.
+    """
+    rows, width = shape
+    if rows * width <= 2 * _CELLS_AT_ONCE:
+        return [work(slice(0, rows))]
+    return run_all(work, spans(rows, 1 + _CELLS_AT_ONCE // width), n_jobs)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool per process: threads do not survive a fork."""
+    return ThreadPoolExecutor(_MOST_THREADS, "nearkin")

@@ -1,0 +1,176 @@
+"""Find the rows of a table that deserve a second look."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nearkin.auto import AutoClassifier, AutoRegressor
+from nearkin.core import progress
+from nearkin.core.errors import InputError
+from nearkin.explain.building import plain_values
+from nearkin.insight.audit.duplicates import conflict_findings, copy_numbers
+from nearkin.insight.audit.findings import OUTLIER, Audit, Finding, Row
+from nearkin.insight.audit.labels import COVERAGE, WITNESSES, doubts, label_findings
+from nearkin.insight.audit.outliers import find_outliers
+from nearkin.insight.evaluation import Evaluation
+from nearkin.table import Schema, as_table, read_target
+
+
+@dataclass(frozen=True, eq=False)
+class _Sheet:
+    """Encoded rows, and how to show one."""
+
+    schema: Schema
+    rows: np.ndarray
+    numbers: np.ndarray
+    ids: list[Any] | None
+    targets: list[Any] | None
+    most: int | None = None  # only this many of the first rows are checked, against all
+
+    @cached_property
+    def checked(self) -> np.ndarray:
+        return np.arange(len(self.rows))[: self.most]
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        return copy_numbers(self.rows)
+
+    def row_at(self, place: int) -> Row:
+        cells = self.schema.decode(self.rows[place : place + 1])
+        return Row(
+            row=int(self.numbers[place]),
+            id=self.ids[place] if self.ids else None,
+            target=self.targets[place] if self.targets else None,
+            values={name: column[0] for name, column in cells.items()},
+        )
+
+
+def audit(
+    X: Any,
+    y: Any = None,
+    *,
+    task: str | None = None,
+    groups: Any = None,
+    kinds: Mapping[Any, Any] | None = None,
+    id_column: str | None = None,
+) -> Audit:
+    """Rank likely wrong labels, duplicates that disagree, and outliers.
+
+    Each target is judged by an Auto estimator's prediction for its row, made without that row,
+    its copies and its group. Without `y`, only outliers are sought.
+
+    Parameters
+    ----------
+    X : table
+    y : array-like, optional
+        Labels or values. A row with none can still be an outlier.
+    task : {"classification", "regression"}, optional
+        By default, inferred from `y`.
+    groups : array-like, optional
+        Rows of one group do not vouch for each other's targets.
+    kinds : mapping, optional
+        Kinds of columns, as for the Auto estimators.
+    id_column : str, optional
+        A column that names the rows in the findings, and is not compared.
+
+    Returns
+    -------
+    Audit
+        Its `findings` name each suspect row and the neighbours that say so, and `to_frame` ranks
+        every row.
+
+    Examples
+    --------
+    >>> x = [[0.1], [0.2], [0.4], [0.5], [0.7], [0.8], [0.9], [90.0]]
+    >>> [(finding.issue, finding.row) for finding in audit(x).findings]
+    [('outlier', 7)]
+    """
+    table = as_table(X)
+    ids = None if id_column is None else table.column(id_column).texts()
+    numbers = np.arange(len(table))
+    if y is None:
+        named = {} if id_column is None else {id_column: "identifier"}
+        schema = Schema.infer(table, {**(kinds or {}), **named})
+        if not schema.used:
+            raise InputError(
+                "No column can be compared: all are identifiers, free text or constant."
+            )
+        scores, outliers = _outliers(_Sheet(schema, schema.encode(table), numbers, ids, None))
+        return Audit(outliers, None, scores, None, ids)
+
+    target, values = read_target(y, task)
+    kind = AutoClassifier if target.task == "classification" else AutoRegressor
+    model = kind(kinds=kinds, id_column=id_column).fit(table, y, groups=groups)
+    own = _sheet_of(model)
+    label_scores = np.full(len(table), np.nan)
+    label_scores[own.numbers], findings = _labels_and_conflicts(model, own)
+    targets = target.field.decode(values)
+    scores, outliers = _outliers(
+        _Sheet(own.schema, own.schema.encode(table), numbers, ids, targets)
+    )
+    return Audit(findings + outliers, label_scores, scores, targets, ids)
+
+
+def training_suspects(model: Any, most: int) -> list[Finding]:
+    """What `audit` finds in up to `most` random rows of a fitted Auto estimator."""
+    sheet = replace(_sheet_of(model), most=most)  # the model keeps its rows shuffled
+    return _labels_and_conflicts(model, sheet)[1] + _outliers(sheet)[1]
+
+
+def suspects_among(model: Any, X: Any, evaluation: Evaluation, most: int) -> list[Finding]:
+    """Of up to `most` random test rows, those whose targets the training rows contradict."""
+    classes, actual = model.stored_rows().classes, evaluation.actual
+    targets = actual if classes is None else pd.Index(classes, dtype=object).get_indexer(actual)
+    known = np.flatnonzero(np.isfinite(targets) if classes is None else targets >= 0)
+    known = np.random.default_rng(0).permutation(known)[:most]
+    numbers = evaluation.positions[known]
+    table = as_table(X).take(numbers)
+    id_name = model.id_column and table.find(model.id_column)
+    ids = table.column(id_name).texts() if id_name else None
+    sheet = _Sheet(
+        model.schema_, model.schema_.encode(table), numbers, ids, plain_values(actual[known])
+    )
+    scores, doubted = doubts(model.assess(table, coverage=COVERAGE), targets[known])
+    if not len(doubted):
+        return []
+    explanation = model.explain(table.take(doubted), limit=WITNESSES)
+    return label_findings(explanation, doubted, scores, sheet.row_at)
+
+
+def _sheet_of(model: Any) -> _Sheet:
+    memory = model.stored_rows()
+    ids = None if memory.ids is None else plain_values(memory.ids)
+    targets = model.targets_ if memory.classes is None else memory.classes[model.targets_]
+    return _Sheet(model.schema_, model.rows_, model.row_numbers_, ids, plain_values(targets))
+
+
+def _labels_and_conflicts(model: Any, sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
+    with progress.task("Checking each row's target"):
+        assessment = model.assess_training(sheet.checked, COVERAGE)
+        scores, doubted = doubts(assessment, model.targets_[sheet.checked])
+        findings = []
+        if len(doubted):
+            explanation = model.explain_training(doubted, limit=WITNESSES)
+            findings = label_findings(explanation, doubted, scores, sheet.row_at)
+    return scores, findings + conflict_findings(sheet.copies, model.targets_, scores, sheet.row_at)
+
+
+def _outliers(sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
+    with progress.task("Looking for outliers"):
+        scores, outliers = find_outliers(sheet.schema, sheet.rows, sheet.copies, len(sheet.checked))
+    findings = [
+        Finding(
+            **vars(sheet.row_at(outlier.row)),
+            issue=OUTLIER,
+            score=float(scores[outlier.row]),
+            expected=None,
+            reason=outlier.reason,
+            neighbors=[sheet.row_at(place) for place in outlier.neighbors],
+        )
+        for outlier in outliers
+    ]
+    return scores, findings

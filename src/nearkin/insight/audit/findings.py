@@ -1,0 +1,147 @@
+"""What an audit finds, as plain data."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from nearkin.core.display import cell, counted, printable, rendered
+from nearkin.explain.result import jsonable
+
+WRONG_LABEL, CONFLICT, OUTLIER = "wrong label", "conflicting duplicate", "outlier"
+HEADINGS = {
+    WRONG_LABEL: "Likely wrong labels",
+    CONFLICT: "Duplicates that disagree",
+    OUTLIER: "Outliers",
+}
+_PRINTED = 10  # of each kind
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row of the audited table: its position from 0, identifier, target and cells."""
+
+    row: int
+    id: Any
+    target: Any
+    values: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Finding(Row):
+    """A suspect row.
+
+    Attributes
+    ----------
+    issue : {"wrong label", "conflicting duplicate", "outlier"}
+    score : float
+        Higher is more suspect, among findings of one issue.
+    expected : object
+        The target that its neighbours suggest; None for an outlier.
+    reason : str
+    neighbors : list of Row
+        The rows that say so.
+    """
+
+    issue: str
+    score: float
+    expected: Any
+    reason: str
+    neighbors: list[Row]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """What `audit` returns.
+
+    Attributes
+    ----------
+    findings : list of Finding
+        Wrong labels, then conflicting duplicates, then outliers, each from the most suspect down.
+    label_scores : ndarray or None
+        For every row, in the table's order, how strongly its neighbours contradict its target.
+        NaN for a row with no target.
+    outlier_scores : ndarray
+        For every row, its distance from its nearest rows, as a multiple of the usual distance.
+    targets, ids : list or None
+        Every row's target and identifier.
+    """
+
+    findings: list[Finding]
+    label_scores: np.ndarray | None
+    outlier_scores: np.ndarray
+    targets: list[Any] | None
+    ids: list[Any] | None
+
+    def of(self, issue: str) -> list[Finding]:
+        """The findings of one issue."""
+        return [finding for finding in self.findings if finding.issue == issue]
+
+    def to_frame(self) -> pd.DataFrame:
+        """A pandas frame with one line for every row of the table, the most suspect first.
+
+        Its columns are `row`, `id`, `issue`, `label_score`, `outlier_score`, `target`, `expected`,
+        `reason` and `neighbors`, less those that do not apply. `issue` is empty for a sound row.
+        """
+        by_row: dict[int, list[Finding]] = {}
+        for finding in self.findings:
+            by_row.setdefault(finding.row, []).append(finding)
+        scores = self.outlier_scores if self.label_scores is None else self.label_scores
+        order = list(dict.fromkeys([*by_row, *np.argsort(-scores, kind="stable").tolist()]))
+        found = [by_row.get(row, []) for row in order]
+
+        def ordered(values: Any) -> Any:
+            return None if values is None else [values[row] for row in order]
+
+        columns = {
+            "row": order,
+            "id": ordered(self.ids),
+            "issue": ["; ".join(finding.issue for finding in own) for own in found],
+            "label_score": ordered(self.label_scores),
+            "outlier_score": ordered(self.outlier_scores),
+            "target": ordered(self.targets),
+            "expected": self.targets
+            and pd.array([own[0].expected if own else None for own in found]),
+            "reason": [" ".join(finding.reason for finding in own) for own in found],
+            "neighbors": [_numbers(own[0]) if own else "" for own in found],
+        }
+        return pd.DataFrame(
+            {name: column for name, column in columns.items() if column is not None}
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The number of rows and the findings, in JSON's types."""
+        return jsonable(
+            {"rows": len(self.outlier_scores), "findings": [*map(asdict, self.findings)]}
+        )
+
+    def __repr__(self) -> str:
+        return rendered(self)
+
+    def __rich_console__(self, console: Any, options: Any) -> Iterator[Text | Table]:
+        suspects = len({finding.row for finding in self.findings})
+        yield Text(f"Suspect rows: {suspects:,} of {len(self.outlier_scores):,}.")
+        for issue, heading in HEADINGS.items():
+            if findings := self.of(issue):
+                shown = f", of which the first {_PRINTED}" * (len(findings) > _PRINTED)
+                yield Text(f"\n{heading}: {counted(len(findings), 'row')}{shown}", style="bold")
+                yield self._table(findings[:_PRINTED])
+
+    def _table(self, findings: list[Finding]) -> Table:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        table.add_column("row", justify="right", no_wrap=True)
+        for name in ["id"] * bool(self.ids) + ["why", "neighbours"]:
+            table.add_column(name, overflow="fold")
+        for finding in findings:
+            texts = [str(finding.row), *[cell(finding.id, 24)] * bool(self.ids)]
+            table.add_row(*map(Text, [*texts, printable(finding.reason), _numbers(finding)]))
+        return table
+
+
+def _numbers(finding: Finding) -> str:
+    return " ".join(str(neighbor.row) for neighbor in finding.neighbors)

@@ -1,0 +1,102 @@
+"""A file as a typed pandas frame."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin.core.atomic import FilePath
+from nearkin.io.files import read_raw
+from nearkin.io.options import ReadOptions
+from nearkin.table.column import Column
+from nearkin.table.kinds.inference import Kind, asked_kinds
+from nearkin.table.typed import typed
+
+
+def read_table(
+    path: FilePath,
+    *,
+    encoding: str | None = None,
+    sep: str | None = None,
+    sheet: str | int | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    kinds: Mapping[Any, Kind] | None = None,
+) -> pd.DataFrame:
+    """Read delimited text, Parquet or an xlsx workbook as it was saved or typed.
+
+    Each option is worked out from the file unless it is given. Where the file leaves real doubt,
+    the error names the cell and the option that settles it.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, under any name, or ``"-"`` for standard input.
+    encoding : str, optional
+        Needed for text that is not UTF-8, UTF-16 or Windows-1252.
+    sep : str, optional
+        The character between cells.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by number from 1.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    dates : {"day-first", "month-first"}, optional
+        The order in a date such as 03/04/2024.
+    kinds : mapping, optional
+        Column name to kind, for columns that should not be read as they look. ``"number"`` and
+        ``"date"`` make any other cell a gap, ``"category"`` and ``"ordered"`` give a categorical,
+        and ``"identifier"`` and ``"free text"`` keep the text.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Numbers, dates, booleans and text. Codes with leading zeros and long identifiers stay text.
+        ``attrs["notes"]``, if present, lists what was assumed or skipped.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, ragged, ambiguous or past a limit.
+
+    Examples
+    --------
+    >>> from nearkin import read_table
+    >>> read_table("examples/penguins.csv").shape
+    (344, 8)
+    """
+    table = read_raw(path, ReadOptions(encoding, sep, sheet, decimal, dates))
+    asked = asked_kinds(table, kinds)
+    series = {c.name: _to_pandas(_cells(c, asked.get(c.name))) for c in table.columns}
+    frame = pd.DataFrame(series, copy=False)
+    if table.notes:
+        frame.attrs["notes"] = list(table.notes)
+    return frame
+
+
+def _cells(column: Column, kind: Kind | None) -> pa.Array:
+    if kind is None and column.declared is not None:
+        levels = pa.array(column.declared, column.cells.type)
+        codes = pc.index_in(column.cells, levels)
+        return pa.DictionaryArray.from_arrays(codes, levels, ordered=column.ordered)
+    if kind is None and column.source.format == "parquet":  # whose text is meant as text
+        return column.cells
+    return typed(replace(column), kind)  # a copy, whose trimmed text is freed with it
+
+
+def _to_pandas(cells: pa.Array) -> pd.Series:
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("us"))
+    elif pa.types.is_null(cells.type):
+        cells = cells.cast(pa.float64())
+    elif cells.null_count and pa.types.is_boolean(cells.type):
+        return cells.to_pandas(types_mapper=lambda _: pd.BooleanDtype())
+    elif cells.null_count and pa.types.is_integer(cells.type) and _is_beyond_floats(cells):
+        return cells.to_pandas(types_mapper=pd.ArrowDtype)
+    return cells.to_pandas().copy()  # Arrow's own memory is read-only
+
+
+def _is_beyond_floats(integers: pa.Array) -> bool:
+    return any(abs(end or 0) >= 2**53 for end in pc.min_max(integers).as_py().values())

@@ -1,0 +1,1 @@
+"""Loops generated as LLVM IR for the processor at hand."""

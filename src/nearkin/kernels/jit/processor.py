@@ -1,0 +1,71 @@
+"""What the processor can do, and how LLVM IR becomes code that runs on it."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from llvmlite import binding, ir
+from numba.core.registry import cpu_target
+
+from nearkin.kernels.jit.compiling import cached_bytes
+
+
+@dataclass(frozen=True)
+class Processor:
+    triple: str
+    name: str
+    features: str
+    vector_bits: int
+    registers: int
+
+    @classmethod
+    def described(cls, triple: str, name: str, features: str) -> "Processor":
+        flags = features.split(",")
+        bits = 512 if "+avx512bw" in flags else 256 if "+avx2" in flags else 128
+        roomy = bits == 512 or triple.startswith(("aarch64", "arm64"))
+        return cls(triple, name, features, bits, 32 if roomy else 16)
+
+    def has(self, feature: str) -> bool:
+        implied = feature in ("sse2", "ssse3") and self.vector_bits > 128
+        return implied or f",+{feature}," in f",{self.features},"
+
+    def new_module(self) -> ir.Module:
+        module = ir.Module()
+        module.triple = self.triple
+        return module
+
+    def machine(self) -> binding.TargetMachine:
+        target = binding.Target.from_triple(self.triple)
+        return target.create_target_machine(self.name, self.features, opt=3, jit=True)
+
+
+@cache
+def host() -> Processor:
+    """The processor that Numba compiles for, so `NUMBA_CPU_NAME` and `NUMBA_CPU_FEATURES` apply."""
+    return Processor.described(*cpu_target.target_context.codegen().magic_tuple())
+
+
+_loaded: dict[object, binding.ExecutionEngine] = {}
+_loading = threading.Lock()
+
+
+def load(
+    emit: Callable[..., ir.Module], processor: Processor, *settings: object
+) -> Callable[[str], int]:
+    """Compile `emit(processor, *settings)`, and return a lookup of its functions' addresses."""
+
+    def compile_object() -> bytes:
+        module = binding.parse_assembly(str(emit(processor, *settings)))
+        module.verify()
+        return processor.machine().emit_object(module)
+
+    key = (emit.__name__, processor, *settings)
+    with _loading:
+        if key not in _loaded:
+            code = cached_bytes(emit.__module__, key, compile_object)
+            engine = binding.create_mcjit_compiler(binding.parse_assembly(""), processor.machine())
+            engine.add_object_file(binding.ObjectFileRef.from_data(code))
+            engine.finalize_object()
+            _loaded[key] = engine
+        return _loaded[key].get_function_address

@@ -1,0 +1,33 @@
+"""List the rows of the crowds that a search met as one row each."""
+
+import numpy as np
+
+from nearkin.kernels.jit.compiling import kernel
+from nearkin.kernels.jit.intrinsics import start_of
+from nearkin.kernels.search.ordering import insert_pair
+
+
+@kernel(_nrt=False)
+def list_nearest(
+    distances: np.ndarray, searched: np.ndarray, ids: np.ndarray, n_rows: int, offsets: np.ndarray,
+    members: np.ndarray, to_distances: np.ndarray, to_rows: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill each query's line with its first rows by distance, then number.
+
+    The id of a `searched` position is a row, or `n_rows` plus a crowd. Its `members` are in order.
+    """
+    k = to_rows.shape[1]
+    for query in range(searched.shape[0]):
+        near, rows, count = start_of(to_distances, query * k), start_of(to_rows, query * k), 0
+        for entry in range(searched.shape[1]):
+            distance, own = distances[query, entry], ids[searched[query, entry]]
+            if count == k and distance > near[k - 1]:
+                break
+            crowd = own - n_rows
+            first, last = (offsets[crowd], offsets[crowd + 1]) if crowd >= 0 else (0, 1)
+            for member in range(first, last):
+                row = members[member] if crowd >= 0 else own
+                if count == k and row > rows[k - 1]:
+                    break
+                count += count < k
+                insert_pair(near, rows, count - 1, 1, distance, row)

@@ -1,0 +1,97 @@
+"""Exact distances between sparse rows, through an inverted index.
+
+A distance is the two rows' sizes less what they share, which touches only shared columns. Where
+that subtraction would cancel, or sizes leave the safe range, the pair is measured from differences.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.jit.compiling import kernel, subroutine
+from nearkin.kernels.jit.intrinsics import start_of
+from nearkin.kernels.search.measures import ZERO_COSINE
+
+EUCLIDEAN, MANHATTAN, COSINE, JACCARD = range(4)
+_CANCELS = 1 / 16
+
+
+class Lines(NamedTuple):
+    """The rows or the columns of a sparse matrix, with sorted indices."""
+
+    offsets: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    scales: np.ndarray  # each value's column scale; empty when there are none
+
+
+@subroutine
+def _from_differences(
+    kind: int, queries: Lines, query: int, rows: Lines, row: int, shift: float
+) -> float:
+    i, i_end = queries.offsets[query], queries.offsets[query + 1]
+    j, j_end = rows.offsets[row], rows.offsets[row + 1]
+    total = 0.0
+    while i < i_end or j < j_end:
+        left = j == j_end or (i < i_end and queries.indices[i] <= rows.indices[j])
+        right = i == i_end or (j < j_end and rows.indices[j] <= queries.indices[i])
+        gap = ((queries.values[i] if left else 0.0) - (rows.values[j] if right else 0.0)) * shift
+        if rows.scales.size + queries.scales.size:
+            gap *= queries.scales[i] if left else rows.scales[j]
+        total += abs(gap) if kind == MANHATTAN else gap * gap
+        i, j = i + left, j + right
+    return total
+
+
+@subroutine
+def _careful(kind: int, queries: Lines, query: int, rows: Lines, row: int) -> float:
+    total = _from_differences(kind, queries, query, rows, row, 1.0)
+    if kind == MANHATTAN:
+        return total
+    if kind == COSINE:
+        return total / 2 if total > 2 * ZERO_COSINE else 0.0
+    if 1e-270 < total < 1e270:
+        return math.sqrt(total)
+    shift = 2.0**600 if total < 1 else 2.0**-600
+    return math.sqrt(_from_differences(kind, queries, query, rows, row, shift)) / shift
+
+
+@kernel(_nrt=False)
+def sparse_distances(
+    kind: int, queries: Lines, query_sizes: np.ndarray, rows: Lines, row_sizes: np.ndarray,
+    columns: Lines, first: int, out: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill the zeroed `out` for the queries from `first` on.
+
+    A size is a row's sum of magnitudes under Manhattan, and else its sum of squares. Under cosine
+    the rows have length 1 or 0, and under Jaccard their values are 1.
+    """
+    count, sizes = out.shape[1], start_of(row_sizes, 0)
+    for query in range(first, first + out.shape[0]):
+        result, own = start_of(out, (query - first) * count), query_sizes[query]
+        for entry in range(queries.offsets[query], queries.offsets[query + 1]):
+            scale = queries.scales[entry] if queries.scales.size else 1.0
+            column, q = queries.indices[entry], queries.values[entry] * scale
+            for other in range(columns.offsets[column], columns.offsets[column + 1]):
+                x = start_of(columns.values, 0)[other] * scale
+                shared = (abs(q) + abs(x) - abs(q - x)) / 2 if kind == MANHATTAN else q * x
+                result[start_of(columns.indices, 0)[other]] += shared
+        doubtful = 0  # such pairs are marked -1
+        for row in range(count):
+            both, shared = own + sizes[row], result[row]
+            distance = both - 2 * shared
+            if kind == JACCARD:
+                distance = distance / (both - shared) if both > 0 else 0.0
+            elif kind == COSINE:
+                distance = 1 - shared if 1 - shared > _CANCELS else -1.0
+            elif (distance > _CANCELS * both) & (both > 1e-270) & (both < 1e270):
+                distance = math.sqrt(distance) if kind == EUCLIDEAN else distance
+            else:
+                distance = -1.0
+            result[row] = distance
+            doubtful += distance < 0
+        if doubtful:
+            for row in range(count):
+                if result[row] < 0:
+                    result[row] = _careful(kind, queries, query, rows, row)

@@ -1,0 +1,1 @@
+"""The ways to search, and the choice among them."""

@@ -1,0 +1,139 @@
+"""Run an engine over many queries: in short chunks, on threads, in bounded memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.core.threads import run_all, spans, thread_count
+from nearkin.kernels.search.collector import Found, copy_runs
+from nearkin.search.engines.scan import Engine
+from nearkin.search.neighborhoods import offsets_of
+
+NO_GROUPS = np.zeros(0, np.int64)
+EVERY = 1 << 40  # as k: no row is too far down the list
+ENTRIES_AT_ONCE = 1 << 21
+_LONGEST_CHUNK, _SHORTEST_CHUNK = 3e8, 7e5  # cycles
+
+Picks = slice | np.ndarray
+
+
+@dataclass(slots=True)
+class Request:
+    """The rows within `reach` of each query, and no further down than its k-th with ties."""
+
+    queries: Any
+    k: int
+    reach: np.ndarray
+    keep: int  # the most rows to hold for one query
+    row_groups: np.ndarray
+    query_groups: np.ndarray
+
+    def part(self, picks: Picks) -> "Request":
+        groups = self.query_groups[picks] if self.query_groups.size else NO_GROUPS
+        queries = _rows_of(self.queries, picks)
+        return Request(queries, self.k, self.reach[picks], self.keep, self.row_groups, groups)
+
+
+class Runs(NamedTuple):
+    """Query i's rows are `counts[i]` entries from `starts[i]`."""
+
+    distances: np.ndarray
+    rows: np.ndarray
+    starts: np.ndarray
+    counts: np.ndarray
+
+
+def _rows_of(table: Any, picks: Picks) -> Any:
+    gathers = type(picks) is type(table) is np.ndarray  # far faster than indexing
+    return table.take(picks, axis=0) if gathers else table[picks]
+
+
+def nothing_found(request: Request) -> Found:
+    count = len(request.reach)
+    lines = np.empty((count, request.keep)), np.empty((count, request.keep), np.int64)
+    asked = request.k, request.row_groups, request.query_groups, request.reach.copy()
+    return Found(*asked, *lines, np.empty(count, np.int64), np.empty(count, np.int64))
+
+
+def search(engine: Engine, request: Request, n_jobs: int | None) -> Found:
+    """Each query's rows in order, as many of them as `request.keep` allows."""
+    found, count = nothing_found(request), len(request.reach)
+    if count == 1:
+        engine.collect(request.queries, np.zeros(1, np.int64), found)
+        return found
+    n_jobs = n_jobs if engine.threaded else 1
+    order = engine.visiting_order(request.queries, n_jobs)
+
+    def search_chunk(span: slice) -> None:
+        picks = np.arange(span.start, span.stop) if order is None else order[span]
+        engine.collect(_rows_of(request.queries, span if order is None else picks), picks, found)
+
+    run_all(search_chunk, spans(count, _chunk_size(engine, request, thread_count(n_jobs))), n_jobs)
+    return found
+
+
+def _chunk_size(engine: Engine, request: Request, threads: int) -> int:
+    count, cycles = len(request.reach), engine.cycles + 150 * min(request.k, request.keep)
+    brief = max(_LONGEST_CHUNK / cycles, 8 * engine.together)  # so that Ctrl-C is heard
+    most = min(engine.most_queries(request.keep), brief)
+    rounds = max(1, -(-count // int(most * threads)))
+    size = min(most, max(count / (rounds * threads), _SHORTEST_CHUNK / cycles))
+    return int(-(-size // engine.together)) * engine.together
+
+
+def ragged(
+    engine: Engine, request: Request, n_jobs: int | None
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield (queries, offsets, distances, rows) with every row asked for, in bounded batches.
+
+    Queries with more rows than `request.keep` are searched again, with their reach and count known.
+    """
+    count = len(request.reach)
+    for batch in spans(count, 1 + ENTRIES_AT_ONCE // request.keep):
+        part = request if batch.stop - batch.start == count else request.part(batch)
+        found = search(engine, part, n_jobs)
+        runs, needed = _runs_of(found), found.needed
+        if not (needed > found.counts).any():
+            yield batch, *_joined(runs.counts, [(slice(None), runs)])
+            continue
+        totals = np.cumsum(needed) // ENTRIES_AT_ONCE
+        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(totals)) + 1), len(needed)]):
+            span = slice(start, stop)
+            counts = runs.counts[span].copy()
+            again = np.flatnonzero(needed[span] > counts)
+            retry = replace(part, reach=found.reach, k=EVERY).part(again + start)
+            pieces = [(slice(None), Runs(*runs[:2], runs.starts[span], runs.counts[span]))]
+            for picks, later in _second_pass(engine, retry, needed[span][again], n_jobs):
+                counts[again[picks]] = later.counts
+                pieces.append((again[picks], later))
+            yield slice(batch.start + int(start), batch.start + int(stop)), *_joined(counts, pieces)
+
+
+def _second_pass(
+    engine: Engine, request: Request, needed: np.ndarray, n_jobs: int | None
+) -> Iterator[tuple[np.ndarray, Runs]]:
+    """Search queries in groups that need room for about as many rows."""
+    classes = np.frexp(needed)[1]
+    for size in np.unique(classes):
+        group = np.flatnonzero(classes == size)
+        roomy = replace(request.part(group), keep=int(needed[group].max()))
+        yield group, _runs_of(search(engine, roomy, n_jobs))
+
+
+def _runs_of(found: Found) -> Runs:
+    starts = np.arange(0, found.rows.size, found.rows.shape[1])
+    return Runs(found.distances.ravel(), found.rows.ravel(), starts, found.counts)
+
+
+def _joined(
+    counts: np.ndarray, pieces: list[tuple[Any, Runs]]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Offsets, distances and rows with no space between queries. Later pieces overwrite earlier."""
+    offsets = offsets_of(counts)
+    distances, rows = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
+    for picks, runs in pieces:
+        copy_runs(*runs, distances, rows, offsets[:-1][picks])
+    return offsets, distances, rows

@@ -1,0 +1,167 @@
+"""Choose the engine from the data and the queries. Every choice gives the same answers."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.search.engines.batches import NO_GROUPS, Request, nothing_found
+from nearkin.search.engines.costs import Costs
+from nearkin.search.engines.scan import Engine, Scan, dense_queries
+from nearkin.search.engines.tree import Tree
+from nearkin.search.filters.floats import BitFilter, FloatFilter, Grid
+from nearkin.search.filters.integers import ByteFilter, ShortFilter
+from nearkin.search.geometry import Geometry
+from nearkin.search.sampling import scattered
+
+_FEW_ROWS = 2048
+_FEW_COLUMNS = 8
+_TRIAL_QUERIES, _SCREENED_QUERIES = 12, 400
+_LONG_JOB = 1e8  # cycles
+_MARGIN = 3  # how many times a set-up must promise to repay itself: it may fail, and is more serial
+
+Rounded = type[ByteFilter] | type[ShortFilter]
+
+
+class Choice(NamedTuple):
+    engine: str
+    reason: str
+
+
+class Chooser:
+    """Holds the best engine so far. While another might yet repay its set-up, it looks again."""
+
+    def __init__(
+        self, geometry: Geometry, points: np.ndarray, algorithm: str, n_jobs: int | None
+    ) -> None:
+        self.geometry, self.points = geometry, points
+        self.algorithm, self.n_jobs = algorithm, n_jobs
+        self.engine: Engine | None = None
+        self.reason = "no query has been made yet"
+        self.seen, self.look_again_at = 0, 0.0
+        self._costs = Costs(geometry, *points.shape)
+        self._untried: list[Rounded] = [
+            kind for kind in (ByteFilter, ShortFilter) if kind.serves(geometry)
+        ]
+        self._tree_untried = algorithm != "brute"
+        self._built = False
+        self._tree_hope: float | None = None
+
+    def engine_for(self, request: Request) -> Engine:
+        self.seen += len(request.reach)
+        if self.engine is None or self.seen >= self.look_again_at:
+            self.look_again_at = np.inf
+            self.engine, self.reason = self._choose(request)
+        return self.engine
+
+    def _choose(self, request: Request) -> tuple[Engine, str]:
+        columns = self._costs.columns
+        if BitFilter.serves(self.geometry, self.points):
+            bits = BitFilter(self.geometry, self.points)
+            return Scan(bits, self.n_jobs), "the columns are binary"
+        if self.algorithm in ("kd_tree", "ball_tree"):
+            return Tree(self._floats, self.n_jobs), "a tree was asked for"
+        if self._tree_untried and columns <= _FEW_COLUMNS and len(self.points) >= _FEW_ROWS:
+            return Tree(self._floats, self.n_jobs), f"boxes prune well in {columns} columns"
+        return self._by_trial(request)
+
+    def _by_trial(self, request: Request) -> tuple[Engine, str]:
+        """Start from the float32 scan, and try each engine that promises to do better."""
+        k, best = min(request.k, request.keep), self.engine
+        plain = self._costs.float_scan(k)
+        reason = self.reason if best else "no other engine would repay its set-up"
+        while True:
+            cost = best.cycles if best else plain
+            hope, kind = self._best_rounded(k, cost)
+            if self._tree_promises(request, hope):
+                tried = self._tried_tree(request)
+            elif kind:
+                tried = self._tried_rounded(kind, request)
+            else:
+                return best or self._float_scan(k), reason
+            if tried.cycles < cost:
+                best, gain = tried, plain / tried.cycles
+                reason = f"trial queries took {gain:.1f} times less work than a float32 scan"
+            elif best is None:
+                reason = f"the {tried.name} took more work on trial queries"
+
+    def _repays(self, set_up: float, saving: float) -> bool:
+        """Whether the queries so far repay a set-up. If more of them would, look again then."""
+        if saving <= 0:
+            return False
+        if (repaid_at := _MARGIN * set_up / saving) > self.seen:
+            self.look_again_at = min(self.look_again_at, repaid_at)
+        return repaid_at <= self.seen
+
+    def _best_rounded(self, k: int, cost: float) -> tuple[float, Rounded | None]:
+        """The hoped cost of the most promising filter of integers, or else `cost`; and which."""
+        costs = self._costs
+        best: tuple[float, Rounded | None] = cost, None
+        for kind in self._untried:
+            hope = costs.rounded_hope(kind.name, k)
+            set_up = costs.rounded_set_up(kind.name, self._built)
+            if hope < best[0] and self._repays(set_up, cost - hope):
+                best = hope, kind
+        return best
+
+    def _tree_promises(self, request: Request, cost: float) -> bool:
+        """Judged from the least that a tree can cost, and then from a sample of the rows."""
+        costs, rows, k = self._costs, len(self.points), min(request.k, request.keep)
+        saving, sampled = cost - costs.tree(2 * k, 3, 4), max(1024, rows // 32)
+        if not self._tree_untried or saving <= 0:
+            return False
+        if rows < 8 * sampled or k > sampled // 8:  # too few to sample
+            doubt = max(0.3, self._floats.effective_columns() / 8) ** 2
+            return self._repays(costs.tree_set_up() * doubt, saving)
+        if not self._repays(costs.tree_set_up(), saving):
+            return False
+        if self._tree_hope is None:
+            sample = FloatFilter(self.geometry, self.points[scattered(rows, sampled)])
+            among_all = replace(request, row_groups=NO_GROUPS, query_groups=NO_GROUPS)
+            leaves = _trial(Tree(sample, self.n_jobs), among_all)[1]
+            self._tree_hope = costs.tree_hope(k, sampled, leaves)
+        return self._repays(costs.tree_set_up() / 2, cost - self._tree_hope)
+
+    def _tried_tree(self, request: Request) -> Engine:
+        tree, self._tree_untried = Tree(self._floats, self.n_jobs), False
+        tree.cycles = self._costs.tree(*_trial(tree, request))
+        return tree
+
+    def _tried_rounded(self, kind: Rounded, request: Request) -> Engine:
+        self._untried.remove(kind)
+        packed, self._built = kind(self.geometry, self.points), True
+        scan = Scan(packed, self.n_jobs)
+        measured = _measured_with_outliers(scan, packed.grid, request)
+        scan.cycles = self._costs.rounded_scan(kind.name, measured, len(packed.grid.columns))
+        if self.points.shape[1] > 32:  # where measuring costs much more than waiting
+            scan.undecided = min(int(2 * measured), 2048)
+        return scan
+
+    def _float_scan(self, k: int) -> Scan:
+        scan, self._built = Scan(self._floats, self.n_jobs), True
+        scan.cycles = self._costs.float_scan(k)
+        return scan
+
+    @cached_property
+    def _floats(self) -> FloatFilter:
+        return FloatFilter(self.geometry, self.points)
+
+
+def _trial(engine: Scan | Tree, request: Request) -> list[float]:
+    """Rows measured, panels or leaves scored and nodes opened, per query."""
+    picks = scattered(len(request.reach), min(_TRIAL_QUERIES, 1 + len(request.reach) // 16))
+    part = request.part(picks)
+    work = engine.collect(part.queries, np.arange(len(picks)), nothing_found(part))
+    return (work / len(picks)).tolist()
+
+
+def _measured_with_outliers(scan: Scan, grid: Grid, request: Request) -> float:
+    """A query far outside the grid measures most rows. A plain trial would meet too few or many."""
+    count = len(request.reach)
+    if count * scan.cycles < _LONG_JOB:
+        return _trial(scan, request)[0]
+    sample = request.part(scattered(count, _SCREENED_QUERIES))
+    far = grid.far_outside(dense_queries(sample.queries))
+    groups = [np.flatnonzero(far), np.flatnonzero(~far)]
+    return sum(_trial(scan, sample.part(g))[0] * len(g) / len(far) for g in groups if len(g))

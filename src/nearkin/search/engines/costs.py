@@ -1,0 +1,64 @@
+"""What each engine is likely to cost, in processor cycles.
+
+The figures come from counted work and never from a clock, so the same job always gets the same
+engine. They were fitted on AVX2, and only their ratios matter.
+"""
+
+import math
+
+from nearkin.search.engines.scan import L2_BYTES
+from nearkin.search.geometry import Geometry
+
+_OPERATIONS = {"squared": 2, "absolute": 3, "mismatch": 3, "power": 8}
+_ROUNDED_ROW = {"int8": (0.2, 1 / 38), "int16": (0.3, 1 / 21.5)}  # for a row, and for each column
+_MEAN_LEAF_ROWS = 44
+
+
+class Costs:
+    """A set-up includes its trial, and is what it takes beyond the float32 scan's."""
+
+    def __init__(self, geometry: Geometry, rows: int, width: int) -> None:
+        self.rows, self.width = rows, width
+        self.columns = sum(map(len, geometry.terms.values()))
+        terms = geometry.terms.items()
+        self.operations = sum(_OPERATIONS.get(term, 4) * len(columns) for term, columns in terms)
+
+    def measuring(self, rows: float) -> float:
+        return rows * (75 + 0.6 * self.width)
+
+    def float_scan(self, k: int) -> float:
+        return self.rows * (0.3 + self.operations / 24) + self.measuring(1.5 * k)
+
+    def rounded_scan(self, name: str, measured: float, columns: int) -> float:
+        for_row, for_column = _ROUNDED_ROW[name]
+        return self.rows * (for_row + for_column * columns) + self.measuring(measured)
+
+    def rounded_hope(self, name: str, k: int) -> float:
+        """Bytes leave more rows in doubt, and the more so the more columns there are."""
+        measured = 3 * k + 4 * math.sqrt(self.columns) if name == "int8" else 1.5 * k
+        return self.rounded_scan(name, measured, self.columns)
+
+    def rounded_set_up(self, name: str, repacking: bool) -> float:
+        """Wide rows pack faster as integers than as floats, but that is no saving once they are."""
+        fixed = 8e5 if name == "int8" else 5e5
+        return fixed + self.rows * (30 + (3 if repacking else -2) * self.columns)
+
+    def tree(self, measured: float, leaves: float, nodes: float) -> float:
+        out_of_cache = 1.6 if 4 * self.rows * self.columns > 4 * L2_BYTES else 1
+        walk = leaves * (60 + 4 * self.operations) + nodes * (70 + 3 * self.operations)
+        return walk * out_of_cache + self.measuring(measured)
+
+    def tree_hope(self, k: int, sampled: int, leaves: float) -> float:
+        """From the leaves that a query scored in a tree over some of the rows.
+
+        Twice the rows means twice the leaves if those were all of them, and few more if few.
+        """
+        share = min(1, leaves * _MEAN_LEAF_ROWS / sampled)
+        for _ in range(round(math.log2(self.rows / sampled))):
+            share *= (1 + share) / 2
+        leaves = share * self.rows / _MEAN_LEAF_ROWS
+        return self.tree(2 * k, leaves, leaves / 2)
+
+    def tree_set_up(self) -> float:
+        levels = math.log2(1 + self.rows / _MEAN_LEAF_ROWS)
+        return 6e5 + self.rows * (8 * levels + 15 + 6 * self.columns)

@@ -1,0 +1,143 @@
+"""The engines: each finds the exact neighbours of a chunk of queries."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from nearkin.core.threads import spans
+from nearkin.kernels.codegen.tiles import tiles_for
+from nearkin.kernels.jit import processor
+from nearkin.kernels.jit.lanes import BLOCK
+from nearkin.kernels.search.collector import Found, collect_known, collector_for
+from nearkin.kernels.search.measures import measure_address
+from nearkin.kernels.search.ranker import Ranker, Table
+from nearkin.kernels.search.scan import Walk, scan
+from nearkin.search.filters.floats import Filter
+
+# Given queries, a function from a span of them to their distances to every row.
+Blocks = Callable[[Any], Callable[[slice], Any]]
+
+_L1_BYTES, L2_BYTES = 16 << 10, 192 << 10  # what may be filled of each cache
+_EVERY_ROW = np.zeros(0, np.int64)
+_ROWS_HELD_IN_A_CHUNK = 1 << 16
+_OPENING_ROWS, _OPENING_BYTES = 1 << 14, 2 << 20
+
+
+class Engine(ABC):
+    name: str
+    n_rows: int
+    cycles: float  # the rough cost of one query
+    chunk = 1024  # the most queries worth taking at once
+    together = 1  # chunks should hold a multiple of this
+    threaded = True
+
+    @abstractmethod
+    def collect(self, queries: Any, picks: np.ndarray, found: Found) -> Any:
+        """Fill in each query's line of `found`, given by `picks`. May return the work done."""
+
+    def most_queries(self, keep: int) -> int:
+        return self.chunk
+
+    def visiting_order(self, queries: Any, n_jobs: int | None) -> np.ndarray | None:
+        """An order of the queries that is faster than their own, if there is one."""
+        return None
+
+
+class KnownDistances(Engine):
+    """The general path: distances are worked out a small block at a time, then collected."""
+
+    def __init__(self, name: str, blocks_of: Blocks, n_rows: int, cycles: float) -> None:
+        self.name, self.blocks_of, self.n_rows, self.cycles = name, blocks_of, n_rows, cycles
+
+    def collect(self, queries: Any, picks: np.ndarray, found: Found) -> None:
+        blocks, collector = self.blocks_of(queries), collector_for(found, picks)
+        for span in spans(len(picks), 1 + L2_BYTES // 2 // self.n_rows):
+            block = blocks(span)
+            if issparse(block):
+                lines = *map(np.int64, (block.indptr, block.indices)), block.data
+            else:
+                lines = np.arange(0, block.size + 1, self.n_rows), _EVERY_ROW, block.ravel()
+            collect_known(collector, span.start, *lines)
+
+
+class Filtered(Engine):
+    """An engine whose filter proposes candidates to be measured."""
+
+    def __init__(self, packed: Filter) -> None:
+        geometry, points = packed.geometry, packed.points
+        self.filter, self.n_rows = packed, len(points)
+        measure = measure_address(geometry.distance, points.dtype)
+        rows = points.ctypes.data, len(points), points.shape[1] * points.itemsize
+        self.table = Table(measure, *rows, geometry.constants.ctypes.data)
+
+    def ranker_for(
+        self, queries: np.ndarray, slots: int, capacity: int, longest: int
+    ) -> tuple[np.ndarray, Ranker]:
+        """The packed queries, and room for their candidates and for settling the `longest` list."""
+        words, errors, amendments = self.filter.pack_queries(queries)
+        longest = max(longest, capacity) + 2 * BLOCK
+        size = slots * capacity + longest
+        asked = self.table, self.filter.bound, queries, errors, amendments
+        lists = np.empty(size, np.uint16), np.empty(size, np.int32)
+        scratch = np.empty(longest, np.int32), np.empty(longest, np.uint16)
+        return words, Ranker(*asked, capacity, *lists, *scratch, np.zeros(3, np.int64))
+
+
+def dense_queries(queries: Any) -> np.ndarray:
+    """A writable, contiguous float64 copy, so that the kernels need one specialisation."""
+    dense = queries if isinstance(queries, np.ndarray) else queries.toarray()
+    return np.array(dense, np.float64, order="C")
+
+
+class Scan(Filtered):
+    """Every row is scored, by register tiles of queries and rows."""
+
+    undecided = 0  # candidates that the filter is expected to leave to the exact distance
+
+    def __init__(self, packed: Filter, n_jobs: int | None) -> None:
+        super().__init__(packed)
+        self.name, self.data = f"{packed.name} scan", packed.panels(n_jobs)
+        self.processor = processor.host()
+        self.together = packed.step.tile(self.processor)[0]
+        self.chunk = max(48, min(384, L2_BYTES // (4 * packed.words)))
+        self.cycles = self.data.nbytes / (64 if packed.step.floating else 44)
+        self._walks: dict[int, Walk] = {}
+
+    def most_queries(self, keep: int) -> int:
+        return min(self.chunk, 1 + _ROWS_HELD_IN_A_CHUNK // keep)
+
+    def collect(self, queries: Any, picks: np.ndarray, found: Found) -> np.ndarray:
+        count, queries = len(picks), dense_queries(queries)
+        walk = self._walk(self.together if 2 * count > self.together else 1)
+        if count % walk.together:  # the last query fills the tile, and is answered the same again
+            padded = np.minimum(np.arange(count + -count % walk.together), count - 1)
+            queries, picks = queries.take(padded, axis=0), picks[padded]
+        # The rows seen multiply from one settling to the next.
+        patience = max(3 * min(found.k, found.rows.shape[1]) + 16, self.undecided)
+        capacity = min(patience, self.n_rows) + walk.rows_each
+        opening = walk.opening * walk.block * walk.rows_each
+        words, ranker = self.ranker_for(queries, len(picks), capacity, opening)
+        scratch = np.empty((walk.together, opening + BLOCK), np.uint16), np.empty(opening, np.int32)
+        scan(walk, words, collector_for(found, picks, len(picks)), ranker, *scratch)
+        return ranker.work * (count / len(picks))
+
+    def _walk(self, together: int) -> Walk:
+        if together not in self._walks:
+            packed, (panels, _, panel_rows) = self.filter, self.data.shape
+            panel_bytes = self.data.nbytes // panels
+            opening = min(_OPENING_ROWS, max(512, _OPENING_BYTES * panel_rows // panel_bytes))
+            opening = -(-opening // panel_rows)
+            cached = (_L1_BYTES if together > 1 else L2_BYTES) // panel_bytes
+            block = panels if panels <= opening else max(1, min(cached, opening // 4))
+            blocks = -(-panels // block)
+            stride = int(blocks * 0.618) + 1
+            while math.gcd(stride, blocks) > 1:
+                stride += 1
+            code = *tiles_for(self.processor, packed.step, together), together, *packed.addresses
+            rows = self.data.ctypes.data, panels, panel_rows, panel_bytes
+            self._walks[together] = Walk(*code, *rows, block, stride, min(blocks, opening // block))
+        return self._walks[together]

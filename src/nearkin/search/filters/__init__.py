@@ -1,0 +1,1 @@
+"""Packed rows whose distances bound the exact ones from below."""

@@ -1,0 +1,1 @@
+"""Which rows judge which, and the scores that they give."""

@@ -1,0 +1,1 @@
+"""The one vote and its weights."""

@@ -1,0 +1,265 @@
+"""The one vote: neighbourhoods in, probabilities or means out.
+
+Rows nearer than the k-th distance take a whole place, and rows tied with it share the places that
+are left. A row's vote is its place, times the weight of its distance, times its own weight.
+
+Every method takes `found`, a batch from the search; `k`, which may be less than was searched for,
+or an ascending sequence, which adds an axis after the queries; and `weights`. For a radius search,
+give `k=None` and the `radius`. A query with no neighbour gets the `prior`.
+
+With `d` a row's distance and `h` the k-th distance or the radius, the weights are:
+
+================  ===================================================================
+uniform           1
+distance          1 / d; rows at distance zero share the whole vote
+distance_squared  1 / d²; likewise
+gaussian          exp(-2 (d / h)²), a bell whose standard deviation is h / 2
+triangular        1 - (d / h) k / (k + 1), so that the k-th row still has a vote
+a callable        from a (queries, k) array of distances to an array of that shape
+================  ===================================================================
+"""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.core.errors import InputError
+from nearkin.core.threads import run_all, spans
+from nearkin.kernels import vote as kernels
+from nearkin.search import Bundles, Neighborhoods
+from nearkin.vote.weight_function import entry_weights
+
+Weights = str | Callable[[np.ndarray], Any] | None
+Ks = int | Sequence[int] | np.ndarray | None
+Radius = float | np.ndarray | None
+
+_CODES = {
+    "uniform": kernels.UNIFORM,
+    "distance": kernels.DISTANCE,
+    "distance_squared": kernels.DISTANCE_SQUARED,
+    "gaussian": kernels.GAUSSIAN,
+    "triangular": kernels.TRIANGULAR,
+}
+WEIGHTS = tuple(_CODES)
+
+_EVERY_ROW = np.array([2**62])
+_STEPS_PER_JOB = 200_000  # a few milliseconds
+_NO_FLOATS, _NO_INTEGERS = np.empty(0), np.empty(0, np.int64)
+_NO_TABLE, _NO_WINNERS = np.empty((0, 0, 0)), np.empty((0, 0), np.int32)
+
+
+def check_weights(weights: object) -> None:
+    """Refuse anything but a known weighting, a callable, or None (which is uniform)."""
+    if not (
+        weights is None or callable(weights) or (isinstance(weights, str) and weights in _CODES)
+    ):
+        raise InputError(
+            f"weights must be one of {', '.join(map(repr, WEIGHTS))}, or a function of the "
+            f"distances, not {weights!r}."
+        )
+
+
+class Verdicts(NamedTuple):
+    """What most scores need from a classifier's vote, without a column per class."""
+
+    winners: np.ndarray
+    truth_probabilities: np.ndarray
+    squared_probabilities: np.ndarray
+    """Summed over the classes: the Brier score is this + 1 - 2 `truth_probabilities`."""
+
+
+class Vote:
+    """What each training row casts, as a row of the sparse `ballots`, and the means to tally it."""
+
+    elects: bool
+
+    def __init__(self, ballots: sparse.csr_array, prior: np.ndarray, n_jobs: int | None) -> None:
+        self.ballots = ballots
+        self.prior = prior
+        self.n_jobs = n_jobs
+        self._bundled: tuple[Bundles | None, tuple[np.ndarray, ...]] = (None, ())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_bundled": (None, ())}
+
+    def on(self, ballots: sparse.csr_array) -> Self:
+        """The same vote, with the same prior, on other ballots."""
+        other = copy(self)
+        other.ballots = ballots
+        return other
+
+    def shares(
+        self, found: Neighborhoods, k: int | None, weights: Weights, radius: Radius = None
+    ) -> np.ndarray:
+        """Each entry's part of its query's vote. A crowd's is that of all its rows together."""
+        strengths = np.zeros(len(found.ids))
+        self._tally(found, _steps(k), weights, radius, strengths=strengths)
+        votes, owners = strengths * self._summed(found.bundles)[3][found.ids], found.owners
+        return votes / np.bincount(owners, votes)[owners]
+
+    def _summed(self, bundles: Bundles) -> tuple[np.ndarray, ...]:
+        """The ballots summed per bundle, as CSR arrays, and each bundle's weight."""
+        known, arrays = self._bundled
+        if known is not bundles:
+            cast = sparse.csr_array(bundles.totals(self.ballots))
+            counted = np.arange(cast.shape[1]) >= (0 if self.elects else len(self.prior))
+            starts, columns = cast.indptr.astype(np.int64), cast.indices.astype(np.int64)
+            arrays = (starts, columns, cast.data, cast @ counted.astype(np.float64))
+            self._bundled = (bundles, arrays)
+        return arrays
+
+    def _results(self, found: Neighborhoods, k: Ks, weights: Weights, radius: Radius) -> np.ndarray:
+        ks = _steps(k)
+        results = np.zeros((len(found.offsets) - 1, len(ks), len(self.prior)))
+        self._tally(found, ks, weights, radius, results=results)
+        return _shaped(results, k)
+
+    def _tally(
+        self,
+        found: Neighborhoods,
+        ks: np.ndarray,
+        weights: Weights,
+        radius: Radius,
+        *,
+        truth: np.ndarray = _NO_INTEGERS,
+        results: np.ndarray = _NO_TABLE,
+        winners: np.ndarray = _NO_WINNERS,
+        fits: np.ndarray = _NO_TABLE,
+        strengths: np.ndarray = _NO_FLOATS,
+    ) -> None:
+        """Fill the outputs that are given; `kernels.tally` describes them."""
+        if callable(weights) and len(ks) > 1:  # it sees all k distances, so each k is its own call
+            outputs = {"results": results, "winners": winners, "fits": fits}
+            outputs = {name: whole for name, whole in outputs.items() if len(whole)}
+            for step in spans(len(ks), 1):
+                parts = {name: whole[:, step].copy() for name, whole in outputs.items()}
+                self._tally(found, ks[step], weights, radius, truth=truth, **parts)
+                for name, part in parts.items():
+                    outputs[name][:, step] = part
+            return
+
+        count, width = len(found.offsets) - 1, len(self.prior) + 1
+        if callable(weights):
+            weighting, given = kernels.GIVEN, entry_weights(found, int(ks[0]), weights)
+        else:
+            weighting, given = _CODES[weights or "uniform"], _NO_FLOATS
+        radii = _NO_FLOATS if radius is None else np.full(count, radius, np.float64)
+        starts, columns, amounts, _ = self._summed(found.bundles)
+
+        def tally(part: slice) -> None:
+            kernels.tally(
+                found.offsets[part.start : part.stop + 1], found.distances, found.ids, found.sizes,
+                starts, columns, amounts, self.prior, self.elects,
+                ks, weighting, given, radii[part], truth[part],
+                np.zeros((3, width)), np.zeros((2, width), np.int64),
+                results[part], winners[part], fits[part], strengths,
+            )  # fmt: skip
+
+        steps = len(found.ids) * (len(ks) if weighting >= kernels.GAUSSIAN else 1)
+        run_all(tally, spans(count, 1 + count * _STEPS_PER_JOB // (steps + 1)), self.n_jobs)
+
+
+class ClassVote(Vote):
+    """The vote for one column of classes, coded from 0. Several outputs take one each.
+
+    `row_weights` are sample weights times class weights. Keep rows of weight zero out of the
+    search, or they take up places.
+    """
+
+    elects = True
+
+    def __init__(
+        self,
+        codes: np.ndarray,
+        n_classes: int,
+        row_weights: np.ndarray | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        masses = _rescaled(row_weights, len(codes))
+        ballots = self.cast(codes, n_classes, masses)
+        super().__init__(ballots, np.bincount(codes, masses, n_classes) / masses.sum(), n_jobs)
+
+    @staticmethod
+    def cast(codes: np.ndarray, n_classes: int, masses: np.ndarray) -> sparse.csr_array:
+        """The ballots: each row's weight, in the column of its class."""
+        count = len(codes)
+        if count and not 0 <= codes.min() <= codes.max() < n_classes:
+            raise ValueError(f"Class codes must lie between 0 and {n_classes - 1}.")
+        return sparse.csr_array((masses, codes, np.arange(count + 1)), (count, n_classes))
+
+    def probabilities(
+        self, found: Neighborhoods, k: Ks, weights: Weights, radius: Radius = None
+    ) -> np.ndarray:
+        """(queries, classes). Classes within the tie tolerance of the best get the same value."""
+        return self._results(found, k, weights, radius)
+
+    def winners(
+        self, found: Neighborhoods, k: Ks, weights: Weights, radius: Radius = None
+    ) -> np.ndarray:
+        """The argmax of `probabilities`, in memory that does not grow with the classes."""
+        ks = _steps(k)
+        winners = np.empty((len(found.offsets) - 1, len(ks)), np.int32)
+        self._tally(found, ks, weights, radius, winners=winners)
+        return _shaped(winners, k)
+
+    def verdicts(
+        self, found: Neighborhoods, k: Ks, weights: Weights, truth: np.ndarray
+    ) -> Verdicts:
+        """The winners, and how the probabilities fit `truth`, the code of each query's class."""
+        ks = _steps(k)
+        winners = np.empty((len(found.offsets) - 1, len(ks)), np.int32)
+        fits = np.zeros((*winners.shape, 2))
+        truth = np.array(truth, np.int64).reshape(len(winners))
+        self._tally(found, ks, weights, None, truth=truth, winners=winners, fits=fits)
+        return Verdicts(*(_shaped(part, k) for part in (winners, fits[..., 0], fits[..., 1])))
+
+
+class MeanVote(Vote):
+    """The weighted mean of `values`, which are (rows,) or (rows, outputs).
+
+    Keep rows of weight zero out of the search, or they take up places.
+    """
+
+    elects = False
+
+    def __init__(
+        self, values: np.ndarray, row_weights: np.ndarray | None = None, n_jobs: int | None = None
+    ) -> None:
+        self.flat = values.ndim == 1
+        ballots = self.cast(values, _rescaled(row_weights, len(values)))
+        totals = ballots.sum(axis=0)
+        super().__init__(ballots, totals[:-1] / totals[-1], n_jobs)
+
+    @staticmethod
+    def cast(values: np.ndarray, masses: np.ndarray) -> sparse.csr_array:
+        """The ballots: each row's weighted values, and then its weight."""
+        cells = np.column_stack([values, np.ones(len(values))]) * masses[:, None]
+        count, width = cells.shape
+        columns = np.tile(np.arange(width), count)
+        return sparse.csr_array((cells.ravel(), columns, np.arange(count + 1) * width), cells.shape)
+
+    def means(
+        self, found: Neighborhoods, k: Ks, weights: Weights, radius: Radius = None
+    ) -> np.ndarray:
+        """(queries,) or (queries, outputs), as `values` was."""
+        results = self._results(found, k, weights, radius)
+        return results[..., 0] if self.flat else results
+
+
+def _rescaled(row_weights: np.ndarray | None, count: int) -> np.ndarray:
+    """The weights near 1, by a power of two, which changes no ratio between them."""
+    if row_weights is None:
+        return np.ones(count)
+    row_weights = np.asarray(row_weights, np.float64)
+    return np.ldexp(row_weights, -np.frexp(row_weights.max())[1])
+
+
+def _steps(k: Ks) -> np.ndarray:
+    return _EVERY_ROW if k is None else np.array(k, np.int64, ndmin=1)
+
+
+def _shaped(array: np.ndarray, k: Ks) -> np.ndarray:
+    return array if hasattr(k, "__len__") else array[:, 0]

@@ -1,0 +1,270 @@
+import csv
+import io
+import random
+import sys
+import zipfile
+from contextlib import nullcontext, suppress
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from nearkin import InputError, read_table
+from nearkin.core import progress
+from nearkin.io import parquet
+from nearkin.io.csv import delimited, records
+from nearkin.io.files import read_batches, read_raw
+from nearkin.table import Schema, limits
+
+
+def rows_of(frame):
+    return [list(frame), *frame.astype(object).where(frame.notna(), None).to_numpy().tolist()]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("a\n1\n2", [["a"], [1], [2]]),
+        ('a\n1\n""\n\n', [["a"], [1], [None]]),
+        ("full name\nAda King\nAl Khwarizmi\n", [["full name"], ["Ada King"], ["Al Khwarizmi"]]),
+        ("a,b\n", [["a", "b"]]),
+        (",a\n0,x\n1,y\n", [["Unnamed: 0", "a"], [0, "x"], [1, "y"]]),
+        ("a,,,d\n1,2,3,4\n", [["a", "Unnamed: 1", "Unnamed: 2", "d"], [1, 2, 3, 4]]),
+        ("a b  c\n1 2  3\n", [["a", "b", "c"], [1, 2, 3]]),
+        ("w, kg;h, cm\n1,5;2,5\n", [["w, kg", "h, cm"], [1.5, 2.5]]),
+        ("a,tags\n1,x;y\n2,y;z\n", [["a", "tags"], [1, "x;y"], [2, "y;z"]]),
+        ('a, b\n1, "x, y" \n', [["a", "b"], [1, "x, y"]]),
+        ('a,b\n5" pipe,1\n', [["a", "b"], ['5" pipe', 1]]),
+        ("a,b\r\n1,2\n3,4,\r5,6\n\x1a", [["a", "b"], [1, 2], [3, 4], [5, 6]]),
+        ("a,b\n1,x\na,b\n2,y\n", [["a", "b"], [1, "x"], [2, "y"]]),
+        ("Made:,today\n\na,b\n1,2\n", [["a", "b"], [1, 2]]),
+        ("Report, 2024\na,b\n1,2\n", [["a", "b"], [1, 2]]),
+        ("a,b\nx,y\n\nx,z\n1,2\n", [["a", "b"], ["x", "y"], ["x", "z"], ["1", "2"]]),
+        ("#,b\n#1,2\n", [["#", "b"], ["#1", 2]]),
+        ("a,b\n,kg\nx,1\ny,2\nTotal,3\n", [["a", "b"], ["x", 1], ["y", 2]]),
+        ("a,b\nBP,1\nEni,2\nTotal,7\n", [["a", "b"], ["BP", 1], ["Eni", 2], ["Total", 7]]),
+        ("a,b\nt,TRUE\nf,false\n", [["a", "b"], ["t", True], ["f", False]]),
+        ("a,b\n\x1b[31mé,1\n", [["a", "b"], ["\x1b[31mé", 1]]),
+        ("a,b\ne\u0301,1\n", [["a", "b"], ["é", 1]]),
+        ("a,b\n" + "word,1\n" * 40 + "word\0,1", [["a", "b"]] + [["word", 1]] * 41),
+    ],
+)
+def test_shapes(saved, text, rows):
+    assert rows_of(read_table(saved(text))) == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("\ufeff\n , \n", "is empty"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3 has 2 cells, but the header has 3"),
+        ('a,b\n"x\ny",2\n\n1,2,3\n4,5\n', "line 5 has 3 cells, but the header has 2"),
+        ("a,b\n1,x,2\n3,y,4\n", "line 2 has 3 cells"),
+        ("a,b,c\n1,x,\n2,Smith, J,\n3,y,\n", "line 3 has 4 cells"),
+        ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote opens"),
+        ('a,b\n1,x\n2,"cut sho', "line 3: a quote opens"),
+        ('a,b\n1,"x\n2,"y"\n', "line 2: a quote opens"),
+        ("a,b, a\n1,2,3\n", r"repeats the column name 'a' \(columns 1 and 3\)"),
+        ("1.5,2,2\n3,4,5\n", "looks like data"),
+        (bytes(range(256)), "is not text"),
+        (b"PAR1\x15\x04 cut short", "damaged or incomplete Parquet"),
+        (b"PK\x03\x04 cut short", "cannot be read as a workbook"),
+        ("a,b\n1,2\n".encode("utf-16")[:-1], "cut short"),
+        ("a," * limits.COLUMNS + "a\n", "the limit is 20,000"),
+        ("a\nb\n" + "x" * (limits.CELL_CHARACTERS + 1), "line 3: a cell is longer than the limit"),
+        ("a\n" + "x" * (2 * limits.LINE_CHARACTERS), "line 2 is longer than the limit"),
+    ],
+    ids=lambda value: ascii(value[:20]),
+)
+def test_refusals(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        read_table(saved(content))
+
+
+@pytest.mark.parametrize("option", ["encoding", "sep", "decimal", "dates"])
+def test_a_wrong_option_is_named(saved, option):
+    with pytest.raises(InputError, match=f"--{option}"):
+        read_table(saved("a\n1\n"), **{option: "base64"})
+
+
+def test_what_cannot_be_opened_is_named(tmp_path):
+    for path in (tmp_path, tmp_path / "absent.csv"):
+        with pytest.raises(InputError, match=f"Cannot read .*{path.name}"):
+            read_table(path)
+
+
+@pytest.mark.parametrize("name", ["d[1].csv", "a*b?.txt", "таблица", "x.parquet", "y=1.xlsx"])
+def test_any_file_name(saved, name):
+    assert rows_of(read_table(saved("a,b\n1,2\n", name))) == [["a", "b"], [1, 2]]
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("é;b\n1;2\n".encode("cp1252"))))
+    frame = read_table("-")
+    assert rows_of(frame) == [["é", "b"], [1, 2]]
+    assert frame.attrs["notes"] == ["Read standard input as cp1252. --encoding sets another."]
+
+
+def test_encodings(saved):
+    assert not read_table(saved("species,island\nAdelie,Torgersen\n")).attrs
+    late = "a,b\n" + "plain words here,1\n" * 70_000 + "é,2\n"
+    assert read_table(saved(late.encode("cp1252")))["a"].iloc[-1] == "é"
+    russian = saved("a,b\nx,1\nда,2\n".encode("cp1251"))
+    assert read_table(russian, encoding="cp1251")["a"][1] == "да"
+    with pytest.raises(InputError, match=r"line 3 is not utf-8 text.*--encoding"):
+        read_table(russian, encoding="utf-8")
+
+
+def test_the_expected_names_find_the_header(saved):
+    path = saved("Target:,kind\nBy,me,today\nKind,size,n\na,1,2\nb,3,4\n")
+    table = read_raw(path, expected=["kind"])
+    assert table.names == ["Kind", "size", "n"]
+    assert table.where(1).endswith("data.csv, line 5")
+    assert read_raw(saved("sex,n\nmale,1\nmale,2\n"), expected=["male"]).names == ["sex", "n"]
+
+
+def test_raw_cells_keep_their_text(saved):
+    table = read_raw(saved("a;b\n1,50 €;NA\n007;\n"))
+    assert [column.texts() for column in table.columns] == [["1,50 €", "007"], ["NA", ""]]
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(delimited, "_BATCH_CHARACTERS", 4000)
+    monkeypatch.setattr(records, "_BLOCK_CHARACTERS", 501)
+    monkeypatch.setattr(parquet, "_BATCH_CELLS", 1000)
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_batches_add_up_to_the_file(tmp_path, suffix):
+    frame = pd.DataFrame({"n": np.arange(3000) / 8, "word": ["a\r\nb", "c", "d,e"] * 1000})
+    path, steps = tmp_path / f"big.{suffix}", []
+    frame.to_parquet(path) if suffix == "parquet" else frame.to_csv(path, index=False)
+    schema = Schema.infer(frame)
+    with progress.listening(lambda label, total: nullcontext(steps.append)):
+        batches = list(read_batches(path))
+    assert len(batches) > 3
+    assert sum(steps) == path.stat().st_size
+    np.testing.assert_array_equal(
+        np.vstack(list(map(schema.encode, batches))), schema.encode(frame)
+    )
+    assert batches[-1].where(-1).endswith("line 4001" if suffix == "csv" else "row 3000")
+    pd.testing.assert_frame_equal(read_table(path), frame)
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_the_first_batch_settles_the_formats(saved):
+    schema = Schema.infer(pd.DataFrame({"n": [1.5, 2], "day": ["2020-01-01", "2021-01-01"]}))
+    text = "n;day\n1,5;13/01/2024\n" + "1.250;02/01/2024\n" * 2000
+    last = list(map(schema.encode, read_batches(saved(text))))[-1][-1]
+    assert [f.spell(value) for f, value in zip(schema.used, last, strict=True)] == [
+        "1250",
+        "2024-01-02",
+    ]
+    for row, message in [("1.5;", "'1.5' is not a number"), ("1;01/13/2024", "not a day-first")]:
+        with pytest.raises(InputError, match=f"line 2003.*{message}"):
+            list(map(schema.encode, read_batches(saved(text + row))))
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("seed", range(8))
+def test_blocks_with_and_without_quotes_read_as_the_csv_module_reads_them(saved, seed):
+    draw = random.Random(seed)
+    cells = ["x", " é" if seed < 4 else "é", "y ", "", "1.5"] * 40 + ['"x,""y"""', '""', '" z"'][
+        : seed % 4
+    ] * 9
+    cells += ['"a,\r\n""b"""', '5"']
+    lines = [
+        f"k,{draw.choice(cells)},{draw.choice(cells)}" * (draw.random() < 0.995)
+        for _ in range(1500)
+    ]
+    text = "a,b,c\n" + "".join(line + draw.choice(["\n", "\r\n", "\r"]) for line in lines)
+    reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
+    expected = [(row, reader.line_num - "".join(row).count("\n")) for row in reader if row][1:]
+    table = read_raw(saved(text))
+    rows = map(list, zip(*(column.texts() for column in table.columns), strict=True))
+    assert list(zip(rows, table.columns[0].places, strict=True)) == expected
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_level_that_only_a_later_row_group_declares_is_kept(tmp_path):
+    groups = [pa.table({"x": pa.array([word] * 1000).dictionary_encode()}) for word in "ab"]
+    pq.write_table(pa.concat_tables(groups), tmp_path / "t", row_group_size=1000)
+    assert read_table(tmp_path / "t")["x"].value_counts().to_dict() == {"a": 1000, "b": 1000}
+
+
+def test_parquet_keeps_its_types(tmp_path):
+    order = pa.DictionaryArray.from_arrays([1, 0], ["lo", "hi"], ordered=True)
+    pq.write_table(pa.table({"id": [2**60 + 1, None], "s": ["1", "2"], "o": order}), tmp_path / "t")
+    frame = read_table(tmp_path / "t")
+    assert rows_of(frame)[1] == [2**60 + 1, "1", "hi"]
+    assert frame["o"].cat.ordered
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return book
+
+
+def test_sheets(tmp_path):
+    path, rows = tmp_path / "book.xlsx", [["a", "b"], [1, 2]]
+    workbook(path, Notes=[["Read me"], ["first"], ["please"]], Data=rows)
+    assert rows_of(read_table(path)) == rows
+    workbook(path, Train=rows, Test=[["a", "b"], [3, 4]], Other=[["c", "d"], [5, 6]])
+    with pytest.raises(InputError, match=r"several sheets: 'Train', 'Test'.*--sheet"):
+        read_table(path)
+    assert read_table(path, sheet="test")["a"][0] == read_table(path, sheet=2)["a"][0] == 3
+    assert read_raw(path, expected=["D"]).where(0).endswith("book.xlsx, sheet 'Other', row 2")
+    with pytest.raises(InputError, match="no sheet 'x'"):
+        read_table(path, sheet="x")
+
+
+def test_cells_of_a_workbook(tmp_path):
+    path = tmp_path / "book.xlsx"
+    rows = [["group", "mixed", "rate"], ["a", 1.234, 0.12], [None, "2,5", "#DIV/0!"]]
+    book = workbook(path, Data=rows)
+    book["Data"].merge_cells("A2:A3")
+    book.save(path)
+    assert rows_of(read_table(path))[1:] == [["a", 1.234, 0.12], ["a", 2.5, None]]
+    assert Schema.infer(pd.DataFrame({"rate": ["5%", "20%"]})).encode(read_raw(path))[0, 0] == 12
+
+
+def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch):
+    path = tmp_path / "book.xlsx"
+    book = workbook(path, Data=[["a"], [1]])
+    book["Data"]["XFD1048576"] = 1
+    book.save(path)
+    with pytest.raises(InputError, match="spans 1,048,576 rows and 16,384 columns"):
+        read_table(path)
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", 2**20)
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/big.xml", b" " * 2**21)
+    with pytest.raises(InputError, match="unpacks to 2 MiB"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_a_damaged_file_reads_or_gives_a_clear_error(tmp_path, saved, suffix):
+    frame = pd.DataFrame({"é": ["a,b", 'c"d'] * 3, "n": [1.5, 2] * 3, "day": ["2020-01-13"] * 6})
+    path = tmp_path / f"clean.{suffix}"
+    getattr(frame, "to_excel" if suffix == "xlsx" else f"to_{suffix}")(path, index=False)
+    draw, outcomes = random.Random(0), []
+    for _ in range(120):
+        content = bytearray(path.read_bytes())
+        for _ in range(draw.randint(1, 4)):
+            at = draw.randrange(len(content))
+            content[at : at + draw.choice([0, 1, 1, 1])] = draw.choices(b'\0\xff\n\r",;\x81 9', k=1)
+        with suppress(InputError):
+            outcomes.append(read_table(saved(bytes(content))))
+    assert 0 < len(outcomes) < 120
