@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.table.column import Column
+from nearkin.table.coordinate import Coordinate
 from nearkin.table.field import Field
 from nearkin.table.frames import as_table
 from nearkin.table.kinds.inference import Kind, infer_fields
@@ -44,6 +45,15 @@ class Schema:
     def used(self) -> tuple[Field, ...]:
         """The fields that make the columns of an encoded matrix, in order."""
         return tuple(field for field in self.fields if field.used)
+
+    @cached_property
+    def coordinates(self) -> tuple[Coordinate, ...]:
+        """What each column of an encoded matrix stands for."""
+        roles: Any = {"category": "category", "date": "date"}
+        return tuple(
+            Coordinate(column, field.name, roles.get(field.kind, "number"))
+            for column, field in enumerate(self.used)
+        )
 
     @cached_property
     def names(self) -> list[str]:
