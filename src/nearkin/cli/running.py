@@ -8,7 +8,7 @@ import warnings
 from contextlib import AbstractContextManager
 from typing import NoReturn
 
-from nearkin.cli.arguments import app
+from nearkin.cli.app import app
 from nearkin.cli.console import note
 from nearkin.core import progress
 from nearkin.core.errors import InputError

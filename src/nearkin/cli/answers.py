@@ -1,4 +1,4 @@
-"""`nearkin predict` and `nearkin explain`."""
+"""The columns that `nearkin predict` writes."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,13 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.cli.console import note, show, show_json
-from nearkin.cli.inputs import ReadOptions, load_predictor, needed_columns
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.core.threads import spans
-from nearkin.io.files import read_batches
-from nearkin.io.write import check_table_output, write_batches
 from nearkin.table import Table
 from nearkin.table.column import spelled
 from nearkin.table.text import quoted
@@ -21,21 +17,7 @@ _FAR = "far_from_training"
 _PROBABILITIES_AT_ONCE = 1 << 22
 
 
-def predict(
-    model_path: str, path: str, options: ReadOptions, out: str | None, coverage: float | None
-) -> None:
-    check_table_output(out, [model_path, path])
-    if coverage is not None and not 0 < coverage < 1:
-        raise InputError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
-    run = _Run(load_predictor(model_path), coverage)
-    tables = read_batches(path, options, needed_columns(run.model), "Predicting")
-    written = write_batches(run.answers(tables), out)
-    note(*run.notes(), *written)
-    if out not in (None, "-"):
-        note(f"Wrote {counted(run.rows, 'prediction')} to {out}.")
-
-
-class _Run:
+class Answers:
     """Answers batch by batch, with a tally of what the user should hear about at the end."""
 
     def __init__(self, model: Any, coverage: float | None) -> None:
@@ -97,16 +79,3 @@ class _Run:
             self.table_notes += [missing] * (missing not in self.table_notes)
             return columns
         return {f"{name}_id" if name in columns else name: table.column(name)} | columns
-
-
-def explain(model_path: str, path: str, options: ReadOptions, row: int, as_json: bool) -> None:
-    model, passed = load_predictor(model_path), 0
-    for table in read_batches(path, options, needed_columns(model)):
-        if row < passed + len(table):
-            explanation = model.explain(table.take([row - passed])).renumbered([row])
-            note(*table.notes, f"Rows count from 0; row {row} is {table.where(row - passed)}.")
-            return show_json(explanation.to_dict()) if as_json else show(explanation)
-        passed += len(table)
-    raise InputError(
-        f"There is no row {row}: the table has {counted(passed, 'row')}, counted from 0."
-    )

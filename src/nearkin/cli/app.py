@@ -1,0 +1,41 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from nearkin import __version__
+from nearkin.cli.commands.audit import audit
+from nearkin.cli.commands.evaluate import evaluate
+from nearkin.cli.commands.explain import explain
+from nearkin.cli.commands.fit import fit
+from nearkin.cli.commands.impute import impute
+from nearkin.cli.commands.predict import predict
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(fit)
+app.command()(predict)
+app.command()(evaluate)
+app.command()(explain)
+app.command()(impute)
+app.command()(audit)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"nearkin {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def nearkin(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Predict from the most similar rows of a table."""

@@ -1,0 +1,50 @@
+"""`nearkin audit`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from nearkin.cli.console import note, show, show_json
+from nearkin.cli.options import Group, Id, Ignore, Json, Kinds, Out, TablePath, Task, column_option
+from nearkin.cli.reading import reads_tables
+from nearkin.core.errors import InputError
+
+if TYPE_CHECKING:
+    from nearkin.io.files import ReadOptions
+
+
+@reads_tables
+def audit(
+    path: TablePath,
+    reading: "ReadOptions",
+    target: Annotated[str | None, column_option("--target", "Without it, only outliers.")] = None,
+    out: Out = None,
+    as_json: Json = False,
+    task: Task = None,
+    id_column: Id = None,
+    group: Group = None,
+    ignore: Ignore = None,
+    kinds: Kinds = None,
+) -> None:
+    """Rank likely wrong labels, duplicates that disagree, and outliers."""
+    from nearkin.cli.inputs import Roles, read_parts
+    from nearkin.insight.audit import auditing
+    from nearkin.io.write import check_table_output, write_batches
+
+    check_table_output(out, [path])
+    if as_json and out == "-":
+        raise InputError("--json and --out - would both print. Give --out a file.")
+    parts = read_parts(path, reading, Roles(target, id_column, group, ignore or [], kinds or []))
+    found = auditing.audit(
+        parts.X,
+        parts.y,
+        task=task,
+        groups=parts.groups,
+        kinds=parts.kinds,
+        id_column=parts.id_column,
+    )
+    note(*parts.X.notes)
+    if out is not None:
+        note(*write_batches([dict(found.to_frame().items())], out))
+    if as_json:
+        show_json(found.to_dict())
+    else:
+        show(found, aside=out == "-")

@@ -1,0 +1,29 @@
+"""`nearkin evaluate`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from nearkin.cli.options import Json, ModelPath, Report, TablePath, column_option
+from nearkin.cli.reading import reads_tables
+
+if TYPE_CHECKING:
+    from nearkin.io.files import ReadOptions
+
+
+@reads_tables
+def evaluate(
+    model_path: ModelPath,
+    path: TablePath,
+    reading: "ReadOptions",
+    report: Report = None,
+    as_json: Json = False,
+    target: Annotated[str | None, column_option("--target", "By default, the model's own.")] = None,
+    group: Annotated[
+        str | None, column_option("--group", "Rows that share a value count as one.")
+    ] = None,
+) -> None:
+    """Score a model on a table that holds the target."""
+    from nearkin.cli import fitting
+    from nearkin.cli.inputs import Roles
+
+    outputs = fitting.Outputs(None, report, as_json)
+    fitting.evaluate(model_path, path, reading, Roles(target, group=group), outputs)

@@ -1,0 +1,42 @@
+"""`nearkin predict`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from nearkin.cli.console import note
+from nearkin.cli.options import ModelPath, Out, TablePath
+from nearkin.cli.reading import reads_tables
+from nearkin.core.display import counted
+from nearkin.core.errors import InputError
+
+if TYPE_CHECKING:
+    from nearkin.io.files import ReadOptions
+
+
+@reads_tables
+def predict(
+    model_path: ModelPath,
+    path: TablePath,
+    reading: "ReadOptions",
+    out: Out = None,
+    coverage: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Add intervals or sets that hold the truth this often."),
+    ] = None,
+) -> None:
+    """Predict each row of a table of any length. Prints CSV unless --out is given."""
+    from nearkin.cli.answers import Answers
+    from nearkin.cli.inputs import load_predictor, needed_columns
+    from nearkin.io.files import read_batches
+    from nearkin.io.write import check_table_output, write_batches
+
+    check_table_output(out, [model_path, path])
+    if coverage is not None and not 0 < coverage < 1:
+        raise InputError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
+    run = Answers(load_predictor(model_path), coverage)
+    tables = read_batches(path, reading, needed_columns(run.model), "Predicting")
+    written = write_batches(run.answers(tables), out)
+    note(*run.notes(), *written)
+    if out not in (None, "-"):
+        note(f"Wrote {counted(run.rows, 'prediction')} to {out}.")
