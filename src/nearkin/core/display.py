@@ -4,14 +4,18 @@ import datetime as dt
 import io
 import math
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Container, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.table import Table
 
 # Controls (the escape character among them), line breaks, direction overrides, lone surrogates.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 GAP = "–"
+_WIDEST_CELL = 400
 
 
 def printable(value: Any, width: int | None = None) -> str:
@@ -70,6 +74,31 @@ def percent(share: float | None, decimals: int = 1) -> str:
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """For example '1 row' or '1,200 rows'."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def text_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], numbers: Container[int] = ()
+) -> "Table":
+    """A table for a terminal, with the columns at the places in `numbers` set to the right.
+
+    Nothing is read as markup. To style a cell, give it as Rich's `Text`.
+    """
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    def literal(value: object) -> Text:
+        return value if isinstance(value, Text) else Text(printable(value, _WIDEST_CELL))
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for place, name in enumerate(header):
+        if place in numbers:
+            table.add_column(literal(name), justify="right", no_wrap=True)
+        else:
+            table.add_column(literal(name), overflow="fold")
+    for row in rows:
+        table.add_row(*map(literal, row))
+    return table
 
 
 def rendered(renderable: Any) -> str:

@@ -1,6 +1,6 @@
 """What a fitted model hands over to be explained or drawn, and how that becomes an Explanation."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -9,39 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.core.errors import InputError
+from nearkin.core.python_values import plain_values
+from nearkin.explain.fitted import StoredRows
 from nearkin.explain.result import Amount, Answer, Explanation, Neighbor
-from nearkin.search import Index, Neighborhoods
+from nearkin.search import Neighborhoods
 
 _USUAL_ROWS = 32  # training rows sampled to learn how far each column usually is from a query
 _NAMED_COLUMNS = 3
 _WORTH_NAMING = 0.05  # of the whole
-
-
-@dataclass(frozen=True, eq=False)
-class StoredRows:
-    """A fitted model's training rows. Every classifier and regressor has `stored_rows()`.
-
-    "Rows" are positions in `index.rows`. Cells are {column name: its values}, in original units.
-    """
-
-    index: Index
-    targets: np.ndarray  # per row: a position in `classes`, or the value in the target's units
-    classes: np.ndarray | None
-    encode: Callable[[Any], Any]  # a table -> its rows as `index` takes them
-    decode: Callable[[np.ndarray], Mapping[str, Any]]  # rows -> their cells, used columns only
-    owners: np.ndarray | None = None  # per index column, its position in the cells; None: its own
-    weights: np.ndarray | None = None  # per row, what multiplies its vote
-    row_numbers: np.ndarray | None = None  # per row, its position in the table given to `fit`
-    ids: np.ndarray | None = None
-    id_name: str | None = None
-    target_name: str = "target"
-
-    def rows_numbered(self, numbers: Any) -> np.ndarray:
-        """The rows that stood at these positions in the table given to `fit`."""
-        if self.row_numbers is None:
-            return np.asarray(numbers, dtype=np.int64)
-        order = np.argsort(self.row_numbers)
-        return order[np.searchsorted(self.row_numbers, numbers, sorter=order)]
 
 
 def explain_votes(
@@ -208,17 +183,6 @@ def label_of(stored: StoredRows, target: Any) -> Any:
     if stored.classes is None:
         return float(target)
     return plain_values(stored.classes[target : target + 1])[0]
-
-
-def plain_values(column: Any) -> list[Any]:
-    """A column as Python objects, with None for every kind of gap."""
-    import pandas as pd
-
-    column = np.asarray(column, dtype=object if isinstance(column, list) else None)
-    if column.dtype.kind in "Mm":
-        column = column.astype(f"{column.dtype.kind}8[us]")
-    values = (value.item() if isinstance(value, np.generic) else value for value in column.tolist())
-    return [None if gap else value for value, gap in zip(values, pd.isna(column), strict=True)]
 
 
 def _records(cells: Mapping[str, Any], count: int) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearkin.core.display import rendered
+from nearkin.core.python_values import jsonable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -190,16 +191,3 @@ class Explanation:
 def _fields(neighbor: Neighbor) -> dict[str, Any]:
     public = {name: value for name, value in vars(neighbor).items() if name != "_parts"}
     return {**public, "column_distances": neighbor.column_distances}
-
-
-def jsonable(value: Any) -> Any:
-    """`value` in strict JSON's types: gaps become None, and dates and the like become text."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): jsonable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [jsonable(item) for item in value]
-    if isinstance(value, float):
-        return value if np.isfinite(value) else None
-    return value if value is None or isinstance(value, str | int) else str(value)

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
-from nearkin.explain.building import StoredRows
+from nearkin.explain.fitted import StoredRows, unwrap
 from nearkin.plots.style import sample
 
 MOST_DOTS = 2000
@@ -68,17 +67,8 @@ class Subject:
 
 
 def subject_of(model: Any) -> Subject:
-    model = getattr(model, "best_estimator_", model)
-    if isinstance(model, Pipeline):
-        last, steps = subject_of(model[-1]), model[:-1]
-        if not len(steps):
-            return last
-        return Subject(last.model, last.memory, lambda X: last.prepare(steps.transform(X)))
-    if not hasattr(model, "stored_rows"):
-        raise InputError(
-            f"This plot needs a fitted nearkin classifier or regressor, not {type(model).__name__}."
-        )
-    return Subject(model, model.stored_rows(), lambda X: X)
+    predictor, prepare = unwrap(model)
+    return Subject(predictor, predictor.stored_rows(), prepare)
 
 
 def described(model: Any) -> str:

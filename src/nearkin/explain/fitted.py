@@ -1,0 +1,80 @@
+"""A fitted model, as explanations, scores, plots and the command line see it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from nearkin.core.errors import InputError
+from nearkin.explain.result import Explanation
+from nearkin.search import Index
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRows:
+    """A fitted model's training rows.
+
+    "Rows" are positions in `index.rows`. Cells are {column name: its values}, in original units.
+    """
+
+    index: Index
+    targets: np.ndarray  # per row: a position in `classes`, or the value in the target's units
+    classes: np.ndarray | None
+    encode: Callable[[Any], Any]  # a table -> its rows as `index` takes them
+    decode: Callable[[np.ndarray], Mapping[str, Any]]  # rows -> their cells, used columns only
+    owners: np.ndarray | None = None  # per index column, its position in the cells; None: its own
+    weights: np.ndarray | None = None  # per row, what multiplies its vote
+    row_numbers: np.ndarray | None = None  # per row, its position in the table given to `fit`
+    ids: np.ndarray | None = None
+    id_name: str | None = None
+    target_name: str = "target"
+    required_names: tuple[str, ...] = ()  # that a table must have; none if matched by position
+
+    def rows_numbered(self, numbers: Any) -> np.ndarray:
+        """The rows that stood at these positions in the table given to `fit`."""
+        if self.row_numbers is None:
+            return np.asarray(numbers, dtype=np.int64)
+        order = np.argsort(self.row_numbers)
+        return order[np.searchsorted(self.row_numbers, numbers, sorter=order)]
+
+
+@runtime_checkable
+class Predictor(Protocol):
+    """Any of nearkin's classifiers and regressors that keeps its rows on this machine."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]: ...
+
+    def stored_rows(self) -> StoredRows: ...
+
+    def predict(self, X: Any) -> np.ndarray: ...
+
+    def explain(self, X: Any, *, limit: int = 10) -> Explanation: ...
+
+
+@runtime_checkable
+class Classifier(Predictor, Protocol):
+    """A predictor of classes, which `stored_rows().classes` lists."""
+
+    def predict_proba(self, X: Any) -> np.ndarray: ...
+
+
+class Unwrapped(NamedTuple):
+    model: Predictor
+    prepare: Callable[[Any], Any]  # a user's table -> the table that `model` takes
+
+
+def unwrap(model: object) -> Unwrapped:
+    """The predictor itself, the best one of a fitted search, or the last step of a pipeline."""
+    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, Pipeline):
+        last, steps = unwrap(model[-1]), model[:-1]
+        if not len(steps):
+            return last
+        return Unwrapped(last.model, lambda X: last.prepare(steps.transform(X)))
+    if not isinstance(model, Predictor):
+        raise InputError(
+            f"This needs a fitted nearkin classifier or regressor, not {type(model).__name__}."
+        )
+    return Unwrapped(model, lambda X: X)
