@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import issparse, vstack
 
 from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
@@ -80,6 +80,23 @@ class Index:
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         """Engines hold addresses and suit one processor, so they are built anew."""
         return Index, (self.rows, self.metric, self.algorithm, self.n_jobs, self.recall)
+
+    def extended(self, rows: Any) -> "Index":
+        """A new index with `rows` after these, under the same metric. This one is unchanged."""
+        if self.metric.name == "precomputed":
+            raise InputError("Rows cannot be added to precomputed distances.")
+        rows = checked_rows(rows, self.metric.allows_gaps, self.metric.width)
+        if issparse(rows) != issparse(self.rows):
+            raise InputError("Add sparse rows to sparse ones only, and dense rows to dense ones.")
+        joined = (vstack if issparse(rows) else np.concatenate)([self.rows, rows])
+        return Index(joined, self.metric, self.algorithm, self.n_jobs, self.recall)
+
+    def with_n_jobs(self, n_jobs: int | None) -> "Index":
+        """The same rows and engines, searched on other threads."""
+        thread_count(n_jobs)
+        twin = object.__new__(Index)
+        vars(twin).update(vars(self), n_jobs=n_jobs)
+        return twin
 
     @property
     def choice(self) -> Choice:
