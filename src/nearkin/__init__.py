@@ -15,6 +15,7 @@ _HOMES = {
     "KNeighborsRegressor": "estimators.regressors",
     "KNeighborsTransformer": "estimators.unsupervised",
     "NearestNeighbors": "estimators.unsupervised",
+    "NearkinWarning": "core.errors",
     "NeighborsSearchCV": "tuning.search_cv",
     "RadiusNeighborsClassifier": "estimators.classifiers",
     "RadiusNeighborsRegressor": "estimators.regressors",
@@ -26,37 +27,28 @@ _HOMES = {
 }
 _SUBPACKAGES = ("distributed", "plots")
 
-__all__ = [
-    "AutoClassifier",
-    "AutoRegressor",
-    "InputError",
-    "KNNImputer",
-    "KNeighborsClassifier",
-    "KNeighborsRegressor",
-    "KNeighborsTransformer",
-    "NearestNeighbors",
-    "NeighborsSearchCV",
-    "RadiusNeighborsClassifier",
-    "RadiusNeighborsRegressor",
-    "audit",
-    "load",
-    "pairwise_distances",
-    "read_table",
-    "save",
-]
-
-if TYPE_CHECKING:
-    from nearkin.auto import AutoClassifier, AutoRegressor
-    from nearkin.core.errors import InputError
-    from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
-    from nearkin.estimators.imputer import KNNImputer
-    from nearkin.estimators.pairwise import pairwise_distances
-    from nearkin.estimators.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
-    from nearkin.estimators.unsupervised import KNeighborsTransformer, NearestNeighbors
-    from nearkin.insight.audit.auditing import audit
-    from nearkin.io.read import read_table
-    from nearkin.storage import load, save
-    from nearkin.tuning.search_cv import NeighborsSearchCV
+if TYPE_CHECKING:  # the same names, for type checkers and editors
+    from nearkin.auto import AutoClassifier as AutoClassifier
+    from nearkin.auto import AutoRegressor as AutoRegressor
+    from nearkin.core.errors import InputError as InputError
+    from nearkin.core.errors import NearkinWarning as NearkinWarning
+    from nearkin.estimators.classifiers import KNeighborsClassifier as KNeighborsClassifier
+    from nearkin.estimators.classifiers import (
+        RadiusNeighborsClassifier as RadiusNeighborsClassifier,
+    )
+    from nearkin.estimators.imputer import KNNImputer as KNNImputer
+    from nearkin.estimators.pairwise import pairwise_distances as pairwise_distances
+    from nearkin.estimators.regressors import KNeighborsRegressor as KNeighborsRegressor
+    from nearkin.estimators.regressors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from nearkin.estimators.unsupervised import KNeighborsTransformer as KNeighborsTransformer
+    from nearkin.estimators.unsupervised import NearestNeighbors as NearestNeighbors
+    from nearkin.insight.audit.auditing import audit as audit
+    from nearkin.io.read import read_table as read_table
+    from nearkin.storage import load as load
+    from nearkin.storage import save as save
+    from nearkin.tuning.search_cv import NeighborsSearchCV as NeighborsSearchCV
+else:
+    __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
@@ -69,4 +61,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_SUBPACKAGES, "__version__"]
+    return [*_HOMES, *_SUBPACKAGES, "__version__"]
