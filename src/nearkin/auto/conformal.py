@@ -7,7 +7,7 @@ from numbers import Real
 
 import numpy as np
 
-from nearkin.auto.polling import Poll
+from nearkin.auto.estimates import Estimates
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.errors import InputError
 
@@ -35,24 +35,24 @@ class Calibration:
     cushion: float = 0.0
 
     @classmethod
-    def fit(cls, poll: Poll, training: TrainingSet) -> "Calibration":
+    def fit(cls, estimates: Estimates, training: TrainingSet) -> "Calibration":
         """For values, use the scale that makes the narrowest intervals."""
-        estimates, rows = poll.estimates, np.arange(len(poll.estimates))
+        values, rows = estimates.values, np.arange(len(estimates.values))
         if training.n_classes:
-            return cls(np.sort(_class_scores(estimates)[rows, training.targets[rows]]))
-        misses, usual = np.abs(training.misses(estimates)[:, 0]), max(poll.spreads.mean(), 1e-6)
+            return cls(np.sort(_class_scores(values)[rows, training.targets[rows]]))
+        misses, usual = np.abs(training.misses(values)[:, 0]), max(estimates.spreads.mean(), 1e-6)
 
         def width(setting: tuple[float, float]) -> float:
             """Over a band of coverages, which is steadier than one."""
-            scales = _scales(poll, *setting)
+            scales = _scales(estimates, *setting)
             return np.quantile(misses / scales, np.linspace(0.8, 0.96, 9)).mean() * scales.mean()
 
         best = min(product(_TRUSTS, (float(usual * part) for part in _CUSHIONS)), key=width)
-        return cls(np.sort(misses / _scales(poll, *best)), *best)
+        return cls(np.sort(misses / _scales(estimates, *best)), *best)
 
-    def half_widths(self, poll: Poll, coverage: float) -> np.ndarray:
+    def half_widths(self, estimates: Estimates, coverage: float) -> np.ndarray:
         """In standard units."""
-        return self._limit(coverage) * _scales(poll, self.trust, self.cushion)
+        return self._limit(coverage) * _scales(estimates, self.trust, self.cushion)
 
     def sets(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
         return _class_scores(probabilities) <= self._limit(coverage)
@@ -66,8 +66,8 @@ class Calibration:
         return float(self.scores[min(count, math.ceil(coverage * (count + 1) + margin)) - 1])
 
 
-def _scales(poll: Poll, trust: float, cushion: float) -> np.ndarray:
-    return trust * poll.doubts + (1 - trust) * poll.spreads + cushion
+def _scales(estimates: Estimates, trust: float, cushion: float) -> np.ndarray:
+    return trust * estimates.doubts + (1 - trust) * estimates.spreads + cushion
 
 
 def _class_scores(probabilities: np.ndarray) -> np.ndarray:

@@ -10,16 +10,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.auto.conformal import check_coverage
-from nearkin.auto.explaining import merged_votes
+from nearkin.auto.estimates import Estimates
+from nearkin.auto.explaining import explain_stored, explain_table, stored_rows
 from nearkin.auto.model import Model, fit_model
-from nearkin.auto.polling import Poll
 from nearkin.auto.reading import Layout, read_queries, read_training
 from nearkin.auto.scaled_rows import check_metric
-from nearkin.auto.state import model_state, restored_model, whole_numbers
+from nearkin.auto.state import model_state, restored_model
+from nearkin.core.arrays import whole_numbers
 from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import lazy_for_dask
-from nearkin.explain.building import StoredRows, explain_votes
+from nearkin.explain.building import StoredRows
 from nearkin.explain.result import Explanation
 from nearkin.table import Field, Schema, Table, Target
 from nearkin.vote.tally import WEIGHTS
@@ -90,7 +91,7 @@ class Assessment:
         return self.remoteness > 1
 
 
-class _AutoEstimator(BaseEstimator):
+class AutoEstimator(BaseEstimator):
     _task: ClassVar[str]
 
     def __init__(
@@ -141,7 +142,7 @@ class _AutoEstimator(BaseEstimator):
     @lazy_for_dask
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class, or the estimated value, of each row of `X`."""
-        return self._predictions(self._poll(X).estimates)
+        return self._predictions(self._estimate(X).values)
 
     def assess(self, X: Any, coverage: float | None = None) -> Assessment:
         """Predictions, their uncertainty and each row's remoteness, all at once.
@@ -153,7 +154,8 @@ class _AutoEstimator(BaseEstimator):
             Also give intervals or sets that hold the truth for this share of rows.
         """
         table = self._table(X)
-        return self._assess(self._layout.encode(table), None, coverage, self.schema_.unseen(table))
+        rows = self._layout.encode(table)
+        return self._assess(rows, self._model.estimate(rows), coverage, self.schema_.unseen(table))
 
     def assess_training(self, rows: Any = None, coverage: float | None = None) -> Assessment:
         """`assess` for positions in `rows_` (all by default), each without its copies and group.
@@ -161,8 +163,9 @@ class _AutoEstimator(BaseEstimator):
         The metrics were learned with these rows, so this is for finding odd rows, not for scoring.
         """
         check_is_fitted(self)
-        rows = slice(None) if rows is None else rows
-        return self._assess(self._model.training.rows[rows], self.groups_[rows], coverage, {})
+        positions = np.arange(len(self.targets_))[slice(None) if rows is None else rows]
+        estimates = self._model.voters.estimate_training(positions)
+        return self._assess(self._model.training.rows[positions], estimates, coverage, {})
 
     def explain(self, X: Any, *, limit: int = 10) -> Explanation:
         """The training rows behind each prediction, with their shares and the correction.
@@ -174,20 +177,13 @@ class _AutoEstimator(BaseEstimator):
             How many neighbours to list for each row. The others make up the remainder.
         """
         table = self._table(X)
-        rows = self._layout.encode(table)
-        cells = self._layout.decode(rows)
-        for field, column in self.schema_.paired(table):
-            if field.has_levels:  # an unseen level has no code to be decoded from
-                unseen, texts = field.codes(column) == len(field.levels), column.texts()
-                for row in np.flatnonzero(unseen):
-                    cells[field.name][row] = texts[row]
-        return self._explain(rows, None, cells, limit)
+        return explain_table(self.stored_rows(), self._layout, self._model, table, limit)
 
     def explain_training(self, rows: Any, *, limit: int = 10) -> Explanation:
         """`explain` for positions in `rows_`, each without its copies and group."""
         check_is_fitted(self)
-        own = self._model.training.rows[rows]
-        return self._explain(own, self.groups_[rows], self._layout.decode(own), limit)
+        positions = np.arange(len(self.targets_))[rows]
+        return explain_stored(self.stored_rows(), self._layout, self._model, positions, limit)
 
     def _check_settings(self) -> None:
         k = self.n_neighbors
@@ -213,16 +209,16 @@ class _AutoEstimator(BaseEstimator):
         used = zip((f.name for f in layout.fields), model.column_weights.tolist(), strict=True)
         self.feature_weights_ = dict.fromkeys(schema.names, 0.0) | dict(used)
         self.leaks_, self.selection_ = model.leaks, model.selection
-        self.targets_, self.groups_ = training.targets, training.labels
+        self.targets_, self.groups_ = training.targets, training.groups
         self.row_numbers_ = layout.row_numbers
 
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
         return read_queries(X, self.schema_, type(self).__name__)
 
-    def _poll(self, X: Any) -> Poll:
+    def _estimate(self, X: Any) -> Estimates:
         table = self._table(X)
-        return self._model.poll(self._layout.encode(table))
+        return self._model.estimate(self._layout.encode(table))
 
     def _in_units(self, estimates: np.ndarray) -> np.ndarray:
         """Probabilities as they are; values in the target's own units."""
@@ -234,61 +230,36 @@ class _AutoEstimator(BaseEstimator):
             return self.classes_[estimates.argmax(axis=1)]
         return self._in_units(estimates)
 
-    def _interval(self, poll: Poll, coverage: float) -> np.ndarray:
+    def _interval(self, estimates: Estimates, coverage: float) -> np.ndarray:
         check_coverage(coverage)
-        half = self._model.calibration.half_widths(poll, coverage)
-        bounds = [self._in_units(poll.estimates + side * half[:, None]) for side in (-1, 1)]
+        half = self._model.calibration.half_widths(estimates, coverage)
+        bounds = [self._in_units(estimates.values + side * half[:, None]) for side in (-1, 1)]
         return np.column_stack(bounds)
 
-    def _sets(self, poll: Poll, coverage: float) -> np.ndarray:
+    def _sets(self, estimates: Estimates, coverage: float) -> np.ndarray:
         check_coverage(coverage)
-        return self._model.calibration.sets(poll.estimates, coverage)
+        return self._model.calibration.sets(estimates.values, coverage)
 
     def _assess(
         self,
         rows: np.ndarray,
-        labels: np.ndarray | None,
+        estimates: Estimates,
         coverage: float | None,
         unseen: dict[str, int],
     ) -> Assessment:
-        poll, classify = self._model.poll(rows, labels), bool(self._model.training.n_classes)
+        classify = bool(self._model.training.n_classes)
         return Assessment(
-            prediction=self._predictions(poll.estimates),
-            probabilities=poll.estimates if classify else None,
-            interval=None if classify or coverage is None else self._interval(poll, coverage),
-            sets=self._sets(poll, coverage) if classify and coverage is not None else None,
-            remoteness=self._model.remoteness(rows, labels),
+            prediction=self._predictions(estimates.values),
+            probabilities=estimates.values if classify else None,
+            interval=None if classify or coverage is None else self._interval(estimates, coverage),
+            sets=self._sets(estimates, coverage) if classify and coverage is not None else None,
+            remoteness=self._model.remoteness(rows, estimates),
             unseen=unseen,
-        )
-
-    def _explain(
-        self, rows: np.ndarray, labels: np.ndarray | None, cells: dict[str, Any], limit: int
-    ) -> Explanation:
-        model = self._model
-        poll = model.poll(rows, labels)
-        estimate, correction = self._in_units(poll.estimates), None
-        if model.selection["model"] == "learned":
-            correction = estimate - self._in_units(poll.votes)
-        points, votes = model.summary.encode(rows), merged_votes(model, rows, labels)
-        return explain_votes(
-            self.stored_rows(), cells, points, votes, estimate, correction=correction, limit=limit
         )
 
     def stored_rows(self) -> StoredRows:
         check_is_fitted(self)
-        layout, summary = self._layout, self._model.summary
-        return StoredRows(
-            index=summary.index,
-            targets=self.targets_,
-            classes=layout.target.classes,
-            encode=lambda X: summary.encode(layout.encode(self._table(X))),
-            decode=lambda rows: layout.decode(summary.training.rows[rows]),
-            owners=layout.columns[summary.owners],
-            row_numbers=layout.row_numbers,
-            ids=layout.ids,
-            id_name=layout.id_name,
-            target_name=layout.target.name,
-        )
+        return stored_rows(self._layout, self._model, self._table)
 
     def to_state(self) -> dict[str, Any]:
         check_is_fitted(self)
@@ -316,7 +287,7 @@ class _AutoEstimator(BaseEstimator):
         ids = None if state["ids"] is None else np.array(state["ids"], object).reshape(count)
         layout = Layout(schema, target, numbers, columns, state["id_name"], ids)
         classes = len(target.field.levels)
-        self._adopt(layout, restored_model(state, layout.fields, classes, self.n_jobs))
+        self._adopt(layout, restored_model(state, layout, classes, self.n_jobs))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -324,7 +295,7 @@ class _AutoEstimator(BaseEstimator):
         return tags
 
 
-class AutoClassifier(ClassifierMixin, _AutoEstimator):
+class AutoClassifier(ClassifierMixin, AutoEstimator):
     __doc__ = f"""Predict classes from a table as it comes, with nothing to set.
     {_SHARED_DOCS}classes_ : ndarray
         The labels, in the order of the columns of `predict_proba` and `predict_set`.
@@ -334,7 +305,7 @@ class AutoClassifier(ClassifierMixin, _AutoEstimator):
     @lazy_for_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each of `classes_`."""
-        return self._poll(X).estimates
+        return self._estimate(X).values
 
     @lazy_for_dask
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
@@ -350,10 +321,10 @@ class AutoClassifier(ClassifierMixin, _AutoEstimator):
         -------
         boolean ndarray of shape (n_rows, n_classes)
         """
-        return self._sets(self._poll(X), coverage)
+        return self._sets(self._estimate(X), coverage)
 
 
-class AutoRegressor(RegressorMixin, _AutoEstimator):
+class AutoRegressor(RegressorMixin, AutoEstimator):
     __doc__ = f"""Predict amounts from a table as it comes, with nothing to set.
     {_SHARED_DOCS}"""
     _task = "regression"
@@ -373,4 +344,4 @@ class AutoRegressor(RegressorMixin, _AutoEstimator):
         ndarray of shape (n_rows, 2)
             Infinite if there are too few training rows to vouch for that coverage.
         """
-        return self._interval(self._poll(X), coverage)
+        return self._interval(self._estimate(X), coverage)

@@ -1,38 +1,61 @@
-"""Hand a model's merged vote to the explanation."""
+"""Hand a model's vote to the explanation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from nearkin.auto.model import Model, is_blank
-from nearkin.auto.polling import row_shares
-from nearkin.core.threads import spans
-from nearkin.search import Bundles, Neighborhoods, distance_matrix
+from nearkin.auto.estimates import Estimates
+from nearkin.auto.model import Model
+from nearkin.auto.reading import Layout
+from nearkin.explain.building import StoredRows, explain_votes
+from nearkin.explain.result import Explanation
+from nearkin.table import Table
 
-_ROWS_AT_ONCE = 1 << 22  # a crowd of equal rows may be the whole table, and is listed here
+
+def stored_rows(layout: Layout, model: Model, read: Callable[[Any], Table]) -> StoredRows:
+    return StoredRows(
+        index=model.voters.index,
+        targets=model.training.targets,
+        classes=layout.target.classes,
+        encode=lambda X: model.points(layout.encode(read(X))),
+        decode=lambda rows: layout.decode(model.training.rows[rows]),
+        owners=layout.columns[model.voters.axis_shares.argmax(axis=1)],
+        row_numbers=layout.row_numbers,
+        ids=layout.ids,
+        id_name=layout.id_name,
+        target_name=layout.target.name,
+    )
 
 
-def merged_votes(
-    model: Model, rows: np.ndarray, labels: np.ndarray | None
-) -> Iterator[tuple[Neighborhoods, np.ndarray]]:
-    """Each query's voters from all the searches, the largest share first, and those shares.
+def explain_table(
+    stored: StoredRows, layout: Layout, model: Model, table: Table, limit: int
+) -> Explanation:
+    rows = layout.encode(table)
+    cells = layout.decode(rows)
+    for field, column in layout.schema.paired(table):
+        if field.has_levels:  # an unseen level has no code to be decoded from
+            unseen, texts = field.codes(column) == len(field.levels), column.texts()
+            for row in np.flatnonzero(unseen):
+                cells[field.name][row] = texts[row]
+    estimate, correction = _in_units(model, model.estimate(rows))
+    points, votes = model.points(rows), model.shares(rows)
+    return explain_votes(stored, cells, points, votes, estimate, correction=correction, limit=limit)
 
-    Their distances are those of the summary space.
-    """
-    n_rows, index = len(model.training), model.summary.index
-    singles, blank = Bundles.single_rows(n_rows), is_blank(rows)
-    for span in spans(len(rows), 1 + _ROWS_AT_ONCE // n_rows):
-        ballots = model.ballots(rows[span], None if labels is None else labels[span])
-        merged = row_shares(ballots, span.stop - span.start, n_rows)
-        for place, point in enumerate(model.summary.encode(rows[span])):
-            query, (start, stop) = span.start + place, merged.indptr[place : place + 2]
-            own = slice(start, start if blank[query] else stop)
-            voters, shares = merged.indices[own].astype(np.int64), merged.data[own]
-            distances = np.zeros(0)
-            if len(voters):
-                distances = distance_matrix(point[None], index.rows[voters], index.metric, 1)[0]
-            order = np.lexsort((voters, distances, -shares))
-            offsets, sizes = np.array([0, len(order)]), np.ones_like(voters)
-            queries = slice(query, query + 1)
-            found = Neighborhoods(queries, offsets, distances[order], voters[order], sizes, singles)
-            yield found, shares[order]
+
+def explain_stored(
+    stored: StoredRows, layout: Layout, model: Model, positions: np.ndarray, limit: int
+) -> Explanation:
+    voters, cells = model.voters, layout.decode(model.training.rows[positions])
+    estimate, correction = _in_units(model, voters.estimate_training(positions))
+    points, votes = voters.index.rows[positions], voters.shares_training(positions)
+    return explain_votes(stored, cells, points, votes, estimate, correction=correction, limit=limit)
+
+
+def _in_units(model: Model, estimates: Estimates) -> tuple[np.ndarray, np.ndarray]:
+    """The estimate, and its difference from the bare vote."""
+    values, correction = estimates.values, estimates.values - estimates.votes
+    if model.training.n_classes:
+        return values, correction
+    origin, unit = model.training.units
+    return origin + unit * values[:, 0], unit * correction[:, 0]

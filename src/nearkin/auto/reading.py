@@ -9,7 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.errors import InputError
-from nearkin.table import Field, Schema, Table, Target, as_table, read_target
+from nearkin.table import Coordinate, Field, Schema, Table, Target, as_table, read_target
 from nearkin.table.frames import as_column
 from nearkin.table.kinds.inference import asked_kinds
 from nearkin.table.text import listed, quoted
@@ -30,6 +30,10 @@ class Layout:
     @property
     def fields(self) -> tuple[Field, ...]:
         return tuple(self.schema.used[column] for column in self.columns)
+
+    @property
+    def coordinates(self) -> tuple[Coordinate, ...]:
+        return tuple(self.schema.coordinates[column] for column in self.columns)
 
     def encode(self, table: Table) -> np.ndarray:
         """The table's rows, with the columns in the training set's order."""
@@ -77,8 +81,8 @@ def read_training(
     order = canonical_order(rows, targets, labels)
     ids = np.array(table.column(id_name).texts(), object)[order] if id_name else None
     layout = Layout(schema, target, kept[order], columns, id_name, ids)
-    parts = rows[order], targets[order], n_classes, labels[order]
-    return layout, TrainingSet(layout.fields, *parts, n_jobs)
+    parts = targets[order], n_classes, labels[order], None, n_jobs
+    return layout, TrainingSet.of(rows[order], layout.coordinates, *parts)
 
 
 def read_queries(X: Any, schema: Schema, owner: str) -> Table:

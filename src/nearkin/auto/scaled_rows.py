@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nearkin.auto.features.scaling import Scaling, tamed
+from nearkin.auto.scaling import Scaling, tamed
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.errors import InputError
 from nearkin.core.threads import spans
@@ -52,7 +52,7 @@ class ScaledRows:
 
     @cached_property
     def categories(self) -> np.ndarray:
-        return np.array([field.kind == "category" for field in self.training.fields])
+        return np.array([field.role == "category" for field in self.training.coordinates])
 
     @cached_property
     def owners(self) -> np.ndarray:

@@ -1,18 +1,23 @@
-"""The rows that a model learns from, and the one measure of error that every choice is made by."""
+"""The rows that a model stores and learns from, and how far an estimate is from their targets."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from nearkin.auto.scaling import tame_range
 from nearkin.search import LeaveOut
-from nearkin.table import Field
+from nearkin.table import Coordinate
+from nearkin.validation.copies import fold_numbers
 from nearkin.vote.tally import ClassVote, MeanVote
 
+FOLDS = 4
 _FEWEST_CHECKED, _MOST_CHECKED = 1000, 4000
 _CHECKED_WORK = 1 << 35  # cells that the plain model compares
 _CHECKED_CELLS = 1 << 22  # rows times classes
+_FARTHEST = 1e15  # standard units, whose square a float32 still holds
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,98 +25,124 @@ class TrainingSet:
     """Encoded rows in canonical order, so that the first of them are a fair sample.
 
     Inside the package an estimate is always a line per row: a probability per class, or one
-    number in standard units, whose squares cannot overflow.
+    number in standard units.
     """
 
-    fields: tuple[Field, ...]
     rows: np.ndarray
+    coordinates: tuple[Coordinate, ...]
     targets: np.ndarray  # class codes, or values
-    n_classes: int  # 0 for regression
-    labels: np.ndarray  # rows with one label are left out together
+    n_classes: int  # 0 for regression; a class may have no row
+    weights: np.ndarray  # above 0, with a mean of 1 at fit
+    groups: np.ndarray  # the rows of one group are left out together
+    folds: np.ndarray  # below `FOLDS`, and the same within a group
+    units: tuple[float, float]  # the origin and length of the standard unit
     n_jobs: int | None = None
+
+    @classmethod
+    def of(
+        cls,
+        rows: np.ndarray,
+        coordinates: Sequence[Coordinate],
+        targets: np.ndarray,
+        n_classes: int,
+        groups: np.ndarray,
+        weights: np.ndarray | None = None,
+        n_jobs: int | None = None,
+    ) -> "TrainingSet":
+        """Rows to learn from, with folds and units of their own."""
+        weights = np.ones(len(rows)) if weights is None else weights / weights.mean()
+        folds = fold_numbers(groups, targets if n_classes else None, FOLDS)
+        units = (0.0, 1.0) if n_classes else _units(targets)
+        parts = targets, n_classes, weights, groups, folds, units, n_jobs
+        return cls(rows, tuple(coordinates), *parts)
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    @cached_property
-    def units(self) -> tuple[float, float]:
-        """The origin and the length of the standard unit."""
-        if self.n_classes:
-            return 0.0, 1.0
-        size = np.abs(self.targets).max() or 1.0
-        scaled = self.targets / size
-        return float(scaled.mean() * size), float(scaled.std() * size) or 1.0
+    def take(self, positions: np.ndarray) -> "TrainingSet":
+        """Some of the rows, with the same folds and units."""
+        names = ("rows", "targets", "weights", "groups", "folds")
+        return replace(self, **{name: getattr(self, name)[positions] for name in names})
+
+    def extended(
+        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
+    ) -> "TrainingSet":
+        """With more rows at the end, in the same units. A known group keeps its fold."""
+        fold_of = np.arange(max(self.groups.max(), groups.max(initial=0)) + 1) % FOLDS
+        fold_of[self.groups] = self.folds
+        return replace(
+            self,
+            rows=np.concatenate([self.rows, rows]),
+            targets=np.concatenate([self.targets, targets]),
+            n_classes=self.n_classes and max(self.n_classes, int(targets.max(initial=0)) + 1),
+            weights=np.concatenate([self.weights, weights]),
+            groups=np.concatenate([self.groups, groups]),
+            folds=np.concatenate([self.folds, fold_of[groups]]),
+        )
 
     @cached_property
-    def marks(self) -> sparse.csr_array:
+    def target_matrix(self) -> sparse.csr_array:
         """The estimate that would be exactly right for each row."""
         count, (origin, unit) = len(self), self.units
         if self.n_classes:
             values, outputs = np.ones(count), self.targets
         else:
-            values, outputs = (self.targets - origin) / unit, np.zeros(count, np.int64)
+            with np.errstate(over="ignore"):
+                values = ((self.targets - origin) / unit).clip(-_FARTHEST, _FARTHEST)
+            outputs = np.zeros(count, np.int64)
         shape = count, self.n_classes or 1
         return sparse.csr_array((values, outputs, np.arange(count + 1)), shape)
 
     @cached_property
-    def squared_marks(self) -> sparse.csr_array:
-        return sparse.csr_array(np.square(self.marks.data)[:, None])
+    def wild(self) -> np.ndarray:
+        """Whether each row's target is a value cut off from the rest, such as 999999."""
+        if self.n_classes:
+            return np.zeros(len(self), bool)
+        low, high = tame_range(self.targets)
+        return (self.targets < low) | (self.targets > high)
 
     @cached_property
     def vote(self) -> ClassVote | MeanVote:
-        """The plain vote on the marks."""
+        """The plain vote on the target matrix, under the rows' weights."""
         if self.n_classes:
-            return ClassVote(self.targets, self.n_classes, n_jobs=self.n_jobs)
-        return MeanVote(self.marks.data, n_jobs=self.n_jobs)
+            return ClassVote(self.targets, self.n_classes, self.weights, self.n_jobs)
+        return MeanVote(self.target_matrix.data, self.weights, self.n_jobs)
 
     @cached_property
     def prior(self) -> np.ndarray:
-        """The estimate that ignores the columns."""
-        return self.marks.sum(axis=0) / len(self)
-
-    @cached_property
-    def variance(self) -> float:
-        """The mean squared error of the prior."""
-        return float(np.square(self.marks.data).mean() - np.square(self.prior).sum())
+        """The estimate that ignores the columns, and the wild targets."""
+        weights = self.weights * ~self.wild
+        return self.target_matrix.T @ weights / weights.sum()
 
     @cached_property
     def checked(self) -> np.ndarray:
-        """The rows whose left-out estimates choose the model and calibrate it."""
+        """The first rows, whose left-out estimates choose the model and calibrate it."""
         affordable = min(_CHECKED_CELLS // (self.n_classes or 1), _CHECKED_WORK // self.rows.size)
         return np.arange(min(len(self), np.clip(affordable, _FEWEST_CHECKED, _MOST_CHECKED)))
 
     @cached_property
     def fewest_others(self) -> int:
         """How many rows remain when the largest group is left out."""
-        return len(self) - int(np.bincount(self.labels).max())
+        return len(self) - int(np.bincount(self.groups).max())
 
-    def leaving_out(self, rows: np.ndarray) -> LeaveOut:
-        """The rule that keeps these training rows from meeting their own copies and groups."""
-        return LeaveOut(self.labels, self.labels[rows])
+    def leaving_out(self, positions: np.ndarray) -> LeaveOut:
+        """The rule that keeps these rows from meeting their own groups."""
+        return LeaveOut(self.groups, self.groups[positions])
 
-    def signals(self, most: int) -> list[np.ndarray]:
-        """The target as columns of numbers: the value, or marks for the commonest classes."""
-        if not self.n_classes:
-            return [self.marks.data]
-        commonest = np.argsort(-self.prior, kind="stable")[: 1 if self.n_classes == 2 else most]
-        return [(self.targets == code) * 1.0 for code in commonest]
+    def misses(self, values: np.ndarray) -> np.ndarray:
+        """How far the estimates of the first rows are from their targets."""
+        return values - self.target_matrix[: len(values)].toarray()
 
-    def bounded(self, estimates: np.ndarray) -> np.ndarray:
-        """The nearest valid probabilities, or values held within the range of the targets."""
-        if not self.n_classes:
-            return estimates.clip(*self._range)
-        tops = np.sort(estimates, axis=1)[:, ::-1].cumsum(axis=1)
-        excess = ((tops - 1) / np.arange(1, self.n_classes + 1)).max(axis=1, keepdims=True)
-        return (estimates - excess).clip(0, 1)
-
-    def misses(self, estimates: np.ndarray) -> np.ndarray:
-        """How far the estimates of the first rows are from their marks."""
-        return estimates - self.marks[: len(estimates)].toarray()
-
-    def error(self, estimates: np.ndarray) -> float:
+    def error(self, values: np.ndarray) -> float:
         """The root Brier score, or the RMSE in the target's units, for the first rows."""
-        return float(np.sqrt(np.square(self.misses(estimates)).sum(axis=1).mean()) * self.units[1])
+        squares = np.square(self.misses(values)).sum(axis=1)
+        mean = np.average(squares, weights=self.weights[: len(values)])
+        return float(np.sqrt(mean) * self.units[1])
 
-    @cached_property
-    def _range(self) -> tuple[float, float]:
-        return self.marks.data.min(), self.marks.data.max()
+
+def _units(targets: np.ndarray) -> tuple[float, float]:
+    """The mean and standard deviation without the wild targets, found without overflow."""
+    low, high = tame_range(targets)
+    size = max(abs(low), abs(high)) or 1.0
+    scaled = targets[(low <= targets) & (targets <= high)] / size
+    return float(scaled.mean() * size), float(scaled.std() * size) or 1.0

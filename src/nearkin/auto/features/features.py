@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.auto.features.components import Components
-from nearkin.auto.features.scaling import Scaling, among, knots_of, side_by_side
+from nearkin.auto.features.knots import among, knots_of, side_by_side, target_signals
+from nearkin.auto.scaling import Scaling
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.threads import spans
 
@@ -40,7 +41,7 @@ class Features:
     def fit(cls, training: TrainingSet) -> "Features":
         """Choose the features that vary, or the most telling ones if there are too many."""
         rows, sample = training.rows, training.rows[:_SAMPLE]
-        signals = np.column_stack(training.signals(10))[:_SAMPLE]
+        signals = np.column_stack(target_signals(training, 10))[:_SAMPLE]
         number_sources, code_sources = _sources(training, sample)
         columns = _read_all(sample, number_sources)
         scaling = Scaling.fit(columns)
@@ -94,8 +95,8 @@ class Features:
 
 def _sources(training: TrainingSet, sample: np.ndarray) -> tuple[list[Source], list[Source]]:
     numbers, codes, gap_patterns = [], [], set()
-    for column, field in enumerate(training.fields):
-        if field.kind == "category":
+    for column, field in enumerate(training.coordinates):
+        if field.role == "category":
             codes.append((column, VALUE))
             continue
         numbers.append((column, VALUE))
@@ -103,7 +104,7 @@ def _sources(training: TrainingSet, sample: np.ndarray) -> tuple[list[Source], l
         if gaps.tobytes() not in gap_patterns:
             gap_patterns.add(gaps.tobytes())
             codes.append((column, GAP))
-        if field.kind == "date" and not gaps.all():
+        if field.role == "date" and not gaps.all():
             span = np.ptp(sample[~gaps, column])
             numbers += [(column, YEAR_SINE), (column, YEAR_COSINE)] * bool(span > 1.5 * _YEAR)
             numbers += [(column, HOUR)] * bool(span > 2 * _DAY)

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from nearkin.auto.features.scaling import among, inner_range, knots_of, side_by_side
+from nearkin.auto.features.knots import among, knots_of, side_by_side
+from nearkin.auto.scaling import inner_range
 from nearkin.kernels.learning.cholesky import solve_normal_equations
 
 LINKS = ("identity", "log", "logit")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearkin.auto.features.features import Features
-from nearkin.auto.features.scaling import among, knots_of, side_by_side
+from nearkin.auto.features.knots import among, knots_of, side_by_side, target_signals
 from nearkin.auto.features.trend import Basis, Design, fit_trend, link_for, on_target_scale
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.threads import run_all, spans
@@ -106,7 +106,7 @@ def fit_views(training: TrainingSet, features: Features, folds: np.ndarray) -> R
     basis = Basis.fit(numbers, codes, n_levels, len(signals))
     design = basis.design(numbers, codes)
     per_code = np.clip(_MEANS_IN_ALL // max(1, sum(n > 2 for n in n_levels)), 1, _MOST_MEANS)
-    averaged = training.signals(per_code)
+    averaged = target_signals(training, per_code)
 
     def fitted(kept: np.ndarray, starts: np.ndarray | None) -> Views:
         means = [
@@ -138,10 +138,12 @@ def fit_views(training: TrainingSet, features: Features, folds: np.ndarray) -> R
 
 def _trend_signals(training: TrainingSet) -> tuple[str, list[np.ndarray]]:
     if training.n_classes:
-        return "logit", training.signals(_MOST_TRENDS) * (training.n_classes <= _MOST_TRENDS)
+        return "logit", target_signals(training, _MOST_TRENDS) * (
+            training.n_classes <= _MOST_TRENDS
+        )
     if link_for(training.targets) == "log":
         return "log", [training.targets / training.units[0]]
-    return "identity", training.signals(1)
+    return "identity", target_signals(training, 1)
 
 
 def _level_means(codes: np.ndarray, count: int, signals: list[np.ndarray]) -> np.ndarray:

@@ -6,18 +6,18 @@ from functools import partial
 
 import numpy as np
 
+from nearkin.auto.estimates import Estimates
 from nearkin.auto.features.features import Features
 from nearkin.auto.features.views import LEARNING_ROWS, Rehearsal, fit_views
-from nearkin.auto.metric.committee import Committee, Member
+from nearkin.auto.metric.committee import Ensemble, Member, column_weights
 from nearkin.auto.metric.fixed_spaces import component_space, trend_space
 from nearkin.auto.metric.gaps import Gaps
 from nearkin.auto.metric.learning import learn_space
+from nearkin.auto.metric.polling import Poll, bounded
 from nearkin.auto.metric.space import Space
-from nearkin.auto.polling import Poll
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core import progress
 from nearkin.core.threads import run_all
-from nearkin.validation.copies import fold_numbers
 
 _FOLDS = 4
 _FEWEST_VOTERS = 32  # for a row in learning; a table that cannot supply them gets the plain model
@@ -29,17 +29,17 @@ _CONTRASTS, _CONTRAST_DOUBT = (1.0, 1.1, 1.25, 1.5, 2.0), 0.015
 
 
 @dataclass(frozen=True, eq=False)
-class Learned:
-    """A committee, its poll of the checked rows, and the error of each family of its spaces."""
+class Learning:
+    """An ensemble, its estimates for the checked rows, and the error of each family."""
 
-    committee: Committee
-    poll: Poll
+    ensemble: Ensemble
+    estimates: Estimates
     families: list[dict[str, object]]
 
 
-def learn_committee(training: TrainingSet) -> Learned | None:
+def learn(training: TrainingSet, effort: float = 1.0) -> Learning | None:
     """None where there is too little to learn from."""
-    folds = fold_numbers(training.labels, training.targets if training.n_classes else None, _FOLDS)
+    folds = training.folds
     if not _has_room(training, folds):
         return None
     features = Features.fit(training)
@@ -68,7 +68,7 @@ def learn_committee(training: TrainingSet) -> Learned | None:
 
 
 def _has_room(training: TrainingSet, folds: np.ndarray) -> bool:
-    labels, folds = training.labels[:LEARNING_ROWS], folds[:LEARNING_ROWS]
+    labels, folds = training.groups[:LEARNING_ROWS], folds[:LEARNING_ROWS]
     if np.ptp(training.targets[:LEARNING_ROWS]) == 0 or len(np.unique(folds)) < _FOLDS:
         return False
     others = (labels[folds != fold] for fold in range(_FOLDS))
@@ -116,10 +116,10 @@ def _blended(
     rehearsal: Rehearsal,
     spaces: dict[tuple[str, int], Space],
     polls: dict[str, Poll],
-) -> Learned:
+) -> Learning:
     contrasts = {name: _best_contrast(training, poll.estimates) for name, poll in polls.items()}
     for name, poll in polls.items():
-        poll.estimates[:] = training.bounded(contrasts[name] * poll.estimates)
+        poll.estimates[:] = bounded(training, contrasts[name] * poll.estimates)
     misses = np.array([training.misses(poll.estimates).ravel() for poll in polls.values()])
     parts = dict(zip(polls, _best_parts(misses, len(training.checked)).tolist(), strict=True))
     blended, chosen, blend = Poll.blank(len(training.checked), training), [], []
@@ -133,14 +133,21 @@ def _blended(
         {"name": name, "error": training.error(polls[name].estimates), "part": part}
         for name, part in parts.items()
     ]
-    return Learned(Committee(training, rehearsal.views, chosen, np.array(blend)), blended, families)
+    weights = column_weights(rehearsal.views, chosen, np.array(blend), training.rows[:2000])
+    ensemble, checked = (
+        Ensemble(rehearsal.views, chosen, np.array(blend), weights),
+        training.checked,
+    )
+    index = Member(chosen[0], rehearsal.fold_positions[0], training).index
+    nearest = index.nearest(index.rows[checked], 1, training.leaving_out(checked))[0][:, 0]
+    return Learning(ensemble, blended.final(nearest), families)
 
 
 def _best_contrast(training: TrainingSet, estimates: np.ndarray) -> float:
     """A smooth correction ranks classes well but too timidly. A small gain is not believed."""
     if not training.n_classes:
         return 1.0
-    errors = np.array([training.error(training.bounded(c * estimates)) for c in _CONTRASTS])
+    errors = np.array([training.error(bounded(training, c * estimates)) for c in _CONTRASTS])
     return _CONTRASTS[int(np.argmax(errors <= (1 + _CONTRAST_DOUBT) * errors.min()))]
 
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.auto.features.scaling import Scaling, among, tamed
+from nearkin.auto.features.knots import among
 from nearkin.auto.features.views import Rehearsal
+from nearkin.auto.scaling import Scaling, tamed
 
 
 @dataclass(frozen=True, eq=False)

@@ -178,7 +178,7 @@ def learn_space(
     rng, views = np.random.default_rng([held_out, n_directions]), np.flatnonzero(start)
     gaps = gaps.take(views[views < len(gaps.masses)])
     rows = np.flatnonzero(rehearsal.folds[: len(rehearsal.numbers)] != held_out)
-    labels, folds = training.labels[rows], rehearsal.folds[rows]
+    labels, folds = training.groups[rows], rehearsal.folds[rows]
     n_voters = min(_VOTERS, int(0.8 * len(rows)), len(rows) - int(np.bincount(labels).max()))
     n_directions = min(n_directions, len(gaps.masses)) if len(gaps.masses) > 1 else 0
     weights = np.append(start[views], np.full(n_directions, 0.5))
@@ -205,18 +205,18 @@ def _descend(
     n_voters: int,
 ) -> None:
     """A turn is the positions of `rows` in views fitted without a fold, and that fold's rows."""
-    marks = training.marks.indices[rows].astype(np.int64), training.marks.data[rows]
+    marks = training.target_matrix.indices[rows].astype(np.int64), training.target_matrix.data[rows]
     rounds = int(np.clip(np.sqrt(len(rows)) / _ROUND_ROOT, 4, _MOST_ROUNDS))
     steps = rounds * _STEPS_PER_ROUND
     batch = int(np.clip(len(rows) * _EPOCHS / steps, 16, _BATCH))
-    usual_error = None
+    usual_error, variance = None, np.square(marks[1]).mean() - np.square(training.prior).sum()
     for turn in range(rounds):
         if 1 < turn < rounds - 1:
             learner.prune()
         lap, fold = divmod(turn, len(turns))
         positions, waiting = turns[fold]
         queries = np.roll(waiting, -lap * batch * _STEPS_PER_ROUND)[: batch * _STEPS_PER_ROUND]
-        voters = _voters(learner.space(n_voters), positions, queries, training.labels[rows])
+        voters = _voters(learner.space(n_voters), positions, queries, training.groups[rows])
         for step in range(_STEPS_PER_ROUND):
             picks = (step * batch + np.arange(min(batch, len(queries)))) % len(queries)
             space = learner.space(n_voters)
@@ -224,7 +224,7 @@ def _descend(
                 space, positions, queries[picks], voters[picks], marks, training.n_classes
             )
             # Dividing by the error makes this a log likelihood, against which priors have a scale.
-            error = found.error / len(picks) + _ERROR_FLOOR * training.variance
+            error = found.error / len(picks) + _ERROR_FLOOR * variance
             usual_error = error if usual_error is None else 0.8 * usual_error + 0.2 * error
             rate = _RATE * (1 - 0.8 * learner.steps_done / steps)
             learner.step(space, found, 1 / (len(picks) * usual_error), rate, len(rows))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nearkin.auto.estimates import Estimates, weighted_sums
 from nearkin.auto.training_set import TrainingSet
 from nearkin.search import Neighborhoods
 
@@ -41,9 +42,10 @@ class Poll:
     def take(cls, ballots: Iterable[Ballot], count: int, training: TrainingSet) -> "Poll":
         """Add up the ballots for `count` queries. A query with no voter gets the prior."""
         poll = cls.blank(count, training)
+        ones = sparse.csr_array(np.ones((len(training.prior), 1)))
         for weight, found, shares, estimates, doubts in ballots:
-            votes = weighted_sums(found, shares, training.marks)
-            squares = weighted_sums(found, shares, training.squared_marks)[:, 0]
+            votes = weighted_sums(found, shares, training.target_matrix)
+            squares = weighted_sums(found, shares, training.target_matrix.power(2) @ ones)[:, 0]
             part = cls(estimates, votes, squares, np.full(len(votes), doubts))
             part.abstain(np.diff(found.offsets) == 0, training)
             poll.add(found.queries, part, weight)
@@ -70,13 +72,17 @@ class Poll:
         """The standard deviation of each query's voters' marks."""
         return np.sqrt((self.squares - np.square(self.votes).sum(axis=1)).clip(min=0))
 
+    def final(self, nearest: np.ndarray) -> Estimates:
+        return Estimates(self.estimates, self.votes, self.spreads, self.doubts, nearest)
 
-def weighted_sums(found: Neighborhoods, weights: np.ndarray, marks: sparse.csr_array) -> np.ndarray:
-    """For each query, the sum over its entries of their weight times their rows' mean mark."""
-    totals = found.bundles.totals(marks)
-    shape = len(found.offsets) - 1, totals.shape[0]
-    entries = sparse.csr_array((weights / found.sizes, found.ids, found.offsets), shape)
-    return entries @ totals.toarray() if totals.shape[1] == 1 else (entries @ totals).toarray()
+
+def bounded(training: TrainingSet, estimates: np.ndarray) -> np.ndarray:
+    """The nearest valid probabilities, or values held within the range of the targets."""
+    if not training.n_classes:
+        return estimates.clip(training.target_matrix.data.min(), training.target_matrix.data.max())
+    tops = np.sort(estimates, axis=1)[:, ::-1].cumsum(axis=1)
+    excess = ((tops - 1) / np.arange(1, training.n_classes + 1)).max(axis=1, keepdims=True)
+    return (estimates - excess).clip(0, 1)
 
 
 def row_shares(ballots: Iterable[Ballot], count: int, n_rows: int) -> sparse.csr_array:

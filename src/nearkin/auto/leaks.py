@@ -1,10 +1,8 @@
-"""How much each column matters to a committee, and which columns give the target away."""
+"""Which columns give the target away."""
 
 import numpy as np
 
-from nearkin.auto.metric.committee import Committee
 from nearkin.auto.training_set import TrainingSet
-from nearkin.kernels.learning.local_fit import VOTE
 from nearkin.validation.copies import fold_numbers
 
 _SAMPLE = 2000
@@ -12,36 +10,17 @@ _LEAK_SKILL = 0.95
 _LEAK_FOLDS, _FEWEST_FOR_A_LEAK = 5, 20
 
 
-def column_weights(committee: Committee) -> np.ndarray:
-    """Each column's share of the distance between two rows at random, over all the spaces."""
-    views, sample = committee.views, committee.training.rows[:_SAMPLE]
-    positions, owners = views.positions(*views.features.read(sample)), views.owners(sample)
-    weights = np.zeros(sample.shape[1])
-    for space, part in zip(committee.spaces, committee.blend, strict=True):
-        points = space.points(space.own(positions))
-        gaps = np.minimum(np.abs(points - np.roll(points, 1, axis=0)), space.caps)
-        sizes = np.zeros(len(space.views) + len(space.directions))
-        sizes[space.axes] = gaps.mean(axis=0, dtype=np.float64) * space.weights[VOTE]
-        sizes /= sizes.sum() or 1.0
-        by_view, by_direction = np.split(sizes, [len(space.views)])
-        makeup = np.square(space.directions, dtype=np.float64)
-        for size, line in zip(by_direction, makeup, strict=True):
-            by_view[: len(line)] += size * line / (line.sum() or 1.0)
-        weights += part * np.einsum("v,vc->c", by_view, owners[space.views])
-    return weights / weights.sum() if weights.any() else np.full(len(weights), 1 / len(weights))
-
-
 def likely_leaks(training: TrainingSet) -> dict[str, float]:
     """The columns that alone remove nearly all the error of the prior, with the share removed."""
-    labels, targets = training.labels[:_SAMPLE], training.targets[:_SAMPLE]
+    labels, targets = training.groups[:_SAMPLE], training.targets[:_SAMPLE]
     if len(np.unique(labels)) < _FEWEST_FOR_A_LEAK or np.ptp(targets) == 0:
         return {}
     folds = fold_numbers(labels, targets if training.n_classes else None, _LEAK_FOLDS)
-    values = targets if training.n_classes else training.marks.data[:_SAMPLE]
+    values = targets if training.n_classes else training.target_matrix.data[:_SAMPLE]
     counts = np.bincount(targets) if training.n_classes else None
     chance = values.var() if counts is None else 1 - np.square(counts / len(values)).sum()
     leaks = {}
-    for field, column in zip(training.fields, training.rows[:_SAMPLE].T, strict=True):
+    for field, column in zip(training.coordinates, training.rows[:_SAMPLE].T, strict=True):
         column, error = np.where(np.isnan(column), np.finfo(np.float64).min, column), 0.0
         for fold in range(_LEAK_FOLDS):
             new = folds == fold

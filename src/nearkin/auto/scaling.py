@@ -1,10 +1,13 @@
 """Put columns of any units on one scale."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 _TAIL = 0.005  # of the rows at each end have no say in a column's scale
+_MOST_WILD = 0.1  # of the rows at each end
+_LEAP = 10  # times the range, which one step to a wild value makes
 _SAMPLE = 20_000
 _FARTHEST = 1e6  # spreads from the centre
 
@@ -35,6 +38,26 @@ def tamed(standard: np.ndarray) -> np.ndarray:
     return 4 * np.arcsinh(standard / 4)
 
 
+def tame_range(values: np.ndarray) -> tuple[float, float]:
+    """The range without the wild values: a few that a wide stretch of nothing cuts off.
+
+    A heavy tail has no such stretch, and stays. A code for "no data" or a slip of the hand goes.
+    """
+    levels, counts = np.unique(values, return_counts=True)
+    shares, middle = counts.cumsum() / len(values), (len(levels) - 1) / 2
+    first = min(int(shares.searchsorted(_MOST_WILD, "right")), math.floor(middle))
+    last = max(int(shares.searchsorted(1 - _MOST_WILD)), math.ceil(middle))
+    small = levels / 4  # so that no difference overflows
+    above = _steps_before_a_leap(small[last:] - small[first])
+    below = _steps_before_a_leap(small[last] - small[first::-1])
+    return levels[first - below], levels[last + above]
+
+
+def _steps_before_a_leap(reaches: np.ndarray) -> int:
+    leaps = (reaches[:-1] > 0) & (reaches[1:] / _LEAP > reaches[:-1])
+    return int(np.append(leaps, True).argmax())
+
+
 def inner_range(values: np.ndarray, tail: float = _TAIL) -> tuple[float, float]:
     """The range without the tails, unless nothing else varies."""
     ordered = np.sort(values)
@@ -46,30 +69,8 @@ def inner_range(values: np.ndarray, tail: float = _TAIL) -> tuple[float, float]:
 def _measure(values: np.ndarray) -> tuple[float, float]:
     if not len(values):
         return 0.0, 1.0
+    values = values.clip(*tame_range(values))
     values = values.clip(*inner_range(values))
     size = np.abs(values).max() or 1.0
     centre = np.partition(values, len(values) // 2)[len(values) // 2]
     return centre, (values / size - centre / size).std() * size or 1.0
-
-
-def knots_of(values: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` of the values: some spread evenly over the rows, the rest over the levels."""
-    levels = np.unique(values)
-    if len(levels) <= most:
-        return levels
-    by_rows = np.unique(_evenly(np.sort(values), max(2, most // 2)))
-    return np.union1d(by_rows, _evenly(levels, most - len(by_rows) + 2))
-
-
-def _evenly(ordered: np.ndarray, count: int) -> np.ndarray:
-    return ordered[np.linspace(0, len(ordered) - 1, count).round().astype(np.int64)]
-
-
-def among(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """Each value's position among the knots: 2.25 is a quarter of the way from knot 2 to 3."""
-    return np.interp(values, knots, np.arange(len(knots)))
-
-
-def side_by_side(columns: list[np.ndarray], count: int, dtype: type = np.float64) -> np.ndarray:
-    """The columns, of which there may be none, as a matrix of `count` rows."""
-    return np.array(columns, dtype).reshape(len(columns), count).T
