@@ -20,7 +20,7 @@ from nearkin.core.arrays import whole_numbers
 from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import lazy_for_dask
-from nearkin.explain.building import StoredRows
+from nearkin.explain.fitted import StoredRows
 from nearkin.explain.result import Explanation
 from nearkin.table import Field, Schema, Table, Target
 from nearkin.vote.tally import WEIGHTS

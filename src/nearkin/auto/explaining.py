@@ -8,7 +8,8 @@ import numpy as np
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.model import Model
 from nearkin.auto.reading import Layout
-from nearkin.explain.building import StoredRows, explain_votes
+from nearkin.explain.building import explain_votes
+from nearkin.explain.fitted import StoredRows
 from nearkin.explain.result import Explanation
 from nearkin.table import Table
 
