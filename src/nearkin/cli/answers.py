@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.core.display import counted
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, warn
 from nearkin.core.threads import spans
 from nearkin.table import Table
 from nearkin.table.column import spelled
@@ -29,18 +29,15 @@ class Answers:
         ]
         self.rows = self.far = 0
         self.unseen: Counter[str] = Counter()
-        self.table_notes: list[str] = []
 
     def answers(self, tables: Iterator[Table]) -> Iterator[dict[str, Any]]:
         most = _PROBABILITIES_AT_ONCE // max(1, len(self.labels))
         for table in tables:
-            self.table_notes = table.notes
             for part in [table] if len(table) <= most else map(table.take, spans(len(table), most)):
                 self.rows += len(part)
                 yield self._with_id(part, self._columns(part))
 
     def notes(self) -> Iterator[str]:
-        yield from self.table_notes
         for name, count in self.unseen.items():
             yield f"Column {quoted(name)}: {counted(count, 'cell')} with an unseen category."
         if self.far:
@@ -75,7 +72,6 @@ class Answers:
         if name is None:
             return columns
         if table.find(name) is None:
-            missing = f"There is no column {quoted(name)}, so the predictions carry no identifier."
-            self.table_notes += [missing] * (missing not in self.table_notes)
+            warn(f"There is no column {quoted(name)}, so the predictions carry no identifier.")
             return columns
         return {f"{name}_id" if name in columns else name: table.column(name)} | columns

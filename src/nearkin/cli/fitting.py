@@ -51,13 +51,11 @@ def fit(
     estimator = AutoClassifier if target.task == "classification" else AutoRegressor
     model = estimator(kinds=parts.kinds, id_column=parts.id_column, **fixed)
     model.fit(parts.X, parts.y, groups=parts.groups)
-    note(*parts.X.notes)
     if test is None:
         evaluation = scoring.assess(model)
     else:
         groups = test.column(roles.group) if roles.group and test.find(roles.group) else None
         evaluation = scoring.evaluate(model, test, test_y, groups)
-        note(*test.notes)
     if outputs.model is not None:
         save(model, outputs.model)
     _report(outputs, model, evaluation, test, test_path or path)
@@ -90,7 +88,6 @@ def evaluate(
         )
     groups = None if roles.group is None else table.column(roles.group)
     evaluation = scoring.evaluate(model, table, table.column(name), groups)
-    note(*table.notes)
     _report(outputs, model, evaluation, table, path)
     if outputs.as_json:
         show_json(evaluation.to_dict())

@@ -5,13 +5,15 @@ import os
 import signal
 import sys
 import warnings
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import NoReturn
 
 from nearkin.cli.app import app
 from nearkin.cli.console import note
+from nearkin.cli.remedies import with_remedy
 from nearkin.core import progress
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, NearkinWarning
 
 MISTAKE = 2
 _CLOSED_PIPE = 141
@@ -32,8 +34,7 @@ def main() -> None:
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit code."""
     try:
-        with progress.listening(_Listener()), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: note(f"Note: {message}")
+        with progress.listening(_Listener()), _warnings_as_notes():
             try:
                 app(arguments, prog_name="nearkin")
             finally:
@@ -41,7 +42,7 @@ def run(arguments: list[str]) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     except InputError as error:
-        note(f"Error: {error}")
+        note(f"Error: {with_remedy(error)}")
     except MemoryError:
         note("Error: this machine has too little memory for that. Try fewer rows or columns.")
     except BrokenPipeError:
@@ -51,6 +52,21 @@ def run(arguments: list[str]) -> int:
         _drop_output()
         note(f"Error: {error.strerror or error}.")
     return MISTAKE
+
+
+@contextmanager
+def _warnings_as_notes() -> Iterator[None]:
+    """Show each warning once, although a table is read in batches and a model fitted in folds."""
+    shown: set[str] = set()
+
+    def show_once(message: Warning | str, *_: object) -> None:
+        if (text := with_remedy(message)) not in shown:
+            shown.add(text)
+            note(f"Note: {text}")
+
+    with warnings.catch_warnings(action="always", category=NearkinWarning):
+        warnings.showwarning = show_once  # type: ignore[assignment]
+        yield
 
 
 def _stop(number: int, frame: object) -> NoReturn:

@@ -101,7 +101,8 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     if not schema.used:
         raise InputError(
             "No column holds numbers, dates or categories that vary, so no row is more like "
-            "another. Give a column's kind with --kind (in Python, kinds=)."
+            "another. Give the kind of a column that does.",
+            remedy="kind",
         )
     rows = schema.encode(table)
     encoder = Encoder(len(schema.used), Schema(schema.used))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from nearkin.cli.console import note, show, show_json
+from nearkin.cli.console import show, show_json
 from nearkin.cli.options import Group, Id, Ignore, Json, Kinds, Out, TablePath, Task, column_option
 from nearkin.cli.reading import reads_tables
 from nearkin.core.errors import InputError
@@ -41,9 +41,8 @@ def audit(
         kinds=parts.kinds,
         id_column=parts.id_column,
     )
-    note(*parts.X.notes)
     if out is not None:
-        note(*write_batches([dict(found.to_frame().items())], out))
+        write_batches([dict(found.to_frame().items())], out)
     if as_json:
         show_json(found.to_dict())
     else:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from nearkin.cli.console import note, show
+from nearkin.cli.console import show
 from nearkin.cli.options import Kinds, Out, TablePath
 from nearkin.cli.reading import reads_tables
 
@@ -20,5 +20,5 @@ def impute(path: TablePath, reading: "ReadOptions", out: Out = None, kinds: Kind
     check_table_output(out, [path])
     parts = read_parts(path, reading, Roles(kinds=kinds or []))
     imputation = impute_table(parts.X, parts.kinds)
-    note(*parts.X.notes, *write_table(imputation.table, out))
+    write_table(imputation.table, out)
     show(imputation, aside=out in (None, "-"))

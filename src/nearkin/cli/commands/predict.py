@@ -36,7 +36,7 @@ def predict(
         raise InputError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
     run = Answers(load_predictor(model_path), coverage)
     tables = read_batches(path, reading, needed_columns(run.model), "Predicting")
-    written = write_batches(run.answers(tables), out)
-    note(*run.notes(), *written)
+    write_batches(run.answers(tables), out)
+    note(*run.notes())
     if out not in (None, "-"):
         note(f"Wrote {counted(run.rows, 'prediction')} to {out}.")
