@@ -2,12 +2,9 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from nearkin.core.display import printable
@@ -38,14 +35,3 @@ def show_json(document: Any) -> None:
 
 def heading(text: str) -> Text:
     return Text(printable(text), style="bold")
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequence[int]) -> Table:
-    """The columns at the places in `numbers` are set to the right."""
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for place, name in enumerate(header):
-        justify: Any = "right" if place in numbers else "left"
-        grid.add_column(Text(name), justify=justify, overflow="fold")
-    for row in rows:
-        grid.add_row(*(Text(printable(cell, 200)) for cell in row))
-    return grid

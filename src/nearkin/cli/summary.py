@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from nearkin.cli.console import heading, table
+from nearkin.cli.console import heading
 from nearkin.cli.inputs import Parts
-from nearkin.core.display import cell, counted, figure, percent
-from nearkin.explain.result import jsonable
+from nearkin.core.display import cell, counted, figure, percent, text_table
+from nearkin.core.python_values import jsonable
 from nearkin.insight.evaluation import Evaluation
 from nearkin.table import Target
 from nearkin.table.text import quoted
@@ -60,7 +60,7 @@ def fit_parts(fit: dict[str, Any]) -> list[Any]:
         (c["name"], c["kind"], percent(c["weight"]) if c["used"] else "not used", c["reason"])
         for c in sorted(fit["columns"], key=lambda c: (not c["used"], -c["weight"]))
     ]
-    parts += ["", table(("column", "kind", "weight", "why"), lines, numbers=[2]), ""]
+    parts += ["", text_table(("column", "kind", "weight", "why"), lines, numbers=[2]), ""]
     return [*parts, *leak_warnings(fit), f"Settings: {fit['settings']['description']}"]
 
 
@@ -89,7 +89,7 @@ def _class_parts(evaluation: Evaluation) -> list[Any]:
     lines = [
         (cell(c.label), f"{c.rows:,}", percent(c.recall), percent(c.precision)) for c in classes
     ]
-    return [*parts, table(("class", "rows", "recall", "precision"), lines, numbers=[1, 2, 3])]
+    return [*parts, text_table(("class", "rows", "recall", "precision"), lines, numbers=[1, 2, 3])]
 
 
 def _error_parts(evaluation: Evaluation) -> list[Any]:
@@ -107,5 +107,5 @@ def _error_parts(evaluation: Evaluation) -> list[Any]:
     return [
         overall,
         "",
-        table(("actual value", "rows", "mean error", "bias"), lines, numbers=[1, 2, 3]),
+        text_table(("actual value", "rows", "mean error", "bias"), lines, numbers=[1, 2, 3]),
     ]

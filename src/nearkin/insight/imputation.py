@@ -5,11 +5,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from nearkin.core.display import counted, figure, percent, printable, rendered
+from nearkin.core.display import counted, figure, percent, printable, rendered, text_table
 from nearkin.core.errors import InputError
 from nearkin.estimators.donors import Donors
 from nearkin.estimators.encoding import Encoder
@@ -73,7 +72,8 @@ class Imputation:
         cells = counted(sum(column.filled for column in filled), "cell")
         yield Text(f"Filled {cells} in {counted(len(filled), 'column')}.")
         if filled:
-            yield _figures(filled)
+            header = ("column", "kind", "filled", "tested", "error", "by mean or mode")
+            yield text_table(header, map(_figures, filled), numbers=range(2, 6))
             yield Text(
                 "The errors are on known cells that were hidden: the share of wrong levels, or the "
                 "mean absolute error.",
@@ -161,16 +161,8 @@ def _errors(
     return "mean absolute error", float(error), float(baseline)
 
 
-def _figures(columns: list[ColumnFill]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    table.add_column("column", overflow="fold")
-    table.add_column("kind")
-    for heading in ("filled", "tested", "error", "by mean or mode"):
-        table.add_column(heading, justify="right")
-    for column in columns:
-        spell: Any = percent if column.measure == "error rate" else figure
-        unit = " days" * (column.kind == "date" and column.tested > 0)
-        errors = [spell(value) + unit for value in (column.error, column.baseline)]
-        counts = [f"{column.filled:,}", f"{column.tested:,}"]
-        table.add_row(*map(Text, [printable(column.name), column.kind, *counts, *errors]))
-    return table
+def _figures(column: ColumnFill) -> list[str]:
+    spell: Any = percent if column.measure == "error rate" else figure
+    unit = " days" * (column.kind == "date" and column.tested > 0)
+    errors = [spell(value) + unit for value in (column.error, column.baseline)]
+    return [column.name, column.kind, f"{column.filled:,}", f"{column.tested:,}", *errors]

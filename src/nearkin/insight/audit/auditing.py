@@ -11,7 +11,7 @@ import pandas as pd
 from nearkin.auto import AutoClassifier, AutoRegressor
 from nearkin.core import progress
 from nearkin.core.errors import InputError
-from nearkin.explain.building import plain_values
+from nearkin.core.python_values import plain_values
 from nearkin.insight.audit.duplicates import conflict_findings, copy_numbers
 from nearkin.insight.audit.findings import OUTLIER, Audit, Finding, Row
 from nearkin.insight.audit.labels import COVERAGE, WITNESSES, doubts, label_findings

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from nearkin.core.display import cell, counted, printable, rendered
-from nearkin.explain.result import jsonable
+from nearkin.core.display import cell, counted, rendered, text_table
+from nearkin.core.python_values import jsonable
 
 WRONG_LABEL, CONFLICT, OUTLIER = "wrong label", "conflicting duplicate", "outlier"
 HEADINGS = {
@@ -133,14 +132,12 @@ class Audit:
                 yield self._table(findings[:_PRINTED])
 
     def _table(self, findings: list[Finding]) -> Table:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-        table.add_column("row", justify="right", no_wrap=True)
-        for name in ["id"] * bool(self.ids) + ["why", "neighbours"]:
-            table.add_column(name, overflow="fold")
-        for finding in findings:
-            texts = [str(finding.row), *[cell(finding.id, 24)] * bool(self.ids)]
-            table.add_row(*map(Text, [*texts, printable(finding.reason), _numbers(finding)]))
-        return table
+        header = ["row", *["id"] * bool(self.ids), "why", "neighbours"]
+        lines = [
+            [found.row, *[cell(found.id, 24)] * bool(self.ids), found.reason, _numbers(found)]
+            for found in findings
+        ]
+        return text_table(header, lines, numbers=[0])
 
 
 def _numbers(finding: Finding) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.explain.building import plain_values
+from nearkin.core.python_values import plain_values
 
 _RANGES = 5
 

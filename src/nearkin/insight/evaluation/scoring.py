@@ -8,8 +8,8 @@ import numpy as np
 from nearkin.auto import leave_out_groups
 from nearkin.core.display import counted, percent
 from nearkin.core.errors import InputError
-from nearkin.explain.building import StoredRows, plain_values
-from nearkin.explain.result import jsonable
+from nearkin.core.python_values import jsonable, plain_values
+from nearkin.explain.fitted import StoredRows
 from nearkin.insight.evaluation import breakdown
 from nearkin.insight.evaluation.held_out import held_out, trivial_guess
 from nearkin.table import Column, Field, read_target
