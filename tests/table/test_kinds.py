@@ -124,7 +124,7 @@ def test_the_state_is_json_without_unused_values():
 
 
 @pytest.mark.parametrize(
-    "damage", [{"kind": "blob"}, {"levels": ["a", "a"]}, {"levels": [None]}, {"unit": 3}]
+    "damage", [{"kind": "blob"}, {"levels": ["a", "a"]}, {"levels": [None]}, {"exact": 3}]
 )
 def test_a_damaged_state_is_refused(damage):
     with pytest.raises(InputError, match="damaged"):

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nearkin.table.column import Column
-from nearkin.table.field import Field
 from nearkin.table.frames import as_table
+from nearkin.table.kinds.date import DateField
+from nearkin.table.kinds.field import Field
 from nearkin.table.schema import Schema
 from nearkin.table.spelling import spell_like
 from nearkin.table.table import Table
@@ -27,9 +28,11 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
     """
     table = as_table(X)
     patches = {}
-    for (field, column), values in zip(schema.paired(table), matrix.T, strict=True):
-        known = field.codes(column) if field.has_levels else field.encode(column)
-        if (gaps := np.isnan(known) & ~np.isnan(values)).any():
+    for (field, column), values in zip(schema.paired(table), schema.blocks(matrix), strict=True):
+        if field.width != 1:
+            continue
+        gaps = np.isnan(field.encode(column)) & ~field.unseen(column) & ~np.isnan(values)
+        if gaps.any():
             patches[table.names.index(column.name)] = gaps, _cells(field, column, values[gaps])
     if isinstance(X, Table):
         columns = list(X.columns)
@@ -54,7 +57,7 @@ def _cells(field: Field, column: Column, encoded: NDArray[np.float64]) -> pa.Arr
     kind = column.cells.type
     if column.holds == "text":
         return pa.array(spell_like(column, field, encoded), kind)
-    if field.has_levels or (field.kind == "date") != (column.holds == "date"):
+    if field.has_levels or isinstance(field, DateField) != (column.holds == "date"):
         retyped = column.cells.null_count == len(column) and column.holds != field.holds
         if field.has_levels:
             cells = pa.array(field.decode(encoded))

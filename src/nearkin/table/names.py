@@ -8,6 +8,9 @@ from difflib import get_close_matches
 from nearkin.core.errors import InputError
 from nearkin.table.text import fold, listed, quoted, tidy
 
+_KEY_WORDS = frozenset(["id", "uuid", "guid", "pid", "identifier", "sku"])
+_CODE_WORDS = _KEY_WORDS | {"code", "key", "zip", "zipcode", "postcode", "ticket", "invoice", "no"}
+
 
 def squeeze(name: str) -> str:
     """The loosest form of a name: `Body mass`, `body_mass` and `BodyMass` are one."""
@@ -69,3 +72,14 @@ def refuse_repeats(names: Sequence[str], owner: str) -> None:
 def words_of(name: str) -> list[str]:
     """The words in a name, whether it is written `customer_id` or `CustomerID`."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def is_named_like_a_key(name: str) -> bool:
+    """Whether a name is like `id`, `store_id`, `PassengerId` or `id_client`."""
+    words = words_of(name)
+    return bool(words) and (words[-1] in _KEY_WORDS or words[0] == "id")
+
+
+def is_named_like_a_code(name: str) -> bool:
+    """Whether a name promises labels rather than amounts."""
+    return not _CODE_WORDS.isdisjoint(words_of(name)[-1:])

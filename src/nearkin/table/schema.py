@@ -11,15 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.table.column import Column
-from nearkin.table.coordinate import Coordinate
-from nearkin.table.field import Field
 from nearkin.table.frames import as_table
-from nearkin.table.kinds.inference import Kind, infer_fields
+from nearkin.table.kinds.field import Coordinate, Field
+from nearkin.table.kinds.registry import Kind, field_from_state, field_of_dtype, infer_fields
 from nearkin.table.names import absent_columns, match_names, refuse_repeats
-from nearkin.table.parse.levels import as_level
 from nearkin.table.table import Table
 
-_BLOCK = 16  # columns written together, so that each cache line of the matrix is filled at once
+_TOGETHER = 16  # fields written together, so that each cache line of the matrix is filled at once
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Schema:
     def from_dtypes(cls, X: Any) -> "Schema":
         """Take each column as its dtype says."""
         table = as_table(X)
-        return cls(tuple(map(_field_of_dtype, table.columns)), table.named)
+        return cls(tuple(map(field_of_dtype, table.columns)), table.named)
 
     @classmethod
     def infer(cls, X: Any, kinds: Mapping[Any, Kind] | None = None) -> "Schema":
@@ -49,10 +47,10 @@ class Schema:
     @cached_property
     def coordinates(self) -> tuple[Coordinate, ...]:
         """What each column of an encoded matrix stands for."""
-        roles: Any = {"category": "category", "date": "date"}
         return tuple(
-            Coordinate(column, field.name, roles.get(field.kind, "number"))
+            Coordinate(column, field.name, role)
             for column, field in enumerate(self.used)
+            for role in field.roles
         )
 
     @cached_property
@@ -69,7 +67,7 @@ class Schema:
 
     def extended(self, X: Any) -> "Schema":
         """This schema with the new levels of `X` after the old ones, whose codes stay."""
-        grown = {field.name: _grown(field, column) for field, column in self.paired(as_table(X))}
+        grown = {field.name: field.extended(column) for field, column in self.paired(as_table(X))}
         return replace(self, fields=tuple(grown.get(field.name, field) for field in self.fields))
 
     def encode(self, X: Any) -> NDArray[np.float64]:
@@ -79,25 +77,34 @@ class Schema:
         """
         table = as_table(X)
         pairs = list(self.paired(table))
-        matrix = np.empty((len(table), len(pairs)))
-        for start in range(0, len(pairs), _BLOCK):
-            block = [field.encode(column) for field, column in pairs[start : start + _BLOCK]]
-            matrix[:, start : start + _BLOCK] = np.array(block).T
+        columns = {field.name: column for field, column in pairs}
+        matrix, filled = np.empty((len(table), len(self.coordinates))), 0
+        for start in range(0, len(pairs), _TOGETHER):
+            blocks = [
+                field.encode(column, *(columns[name] for name in field.partners)).T
+                for field, column in pairs[start : start + _TOGETHER]
+            ]
+            coordinates = np.vstack(blocks)
+            matrix[:, filled : filled + len(coordinates)] = coordinates.T
+            filled += len(coordinates)
         return matrix
+
+    def blocks(self, matrix: ArrayLike) -> list[NDArray[np.float64]]:
+        """Each used field's block of an encoded matrix, or of one encoded row."""
+        ends = np.cumsum([field.width for field in self.used], dtype=int)
+        parts = np.split(np.asarray(matrix), ends, axis=-1)[:-1]
+        return [part[..., 0] if part.shape[-1] == 1 else part for part in parts]
 
     def unseen(self, X: Any) -> dict[str, int]:
         """For each column that has any, the number of cells whose level is not a known one."""
-        counts = {
-            field.name: int((field.codes(column) == len(field.levels)).sum())
-            for field, column in self.paired(as_table(X))
-            if field.has_levels
-        }
+        pairs = self.paired(as_table(X))
+        counts = {field.name: int(field.unseen(column).sum()) for field, column in pairs}
         return {name: count for name, count in counts.items() if count}
 
     def decode(self, matrix: ArrayLike) -> dict[str, list[Any]]:
         """Encoded rows as their original values, by column."""
-        columns = np.asarray(matrix).T
-        return {f.name: f.decode(values) for f, values in zip(self.used, columns, strict=True)}
+        blocks = zip(self.used, self.blocks(matrix), strict=True)
+        return {field.name: field.decode(block) for field, block in blocks}
 
     def paired(self, table: Table) -> Iterator[tuple[Field, Column]]:
         """Each used field with its column of `table`."""
@@ -123,25 +130,6 @@ class Schema:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Schema":
         """The schema that `state` wrote."""
-        schema = cls(tuple(map(Field.from_state, state["columns"])), bool(state["named"]))
+        schema = cls(tuple(map(field_from_state, state["columns"])), bool(state["named"]))
         refuse_repeats(schema.names, "The model")
         return schema
-
-
-def _field_of_dtype(column: Column) -> Field:
-    name, holds = column.name, column.holds
-    if column.ordered:
-        levels = tuple(map(as_level, column.declared or ()))
-        return Field(name, "ordered", "", holds, levels, exact=True)
-    if holds == "boolean":
-        return Field(name, "category", "", holds, (False, True), exact=True)
-    if holds == "text" or column.declared is not None:
-        return _grown(Field(name, "category", "", holds, exact=True), column)
-    return Field(name, "date" if holds == "date" else "number", "", holds)
-
-
-def _grown(field: Field, column: Column) -> Field:
-    if field.kind != "category":
-        return field
-    unseen = column.take(field.codes(column) == len(field.levels)) if field.levels else column
-    return replace(field, levels=(*field.levels, *sorted(map(as_level, unseen.distinct()[0]))))

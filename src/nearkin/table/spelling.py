@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.table.column import Column, matches, spelled
-from nearkin.table.field import EPOCH, Field
-from nearkin.table.parse.dates import parse_dates
+from nearkin.table.kinds.date import DateField
+from nearkin.table.kinds.field import Field
+from nearkin.table.parse.dates import EPOCH, parse_dates
 from nearkin.table.parse.numbers import decimal_mark, parse_numbers
 
 _SAMPLE = 1000
@@ -31,11 +32,13 @@ def spell_like(column: Column, field: Field, encoded: NDArray[np.float64]) -> li
     if field.holds == "duration":
         seconds = matches(column.trimmed, r"\d+:\d+:.*").any().item()
         return [_clock(round(value), seconds) for value in encoded.tolist()]
-    speller = _date_speller if field.kind == "date" else _number_speller
-    return list(map(speller(column, field), encoded.tolist()))
+    spell = (
+        _date_speller(column, field) if isinstance(field, DateField) else _number_speller(column)
+    )
+    return list(map(spell, encoded.tolist()))
 
 
-def _number_speller(column: Column, field: Field) -> Callable[[float], str]:
+def _number_speller(column: Column) -> Callable[[float], str]:
     parsed = parse_numbers(column)
     cells = column.trimmed.filter(~np.isnan(parsed.values)).unique()[:_SAMPLE].to_pylist()
     mark, unit = decimal_mark(column), parsed.style or "{}"
@@ -55,7 +58,7 @@ def _number_speller(column: Column, field: Field) -> Callable[[float], str]:
     return spell
 
 
-def _date_speller(column: Column, field: Field) -> Callable[[float], str]:
+def _date_speller(column: Column, field: DateField) -> Callable[[float], str]:
     parsed = parse_dates(column, field.date_order)
     rows = np.flatnonzero(~np.isnan(parsed.values))[:30]
     moments = list(map(_moment, parsed.values[rows]))

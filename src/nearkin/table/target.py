@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 from nearkin.core.errors import InputError
 from nearkin.table import limits
 from nearkin.table.column import Column, distinct, tally
-from nearkin.table.field import Field
 from nearkin.table.frames import as_column
+from nearkin.table.kinds.category import CategoryField
+from nearkin.table.kinds.field import Field
+from nearkin.table.kinds.number import NumberField
+from nearkin.table.kinds.registry import field_from_state
 from nearkin.table.parse.contents import read_contents
 from nearkin.table.parse.gaps import value_gaps
 from nearkin.table.parse.levels import count_levels
@@ -62,9 +65,9 @@ class Target:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Target":
         """The target that `state` wrote."""
-        target = cls(Field.from_state(state["column"]), state["dtype"])
-        kind, classes = target.field.kind, np.dtype(target.dtype).kind in "Obiuf" and target.classes
-        if kind not in ("category", "number") or classes is False:
+        target = cls(field_from_state(state["column"]), state["dtype"])
+        classes = np.dtype(target.dtype).kind in "Obiuf" and target.classes
+        if not isinstance(target.field, CategoryField | NumberField) or classes is False:
             raise InputError("The description of the target is damaged.")
         return target
 
@@ -140,7 +143,7 @@ def _classes(column: Column) -> Target:
             f"{limits.CLASSES:,}. If it holds amounts, choose --task regression (AutoRegressor)."
         )
     if column.holds == "number" and np.isinf(labels).any():
-        Field(column.name, "number").encode(column)  # refuses the infinity by its place
+        NumberField(column.name).encode(column)  # refuses the infinity by its place
     if column.holds == "text" and column.source.name:
         cells = pa.array(labels, pa.large_string())
         labels = (
@@ -148,14 +151,14 @@ def _classes(column: Column) -> Target:
         )
     typed = column.holds in ("number", "integer", "boolean") and labels
     dtype = np.dtype(column.cells.type.to_pandas_dtype()).name if typed else "object"
-    return Target(Field(column.name, "category", "", column.holds, tuple(labels)), dtype)
+    return Target(CategoryField(column.name, "", column.holds, tuple(labels)), dtype)
 
 
 def _amounts(column: Column) -> Target:
     if column.holds == "date":
         raise _dated_target(column)
     if column.holds != "text":
-        return Target(Field(column.name, "number"))
+        return Target(NumberField(column.name))
     parsed = parse_numbers(column)
     if parsed.strays.any():
         raise column.refuse(
@@ -163,4 +166,4 @@ def _amounts(column: Column) -> Target:
             "is not a number, which regression needs. Correct the cell or leave it empty; for "
             "labels, choose --task classification (AutoClassifier).",
         )
-    return Target(Field(column.name, "number", unit=parsed.style))
+    return Target(NumberField(column.name, unit=parsed.style))

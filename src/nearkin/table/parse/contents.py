@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearkin.core.display import printable
 from nearkin.table.column import Column, distinct, flags, matches, tally
-from nearkin.table.kinds.identifiers import is_named_like_a_code
+from nearkin.table.names import is_named_like_a_code
 from nearkin.table.parse.dates import looks_dated, looks_timed, parse_dates, parse_times
 from nearkin.table.parse.gaps import value_gaps
 from nearkin.table.parse.numbers import (

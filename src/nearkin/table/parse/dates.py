@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
+from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from nearkin.table.parse.numbers import Parsed
 from nearkin.table.source import Source
 from nearkin.table.text import quoted
 
+EPOCH = datetime(1970, 1, 1)
 ORDERS = ("day-first", "month-first")
 
 _MONTH_NAMES = (
@@ -221,3 +223,9 @@ def _midnight(
     first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
     valid = (year >= 1) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
     return np.where(valid, 86400.0 * (first + day - 1), np.nan)
+
+
+def as_timestamps(seconds: NDArray[np.float64]) -> pa.Array:
+    """Seconds since 1970 as an Arrow array."""
+    microseconds = pa.array(np.rint(seconds * 1e6), from_pandas=True)
+    return microseconds.cast(pa.int64(), safe=False).cast(pa.timestamp("us"))

@@ -62,3 +62,9 @@ def _is_code_among(code: str, others: set[str]) -> bool:
     pairs = [w for w in others if len(w) == 2 and w.upper() in alike and not w.istitle()]
     answers = alike <= {"NO", "SI", "SÍ", "JA", "OK", "KO"}
     return bool(alike & _REGIONS) or (len(pairs) > len(others) / 2 and not answers)
+
+
+def without_gaps(trimmed: pa.Array) -> pa.Array:
+    """A column of words with nulls for its gaps."""
+    gaps = word_gaps(trimmed)
+    return pc.if_else(gaps, None, trimmed) if gaps.any() else trimmed

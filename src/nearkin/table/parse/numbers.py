@@ -204,3 +204,10 @@ def _mark_of_source(source: Source) -> str | None:
             shown.update(fits if len(fits) == 1 else [])
         source.settled["decimal", None] = shown.pop() if len(shown) == 1 else None
     return source.settled["decimal", None]
+
+
+def as_numbers(values: NDArray[np.float64]) -> pa.Array:
+    """Values as an Arrow array, of integers where that loses nothing."""
+    numbers = pa.array(values, from_pandas=True)
+    whole = are_whole(values) and not (np.abs(values) >= 2**53).any()
+    return numbers.cast(pa.int64()) if whole and numbers.null_count < len(values) else numbers

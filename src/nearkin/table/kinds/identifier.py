@@ -2,32 +2,42 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.table.names import words_of
+from nearkin.table.kinds.field import Field
+from nearkin.table.kinds.profile import Profile
+from nearkin.table.names import is_named_like_a_key, words_of
 
-_KEY_WORDS = frozenset(["id", "uuid", "guid", "pid", "identifier", "sku"])
-_CODE_WORDS = _KEY_WORDS | {"code", "key", "zip", "zipcode", "postcode", "ticket", "invoice", "no"}
 _ROW_NAMES = frozenset(["index", "idx", "row", "rownames", "rownumber", "rowid", "unnamed"])
 _MEASURE_WORDS = frozenset(["year", "yr", "age", "date", "day", "days", "time", "timestamp"])
 
 
-def is_named_like_a_key(name: str) -> bool:
-    """Whether a name is like `id`, `store_id`, `PassengerId` or `id_client`."""
-    words = words_of(name)
-    return bool(words) and (words[-1] in _KEY_WORDS or words[0] == "id")
+@dataclass(frozen=True, repr=False)
+class IdentifierField(Field):
+    """Row numbers, keys, and labels that few rows share.
+
+    Examples
+    --------
+    >>> from nearkin.table import Schema
+    >>> Schema.infer([[f"u{n}"] for n in range(9)]).fields[0].reason
+    '9 different values in 9 rows'
+    """
+
+    kind = "identifier"
+    aliases = ("id",)
+
+    @classmethod
+    def infer(cls, profile: Profile) -> Self | None:
+        if profile.is_whole and (why := _why(profile.name, profile.values, profile.repetition)):
+            return cls(profile.name, why, "integer")
+        return cls(profile.name, why, "text") if (why := profile.why_unshared) else None
 
 
-def is_named_like_a_code(name: str) -> bool:
-    """Whether a name promises labels rather than amounts."""
-    return not _CODE_WORDS.isdisjoint(words_of(name)[-1:])
-
-
-def why_identifier(
-    name: str, values: NDArray[np.float64], repetition: Callable[[], float]
-) -> str | None:
+def _why(name: str, values: NDArray[np.float64], repetition: Callable[[], float]) -> str | None:
     """Why these whole numbers identify rows, or None if they measure something.
 
     Only the set of values counts, never their order. `repetition` gives the number of times that

@@ -1,0 +1,102 @@
+"""What the kinds need to know of a column to recognise it, each fact worked out once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nearkin.table.column import Column, distinct, tally
+from nearkin.table.names import is_named_like_a_key
+from nearkin.table.parse.contents import Contents, read_contents
+from nearkin.table.parse.gaps import value_gaps
+from nearkin.table.parse.levels import count_levels
+from nearkin.table.parse.numbers import Parsed, are_whole
+from nearkin.table.table import Table
+
+_FEWEST_ROWS = 8  # with fewer, distinct labels are no sign that they name the rows
+_LEAST_SHARING = 0.2  # of the rows of a category share their level with another row
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """A column of a training table. Only its values count, never their order."""
+
+    column: Column
+    table: Table
+    repetition: Callable[[], float] = lambda: 1.0  # how often the table holds its average row
+
+    @property
+    def name(self) -> str:
+        """The column's name."""
+        return self.column.name
+
+    @cached_property
+    def contents(self) -> Contents:
+        """What the cells hold, whether they are typed or text."""
+        column = self.column
+        if column.holds == "boolean" or column.declared is not None:
+            return Contents("text")
+        if column.holds == "text":
+            return read_contents(column)
+        if column.holds == "integer" and (pc.min(column.cells).as_py() or 0) > 2**53:
+            return Contents("text", remark="codes of more than 15 digits")
+        holds = {"date": "date", "duration": "time"}.get(column.holds, "number")
+        return Contents(holds, Parsed(column.floats(), np.zeros(len(column), bool)))
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        """The numbers or dates that are present; none in a column of text."""
+        values = np.empty(0) if self.contents.parsed is None else self.contents.parsed.values
+        gaps = np.isnan(values)
+        return values[~gaps] if gaps.any() else values
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether it holds different whole numbers with no unit, as codes and row numbers are."""
+        parsed, values = self.contents.parsed, self.values
+        if parsed is None or self.contents.holds != "number" or parsed.style or not len(values):
+            return False
+        return -np.inf < values.min() < values.max() < np.inf and are_whole(values)
+
+    @cached_property
+    def holds_labels(self) -> bool:
+        """Whether the cells name things, rather than measure them."""
+        return self.contents.holds == "text" or (self.is_whole and is_named_like_a_key(self.name))
+
+    @cached_property
+    def counts(self) -> dict[Any, int]:
+        """Each level with its number of rows."""
+        return count_levels(self.column)
+
+    @cached_property
+    def words_per_cell(self) -> float:
+        """The average number of words in the distinct cells."""
+        if self.column.holds != "text":
+            return 1.0
+        spaces = pc.count_substring(self.column.trimmed.unique(), " ")
+        return 1.0 + (pc.mean(spaces).as_py() or 0.0)
+
+    @cached_property
+    def why_unshared(self) -> str | None:
+        """Why too few rows share a label for it to make them alike; None if enough do."""
+        column = self.column
+        if not self.holds_labels or column.ordered:
+            return None
+        values, positions = distinct(column.cells)
+        rows = tally(positions, len(values))
+        if len(values) < max(_FEWEST_ROWS, rows.sum() / 20):
+            return None
+        if column.holds == "text":
+            trimmed = pc.utf8_trim_whitespace(values)
+            present = ~value_gaps(trimmed)
+            rows = np.bincount(distinct(pc.utf8_lower(trimmed.filter(present)))[1], rows[present])
+        if len(rows) < _FEWEST_ROWS:
+            return None
+        sharing = rows[rows > 1.5 * self.repetition()].sum() / rows.sum() if rows.max() > 1 else 0
+        if sharing >= _LEAST_SHARING and (sharing >= 0.5 or self.words_per_cell < 8):
+            return None
+        return f"{len(rows):,} different values in {int(rows.sum()):,} rows"
