@@ -6,6 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from nearkin.core.errors import warn
+
 
 @dataclass(eq=False)
 class Source:
@@ -18,6 +20,7 @@ class Source:
     encoding: str | None = None
     decimal: str | None = None  # as the user stated it
     dates: str | None = None
+    missing: tuple[str, ...] = ()  # further cells that the user says are gaps
     # The text columns, or their first batch: one column may settle what another leaves open.
     witnesses: Sequence[pa.Array] = ()
     # Conclusions about spelling, kept so that every batch of a file is read alike.
@@ -34,7 +37,8 @@ class Source:
             return f"Convert the column to {conversion} first."
         return f"Say which with {options} (in Python, read_table's {keyword}=)."
 
-    def note(self, text: str) -> None:
-        """Keep a remark for the user, once."""
+    def note(self, text: str, remedy: str | None = None) -> None:
+        """Keep a remark for the user and warn of it, once."""
         if text not in self.notes:
             self.notes.append(text)
+            warn(text, remedy)
