@@ -1,0 +1,35 @@
+"""Append rows to an array at the cost of those rows, without changing what others hold."""
+
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+# For each array that `appended` gave and nobody has extended yet, the buffer that it begins.
+_BUFFERS: WeakValueDictionary[tuple[Any, ...], np.ndarray] = WeakValueDictionary()
+
+
+def appended(array: Any, more: Any) -> Any:
+    """The rows of `array` and then those of `more`: both dense, or both CSR.
+
+    The result lies at the start of a buffer with room to spare. The first caller to extend it gets
+    that room, and any other a copy. So write into neither `array` nor the result.
+    """
+    if not isinstance(array, np.ndarray):
+        ends = more.indptr[1:].astype(np.int64) + array.nnz
+        parts = map(
+            appended, (array.data, array.indices, array.indptr), (more.data, more.indices, ends)
+        )
+        return type(array)(tuple(parts), shape=(array.shape[0] + more.shape[0], array.shape[1]))
+    count, dtype = len(array) + len(more), np.result_type(array, more)
+    buffer = _BUFFERS.pop(_key(array), None)
+    if buffer is None or len(buffer) < count or buffer.dtype != dtype:
+        buffer = np.empty((count + count // 2, *array.shape[1:]), dtype)
+        buffer[: len(array)] = array
+    buffer[len(array) : count] = more
+    _BUFFERS[_key(buffer[:count])] = buffer
+    return buffer[:count]
+
+
+def _key(array: np.ndarray) -> tuple[Any, ...]:
+    return array.ctypes.data, array.shape, array.strides, array.dtype
