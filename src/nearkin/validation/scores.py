@@ -1,9 +1,16 @@
 """Accuracy and R², each with a 95% interval that counts related rows as one piece of evidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtrit
+
+# How far R²'s interval reaches into a heavy tail: this many times the errors' skew, but no more
+# than the limit over the root of the units, or one wild row would blow it up. Both come from
+# simulating lognormal errors, as `python benchmarks/insight.py intervals` does.
+_SKEW_REACH, _SKEW_LIMIT = 8.0, 6.0
+_FEWEST_DEGREES, _MOST_LEVERAGE = 4, 0.5
 
 
 @dataclass(frozen=True)
@@ -18,49 +25,122 @@ class Score:
     low: float | None
     high: float | None
     baseline: float | None
-
-    @property
-    def beats_baseline(self) -> bool:
-        """Whether the whole interval lies above the baseline, and above zero."""
-        return self.low is not None and self.low > max(self.baseline or 0, 0)
+    beats_baseline: bool = False  # clearly, by a proper score
+    measures: dict[str, float | None] = field(default_factory=dict)
+    measure_baselines: dict[str, float | None] = field(default_factory=dict)
 
 
-def accuracy(right: np.ndarray, baseline_right: np.ndarray, units: np.ndarray) -> Score:
-    """Wilson's interval, on as many independent rows as would vary as much as the `units` do."""
-    value, sizes = float(right.mean()), np.unique(units, return_counts=True)[1]
-    variance = _variance_of_sum((right - value) / len(right), units)
-    count = sizes.sum() ** 2 / (sizes**2).sum()  # if every unit's rows stand or fall together
-    if variance > 0:
-        count = np.clip(value * (1 - value) / variance, count, len(right))
-    squared = _quantile(len(sizes)) ** 2
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The scored rows. Those of one unit, such as duplicates or a group, are not independent."""
+
+    units: np.ndarray
+    weights: np.ndarray | None = None
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Each row's part of the whole weight."""
+        weights = np.ones(len(self.units)) if self.weights is None else self.weights
+        return weights / weights.sum()
+
+    @cached_property
+    def count(self) -> int:
+        """How many units there are."""
+        return int(self._numbers.max()) + 1
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def by_unit(self, values: np.ndarray | float) -> np.ndarray:
+        """What each unit adds to the mean of `values`."""
+        return np.bincount(self._numbers, self.shares * values)
+
+    def standard_error(self, values: np.ndarray) -> float:
+        """Of the mean of `values`."""
+        return _standard_error(self.by_unit(values - self.mean(values)))
+
+    def clearly_positive(self, values: np.ndarray) -> bool:
+        """Whether the whole 95% interval of the mean of `values` lies above zero."""
+        reach = _quantile(self.count - 1) * self.standard_error(values)
+        return self.count > 1 and self.mean(values) > reach + 1e-12
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        return np.unique(self.units, return_inverse=True)[1]
+
+
+def accuracy(right: np.ndarray, baseline_right: np.ndarray, evidence: Evidence) -> Score:
+    """Wilson's interval, on as many independent rows as would vary as much as the units do."""
+    value, error = evidence.mean(right), evidence.standard_error(right)
+    count = 1 / np.square(evidence.by_unit(1.0)).sum()  # if each unit stands or falls as one
+    if error > 0:
+        count = np.clip(value * (1 - value) / error**2, count, len(right))
+    squared = _quantile(evidence.count - 1) ** 2
     middle = (value * count + squared / 2) / (count + squared)
     half = np.sqrt(squared * (value * (1 - value) * count + squared / 4)) / (count + squared)
     low, high = float(np.clip(middle - half, 0, value)), float(np.clip(middle + half, value, 1))
-    return Score("accuracy", value, low, high, float(baseline_right.mean()))
+    return Score("accuracy", value, low, high, evidence.mean(baseline_right))
 
 
-def r2(actual: np.ndarray, predicted: np.ndarray, baseline: np.ndarray, units: np.ndarray) -> Score:
-    """The delta method on log(1 - R²), so that the interval never passes 1."""
-    unit = np.ptp(actual)
-    if unit == 0:
-        return Score("r2", None, None, None, None)
+def r2(
+    actual: np.ndarray,
+    predicted: np.ndarray,
+    baseline: np.ndarray,
+    evidence: Evidence,
+    periods: np.ndarray | None = None,
+) -> Score:
+    """The interval is found for log(1 - R²), so that it never passes 1."""
+    centres = period_means(actual, evidence, periods)
     spreads, errors, baseline_errors = (
-        ((actual - guess) / unit) ** 2 for guess in (actual.mean(), predicted, baseline)
+        ((actual - guess) / (np.ptp(actual) or 1)) ** 2 for guess in (centres, predicted, baseline)
     )
-    unexplained = float(errors.sum() / spreads.sum())
-    baseline_value = float(1 - baseline_errors.sum() / spreads.sum())
-    if (count := len(np.unique(units))) < 3:
+    if np.ptp(actual) == 0 or (spread := evidence.mean(spreads)) < 1e-24:
+        return Score("r2", None, None, None, None)
+    unexplained = evidence.mean(errors) / spread
+    baseline_value = 1 - evidence.mean(baseline_errors) / spread
+    if evidence.count < 3:
         return Score("r2", 1 - unexplained, None, None, baseline_value)
-    influences = errors / (errors.sum() or 1) - spreads / spreads.sum()
-    factor = float(np.exp(_quantile(count) * np.sqrt(_variance_of_sum(influences, units))))
-    low, high = 1 - unexplained * factor, 1 - unexplained / factor
-    return Score("r2", 1 - unexplained, low, high, baseline_value)
+    down, up = _reaches(evidence.by_unit(errors), evidence.by_unit(spreads))
+    low, high = 1 - unexplained * float(np.exp(up)), 1 - unexplained / float(np.exp(down))
+    beats = low > max(baseline_value, 0) or all(
+        evidence.clearly_positive(trivial - errors) for trivial in (spreads, baseline_errors)
+    )
+    return Score("r2", 1 - unexplained, low, high, baseline_value, beats)
 
 
-def _variance_of_sum(influences: np.ndarray, units: np.ndarray) -> float:
-    totals = np.bincount(np.unique(units, return_inverse=True)[1], influences)
-    return float((totals**2).sum() * len(totals) / max(len(totals) - 1, 1))
+def period_means(actual: np.ndarray, evidence: Evidence, periods: np.ndarray | None) -> np.ndarray:
+    """For each row, the mean that R² takes its spread about: that of its period, or of all rows.
+
+    Across periods, repeating the latest value would seem to explain a random walk.
+    """
+    places = np.zeros(len(actual), int) if periods is None else np.unique(periods, False, True)[1]
+    totals, sizes = (np.bincount(places, evidence.shares * values) for values in (actual, 1.0))
+    return (totals / sizes)[places]
 
 
-def _quantile(units: int) -> float:
-    return float(stdtrit(max(units - 1, 1), 0.975))
+def _reaches(errors: np.ndarray, spreads: np.ndarray) -> tuple[float, float]:
+    """How far below and above its estimate log(sum of errors / sum of spreads) may lie.
+
+    This is the delta method, widened where a few units hold most of the error. A sample of heavy
+    tails usually lacks the worst of them, and then looks both better and surer than it is.
+    """
+    leverages = spreads / spreads.sum()
+    influences = (errors / (errors.sum() or 1) - leverages) / (
+        1 - leverages.clip(0, _MOST_LEVERAGE)
+    )
+    second, third, fourth = (float(np.sum(influences**power)) for power in (2, 3, 4))
+    if fourth == 0:
+        return 0.0, 0.0
+    degrees = min(max(2 * second**2 / fourth, _FEWEST_DEGREES), len(errors) - 1)  # Satterthwaite's
+    both = _quantile(degrees) * _standard_error(influences)
+    lean = min(_SKEW_REACH * abs(third) / second, _SKEW_LIMIT / np.sqrt(len(errors)))
+    return (both, both + lean) if third > 0 else (both + lean, both)
+
+
+def _standard_error(influences: np.ndarray) -> float:
+    count = len(influences)
+    return float(np.sqrt(np.square(influences).sum() * count / max(count - 1, 1)))
+
+
+def _quantile(degrees: float) -> float:
+    return float(stdtrit(max(degrees, 1), 0.975))

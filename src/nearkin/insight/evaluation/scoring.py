@@ -12,7 +12,7 @@ from nearkin.core.python_values import jsonable, plain_values
 from nearkin.explain.fitted import StoredRows
 from nearkin.insight.evaluation import breakdown
 from nearkin.insight.evaluation.held_out import held_out, trivial_guess
-from nearkin.table import Column, Field, read_target
+from nearkin.table import CategoryField, Column, read_target
 from nearkin.table.frames import as_column
 from nearkin.table.parse.levels import as_level
 from nearkin.table.text import listed
@@ -163,7 +163,7 @@ def evaluate(model: Any, X: Any, y: Any, groups: Any = None) -> Evaluation:
 def _read_labels(column: Column, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Each row's position among the model's classes followed by the new labels; NaN for a gap."""
     levels = tuple(map(as_level, plain_values(classes)))
-    places = Field(column.name, "category", levels=levels).codes(column)
+    places = CategoryField(column.name, levels=levels).codes(column)
     new = np.flatnonzero(places == len(levels))
     if not np.any(places < len(levels)):
         raise InputError(
@@ -204,11 +204,11 @@ def _evaluation(
         notes = [*notes, f"The score rests on only {few}, so it is a rough guide."]
     shared = (method, len(actual), notes, positions)
     if classes is None:
-        score = scores.r2(actual, predicted, baseline, units)
+        score = scores.r2(actual, predicted, baseline, scores.Evidence(units))
         errors = breakdown.in_units(actual, predicted, baseline)
         ranges = breakdown.by_range(actual, predicted)
         return Evaluation("regression", score, *shared, actual, predicted, [], [], errors, ranges)
-    score = scores.accuracy(actual == predicted, actual == baseline, units)
+    score = scores.accuracy(actual == predicted, actual == baseline, scores.Evidence(units))
     labels = np.array(
         [*plain_values(classes), None], object
     )  # None: a radius model's outlier label
