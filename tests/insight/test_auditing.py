@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from nearkin import InputError, audit
+from nearkin.insight import blocks
 
 
 @pytest.fixture
@@ -60,11 +61,28 @@ def test_flipped_labels_rank_first(data):
     assert roc_auc_score(flipped, audit(table, labels).label_scores) > 0.95
 
 
-def test_a_rare_class_is_not_suspect_for_being_rare():
+@pytest.mark.parametrize(("strength", "offset"), [(0, -2.8), (1.2, -3.5)])
+def test_a_rare_class_is_not_suspect_for_being_rare(strength, offset):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(500, 3))
-    y = rng.random(500) < 0.06
-    assert len(audit(X, y).of("wrong label")) < y.sum() / 4
+    X = rng.normal(size=(900, 3))
+    y = rng.logistic(size=900) < offset + strength * X[:, 0]
+    assert len(audit(X, y).of("wrong label")) <= 1
+
+
+def test_a_wrong_label_is_still_found_in_a_rare_class_that_stands_apart():
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    y = np.arange(500) < 22
+    X[2:22, 0] += 8
+    assert {finding.row for finding in audit(X, y).of("wrong label")} == {0, 1}
+
+
+def test_blocks_of_rows_change_no_finding(birds, monkeypatch):
+    birds.loc[[10, 200], "species"] = "Chinstrap"
+    X, y = birds.drop(columns="species"), birds["species"]
+    whole = audit(X, y, id_column=0)
+    monkeypatch.setattr(blocks, "_PROBABILITIES_AT_ONCE", 50)
+    assert audit(X, y, id_column="tag").to_dict() == whole.to_dict()
+    assert {"bird-10", "bird-200"} <= {finding.id for finding in whole.findings}
 
 
 def test_coarse_rows_may_disagree_unless_one_stands_alone():

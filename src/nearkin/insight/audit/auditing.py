@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearkin.auto import AutoClassifier, AutoRegressor
+from nearkin.auto import AutoClassifier, AutoEstimator, AutoRegressor
 from nearkin.core import progress
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.insight.audit.duplicates import conflict_findings, copy_numbers
 from nearkin.insight.audit.findings import OUTLIER, Audit, Finding, Row
-from nearkin.insight.audit.labels import COVERAGE, WITNESSES, doubts, label_findings
+from nearkin.insight.audit.labels import COVERAGE, WITNESSES, Judge, wrong_labels
 from nearkin.insight.audit.outliers import find_outliers
 from nearkin.insight.evaluation import Evaluation
+from nearkin.insight.identifiers import identifiers
 from nearkin.table import Schema, as_table, read_target
+from nearkin.table.kinds.registry import asked_kinds
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ def audit(
     task: str | None = None,
     groups: Any = None,
     kinds: Mapping[Any, Any] | None = None,
-    id_column: str | None = None,
+    id_column: str | int | None = None,
 ) -> Audit:
     """Rank likely wrong labels, duplicates that disagree, and outliers.
 
@@ -74,7 +76,7 @@ def audit(
         Rows of one group do not vouch for each other's targets.
     kinds : mapping, optional
         Kinds of columns, as for the Auto estimators.
-    id_column : str, optional
+    id_column : str or int, optional
         A column that names the rows in the findings, and is not compared.
 
     Returns
@@ -90,14 +92,14 @@ def audit(
     [('outlier', 7)]
     """
     table = as_table(X)
-    ids = None if id_column is None else table.column(id_column).texts()
+    named = {} if id_column is None else asked_kinds(table, {id_column: "identifier"})
+    ids = table.column(*named).texts() if named else None
     numbers = np.arange(len(table))
     if y is None:
-        named = {} if id_column is None else {id_column: "identifier"}
-        schema = Schema.infer(table, {**(kinds or {}), **named})
+        schema = Schema.infer(table, asked_kinds(table, kinds) | named)
         if not schema.used:
             raise InputError(
-                "No column can be compared: all are identifiers, free text or constant."
+                "No column can be compared: all are identifiers or constant.", remedy="kind"
             )
         scores, outliers = _outliers(_Sheet(schema, schema.encode(table), numbers, ids, None))
         return Audit(outliers, None, scores, None, ids)
@@ -115,13 +117,15 @@ def audit(
     return Audit(findings + outliers, label_scores, scores, targets, ids)
 
 
-def training_suspects(model: Any, most: int) -> list[Finding]:
+def training_suspects(model: AutoEstimator, most: int) -> list[Finding]:
     """What `audit` finds in up to `most` random rows of a fitted Auto estimator."""
     sheet = replace(_sheet_of(model), most=most)  # the model keeps its rows shuffled
     return _labels_and_conflicts(model, sheet)[1] + _outliers(sheet)[1]
 
 
-def suspects_among(model: Any, X: Any, evaluation: Evaluation, most: int) -> list[Finding]:
+def suspects_among(
+    model: AutoEstimator, X: Any, evaluation: Evaluation, most: int
+) -> list[Finding]:
     """Of up to `most` random test rows, those whose targets the training rows contradict."""
     classes, actual = model.stored_rows().classes, evaluation.actual
     targets = actual if classes is None else pd.Index(classes, dtype=object).get_indexer(actual)
@@ -129,33 +133,36 @@ def suspects_among(model: Any, X: Any, evaluation: Evaluation, most: int) -> lis
     known = np.random.default_rng(0).permutation(known)[:most]
     numbers = evaluation.positions[known]
     table = as_table(X).take(numbers)
-    id_name = model.id_column and table.find(model.id_column)
-    ids = table.column(id_name).texts() if id_name else None
-    sheet = _Sheet(
-        model.schema_, model.schema_.encode(table), numbers, ids, plain_values(actual[known])
+    ids = identifiers(model, table)
+    rows, labels = model.schema_.encode(table), plain_values(actual[known])
+    sheet = _Sheet(model.schema_, rows, numbers, None if ids is None else ids.texts(), labels)
+    judge = Judge(
+        _class_count(model),
+        assess=lambda places: model.assess(table.take(places), COVERAGE),
+        explain=lambda places: model.explain(table.take(places), limit=WITNESSES),
     )
-    scores, doubted = doubts(model.assess(table, coverage=COVERAGE), targets[known])
-    if not len(doubted):
-        return []
-    explanation = model.explain(table.take(doubted), limit=WITNESSES)
-    return label_findings(explanation, doubted, scores, sheet.row_at)
+    return wrong_labels(judge, targets[known], sheet.row_at)[1]
 
 
-def _sheet_of(model: Any) -> _Sheet:
-    memory = model.stored_rows()
-    ids = None if memory.ids is None else plain_values(memory.ids)
-    targets = model.targets_ if memory.classes is None else memory.classes[model.targets_]
+def _class_count(model: AutoEstimator) -> int:
+    return len(model.classes_) if isinstance(model, AutoClassifier) else 0
+
+
+def _sheet_of(model: AutoEstimator) -> _Sheet:
+    stored = model.stored_rows()
+    ids = None if stored.ids is None else plain_values(stored.ids)
+    targets = model.targets_ if stored.classes is None else stored.classes[model.targets_]
     return _Sheet(model.schema_, model.rows_, model.row_numbers_, ids, plain_values(targets))
 
 
-def _labels_and_conflicts(model: Any, sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
+def _labels_and_conflicts(model: AutoEstimator, sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
+    judge = Judge(
+        _class_count(model),
+        assess=lambda places: model.assess_training(places, COVERAGE),
+        explain=lambda places: model.explain_training(places, limit=WITNESSES),
+    )
     with progress.task("Checking each row's target"):
-        assessment = model.assess_training(sheet.checked, COVERAGE)
-        scores, doubted = doubts(assessment, model.targets_[sheet.checked])
-        findings = []
-        if len(doubted):
-            explanation = model.explain_training(doubted, limit=WITNESSES)
-            findings = label_findings(explanation, doubted, scores, sheet.row_at)
+        scores, findings = wrong_labels(judge, model.targets_[sheet.checked], sheet.row_at)
     return scores, findings + conflict_findings(sheet.copies, model.targets_, scores, sheet.row_at)
 
 

@@ -1,80 +1,97 @@
 """Targets that the neighbouring rows contradict."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from nearkin.auto import Assessment
 from nearkin.core.display import cell, figure, percent
 from nearkin.explain.result import Answer, Explanation
 from nearkin.insight.audit.findings import WRONG_LABEL, Finding, Row
+from nearkin.insight.blocks import row_blocks
 
 COVERAGE = 0.9  # of the intervals that a regressor's errors are measured in
 WITNESSES = 5
 _SMOOTHING = 0.02  # so that 2% against 0% is not taken for certainty
 _DOUBTED_CLASS = 0.85
 _CLEAR_RIVAL = 2 / 3
+_CLEAR_ODDS = 9.0  # of its own class, for a row that is plainly in it
 _DOUBTED_VALUE = 3.0
 
 
-def doubts(assessment: Any, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How suspect each target is, and the positions of those past the limit, worst first.
+class Judge(NamedTuple):
+    """A model's view of the rows at given positions, formed without their own targets."""
+
+    n_classes: int  # 0 for values
+    assess: Callable[[np.ndarray], Assessment]
+    explain: Callable[[np.ndarray], Explanation]
+
+
+def wrong_labels(
+    judge: Judge, targets: np.ndarray, row_at: Callable[[int], Row]
+) -> tuple[np.ndarray, list[Finding]]:
+    """How suspect each target is, and the findings for those past the limit, worst first.
 
     For classes the score is the chance that the likeliest other class is right rather than the
     recorded one. For values it is the error, as a multiple of the interval's reach on that side.
     """
-    if assessment.probabilities is None:
-        scores = _value_scores(assessment.prediction, assessment.interval, targets)
-        doubted = scores > _DOUBTED_VALUE
+    places = np.arange(len(targets))
+    if judge.n_classes:
+        blocks = row_blocks(places, judge.n_classes)
+        own, rival = np.hstack([_own_and_rival(judge.assess(b), targets[b]) for b in blocks])
+        scores = _class_scores(own, rival, targets)
+        doubted = (scores > _DOUBTED_CLASS) & (rival > _CLEAR_RIVAL)
     else:
-        scores, doubted = _class_scores(assessment.probabilities, targets)
+        scores = _value_scores(judge.assess(places), targets)
+        doubted = scores > _DOUBTED_VALUE
     order = np.argsort(-scores, kind="stable")
-    return scores, order[doubted[order]]
+    findings = [
+        _finding(row_at(place), float(scores[place]), answer, judge.n_classes > 0)
+        # An explanation holds a number per class for each witness, and a few more.
+        for block in row_blocks(order[doubted[order]], judge.n_classes * 2 * WITNESSES)
+        for place, answer in zip(block.tolist(), judge.explain(block), strict=True)
+    ]
+    return scores, findings
 
 
-def _class_scores(probabilities: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows, others = np.arange(len(targets)), probabilities.copy()
-    own = probabilities[rows, targets]
+def _own_and_rival(assessment: Assessment, targets: np.ndarray) -> np.ndarray:
+    """The probability of each row's recorded class, and that of its likeliest other."""
+    rows, others = np.arange(len(targets)), np.array(assessment.probabilities)
+    own = others[rows, targets]
     others[rows, targets] = 0
-    rival = others.max(axis=1)
-    scores = (rival + _SMOOTHING) / (rival + own + 2 * _SMOOTHING)
-    # A rare class is outvoted everywhere, so a row must also lack the support usual in its class.
-    usual = np.bincount(targets, own)[targets] / np.bincount(targets)[targets]
-    return scores, (scores > _DOUBTED_CLASS) & (own <= usual / 4) & (rival > _CLEAR_RIVAL)
+    return np.stack([own, others.max(axis=1)])
 
 
-def _value_scores(predicted: np.ndarray, interval: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _class_scores(own: np.ndarray, rival: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """A class that is rare or hard to tell is outvoted even in its clearest rows.
+
+    So each class's odds are raised until the best tenth of its rows are plainly in it.
+    """
+    odds = (own + _SMOOTHING) / (rival + _SMOOTHING)
+    clearest = pd.Series(odds).groupby(targets).transform("quantile", 0.9, interpolation="higher")
+    return 1 / (1 + odds * np.maximum(1, _CLEAR_ODDS / clearest.to_numpy()))
+
+
+def _value_scores(assessment: Assessment, targets: np.ndarray) -> np.ndarray:
+    predicted, interval = assessment.prediction, np.asarray(assessment.interval)
     errors = np.abs(targets - predicted)
     reach = np.abs(np.where(targets > predicted, interval[:, 1], interval[:, 0]) - predicted)
     reach = np.maximum(reach, errors.mean() / 2)  # an interval can be as narrow as a point
     return np.divide(errors, reach, out=np.zeros(len(errors)), where=errors > 0)
 
 
-def label_findings(
-    explanation: Explanation, doubted: np.ndarray, scores: np.ndarray, row_at: Callable[[int], Row]
-) -> list[Finding]:
-    """The findings for the `doubted` rows, which `explanation` explains in the same order."""
-    findings = []
-    for answer, place in zip(explanation, doubted.tolist(), strict=True):
-        row = row_at(place)
-        findings.append(
-            Finding(
-                **vars(row),
-                issue=WRONG_LABEL,
-                score=float(scores[place]),
-                expected=answer.prediction,
-                reason=_reason(answer, row.target, explanation.classes is not None),
-                neighbors=[
-                    Row(kin.row, kin.id, kin.target, kin.values) for kin in answer.neighbors
-                ],
-            )
-        )
-    return findings
-
-
-def _reason(answer: Answer, target: Any, classify: bool) -> str:
+def _finding(row: Row, score: float, answer: Answer, classify: bool) -> Finding:
     if classify:
         expected = f"{cell(answer.prediction, 30)} ({percent(np.max(answer.estimate), 0)})"
     else:
         expected = f"about {figure(answer.prediction)}"
-    return f"Recorded as {cell(target, 30)}, but the rows like it say {expected}."
+    return Finding(
+        **vars(row),
+        issue=WRONG_LABEL,
+        score=score,
+        expected=answer.prediction,
+        reason=f"Recorded as {cell(row.target, 30)}, but the rows like it say {expected}.",
+        neighbors=[Row(kin.row, kin.id, kin.target, kin.values) for kin in answer.neighbors],
+    )

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearkin.auto.scaling import Scaling
 from nearkin.core.display import printable
 from nearkin.search import Index, LeaveOut, Metric, fit_metric
-from nearkin.table import Field, Schema
+from nearkin.table import Schema
 
 _NEIGHBORS = 5
 _FENCE = 3.0  # quartile spreads above the upper quartile, on a log scale
@@ -25,13 +26,13 @@ class Outlier:
 
 
 def find_outliers(
-    schema: Schema, rows: np.ndarray, copies: np.ndarray, checked: int
+    schema: Schema, rows: np.ndarray, equals: np.ndarray, checked: int
 ) -> tuple[np.ndarray, list[Outlier]]:
     """The scores of the first `checked` rows, and the outliers among them from the farthest in."""
-    _, first, places = np.unique(copies, return_index=True, return_inverse=True)
+    _, first, places = np.unique(equals, return_index=True, return_inverse=True)
     if len(first) < 3:
         return np.ones(checked), []
-    distinct = rows[first]  # or a crowd of copies would vouch for each other
+    distinct = rows[first]  # or duplicates would vouch for each other
     index = Index(_filled(schema, distinct), _metric(schema, distinct))
     asked, places = np.unique(places[:checked], return_inverse=True)
     k, itself = min(_NEIGHBORS, len(first) - 1), LeaveOut(np.arange(len(first)), asked)
@@ -39,14 +40,14 @@ def find_outliers(
     distances = np.sqrt(np.where(np.isfinite(squares), squares, 0)).mean(axis=1)
     if not distances.any():
         return np.ones(checked), []
-    usual, limit = _limit(distances, rows.shape[1])
+    usual, limit = _limit(distances, len(schema.used))
     scores = (distances / usual)[places]
     outliers = []
     for row in np.argsort(-scores, kind="stable")[: np.sum(distances[places] > limit)].tolist():
         others = nearest[places[row]]
         parts = np.asarray(index.column_shares(rows[row : row + 1], others[None]))
-        column = int(parts[0].sum(axis=0).argmax())
-        why = _contrast(schema.used[column], rows[row, column], distinct[others, column])
+        coordinate = int(parts[0].sum(axis=0).argmax())
+        why = _contrast(schema, coordinate, rows[row], distinct[others])
         reason = f"Its nearest rows are {scores[row]:,.1f} times as far as usual. {why}"
         outliers.append(Outlier(row, first[others].tolist(), reason))
     return scores, outliers
@@ -63,37 +64,39 @@ def _limit(distances: np.ndarray, width: int) -> tuple[float, float]:
 def _filled(schema: Schema, rows: np.ndarray) -> np.ndarray:
     """Gaps in numbers as the median, or a wild value would find company among rows that lack it."""
     rows = rows.copy()
-    for field, values in zip(schema.used, rows.T, strict=True):
-        if field.kind != "category" and not (gaps := np.isnan(values)).all():
+    for coordinate, values in zip(schema.coordinates, rows.T, strict=True):
+        if coordinate.role != "category" and not (gaps := np.isnan(values)).all():
             values[gaps] = np.quantile(values[~gaps], 0.5, method="lower")
     return rows
 
 
 def _metric(schema: Schema, rows: np.ndarray) -> Metric:
     """The mean square of differences in standard deviations; a different category counts as 1."""
-    columns = [values[~np.isnan(values)] for values in rows.T]
     kinds = [
-        "mismatch" if field.kind == "category" or len(np.unique(values)) <= 2 else "squared"
-        for field, values in zip(schema.used, columns, strict=True)
+        "mismatch" if coordinate.role == "category" or _is_binary(values) else "squared"
+        for coordinate, values in zip(schema.coordinates, rows.T, strict=True)
     ]
-    return fit_metric("gower", rows, columns=kinds, ranges=list(map(_spread, columns)))
+    weights = [1 / schema.used[coordinate.column].width for coordinate in schema.coordinates]
+    return fit_metric(
+        "gower", rows, columns=kinds, weights=weights, ranges=Scaling.fit(rows).spreads
+    )
 
 
-def _spread(values: np.ndarray) -> float:
-    """A standard deviation that the outliers themselves do not inflate."""
-    if not len(values) or not (span := np.ptp(values)):
-        return 1.0
-    low, lower, upper, high = np.quantile(values, [0.01, 0.25, 0.75, 0.99], method="nearest")
-    trimmed = np.clip(values, low, high) if upper > lower else values  # else the tail is all it has
-    return float(((trimmed - low) / span).std() * span) or span
+def _is_binary(values: np.ndarray) -> bool:
+    return len(np.unique(values[~np.isnan(values)])) <= 2
 
 
-def _contrast(field: Field, value: float, others: np.ndarray) -> str:
+def _contrast(schema: Schema, place: int, row: np.ndarray, others: np.ndarray) -> str:
     """The row's cell against the neighbours' middle one, or their commonest other category."""
-    known = np.sort(others[~np.isnan(others) & (others != value)])
-    if not len(known):
-        return f"They lack its {printable(field.name, 40)}."
-    levels, counts = np.unique(known, return_counts=True)
-    usual = levels[counts.argmax()] if field.kind == "category" else known[len(known) // 2]
-    own, theirs = (printable(field.spell(encoded), 30) for encoded in (value, usual))
-    return f"Its {printable(field.name, 40)} is {own}, against their {theirs}."
+    column, name, role = schema.coordinates[place]
+    others = others[~np.isnan(others[:, place]) & (others[:, place] != row[place])]
+    if not len(others):
+        return f"They lack its {printable(name, 40)}."
+    _, first, counts = np.unique(others[:, place], return_index=True, return_counts=True)
+    middle = np.argsort(others[:, place])[len(others) // 2]
+    usual = others[first[counts.argmax()] if role == "category" else middle]
+    own, theirs = (
+        printable(schema.used[column].spell(schema.blocks(each)[column]), 30)
+        for each in (row, usual)
+    )
+    return f"Its {printable(name, 40)} is {own}, against their {theirs}."
