@@ -14,10 +14,10 @@ import pytest
 
 from nearkin import InputError, read_table
 from nearkin.core import progress
-from nearkin.io import parquet
-from nearkin.io.csv import delimited, records
+from nearkin.io import files, limits, parquet
+from nearkin.io.csv import delimited
 from nearkin.io.files import read_batches, read_raw
-from nearkin.table import Schema, limits
+from nearkin.table import Schema
 
 
 def rows_of(frame):
@@ -87,7 +87,7 @@ def test_refusals(saved, content, message):
 
 @pytest.mark.parametrize("option", ["encoding", "sep", "decimal", "dates"])
 def test_a_wrong_option_is_named(saved, option):
-    with pytest.raises(InputError, match=f"--{option}"):
+    with pytest.raises(InputError, match=f"(?i){option}.*'base64'|'base64'.*{option}"):
         read_table(saved("a\n1\n"), **{option: "base64"})
 
 
@@ -106,7 +106,7 @@ def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("é;b\n1;2\n".encode("cp1252"))))
     frame = read_table("-")
     assert rows_of(frame) == [["é", "b"], [1, 2]]
-    assert frame.attrs["notes"] == ["Read standard input as cp1252. --encoding sets another."]
+    assert frame.attrs["notes"] == ["Read standard input as cp1252."]
 
 
 def test_encodings(saved):
@@ -115,7 +115,7 @@ def test_encodings(saved):
     assert read_table(saved(late.encode("cp1252")))["a"].iloc[-1] == "é"
     russian = saved("a,b\nx,1\nда,2\n".encode("cp1251"))
     assert read_table(russian, encoding="cp1251")["a"][1] == "да"
-    with pytest.raises(InputError, match=r"line 3 is not utf-8 text.*--encoding"):
+    with pytest.raises(InputError, match=r"line 3 is not utf-8 text.*encoding"):
         read_table(russian, encoding="utf-8")
 
 
@@ -127,6 +127,12 @@ def test_the_expected_names_find_the_header(saved):
     assert read_raw(saved("sex,n\nmale,1\nmale,2\n"), expected=["male"]).names == ["sex", "n"]
 
 
+def test_the_csv_modules_limit_is_left_as_found(saved):
+    found = csv.field_size_limit()
+    assert len(read_table(saved("a,b\n1," + "x" * (found + 1)))["b"][0]) == found + 1
+    assert csv.field_size_limit() == found
+
+
 def test_raw_cells_keep_their_text(saved):
     table = read_raw(saved("a;b\n1,50 €;NA\n007;\n"))
     assert [column.texts() for column in table.columns] == [["1,50 €", "007"], ["NA", ""]]
@@ -134,9 +140,10 @@ def test_raw_cells_keep_their_text(saved):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(delimited, "_BATCH_CHARACTERS", 4000)
-    monkeypatch.setattr(records, "_BLOCK_CHARACTERS", 501)
-    monkeypatch.setattr(parquet, "_BATCH_CELLS", 1000)
+    monkeypatch.setattr(files, "_BATCH_BYTES", 8000)
+    monkeypatch.setattr(delimited, "_HEAD_CHARACTERS", 301)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 501)
+    monkeypatch.setattr(parquet, "_BLOCK_CELLS", 500)
 
 
 @pytest.mark.usefixtures("small_batches")
@@ -222,7 +229,7 @@ def test_sheets(tmp_path):
     workbook(path, Notes=[["Read me"], ["first"], ["please"]], Data=rows)
     assert rows_of(read_table(path)) == rows
     workbook(path, Train=rows, Test=[["a", "b"], [3, 4]], Other=[["c", "d"], [5, 6]])
-    with pytest.raises(InputError, match=r"several sheets: 'Train', 'Test'.*--sheet"):
+    with pytest.raises(InputError, match=r"several sheets: 'Train', 'Test'"):
         read_table(path)
     assert read_table(path, sheet="test")["a"][0] == read_table(path, sheet=2)["a"][0] == 3
     assert read_raw(path, expected=["D"]).where(0).endswith("book.xlsx, sheet 'Other', row 2")

@@ -11,10 +11,10 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from nearkin import InputError, read_table
+from nearkin import InputError, NearkinWarning, read_table
 from nearkin.core.atomic import atomic
 from nearkin.io.files import read_raw
-from nearkin.io.write import write_batches, write_table
+from nearkin.io.write import check_table_output, write_batches, write_table
 from nearkin.table import Schema
 from nearkin.table.filling import fill_gaps
 
@@ -30,16 +30,16 @@ def test_batches_read_back(tmp_path, suffix):
         ["2020-01-02", None, "1850-01-01", "2020-01-02 03:04"], format="ISO8601"
     )
     parts = ({name: part[name].to_numpy() for name in part} for part in (frame[:3], frame[3:]))
-    assert write_batches(parts, tmp_path / f"out.{suffix}") == []
+    write_batches(parts, tmp_path / f"out.{suffix}")
     pd.testing.assert_frame_equal(read_table(tmp_path / f"out.{suffix}"), frame)
     assert os.listdir(tmp_path) == [f"out.{suffix}"]
 
 
 def test_csv_escapes_only_what_would_be_evaluated(capsysbinary):
-    (note,) = write_batches([{"=name": FORMULAS + HARMLESS}], None)
+    with pytest.warns(NearkinWarning, match=f"{len(FORMULAS) + 1} cells"):
+        write_batches([{"=name": FORMULAS + HARMLESS}], None)
     cells = [row[0] for row in csv.reader(io.StringIO(capsysbinary.readouterr().out.decode()))]
     assert cells == ["'" + cell for cell in ["=name", *FORMULAS]] + HARMLESS
-    assert f"{len(FORMULAS) + 1} cells" in note
 
 
 def test_a_workbook_gets_string_cells(tmp_path):
@@ -72,10 +72,11 @@ def test_outputs_that_are_refused(saved, tmp_path):
         (tmp_path, "is a folder"),
         (tmp_path / "absent" / "out.csv", "does not exist"),
         (tmp_path / "out.xls", "written as .csv"),
-        (tmp_path / "out.xlsx", "an xlsx cell holds 32,767"),
     ]:
         with pytest.raises(InputError, match=message):
-            write_batches([{"a": ["x" * 40_000]}], path, [source])
+            check_table_output(path, [source])
+    with pytest.raises(InputError, match="an xlsx cell holds 32,767"):
+        write_batches([{"a": ["x" * 40_000]}], tmp_path / "out.xlsx")
     assert source.read_text() == "a\n1\n"
 
 

@@ -5,8 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from contextlib import ExitStack
 from importlib import import_module
 from typing import BinaryIO
 
@@ -17,12 +16,14 @@ from nearkin.core import progress
 from nearkin.core.atomic import FilePath
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
-from nearkin.io.options import ReadOptions
-from nearkin.table.source import Source
+from nearkin.io.source import Block, FileSource, ReadOptions
+from nearkin.io.totals import without_totals
+from nearkin.table.frames import column_of, table_of
 from nearkin.table.table import Table
 
 __all__ = ["ReadOptions", "read_batches", "read_raw"]
 
+_BATCH_BYTES = 2**24
 _READERS = {"delimited": "csv.delimited", "workbook": "excel.workbook", "parquet": "parquet"}
 _FORMATS = {b"PAR1\x15": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 
@@ -31,22 +32,8 @@ def read_raw(
     path: FilePath, options: ReadOptions | None = None, expected: Sequence[str] = ()
 ) -> Table:
     """A whole file, or standard input for "-". A row that holds `expected` names is the header."""
-    first, *rest = read_batches(path, options, expected)
-    if not rest:
-        return first
-    batches = [first, *rest]
-    places = np.concatenate([batch.columns[0].places for batch in batches])
-    pieces = [list(batch.columns) for batch in batches]
-    table = replace(first, columns=[], n_rows=len(places))
-    del first, rest, batches  # so that each column's pieces are freed once they are joined
-    columns = []
-    while pieces[0]:
-        parts = [piece.pop(0) for piece in pieces]
-        cells = pa.concat_arrays([part.cells for part in parts])
-        levels = tuple(dict.fromkeys(level for part in parts for level in part.declared or ()))
-        columns.append(replace(parts[0], cells=cells, places=places, declared=levels or None))
-    table.source.witnesses = [column.cells for column in columns if column.holds == "text"]
-    return replace(table, columns=columns)
+    (table,) = read_batches(path, options, expected, whole=True)
+    return table
 
 
 def read_batches(
@@ -54,44 +41,56 @@ def read_batches(
     options: ReadOptions | None = None,
     expected: Sequence[str] = (),
     label: str = "Reading",
+    whole: bool = False,
 ) -> Iterator[Table]:
     """A file in at least one batch of bounded size. Its first batches settle how it is spelled."""
     options = options or ReadOptions()
     name = "standard input" if path == "-" else printable(os.fspath(path))
-    source = Source(name, decimal=options.decimal, dates=options.dates)
-    with _opened(path, name) as file:
-        size, done = os.fstat(file.fileno()).st_size, 0
-        with progress.task(f"{label} {name}", size) as advance:
-            for table in _tables(file, source, options, expected):
-                place = max(done, file.tell())
-                yield table
-                advance(place - done)
-                done = place
-            advance(size - done)
+    source = FileSource(name, options=options, expected=expected)
+    with ExitStack() as stack:
+        file = _opened(path, source, stack)
+        size, done, held = os.fstat(file.fileno()).st_size, 0, 0
+        advance = stack.enter_context(progress.task(f"{label} {name}", size))
+        batch: list[Block] = []
+        for block in _blocks(file, source):
+            if held > _BATCH_BYTES:
+                if not whole:
+                    yield _drained(batch, source)
+                advance(step := max(0, file.tell() - done))
+                done, held = done + step, 0
+            batch.append(block)
+            held += block[0].get_total_buffer_size()
+        table = _drained(batch, source)
+        yield table if source.format == "parquet" else without_totals(table)
+        advance(size - done)
 
 
-def _tables(
-    file: BinaryIO, source: Source, options: ReadOptions, expected: Sequence[str]
-) -> Iterator[Table]:
-    """Read by the file's format, whose reader is imported only now: each brings a library."""
+def _opened(path: FilePath, source: FileSource, stack: ExitStack) -> BinaryIO:
+    """The file, open for reading. A pipe is first copied to disk, to be read more than once."""
+    try:
+        file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
+        if path == "-" or not file.seekable():
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            shutil.copyfileobj(pipe, file)
+            file.seek(0)
+    except OSError as error:
+        raise InputError(f"Cannot read {source.name}: {error.strerror}.") from error
+    return file
+
+
+def _blocks(file: BinaryIO, source: FileSource) -> Iterator[Block]:
+    """At least one block. The format's reader is imported only now: each brings a library."""
     start = file.read(8)
     file.seek(0)
     kind = next((kind for magic, kind in _FORMATS.items() if start.startswith(magic)), "delimited")
     source.format = kind
-    read = getattr(import_module(f"nearkin.io.{_READERS[kind]}"), f"read_{kind}")
-    return read(file, source, options, expected)
+    return import_module(f"nearkin.io.{_READERS[kind]}").read(file, source)
 
 
-@contextmanager
-def _opened(path: FilePath, name: str) -> Iterator[BinaryIO]:
-    """The file, open for reading. A pipe is first copied to disk, to be read more than once."""
-    with ExitStack() as stack:
-        try:
-            file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-            if path == "-" or not file.seekable():
-                pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(pipe, file)
-                file.seek(0)
-        except OSError as error:
-            raise InputError(f"Cannot read {name}: {error.strerror}.") from error
-        yield file
+def _drained(blocks: list[Block], source: FileSource) -> Table:
+    """Empty the list of blocks into one table, so that each column's pieces are freed in turn."""
+    names, places = blocks[0][0].column_names, np.concatenate([places for _, places in blocks])
+    pieces = pa.concat_tables([grid for grid, _ in blocks]).columns
+    blocks.clear()
+    columns = [column_of(name, pieces.pop(0), source, places) for name in names]
+    return table_of(columns, len(places), source)

@@ -1,18 +1,12 @@
 """Finding the header among a file's first rows, below any title or export notes."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
-from nearkin.core.display import counted
-from nearkin.core.errors import InputError
-from nearkin.table import limits
-from nearkin.table.names import refuse_repeats, squeeze
+from nearkin.table.names import squeeze
 from nearkin.table.parse.gaps import is_gap_word
-from nearkin.table.source import Source
-from nearkin.table.text import listed
 
 Row = Sequence[str]
 SAMPLE_ROWS = 200
@@ -47,47 +41,48 @@ def is_values(row: Row) -> bool:
     return _count_values(cells) * 2 > len(cells)
 
 
+def looks_like_data(names: Row) -> bool:
+    """Whether a header is mostly figures, other than years or the columns' own numbers."""
+    numbered = list(names[:2]) in (["0", "1"], ["1", "2"])
+    return not numbered and is_values([name for name in names if not _YEAR.fullmatch(name)])
+
+
 def find_header(rows: Sequence[Row], expected: Sequence[str]) -> int:
     """The position of the header in `rows`, which are not all blank."""
-    filled = {at: _filled(row) for at, row in enumerate(rows) if not is_blank(row)}
+    filled = dict(islice(((at, n) for at, n in enumerate(map(_filled, rows)) if n), SAMPLE_ROWS))
     width = usual(list(filled.values()))
     widest = _first_full_row(rows, filled, width)
     held = {at: names_held(rows[at], expected) for at in filled}
     most = max(held.values())
     holders = [at for at in filled if held[at] == most > 0]
-    holders = [at for at in holders[:20] if at <= widest or not _is_data(rows[at], rows[at + 1 :])]
+    holders = [
+        at for at in holders[:20] if at <= widest or not _is_data(rows[at], rows[at + 1 : at + 21])
+    ]
     # A note such as "Target:,species" holds the name too, but does not span the table.
     return next((at for at in holders if filled[at] >= width), holders[0] if holders else widest)
 
 
 def _heads_values(row: Row, below: Sequence[Row]) -> bool:
     """Whether a row is all names, one of them over a column of numbers or dates."""
-    if (
-        not below
-        or _count_values(row)
-        or any(map(is_gap_word, filter(None, row)))
-        or _is_data(row, below)
-    ):
+    if _count_values(row) or any(map(is_gap_word, filter(None, row))) or _is_data(row, below):
         return False
     return any(_count_values(cells) * 2 > len(cells) for cells in zip(*below[:20], strict=False))
 
 
 def _is_data(row: Row, others: Sequence[Row]) -> bool:
     """Whether a row has figures, or cells that recur in their column, as no header does."""
-    recurs = any(other != row and any(map(_same_cell, row, other)) for other in others[:20])
+    pairs = (zip(row, other, strict=False) for other in others[:20] if other != row)
+    recurs = any(own == other != "" for pair in pairs for own, other in pair)
     return recurs or _count_values(row) * 4 > len(row)
-
-
-def _same_cell(one: str, other: str) -> bool:
-    return one == other != ""
 
 
 def _first_full_row(rows: Sequence[Row], filled: dict[int, int], width: int) -> int:
     order = list(filled)
     first = next(at for at in order if filled[at] + (not rows[at][0].strip()) >= width)
     place = order.index(first)
-    if place and _is_short_header(rows[order[place - 1]], rows[first], width):
-        return order[place - 1]
+    above = order[max(0, place - 1)]
+    if filled[above] * 2 >= width and _count_values(rows[first]) and not _count_values(rows[above]):
+        return above  # words over figures: a header that lacks some names
     # Notes as wide as the table hold a figure or end at an empty row, and the header follows it.
     for before, at in pairwise(order[place:12]):
         set_apart = at > before + 1 or (before == first and _count_values(rows[first]))
@@ -98,54 +93,9 @@ def _first_full_row(rows: Sequence[Row], filled: dict[int, int], width: int) -> 
     return first
 
 
-def name_columns(header: Row, below: Sequence[Row], source: Source) -> dict[int, str]:
-    """The name at each position that holds a column. One with no name and no cells is none."""
-    names = {}
-    _check_width(len(header), source)
-    for position, cell in enumerate(header):
-        if name := cell.strip(BLANK):
-            names[position] = unicodedata.normalize("NFC", name)
-        elif any(not is_blank(row[position : position + 1]) for row in below):
-            names[position] = f"Unnamed: {position}"
-    check_names(list(names.values()), source)
-    return names
-
-
-def check_names(names: Sequence[str], source: Source) -> None:
-    """Refuse too many columns or a repeated name, and remark on names that look like data."""
-    _check_width(len(names), source)
-    numbered = list(names[:2]) in (["0", "1"], ["1", "2"])
-    if not numbered and is_values([name for name in names if not _YEAR.fullmatch(name)]):
-        doubt = f"The first row of {source.name} looks like data ({listed(names, 3)})"
-        if len(set(names)) < len(names):
-            raise InputError(f"{doubt}. Add a row of column names above it.")
-        source.note(f"{doubt}, but was taken as the column names.")
-    refuse_repeats(names, str(source.name))
-
-
-def note_title(rows_above: Sequence[Row], header_place: int, source: Source) -> None:
-    """Tell the user of anything that was passed over above the header."""
-    if skipped := sum(not is_blank(row) for row in rows_above):
-        source.note(
-            f"{source.where(header_place)} is the header; "
-            f"skipped {counted(skipped, source.row_word)} of text above it."
-        )
-
-
-def _check_width(width: int, source: Source) -> None:
-    if width > limits.COLUMNS:
-        raise InputError(f"{source.name} has {width:,} columns; the limit is {limits.COLUMNS:,}.")
-
-
 def _filled(row: Row) -> int:
     return len(row) - [cell.strip(BLANK) for cell in row].count("")
 
 
 def _count_values(row: Row) -> int:
     return sum(1 for cell in row if len(cell) < 40 and _VALUE.fullmatch(cell.strip()))
-
-
-def _is_short_header(row: Row, following: Row, width: int) -> bool:
-    """Whether `row` is a header that lacks some names, which would make `following` data."""
-    wordy = not _count_values(row) and _count_values(following) > 0
-    return wordy and _filled(row) * 2 >= width

@@ -1,6 +1,6 @@
-"""Parquet files, a batch at a time."""
+"""Parquet files, a block at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -9,43 +9,25 @@ import pyarrow.parquet as pq
 
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
-from nearkin.io.header import check_names
-from nearkin.io.options import ReadOptions
-from nearkin.table.frames import column_of, table_of
-from nearkin.table.source import Source
-from nearkin.table.table import Table
+from nearkin.io.layout import check_names
+from nearkin.io.source import Block, FileSource
 
-_BATCH_CELLS = 2**20
+_BLOCK_CELLS = 2**19
 
 
-def read_parquet(
-    file: BinaryIO, source: Source, options: ReadOptions, expected: Sequence[str]
-) -> Iterator[Table]:
-    """The file as typed tables; at least one, even if it has no rows."""
-    done = 0
-    for batch in _batches(file, source):
-        places = np.arange(done + 1, done + 1 + len(batch))
-        columns = [
-            column_of(name, cells, source, places)
-            for name, cells in zip(batch.column_names, batch.columns, strict=True)
-            if not name.startswith("__index_level_")  # where pandas keeps an index with no name
-        ]
-        if not columns:
-            raise InputError(f"{source.name} has no columns.")
-        done += len(batch)
-        yield table_of(columns, len(batch), source)
-
-
-def _batches(file: BinaryIO, source: Source) -> Iterator[pa.RecordBatch | pa.Table]:
+def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
+    """The file's columns, with their types."""
     try:
         parquet = pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
-        names = parquet.schema_arrow.names
+        # That is where pandas keeps an index with no name.
+        names = [n for n in parquet.schema_arrow.names if not n.startswith("__index_level_")]
         check_names(names, source)
-        if not parquet.metadata.num_rows:
-            yield parquet.schema_arrow.empty_table()
-        for batch in parquet.iter_batches(_BATCH_CELLS // (len(names) or 1), use_threads=False):
+        yield parquet.schema_arrow.empty_table().select(names), np.arange(0)
+        done = 0
+        for batch in parquet.iter_batches(_BLOCK_CELLS // len(names), use_threads=False):
             batch.validate(full=True)
-            yield batch
+            yield pa.table(batch).select(names), done + 1 + np.arange(len(batch))
+            done += len(batch)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(
             f"{source.name} is a damaged or incomplete Parquet file "

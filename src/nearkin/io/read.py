@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.atomic import FilePath
-from nearkin.io.files import read_raw
-from nearkin.io.options import ReadOptions
+from nearkin.io.files import ReadOptions, read_raw
 from nearkin.table.column import Column
 from nearkin.table.kinds.inference import Kind, asked_kinds
 from nearkin.table.typed import typed
@@ -93,10 +92,8 @@ def _to_pandas(cells: pa.Array) -> pd.Series:
         cells = cells.cast(pa.float64())
     elif cells.null_count and pa.types.is_boolean(cells.type):
         return cells.to_pandas(types_mapper=lambda _: pd.BooleanDtype())
-    elif cells.null_count and pa.types.is_integer(cells.type) and _is_beyond_floats(cells):
-        return cells.to_pandas(types_mapper=pd.ArrowDtype)
+    elif cells.null_count and pa.types.is_integer(cells.type):
+        ends = pc.min_max(cells).as_py().values()
+        if any(abs(end or 0) >= 2**53 for end in ends):  # as floats they would lose digits
+            return cells.to_pandas(types_mapper=pd.ArrowDtype)
     return cells.to_pandas().copy()  # Arrow's own memory is read-only
-
-
-def _is_beyond_floats(integers: pa.Array) -> bool:
-    return any(abs(end or 0) >= 2**53 for end in pc.min_max(integers).as_py().values())

@@ -1,9 +1,8 @@
 """Tables written batch by batch: CSV, Parquet or xlsx by the file's extension."""
 
-import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 
 from nearkin.core.atomic import FilePath, atomic, check_output
 from nearkin.core.display import counted, printable
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, warn
 from nearkin.table.column import Column, flags
 from nearkin.table.frames import column_of
 from nearkin.table.parse.numbers import looks_numeric
@@ -22,7 +21,6 @@ from nearkin.table.table import Table
 from nearkin.table.typed import typed
 
 Batch = Mapping[str, Any]  # column name to a Column, an array or a list
-Inputs = Iterable[FilePath | None]
 
 _TYPED = (".parquet", ".pq", ".xlsx")
 _UNWRITTEN = (".xls", ".xlsm", ".xlsb", ".ods", ".json", ".feather", ".gz", ".zip", ".html", ".kin")
@@ -31,52 +29,50 @@ _FORMULA = r"(?s)^\s*(?:=.|[-+@].*[\pL\pN(])"
 _STEP_ROWS = 16_384
 
 
-def check_table_output(path: FilePath | None, inputs: Inputs = ()) -> None:
+def check_table_output(path: FilePath | None, inputs: Iterable[FilePath | None] = ()) -> None:
     """Refuse a path that no table can be written to, before any long work."""
     if path is None or path == "-":
         return
     if _suffix(path) in _UNWRITTEN:
-        raise InputError(
-            f"Cannot write {printable(os.fspath(path))}: "
-            "a table is written as .csv, .tsv, .parquet or .xlsx."
-        )
+        formats = ".csv, .tsv, .parquet or .xlsx"
+        raise InputError(f"Cannot write {printable(path)}: a table is written as {formats}.")
     check_output(path, inputs)
 
 
-def write_batches(
-    batches: Iterable[Batch], path: FilePath | None, inputs: Inputs = (), like: Source | None = None
-) -> list[str]:
-    """Write at least one batch to `path`, or as CSV to standard output, and return any notes.
+def write_batches(batches: Iterable[Batch], path: FilePath | None) -> None:
+    """Write at least one batch to `path`, or as CSV to standard output."""
+    _write(map(_as_arrow, batches), path, Source())
 
-    Text keeps the separator of the file that it is `like`.
-    """
-    check_table_output(path, inputs)
-    rest = map(_as_arrow, batches)
-    tables = chain([next(rest)], rest)  # so that most errors come before any output
-    like = like or Source()
-    separator = "\t" if _suffix(path) in (".tsv", ".tab") else like.separator or ","
-    if path is None or path == "-":
-        return _print(tables, separator)
-    with atomic(path) as file:
-        if _suffix(path) == ".xlsx":
-            from nearkin.io.excel.sheet_writing import write_sheet
 
-            write_sheet(tables, file)
-        elif _suffix(path) in _TYPED:
-            _write_parquet(tables, file)
+def write_table(table: Table, path: FilePath | None) -> None:
+    """Write a table as its file was written. Text becomes typed where the format has types."""
+    retype = _suffix(path) in _TYPED and table.source.format != "parquet"
+    cells = {column.name: _typed(column) if retype else column.cells for column in table.columns}
+    _write(iter([pa.table(cells)]), path, table.source)
+
+
+def _write(tables: Iterator[pa.Table], path: FilePath | None, like: Source) -> None:
+    check_table_output(path)
+    first = next(tables)  # so that most errors come before any output
+    tables, suffix = chain([first], tables), _suffix(path)
+    with nullcontext(sys.stdout.buffer) if path is None or path == "-" else atomic(path) as file:
+        if suffix == ".xlsx":
+            from nearkin.io.excel.writing import write_sheet
+
+            write_sheet(first.column_names, tables, file)
+        elif suffix in _TYPED:
+            _write_parquet(first.schema, tables, file)
         else:
             # Spreadsheets read unmarked UTF-8 as a local encoding, which the input did not risk.
-            file.write(b"" if like.encoding in (None, "utf-8") else "\ufeff".encode())
-            csv_like = _suffix(path) == ".csv" and separator not in ",;"
-            return _write_text(tables, file, "," if csv_like else separator)
-    return []
+            file.write(b"" if like.encoding in (None, "utf-8") or not suffix else "\ufeff".encode())
+            header = pa.table({name: [name] for name in first.column_names})
+            _write_text(chain([header], tables), file, _separator(suffix, like))
 
 
-def write_table(table: Table, path: FilePath | None, inputs: Inputs = ()) -> list[str]:
-    """Write a table that was read from a file. Text becomes typed where the format has types."""
-    retype = _suffix(path) in _TYPED and table.source.format != "parquet"
-    batch = {column.name: _typed(column) if retype else column for column in table.columns}
-    return write_batches([batch], path, inputs, like=table.source)
+def _separator(suffix: str, like: Source) -> str:
+    if suffix in (".tsv", ".tab"):
+        return "\t"
+    return "," if suffix == ".csv" and like.separator != ";" else like.separator or ","
 
 
 def _suffix(path: FilePath | None) -> str:
@@ -94,52 +90,32 @@ def _as_arrow(batch: Batch) -> pa.Table:
     return pa.table([column.cells for column in columns], names=list(batch))
 
 
-def _write_parquet(tables: Iterator[pa.Table], file: BinaryIO) -> None:
+def _write_parquet(first: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
-    first = next(tables)
     # A column with no value in the first batch has no type yet; text can hold whatever follows.
-    schema = pa.schema(
-        field.with_type(pa.large_string()) if pa.types.is_null(field.type) else field
-        for field in first.schema
-    )
+    schema = pa.schema(f.with_type(pa.large_string()) if f.type == pa.null() else f for f in first)
     with pq.ParquetWriter(file, schema) as writer:
-        for table in chain([first], tables):
+        for table in tables:
             writer.write_table(table.cast(schema))
 
 
-def _print(tables: Iterator[pa.Table], separator: str) -> list[str]:
-    try:
-        sys.stdout.flush()
-        notes = _write_text(tables, sys.stdout.buffer, separator, sys.stdout.isatty())
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot write to standard output: {error.strerror}.") from error
-    return notes
-
-
-def _write_text(
-    tables: Iterator[pa.Table], file: BinaryIO, separator: str, to_terminal: bool = False
-) -> list[str]:
-    first = next(tables)
-    header = pa.table([[name] for name in first.column_names], names=first.column_names)
+def _write_text(tables: Iterable[pa.Table], file: BinaryIO, separator: str) -> None:
     escaped = 0
-    for table in chain([header, first], tables):
+    for table in tables:
         for batch in table.to_batches(_STEP_ROWS):
             columns, counts = zip(*map(_as_text, batch.columns), strict=True)
             escaped += sum(counts)
             lines = _lines(columns, separator)
-            if to_terminal:
+            if file.isatty():
                 lines = ["\t".join(map(printable, line.split("\t"))) for line in lines]
             file.write("\n".join([*lines, ""]).encode())
-    if not escaped:
-        return []
-    return [
-        f"Put an apostrophe before {counted(escaped, 'cell')} that a spreadsheet would run as a "
-        "formula. Parquet and xlsx output keep such text as it is."
-    ]
+    file.flush()
+    if escaped:
+        warn(
+            f"Put an apostrophe before {counted(escaped, 'cell')} that a spreadsheet would run as "
+            "a formula. Parquet and xlsx output keep such text as it is."
+        )
 
 
 def _lines(columns: Sequence[pa.Array], separator: str) -> list[str]:

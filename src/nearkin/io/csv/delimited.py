@@ -1,73 +1,102 @@
-"""Delimited text, a batch at a time, with every cell's text and every row's line."""
+"""Delimited text, a block at a time, with every cell's text and every row's line."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
+from statistics import mode
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from nearkin.core.display import counted
 from nearkin.core.errors import InputError
-from nearkin.io.csv.dialect import declared_separator, detect_encoding, detect_separator
-from nearkin.io.csv.layout import Block, Layout
-from nearkin.io.csv.records import Records
-from nearkin.io.header import SAMPLE_ROWS, find_header, is_blank, name_columns, note_title
-from nearkin.io.margins import without_totals, without_units
-from nearkin.io.options import ReadOptions
-from nearkin.table.column import Column
-from nearkin.table.frames import table_of
-from nearkin.table.source import Source
-from nearkin.table.table import Table
+from nearkin.io.csv.dialect import detect_encoding, detect_separator
+from nearkin.io.csv.records import Records, parse_plain, split_lines
+from nearkin.io.header import BLANK, Row, is_blank
+from nearkin.io.layout import Layout
+from nearkin.io.source import Block, FileSource
+from nearkin.table.text import quoted
 
-_BATCH_CHARACTERS = 2**23
+_HEAD_CHARACTERS, _BLOCK_CHARACTERS = 2**16, 2**18
+_DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)  # for spreadsheets
 
 
-def read_delimited(
-    file: BinaryIO, source: Source, options: ReadOptions, expected: Sequence[str]
-) -> Iterator[Table]:
-    """The file as tables of raw text; at least one, even if it has no rows."""
+def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
+    """The file as text. Arrow parses the blocks of plain rows, and the csv module the others."""
     source.row_word = "line"
-    source.encoding = options.encoding or detect_encoding(file, str(source.name))
-    if not options.encoding and not source.encoding.startswith("utf-8"):
-        source.note(f"Read {source.name} as {source.encoding}. --encoding sets another.")
-    with io.TextIOWrapper(file, source.encoding, "surrogateescape", newline="") as text:
-        records = Records(text, source)
-        layout, first_block = _read_head(records, source, options.sep, expected)
-        blocks, start = [first_block], 0
-        for block in records.blocks(layout):
-            if records.characters - start > _BATCH_CHARACTERS:
-                yield _table(blocks, source, first=not start)
-                blocks, start = [], records.characters
-            blocks.append(block)
-        yield without_totals(_table(blocks, source, first=not start))
+    source.encoding = source.options.encoding or detect_encoding(file, source)
+    with io.TextIOWrapper(file, source.encoding, "surrogateescape", newline="") as stream:
+        records = Records(stream, source)
+        head = split_lines(records.read(_HEAD_CHARACTERS).lstrip("\ufeff"))
+        source.separator = source.options.sep
+        if head and (declared := _DECLARATION.fullmatch(head[0])):
+            head[0], source.separator = "\n", source.separator or declared[1]
+        source.separator = source.separator or detect_separator(head, source.expected)
+        rows, lines = records.parse(head)
+        layout = Layout(rows, lines.tolist(), source)
+        rows, lines = rows[layout.start :], lines[layout.start :]
+        # The rows may end in a separator that the header lacks.
+        width = mode([len(row) for row in rows if not is_blank(row)] or [len(layout.header)])
+        yield _block(rows, lines, layout, width)
+        while text := records.read(_BLOCK_CHARACTERS):
+            grid = parse_plain(text, source.separator, width)
+            if grid is not None and _is_all_data(grid, layout):
+                named = grid.select(list(layout.names)).rename_columns(list(layout.names.values()))
+                yield named, records.advance(len(grid))
+            else:
+                yield _block(*records.parse(split_lines(text)), layout, width)
 
 
-def _read_head(
-    records: Records, source: Source, separator: str | None, expected: Sequence[str]
-) -> tuple[Layout, Block]:
-    """Settle the separator and the header from the first lines, and return the rows among them."""
-    head = records.head(SAMPLE_ROWS, _BATCH_CHARACTERS)
-    if declared := head and declared_separator(head[0]):
-        head[0] = "\n"
-    source.separator = separator or declared or detect_separator(head, expected)
-    rows, lines = records.parse(head)
-    if all(map(is_blank, rows)):
-        raise InputError(f"{source.name} is empty. It needs a row of column names, then the data.")
-    at = find_header(rows, expected)
-    note_title(rows[:at], lines[at], source)
-    below = rows[at + 1 :]
-    widths = [len(row) for row in below if not is_blank(row)] or [len(rows[at])]
-    names = name_columns(rows[at], below, source)
-    layout = Layout(source, rows[at], names, max(sorted(set(widths)), key=widths.count))
-    return layout, layout.block(below, lines[at + 1 :])
+def _is_all_data(grid: pa.Table, layout: Layout) -> bool:
+    """Whether no row of a plain block needs a closer look."""
+    unnamed = (grid[at] for at in range(grid.num_columns) if at not in layout.names)
+    if grid.num_columns <= max(layout.names) or any(
+        pc.any(pc.not_equal(cells, "")).as_py() for cells in unnamed
+    ):
+        return False
+    suspects = grid  # of being empty or a header: a cell or two clears nearly every row
+    for position in layout.names:
+        cells = pc.utf8_trim(suspects[position], BLANK)
+        doubtful = pc.is_in(cells, pa.array(["", layout.header[position].strip(BLANK)]))
+        if not pc.any(doubtful).as_py():
+            return True
+        suspects = suspects.filter(doubtful)
+    return False
 
 
-def _table(blocks: Sequence[Block], source: Source, first: bool) -> Table:
-    grid = pa.concat_tables([grid for grid, _ in blocks])
-    lines = np.concatenate([lines for _, lines in blocks])
-    columns = [
-        Column(name, cells.combine_chunks(), source, lines)
-        for name, cells in zip(grid.column_names, grid.columns, strict=True)
-    ]
-    table = table_of(columns, len(lines), source)
-    return without_units(table) if first else table
+def _block(rows: Sequence[Row], lines: NDArray[np.int64], layout: Layout, width: int) -> Block:
+    """The rows of data as columns. A row of another shape is refused."""
+    kept = [at for at, row in enumerate(rows) if layout.is_data(row)]
+    rows, lines, needed = [rows[at] for at in kept], lines[kept], max(layout.names) + 1
+    unnamed = [position for position in range(needed) if position not in layout.names]
+    if unnamed or {*map(len, rows)} != {needed}:
+        regular = (needed, len(layout.header), width)
+        # Where the last column has gaps, a spare empty cell may be one that was pushed along.
+        gappy = any(row[needed - 1 : needed] == [""] for row in rows if len(row) in regular)
+        for row, line in zip(rows, lines, strict=True):
+            misfit = len(row) < needed or (gappy and len(row) not in regular)
+            if misfit or not is_blank([*(row[position] for position in unnamed), *row[needed:]]):
+                raise _ragged(row, line, layout)
+    columns = list(zip(*rows, strict=False)) or [()] * needed
+    cells = {name: pa.array(columns[at], pa.large_string()) for at, name in layout.names.items()}
+    return pa.table(cells), lines
+
+
+def _ragged(row: Row, line: int, layout: Layout) -> InputError:
+    separator, needed = str(layout.source.separator), max(layout.names) + 1
+    where, shown = layout.source.where(line), quoted(separator.join(row))
+    if needed <= len(row) <= len(layout.header):
+        return InputError(f"{where} has a value in a column with no name: {shown}. Name it.")
+    fix = (
+        "Complete the row or remove it; the file may be cut short"
+        if len(row) < needed
+        else "Put quotes around a cell that holds the separator"
+    )
+    return InputError(
+        f"{where} has {counted(len(row), 'cell')}, but the header has {needed}: {shown}. "
+        f"{fix}. The separator was taken to be {quoted(separator)}.",
+        remedy="sep",
+    )

@@ -3,8 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
-from typing import TextIO
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -13,73 +15,84 @@ import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
-from nearkin.io.csv.dialect import parse
-from nearkin.io.csv.layout import Block, Layout
-from nearkin.table import limits
+from nearkin.io import limits
 from nearkin.table.column import matches
 from nearkin.table.source import Source
 
-_BLOCK_CHARACTERS = 2**18
-_MOST_HEAD_LINES = 10_000
-_LINE_END = re.compile(r"\r\n?|\n")
 _UNDECODED = re.compile("[\ud800-\udfff]")
+_CSV_SETTINGS = threading.Lock()
+
+
+def split_lines(text: str) -> list[str]:
+    """The lines with their ends. `str.splitlines` would also cut at form feeds and the like."""
+    return io.StringIO(text, newline="").readlines()
+
+
+@contextmanager
+def row_reader(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[Any]:
+    """A csv reader. The module has one limit on cells for the whole process, which is put back."""
+    with _CSV_SETTINGS:
+        found = csv.field_size_limit(limits.CELL_CHARACTERS)
+        try:
+            yield csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        finally:
+            csv.field_size_limit(found)
 
 
 class Records:
-    """Reads a file's first lines, and then, once the source has its separator, its rows."""
+    """Reads a file's text, and turns it into rows once the source has its separator."""
 
-    def __init__(self, text: TextIO, source: Source) -> None:
-        csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
-        self._source = source
-        self._text = text
+    def __init__(self, stream: TextIO, source: Source) -> None:
+        self._stream, self._source = stream, source
         self._done = 0  # lines in the rows returned so far
-        self.characters = 0
 
-    def head(self, count: int, characters: int) -> list[str]:
-        """The first lines, up to `count` that are not empty, or about that many characters."""
-        lines: list[str] = []
-        while count and self.characters < characters and len(lines) < _MOST_HEAD_LINES:
-            if not (line := self._read(0, len(lines))):
-                break
-            lines.append(line if lines else line.lstrip("\ufeff"))
-            count -= bool(line.strip())
-        if lines and "\0" in lines[0]:
+    def read(self, characters: int, lines_held: int = 0) -> str:
+        """That many characters and the rest of their line."""
+        try:
+            text = self._stream.read(characters)
+            text += (rest := self._stream.readline(limits.LINE_CHARACTERS))
+        except UnicodeError:
+            raise self._undecodable(f"{self._source.name} is cut short or") from None
+
+        def place(at: int) -> str:
+            return self._source.where(self._done + lines_held + len(split_lines(text[: at + 1])))
+
+        if len(rest) == limits.LINE_CHARACTERS:
+            most = f"{limits.LINE_CHARACTERS:,} characters"
+            raise InputError(f"{place(len(text))} is longer than the limit of {most}.")
+        if not text.isascii() and (found := _UNDECODED.search(text)):
+            raise self._undecodable(place(found.start()))
+        if not self._done + lines_held and re.match(r"[^\r\n]*\0", text):
             raise self._undecodable(str(self._source.name))
-        return lines
+        return text
 
-    def blocks(self, layout: Layout) -> Iterator[Block]:
-        """The rest of the file. Arrow parses the blocks in which every line is a plain row."""
-        while text := self._read(_BLOCK_CHARACTERS):
-            grid = _parse_plain(text, str(self._source.separator), layout.usual_width)
-            if grid is None or (columns := layout.plain(grid)) is None:
-                yield layout.block(*self.parse(io.StringIO(text, newline="").readlines()))
-            else:
-                first, self._done = self._done + 1, self._done + len(grid)
-                yield columns, np.arange(first, self._done + 1)
+    def advance(self, count: int) -> NDArray[np.int64]:
+        """The numbers of the next `count` lines, which then are done."""
+        self._done += count
+        return np.arange(self._done - count, self._done) + 1
 
     def parse(self, lines: list[str]) -> tuple[list[list[str]], NDArray[np.int64]]:
         """The rows that start in the next `lines`. The last may need more, which are added."""
         given, rows, ends = len(lines), [], [0]
-        reader = parse(self._continued(lines), str(self._source.separator))
         try:
-            while ends[-1] < given:
-                rows.append(next(reader))
-                ends.append(reader.line_num)
+            with row_reader(self._continued(lines), str(self._source.separator)) as reader:
+                while ends[-1] < given:
+                    rows.append(next(reader))
+                    ends.append(reader.line_num)
         except csv.Error:
             raise InputError(
                 f"{self._source.where(self._done + 1 + ends[-1])}: a cell is longer than the limit "
                 f"of {limits.CELL_CHARACTERS:,} characters. Is a quote left open?"
             ) from None
-        starts = self._done + 1 + np.array(ends[:-1], np.int64)
+        starts = self.advance(ends[-1])[ends[:-1]]
         for row in np.flatnonzero(np.diff(ends) > 1):
             self._check_quotes(lines[ends[row] : ends[row + 1]], starts[row])
-        self._done += ends[-1]
         return rows, starts
 
     def _continued(self, lines: list[str]) -> Iterator[str]:
         """`lines`, the file's further lines, and an empty one that only an open quote swallows."""
         yield from lines
-        while line := self._read(0, len(lines)):
+        while line := self.read(0, len(lines)):
             lines.append(line)
             yield line
         yield "\n"
@@ -89,41 +102,20 @@ class Records:
         separator = str(self._source.separator)
         padding = re.compile(rf'(?<=") +(?={re.escape(separator)}|[\r\n]|$)')
         try:
-            list(parse([padding.sub("", line) for line in lines], separator, strict=True))
+            with row_reader((padding.sub("", line) for line in lines), separator, True) as reader:
+                list(reader)
         except csv.Error:
             raise InputError(
                 f"{self._source.where(start)}: a quote opens and is not closed. If the file is not "
                 'cut short, close the quote, and write a quote inside a cell as "".'
             ) from None
 
-    def _read(self, characters: int, lines_held: int = 0) -> str:
-        """That many characters and the rest of their line."""
-        try:
-            text = self._text.read(characters)
-            rest = self._text.readline(limits.LINE_CHARACTERS)
-        except UnicodeError:
-            raise self._undecodable(f"{self._source.name} is cut short or") from None
-
-        def place(before: str) -> str:
-            return self._source.where(self._done + lines_held + 1 + len(_LINE_END.findall(before)))
-
-        if len(rest) == limits.LINE_CHARACTERS:
-            most = f"{limits.LINE_CHARACTERS:,} characters"
-            raise InputError(f"{place(text)} is longer than the limit of {most}.")
-        text += rest
-        if not text.isascii() and (found := _UNDECODED.search(text)):
-            raise self._undecodable(place(text[: found.start()]))
-        self.characters += len(text)
-        return text
-
     def _undecodable(self, subject: str) -> InputError:
-        return InputError(
-            f"{subject} is not {self._source.encoding} text. Name the file's encoding with "
-            "--encoding, or save it again as UTF-8."
-        )
+        fix = "Name the file's encoding, or save it again as UTF-8"
+        return InputError(f"{subject} is not {self._source.encoding} text. {fix}.", "encoding")
 
 
-def _parse_plain(text: str, separator: str, width: int) -> pa.Table | None:
+def parse_plain(text: str, separator: str, width: int) -> pa.Table | None:
     """The cells of whole lines, if each line is `width` cells that all parsers read alike."""
     if len(text) > limits.CELL_CHARACTERS or separator == " " or not separator.isascii():
         return None

@@ -3,7 +3,7 @@
 import io
 import math
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import date, datetime, time
 from typing import Any, BinaryIO
 
@@ -15,24 +15,25 @@ from nearkin.core.errors import InputError
 from nearkin.table.column import spelled
 
 _ROWS, _COLUMNS, _CHARACTERS = 1_048_576, 16_384, 32_767  # the format's own limits
-_EXACT = 10**15  # spreadsheets keep 15 digits of a number
+_LARGEST = {int: 10**15, float: math.inf}  # spreadsheets keep 15 digits of a number
+_OPTIONS = {"constant_memory": True, "use_zip64": True, "default_date_format": "yyyy-mm-dd"}
 
 
-def write_sheet(tables: Iterable[pa.Table], file: BinaryIO) -> None:
+def write_sheet(names: list[str], tables: Iterable[pa.Table], file: BinaryIO) -> None:
     """Write the tables one below the other, under one header."""
     packed = io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch:
-        book = Workbook(packed, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
+        book = Workbook(packed, _OPTIONS | {"tmpdir": scratch})
+        with_time = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
-        day, moment = (book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss"))
         with sheet.row_data_fh:
-            for row, cells in enumerate(_rows(tables)):
-                if row == 0:
-                    for column, name in enumerate(cells):
-                        sheet.set_column(column, column, min(max(len(name) + 2, 12), 40))
+            for column, name in enumerate(names):
+                sheet.set_column(column, column, min(max(len(name) + 2, 12), 40))
+                _write_cell(sheet, 0, column, name, with_time)
+            for row, cells in enumerate(_rows(tables), 1):
                 for column, cell in enumerate(cells):
-                    _write_cell(sheet, row, column, cell, day, moment)
+                    _write_cell(sheet, row, column, cell, with_time)
             try:
                 book.close()
             except FileCreateError as error:
@@ -40,12 +41,9 @@ def write_sheet(tables: Iterable[pa.Table], file: BinaryIO) -> None:
     file.write(packed.getbuffer())
 
 
-def _rows(tables: Iterable[pa.Table]) -> Iterator[Any]:
-    count = 0
+def _rows(tables: Iterable[pa.Table]) -> Iterable[Any]:
+    count = 1
     for table in tables:
-        if not count:
-            count = 1
-            yield table.column_names
         count += len(table)
         if count > _ROWS or table.num_columns > _COLUMNS:
             raise InputError(
@@ -56,31 +54,22 @@ def _rows(tables: Iterable[pa.Table]) -> Iterator[Any]:
             yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
-def _write_cell(sheet: Any, row: int, column: int, cell: Any, day: Any, moment: Any) -> None:
+def _write_cell(sheet: Any, row: int, column: int, cell: Any, with_time: Any) -> None:
     if cell is None or cell == "":
         return
     if isinstance(cell, bool):
         sheet.write_boolean(row, column, cell)
-    elif math.isfinite(cell) if isinstance(cell, float) else _is_short_integer(cell):
+    elif isinstance(cell, int | float) and abs(cell) < _LARGEST[type(cell)]:
         sheet.write_number(row, column, cell)
     elif isinstance(cell, date) and cell.year > 1900 and not getattr(cell, "tzinfo", None):
         timed = isinstance(cell, datetime) and cell.time() != time()
-        sheet.write_datetime(row, column, cell, moment if timed else day)
-    else:
-        _write_text(sheet, row, column, spelled(cell))
-
-
-def _is_short_integer(cell: Any) -> bool:
-    return isinstance(cell, int) and abs(cell) < _EXACT
-
-
-def _write_text(sheet: Any, row: int, column: int, text: str) -> None:
-    if len(text) > _CHARACTERS:
+        sheet.write_datetime(row, column, cell, with_time if timed else None)
+    elif len(text := spelled(cell)) > _CHARACTERS:
         raise InputError(
             f"Row {row + 1}, column {column + 1} of the output has {len(text):,} characters, and "
             f"an xlsx cell holds {_CHARACTERS:,}. Write .csv or .parquet instead."
         )
-    if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for markup
+    elif text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for markup
         sheet.write_rich_string(row, column, text[0], text[1], text[2:])
     else:
         sheet.write_string(row, column, text)

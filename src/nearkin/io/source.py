@@ -1,0 +1,58 @@
+"""What the reader of each format is given, and what it yields."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nearkin.core.errors import InputError
+from nearkin.table.parse.dates import ORDERS
+from nearkin.table.source import Source
+from nearkin.table.text import quoted
+
+Block = tuple[pa.Table, NDArray[np.int64]]  # some rows, and the place of each in the file
+
+_SPELLED_OUT = {"\\t": "\t", "tab": "\t", "space": " ", "semicolon": ";", "pipe": "|"}
+_SPELLED_OUT |= {"comma": ",", "point": ".", "dot": "."}
+
+
+@dataclass
+class ReadOptions:
+    """What the user may say about a file. Each option is worked out from it when it is None."""
+
+    encoding: str | None = None
+    sep: str | None = None
+    sheet: str | int | None = None
+    decimal: str | None = None
+    dates: str | None = None
+
+    def __post_init__(self) -> None:
+        self.sep = _SPELLED_OUT.get(str(self.sep).lower(), self.sep)
+        self.decimal = _SPELLED_OUT.get(str(self.decimal).lower(), self.decimal)
+        if self.sep is not None and (len(self.sep) != 1 or self.sep in '"\r\n\0'):
+            raise InputError(f"A separator is one character, tab or space, not {quoted(self.sep)}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"A decimal mark is a point or a comma, not {quoted(self.decimal)}.")
+        if self.dates not in (None, *ORDERS):
+            raise InputError(f"Dates are day-first or month-first, not {quoted(self.dates)}.")
+        try:
+            io.TextIOWrapper(io.BytesIO(), "utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, ValueError):
+            raise InputError(
+                f"{quoted(self.encoding)} is not a known text encoding. "
+                "Common ones are utf-8, utf-16, cp1252 and cp1250."
+            ) from None
+
+
+@dataclass(eq=False, kw_only=True)
+class FileSource(Source):
+    """A file, with what is asked of it."""
+
+    options: ReadOptions
+    expected: Sequence[str]  # a row that holds these names is the header
+
+    def __post_init__(self) -> None:
+        self.decimal, self.dates = self.options.decimal, self.options.dates
