@@ -22,7 +22,7 @@ PLAIN = [
 
 
 def coarse_table(seed, model, rows=300):
-    """Few distinct rows, so that ties and crowds of copies are everywhere."""
+    """Few distinct rows, so that ties and duplicates are everywhere."""
     rng = np.random.default_rng(seed)
     X = rng.integers(1, 4, (rows, 3)).astype(float)
     X[: rows // 2] = X[0]
@@ -41,8 +41,8 @@ def assert_adds_up(model, queries, limit):
     for answer, estimate in zip(explanation, estimates, strict=True):
         shares = np.array([neighbor.share for neighbor in answer.neighbors])
         targets = np.array([neighbor.target for neighbor in answer.neighbors])
-        marks = targets[:, None] == model.classes_ if is_classifier(model) else targets
-        total = shares @ marks + answer.remainder + answer.correction
+        target_matrix = targets[:, None] == model.classes_ if is_classifier(model) else targets
+        total = shares @ target_matrix + answer.remainder + answer.correction
         np.testing.assert_allclose(total, estimate, rtol=1e-9, atol=1e-9)
         assert shares.sum() + answer.remainder_share == pytest.approx(1)
         assert 0 < len(shares) <= limit
@@ -95,7 +95,7 @@ def test_tied_rows_share_the_last_places():
     )
 
 
-def test_a_crowd_is_summed_rather_than_listed():
+def test_duplicates_are_summed_rather_than_listed():
     model = KNeighborsRegressor(5).fit(np.zeros((100_000, 1)), np.arange(100_000.0))
     (answer,) = model.explain([[0]], limit=3)
     assert (len(answer.neighbors), answer.remainder_rows) == (3, 99_997)

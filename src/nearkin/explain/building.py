@@ -1,4 +1,4 @@
-"""What a fitted model hands over to be explained or drawn, and how that becomes an Explanation."""
+"""Turn a model's votes into an Explanation."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ from scipy import sparse
 
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
+from nearkin.explain.answers import Amount, Answer, Neighbor
 from nearkin.explain.fitted import StoredRows
-from nearkin.explain.result import Amount, Answer, Explanation, Neighbor
+from nearkin.explain.result import Explanation
 from nearkin.search import Neighborhoods
 
 _USUAL_ROWS = 32  # training rows sampled to learn how far each column usually is from a query
@@ -36,76 +37,75 @@ def explain_votes(
     """
     if not isinstance(limit, Integral) or limit < 1:
         raise InputError(f"limit must be a whole number of neighbours from 1 up, not {limit!r}.")
-    ballots = [
-        ballot for batch, shares in votes for ballot in _ballots(stored, batch, shares, limit)
-    ]
-    listed = np.unique(np.concatenate([[0], *(ballot.rows for ballot in ballots)])).astype(int)
+    listings = [vote for batch, shares in votes for vote in _votes(stored, batch, shares, limit)]
+    listed = np.unique(np.concatenate([[0], *(vote.rows for vote in listings)])).astype(int)
     training = dict(zip(listed.tolist(), _records(stored.decode(listed), len(listed)), strict=True))
     columns = list(training[0])
     correction = np.zeros_like(estimate) if correction is None else correction
-    answers = []
-    queries = _records({name: cells[name] for name in columns}, len(ballots))
-    for row, (ballot, values) in enumerate(zip(ballots, queries, strict=True)):
-        neighbors = list(_neighbors(stored, encoded[row : row + 1], ballot, training))
-        whole = ballot.vote if ballot.voters else estimate[row] - correction[row]
-        unlisted = ballot.voters - len(neighbors)
+    answers, labels = [], stored.labels
+    queries = _records({name: cells[name] for name in columns}, len(listings))
+    for row, (vote, values) in enumerate(zip(listings, queries, strict=True)):
+        neighbors = list(_neighbors(stored, encoded[row : row + 1], vote, training))
+        whole = vote.total if vote.voters else estimate[row] - correction[row]
+        unlisted = vote.voters - len(neighbors)
         all_listed = bool(neighbors) and not unlisted
         rest = whole - sum(neighbor.contribution for neighbor in neighbors)
         answers.append(
             Answer(
                 row=row,
                 values=values,
-                prediction=label_of(stored, _winner(estimate[row])),
+                prediction=labels[estimate[row].argmax()] if labels else float(estimate[row]),
                 estimate=_amount(estimate[row]),
                 neighbors=neighbors,
                 remainder=_amount(np.zeros_like(rest) if all_listed else rest),
                 remainder_rows=unlisted,
-                remainder_share=0.0 if all_listed else float(1 - ballot.shares.sum()),
+                remainder_share=0.0 if all_listed else float(1 - vote.shares.sum()),
                 correction=_amount(correction[row]),
             )
         )
-    classes = None if stored.classes is None else plain_values(stored.classes)
-    return Explanation(answers, columns, classes, stored.target_name, stored.id_name)
+    return Explanation(columns, labels, stored.target_name, stored.id_name, answers)
 
 
 @dataclass(frozen=True, eq=False)
-class _Ballot:
+class _Vote:
     """One query's whole vote, and the voters worth listing."""
 
-    vote: Amount
+    total: Amount
     voters: int
     rows: np.ndarray
     distances: np.ndarray
     shares: np.ndarray
 
 
-def _ballots(
+def _votes(
     stored: StoredRows, batch: Neighborhoods, shares: np.ndarray, limit: int
-) -> Iterator[_Ballot]:
+) -> Iterator[_Vote]:
     count = len(stored.targets)
     weights = np.ones(count) if stored.weights is None else stored.weights
     if stored.classes is None:
-        marks = weights * stored.targets
+        target_matrix = weights * stored.targets
     else:
         shape = (count, len(stored.classes))
-        marks = sparse.csr_array((weights, stored.targets, np.arange(count + 1)), shape=shape)
+        target_matrix = sparse.csr_array(
+            (weights, stored.targets, np.arange(count + 1)), shape=shape
+        )
     entry_weights = batch.bundles.totals(weights)[batch.ids]
     rates = np.divide(shares, entry_weights, out=np.zeros(len(shares)), where=entry_weights > 0)
-    totals = batch.bundles.totals(marks)
+    totals = batch.bundles.totals(target_matrix)
     singles = batch.listed(limit)
     for query in range(len(batch.offsets) - 1):
         entries = slice(*batch.offsets[query : query + 2])
         own = slice(*singles.offsets[query : query + 2])
         rows, distances = singles.ids[own], singles.distances[own]
-        # Rows at one distance vote at one rate, so a crowd's members find theirs by distance.
+        # Rows at one distance vote at one rate, so duplicates find theirs by distance.
         places = (
             slice(None) if singles is batch else batch.distances[entries].searchsorted(distances)
         )
         row_shares = rates[entries][places] * weights[rows]
         kept = np.sort(np.argsort(-np.abs(row_shares), kind="stable")[:limit])
         kept = kept[row_shares[kept] != 0]
-        yield _Ballot(
-            vote=totals[batch.ids[entries]].T @ rates[entries],
+        yield _Vote(
+            total=totals[batch.ids[entries]].T @ rates[entries],
             voters=int(batch.sizes[entries][shares[entries] != 0].sum()),
             rows=rows[kept],
             distances=distances[kept],
@@ -114,14 +114,14 @@ def _ballots(
 
 
 def _neighbors(
-    stored: StoredRows, query: Any, ballot: _Ballot, training: Mapping[int, Mapping[str, Any]]
+    stored: StoredRows, query: Any, vote: _Vote, training: Mapping[int, Mapping[str, Any]]
 ) -> Iterator[Neighbor]:
     names = list(training[0])
-    parts = _column_parts(stored, query, ballot.rows, len(names))
+    parts = _column_parts(stored, query, vote.rows, len(names))
     usual = usual_parts(stored, query, len(names))
-    for place, row in enumerate(ballot.rows.tolist()):
-        share, target = float(ballot.shares[place]), stored.targets[row]
-        mark = target if stored.classes is None else np.arange(len(stored.classes)) == target
+    for place, row in enumerate(vote.rows.tolist()):
+        share, target = float(vote.shares[place]), stored.targets[row]
+        line = target if stored.classes is None else np.arange(len(stored.classes)) == target
         near: tuple[str, ...] = ()
         far: tuple[str, ...] = ()
         if parts is not None and usual is not None:
@@ -132,10 +132,10 @@ def _neighbors(
         yield Neighbor(
             row=row if stored.row_numbers is None else int(stored.row_numbers[row]),
             id=None if stored.ids is None else plain_values(stored.ids[row : row + 1])[0],
-            target=label_of(stored, target),
-            distance=float(ballot.distances[place]),
+            target=stored.labels[target] if stored.labels else float(target),
+            distance=float(vote.distances[place]),
             share=share,
-            contribution=_amount(share * mark),
+            contribution=_amount(share * line),
             values=training[row],
             near=near,
             far=far,
@@ -170,19 +170,8 @@ def _strongest(names: list[str], amounts: np.ndarray, whole: float) -> tuple[str
     return tuple(names[column] for column in order if amounts[column] > floor)
 
 
-def _winner(estimate: Any) -> Any:
-    return np.argmax(estimate) if np.ndim(estimate) else estimate
-
-
 def _amount(value: Any) -> Amount:
     return np.asarray(value, dtype=float) if np.ndim(value) else float(value)
-
-
-def label_of(stored: StoredRows, target: Any) -> Any:
-    """The label that a class position stands for; for a regressor, the value itself."""
-    if stored.classes is None:
-        return float(target)
-    return plain_values(stored.classes[target : target + 1])[0]
 
 
 def _records(cells: Mapping[str, Any], count: int) -> list[dict[str, Any]]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from nearkin.core.errors import InputError
+from nearkin.core.python_values import plain_values
 from nearkin.explain.result import Explanation
 from nearkin.search import Index
 
@@ -31,6 +33,10 @@ class StoredRows:
     id_name: str | None = None
     target_name: str = "target"
     required_names: tuple[str, ...] = ()  # that a table must have; none if matched by position
+
+    @cached_property
+    def labels(self) -> list[Any] | None:
+        return None if self.classes is None else plain_values(self.classes)
 
     def rows_numbered(self, numbers: Any) -> np.ndarray:
         """The rows that stood at these positions in the table given to `fit`."""

@@ -1,106 +1,22 @@
-"""The rows behind each answer, as plain data."""
+"""What `explain` returns, and the forms that it can take."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from nearkin.core.display import rendered
 from nearkin.core.python_values import jsonable
+from nearkin.explain.answers import Answer, Neighbor, Topic
+from nearkin.explain.rendering import filled, for_terminal
+from nearkin.explain.wording import sheets
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# A number for a regressor; one number per class, in the order of `classes`, for a classifier.
-Amount = float | np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class Neighbor:
-    """One training row that voted.
-
-    Attributes
-    ----------
-    row : int
-        Its position, from 0, in the table that the model was fitted on.
-    id : object
-        Its value in the identifier column, or None if the model has none.
-    target : object
-        Its label or value.
-    distance, share : float
-        How far it is from the query, and its part of the vote.
-    contribution : float or ndarray
-        What it adds to the estimate: `share` times its value, or `share` at its class.
-    values : mapping
-        Its cells in their original units; None is a gap.
-    near, far : tuple of str
-        The columns that bring it closer than rows usually are, and those that make up most of
-        its distance, strongest first. Empty if the metric does not split by column.
-    """
-
-    row: int
-    id: Any
-    target: Any
-    distance: float
-    share: float
-    contribution: Amount
-    values: Mapping[str, Any]
-    near: tuple[str, ...]
-    far: tuple[str, ...]
-    _parts: np.ndarray | None = field(repr=False)
-
-    @property
-    def column_distances(self) -> dict[str, float] | None:
-        """Each column's part of `distance`, or None if the metric does not split by column."""
-        if self._parts is None:
-            return None
-        return dict(zip(self.values, self._parts.tolist(), strict=True))
-
-
-@dataclass(frozen=True, eq=False)
-class Answer:
-    """One query, its prediction, and what the prediction is made of.
-
-    The neighbours' contributions, `remainder` and `correction` add up to `estimate`.
-
-    Attributes
-    ----------
-    row : int
-        The query's position in the table that was explained.
-    values : mapping
-        The query's cells.
-    prediction : object
-        The label or value predicted.
-    estimate : float or ndarray
-        The value predicted, or the probability of each class.
-    neighbors : list of Neighbor
-        The rows with the largest shares of the vote: nearest first, or for an Auto estimator,
-        largest share first.
-    remainder : float or ndarray
-        What the voters that are not listed add. With no voter at all, the model's fallback.
-    remainder_rows : int
-        How many voters are not listed.
-    remainder_share : float
-        The part of the vote that is not listed.
-    correction : float or ndarray
-        What an Auto estimator adds to the vote; zero for the others.
-    """
-
-    row: int
-    values: Mapping[str, Any]
-    prediction: Any
-    estimate: Amount
-    neighbors: list[Neighbor]
-    remainder: Amount
-    remainder_rows: int
-    remainder_share: float
-    correction: Amount
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation:
+class Explanation(Topic):
     """What `model.explain(X)` returns: one `Answer` per row of `X`.
 
     It prints as tables in a terminal and a notebook. Index it to get an `Answer`, or slice it.
@@ -117,10 +33,6 @@ class Explanation:
     """
 
     answers: list[Answer]
-    columns: list[str]
-    classes: list[Any] | None
-    target_name: str
-    id_name: str | None
 
     def __len__(self) -> int:
         return len(self.answers)
@@ -178,14 +90,12 @@ class Explanation:
         return rendered(self)
 
     def __rich_console__(self, console: Any, options: Any) -> Any:
-        from nearkin.explain.rendering import for_terminal
-
-        return for_terminal(self, options.max_width)
+        return for_terminal(*sheets(self, self.answers), options.max_width)
 
     def _repr_html_(self) -> str:
-        from nearkin.explain.rendering import as_html
+        return filled("explain/explanation.html", worded=sheets(self, self.answers))
 
-        return as_html(self)
+    __html__ = _repr_html_  # a template takes it as it is: it has been escaped
 
 
 def _fields(neighbor: Neighbor) -> dict[str, Any]:

@@ -7,16 +7,7 @@ from matplotlib.axes import Axes
 
 from nearkin.core.errors import InputError
 from nearkin.plots.models import Subject, described, subject_of
-from nearkin.plots.style import (
-    BLUE,
-    ORANGE,
-    dot_area,
-    entitle,
-    group_thousands,
-    legend_below,
-    literal,
-    prepared,
-)
+from nearkin.plots.style import BLUE, ORANGE, dot_area, entitle, legend_below, literal, prepared
 
 _AVERAGED_ROWS = 100
 
@@ -35,18 +26,15 @@ def regression_curve(
     column : str or int, optional
         A column of numbers; by default the one with the most weight, or else the first.
     ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     subject = subject_of(model)
-    memory = subject.memory
-    if memory.classes is not None:
+    stored = subject.stored
+    if stored.classes is not None:
         raise InputError("regression_curve needs a regressor. For classes, use decision_regions.")
     if column is None:
-        weights = getattr(subject.model, "feature_weights_", {})
-        column = max(subject.number_columns, key=lambda name: weights.get(name, 0), default=0)
+        column = max(
+            subject.number_columns, key=lambda name: subject.weights.get(name, 0), default=0
+        )
     name, values = subject.numbers(column)
     alone = len(subject.cells) == 1
     grid = np.linspace(np.nanmin(values), np.nanmax(values), 600 if alone else 60)
@@ -54,22 +42,20 @@ def regression_curve(
 
     ax = prepared(ax, (6.4, 4.6))
     alpha = 0.85 if len(values) < 200 else 0.35
-    targets = memory.targets[subject.rows]
+    targets = stored.targets[subject.rows]
     dots = ax.scatter(values, targets, dot_area(len(values)), BLUE, alpha=alpha, linewidths=0)
     (line,) = ax.plot(grid, curve, color=ORANGE, lw=2)
     # Labelled, so that a later ax.legend() keeps them beside whatever the user adds.
     dots.set_label(f"{subject.sampling} training rows")
     line.set_label("prediction" if alone else "mean prediction")
     legend_below(ax, *ax.get_legend_handles_labels())
-    ax.set(xlabel=literal(name, 40), ylabel=literal(memory.target_name, 40))
-    group_thousands(ax.xaxis, ax.yaxis)
+    ax.set(xlabel=literal(name, 40), ylabel=literal(stored.target_name, 40))
     averaged = "" if alone else ", averaged over the other columns"
-    entitle(ax, f"Predicted {literal(memory.target_name)}", described(subject.model) + averaged)
+    entitle(ax, f"Predicted {literal(stored.target_name)}", described(subject.model) + averaged)
     return ax
 
 
 def _mean_predictions(subject: Subject, name: str, grid: np.ndarray, count: int) -> np.ndarray:
     rows = np.tile(np.arange(min(count, len(subject.rows))), len(grid))
-    cells = {column: values[rows] for column, values in subject.cells.items()}
-    cells[name] = np.repeat(grid, len(rows) // len(grid))
-    return subject.model.predict(subject.table(cells)).reshape(len(grid), -1).mean(axis=1)
+    table = subject.table(rows, {name: np.repeat(grid, len(rows) // len(grid))})
+    return subject.model.predict(table).reshape(len(grid), -1).mean(axis=1)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
@@ -16,7 +17,6 @@ from nearkin.plots.style import (
     SMALL,
     dot_area,
     entitle,
-    group_thousands,
     literal,
     prepared,
     sample,
@@ -24,6 +24,7 @@ from nearkin.plots.style import (
 
 _MOST_CLASSES = 30
 _MOST_DOTS = 3000
+_SLANTED = {"ha": "right", "va": "center", "rotation_mode": "anchor"}
 _SHADES = LinearSegmentedColormap.from_list("shares", ["#ffffff", "#8cc3e6", BLUE, "#00456b"])
 
 
@@ -37,10 +38,6 @@ def confusion_matrix(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axe
     ----------
     y_true, y_pred : array-like
     ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     classes, actual, predicted = class_places(*_paired(y_true, y_pred))
     right = np.mean(actual == predicted)
@@ -56,19 +53,15 @@ def confusion_matrix(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axe
     cell_points = ax.bbox.width / ax.figure.dpi * 72 / size
     points = min(11, cell_points / (0.62 * len(f"{counts.max():,}") + 0.3))
     for row, column in zip(*np.nonzero(counts + (size <= 6)), strict=True):
-        text = f"{counts[row, column]:,}" + f"\n{percent(shares[row, column], 0)}" * bool(
-            size <= 6 and counts[row, column]
-        )
+        text = f"{counts[row, column]:,}"
+        if size <= 6 and counts[row, column]:
+            text += f"\n{percent(shares[row, column], 0)}"
         color = "white" if shares[row, column] > 0.3 else INK
         ax.text(column, row, text, ha="center", va="center", size=points, color=color)
     crowded = max(map(len, labels)) * 6.5 > cell_points * 1.1 and max(map(len, labels)) > 1
-    slant: dict[str, Any] = {
-        "rotation": 40 if size <= 12 else 90,
-        "ha": "right",
-        "va": "center",
-        "rotation_mode": "anchor",
-    }
-    ax.set_xticks(range(size), labels, **(slant if crowded else {}))
+    ax.set_xticks(range(size), labels)
+    if crowded:
+        setp(ax.get_xticklabels(), rotation=40 if size <= 12 else 90, **_SLANTED)
     ax.set_yticks(range(size), labels)
     ax.tick_params(length=0, labelcolor=INK, labelsize=min(SMALL, cell_points * 0.75))
     ax.set(xlabel="Predicted", ylabel="Actual", ylim=(size - 0.5, -0.5))
@@ -103,10 +96,6 @@ def predicted_vs_actual(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> 
     ----------
     y_true, y_pred : array-like
     ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     actual, predicted = (values.astype(float) for values in _paired(y_true, y_pred))
     rows = sample(len(actual), _MOST_DOTS)
@@ -118,7 +107,6 @@ def predicted_vs_actual(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> 
     ax.plot(limits, limits, color=MUTED, lw=1, ls="--")
     ax.set(xlim=limits, ylim=limits, xlabel="Actual", ylabel="Predicted")
     ax.locator_params(nbins=6)
-    group_thousands(ax.xaxis, ax.yaxis)
     ax.grid(color="#eef1f3")
     error = figure(np.nanmean(np.abs(predicted - actual)))
     detail = f"Off by {error} on average, over {counted(len(actual), 'row')}"

@@ -1,17 +1,20 @@
 """Where rows lie in the model's own space: all of them, or those around one query."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
+from matplotlib.text import Text
+from scipy.spatial.distance import cdist
 from sklearn.utils import _safe_indexing
 
 from nearkin.core.display import counted, figure, percent
 from nearkin.core.errors import InputError
-from nearkin.explain.building import StoredRows, plain_values
-from nearkin.explain.result import Answer
+from nearkin.core.python_values import plain_values
+from nearkin.explain.answers import Answer
+from nearkin.explain.fitted import StoredRows
 from nearkin.plots.models import MOST_DOTS, Subject, subject_of
 from nearkin.plots.points import ClassKey, key_for
 from nearkin.plots.projection import Components, distances_between, tsne
@@ -22,6 +25,7 @@ from nearkin.plots.style import (
     INK,
     MUTED,
     SMALL,
+    drop_overlapping,
     entitle,
     literal,
     prepared,
@@ -31,7 +35,10 @@ from nearkin.plots.style import (
 _MOST_VOTERS = 20
 _BYSTANDERS = 40
 _LABELLED, _LEAST_LABELLED = 10, 0.015  # voters, and share of the vote
-_MOST_LETTERS = 120  # of class names on a map, or they would hide it
+_LABEL: dict[str, Any] = {
+    "ha": "center", "va": "center", "size": 8, "color": INK, "zorder": 5,
+    "bbox": {"boxstyle": "round,pad=0.15", "fc": "#ffffffd0", "lw": 0},
+}  # fmt: skip
 
 
 def row_map(
@@ -58,34 +65,30 @@ def row_map(
     max_rows : int
         If there are more rows, this many are picked at random.
     ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     if method not in ("pca", "tsne"):
         raise InputError(f"method must be 'pca' or 'tsne', not {method!r}.")
     if max_rows < 1:
         raise InputError(f"max_rows must be at least 1, not {max_rows}.")
-    subject = replace(subject_of(model), most=max_rows)
-    memory, index = subject.memory, subject.memory.index
-    rows, targets = index.rows[subject.rows], memory.targets[subject.rows]
+    subject = subject_of(model, max_rows)
+    stored, index = subject.stored, subject.stored.index
+    rows, targets = index.rows[subject.rows], stored.targets[subject.rows]
     components = Components(rows, index.metric)
-    detail = f"{subject.sampling} training rows, by {literal(memory.target_name)}"
+    detail = f"{subject.sampling} training rows, by {literal(stored.target_name)}"
     if X is not None:
         rows, targets = _given_rows(subject, X, y)
         source = "predicted " if y is None else ""
-        detail = f"{counted(len(targets), 'row')}, by {source}{literal(memory.target_name)}"
+        detail = f"{counted(len(targets), 'row')}, by {source}{literal(stored.target_name)}"
     points, labels = components.place(rows), components.labels
     if method == "tsne":
         points, labels = tsne(rows, index.metric, points), ["t-SNE 1", "t-SNE 2"]
 
-    key = key_for(memory)
+    key = key_for(stored)
     ax = prepared(ax, (6.4, 5.4 + key.inches))
     key.scatter(ax, points, targets)
     key.describe(ax, targets, drop=0.3)
     if isinstance(key, ClassKey) and len(key.named) > len(COLORS):
-        _name_the_crowds(ax, key, points, targets)
+        drop_overlapping(_class_names(ax, key, points, targets))
     ax.set(xticks=[], yticks=[], xlabel=labels[0], ylabel=labels[1])
     entitle(ax, "The rows as the model sees them", detail)
     return ax
@@ -93,38 +96,26 @@ def row_map(
 
 def _given_rows(subject: Subject, X: Any, y: Any) -> tuple[Any, np.ndarray]:
     X = subject.prepare(X)
-    rows = subject.memory.encode(X)
+    rows = subject.stored.encode(X)
     targets = plain_values(np.ravel(subject.model.predict(X) if y is None else y))
     if len(targets) != rows.shape[0]:
         raise InputError(f"X has {rows.shape[0]:,} rows but y has {len(targets):,} values.")
     picked = sample(len(targets), subject.most)
-    if subject.memory.classes is None:
+    if subject.stored.classes is None:
         return rows[picked], np.array(targets, dtype=float)[picked]
-    places = {label: place for place, label in enumerate(plain_values(subject.memory.classes))}
+    places = {label: place for place, label in enumerate(plain_values(subject.stored.classes))}
     return rows[picked], np.array([places.get(targets[row], -1) for row in picked])
 
 
-def _name_the_crowds(ax: Axes, key: ClassKey, points: np.ndarray, targets: np.ndarray) -> None:
+def _class_names(
+    ax: Axes, key: ClassKey, points: np.ndarray, targets: np.ndarray
+) -> Iterator[Text]:
     """Once colours repeat, write each class's name where its rows are thickest."""
-    plane = (points - points.min(axis=0)) / (np.ptp(points, axis=0) + 1e-300)
-    taken: list[tuple[np.ndarray, int]] = []
     for place in np.intersect1d(key.named, targets):
-        if sum(length for _, length in taken) > _MOST_LETTERS:
-            return
-        own, label = np.flatnonzero(targets == place), key.labels[place]
-        apart = np.linalg.norm(plane[own, None] - plane[own], axis=2)
-        for row in own[np.argsort(np.quantile(apart, 0.25, axis=1))[: 1 + len(own) // 2]]:
-            if all(
-                np.any(np.abs(plane[row] - spot) > [0.03 + 0.009 * (length + len(label)), 0.06])
-                for spot, length in taken
-            ):
-                box = {"boxstyle": "round,pad=0.15", "fc": "#ffffffd9", "ec": key.colors[place]}
-                side = ("left", "center", "right")[np.digitize(plane[row, 0], [0.1, 0.9])]
-                x, y = points[row]
-                text = ax.text(x, y, label, ha=side, va="center", size=8, bbox=box)
-                text.set_in_layout(False)
-                taken.append((plane[row], len(label)))
-                break
+        own = points[targets == place]
+        thickest = own[np.quantile(cdist(own, own), 0.25, axis=1).argmin()]
+        box = {**_LABEL["bbox"], "ec": key.colors[place], "lw": 1}
+        yield ax.annotate(key.labels[place], thickest, **_LABEL | {"bbox": box})
 
 
 def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Axes:
@@ -140,32 +131,29 @@ def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Ax
     row : int
         The query's position in `X`.
     ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     subject = subject_of(model)
-    memory, X = subject.memory, subject.prepare(X)
+    stored, X = subject.stored, subject.prepare(X)
     if not 0 <= row < np.shape(X)[0]:
         raise InputError(f"row must be from 0 to {np.shape(X)[0] - 1:,}, not {row}.")
     query = _safe_indexing(X, [row])
     answer = subject.model.explain(query, limit=_MOST_VOTERS)[0]
-    rows, points = _surroundings(memory, memory.encode(query), answer)
-    voters, targets = len(answer.neighbors), memory.targets[rows]
+    rows, points = _surroundings(stored, stored.encode(query), answer)
+    voters, targets = len(answer.neighbors), stored.targets[rows]
     shares = np.abs([neighbor.share for neighbor in answer.neighbors])
 
     ax = prepared(ax, (6.0, 6.0))
-    key = key_for(memory)
+    key = key_for(stored)
     key.scatter(ax, points[voters:], targets[voters:], s=30, alpha=0.4)
     key.scatter(ax, points[:voters], targets[:voters], s=_areas(shares), alpha=1, zorder=3)
     key.describe(ax, targets, drop=0.1)
     ax.scatter(0, 0, marker="*", s=220, c=INK, edgecolors="white", zorder=4)
-    _draw_votes(ax, answer, points[:voters], shares)
     edge = 1.08 * (np.hypot(*points.T).max() or 1)
     ax.set(xlim=(-edge, edge), ylim=(-edge, edge), aspect="equal", xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
-    if memory.classes is None:
+    if voters:
+        _draw_votes(ax, answer, points[:voters], shares)
+    if stored.classes is None:
         verdict = figure(answer.prediction, 4)
     else:
         verdict = f"{literal(answer.prediction, 20)} ({percent(np.max(answer.estimate), 0)})"
@@ -177,10 +165,10 @@ def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Ax
     return ax
 
 
-def _surroundings(memory: StoredRows, query: Any, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
+def _surroundings(stored: StoredRows, query: Any, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
     """The voters, then the nearest other rows, and their places around a query at the origin."""
-    index, count = memory.index, len(memory.targets)
-    voters = memory.rows_numbered([kin.row for kin in answer.neighbors])
+    index, count = stored.index, len(stored.targets)
+    voters = stored.rows_numbered([kin.row for kin in answer.neighbors])
     wanted = len(voters) + min(_BYSTANDERS, 10 + 2 * len(voters))
     nearest = index.nearest(query, min(count, wanted))[1][0]
     rows = np.concatenate([voters, nearest[~np.isin(nearest, voters)]])
@@ -200,28 +188,24 @@ def _surroundings(memory: StoredRows, query: Any, answer: Answer) -> tuple[np.nd
 
 
 def _draw_votes(ax: Axes, answer: Answer, points: np.ndarray, shares: np.ndarray) -> None:
-    if not answer.neighbors:
-        return
     reach = max(kin.distance for kin in answer.neighbors)
     ax.add_patch(Circle((0, 0), reach, fc=BLUE + "0d", ec=FAINT, ls="--", zorder=0))
     scale = f"Ring: distance {figure(reach)}" if reach else "Only exact matches vote"
     ax.text(0, 0, scale, transform=ax.transAxes, size=SMALL, c=MUTED)
     for point, share in zip(points, shares, strict=True):
         ax.plot([0, point[0]], [0, point[1]], c=FAINT, lw=0.3 + 6 * share, zorder=1)
-    taken: list[np.ndarray] = []
+    drop_overlapping(_voter_names(ax, answer, points, shares))
+
+
+def _voter_names(
+    ax: Axes, answer: Answer, points: np.ndarray, shares: np.ndarray
+) -> Iterator[Text]:
     for place in np.argsort(-shares, kind="stable")[:_LABELLED]:
-        kin, spot = answer.neighbors[place], points[place] / ax.get_xlim()[1]
-        if kin.share >= _LEAST_LABELLED and all(
-            np.any(np.abs(spot - x) > [0.45, 0.17]) for x in taken
-        ):
+        if (kin := answer.neighbors[place]).share >= _LEAST_LABELLED:
             name = f"row {kin.row}" if kin.id is None else literal(kin.id, 14)
-            lift = (7 + np.sqrt(_areas(shares[place])) / 2) * (1 if spot[1] >= 0 else -1)
-            ax.annotate(
-                f"{name}: {percent(kin.share, 0)}", points[place], (0, lift),
-                textcoords="offset points", ha="center", va="center", size=8, color=INK, zorder=5,
-                bbox={"boxstyle": "round,pad=0.1", "fc": "#ffffffc0", "lw": 0},
-            )  # fmt: skip
-            taken.append(spot)
+            lift = np.copysign(7 + np.sqrt(_areas(shares[place])) / 2, points[place, 1])
+            text = f"{name}: {percent(kin.share, 0)}"
+            yield ax.annotate(text, points[place], (0, lift), textcoords="offset points", **_LABEL)
 
 
 def _areas(shares: Any) -> Any:

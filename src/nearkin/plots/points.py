@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PathCollection
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
 
 from nearkin.core.display import counted
-from nearkin.explain.building import StoredRows, plain_values
+from nearkin.core.python_values import plain_values
+from nearkin.explain.fitted import StoredRows
 from nearkin.plots.style import (
     COLORS,
     FAINT,
@@ -31,9 +33,9 @@ _BULK = {"o": 1, "^": 1.2, "s": 0.9, "D": 0.85, "v": 1.2, "P": 1.2}  # so that a
 class ClassKey:
     """The commonest classes each get a colour and shape of their own; the rest are grey."""
 
-    def __init__(self, memory: StoredRows) -> None:
-        self.labels = [literal(label, 18) for label in plain_values(memory.classes)]
-        sizes = np.bincount(memory.targets, minlength=len(self.labels))
+    def __init__(self, stored: StoredRows) -> None:
+        self.labels = [literal(label, 18) for label in plain_values(stored.classes)]
+        sizes = np.bincount(stored.targets, minlength=len(self.labels))
         self.named = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
         # The extra last place serves position -1, a label that the model has never seen.
         colors, self.markers = [FAINT] * (len(sizes) + 1), ["o"] * (len(sizes) + 1)
@@ -45,9 +47,7 @@ class ClassKey:
         self.inches = 0.2 * np.ceil(len(self.named) / columns)  # the height to allow for the legend
 
     def scatter(self, ax: Axes, points: np.ndarray, targets: np.ndarray, **style: Any) -> None:
-        dots = ax.scatter(
-            points[:, 0], points[:, 1], c=self.colors[targets], **_dot_style(len(points), style)
-        )
+        dots = _dots(ax, points, self.colors[targets], style)
         shapes = {name: MarkerStyle(name).scaled(_BULK[name]) for name in MARKERS}
         paths = {name: x.get_path().transformed(x.get_transform()) for name, x in shapes.items()}
         dots.set_paths([paths[self.markers[target]] for target in targets])
@@ -70,19 +70,14 @@ class ValueKey:
 
     inches = 0.0
 
-    def __init__(self, memory: StoredRows) -> None:
-        self.name = literal(memory.target_name)
+    def __init__(self, stored: StoredRows) -> None:
+        self.name = literal(stored.target_name)
         self.scale = ScalarMappable(
-            Normalize(*np.quantile(memory.targets, [0.02, 0.98])), "viridis"
+            Normalize(*np.quantile(stored.targets, [0.02, 0.98])), "viridis"
         )
 
     def scatter(self, ax: Axes, points: np.ndarray, targets: np.ndarray, **style: Any) -> None:
-        ax.scatter(
-            points[:, 0],
-            points[:, 1],
-            c=self.scale.to_rgba(targets),
-            **_dot_style(len(points), style),
-        )
+        _dots(ax, points, self.scale.to_rgba(targets), style)
 
     def describe(self, ax: Axes, targets: np.ndarray, drop: float = 0.5) -> None:
         bar = ax.figure.colorbar(
@@ -93,9 +88,10 @@ class ValueKey:
         bar.ax.spines[:].set_visible(False)
 
 
-def key_for(memory: StoredRows) -> ClassKey | ValueKey:
-    return ValueKey(memory) if memory.classes is None else ClassKey(memory)
+def key_for(stored: StoredRows) -> ClassKey | ValueKey:
+    return ValueKey(stored) if stored.classes is None else ClassKey(stored)
 
 
-def _dot_style(count: int, style: dict[str, Any]) -> dict[str, Any]:
-    return {"s": dot_area(count), "alpha": 0.85, "edgecolors": "white", "linewidths": 0.3, **style}
+def _dots(ax: Axes, points: np.ndarray, colors: Any, style: dict[str, Any]) -> PathCollection:
+    usual = {"s": dot_area(len(points)), "alpha": 0.85, "edgecolors": "white", "linewidths": 0.3}
+    return ax.scatter(points[:, 0], points[:, 1], c=colors, **usual | style)

@@ -8,10 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from nearkin.core.errors import InputError
+from nearkin.estimators.classifiers import KNeighborsClassifier
+from nearkin.estimators.regressors import KNeighborsRegressor
 from nearkin.plots.models import Subject, described, subject_of
 from nearkin.plots.points import ClassKey, key_for
 from nearkin.plots.projection import Components
-from nearkin.plots.style import entitle, group_thousands, literal, prepared
+from nearkin.plots.style import entitle, literal, prepared
 
 _STEPS = 240
 Predict = Callable[[np.ndarray], np.ndarray]
@@ -40,16 +42,15 @@ def decision_regions(
         False draws the model itself, with the other columns held at their median or commonest
         value. Components always get a stand-in.
     ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     subject = subject_of(model)
     if columns is None and len(subject.cells) == len(subject.number_columns) == 2:
         columns = subject.number_columns
     if columns is None:
-        points, labels, predict, detail = _on_components(subject)
+        rows = subject.stored.index.rows[subject.rows]
+        components = Components(rows, subject.stored.index.metric)
+        points, labels = components.place(rows), components.labels
+        predict, detail = _stand_in(subject, points, "these two components")
     else:
         points, labels, predict, detail = _on_columns(subject, columns, refit)
 
@@ -58,10 +59,10 @@ def decision_regions(
     across, up = np.linspace(low - margin, high + margin, _STEPS).T
     predicted = predict(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
 
-    key, targets = key_for(subject.memory), subject.memory.targets[subject.rows]
+    key, targets = key_for(subject.stored), subject.stored.targets[subject.rows]
     ax = prepared(ax, (6.4, 5.4 + key.inches))
     if isinstance(key, ClassKey):
-        places = pd.Index(subject.memory.classes).get_indexer(predicted)
+        places = pd.Index(subject.stored.classes).get_indexer(predicted)
         shades = 1 - 0.25 * (1 - key.colors[places])
     else:
         shades = 1 - 0.7 * (1 - key.scale.to_rgba(predicted))
@@ -71,16 +72,8 @@ def decision_regions(
     key.scatter(ax, points, targets)
     key.describe(ax, targets)
     ax.set(xlabel=labels[0], ylabel=labels[1])
-    group_thousands(ax.xaxis, ax.yaxis)
-    entitle(ax, f"Predicted {literal(subject.memory.target_name)}", detail)
+    entitle(ax, f"Predicted {literal(subject.stored.target_name)}", detail)
     return ax
-
-
-def _on_components(subject: Subject) -> tuple[np.ndarray, list[str], Predict, str]:
-    index = subject.memory.index
-    components = Components(index.rows[subject.rows], index.metric)
-    points = components.place(index.rows[subject.rows])
-    return points, components.labels, *_stand_in(subject, points, "these two components")
 
 
 def _on_columns(
@@ -97,39 +90,31 @@ def _on_columns(
         return points, labels, lambda grid: predict(grid / spreads), detail
 
     def predict_slice(grid: np.ndarray) -> np.ndarray:
-        cells = {name: np.repeat(_typical(subject, name), len(grid)) for name in subject.cells}
-        cells.update(zip(names, grid.T, strict=True))
-        return subject.model.predict(subject.table(cells))
+        changes = {name: _typical(values) for name, values in subject.cells.items()}
+        changes.update(zip(names, grid.T, strict=True))
+        return subject.model.predict(subject.table(np.zeros(len(grid), int), changes))
 
     held = "\nOther columns are held at their median or commonest value" * (len(subject.cells) > 2)
     return points, labels, predict_slice, f"The model itself ({described(subject.model)}){held}"
 
 
-def _typical(subject: Subject, name: str) -> np.ndarray:
-    """A column's middle or commonest cell, as an array of one."""
-    values = subject.cells[name]
-    known = pd.Series(values).dropna()
-    if known.empty:
-        return values[:1]
-    if name in subject.number_columns:
-        return values[known.sort_values().index[[len(known) // 2]]]
-    return values[known.index[known == known.value_counts().idxmax()][:1]]
+def _typical(values: np.ndarray) -> Any:
+    """A column's middle or commonest cell."""
+    if (known := pd.Series(values).infer_objects().dropna()).empty:
+        return None
+    return known.median() if known.dtype.kind == "f" else known.value_counts().idxmax()
 
 
 def _stand_in(subject: Subject, points: np.ndarray, plane: str) -> tuple[Predict, str]:
     """A plain model on the plane alone, with the k and weights of the real one if it has them."""
-    from nearkin.estimators.classifiers import KNeighborsClassifier
-    from nearkin.estimators.regressors import KNeighborsRegressor
-
-    memory, settings = subject.memory, subject.model.get_params()
+    stored, settings = subject.stored, subject.model.get_params()
     whole = np.isfinite(points).all(axis=1)
     if not whole.any():
         raise InputError("No training row has a value in both of those columns.")
-    points, targets = points[whole], memory.targets[subject.rows][whole]
+    points, targets = points[whole], stored.targets[subject.rows][whole]
+    targets = targets if stored.classes is None else stored.classes[targets]
     k = min(settings.get("n_neighbors") or max(1, round(len(points) ** 0.4)), len(points))
-    kind = KNeighborsRegressor if memory.classes is None else KNeighborsClassifier
+    kind = KNeighborsRegressor if stored.classes is None else KNeighborsClassifier
     model = kind(k, weights=settings["weights"] or "uniform").fit(points, targets)
     detail = f"Not the model itself, but a stand-in ({described(model)})\nfitted on {plane}"
-    if (classes := memory.classes) is None:
-        return model.predict, detail
-    return lambda grid: classes[model.predict(grid)], detail
+    return model.predict, detail

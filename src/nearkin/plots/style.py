@@ -1,12 +1,13 @@
 """The look that all plots share. Nothing here touches Matplotlib's global settings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.transforms import ScaledTranslation
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox, ScaledTranslation
 
 from nearkin.core.display import cell
 
@@ -37,7 +38,8 @@ def prepared(ax: Axes | None, size: tuple[float, float] = (6.4, 5.0)) -> Axes:
 
 
 def entitle(ax: Axes, title: str, detail: str) -> None:
-    """A title, and under it a quieter line that says exactly what is drawn."""
+    """Finish a plot with a title, and under it a quieter line that says exactly what is drawn."""
+    group_thousands(ax.xaxis, ax.yaxis)
     lines = detail.count("\n") + 1
     ax.set_title(title, loc="left", pad=10 + 11 * lines, color=INK, size=11.5, weight="bold")
     ax.annotate(
@@ -71,6 +73,17 @@ def legend_below(
         handlelength=1.6,
         columnspacing=1.0,
     )
+
+
+def drop_overlapping(texts: Iterable[Text]) -> None:
+    """Remove each of these labels that would cover an earlier one."""
+    taken: list[Bbox] = []
+    for text in texts:
+        text.set_in_layout(False)
+        if (box := text.get_window_extent().padded(2)).count_overlaps(taken):
+            text.remove()
+        else:
+            taken.append(box)
 
 
 def group_thousands(*axes: Axis) -> None:

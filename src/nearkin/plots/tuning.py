@@ -8,26 +8,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
 
+from nearkin.auto import AutoEstimator
 from nearkin.core.display import figure, printable
 from nearkin.core.errors import InputError
-from nearkin.plots.style import (
-    COLORS,
-    INK,
-    SMALL,
-    entitle,
-    group_thousands,
-    legend_below,
-    literal,
-    prepared,
-)
+from nearkin.plots.style import COLORS, INK, SMALL, entitle, legend_below, literal, prepared
 
 _DASHES = ("-", "--", "-.", ":")
 _MOST_LINES = 14
 
-Lines = dict[
-    tuple[str, ...], np.ndarray
-]  # by the line's settings, a row of (k, mean, spread) for each k
+# By the line's settings, a row of (k, mean, spread) for each k.
+Lines = dict[tuple[str, ...], np.ndarray]
 
 
 def score_curve(
@@ -49,12 +41,9 @@ def score_curve(
     score : str, optional
         Which score, if the search has several; by default the one it refits by, or the first.
     ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
-    if hasattr(search, "selection_"):
+    if isinstance(search, AutoEstimator):
+        check_is_fitted(search)
         return _auto_curve(search.selection_, ax)
     results = getattr(search, "cv_results_", search)
     if not hasattr(results, "keys") or "params" not in results:
@@ -102,17 +91,11 @@ def _auto_curve(selection: Mapping[str, Any], ax: Axes | None) -> Axes:
         ax.set_ylim(bottom=min(ax.get_ylim()[0], error - 0.1 * np.ptp(ax.get_ylim())))
         label = f"chosen: {selection['summary']}"
         ax.annotate(
-            label,
-            (0, error),
-            (4, -11),
-            ("axes fraction", "data"),
-            "offset points",
-            size=SMALL,
+            label, (0, error), (4, -11), ("axes fraction", "data"), "offset points", size=SMALL
         )
     subject = "Chosen" if selection["model"] == "plain" else "Best plain vote"
-    title = f"{subject}: k = {k}"
     weights = selection["weights"].replace("_", " ").capitalize()
-    entitle(ax, title, f"{weights} weights. Leave-one-out error; lower is better")
+    entitle(ax, f"{subject}: k = {k}", f"{weights} weights. Leave-one-out error; lower is better")
     return ax
 
 
@@ -136,7 +119,6 @@ def _draw(lines: Lines, marked: Any, axis: str, score: str, ax: Axes | None) -> 
         ax.xaxis.set_major_formatter("{x:g}")
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=axis == "k", steps=[1, 2, 5, 10]))
-    group_thousands(ax.yaxis)
     ax.grid(color="#eef1f3")
     ax.set(
         xlabel="Neighbours (k)" if axis == "k" else "Radius", ylabel=score[:1].upper() + score[1:]

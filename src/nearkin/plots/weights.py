@@ -26,16 +26,12 @@ def column_weights(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes
     top : int
         How many columns get a bar of their own. The rest are summed.
     ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
     subject = subject_of(model)
-    if hasattr(subject.model, "feature_weights_"):
-        weights, detail = subject.model.feature_weights_, "Share of the model's weight"
+    if subject.weights:
+        weights, detail = subject.weights, "Share of the model's weight"
     else:
         weights, detail = _distance_shares(subject), "Share of the mean distance between rows"
     ranked = sorted(weights, key=lambda name: -weights[name])
@@ -59,12 +55,9 @@ def column_weights(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes
 
 
 def _distance_shares(subject: Subject) -> dict[str, float]:
-    index = subject.memory.index
-    names = list(subject.memory.decode(subject.rows[:1]))
-    totals = np.zeros(len(names))
-    for row in subject.rows[:_QUERIES]:
-        parts = usual_parts(subject.memory, index.rows[row : row + 1], len(names))
-        if parts is None:
-            raise InputError(f"The {index.metric.name} metric does not split by column.")
-        totals += parts
-    return dict(zip(names, totals / (totals.sum() or 1), strict=True))
+    index, names = subject.stored.index, list(subject.stored.decode(subject.rows[:1]))
+    queries = (index.rows[row : row + 1] for row in subject.rows[:_QUERIES])
+    parts: list[Any] = [usual_parts(subject.stored, query, len(names)) for query in queries]
+    if parts[0] is None:
+        raise InputError(f"The {index.metric.name} metric does not split by column.")
+    return dict(zip(names, sum(parts) / (np.sum(parts) or 1), strict=True))

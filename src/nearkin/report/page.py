@@ -3,14 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-
 from nearkin import __version__
-from nearkin.core import display, progress
+from nearkin.core import progress
 from nearkin.core.atomic import FilePath, atomic, check_output
-from nearkin.explain.rendering import as_html
-from nearkin.explain.result import Explanation
+from nearkin.explain.rendering import filled
 from nearkin.insight.audit.findings import HEADINGS
 from nearkin.insight.evaluation import Evaluation
 from nearkin.report.examples import AUDITED, explained, suspects
@@ -54,46 +50,26 @@ def render_report(
     model: Any, evaluation: Evaluation, test: Any = None, *, source: str | None = None
 ) -> str:
     """The page that `write_report` writes."""
-    memory = model.stored_rows()
+    stored = model.stored_rows()
     weights = getattr(model, "feature_weights_", {})
     columns = getattr(model, "columns_", [])
     used = [(column, weights.get(column.name, 0.0)) for column in columns if column.used]
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            version=__version__,
-            source=source,
-            target=memory.target_name,
-            training_rows=len(memory.targets),
-            tested=test is not None,
-            evaluation=evaluation,
-            verdict=verdict(model, evaluation),
-            used=sorted(used, key=lambda pair: -pair[1]),
-            unused=[column for column in columns if not column.used],
-            selection=getattr(model, "selection_", None),
-            recipe=repr(model),
-            pictures=pictures(model, evaluation),
-            explained=explained(model, evaluation, test),
-            suspects=suspects(model, evaluation, test),
-            headings=HEADINGS,
-            audited=AUDITED,
-        )
+    return filled(
+        "report/page.html",
+        version=__version__,
+        source=source,
+        target=stored.target_name,
+        training_rows=len(stored.targets),
+        tested=test is not None,
+        evaluation=evaluation,
+        verdict=verdict(model, evaluation),
+        used=sorted(used, key=lambda pair: -pair[1]),
+        unused=[column for column in columns if not column.used],
+        selection=getattr(model, "selection_", None),
+        recipe=repr(model),
+        pictures=pictures(model, evaluation),
+        explained=explained(model, evaluation, test),
+        suspects=suspects(model, evaluation, test),
+        headings=HEADINGS,
+        audited=AUDITED,
     )
-
-
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("nearkin.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    helpers = (display.cell, display.counted, display.figure, display.percent, display.printable)
-    templates.filters.update({helper.__name__: helper for helper in helpers}, tables=_tables)
-    return templates
-
-
-def _tables(explanation: Explanation) -> Markup:
-    return Markup(as_html(explanation))  # its own template has escaped it

@@ -18,6 +18,7 @@ from nearkin.plots.style import COLORS
 
 # The browser sets the text, so it stays sharp and any script that the reader has a font for shows.
 _SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "nearkin"}
+_NO_METADATA = dict.fromkeys(["Date", "Creator", "Format", "Type"])
 _MOST_OUTLINES = 100  # more dots than this are smaller as pixels
 _HALF = 4.9  # inches: half the page, and still legible at a phone's width
 
@@ -37,9 +38,9 @@ def pictures(model: Any, evaluation: Evaluation) -> dict[str, str]:
     # Two components cannot pull many classes apart.
     layout = {"method": "tsne", "max_rows": 1000} if many else {"method": "pca"}
     drawn = {"errors": errors}
-    if (memory := model.stored_rows()).index.metric.name != "precomputed":
+    if (stored := model.stored_rows()).index.metric.name != "precomputed":
         drawn["map"] = _drawn(
-            partial(plots.row_map, model, **layout), 5.4, 4.6 + key_for(memory).inches
+            partial(plots.row_map, model, **layout), 5.4, 4.6 + key_for(stored).inches
         )
     if hasattr(model, "selection_"):
         drawn["settings"] = _drawn(partial(plots.score_curve, model), _HALF, 4.0)
@@ -53,10 +54,5 @@ def _drawn(plot: Callable[..., Any], width: float, height: float) -> str:
         figure = Figure((width, height), layout="constrained")
         for dots in plot(ax=figure.add_subplot()).collections:
             dots.set_rasterized(len(dots.get_offsets()) > _MOST_OUTLINES)
-        figure.savefig(
-            svg,
-            format="svg",
-            dpi=200,
-            metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]),
-        )
+        figure.savefig(svg, format="svg", dpi=200, metadata=_NO_METADATA)
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
