@@ -2,11 +2,10 @@ import csv
 import io
 import random
 import sys
-import zipfile
 from contextlib import nullcontext, suppress
+from datetime import datetime
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,14 +13,9 @@ import pytest
 
 from nearkin import InputError, read_table
 from nearkin.core import progress
-from nearkin.io import files, limits, parquet
-from nearkin.io.csv import delimited
+from nearkin.io import limits
 from nearkin.io.files import read_batches, read_raw
 from nearkin.table import Schema
-
-
-def rows_of(frame):
-    return [list(frame), *frame.astype(object).where(frame.notna(), None).to_numpy().tolist()]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +46,7 @@ def rows_of(frame):
         ("a,b\n" + "word,1\n" * 40 + "word\0,1", [["a", "b"]] + [["word", 1]] * 41),
     ],
 )
-def test_shapes(saved, text, rows):
+def test_shapes(rows_of, saved, text, rows):
     assert rows_of(read_table(saved(text))) == rows
 
 
@@ -70,7 +64,7 @@ def test_shapes(saved, text, rows):
         ('a,b\n1,"x\n2,"y"\n', "line 2: a quote opens"),
         ("a,b, a\n1,2,3\n", r"repeats the column name 'a' \(columns 1 and 3\)"),
         ("1.5,2,2\n3,4,5\n", "looks like data"),
-        (bytes(range(256)), "is not text"),
+        (bytes(range(256)), "is not .*text"),
         (b"PAR1\x15\x04 cut short", "damaged or incomplete Parquet"),
         (b"PK\x03\x04 cut short", "cannot be read as a workbook"),
         ("a,b\n1,2\n".encode("utf-16")[:-1], "cut short"),
@@ -98,21 +92,24 @@ def test_what_cannot_be_opened_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["d[1].csv", "a*b?.txt", "таблица", "x.parquet", "y=1.xlsx"])
-def test_any_file_name(saved, name):
+def test_any_file_name(rows_of, saved, name):
     assert rows_of(read_table(saved("a,b\n1,2\n", name))) == [["a", "b"], [1, 2]]
 
 
-def test_standard_input(monkeypatch):
+def test_standard_input(rows_of, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("é;b\n1;2\n".encode("cp1252"))))
     frame = read_table("-")
     assert rows_of(frame) == [["é", "b"], [1, 2]]
-    assert frame.attrs["notes"] == ["Read standard input as cp1252."]
+    assert frame.attrs["notes"] == ["Read standard input as cp1252, in which it says 'é'."]
 
 
 def test_encodings(saved):
     assert not read_table(saved("species,island\nAdelie,Torgersen\n")).attrs
     late = "a,b\n" + "plain words here,1\n" * 70_000 + "é,2\n"
     assert read_table(saved(late.encode("cp1252")))["a"].iloc[-1] == "é"
+    for cell in ["£x", "Zürich Süd", "charset=windows-1252 é", "\x1b[31mé", "“x”"]:
+        for encoding in ["utf-8", "cp1252", "utf-16", "utf-16-be", "utf-32"]:
+            assert read_table(saved(f"a,b\n{cell},1\n".encode(encoding)))["a"][0] == cell
     russian = saved("a,b\nx,1\nда,2\n".encode("cp1251"))
     assert read_table(russian, encoding="cp1251")["a"][1] == "да"
     with pytest.raises(InputError, match=r"line 3 is not utf-8 text.*encoding"):
@@ -136,14 +133,6 @@ def test_the_csv_modules_limit_is_left_as_found(saved):
 def test_raw_cells_keep_their_text(saved):
     table = read_raw(saved("a;b\n1,50 €;NA\n007;\n"))
     assert [column.texts() for column in table.columns] == [["1,50 €", "007"], ["NA", ""]]
-
-
-@pytest.fixture
-def small_batches(monkeypatch):
-    monkeypatch.setattr(files, "_BATCH_BYTES", 8000)
-    monkeypatch.setattr(delimited, "_HEAD_CHARACTERS", 301)
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 501)
-    monkeypatch.setattr(parquet, "_BLOCK_CELLS", 500)
 
 
 @pytest.mark.usefixtures("small_batches")
@@ -205,60 +194,12 @@ def test_a_level_that_only_a_later_row_group_declares_is_kept(tmp_path):
     assert read_table(tmp_path / "t")["x"].value_counts().to_dict() == {"a": 1000, "b": 1000}
 
 
-def test_parquet_keeps_its_types(tmp_path):
+def test_parquet_keeps_its_types(rows_of, tmp_path):
     order = pa.DictionaryArray.from_arrays([1, 0], ["lo", "hi"], ordered=True)
     pq.write_table(pa.table({"id": [2**60 + 1, None], "s": ["1", "2"], "o": order}), tmp_path / "t")
     frame = read_table(tmp_path / "t")
     assert rows_of(frame)[1] == [2**60 + 1, "1", "hi"]
     assert frame["o"].cat.ordered
-
-
-def workbook(path, **sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(path)
-    return book
-
-
-def test_sheets(tmp_path):
-    path, rows = tmp_path / "book.xlsx", [["a", "b"], [1, 2]]
-    workbook(path, Notes=[["Read me"], ["first"], ["please"]], Data=rows)
-    assert rows_of(read_table(path)) == rows
-    workbook(path, Train=rows, Test=[["a", "b"], [3, 4]], Other=[["c", "d"], [5, 6]])
-    with pytest.raises(InputError, match=r"several sheets: 'Train', 'Test'"):
-        read_table(path)
-    assert read_table(path, sheet="test")["a"][0] == read_table(path, sheet=2)["a"][0] == 3
-    assert read_raw(path, expected=["D"]).where(0).endswith("book.xlsx, sheet 'Other', row 2")
-    with pytest.raises(InputError, match="no sheet 'x'"):
-        read_table(path, sheet="x")
-
-
-def test_cells_of_a_workbook(tmp_path):
-    path = tmp_path / "book.xlsx"
-    rows = [["group", "mixed", "rate"], ["a", 1.234, 0.12], [None, "2,5", "#DIV/0!"]]
-    book = workbook(path, Data=rows)
-    book["Data"].merge_cells("A2:A3")
-    book.save(path)
-    assert rows_of(read_table(path))[1:] == [["a", 1.234, 0.12], ["a", 2.5, None]]
-    assert Schema.infer(pd.DataFrame({"rate": ["5%", "20%"]})).encode(read_raw(path))[0, 0] == 12
-
-
-def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch):
-    path = tmp_path / "book.xlsx"
-    book = workbook(path, Data=[["a"], [1]])
-    book["Data"]["XFD1048576"] = 1
-    book.save(path)
-    with pytest.raises(InputError, match="spans 1,048,576 rows and 16,384 columns"):
-        read_table(path)
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", 2**20)
-    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/big.xml", b" " * 2**21)
-    with pytest.raises(InputError, match="unpacks to 2 MiB"):
-        read_table(path)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
@@ -275,3 +216,9 @@ def test_a_damaged_file_reads_or_gives_a_clear_error(tmp_path, saved, suffix):
         with suppress(InputError):
             outcomes.append(read_table(saved(bytes(content))))
     assert 0 < len(outcomes) < 120
+
+
+@pytest.mark.parametrize("moment", [datetime(9999, 12, 31), datetime(1, 1, 2, 3, 4, 5, 6)])
+def test_sparks_times_reach_beyond_nanoseconds(tmp_path, moment):
+    pq.write_table(pa.table({"t": [moment]}), tmp_path / "t", use_deprecated_int96_timestamps=True)
+    assert read_table(tmp_path / "t")["t"][0] == moment

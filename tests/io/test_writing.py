@@ -152,3 +152,27 @@ def test_filled_cells_are_spelled_like_the_file(saved, tmp_path):
     assert (tmp_path / "out.csv").read_text().splitlines() == lines
     write_table(result, tmp_path / "out.parquet")
     assert pd.read_parquet(tmp_path / "out.parquet")["price"].tolist() == [1234.5, 1234.83, 5]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", "Орёл№1 Минск"),
+        ("cp1250", "Łódź Plzeň"),
+        ("utf-16", "東京 é"),
+        ("utf-8-sig", "é ü"),
+    ],
+)
+def test_a_filled_file_keeps_every_byte(saved, tmp_path, capsysbinary, encoding, words, line_end):
+    def spelled(gap):
+        common, other = words.split()
+        lines = [f"{other};n", f"{common};1", f"{common};2", f"{gap};3", f"{other};4", ""]
+        return line_end.join(lines).encode(encoding)
+
+    table = read_raw(saved(spelled("")))
+    result = filled(table, Schema.infer(table))
+    write_table(result, tmp_path / "out.csv")
+    write_table(result, None)
+    expected = spelled(words.split()[0])
+    assert (tmp_path / "out.csv").read_bytes() == capsysbinary.readouterr().out == expected

@@ -1,6 +1,7 @@
 """Writing a file completely or not at all."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -13,30 +14,47 @@ from nearkin.core.errors import InputError
 
 FilePath = str | os.PathLike[str]
 
+_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
+
 
 def check_output(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> None:
     """Refuse a path that cannot be written or that is one of `inputs`, before any long work."""
-    name = printable(os.fspath(path))
-    if os.path.isdir(path) or os.fspath(path).endswith(os.sep):
+    name, path = printable(os.fspath(path)), os.path.expanduser(path)
+    target = Path(os.path.realpath(path))
+    if os.path.isdir(path) or path.endswith(os.sep):
         raise InputError(f"{name} is a folder. Name a file to write.")
-    folder = Path(os.path.realpath(path)).parent
-    if not os.path.isdir(folder):
-        raise InputError(f"Cannot write {name}: the folder {printable(folder)} does not exist.")
-    files = [source for source in inputs if source and os.path.isfile(source)]
-    if os.path.exists(path) and any(os.path.samefile(source, path) for source in files):
-        raise InputError(f"Writing {name} would overwrite an input. Choose another name.")
+    for source in filter(None, inputs):
+        source = "/dev/stdin" if source == "-" else os.path.expanduser(source)
+        same = os.path.isfile(source) and os.path.isfile(path) and os.path.samefile(source, path)
+        if same or (os.path.isfile(path) and Path(os.path.realpath(source)) in target.parents):
+            raise InputError(f"Writing {name} would overwrite an input. Choose another name.")
+    if _is_stream(path):
+        return
+    if not os.path.isdir(target.parent):
+        folder = printable(target.parent)
+        raise InputError(f"Cannot write {name}: the folder {folder} does not exist.")
+    # Renaming a draft over a file asks no leave of the file itself.
+    if os.path.exists(path) and not (os.access(path, os.W_OK) and os.stat(path).st_mode & 0o222):
+        raise InputError(f"Cannot write {name}: it is read-only.")
+    try:
+        (trial := _draft(target)).touch(exist_ok=False)
+        trial.unlink()
+    except OSError as error:
+        cause = f"its folder takes no new file ({error.strerror})"
+        raise InputError(f"Cannot write {name}: {cause}.") from error
 
 
 @contextmanager
 def atomic(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> Iterator[BinaryIO]:
     """A binary file that takes the name `path` only once the block has ended without an error."""
     check_output(path, inputs)
+    place = os.path.expanduser(path)
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe has no contents
-            with open(path, "wb") as stream:
+        if _is_stream(place):
+            with open(place, "ab") as stream:
                 yield stream
         else:
-            with _replacing(Path(os.path.realpath(path))) as file:
+            with _replacing(Path(os.path.realpath(place))) as file:
                 yield file
     except BrokenPipeError:
         raise
@@ -45,9 +63,19 @@ def atomic(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> Iterator[B
         raise InputError(f"Cannot write {printable(os.fspath(path))}: {cause}.") from error
 
 
+def _is_stream(path: str) -> bool:
+    """Whether `path` is a device, a pipe, or a file that the shell opened and may append to."""
+    special = os.path.exists(path) and not os.path.isfile(path)
+    return special or bool(_DESCRIPTOR.fullmatch(os.path.abspath(path)))
+
+
+def _draft(path: Path) -> Path:
+    return path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}.part")
+
+
 @contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
-    draft = path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}.part")
+    draft = _draft(path)
     try:
         with open(draft, "xb") as file:
             if path.exists():

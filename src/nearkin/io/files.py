@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib import import_module
 from typing import BinaryIO
 
@@ -43,8 +44,9 @@ def read_batches(
     label: str = "Reading",
     whole: bool = False,
 ) -> Iterator[Table]:
-    """A file in at least one batch of bounded size. Its first batches settle how it is spelled."""
+    """Every row of a file, in at least one batch of bounded size."""
     options = options or ReadOptions()
+    options = options if whole else replace(options, every_row=True)
     name = "standard input" if path == "-" else printable(os.fspath(path))
     source = FileSource(name, options=options, expected=expected)
     with ExitStack() as stack:
@@ -61,7 +63,7 @@ def read_batches(
             batch.append(block)
             held += block[0].get_total_buffer_size()
         table = _drained(batch, source)
-        yield table if source.format == "parquet" else without_totals(table)
+        yield table if source.format == "parquet" else without_totals(table, options.every_row)
         advance(size - done)
 
 

@@ -43,7 +43,9 @@ class Layout:
         if len(self.header) == 1:
             return row == [""] or not is_blank(row)  # a quoted gap is a row
         if not row or ((first := row[0].strip(BLANK)) == "" and is_blank(row)):
-            return False
+            if len(row) > 1 and not self.source.options.every_row:
+                self.source.note(f"Skipped the rows of {self.source.name} with every cell empty.")
+            return len(row) > 1 and self.source.options.every_row
         if first == self.header[0].strip(BLANK) and row[1:] == self.header[1:]:
             self.source.note(f"Skipped the rows of {self.source.name} that repeat its header.")
             return False

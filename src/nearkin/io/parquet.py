@@ -18,7 +18,10 @@ _BLOCK_CELLS = 2**19
 def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
     """The file's columns, with their types."""
     try:
-        parquet = pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+        # In nanoseconds, the default, Spark's times would wrap around after the year 2262.
+        parquet = pq.ParquetFile(
+            file, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        )
         # That is where pandas keeps an index with no name.
         names = [n for n in parquet.schema_arrow.names if not n.startswith("__index_level_")]
         check_names(names, source)

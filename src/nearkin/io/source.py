@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,7 @@ class ReadOptions:
     sheet: str | int | None = None
     decimal: str | None = None
     dates: str | None = None
+    every_row: bool = False  # keep what may be no data, for output that lines up with the file
 
     def __post_init__(self) -> None:
         self.sep = _SPELLED_OUT.get(str(self.sep).lower(), self.sep)
@@ -51,8 +52,9 @@ class ReadOptions:
 class FileSource(Source):
     """A file, with what is asked of it."""
 
-    options: ReadOptions
-    expected: Sequence[str]  # a row that holds these names is the header
+    options: ReadOptions = field(default_factory=ReadOptions)
+    expected: Sequence[str] = ()  # a row that holds these names is the header
+    line_end: str = "\n"
 
     def __post_init__(self) -> None:
         self.decimal, self.dates = self.options.decimal, self.options.dates

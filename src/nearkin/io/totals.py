@@ -1,34 +1,45 @@
 """A last row of totals, which is not data."""
 
+import re
+
 import numpy as np
 
 from nearkin.core.errors import InputError
+from nearkin.io.header import is_values
 from nearkin.table.column import Column, matches
 from nearkin.table.parse.numbers import parse_numbers
 from nearkin.table.table import Table
 
-_TOTAL = r"(?i:(?:grand )?totals?|sum|summe|gesamt|totale|totaal|average|mean):? *"
+SUM = r"(?i:(?:grand )?totals?|sum|summe|gesamt|totale|totaal):? *"
+_LABEL = rf"{SUM}|(?i:average|mean):? *"
 
 
-def without_totals(table: Table) -> Table:
-    """Drop a last row that is labelled as a total, if it has gaps or its numbers add up."""
+def without_totals(table: Table, every_row: bool) -> Table:
+    """Drop a last row of totals. Where `every_row` is wanted, only one that cannot be data."""
     if len(table) < 3 or len(table.columns) < 2:
         return table
     filled = [column for column in table.columns if column.cells[-1].as_py() not in (None, "")]
-    labels = filled[0].cells if filled and filled[0].holds == "text" else None
-    if labels is None or not matches(labels[-1:], _TOTAL)[0] or matches(labels, _TOTAL).sum() > 1:
+    label = filled[0].cells[-1].as_py() if filled else None
+    if not re.fullmatch(_LABEL, str(label)) or matches(filled[0].cells, _LABEL).sum() > 1:
         return table
+    verdicts = [verdict for verdict in map(_sums_up, filled[1:]) if verdict is not None]
+    gappy = re.fullmatch(SUM, str(label)) and len(filled) < len(table.columns)
+    likely = gappy or sum(verdicts) * 2 > len(verdicts)
     where = table.where(len(table) - 1)
-    if len(filled) < len(table.columns) or any(map(_adds_up, filled[1:])):
+    if is_values(filled[0].cells[-50:-1].drop_null().to_pylist()) or (likely and not every_row):
         table.source.note(f"{where} holds totals; skipped it.")
         return table.take(slice(-1))
     table.source.note(f"{where} looks like totals, but was read as data. If it is, delete it.")
     return table
 
 
-def _adds_up(column: Column) -> bool:
+def _sums_up(column: Column) -> bool | None:
+    """Whether the last cell is the sum or the mean of the others; None if that tells nothing."""
     try:
         values = parse_numbers(column).values if column.holds == "text" else column.floats()
     except InputError:
-        return False
-    return bool(values[-1] != 0 and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3))
+        return None
+    above = values[:-1][np.isfinite(values[:-1])]
+    if np.isnan(values[-1]) or not len(above) or (above == values[-1]).all():
+        return None
+    return bool(np.isclose([above.sum(), above.mean()], values[-1], rtol=2e-3).any())

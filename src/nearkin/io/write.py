@@ -1,5 +1,6 @@
 """Tables written batch by batch: CSV, Parquet or xlsx by the file's extension."""
 
+import codecs
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 from nearkin.core.atomic import FilePath, atomic, check_output
 from nearkin.core.display import counted, printable
 from nearkin.core.errors import InputError, warn
+from nearkin.io.source import FileSource
 from nearkin.table.column import Column, flags
 from nearkin.table.frames import column_of
 from nearkin.table.parse.numbers import looks_numeric
@@ -41,17 +43,18 @@ def check_table_output(path: FilePath | None, inputs: Iterable[FilePath | None] 
 
 def write_batches(batches: Iterable[Batch], path: FilePath | None) -> None:
     """Write at least one batch to `path`, or as CSV to standard output."""
-    _write(map(_as_arrow, batches), path, Source())
+    _write(map(_as_arrow, batches), path, FileSource())
 
 
 def write_table(table: Table, path: FilePath | None) -> None:
     """Write a table as its file was written. Text becomes typed where the format has types."""
-    retype = _suffix(path) in _TYPED and table.source.format != "parquet"
+    like = table.source if isinstance(table.source, FileSource) else FileSource()
+    retype = _suffix(path) in _TYPED and like.format != "parquet"
     cells = {column.name: _typed(column) if retype else column.cells for column in table.columns}
-    _write(iter([pa.table(cells)]), path, table.source)
+    _write(iter([pa.table(cells)]), path, like)
 
 
-def _write(tables: Iterator[pa.Table], path: FilePath | None, like: Source) -> None:
+def _write(tables: Iterator[pa.Table], path: FilePath | None, like: FileSource) -> None:
     check_table_output(path)
     first = next(tables)  # so that most errors come before any output
     tables, suffix = chain([first], tables), _suffix(path)
@@ -63,13 +66,11 @@ def _write(tables: Iterator[pa.Table], path: FilePath | None, like: Source) -> N
         elif suffix in _TYPED:
             _write_parquet(first.schema, tables, file)
         else:
-            # Spreadsheets read unmarked UTF-8 as a local encoding, which the input did not risk.
-            file.write(b"" if like.encoding in (None, "utf-8") or not suffix else "\ufeff".encode())
             header = pa.table({name: [name] for name in first.column_names})
-            _write_text(chain([header], tables), file, _separator(suffix, like))
+            _write_text(chain([header], tables), file, _separator(suffix, like), like)
 
 
-def _separator(suffix: str, like: Source) -> str:
+def _separator(suffix: str, like: FileSource) -> str:
     if suffix in (".tsv", ".tab"):
         return "\t"
     return "," if suffix == ".csv" and like.separator != ";" else like.separator or ","
@@ -100,8 +101,11 @@ def _write_parquet(first: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO)
             writer.write_table(table.cast(schema))
 
 
-def _write_text(tables: Iterable[pa.Table], file: BinaryIO, separator: str) -> None:
-    escaped = 0
+def _write_text(
+    tables: Iterable[pa.Table], file: BinaryIO, separator: str, like: FileSource
+) -> None:
+    encoding = sys.stdout.encoding if file.isatty() else like.encoding or "utf-8"
+    encoder, escaped = codecs.getincrementalencoder(encoding)("backslashreplace"), 0
     for table in tables:
         for batch in table.to_batches(_STEP_ROWS):
             columns, counts = zip(*map(_as_text, batch.columns), strict=True)
@@ -109,7 +113,7 @@ def _write_text(tables: Iterable[pa.Table], file: BinaryIO, separator: str) -> N
             lines = _lines(columns, separator)
             if file.isatty():
                 lines = ["\t".join(map(printable, line.split("\t"))) for line in lines]
-            file.write("\n".join([*lines, ""]).encode())
+            file.write(encoder.encode(like.line_end.join([*lines, ""])))
     file.flush()
     if escaped:
         warn(

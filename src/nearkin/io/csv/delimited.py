@@ -31,6 +31,7 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
     with io.TextIOWrapper(file, source.encoding, "surrogateescape", newline="") as stream:
         records = Records(stream, source)
         head = split_lines(records.read(_HEAD_CHARACTERS).lstrip("\ufeff"))
+        source.line_end = "\r\n" if head and head[0].endswith("\r\n") else "\n"
         source.separator = source.options.sep
         if head and (declared := _DECLARATION.fullmatch(head[0])):
             head[0], source.separator = "\n", source.separator or declared[1]
@@ -73,6 +74,7 @@ def _block(rows: Sequence[Row], lines: NDArray[np.int64], layout: Layout, width:
     rows, lines, needed = [rows[at] for at in kept], lines[kept], max(layout.names) + 1
     unnamed = [position for position in range(needed) if position not in layout.names]
     if unnamed or {*map(len, rows)} != {needed}:
+        rows = [[""] * needed if is_blank(row) else row for row in rows]
         regular = (needed, len(layout.header), width)
         # Where the last column has gaps, a spare empty cell may be one that was pushed along.
         gappy = any(row[needed - 1 : needed] == [""] for row in rows if len(row) in regular)

@@ -1,7 +1,9 @@
 """The encoding and the separator of a text file."""
 
-import codecs
 import csv
+import json
+import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import filterfalse, islice
@@ -11,32 +13,35 @@ from nearkin.core.errors import InputError
 from nearkin.io.csv.records import row_reader
 from nearkin.io.header import SAMPLE_ROWS, is_blank, is_values, names_held, usual
 from nearkin.table.source import Source
+from nearkin.table.text import quoted
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _BLOCK = 2**20
-_CONTROLS_TO_SPACES = bytes.maketrans(b"\a\b\x1a\x1b", b"    ")
+_BEYOND_ASCII = re.compile(r'[^\t\r\n",;|]{0,20}[^\0-\x7f][^\t\r\n",;|]{0,20}')
 _USUAL = "\t;|,"  # in order of trust: cells often hold commas, and seldom tabs
 _RARE = ":~^ "
 
 
 def detect_encoding(file: BinaryIO, source: Source) -> str:
-    """The encoding of the first stretch of the file that is more than ASCII."""
-    blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
-    first = next(blocks, b"")
-    telling = first if not first.isascii() else next((b for b in blocks if not b.isascii()), first)
+    """UTF-16, UTF-8 or Windows-1252, by the first stretch of the file that is more than ASCII."""
+    marked = json.detect_encoding(file.read(4))  # by a byte order mark, or by zero bytes
     file.seek(0)
-    if telling.isascii() and b"\0" not in telling[:100]:
-        return "utf-8"
-    import chardet  # only now: it takes longer to load than most files take to read
+    blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
+    sample = marked == "utf-8" and next(filterfalse(bytes.isascii, blocks), None)
+    file.seek(0)
+    if not sample:
+        return marked
+    from charset_normalizer import from_bytes  # only now: it is slower than reading most files
 
-    sample = telling.translate(_CONTROLS_TO_SPACES)  # these few turn up in real text
-    found = chardet.detect(sample, max_bytes=len(sample), include_encodings=_ENCODINGS)
-    if found["encoding"] is None:
-        raise InputError(f"{source.name} is not text, Parquet or an xlsx workbook.", "encoding")
-    encoding = codecs.lookup(found["encoding"]).name
-    if not encoding.startswith("utf-8"):
-        source.note(f"Read {source.name} as {encoding}.", "encoding")
-    return encoding
+    fits = from_bytes(
+        sample, cp_isolation=["utf_8", "cp1252"], threshold=math.inf, preemptive_behaviour=False
+    )
+    if any("utf_8" in fit.could_be_from_charset for fit in fits):
+        return "utf-8"
+    if not fits:
+        raise InputError(f"{source.name} is not text in UTF-8, UTF-16 or Windows-1252.", "encoding")
+    cell = quoted(next(_BEYOND_ASCII.finditer(str(fits[0])))[0])
+    source.note(f"Read {source.name} as cp1252, in which it says {cell}.", "encoding")
+    return "cp1252"
 
 
 def detect_separator(lines: Sequence[str], expected: Sequence[str]) -> str:

@@ -14,27 +14,28 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
 from nearkin.io import limits
+from nearkin.io.excel import xlsx
 from nearkin.io.header import SAMPLE_ROWS, find_header, is_blank, names_held
 from nearkin.io.layout import Layout
 from nearkin.io.source import Block, FileSource
+from nearkin.io.totals import SUM
 from nearkin.table.column import spelled
 from nearkin.table.names import match_names
 from nearkin.table.parse.gaps import is_gap_word
 from nearkin.table.text import listed, quoted
 
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
+_DAMAGE += (KeyError, SyntaxError)  # a part that is missing, or is not XML
 _DECIMAL_COMMA = re.compile(r"\d,(?:\d{1,2}|\d{4,})(?![\d.,])")
-_FILLED_CELL = re.compile(rb""" r=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]*><(?:\w+:)?(?:v|is|f)\b""")
 
 
 def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
     """The sheet named in the options, or else the one that holds the table."""
     try:
-        if zipfile.is_zipfile(file):
-            _check_size(file, source)
+        archive = _archive(file, source)
         file.seek(0)
-        sheet = _choose(CalamineWorkbook.from_filelike(file), source)
-        rows = _unmerged(sheet)
+        sheet, patches = _choose(CalamineWorkbook.from_filelike(file), archive, source)
+        rows = _rows(sheet, patches)
     except _DAMAGE as error:
         raise InputError(
             f"{source.name} cannot be read as a workbook ({printable(error, 80)}). If it is "
@@ -44,60 +45,50 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
     texts = [list(map(spelled, row)) for row in rows]
     places = sheet.start[0] + 1 + np.arange(len(rows))
     layout = Layout(texts, places.tolist(), source)
+    totals = places[-1] if any(re.fullmatch(SUM, cell) for cell in texts[-1]) else None
+    for (row, column), value in sorted(patches.items()):
+        if value is xlsx.UNSAVED and places[layout.start - 1] <= row + 1 != totals:
+            raise InputError(
+                f"{source.where(row + 1)}, column {column + 1} has a formula with no saved value. "
+                "Open the workbook in a spreadsheet program, recalculate it and save it again."
+            )
     kept = [at for at in range(layout.start, len(rows)) if layout.is_data(texts[at])]
     cells = {name: [rows[at][place] for at in kept] for place, name in layout.names.items()}
     yield pa.table({name: _array(cells[name], source) for name in cells}), places[kept]
 
 
-def _unmerged(cells: Any) -> list[list[Any]]:
+def _rows(cells: Any, patches: xlsx.Patches) -> list[list[Any]]:
     """The rows, with a cell that is merged down several rows repeated in each of them."""
     rows, (top, left) = cells.to_python(), cells.start
+    for (row, column), value in patches.items():
+        if 0 <= row - top < cells.height and 0 <= column - left < cells.width:
+            rows[row - top][column - left] = "" if value is xlsx.UNSAVED else value
     for (first, column), (last, _) in cells.merged_cell_ranges:
         if first >= top and 0 <= column - left < cells.width:
-            for row in rows[first - top + 1 : last - top + 1]:
-                if any(cell != "" for cell in row):
-                    row[column - left] = rows[first - top][column - left]
+            for below in rows[first - top + 1 : last - top + 1]:
+                if any(cell != "" for cell in below):
+                    below[column - left] = rows[first - top][column - left]
     return rows
 
 
-def _check_size(file: BinaryIO, source: FileSource) -> None:
-    """Refuse what would fill the memory: a sheet is held as the rectangle around its cells."""
-    with zipfile.ZipFile(file) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-        if size > limits.UNPACKED_BYTES:
-            raise InputError(
-                f"{source.name} unpacks to {size / 2**20:,.0f} MiB, and the limit is "
-                f"{limits.UNPACKED_BYTES // 2**20:,} MiB. Save the table as CSV or Parquet."
-            )
-        if "xl/workbook.xml" not in archive.namelist():
-            raise zipfile.BadZipFile("it is not in the xlsx format")
-        for member in archive.infolist():
-            with archive.open(member) as part:
-                height, width = _extent(part)
-            if height * width > limits.SHEET_CELLS:
-                raise InputError(
-                    f"A sheet of {source.name} spans {height:,} rows and {width:,} columns, and "
-                    f"the limit is {limits.SHEET_CELLS:,} cells. Delete any cell far off the table."
-                )
+def _archive(file: BinaryIO, source: FileSource) -> zipfile.ZipFile | None:
+    """The parts of an xlsx file, unless they would fill the memory."""
+    if not zipfile.is_zipfile(file):
+        return None
+    archive = zipfile.ZipFile(file)
+    if (size := sum(member.file_size for member in archive.infolist())) > limits.UNPACKED_BYTES:
+        raise InputError(
+            f"{source.name} unpacks to {size / 2**20:,.0f} MiB, and the limit is "
+            f"{limits.UNPACKED_BYTES // 2**20:,} MiB. Save the table as CSV or Parquet."
+        )
+    return archive
 
 
-def _extent(part: Any) -> tuple[int, int]:
-    """The last row and column that have a filled cell in one part of the archive."""
-    height, letters, tail = 0, {b""}, b""
-    while block := part.read(2**20):
-        if found := _FILLED_CELL.findall(tail + block):
-            columns, rows = zip(*found, strict=True)
-            letters.update(columns)
-            height = max(height, *map(int, set(rows)))
-        tail = block[-200:]
-    last = max(letters, key=lambda name: (len(name), name))
-    return height, sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last)))
-
-
-def _choose(book: CalamineWorkbook, source: FileSource) -> Any:
+def _choose(book: Any, archive: zipfile.ZipFile | None, source: FileSource) -> tuple[Any, Any]:
     """The sheet with the expected names, or else the first table if it is the longest."""
-    sheets, headers, promise = {}, {}, {}
+    sheets, patches, headers, promise = {}, {}, {}, {}
     for name in _candidates(book, source):
+        patches[name] = xlsx.patches(archive, name, str(source.name)) if archive else {}
         sheet = sheets[name] = book.get_sheet_by_name(name, load_merged_cells=True)
         sample = [list(map(spelled, row)) for row in sheet.to_python(nrows=SAMPLE_ROWS)]
         if not all(map(is_blank, sample)):
@@ -111,7 +102,7 @@ def _choose(book: CalamineWorkbook, source: FileSource) -> Any:
         raise InputError(f"{source.name} has tables on several sheets: {listed(tied)}.", "sheet")
     if len(promise) > 1:
         source.note(f"Read sheet {quoted(first)} of {source.name}.", "sheet")
-    return sheets[first]
+    return sheets[first], patches[first]
 
 
 def _candidates(book: CalamineWorkbook, source: FileSource) -> list[str]:
