@@ -13,7 +13,7 @@ from nearkin.table.kinds.profile import Profile
 from nearkin.table.parse.gaps import without_gaps
 from nearkin.table.text import quoted
 
-Role = Literal["number", "category", "date", "part"]
+Role = Literal["number", "category", "date", "part", "term"]
 
 ASKED = "as asked"
 _HOLDINGS = ("number", "integer", "boolean", "text", "date", "duration")
@@ -30,7 +30,8 @@ class Coordinate(NamedTuple):
         That field's name.
     role : str
         How to compare its values: ``number`` by difference (ranks too), ``category`` by equality,
-        ``date`` as seconds since 1970, and ``part`` together with the field's other parts.
+        ``date`` as seconds since 1970, and ``part`` together with the field's other parts. A
+        ``term`` is a slot for sparse text: a term's number plus half its weight, or 0 if empty.
     """
 
     column: int

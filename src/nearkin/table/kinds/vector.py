@@ -1,0 +1,137 @@
+"""Columns whose cells are lists of numbers of one length, such as embeddings."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nearkin.core.display import counted
+from nearkin.table.column import Column, flags, matches
+from nearkin.table.kinds.field import ASKED, Field, Role
+from nearkin.table.kinds.profile import Profile
+from nearkin.table.limits import COLUMNS
+from nearkin.table.parse.gaps import value_gaps
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_ITEM = rf"(?:{_NUMBER}|(?i:-?nan|-?inf(?:inity)?|null|none))"
+_LIST = rf"\[\s*(?:{_ITEM}(?:(?:\s*,\s*|\s+){_ITEM})*)?\s*\]"  # as JSON or NumPy prints it
+_NEARLY_ALL = 0.8
+
+
+@dataclass(frozen=True, repr=False)
+class VectorField(Field):
+    """Lists of numbers, compared as a whole.
+
+    They are read as float32, so that a list gives the same bits from Parquet and from text.
+
+    Examples
+    --------
+    >>> from nearkin.table import Schema
+    >>> Schema.infer([["[1, 0.5]"], ["[0, 2]"]]).encode([["[3 4]"]]).tolist()
+    [[3.0, 4.0]]
+    """
+
+    kind = "vector"
+    aliases = ("embedding",)
+
+    length: int = 0
+
+    @classmethod
+    def infer(cls, profile: Profile) -> Self | None:
+        column = profile.column
+        if column.holds != "text" or column.declared is not None:
+            return None
+        if not pc.starts_with(column.trimmed, "[").true_count:
+            return None
+        lists = matches(column.trimmed, _LIST)
+        if lists.sum() < _NEARLY_ALL * (~value_gaps(column.trimmed)).sum():
+            return None
+        lengths = _items(column.trimmed.filter(lists))[1]
+        rows = np.bincount(lengths[lengths > 0], minlength=1)
+        if rows.max() < _NEARLY_ALL * rows.sum():
+            unused = cls(column.name, "lists of different lengths", "text")
+            return unused if profile.why_unshared else None
+        if rows.argmax() < 2 or pc.all(pc.equal(column.trimmed, column.trimmed[0])).as_py():
+            return None
+        length = int(rows.argmax())
+        return cls._of(column, f"lists of {length:,} numbers", length)
+
+    @classmethod
+    def asked(cls, profile: Profile) -> Self:
+        lengths = _items(_lists(profile.column))[1]
+        commonest = np.bincount(lengths[lengths > 0], minlength=1).argmax()
+        return cls._of(profile.column, ASKED, int(commonest))
+
+    @classmethod
+    def _of(cls, column: Column, reason: str, length: int) -> Self:
+        if length > COLUMNS:
+            row = int(np.argmax(_items(_lists(column))[1] == length))
+            raise column.refuse(row, f"has {length:,} numbers, and the limit is {COLUMNS:,}.")
+        return cls(column.name, reason, "text", length=length)
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return ("part",) * self.length
+
+    def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
+        values, lengths = _items(_lists(column))
+        if (odd := (lengths > 0) & (lengths != self.length)).any():
+            row = int(odd.argmax())
+            raise column.refuse(
+                row,
+                f"has {counted(int(lengths[row]), 'number')}, but that column's vectors have "
+                f"{self.length:,}. Correct the cell, or leave it empty.",
+            )
+        block = np.full((len(column), self.length), np.nan)
+        block[lengths > 0] = values.reshape(-1, max(1, self.length))
+        if (broken := ~(np.isfinite(block).all(axis=1) | np.isnan(block).all(axis=1))).any():
+            raise column.refuse(
+                int(broken.argmax()),
+                "has a missing or infinite number. Correct it, or leave the whole cell empty.",
+            )
+        return block
+
+    def decode_one(self, encoded: Any) -> list[float] | None:
+        values = np.ravel(encoded).astype(np.float32)
+        return None if np.isnan(values).all() else values.astype(str).astype(float).tolist()
+
+    def spell(self, encoded: Any) -> str:
+        values = self.decode_one(encoded) or []
+        first = ", ".join(f"{value:.3g}" for value in values[:3])
+        return f"[{first}{', …' * (len(values) > 3)}]" if values else ""
+
+    def typed(self, column: Column) -> pa.Array:
+        block = self.encode(column).astype(np.float32)
+        starts = np.arange(len(block) + 1) * self.length
+        gaps = pa.array(np.isnan(block).all(axis=1))
+        return pa.LargeListArray.from_arrays(starts, block.ravel(), mask=gaps)
+
+    def is_sound(self) -> bool:
+        return 0 <= self.length <= COLUMNS and super().is_sound()
+
+
+def _lists(column: Column) -> pa.Array:
+    """The cells, with an empty list for each gap. Anything else but a list is refused."""
+    gaps = value_gaps(column.trimmed)
+    if (strays := ~(gaps | matches(column.trimmed, _LIST))).any():
+        raise column.refuse(
+            int(strays.argmax()),
+            "is not a list of numbers, which that column should hold. "
+            "Correct the cell, or leave it empty.",
+        )
+    return pc.if_else(gaps, "[]", column.trimmed) if gaps.any() else column.trimmed
+
+
+def _items(lists: pa.Array) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """The numbers of all the lists in turn, and how many each list has."""
+    inner = pc.replace_substring(pc.ascii_trim(lists, "[] \t\r\n\f"), ",", " ")
+    words = pc.ascii_split_whitespace(inner)
+    lengths = pc.list_value_length(words).to_numpy() * flags(pc.not_equal(inner, ""))
+    items = words.filter(lengths > 0).flatten()
+    absent = pc.or_(pc.starts_with(items, "n"), pc.starts_with(items, "N"))
+    items = pc.if_else(absent, None, items) if absent.true_count else items
+    with np.errstate(over="ignore"):  # what float32 cannot hold is refused as infinite
+        return items.cast(pa.float64()).to_numpy(False).astype(np.float32), lengths.astype(np.int64)
