@@ -58,8 +58,8 @@ def reply_bytes():
     """What one shard sends back for one query."""
     X, y = table(10_000, 1, 3)
     (shard,) = distributed.KNeighborsClassifier(K).fit(X, y)._shards
-    poll = shards.poll(shard.compute(), shards.Queries(X[:1_000].compute()), K)
-    return len(pickle.dumps(poll)) / 1_000
+    votes = shards.votes(shard.compute(), shards.QueryBlock(X[:1_000].compute()), K, 1)
+    return len(pickle.dumps(votes)) / 1_000
 
 
 def estimate(pairs_per_second, reply):

@@ -151,7 +151,7 @@ def test_a_query_with_no_neighbour_gets_the_global_prior():
     assert model.predict([[np.nan, 0]]).compute() == pytest.approx(21 / 4)
 
 
-def test_a_crowd_travels_as_one_entry():
+def test_duplicates_travel_as_one_entry():
     X = da.zeros((100_000, 1), chunks=10_000)
     model = distributed.KNeighborsRegressor().fit(X, da.arange(100_000, chunks=30_000))
     assert model.predict(np.zeros((500, 1))).compute() == pytest.approx(49999.5)

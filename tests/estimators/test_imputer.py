@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import impute
 
 from nearkin import InputError, KNNImputer
-from nearkin.estimators import donors
+from nearkin.plain import donors
 
 import naive
 
@@ -35,7 +35,7 @@ def reference(X, queries, k, weights, metric, **params):
     st.sampled_from(["uniform", "distance"]),
     st.sampled_from(["nan_euclidean", "gower"]),
 )
-def test_equals_the_reference_with_ties_crowds_and_gaps_that_cluster(seed, k, weights, metric):
+def test_equals_the_reference_with_ties_duplicates_and_gaps_that_cluster(seed, k, weights, metric):
     rng = np.random.default_rng(seed)
     table = rng.integers(0, rng.choice([2, 5, 1000]), (rng.choice([60, 900]), 4)).astype(float)
     gaps = rng.random(table.shape) < rng.choice([0, 0.1, 0.5, 0.9], 4)

@@ -80,7 +80,7 @@ def test_settings_of_the_vote_and_threads_take_effect_without_a_new_fit():
     model = KNeighborsRegressor(1).fit(X, X[:, 0])
     assert model.set_params(n_neighbors=2, weights="distance").predict([[0.25]]) == [0.25]
     assert model.set_params(n_jobs=3).predict([[0.25]]) == [0.25]
-    assert model._index.n_jobs == 3
+    assert model.model_.index.n_jobs == 3
 
 
 def test_an_outlier_label_may_be_longer_than_the_classes():

@@ -63,17 +63,19 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_signatures_begin_with_scikit_learns(name):
+def test_signatures_include_scikit_learns(name):
     ours, theirs = getattr(nearkin, name), getattr(impute if "Imputer" in name else neighbors, name)
 
     def parameters(function):
         found = inspect.signature(function).parameters.values()
-        return [(parameter.name, parameter.kind, repr(parameter.default)) for parameter in found]
+        return [
+            (place * (each.kind != each.KEYWORD_ONLY), each.name, each.kind, repr(each.default))
+            for place, each in enumerate(found)
+        ]
 
     for method, function in inspect.getmembers(theirs, inspect.isfunction):
         if method == "__init__" or not method.startswith(("_", "set_", "fit_transform")):
-            expected = parameters(function)
-            assert parameters(getattr(ours, method))[: len(expected)] == expected, method
+            assert set(parameters(function)) <= set(parameters(getattr(ours, method))), method
 
 
 def test_scikit_learns_own_tests(shared, tmp_path):

@@ -60,7 +60,7 @@ def test_round_trips(model, X, arguments):
     expected = answers(model.fit(X, **arguments), X)
     for twin in (restored(model, plain(model.to_state())), pickle.loads(pickle.dumps(model))):
         assert_array_equal(answers(twin, X), expected, strict=True)
-        assert twin._kept is not None or twin._batches[0].rows is twin._index.rows
+        assert twin.model_.kept is not None or twin.model_.training.rows is twin.model_.index.rows
 
 
 @pytest.mark.parametrize(

@@ -85,8 +85,8 @@ def test_a_numbered_categorical_is_its_numbers_under_a_numeric_metric():
 @pytest.mark.parametrize("container", [np.asarray, pd.DataFrame])
 def test_narrow_dtypes_are_kept(dtype, container):
     model = NearestNeighbors().fit(container(np.eye(6, dtype=dtype)))
-    assert model._index.rows.dtype == dtype
-    assert model._batches[0].rows is model._index.rows
+    assert model.model_.index.rows.dtype == dtype
+    assert model.model_.training.rows is model.model_.index.rows
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean", "jaccard", "manhattan"])
@@ -95,7 +95,7 @@ def test_sparse_rows_stay_sparse(metric):
     X = rng.random((80, 30)) * (rng.random((80, 30)) < 0.2)
     y, rows = rng.random(80), sparse.coo_matrix(X)
     model = KNeighborsRegressor(metric=metric).fit(rows, y)
-    assert sparse.issparse(model._index.rows)
+    assert sparse.issparse(model.model_.index.rows)
     matrix = naive.distances(X, X, metric)
     for queries in (rows, X):
         assert_allclose(model.predict(queries), naive.shares(matrix, 5) @ y)

@@ -11,14 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.core.errors import InputError
 from nearkin.distributed import shards
-from nearkin.distributed.graphs import aligned, blocks_of, counted, reduced, shared, task
+from nearkin.distributed.graphs import blocks_of, persisted, reduced, shared, task
 from nearkin.distributed.merging import Hits, merge_hits
 from nearkin.distributed.scales import completed
-from nearkin.distributed.survey import Survey, merge_surveys, survey
-from nearkin.estimators import settings
-from nearkin.estimators.encoding import Encoder
+from nearkin.distributed.survey import Survey, merge_surveys, read_targets, survey
 from nearkin.estimators.lazy import stacked
+from nearkin.estimators.parameters import check_count, check_mode, settings_of
 from nearkin.estimators.queries import graph_of
+from nearkin.plain.encoding import Encoder
+from nearkin.plain.settings import Settings
 from nearkin.search import Metric
 
 
@@ -29,30 +30,13 @@ class ShardedEstimator(BaseEstimator):
     held. The client keeps only the columns, the metric and the classes.
     """
 
-    _local: type  # the one-machine estimator that this stands for
     n_neighbors: int
-    metric: Any
+    n_jobs: int | None
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """Find each query's nearest training rows, in order of distance and then row number.
-
-        Parameters
-        ----------
-        X : Dask array or frame, or a table in memory, optional
-            The queries. By default they are the training rows, each without itself.
-        n_neighbors : int, optional
-            How many to find, if not the estimator's own number.
-        return_distance : bool, default=True
-
-        Returns
-        -------
-        distances : Dask array of shape (queries, n_neighbors)
-            Only if `return_distance` is true.
-        rows : Dask array of shape (queries, n_neighbors)
-            Positions in the training table, counted through all its partitions.
-        """
+        """As on one machine, but lazily. Rows are counted through all the partitions."""
         k, found, sizes = self._nearest(X, n_neighbors)
         like = np.empty((0, k)), np.empty((0, k), np.int64)
         distances, rows = stacked(list(map(task(_as_tables, k=k), found)), sizes, like)
@@ -65,31 +49,26 @@ class ShardedEstimator(BaseEstimator):
         return self._graph(*self._nearest(X, n_neighbors)[1:], mode, by_distance=True)
 
     def _fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        settings.check_settings(self)
-        if self.metric == "precomputed":
+        settings = settings_of(self)
+        if settings.metric == "precomputed":
             raise InputError('metric="precomputed" is for one machine. Give the rows themselves.')
-        estimator = shared(self._local(**self.get_params(deep=False)))
-        blocks, known_sizes = blocks_of(X)
-        blocks = dask.persist(*blocks)
-        sizes = counted(blocks, known_sizes)
+        sizes, (blocks, ys, weights) = persisted(X, y=y, sample_weight=sample_weight)
         numbers, starts = np.flatnonzero(sizes).tolist(), np.cumsum([0, *sizes]).tolist()
         if not numbers:
             raise InputError("X has no rows to fit on.")
-        ys, weights = aligned(y, sizes, "y"), aligned(sample_weight, sizes, "sample_weight")
-        ys, weights = dask.persist(ys, weights)
-
-        surveys = [task(survey)(estimator, blocks[n], ys[n], weights[n], n) for n in numbers]
+        read, given = task(read_targets, read=self._read_targets), shared(settings)
+        targets = {n: read(ys[n], weights[n], blocks[n], number=n) for n in numbers}
+        surveys = [task(survey)(given, blocks[n], targets[n], n) for n in numbers]
         overall = reduced(task(merge_surveys), surveys).compute()
-        draft, plan = self._draft_metric(overall), shared(overall)
+        draft, plan = _draft_metric(settings, overall), shared(overall)
         rows = self._encoded(blocks, overall.encoder, draft)
-        prepare = task(shards.prepare)
-        parts = [prepare(estimator, plan, rows[n], ys[n], weights[n], starts[n]) for n in numbers]
+        parts = [task(shards.prepare)(given, plan, rows[n], targets[n], starts[n]) for n in numbers]
         if draft.learned:
             parts = list(dask.persist(*parts))
         metric = completed(draft, list(map(task(shards.Shard.voters), parts)))
-        index = task(shards.indexed, metric=metric)
-        parts = list(dask.persist(*(index(part, estimator) for part in parts)))
-        del blocks, rows, surveys, ys, weights  # so that the workers may let them go
+        index = task(shards.indexed, metric=metric, n_jobs=self.n_jobs)
+        parts = list(dask.persist(*(index(part, given) for part in parts)))
+        del blocks, rows, surveys, targets, ys, weights  # so that the workers may let them go
 
         counts, cast = zip(*dask.compute(*map(task(shards.totals), parts)), strict=True)
         if not any(counts):
@@ -99,13 +78,9 @@ class ShardedEstimator(BaseEstimator):
         self._describe(overall.encoder, metric)
         return self
 
-    def _draft_metric(self, overall: Survey) -> Metric:
-        """The metric with its parameters checked, and stand-ins for what it learns from rows."""
-        rows: Any = np.zeros((1, overall.encoder.width))
-        rows = sparse.csr_array(rows) if overall.sparse else rows
-        draft = settings.fit_column_metric(*settings.metric_settings(self), overall.encoder, rows)
-        settings.check_algorithm(self.get_params()["algorithm"], draft)
-        return draft
+    @staticmethod
+    def _read_targets(y: Any, n_rows: int) -> Any:
+        return None
 
     def _encoded(self, blocks: Sequence[Any], encoder: Encoder, metric: Metric) -> list[Any]:
         encode = task(shards.encode, allows_gaps=metric.allows_gaps, owner=type(self).__name__)
@@ -113,7 +88,7 @@ class ShardedEstimator(BaseEstimator):
         return [encode(block, columns, number=number) for number, block in enumerate(blocks)]
 
     def _prepare(self, overall: Survey, cast: np.ndarray, y: Any) -> None:
-        """Keep what answers need besides the shards. `cast` is the sum of all the ballots."""
+        """Keep what answers need besides the shards. `cast` sums the whole target matrix."""
 
     def _describe(self, encoder: Encoder, metric: Metric) -> None:
         self._encoder, self._metric = encoder, metric
@@ -125,7 +100,7 @@ class ShardedEstimator(BaseEstimator):
 
     def _checked_k(self, X: Any, n_neighbors: int | None = None) -> int:
         check_is_fitted(self)
-        k = settings.check_count(self.n_neighbors if n_neighbors is None else n_neighbors)
+        k = check_count(self.n_neighbors if n_neighbors is None else n_neighbors)
         if k > (count := sum(self._voters) - (X is None)):
             raise InputError(
                 f"n_neighbors is {k:,}, but a query has only {count:,} training rows to choose "
@@ -138,14 +113,14 @@ class ShardedEstimator(BaseEstimator):
         check_is_fitted(self)
         if X is None:
             return list(map(task(shards.own_rows), self._shards)), self._sizes
-        blocks, sizes = blocks_of(X)
+        blocks, sizes, _ = blocks_of(X)
         rows = self._encoded(blocks, self._encoder, self._metric)
-        return list(map(task(shards.Queries), rows)), sizes
+        return list(map(task(shards.QueryBlock), rows)), sizes
 
-    def _ask(self, search: Callable[..., Any], merge: Callable[..., Any], *question: Any) -> Any:
+    def _ask(self, search: Callable[..., Any], merge: Callable[..., Any], block: Any) -> Any:
         """What all the shards find for one block of queries, delayed."""
         voting = (shard for shard, count in zip(self._shards, self._voters, strict=True) if count)
-        found = [search(shard, *question) for shard in voting]
+        found = [search(shard, block, n_jobs=self.n_jobs) for shard in voting]
         return reduced(merge, found) if len(found) > 1 else merge(*found)
 
     def _nearest(self, X: Any, n_neighbors: int | None) -> tuple[int, list[Any], Sequence[float]]:
@@ -155,10 +130,18 @@ class ShardedEstimator(BaseEstimator):
         return k, [self._ask(search, merge, block) for block in blocks], sizes
 
     def _graph(self, found: list[Any], sizes: Sequence[float], mode: str, by_distance: bool) -> Any:
-        settings.check_mode(mode)
+        check_mode(mode)
         width = self.n_samples_fit_
         graphs = map(task(as_graph, width=width, mode=mode, by_distance=by_distance), found)
         return stacked(list(graphs), sizes, sparse.csr_matrix((0, width)))
+
+
+def _draft_metric(settings: Settings, overall: Survey) -> Metric:
+    """The metric with its parameters checked, and stand-ins for what it learns from rows."""
+    rows = np.zeros((1, overall.encoder.width))
+    draft = settings.metric_for(overall.encoder, sparse.csr_array(rows) if overall.sparse else rows)
+    settings.check_algorithm(draft)
+    return draft
 
 
 def _as_tables(hits: Hits, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from sklearn.utils import _safe_indexing
 
 from nearkin.core.errors import InputError
 from nearkin.core.threads import spans
-from nearkin.estimators.lazy import is_lazy, partitions
+from nearkin.estimators.lazy import Partitions, is_lazy, partitions
 
 _ROWS_OF_A_LOCAL_BLOCK = 1 << 14
 _FAN_IN = 8
@@ -29,39 +29,35 @@ def shared(value: Any) -> Any:
     return delayed(value, traverse=False)
 
 
-def blocks_of(X: Any) -> tuple[list[Any], list[float]]:
-    """The delayed partitions of a Dask collection or a table in memory, and their lengths."""
+def blocks_of(X: Any, alone: bool = True) -> Partitions:
+    """The partitions of a Dask collection, or of a table in memory."""
     if is_lazy(X):
-        return partitions(X)
+        return partitions(X, alone)
     parts = spans(np.shape(X)[0], _ROWS_OF_A_LOCAL_BLOCK) or [slice(0, 0)]
-    sizes: list[float] = [part.stop - part.start for part in parts]
-    return [shared(_rows(X, part)) for part in parts], sizes
+    blocks = [shared(_rows(X, part)) for part in parts]
+    return Partitions(blocks, [part.stop - part.start for part in parts], None)
 
 
-def counted(blocks: Sequence[Any], sizes: Sequence[float]) -> list[int]:
-    """The lengths of the partitions, which are computed if they are not known."""
-    known = dask.compute(*map(task(length), blocks)) if np.isnan(sizes).any() else sizes
-    return list(map(int, known))
+def persisted(X: Any, **per_row: Any) -> tuple[list[int], list[Any]]:
+    """The lengths of the partitions of `X`; and the blocks of `X` and the others, cut like it.
+
+    All are computed at once and held by the workers, so that their rows stay paired.
+    """
+    arrays = {name: each for name, each in per_row.items() if is_lazy(each) or np.ndim(each)}
+    alone = not any(map(is_lazy, arrays.values()))
+    tables = [blocks_of(each, alone) for each in (X, *arrays.values())]
+    blocks, *others = dask.persist(*(table.blocks for table in tables))
+    sizes, *other_sizes = map(_counted, [blocks, *others], [table.sizes for table in tables])
+    cut = {name: [each] * len(sizes) for name, each in per_row.items()}
+    for name, own_blocks, own_sizes in zip(arrays, others, other_sizes, strict=True):
+        if sum(own_sizes) != sum(sizes):
+            raise InputError(f"X has {sum(sizes):,} rows, but {name} has {sum(own_sizes):,}.")
+        cut[name] = _aligned(own_blocks, own_sizes, sizes)
+    return sizes, [blocks, *cut.values()]
 
 
 def length(block: Any) -> int:
     return int(np.shape(block)[0])
-
-
-def aligned(values: Any, sizes: Sequence[int], name: str) -> list[Any]:
-    """A value for each row, in partitions of these sizes however it was cut before."""
-    if values is None or (not is_lazy(values) and np.ndim(values) == 0):
-        return [values] * len(sizes)
-    blocks, own_sizes = blocks_of(values)
-    have, want = np.cumsum([0, *counted(blocks, own_sizes)]), np.cumsum([0, *sizes])
-    if have[-1] != want[-1]:
-        raise InputError(f"X has {want[-1]:,} rows, but {name} has {have[-1]:,}.")
-    pieces = []
-    for start, stop in pairwise(want):
-        first, last = np.searchsorted(have, start, "right") - 1, np.searchsorted(have, stop)
-        part = slice(start - have[first], stop - have[first])
-        pieces.append(task(_joined, part=part)(*blocks[first:last]) if start < stop else None)
-    return pieces
 
 
 def reduced(merge: Callable[..., Any], parts: Sequence[Any]) -> Any:
@@ -78,6 +74,20 @@ def in_partition(number: int) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"In partition {number}: {error}") from None
+
+
+def _counted(blocks: Sequence[Any], sizes: Sequence[float]) -> list[int]:
+    known = dask.compute(*map(task(length), blocks)) if np.isnan(sizes).any() else sizes
+    return list(map(int, known))
+
+
+def _aligned(blocks: Sequence[Any], own_sizes: Sequence[int], sizes: Sequence[int]) -> list[Any]:
+    have, pieces = np.cumsum([0, *own_sizes]), []
+    for start, stop in pairwise(np.cumsum([0, *sizes])):
+        first, last = np.searchsorted(have, start, "right") - 1, np.searchsorted(have, stop)
+        part = slice(start - have[first], stop - have[first])
+        pieces.append(task(_joined, part=part)(*blocks[first:last]) if start < stop else None)
+    return pieces
 
 
 def _rows(X: Any, part: slice) -> Any:

@@ -43,18 +43,18 @@ class Hits(_Entries):
 
 
 @dataclass(frozen=True)
-class Poll(_Entries):
-    """Votes without their rows: each entry is the summed ballots of `sizes` rows."""
+class PooledVotes(_Entries):
+    """Votes without their rows: each entry sums the target matrix over `sizes` rows."""
 
     sizes: np.ndarray
-    ballots: sparse.csr_array
+    matrix: sparse.csr_array
 
     @classmethod
-    def empty(cls, count: int, width: int) -> "Poll":
+    def empty(cls, count: int, width: int) -> "PooledVotes":
         none = np.empty(0, np.int64)
         return cls(count, none, np.empty(0), none, sparse.csr_array((0, width)))
 
-    def pooled(self) -> "Poll":
+    def by_distance(self) -> "PooledVotes":
         """One entry for all the rows at one distance, so that a million ties travel as one."""
         opens = np.ones(len(self.owners) + 1, bool)
         opens[1:-1] = (np.diff(self.owners) != 0) | (np.diff(self.distances) != 0)
@@ -63,10 +63,10 @@ class Poll(_Entries):
         bounds, count = np.flatnonzero(opens), len(self.owners)
         pools = sparse.csr_array((np.ones(count, np.int64), np.arange(count), bounds))
         leaders = self.take(bounds[:-1])
-        return replace(leaders, sizes=pools @ self.sizes, ballots=pools @ self.ballots)
+        return replace(leaders, sizes=pools @ self.sizes, matrix=pools @ self.matrix)
 
     def neighborhoods(self) -> Neighborhoods:
-        """The entries as the vote takes them, each being the row of `ballots` with its number."""
+        """The entries as the vote takes them, each being the row of `matrix` with its number."""
         ids, bundles = np.arange(len(self.owners)), Bundles.single_rows(len(self.owners))
         # Arrays that came over the network are read-only, for which the vote would compile again.
         distances, sizes = self.distances.copy(), self.sizes.copy()
@@ -82,18 +82,18 @@ def merge_hits(*parts: Hits, k: int | None) -> Hits:
     return hits.take(np.arange(len(hits.rows)) - hits.offsets[hits.owners] < k)
 
 
-def merge_polls(*parts: Poll, k: int) -> Poll:
+def merge_votes(*parts: PooledVotes, k: int) -> PooledVotes:
     """The entries that hold each query's k nearest rows, or tie with the k-th.
 
     A shard's k-th distance is never below that of all the rows, so every such entry is here.
     """
-    ballots = sparse.vstack([part.ballots for part in parts], "csr")
+    matrix = sparse.vstack([part.matrix for part in parts], "csr")
     owners, distances, sizes = _joined(parts, "owners", "distances", "sizes")
-    poll = Poll(parts[0].count, owners, distances, sizes, ballots)
-    if not len(poll.owners):
-        return poll
-    poll = poll.take(np.lexsort((poll.distances, poll.owners)))
-    return poll.take(poll.neighborhoods().trimmed(k).ids).pooled()
+    votes = PooledVotes(parts[0].count, owners, distances, sizes, matrix)
+    if not len(votes.owners):
+        return votes
+    votes = votes.take(np.lexsort((votes.distances, votes.owners)))
+    return votes.take(votes.neighborhoods().trimmed(k).ids).by_distance()
 
 
 def _joined(parts: tuple[_Entries, ...], *names: str) -> tuple[Any, ...]:

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import numpy as np
 
-from nearkin.distributed.graphs import reduced, task
+from nearkin.distributed.graphs import length, reduced, task
+from nearkin.estimators.lazy import stacked
+from nearkin.plain.extents import Extents, merge_extents
 from nearkin.search import Metric, fit_metric
-from nearkin.search.metric import precision_from
 
 _SAMPLES_FOR_A_BUCKET = 8
 
@@ -18,49 +19,28 @@ Tally = tuple[np.ndarray, np.ndarray]  # a column's distinct values, ascending, 
 
 def completed(draft: Metric, tables: Sequence[Any]) -> Metric:
     """`draft`, with whatever it learned from other rows learned anew from the delayed `tables`."""
-    params = dict(draft.params)
-    if draft.learned and draft.name == "gower":
-        _fit_gower(params, draft.learned, tables)
-    elif draft.learned:
-        parts = map(task(Moments.of, whole=draft.name == "mahalanobis"), tables)
-        total = reduced(task(merge_moments), list(parts)).compute()
-        spread = total.scatter / max(total.weight - 1, 1)
-        params |= {"VI": precision_from(spread)} if spread.ndim == 2 else {"V": spread}
-    else:
+    if not draft.learned:
         return draft
+    params = {name: value for name, value in draft.params.items() if name not in draft.learned}
+    if draft.name == "gower":
+        _fit_gower(params, draft.learned, tables)
+    else:
+        params["V"] = _spread(tables, draft.width, whole=draft.name == "mahalanobis")
     return fit_metric(draft.name, np.empty((0, draft.width)), **params)
 
 
-class Moments(NamedTuple):
-    """The mean is `origin + offset`, kept in two parts so that large values lose no digits."""
-
-    weight: float
-    origin: np.ndarray
-    offset: np.ndarray
-    scatter: np.ndarray  # sums of squared deviations: per column, or for each pair of columns
-
-    @classmethod
-    def of(cls, rows: np.ndarray, weights: Any = None, whole: bool = False) -> "Moments":
-        weights = np.ones(len(rows)) if weights is None else weights
-        origin = rows[:1].sum(axis=0, dtype=np.float64)
-        deviations, weight = rows - origin, weights.sum()
-        offset = weights @ deviations / (weight or 1)
-        deviations -= offset
-        scatter = deviations.T * weights @ deviations if whole else weights @ deviations**2
-        return cls(weight, origin, offset, scatter)
-
-
-def merge_moments(*parts: Moments) -> Moments:
-    origin = max(parts, key=lambda part: part.weight).origin
-    means = np.array([part.origin - origin + part.offset for part in parts])
-    weights = np.array([part.weight for part in parts])
-    between = Moments.of(means, weights, whole=parts[0].scatter.ndim == 2)
-    scatter = between.scatter + sum(part.scatter for part in parts)
-    return Moments(between.weight, origin, between.origin + between.offset, scatter)
+def _spread(tables: Sequence[Any], width: int, whole: bool) -> np.ndarray:
+    """The `whole` covariance, or each column's variance."""
+    floats = list(map(task(np.asarray, dtype=np.float64), tables))
+    rows = stacked(floats, dask.compute(*map(task(length), tables)), np.empty((0, width)))
+    deviations = rows - rows[0]  # so that large values lose no digits
+    deviations -= deviations.mean(axis=0)
+    scatter = deviations.T @ deviations if whole else (deviations**2).sum(axis=0)
+    return scatter.compute() / max(len(rows) - 1, 1)
 
 
 def _fit_gower(params: dict[str, Any], learned: Sequence[str], tables: Sequence[Any]) -> None:
-    low, high, gaps = reduced(task(_merge_extents), list(map(task(_extents), tables))).compute()
+    low, high, gaps = reduced(task(merge_extents), list(map(task(Extents.of), tables))).compute()
     kinds = np.array(params["columns"])
     if "ranges" in learned:
         params["ranges"] = np.where(kinds == "mismatch", 1, np.nan_to_num(high - low))
@@ -76,17 +56,6 @@ def _fit_gower(params: dict[str, Any], learned: Sequence[str], tables: Sequence[
             for column in wanted.tolist()
         ]
         params["typical"][wanted] = dask.compute(*sums)
-
-
-def _extents(rows: np.ndarray) -> np.ndarray:
-    """Each column's least and greatest value, NaN where it has none, and its number of gaps."""
-    ends = [end.reduce(rows, dtype=np.float64, initial=np.nan) for end in (np.fmin, np.fmax)]
-    return np.array([*ends, np.isnan(rows).sum(axis=0)])
-
-
-def _merge_extents(*parts: np.ndarray) -> np.ndarray:
-    low, high, gaps = np.stack(parts, axis=1)
-    return np.array([np.fmin.reduce(low), np.fmax.reduce(high), gaps.sum(axis=0)])
 
 
 def _typical(
@@ -134,18 +103,7 @@ def _bucket_sums(*tallies: Tally, kind: str, low: float, span: float) -> tuple[f
     counts = np.bincount(places, np.concatenate([each[1] for each in tallies]))
     values, count = (values - low) / span, float(counts.sum())
     mean = counts @ values / (count or 1)
-    return count, mean, _pair_sum(values, counts, kind)
-
-
-def _pair_sum(values: np.ndarray, counts: np.ndarray, kind: str) -> float:
-    """The distances summed over all ordered pairs, where `counts` rows hold each of the values."""
-    total = counts.sum()
-    if kind == "mismatch":
-        return float(counts @ (total - counts))
-    if kind == "squared":
-        return float(2 * total * Moments.of(values[:, None], counts).scatter[0])
-    below = np.cumsum(counts)[:-1]
-    return float(2 * (np.diff(values) * below * (total - below)).sum())
+    return count, mean, pair_sum(values, counts, kind)
 
 
 def _mean_over_pairs(*buckets: tuple[float, ...], kind: str) -> float:
@@ -153,4 +111,14 @@ def _mean_over_pairs(*buckets: tuple[float, ...], kind: str) -> float:
     # Between two buckets, the pairs add up as if every value stood at its bucket's mean; except
     # for squares, where each value's deviation from that mean meets all the rows, not just its own.
     inside = within * counts.sum() / counts if kind == "squared" else within
-    return float((inside.sum() + _pair_sum(means, counts, kind)) / counts.sum() ** 2)
+    return float((inside.sum() + pair_sum(means, counts, kind)) / counts.sum() ** 2)
+
+
+def pair_sum(values: np.ndarray, counts: np.ndarray, kind: str) -> float:
+    total = counts.sum()
+    if kind == "mismatch":
+        return float(counts @ (total - counts))
+    if kind == "squared":
+        return float(2 * total * counts @ (values - counts @ values / (total or 1)) ** 2)
+    below = np.cumsum(counts)[:-1]
+    return float(2 * (np.diff(values) * below * (total - below)).sum())

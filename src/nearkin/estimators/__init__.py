@@ -1,1 +1,1 @@
-"""The vote, and scikit-learn's interfaces over tables and the search."""
+"""scikit-learn's interfaces over the plain model."""

@@ -1,6 +1,7 @@
 """Fill the gaps in a table from its most similar rows."""
 
 import inspect
+from dataclasses import KW_ONLY
 from numbers import Real
 from typing import Any
 
@@ -12,12 +13,13 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from nearkin.core.errors import InputError
-from nearkin.estimators.base import Indexed
-from nearkin.estimators.docstrings import with_shared_parts
-from nearkin.estimators.donors import Donors
-from nearkin.estimators.encoding import Encoder, InputTypeError, located
-from nearkin.estimators.settings import check_count
+from nearkin.estimators.declaring import declared
+from nearkin.estimators.lazy import computed
+from nearkin.estimators.parameters import check_count
 from nearkin.estimators.unsupervised import Unsupervised
+from nearkin.plain.encoding import Encoder, InputTypeError, locating
+from nearkin.plain.model import PlainModel
+from nearkin.plain.settings import Settings
 from nearkin.search import CellError
 from nearkin.search.checks import checked_rows
 from nearkin.table import as_table
@@ -25,7 +27,7 @@ from nearkin.table.filling import fill_gaps
 from nearkin.vote.tally import Weights, check_weights
 
 
-@with_shared_parts
+@declared
 class KNNImputer(TransformerMixin, Unsupervised):
     """Fill each gap from the nearest training rows that have a value in its column.
 
@@ -65,42 +67,27 @@ class KNNImputer(TransformerMixin, Unsupervised):
     [2.0, 20.0]
     """
 
-    algorithm = "auto"
-    recall = 1.0
-
-    def __init__(
-        self,
-        *,
-        missing_values: Any = np.nan,
-        n_neighbors: int = 5,
-        weights: Weights = "uniform",
-        metric: Any = "nan_euclidean",
-        copy: bool = True,
-        add_indicator: bool = False,
-        keep_empty_features: bool = False,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.missing_values = missing_values
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.metric = metric
-        self.copy = copy
-        self.add_indicator = add_indicator
-        self.keep_empty_features = keep_empty_features
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    missing_values: Any = np.nan
+    n_neighbors: int = 5
+    weights: Weights = "uniform"
+    metric: Any = "nan_euclidean"
+    copy: bool = True
+    add_indicator: bool = False
+    keep_empty_features: bool = False
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
 
     @property
     def indicator_(self) -> Any:
         """With `add_indicator`, a MissingIndicator whose `features_` are the marked columns."""
         from sklearn.impute import MissingIndicator
 
-        self._ready()
+        marked = self._marked_columns(self.model_)
         if not self.add_indicator:
             return None
         example = np.zeros((1, self.n_features_in_))
-        example[0, self._marked_columns()] = self._placeholder()
+        example[0, marked] = self._placeholder()
         return MissingIndicator(missing_values=self._placeholder(), error_on_new=False).fit(example)
 
     def transform(self, X: Any) -> Any:
@@ -114,19 +101,17 @@ class KNNImputer(TransformerMixin, Unsupervised):
         -------
         ndarray of floats; under `metric="gower"`, a table of the type and dtypes of `X`
         """
-        self._ready()
+        model, k = self.model_, check_count(self.n_neighbors)
         check_weights(self.weights)
-        try:
-            rows = checked_rows(self._encode(X), allow_gaps=True)
-        except CellError as error:
-            raise located(error, self._encoder, X) from None
+        (X,) = computed(X)
+        with locating(model.encoder, X):
+            rows = checked_rows(self._encode(model.encoder, X), allow_gaps=True)
         gaps = np.isnan(rows)
-        values = self._donors.values(rows, gaps, check_count(self.n_neighbors), self.weights)
-        if self.metric == "gower" and (
-            self._encoder.schema or nw.dependencies.is_into_dataframe(X)
-        ):
-            return self._as_table(X, rows, gaps, values)
-        return self._as_array(X, rows, gaps, values)
+        values = model.donors.values(rows, gaps, k, self.weights)
+        is_table = model.encoder.schema or nw.dependencies.is_into_dataframe(X)
+        if is_table and model.settings.metric == "gower":
+            return self._as_table(model, X, gaps, values)
+        return self._as_array(model, X, rows, gaps, values)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that `transform` returns.
@@ -136,10 +121,10 @@ class KNNImputer(TransformerMixin, Unsupervised):
         input_features : array of str, optional
             The names of the input columns, if `fit` saw none.
         """
-        self._ready()
+        model = self.model_
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        marks = [f"missingindicator_{name}" for name in names[self._marked_columns()]]
-        return np.array([*names[self._kept_columns()], *marks], dtype=object)
+        indicators = [f"missingindicator_{name}" for name in names[self._marked_columns(model)]]
+        return np.array([*names[self._kept_columns(model)], *indicators], dtype=object)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -149,50 +134,50 @@ class KNNImputer(TransformerMixin, Unsupervised):
         return tags
 
     def _as_array(
-        self, X: Any, rows: np.ndarray, gaps: np.ndarray, values: np.ndarray
+        self, model: PlainModel, X: Any, rows: np.ndarray, gaps: np.ndarray, values: np.ndarray
     ) -> np.ndarray:
         in_place = not self.copy and type(X) is np.ndarray and X.dtype.kind == "f"
         dtype = np.float32 if rows.dtype == np.float32 else np.float64
         filled = X if in_place and X.flags.writeable else rows.astype(dtype)
         filled[gaps] = values
-        empty = self._donors.counts == 0
+        empty = model.donors.counts == 0
         if self.keep_empty_features:
             filled[:, empty] = 0
         elif empty.any():
             filled = filled[:, ~empty]
         return (
-            np.hstack([filled, gaps[:, self._marked_columns()]]) if self.add_indicator else filled
+            np.hstack([filled, gaps[:, self._marked_columns(model)]])
+            if self.add_indicator
+            else filled
         )
 
-    def _as_table(self, X: Any, rows: np.ndarray, gaps: np.ndarray, values: np.ndarray) -> Any:
+    def _as_table(self, model: PlainModel, X: Any, gaps: np.ndarray, values: np.ndarray) -> Any:
         if not np.isnan(self._placeholder()):
             raise _placeholder_in_table()
-        matrix = np.full(rows.shape, np.nan)
+        matrix = np.full(gaps.shape, np.nan)
         matrix[gaps] = values
-        schema, table = self._encoder.columns, as_table(X)
+        schema, table = model.encoder.columns, as_table(X)
         filled = fill_gaps(X, schema, matrix)
         places = {name: place for place, name in enumerate(table.names)}
         fitted = np.array([places[column.name] for _, column in schema.paired(table)])
-        kept, marked = fitted[self._kept_columns()], self._marked_columns()
+        kept, marked = fitted[self._kept_columns(model)], self._marked_columns(model)
         if np.array_equal(kept, np.arange(len(places))) and not len(marked):
             return filled
         if isinstance(filled, np.ndarray):
             return np.hstack([filled[:, kept], gaps[:, marked]])
         frame = nw.from_native(filled, eager_only=True)[:, kept.tolist()]
         names = self.get_feature_names_out()[len(kept) :]
-        marks = (
+        indicators = (
             nw.new_series(name, gaps[:, column], backend=frame.implementation)
             for name, column in zip(names, marked, strict=True)
         )
-        return frame.with_columns(*marks).to_native()
+        return frame.with_columns(*indicators).to_native()
 
-    def _kept_columns(self) -> np.ndarray:
-        return np.flatnonzero((self._donors.counts > 0) | bool(self.keep_empty_features))
+    def _kept_columns(self, model: PlainModel) -> np.ndarray:
+        return np.flatnonzero((model.donors.counts > 0) | bool(self.keep_empty_features))
 
-    def _marked_columns(self) -> np.ndarray:
-        return np.flatnonzero(
-            (self._donors.counts < self.n_samples_fit_) & bool(self.add_indicator)
-        )
+    def _marked_columns(self, model: PlainModel) -> np.ndarray:
+        return np.flatnonzero((model.donors.counts < model.index.n_rows) & bool(self.add_indicator))
 
     def _placeholder(self) -> float:
         if pd.isna(self.missing_values) is True:
@@ -203,33 +188,31 @@ class KNNImputer(TransformerMixin, Unsupervised):
             )
         return float(self.missing_values)
 
-    def _encode_with(self, encoder: Encoder, X: Any) -> Any:
+    def _encode(self, encoder: Encoder, X: Any) -> Any:
         """The rows with NaN for every gap."""
         if issparse(X):
             raise InputTypeError("KNNImputer takes no sparse input. Make it dense with .toarray().")
-        rows, placeholder = super()._encode_with(encoder, X), self._placeholder()
+        rows, placeholder = super()._encode(encoder, X), self._placeholder()
         if np.isnan(placeholder):
             return rows
         if self.metric == "gower" and encoder.schema:
             raise _placeholder_in_table()
         if (strays := np.isnan(rows)).any():
             problem = f"is NaN, but missing_values is {self.missing_values!r}. Write gaps one way."
-            raise located(CellError(problem, *np.argwhere(strays)[0].tolist()), encoder, X)
+            with locating(encoder, X):
+                raise CellError(problem, *np.argwhere(strays)[0].tolist())
         return np.where(rows == placeholder, np.nan, rows)
 
-    def _metric_settings(self) -> tuple[Any, dict[str, Any]]:
-        metric, params = super()._metric_settings()
+    def _settings(self) -> Settings:
+        settings, metric = super()._settings(), self.metric
         if not (callable(metric) or metric in ("nan_euclidean", "gower")):
             raise InputError(
                 "KNNImputer needs a metric that takes gaps: 'nan_euclidean', 'gower' or a "
                 f"function, not {metric!r}."
             )
         if inspect.isfunction(metric) and "missing_values" in inspect.signature(metric).parameters:
-            params["missing_values"] = np.nan
-        return metric, params
-
-    def _prepare(self, indexed: Indexed) -> None:
-        self._donors = Donors(indexed.index, indexed.encoder.columns.fields)
+            settings.params["missing_values"] = np.nan
+        return settings
 
 
 def _placeholder_in_table() -> InputError:

@@ -1,4 +1,4 @@
-"""Let a fitted model answer a Dask collection lazily, one partition at a time.
+"""Take Dask collections: answer one lazily, a partition at a time, or compute several together.
 
 Dask is imported only when one of its collections has been passed in.
 """
@@ -6,15 +6,58 @@ Dask is imported only when one of its collections has been passed in.
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
+from scipy import sparse
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+class Partitions(NamedTuple):
+    """A table as delayed blocks of whole rows."""
+
+    blocks: Sequence[Any]
+    sizes: Sequence[float]  # NaN where not known
+    empty: Any  # a block of no rows
+
+
 def is_lazy(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__")
+    return hasattr(X, "__dask_graph__") or isinstance(X, Partitions)
+
+
+def partitions(X: Any, alone: bool = True) -> Partitions:
+    """The partitions of a Dask collection.
+
+    Unless it is to be computed `alone`, its graph is not optimised. That would give it a private
+    copy of any shuffle that it shares with another, and the two copies may order rows differently.
+    """
+    if isinstance(X, Partitions):
+        return X
+    if hasattr(X, "dtypes"):
+        blocks = X.to_delayed(optimize_graph=alone)
+        return Partitions(blocks, [np.nan] * len(blocks), X._meta)
+    X = X.rechunk({1: -1}) if X.ndim == 2 else X
+    blocks = list(X.to_delayed(optimize_graph=alone).ravel())
+    return Partitions(blocks, X.chunks[0], np.empty((0, *X.shape[1:]), X.dtype))
+
+
+def computed(X: Any, *others: Any, through: Callable[[Any], Any] | None = None) -> Sequence[Any]:
+    """The values in memory. Dask collections are computed at once, so that their rows stay paired.
+
+    With `through`, a method that is lazy for Dask, its answer takes the place of `X`.
+    """
+    if through is not None:
+        X = through(partitions(X, alone=False) if is_lazy(X) else X)
+    values = [X, *others]
+    if not any(map(is_lazy, values)):
+        return values
+    from dask import compute
+
+    lazy = {at: partitions(v, not others).blocks for at, v in enumerate(values) if is_lazy(v)}
+    for at, blocks in compute(lazy)[0].items():
+        values[at] = _joined(blocks)
+    return values
 
 
 def lazy_for_dask(method: Method) -> Method:
@@ -27,9 +70,9 @@ def lazy_for_dask(method: Method) -> Method:
         from dask import delayed
 
         ask = partial(_ask, method.__name__, args, kwargs)
-        no_rows = X._meta if hasattr(X, "dtypes") else np.empty((0, *X.shape[1:]), X.dtype)
-        like, shared = ask(model, no_rows), delayed(_snapshot(model), traverse=False)
-        blocks, sizes = partitions(X)
+        blocks, sizes, no_rows = partitions(X)
+        # A copy, so that a later `fit` or `partial_fit` cannot change the answer.
+        like, shared = ask(model, no_rows), delayed(copy(model), traverse=False)
         answers = [delayed(ask, name=method.__name__)(shared, block) for block in blocks]
         return stacked(answers, sizes, like)
 
@@ -40,20 +83,12 @@ def _ask(method: str, args: Any, kwargs: Any, model: Any, X: Any) -> Any:
     return getattr(model, method)(X, *args, **kwargs)
 
 
-def _snapshot(model: Any) -> Any:
-    """The model as it is now: a later `fit` or `partial_fit` must not change a lazy answer."""
-    snapshot = copy(model)
-    vars(snapshot).update({key: v.copy() for key, v in vars(model).items() if isinstance(v, list)})
-    return snapshot
+def _joined(blocks: Sequence[Any]) -> Any:
+    if hasattr(blocks[0], "dtypes"):
+        from dask.dataframe.dispatch import concat
 
-
-def partitions(X: Any) -> tuple[list[Any], list[float]]:
-    """A Dask collection's partitions, delayed, and their numbers of rows; NaN where not known."""
-    if hasattr(X, "dtypes"):
-        blocks = X.to_delayed()
-        return blocks, [np.nan] * len(blocks)
-    X = X.rechunk({1: -1}) if X.ndim == 2 else X  # so that each has all the columns
-    return list(X.to_delayed().ravel()), list(X.chunks[0])
+        return concat(list(blocks))
+    return sparse.vstack(blocks) if sparse.issparse(blocks[0]) else np.concatenate(blocks)
 
 
 def stacked(answers: Sequence[Any], sizes: Sequence[float], like: Any) -> Any:

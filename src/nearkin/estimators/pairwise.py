@@ -6,9 +6,10 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.core.errors import InputError
-from nearkin.estimators.encoding import Encoder, located
-from nearkin.estimators.settings import fit_column_metric
-from nearkin.search import CellError, Metric, distance_matrix
+from nearkin.estimators.lazy import computed
+from nearkin.plain.encoding import Encoder, locating
+from nearkin.plain.settings import Settings
+from nearkin.search import Metric, distance_matrix
 from nearkin.search.checks import checked_rows
 
 _ESTIMATED = ("gower", "mahalanobis", "seuclidean")
@@ -41,17 +42,16 @@ def pairwise_distances(
     >>> pairwise_distances([[0, "red"], [4, "red"]], [[1, "blue"]], metric="gower").tolist()
     [[0.625], [0.875]]
     """
-    encoder = Encoder.fit(X, metric, params.get("columns"))
-    if Y is not None and metric == "gower":
-        encoder = encoder.with_late_columns(Y, [encoder.encode(X)], params.get("columns"))
-    encoder = encoder if Y is None else encoder.extended(Y)
+    X, Y = computed(X, Y)
+    settings = Settings(metric, {"missing": "skip", **params} if metric == "gower" else params)
+    encoder = settings.encoder_for(X)
+    encoder = encoder if Y is None else encoder.extended(Y, params.get("columns"))
     left = _checked("X", X, encoder, metric)
     right = left if Y is None else _checked("Y", Y, encoder, metric)
     rows = left
     if Y is not None and metric in _ESTIMATED and not (issparse(left) or issparse(right)):
         rows = np.concatenate([left, right])
-    params = {"missing": "skip", **params} if metric == "gower" else params
-    fitted = fit_column_metric(metric, params, encoder, right if issparse(right) else rows)
+    fitted = settings.metric_for(encoder, right if issparse(right) else rows)
     return distance_matrix(left, right, fitted, n_jobs)
 
 
@@ -59,6 +59,7 @@ def _checked(name: str, table: Any, encoder: Encoder, metric: Any) -> Any:
     """The table's encoded rows. A bad cell is refused here, where its table is known."""
     rows = encoder.encode(table, "pairwise_distances")
     try:
-        return checked_rows(rows, Metric(metric, {}, encoder.width).allows_gaps)
-    except CellError as error:
-        raise InputError(f"In {name}: {located(error, encoder, table)}") from None
+        with locating(encoder, table):
+            return checked_rows(rows, Metric(metric, {}, encoder.width).allows_gaps)
+    except InputError as error:
+        raise InputError(f"In {name}: {error}") from None

@@ -1,6 +1,5 @@
 """Listing neighbours, by count and by radius, as arrays and as graphs."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -9,10 +8,8 @@ from scipy import sparse
 from sklearn import get_config
 
 from nearkin.core.errors import InputError
-from nearkin.estimators.base import NeighborsEstimator, Queries
-from nearkin.estimators.encoding import located
-from nearkin.estimators.settings import check_count, check_mode, check_radius
-from nearkin.search import CellError, Neighborhoods
+from nearkin.estimators.base import NeighborsEstimator
+from nearkin.estimators.parameters import check_count, check_mode, check_radius
 
 
 class KNeighborsQueries(NeighborsEstimator):
@@ -40,13 +37,7 @@ class KNeighborsQueries(NeighborsEstimator):
         rows : ndarray of shape (queries, n_neighbors)
             Positions in the training table.
         """
-        k = check_count(self.n_neighbors if n_neighbors is None else n_neighbors)
-        queries = self._queries(X, k)
-        try:
-            distances, rows = self._index.nearest(queries.rows, k, queries.leave_out)
-        except CellError as error:
-            raise located(error, self._encoder, X) from None
-        rows = rows if self._kept is None else self._kept[rows]
+        distances, rows = self._queries(X).nearest(self._k(n_neighbors))
         return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(
@@ -66,9 +57,13 @@ class KNeighborsQueries(NeighborsEstimator):
         CSR matrix of shape (queries, training rows)
         """
         check_mode(mode)
-        distances, rows = self.kneighbors(X, n_neighbors)
+        queries = self._queries(X)
+        distances, rows = queries.nearest(self._k(n_neighbors))
         offsets = np.arange(len(rows) + 1) * rows.shape[1]
-        return graph_of(distances.ravel(), rows.ravel(), offsets, self.n_samples_fit_, mode)
+        return graph_of(distances.ravel(), rows.ravel(), offsets, len(queries.model.training), mode)
+
+    def _k(self, n_neighbors: int | None) -> int:
+        return check_count(self.n_neighbors if n_neighbors is None else n_neighbors)
 
 
 class RadiusQueries(NeighborsEstimator):
@@ -102,12 +97,10 @@ class RadiusQueries(NeighborsEstimator):
         rows : ndarray of ndarrays, one per query
             Positions in the training table.
         """
-        self._check_fitted()
-        if sort_results and not return_distance and not self._encoder.precomputed:
+        if sort_results and not return_distance and not self._latest.encoder.precomputed:
             raise InputError("sort_results=True goes with return_distance=True.")
-        graph = self.radius_neighbors_graph(X, radius, "distance", sort_results)
-        rows = ragged(graph.indices.astype(np.int64), graph.indptr)
-        return (ragged(graph.data, graph.indptr), rows) if return_distance else rows
+        distances, rows = listed(self.radius_neighbors_graph(X, radius, "distance", sort_results))
+        return (distances, rows) if return_distance else rows
 
     def radius_neighbors_graph(
         self,
@@ -130,25 +123,17 @@ class RadiusQueries(NeighborsEstimator):
         CSR matrix of shape (queries, training rows)
         """
         check_mode(mode)
-        batches = [found.listed() for found in self._within(self._queries(X), radius)]
+        queries, radius = self._queries(X), self.radius if radius is None else radius
+        radius = np.asarray(radius, np.float64) if np.ndim(radius) else check_radius(radius)
+        batches = [found.listed() for found in queries.within(radius)]
         distances = np.concatenate([np.empty(0), *(found.distances for found in batches)])
         rows = np.concatenate([np.empty(0, np.int64), *(found.ids for found in batches)])
         offsets = np.concatenate([[0], *(np.diff(found.offsets) for found in batches)]).cumsum()
-        rows = rows if self._kept is None else self._kept[rows]
-        graph = graph_of(distances, rows, offsets, self.n_samples_fit_, mode)
+        model = queries.model
+        graph = graph_of(distances, model.numbered(rows), offsets, len(model.training), mode)
         if not sort_results:
             graph.sort_indices()
         return graph
-
-    def _within(self, queries: Queries, radius: Any = None) -> Iterator[Neighborhoods]:
-        radius = self.radius if radius is None else radius
-        radius = np.asarray(radius, np.float64) if np.ndim(radius) else check_radius(radius)
-        if np.shape(radius) not in ((), queries.rows.shape[:1]):
-            raise InputError(f"Give one radius, or one for each query, not {np.size(radius)}.")
-        try:
-            yield from self._index.within(queries.rows, radius, queries.leave_out)
-        except CellError as error:
-            raise located(error, self._encoder, queries.table) from None
 
 
 def graph_of(
@@ -162,8 +147,10 @@ def graph_of(
     return sparse.csr_array(graph) if as_array else graph
 
 
-def ragged(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """An object array with each query's part of `values`."""
-    bounds = offsets.tolist()
-    parts = (values[start:stop] for start, stop in pairwise(bounds))
-    return np.fromiter(parts, object, len(bounds) - 1)
+def listed(graph: Any) -> tuple[np.ndarray, ...]:
+    """A graph's distances and rows, as object arrays that hold an array for each query."""
+    bounds = list(pairwise(graph.indptr.tolist()))
+    return tuple(
+        np.fromiter((values[start:stop] for start, stop in bounds), object, len(bounds))
+        for values in (graph.data, graph.indices.astype(np.int64))
+    )

@@ -1,22 +1,22 @@
 """Regressors: the weighted mean of the nearest rows' values."""
 
-import warnings
-from collections.abc import Iterable
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
-from nearkin.estimators.base import Indexed, unless_precomputed
-from nearkin.estimators.docstrings import with_shared_parts
+from nearkin.core.errors import warn
+from nearkin.estimators.base import unless_precomputed
+from nearkin.estimators.declaring import declared
 from nearkin.estimators.lazy import lazy_for_dask
-from nearkin.estimators.supervised import NearestVoting, RadiusVoting, Rule, Voting
-from nearkin.estimators.targets import read_values
-from nearkin.search import Neighborhoods
-from nearkin.vote.tally import MeanVote, Weights
+from nearkin.estimators.scoring import ScoresR2
+from nearkin.estimators.supervised import NearestVoting, RadiusVoting, Voting
+from nearkin.plain.queries import Voters
+from nearkin.vote.tally import Weights
+from nearkin.vote.targets import read_values
 
 
-class _Regressor(RegressorMixin, Voting):
+class _Regressor(ScoresR2, Voting):
     @unless_precomputed
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The answers are then those of one `fit` on all the rows so far.
@@ -41,32 +41,13 @@ class _Regressor(RegressorMixin, Voting):
         -------
         ndarray of shape (queries,) or (queries, outputs), as `y` was
         """
-        return self._predictions(*self._poll(X))
+        return self._estimates(self._voters(X))[0]
 
     def _read_targets(self, y: Any, n_rows: int) -> np.ndarray:
         return read_values(y, n_rows)
 
-    def _prepare(self, indexed: Indexed) -> None:
-        self._votes = [MeanVote(indexed.targets, indexed.weights, self.n_jobs)]
 
-    def _predictions(self, batches: Iterable[Neighborhoods], count: int, rule: Rule) -> np.ndarray:
-        (vote,) = self._votes
-        means = np.empty(count if vote.flat else (count, len(vote.prior)))
-        for found in batches:
-            means[found.queries] = self._means(vote, found, rule)
-        return means
-
-    def _estimate(
-        self, batches: Iterable[Neighborhoods], count: int, rule: Rule, output: int
-    ) -> np.ndarray:
-        means = self._predictions(batches, count, rule)
-        return means if means.ndim == 1 else means[:, output]
-
-    def _means(self, vote: MeanVote, found: Neighborhoods, rule: Rule) -> np.ndarray:
-        return vote.means(found, *rule)
-
-
-@with_shared_parts
+@declared
 class KNeighborsRegressor(_Regressor, NearestVoting):
     """Predict the weighted mean of the k nearest training rows.
 
@@ -88,31 +69,12 @@ class KNeighborsRegressor(_Regressor, NearestVoting):
     [5.0]
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: Any = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        recall: float = 0.95,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.recall = recall
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: Weights = "uniform"
 
 
-@with_shared_parts
+@declared
 class RadiusNeighborsRegressor(_Regressor, RadiusVoting):
     """Predict the weighted mean of the training rows within a radius; NaN if there is none.
 
@@ -132,36 +94,13 @@ class RadiusNeighborsRegressor(_Regressor, RadiusVoting):
     [1.5]
     """
 
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: Any = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        recall: float = 0.95,
-    ) -> None:
-        self.radius = radius
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.recall = recall
+    radius: float = 1.0
+    _: KW_ONLY
+    weights: Weights = "uniform"
 
-    def _means(self, vote: MeanVote, found: Neighborhoods, rule: Rule) -> np.ndarray:
-        means, alone = vote.means(found, *rule), np.diff(found.offsets) == 0
+    def _estimates(self, voters: Voters) -> list[np.ndarray]:
+        (means,), alone = voters.tally()
         if alone.any():
             means[alone] = np.nan
-            warnings.warn(
-                f"Some queries have no training row within {self.radius}, so they get NaN.",
-                UserWarning,
-                stacklevel=4,
-            )
-        return means
+            warn(f"Some queries have no training row within {self.radius}, so they get NaN.")
+        return [means]

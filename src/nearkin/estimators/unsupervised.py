@@ -1,13 +1,14 @@
 """Neighbours without a target: searches and graphs."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from nearkin.estimators.base import NeighborsEstimator, unless_precomputed
-from nearkin.estimators.docstrings import with_shared_parts
+from nearkin.estimators.declaring import SearchParameters, declared
+from nearkin.estimators.parameters import check_count
 from nearkin.estimators.queries import KNeighborsQueries, RadiusQueries
-from nearkin.estimators.settings import check_count
 
 
 class Unsupervised(NeighborsEstimator):
@@ -22,7 +23,8 @@ class Unsupervised(NeighborsEstimator):
             Under `metric="precomputed"`, the distances between the rows.
         y : ignored
         """
-        return self._fit(X)
+        self.model_ = self._fitted(X)
+        return self
 
     @unless_precomputed
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -36,8 +38,8 @@ class Unsupervised(NeighborsEstimator):
         return self._add(X)
 
 
-@with_shared_parts
-class NearestNeighbors(KNeighborsQueries, RadiusQueries, Unsupervised):
+@declared
+class NearestNeighbors(SearchParameters, KNeighborsQueries, RadiusQueries, Unsupervised):
     """Find the nearest training rows, by count or by radius.
 
     Parameters
@@ -58,33 +60,18 @@ class NearestNeighbors(KNeighborsQueries, RadiusQueries, Unsupervised):
     ([[1.0, 2.0]], [[1, 2]])
     """
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 5,
-        radius: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        recall: float = 0.95,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.recall = recall
+    _: KW_ONLY
+    n_neighbors: int = 5
+    radius: float = 1.0
 
 
-@with_shared_parts
+@declared
 class KNeighborsTransformer(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, KNeighborsQueries, Unsupervised
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    SearchParameters,
+    KNeighborsQueries,
+    Unsupervised,
 ):
     """Turn rows into a graph of their nearest training rows, for `metric="precomputed"`.
 
@@ -107,28 +94,9 @@ class KNeighborsTransformer(
     [[0.0, 4.0, 0.0], [0.0, 0.0, 1.0], [0.0, 1.0, 0.0]]
     """
 
-    def __init__(
-        self,
-        *,
-        mode: str = "distance",
-        n_neighbors: int = 5,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        recall: float = 0.95,
-    ) -> None:
-        self.mode = mode
-        self.n_neighbors = n_neighbors
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.recall = recall
+    _: KW_ONLY
+    mode: str = "distance"
+    n_neighbors: int = 5
 
     @property
     def _n_features_out(self) -> int:

@@ -11,9 +11,10 @@ from sklearn.base import clone
 
 from nearkin.core.progress import Advance
 from nearkin.core.threads import run_all
+from nearkin.plain.queries import Queries
 from nearkin.search import Neighborhoods
 from nearkin.tuning.grid import Branch, Fit
-from nearkin.tuning.remembering import RememberingIndex
+from nearkin.tuning.remembering import remembering
 from nearkin.tuning.results import Scoreboard
 from nearkin.tuning.scorers import Scorers, truth_for
 from nearkin.tuning.splits import Data, Splits
@@ -105,7 +106,7 @@ class Runner:
             model = self.fitted(fit, stage.fit_on, stage.given["train"])
         swept = self.scorers.swept(model) if fit.sweeps_k else {}
         if fit.vote_parameters and len(swept) < len(self.scorers.by_name):
-            model._index = RememberingIndex(model._index, int(fit.ks[-1]) if fit.sweeps_k else 0)
+            model.model_ = remembering(model.model_, int(fit.ks[-1]) if fit.sweeps_k else 0)
         with self.board.timing("score", fit.settings, stage.fold):
             for side in stage.score_on:
                 left = dict(self.scorers.by_name)
@@ -119,10 +120,10 @@ class Runner:
 
     def _sweep(self, fit: Fit, model: Any, stage: _Stage, side: str, names: dict[str, str]) -> None:
         given, most = stage.given[side], int(fit.ks[-1])
-        batches = model._index.neighborhoods(model._queries(stage.score_on[side], most).rows, most)
+        batches = Queries.of(model.model_, stage.score_on[side]).neighborhoods(most)
         tables = sweep(
             self.counting(batches) if side == "test" else batches,
-            model._votes[0],
+            model.model_.votes[0],
             truth_for(model, given.y),
             fit.ks,
             fit.weightings,

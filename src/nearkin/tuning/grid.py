@@ -16,8 +16,9 @@ from sklearn.pipeline import Pipeline
 
 from nearkin.core.errors import InputError
 from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
+from nearkin.estimators.parameters import check_count, settings_of
 from nearkin.estimators.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
-from nearkin.estimators.settings import TREES, check_count, check_settings, metric_settings
+from nearkin.plain.settings import TREES, identity
 from nearkin.search import fit_metric
 from nearkin.vote.tally import check_weights
 
@@ -61,7 +62,7 @@ class Fit:
         found: dict[Hashable, tuple[dict[str, Any], list[int]]] = {}
         for setting, vote in zip(self.settings, self.votes, strict=True):
             parameters = dict(zip(self.vote_parameters, vote, strict=True))
-            found.setdefault(_identity(vote), (parameters, []))[1].append(setting)
+            found.setdefault(identity(vote), (parameters, []))[1].append(setting)
         return list(found.values())
 
     @cached_property
@@ -70,13 +71,13 @@ class Fit:
 
     @cached_property
     def weightings(self) -> list[Any]:
-        return list({_identity(weights): weights for _, weights in self.votes}.values())
+        return list({identity(weights): weights for _, weights in self.votes}.values())
 
     @cached_property
     def cells(self) -> tuple[np.ndarray, np.ndarray]:
         """Each setting's position among the `weightings` and among the `ks`."""
-        places = {_identity(weights): place for place, weights in enumerate(self.weightings)}
-        rows = np.array([places[_identity(weights)] for _, weights in self.votes])
+        places = {identity(weights): place for place, weights in enumerate(self.weightings)}
+        rows = np.array([places[identity(weights)] for _, weights in self.votes])
         return rows, np.searchsorted(self.ks, [k for k, _ in self.votes])
 
 
@@ -109,7 +110,7 @@ def plan(estimator: Any, settings: Sequence[Mapping[str, Any]]) -> Branch:
         rest = dict(setting)
         names = _VOTE_PARAMETERS.get(type(rest.get(last[0], last[1])), ())
         given = {name: rest.pop(prefix + name) for name in names if prefix + name in rest}
-        key = _identity(rest)
+        key = identity(rest)
         if key not in placed:
             whole = clone(estimator).set_params(**clone(rest, safe=False))
             placed[key] = _place(root, whole, rest), steps_of(whole)[-1][1]
@@ -138,7 +139,7 @@ def _place(root: Branch, whole: Any, setting: Mapping[str, Any]) -> Fit:
     for name, step in before:
         if step is not None and not isinstance(step, str):  # a step can be "passthrough"
             own = {key: value for key, value in setting.items() if _sets(key, name)}
-            branch = branch.branches.setdefault((name, _identity(own)), Branch(name, step))
+            branch = branch.branches.setdefault((name, identity(own)), Branch(name, step))
     return branch.fits.setdefault((last, _meaning(final)), Fit(whole))
 
 
@@ -153,25 +154,11 @@ def _meaning(estimator: Any) -> tuple[Any, ...]:
         del parameters[name]
     if type(estimator) in _VOTE_PARAMETERS and isinstance(estimator.metric, str):
         with suppress(InputError):  # a bad setting keeps its own key, and fails when it is fitted
-            check_settings(estimator)
-            name, params = metric_settings(estimator)
-            metric = fit_metric(name, np.eye(2), p=params.pop("p", None))
+            params = settings_of(estimator).params
+            metric = fit_metric(estimator.metric, np.eye(2), p=params.pop("p", None))
             any_tree = (metric.power or 0) >= 1 and not params
             if estimator.algorithm in ("brute", *(TREES if any_tree else ())):
                 parameters["algorithm"] = "auto"
             parameters |= {"metric": metric.name, "p": metric.power, "metric_params": params}
             parameters |= {"leaf_size": None, "n_jobs": None}
-    return type(estimator), _identity(parameters)
-
-
-def _identity(value: Any) -> tuple[Any, ...]:
-    """A key that is equal only for interchangeable values. 1 and 1.0 are not, to PCA."""
-    if type(value) in (int, float, str):
-        return type(value), value
-    if isinstance(value, dict):
-        return dict, *((key, _identity(item)) for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return type(value), *map(_identity, value)
-    if isinstance(value, np.ndarray):
-        return np.ndarray, _identity(value.tolist())
-    return type(value), value if isinstance(value, Hashable) else id(value)
+    return type(estimator), identity(parameters)

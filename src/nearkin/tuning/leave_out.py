@@ -5,10 +5,10 @@ the fit estimated something that they change; such folds are handed back, to be 
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from nearkin.plain.model import PlainModel
 from nearkin.search import Index, LeaveOut, Neighborhoods
 from nearkin.tuning.folds import Runner
 from nearkin.tuning.grid import Fit
@@ -19,77 +19,59 @@ from nearkin.vote.tally import ClassVote, Vote
 
 def score_by_leaving_out(runner: Runner, fit: Fit, fold_of: np.ndarray) -> np.ndarray:
     """Enter the scores of the folds that one search can serve. Returns a mask of the others."""
-    n_folds, unserved = len(runner.splits), np.ones(len(runner.splits), bool)
+    n_folds, k = len(runner.splits), int(fit.ks[-1])
     with runner.board.timing("fit", fit.settings, None):
-        model = runner.fitted(fit, runner.data.X, runner.data)
-    if len(runner.scorers.swept(model)) < len(runner.scorers.by_name):
-        return unserved
-    row_folds = fold_of if model._kept is None else fold_of[model._kept]
-    stale = _changing_metric(model._index, row_folds, n_folds)
-    stale |= len(row_folds) - np.bincount(row_folds, minlength=n_folds) < fit.ks[-1]
-    with runner.board.timing("score", fit.settings, None):
-        truth = truth_for(model, runner.data.y)
-        for vote, alike in _votes(model, n_folds):
-            rows = np.flatnonzero(alike & ~stale[fold_of])
-            if len(rows):
-                leave_out = LeaveOut(row_folds, fold_of[rows])
-                unserved[_score_rows(runner, fit, model, vote, rows, truth[rows], leave_out)] = (
-                    False
-                )
-    return unserved
+        estimator = runner.fitted(fit, runner.data.X, runner.data)
+    model, names = estimator.model_, runner.scorers.swept(estimator)
+    if len(names) < len(runner.scorers.by_name):
+        return np.ones(n_folds, bool)
+    row_folds = fold_of if model.kept is None else fold_of[model.kept]
+    unserved = _changing_metric(model.index, row_folds, n_folds)
+    unserved |= len(row_folds) - np.bincount(row_folds, minlength=n_folds) < k
 
-
-def _score_rows(
-    runner: Runner,
-    fit: Fit,
-    model: Any,
-    vote: Vote,
-    rows: np.ndarray,
-    truth: np.ndarray,
-    leave_out: LeaveOut,
-) -> np.ndarray:
-    """Enter the scores of the folds that these rows make up, and return those folds."""
-    folds, places = np.unique(leave_out.query_groups, return_inverse=True)
-    names, weights = runner.scorers.swept(model), runner.data.params.get("sample_weight")
-    served = np.ones(len(folds), bool)
-
-    def batches() -> Iterator[Neighborhoods]:
-        queries = model._queries(None).rows[rows]
-        for found in model._index.neighborhoods(queries, int(fit.ks[-1]), leave_out):
+    def batches(rows: np.ndarray) -> Iterator[Neighborhoods]:
+        queries = model.searchable(model.training.rows[rows])
+        for found in model.index.neighborhoods(queries, k, LeaveOut(row_folds, fold_of[rows])):
             # A query with no neighbour gets the prior, of which its own fold is still a part.
-            served[places[found.queries][np.diff(found.offsets) == 0]] = False
+            unserved[fold_of[rows[found.queries]][np.diff(found.offsets) == 0]] = True
             yield found
 
-    tables = sweep(
-        runner.counting(batches()),
-        vote,
-        truth,
-        fit.ks,
-        fit.weightings,
-        list(names.values()),
-        folds=places,
-        query_weights=None if weights is None else np.asarray(weights)[rows],
-    )
-    for name, score in names.items():
-        table, by_setting = runner.board.table("test", name), tables[score][:, *fit.cells]
-        table[np.ix_(np.array(fit.settings), folds)] = by_setting.T
-    return folds[served]
+    with runner.board.timing("score", fit.settings, None):
+        truth, weights = truth_for(estimator, runner.data.y), model.training.sample_weight
+        served = np.zeros(n_folds, bool)
+        for vote, alike in _votes(model, n_folds):
+            if not len(rows := np.flatnonzero(alike & ~unserved[fold_of])):
+                continue
+            folds, places = np.unique(fold_of[rows], return_inverse=True)
+            tables = sweep(
+                runner.counting(batches(rows)),
+                vote,
+                truth[rows],
+                fit.ks,
+                fit.weightings,
+                list(names.values()),
+                folds=places,
+                query_weights=None if weights is None else weights[rows],
+            )
+            for name, score in names.items():
+                cells = np.ix_(np.array(fit.settings), folds)
+                runner.board.table("test", name)[cells] = tables[score][:, *fit.cells].T
+            served[folds] = True
+    return unserved | ~served
 
 
-def _votes(model: Any, n_folds: int) -> Iterator[tuple[Any, np.ndarray]]:
+def _votes(model: PlainModel, n_folds: int) -> Iterator[tuple[Vote, np.ndarray]]:
     """The votes that refitting would give, each with a mask of the rows whose folds it serves."""
-    training, rule = model._batches[0], getattr(model, "class_weight", None)
-    if rule not in ("balanced", ["balanced"]):
-        yield model._votes[0], np.ones(len(training), bool)
+    training = model.training
+    if model.settings.class_weight not in ("balanced", ["balanced"]):
+        yield model.votes[0], np.ones(len(training), bool)
     elif n_folds == len(training) and training.sample_weight is None:
         # Balanced weights depend only on the class of the row that is left out.
-        labels = training.targets
-        codes, n_classes = labels.codes[:, 0], len(labels.classes[0])
-        for code, row in enumerate(np.unique(codes, return_index=True)[1]):
-            others = np.arange(len(codes)) != row
-            by_class = np.zeros(n_classes)
-            by_class[codes[others]] = labels.weights(rule, others.astype(float))[others]
-            yield ClassVote(codes, n_classes, by_class[codes], model.n_jobs), codes == code
+        codes, (counts,) = training.targets.codes[:, 0], training.targets.masses(None)
+        for code in range(len(counts)):
+            others = counts - (np.arange(len(counts)) == code)
+            weights = training.targets.factors("balanced", [others])
+            yield ClassVote(codes, len(counts), weights, model.index.n_jobs), codes == code
 
 
 def _changing_metric(index: Index, row_folds: np.ndarray, n_folds: int) -> np.ndarray:

@@ -1,20 +1,23 @@
 """An index that searches once for all the settings that a scorer is called on."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
+from nearkin.plain.model import PlainModel
 from nearkin.search import Index, LeaveOut, Neighborhoods
 
 
-class RememberingIndex:
-    """Stands in for `index`, and answers the same queries again from its last search.
+def remembering(model: PlainModel, most: int) -> PlainModel:
+    """The model, answering the same queries again from one search for `most` neighbours."""
+    return replace(model, index=cast(Index, _RememberingIndex(model.index, most)))
 
-    A fitted estimator holds it while a scorer runs, so the scorer meets a real estimator and may
-    ask it anything. A search for k neighbours is made for `most`, the largest k in the grid.
-    """
+
+class _RememberingIndex:
+    """A scorer meets a real estimator, which holds this, and so may ask it anything."""
 
     def __init__(self, index: Index, most: int) -> None:
         self._index = index
@@ -23,9 +26,6 @@ class RememberingIndex:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._index, name)
-
-    def __reduce__(self) -> Any:
-        return self._index.__reduce__()
 
     def neighborhoods(
         self, Q: Any, k: int, leave_out: LeaveOut | None = None

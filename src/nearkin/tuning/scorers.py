@@ -9,8 +9,8 @@ from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
 from nearkin.core.errors import InputError
-from nearkin.estimators.targets import Labels, read_values
 from nearkin.tuning.scores import BINARY_SCORES, CLASS_SCORES, MEAN_SCORES, SCORES
+from nearkin.vote.targets import Labels, read_values
 
 SINGLE = "score"  # what `cv_results_` calls a lone score
 

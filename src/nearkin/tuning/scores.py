@@ -16,7 +16,7 @@ from nearkin.vote.tally import Verdicts, Weights
 _EPSILON = float(np.finfo(np.float64).eps)  # scikit-learn's floor on a probability
 
 
-class Queries(NamedTuple):
+class ScoredRows(NamedTuple):
     """The rows being scored. Folds are numbered from 0."""
 
     truth: np.ndarray
@@ -47,7 +47,7 @@ class Outcome:
 
     @cached_property
     def probabilities(self) -> np.ndarray:
-        return self.vote.probabilities(*self._question)
+        return self.vote.estimates(*self._question)
 
     @cached_property
     def errors(self) -> np.ndarray:
@@ -55,11 +55,11 @@ class Outcome:
         return np.atleast_3d(self.vote.means(*self._question) - self.truth[:, None])
 
 
-class Score(NamedTuple):
+class SweptScore(NamedTuple):
     """With `averaged`, `finish` gets each fold's mean measure; without, every query's."""
 
     measure: Callable[[Outcome], np.ndarray]
-    finish: Callable[[np.ndarray, Queries], np.ndarray]
+    finish: Callable[[np.ndarray, ScoredRows], np.ndarray]
     averaged: bool = True
 
 
@@ -85,23 +85,18 @@ def _negated_brier(outcome: Outcome) -> np.ndarray:
     return scale * (2 * right - squares - 1)
 
 
-def explained(squared_errors: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """R². For a constant target it is 1 if that is predicted exactly, and otherwise 0."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(variances == 0, squared_errors == 0, 1 - squared_errors / variances)
-
-
-def _r2(squared_errors: np.ndarray, queries: Queries) -> np.ndarray:
+def _r2(squared_errors: np.ndarray, queries: ScoredRows) -> np.ndarray:
+    """For a constant target it is 1 if that is predicted exactly, and otherwise 0."""
     truth = queries.truth.reshape(len(queries.truth), 1, -1)
     variances = queries.fold_means((truth - queries.fold_means(truth)[queries.folds]) ** 2)
-    scores = explained(squared_errors, variances)
+    scores = np.where(variances == 0, squared_errors == 0, 1 - squared_errors / variances)
     return np.where(np.bincount(queries.folds)[:, None] < 2, np.nan, scores.mean(axis=2))
 
 
 class _Classes:
     """Counts for each class that a fold holds: one row per such pair, one column per k."""
 
-    def __init__(self, winners: np.ndarray, queries: Queries) -> None:
+    def __init__(self, winners: np.ndarray, queries: ScoredRows) -> None:
         self._weights = queries.weights
         self._width = 1 + max(int(winners.max()), int(queries.truth.max()))
         bases = queries.folds * self._width
@@ -136,29 +131,29 @@ class _Classes:
         return counts.reshape(n_folds, n_ks)
 
 
-def _balanced_accuracy(winners: np.ndarray, queries: Queries) -> np.ndarray:
+def _balanced_accuracy(winners: np.ndarray, queries: ScoredRows) -> np.ndarray:
     classes = _Classes(winners, queries)
     recalls = np.nan_to_num(classes.hits / classes.support)
     return classes.fold_sums(recalls) / classes.fold_sums(classes.support > 0)
 
 
-def _f1_binary(winners: np.ndarray, queries: Queries) -> np.ndarray:
+def _f1_binary(winners: np.ndarray, queries: ScoredRows) -> np.ndarray:
     classes = _Classes(winners, queries)
     return classes.fold_sums(classes.f1() * (classes.labels == 1)[:, None])
 
 
-def _f1_macro(winners: np.ndarray, queries: Queries) -> np.ndarray:
+def _f1_macro(winners: np.ndarray, queries: ScoredRows) -> np.ndarray:
     classes = _Classes(winners, queries)
     counts = np.bincount(classes.folds)[:, None] + classes.strangers()
     return classes.fold_sums(classes.f1()) / counts
 
 
-def _f1_weighted(winners: np.ndarray, queries: Queries) -> np.ndarray:
+def _f1_weighted(winners: np.ndarray, queries: ScoredRows) -> np.ndarray:
     classes = _Classes(winners, queries)
     return classes.fold_sums(classes.f1() * classes.support) / classes.fold_sums(classes.support)
 
 
-def _auc(chances: np.ndarray, queries: Queries, label: int = 1) -> np.ndarray:
+def _auc(chances: np.ndarray, queries: ScoredRows, label: int = 1) -> np.ndarray:
     """The area under the ROC curve; NaN for a fold that lacks `label`, or has nothing else."""
     positive = queries.weights * (queries.truth == label)
     negative = queries.weights - positive
@@ -183,7 +178,7 @@ def _ordered_pairs(chances: np.ndarray, positive: np.ndarray, negative: np.ndarr
     return (positive[order] * (below + through)).sum(axis=1) / 2
 
 
-def _auc_one_against_rest(probabilities: np.ndarray, queries: Queries) -> np.ndarray:
+def _auc_one_against_rest(probabilities: np.ndarray, queries: ScoredRows) -> np.ndarray:
     labels = [1] if probabilities.shape[2] == 2 else list(range(probabilities.shape[2]))
     return np.mean([_auc(probabilities[..., label], queries, label) for label in labels], axis=0)
 
@@ -196,37 +191,37 @@ def _squared_errors(outcome: Outcome) -> np.ndarray:
     return outcome.errors**2
 
 
-def _as_is(means: np.ndarray, queries: Queries) -> np.ndarray:
+def _as_is(means: np.ndarray, queries: ScoredRows) -> np.ndarray:
     return means
 
 
-def _negated(means: np.ndarray, queries: Queries) -> np.ndarray:
+def _negated(means: np.ndarray, queries: ScoredRows) -> np.ndarray:
     return -means.mean(axis=2)
 
 
-_ACCURACY = Score(lambda outcome: outcome.winners == outcome.truth[:, None], _as_is)
+_ACCURACY = SweptScore(lambda outcome: outcome.winners == outcome.truth[:, None], _as_is)
 
 BINARY_SCORES = {
-    "f1": Score(_winners, _f1_binary, averaged=False),
-    "roc_auc": Score(lambda outcome: outcome.probabilities[..., -1], _auc, averaged=False),
+    "f1": SweptScore(_winners, _f1_binary, averaged=False),
+    "roc_auc": SweptScore(lambda outcome: outcome.probabilities[..., -1], _auc, averaged=False),
 }
 CLASS_SCORES = {
     "accuracy": _ACCURACY,
-    "balanced_accuracy": Score(_winners, _balanced_accuracy, averaged=False),
-    "f1_macro": Score(_winners, _f1_macro, averaged=False),
+    "balanced_accuracy": SweptScore(_winners, _balanced_accuracy, averaged=False),
+    "f1_macro": SweptScore(_winners, _f1_macro, averaged=False),
     "f1_micro": _ACCURACY,
-    "f1_weighted": Score(_winners, _f1_weighted, averaged=False),
-    "roc_auc_ovr": Score(
+    "f1_weighted": SweptScore(_winners, _f1_weighted, averaged=False),
+    "roc_auc_ovr": SweptScore(
         lambda outcome: outcome.probabilities, _auc_one_against_rest, averaged=False
     ),
-    "neg_log_loss": Score(_log_probabilities, _as_is),
-    "neg_brier_score": Score(_negated_brier, _as_is),
+    "neg_log_loss": SweptScore(_log_probabilities, _as_is),
+    "neg_brier_score": SweptScore(_negated_brier, _as_is),
 }
 MEAN_SCORES = {
-    "r2": Score(_squared_errors, _r2),
-    "neg_mean_absolute_error": Score(lambda outcome: np.abs(outcome.errors), _negated),
-    "neg_mean_squared_error": Score(_squared_errors, _negated),
-    "neg_root_mean_squared_error": Score(
+    "r2": SweptScore(_squared_errors, _r2),
+    "neg_mean_absolute_error": SweptScore(lambda outcome: np.abs(outcome.errors), _negated),
+    "neg_mean_squared_error": SweptScore(_squared_errors, _negated),
+    "neg_root_mean_squared_error": SweptScore(
         _squared_errors, lambda means, queries: _negated(np.sqrt(means), queries)
     ),
 }

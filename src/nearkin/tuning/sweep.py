@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.core.threads import spans
 from nearkin.search import Neighborhoods
-from nearkin.tuning.scores import SCORES, Outcome, Queries, Score, group_sums, per_weight
+from nearkin.tuning.scores import SCORES, Outcome, ScoredRows, SweptScore, group_sums, per_weight
 from nearkin.vote.tally import Vote, Weights
 
 _CELLS_AT_ONCE = 1 << 20
@@ -48,7 +48,7 @@ def sweep(
         For each score, an array of (weightings, ks); with `folds`, (folds, weightings, ks).
     """
     steps = np.asarray(ks, np.int64)
-    queries = Queries(
+    queries = ScoredRows(
         truth,
         np.zeros(len(truth), np.int64) if folds is None else np.asarray(folds, np.int64),
         np.ones(len(truth)) if query_weights is None else np.asarray(query_weights, np.float64),
@@ -67,7 +67,7 @@ def sweep(
 class _Ledger:
     """One score's measures under one weighting: summed by fold where it can be, or else kept."""
 
-    def __init__(self, score: Score, queries: Queries) -> None:
+    def __init__(self, score: SweptScore, queries: ScoredRows) -> None:
         self._score = score
         self._queries = queries
         self._length = int(queries.folds.max()) + 1 if score.averaged else len(queries.folds)

@@ -1,1 +1,1 @@
-"""The one vote and its weights."""
+"""The one vote: what rows cast, how distances weigh, and the tally."""

@@ -72,12 +72,13 @@ class Verdicts(NamedTuple):
 
 
 class Vote:
-    """What each training row casts, as a row of the sparse `ballots`, and the means to tally it."""
+    """What each training row casts, as a row of the sparse target `matrix`, and its tally."""
 
     elects: bool
+    shape: tuple[int, ...]  # of one query's estimate
 
-    def __init__(self, ballots: sparse.csr_array, prior: np.ndarray, n_jobs: int | None) -> None:
-        self.ballots = ballots
+    def __init__(self, matrix: sparse.csr_array, prior: np.ndarray, n_jobs: int | None) -> None:
+        self.matrix = matrix
         self.prior = prior
         self.n_jobs = n_jobs
         self._bundled: tuple[Bundles | None, tuple[np.ndarray, ...]] = (None, ())
@@ -85,37 +86,40 @@ class Vote:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_bundled": (None, ())}
 
-    def on(self, ballots: sparse.csr_array) -> Self:
-        """The same vote, with the same prior, on other ballots."""
+    def on(self, matrix: sparse.csr_array) -> Self:
+        """The same vote, with the same prior, on another target matrix."""
         other = copy(self)
-        other.ballots = ballots
+        other.matrix = matrix
         return other
+
+    def estimates(
+        self, found: Neighborhoods, k: Ks, weights: Weights, radius: Radius = None
+    ) -> np.ndarray:
+        """Each query's probabilities or means. Classes that tie with the best get its value."""
+        ks = _steps(k)
+        results = np.zeros((len(found.offsets) - 1, len(ks), len(self.prior)))
+        self._tally(found, ks, weights, radius, results=results)
+        return _shaped(results.reshape(*results.shape[:2], *self.shape), k)
 
     def shares(
         self, found: Neighborhoods, k: int | None, weights: Weights, radius: Radius = None
     ) -> np.ndarray:
-        """Each entry's part of its query's vote. A crowd's is that of all its rows together."""
+        """Each entry's part of its query's vote. A bundle's is that of all its rows together."""
         strengths = np.zeros(len(found.ids))
         self._tally(found, _steps(k), weights, radius, strengths=strengths)
         votes, owners = strengths * self._summed(found.bundles)[3][found.ids], found.owners
         return votes / np.bincount(owners, votes)[owners]
 
     def _summed(self, bundles: Bundles) -> tuple[np.ndarray, ...]:
-        """The ballots summed per bundle, as CSR arrays, and each bundle's weight."""
+        """The target matrix summed per bundle, as CSR arrays, and each bundle's weight."""
         known, arrays = self._bundled
         if known is not bundles:
-            cast = sparse.csr_array(bundles.totals(self.ballots))
+            cast = sparse.csr_array(bundles.totals(self.matrix))
             counted = np.arange(cast.shape[1]) >= (0 if self.elects else len(self.prior))
             starts, columns = cast.indptr.astype(np.int64), cast.indices.astype(np.int64)
             arrays = (starts, columns, cast.data, cast @ counted.astype(np.float64))
             self._bundled = (bundles, arrays)
         return arrays
-
-    def _results(self, found: Neighborhoods, k: Ks, weights: Weights, radius: Radius) -> np.ndarray:
-        ks = _steps(k)
-        results = np.zeros((len(found.offsets) - 1, len(ks), len(self.prior)))
-        self._tally(found, ks, weights, radius, results=results)
-        return _shaped(results, k)
 
     def _tally(
         self,
@@ -170,6 +174,7 @@ class ClassVote(Vote):
     """
 
     elects = True
+    probabilities = Vote.estimates
 
     def __init__(
         self,
@@ -178,23 +183,17 @@ class ClassVote(Vote):
         row_weights: np.ndarray | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        masses = _rescaled(row_weights, len(codes))
-        ballots = self.cast(codes, n_classes, masses)
-        super().__init__(ballots, np.bincount(codes, masses, n_classes) / masses.sum(), n_jobs)
+        self.shape, masses = (n_classes,), _rescaled(row_weights, len(codes))
+        matrix = self.cast(codes, n_classes, masses)
+        super().__init__(matrix, np.bincount(codes, masses, n_classes) / masses.sum(), n_jobs)
 
     @staticmethod
     def cast(codes: np.ndarray, n_classes: int, masses: np.ndarray) -> sparse.csr_array:
-        """The ballots: each row's weight, in the column of its class."""
+        """The target matrix: each row's weight, in the column of its class."""
         count = len(codes)
         if count and not 0 <= codes.min() <= codes.max() < n_classes:
             raise ValueError(f"Class codes must lie between 0 and {n_classes - 1}.")
         return sparse.csr_array((masses, codes, np.arange(count + 1)), (count, n_classes))
-
-    def probabilities(
-        self, found: Neighborhoods, k: Ks, weights: Weights, radius: Radius = None
-    ) -> np.ndarray:
-        """(queries, classes). Classes within the tie tolerance of the best get the same value."""
-        return self._results(found, k, weights, radius)
 
     def winners(
         self, found: Neighborhoods, k: Ks, weights: Weights, radius: Radius = None
@@ -224,29 +223,23 @@ class MeanVote(Vote):
     """
 
     elects = False
+    means = Vote.estimates
 
     def __init__(
         self, values: np.ndarray, row_weights: np.ndarray | None = None, n_jobs: int | None = None
     ) -> None:
-        self.flat = values.ndim == 1
-        ballots = self.cast(values, _rescaled(row_weights, len(values)))
-        totals = ballots.sum(axis=0)
-        super().__init__(ballots, totals[:-1] / totals[-1], n_jobs)
+        self.shape = values.shape[1:]
+        matrix = self.cast(values, _rescaled(row_weights, len(values)))
+        totals = matrix.sum(axis=0)
+        super().__init__(matrix, totals[:-1] / totals[-1], n_jobs)
 
     @staticmethod
     def cast(values: np.ndarray, masses: np.ndarray) -> sparse.csr_array:
-        """The ballots: each row's weighted values, and then its weight."""
+        """The target matrix: each row's weighted values, and then its weight."""
         cells = np.column_stack([values, np.ones(len(values))]) * masses[:, None]
         count, width = cells.shape
         columns = np.tile(np.arange(width), count)
         return sparse.csr_array((cells.ravel(), columns, np.arange(count + 1) * width), cells.shape)
-
-    def means(
-        self, found: Neighborhoods, k: Ks, weights: Weights, radius: Radius = None
-    ) -> np.ndarray:
-        """(queries,) or (queries, outputs), as `values` was."""
-        results = self._results(found, k, weights, radius)
-        return results[..., 0] if self.flat else results
 
 
 def _rescaled(row_weights: np.ndarray | None, count: int) -> np.ndarray:

@@ -1,14 +1,15 @@
 """The rows that an estimator remembers, with their targets and weights."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from nearkin.core.errors import InputError
-from nearkin.estimators.targets import Labels, read_sample_weight, read_values
+from nearkin.core.growing import appended
+from nearkin.vote.targets import Labels, read_sample_weight, read_values
 
 
 @dataclass(frozen=True)
@@ -23,32 +24,31 @@ class Training:
     def __len__(self) -> int:
         return int(self.rows.shape[0])
 
-    def following(self, earlier: "Training") -> "Training":
-        """This batch, fit to be joined after `earlier`: with its classes and its outputs."""
-        old = earlier.targets
-        if isinstance(self.targets, Labels):
-            return replace(self, targets=self.targets.including(old.classes))
-        if self.targets is not None and self.targets.shape[1:] != old.shape[1:]:
-            raise InputError(
-                f"y has shape {self.targets.shape}, but for the earlier rows it had {old.shape}."
-            )
-        return self
+    def weights(self, class_weight: Any) -> np.ndarray | None:
+        """Each row's sample weight times its classes' weights; None where all count the same."""
+        if class_weight is None:
+            return self.sample_weight
+        factors = self.targets.factors(class_weight, self.targets.masses(self.sample_weight))
+        return factors * self._sample_weights()
 
-    @classmethod
-    def joined(cls, batches: Sequence["Training"]) -> "Training":
-        """The batches one after the other."""
-        rows = [batch.rows for batch in batches]
-        stacked = sparse.vstack(rows, "csr") if sparse.issparse(rows[0]) else np.concatenate(rows)
-        targets = [batch.targets for batch in batches]
-        join = Labels.joined if isinstance(targets[0], Labels) else np.concatenate
-        weights = None
-        if any(batch.sample_weight is not None for batch in batches):
-            parts = [
-                np.ones(len(b)) if b.sample_weight is None else b.sample_weight for b in batches
-            ]
-            weights = np.concatenate(parts)
-        joined = None if targets[0] is None else join(targets)
-        return cls(stacked, joined, weights, batches[0].target_names)
+    def followed_by(self, batch: "Training") -> "Training":
+        """These rows and then those of `batch`."""
+        targets, weights = self.targets, None
+        if isinstance(targets, Labels):
+            targets = targets.followed_by(batch.targets)
+        elif targets is not None:
+            if batch.targets.shape[1:] != targets.shape[1:]:
+                raise InputError(
+                    f"y has shape {batch.targets.shape}, but for the earlier rows it had "
+                    f"{targets.shape}."
+                )
+            targets = appended(targets, batch.targets)
+        if self.sample_weight is not None or batch.sample_weight is not None:
+            weights = appended(self._sample_weights(), batch._sample_weights())
+        return Training(appended(self.rows, batch.rows), targets, weights, self.target_names)
+
+    def _sample_weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
 
     def state(self) -> dict[str, Any]:
         """The training set as JSON and plain arrays."""

@@ -1,7 +1,8 @@
-"""The parts of the docstrings that several estimators share."""
+"""Declare an estimator: the parameters and the parts of a docstring that several share."""
 
+from dataclasses import dataclass
 from textwrap import indent
-from typing import TypeVar
+from typing import Any, TypeVar, dataclass_transform
 
 Class = TypeVar("Class", bound=type)
 
@@ -52,11 +53,26 @@ recall_ : float or None
 }
 
 
-def with_shared_parts(cls: Class) -> Class:
-    """Replace each line such as `{search}` in the class's docstring by that shared part."""
+@dataclass_transform(eq_default=False)
+def declared(cls: Class) -> Class:
+    """Make the fields its parameters, and fill in the lines such as `{search}` of its docstring."""
     lines = (cls.__doc__ or "").splitlines()
     for place, line in enumerate(lines):
         if line.strip().startswith("{") and (part := _PARTS.get(line.strip(" {}"))):
             lines[place] = indent(part, line[: line.index("{")])
     cls.__doc__ = "\n".join(lines)
+    dataclass(cls, eq=False, repr=False)
     return cls
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SearchParameters:
+    """Those that `{search}` describes."""
+
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float | None = 2
+    metric: Any = "minkowski"
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    recall: float = 0.95

@@ -1,0 +1,1 @@
+"""The model behind the plain estimators: encoded rows, their index, and the answers from them."""
