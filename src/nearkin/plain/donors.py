@@ -1,42 +1,65 @@
 """Fill a gap by a vote of its donors: the nearest rows that have a value in its column.
 
-One search, a little deeper than k, usually holds the donors for all of a row's gaps. Only the gaps
-that it leaves short get a search of their own, among the rows that have their column.
+One search, a little deeper than k, usually holds the donors for all of a row's gaps. For the gaps
+that it leaves short it goes deeper, until it is cheaper to search the rows that have their column.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from nearkin.core import progress
 from nearkin.core.threads import spans
+from nearkin.plain.encoding import Encoder
+from nearkin.plain.settings import Settings
 from nearkin.search import Bundles, Index, LeaveOut, Neighborhoods
 from nearkin.search.neighborhoods import offsets_of, ranges
-from nearkin.table import CategoryField, Schema
+from nearkin.table import CategoryField, Field, Schema
 from nearkin.vote.tally import ClassVote, MeanVote, Weights
 
 _CELLS_AT_ONCE = 1 << 22  # of the queries
 _ENTRIES_AT_ONCE = 1 << 19
 _RARE = 0.25  # a column known in a smaller share of the rows would need too deep a shared search
+_MOST_ROUNDS = 32
 
 
 class Donors:
     """The training rows as a source of values: a vote for a category, a mean for the rest."""
 
-    def __init__(self, index: Index, schema: Schema) -> None:
+    def __init__(self, index: Index, schema: Schema, counts: np.ndarray | None = None) -> None:
         self.index = index
-        self.categories = categories = _voted_columns(index, schema)
-        self.counts = np.zeros(index.metric.width, np.int64)
-        self.priors = np.full(index.metric.width, np.nan)
-        for column, values in enumerate(index.rows.T):
-            known = values[~np.isnan(values)]
-            self.counts[column] = len(known)
-            if len(known) and column in categories:
-                commonest = np.bincount(self._codes(column, known)).argmax()
-                self.priors[column] = categories[column][commonest]
-            elif len(known):
-                self.priors[column] = known.mean(dtype=np.float64)
+        self.counts = (~np.isnan(index.rows)).sum(axis=0) if counts is None else counts
+        self.voted = np.zeros(index.metric.width, bool)
+        self._orders: dict[int, np.ndarray] = {}
+        if index.metric.name == "gower":
+            fields = [schema.used[coordinate.column] for coordinate in schema.coordinates]
+            self.voted |= np.array(index.metric.params["columns"]) == "mismatch"
+            self.voted |= [field.has_levels for field in fields]
+            self._orders = dict(_unsorted_levels(fields))
+
+    @classmethod
+    def under_gower(cls, schema: Schema, rows: np.ndarray) -> "Donors":
+        """The donors among rows that `schema` encoded."""
+        metric = Settings("gower").metric_for(Encoder(rows.shape[1], schema), rows)
+        return cls(Index(rows, metric), schema)
+
+    @cached_property
+    def priors(self) -> np.ndarray:
+        """Each column's mean or commonest value."""
+        priors = np.full(len(self.counts), np.nan)
+        for column in np.flatnonzero(self.counts).tolist():
+            known = self.index.rows[:, column].astype(np.float64)
+            known = known[~np.isnan(known)]
+            if self.voted[column]:
+                values, counts = np.unique(known, return_counts=True)
+                best = values[counts == counts.max()]
+                priors[column] = best[self._ranked(best, np.full(len(best), column)).argmin()]
+            else:
+                priors[column] = known.mean()
+        return priors
 
     def values(
         self,
@@ -48,9 +71,7 @@ class Donors:
     ) -> np.ndarray:
         """A value for each true cell of `gaps`, in row order; NaN if its column has no donor."""
         rows, columns = np.nonzero(gaps)
-        values = self.priors[columns]
-        waiting = self.counts[columns] > 0
-        shares = self.counts / self.index.n_rows
+        values, waiting = np.full(len(rows), np.nan), self.counts[columns] > 0
 
         def settle(index: Index, cells: np.ndarray, depth: int, leave_out: LeaveOut | None) -> None:
             depth = min(depth, index.n_rows)
@@ -62,51 +83,83 @@ class Donors:
                 advance(len(part))
 
         with progress.task("Filling gaps", int(waiting.sum())) as advance:
-            for effort in (1, 4):
-                cells = np.flatnonzero(waiting & (shares >= _RARE)[columns])
-                if len(cells):
-                    depth = _depth(k, shares[columns[cells]].min())
-                    settle(self.index, cells, effort * depth, leave_out)
+            for depth, served in self._shared_searches(columns, k):
+                if len(cells := np.flatnonzero(waiting & served)):
+                    settle(self.index, cells, depth, leave_out)
             for column in np.unique(columns[waiting]):
                 known = ~np.isnan(self.index.rows[:, column])
                 own = Index(self.index.rows[known], self.index.metric, n_jobs=self.index.n_jobs)
                 groups = leave_out and LeaveOut(leave_out.row_groups[known], leave_out.query_groups)
                 settle(own, np.flatnonzero(waiting & (columns == column)), k, groups)
+        if (alone := np.isnan(values)).any():
+            values[alone] = self.priors[columns[alone]]
         return values
+
+    def refilled(
+        self, tested: np.ndarray, k: int, weights: Weights, groups: np.ndarray
+    ) -> np.ndarray:
+        """The rows with each true cell of `tested` hidden, and filled from outside its row's group.
+
+        A column is hidden by itself. Past 32 tested columns, every 32nd is hidden with it, so that
+        the time follows the cells.
+        """
+        filled, columns = self.index.rows.astype(np.float64), np.flatnonzero(tested.any(axis=0))
+        for first in range(min(len(columns), _MOST_ROUNDS)):
+            hidden, together = np.zeros_like(tested), columns[first::_MOST_ROUNDS]
+            hidden[:, together] = tested[:, together]
+            asking = np.flatnonzero(hidden.any(axis=1))
+            queries = np.where(hidden[asking], np.nan, self.index.rows[asking])
+            leave_out = LeaveOut(groups, groups[asking])
+            filled[hidden] = self.values(queries, hidden[asking], k, weights, leave_out)
+        return filled
+
+    def _shared_searches(self, columns: np.ndarray, k: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Ever greater depths to search to, each with a mask of the gaps that it may settle.
+
+        A column's own search reads whole rows for one cell each, so in a wide table it comes later.
+        """
+        count, shallow = self.index.n_rows, _depth(k, _RARE)
+        wanted = np.minimum(_depth(k, self.counts.clip(min=1) / count), count)[columns]
+        deepest = max(shallow, len(self.counts))
+        depth = wanted[wanted <= shallow].max(initial=_depth(k, 1.0))
+        while depth <= 4 * deepest and depth < 4 * count:
+            yield int(depth), wanted <= min(depth, deepest)
+            depth *= 4
 
     def _elected(
         self, index: Index, donors: Neighborhoods, columns: np.ndarray, k: int, weights: Weights
     ) -> np.ndarray:
         """The vote for each gap. Every entry stands as a row of its own, holding one value."""
-        values = self.priors[columns]
-        lengths = np.diff(donors.offsets)
-        voted = np.isin(columns, list(self.categories))
-        for column in (None, *np.unique(columns[voted]).tolist()):
-            chosen = (lengths > 0) & (~voted if column is None else columns == column)
-            if not chosen.any():
+        values, lengths = np.full(len(columns), np.nan), np.diff(donors.offsets)
+        for voted in (False, True):
+            if not (chosen := (lengths > 0) & (self.voted[columns] == voted)).any():
                 continue
             found = _picked(donors, np.flatnonzero(chosen))
-            cells = index.rows[found.ids, columns[chosen][found.owners]].astype(np.float64)
+            owners, own_columns = found.owners, columns[chosen][found.owners]
+            cells = index.rows[found.ids, own_columns].astype(np.float64)
             found = replace(
                 found, ids=np.arange(len(cells)), bundles=Bundles.single_rows(len(cells))
             )
-            if column is None:
-                values[chosen] = MeanVote(cells, found.sizes, index.n_jobs).means(found, k, weights)
+            if voted:
+                ranks, codes = np.unique(self._ranked(cells, own_columns), return_inverse=True)
+                vote = ClassVote(codes, len(ranks), found.sizes, index.n_jobs)
+                won = codes == vote.winners(found, k, weights)[owners]
+                values[np.flatnonzero(chosen)[owners[won]]] = cells[won]
             else:
-                levels = self.categories[column]
-                vote = ClassVote(self._codes(column, cells), len(levels), found.sizes, index.n_jobs)
-                values[chosen] = levels[vote.winners(found, k, weights)]
+                values[chosen] = MeanVote(cells, found.sizes, index.n_jobs).means(found, k, weights)
         return values
 
-    def _codes(self, column: int, values: np.ndarray) -> np.ndarray:
-        levels = self.categories[column]
-        order = np.argsort(levels)
-        return order[np.searchsorted(levels, values, sorter=order)]
+    def _ranked(self, cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """For each cell of these columns, a number of which the least wins an even vote."""
+        ranks = cells.copy()
+        for column, order in self._orders.items():
+            ranks[columns == column] = order[cells[columns == column].astype(np.intp)]
+        return ranks
 
 
-def _depth(k: int, share: float) -> int:
+def _depth(k: int, share: Any) -> Any:
     """How many rows hold k donors nearly always, if gaps fall at random; and the query itself."""
-    return int(np.ceil((k + 3 * np.sqrt(k * (1 - share)) + 1) / share)) + 1
+    return np.ceil((k + 3 * np.sqrt(k * (1 - share)) + 1) / share) + 1
 
 
 def _searched(
@@ -154,16 +207,10 @@ def _entries(found: Neighborhoods, entries: np.ndarray, offsets: np.ndarray) -> 
     return Neighborhoods(slice(0, len(offsets) - 1), offsets, *parts, found.bundles)
 
 
-def _voted_columns(index: Index, schema: Schema) -> dict[int, np.ndarray]:
-    """The columns that are filled by vote, each with its values in the order that wins a draw."""
-    distances = index.metric.params["columns"] if index.metric.name == "gower" else ()
-    categories = {}
-    for column, (coordinate, distance) in enumerate(zip(schema.coordinates, distances, strict=False)):
-        field = schema.used[coordinate.column]
-        if isinstance(field, CategoryField):  # codes are in order of arrival after `partial_fit`
+def _unsorted_levels(fields: list[Field]) -> Iterator[tuple[int, np.ndarray]]:
+    """The rank of each code, for the categories whose codes are in order of arrival."""
+    for column, field in enumerate(fields):
+        if isinstance(field, CategoryField):
             keys = [(isinstance(level, str), level) for level in field.levels]
-            categories[column] = np.array(sorted(range(len(keys)), key=keys.__getitem__), float)
-        elif field.has_levels or distance == "mismatch":
-            values = index.rows[:, column]
-            categories[column] = np.unique(values[~np.isnan(values)]).astype(np.float64)
-    return categories
+            if keys != sorted(keys):
+                yield column, np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
