@@ -1,5 +1,6 @@
 import io
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -88,6 +89,25 @@ def test_impute_keeps_every_present_cell(nearkin):
     assert outcome.frame.where(given != "NA", "NA").equals(given)
     assert not pd.read_csv(io.StringIO(outcome.out)).isna().any(axis=None)
     assert "bill_length_mm" in outcome.err
+
+
+@pytest.mark.parametrize("last", ["average,Dream,40,17,200,,male,2008", ",,,,,,,\nAdelie,,,,,,,"])
+def test_every_row_with_separators_has_an_output_row(nearkin, model, last):
+    lines = Path("penguins.csv").read_text().splitlines()[:40]
+    text = "\n".join([*lines[:9], ",,,,,,,", *lines[9:], last])
+    Path("t.csv").write_text(text)
+    imputed = nearkin("impute", "t.csv")
+    assert len(imputed.frame) == len(nearkin("predict", model, "t.csv").frame) == text.count("\n")
+    assert imputed.frame["bill_length_mm"][9] == lines[9].split(",")[2]
+    assert "no cell to compare by" in imputed.err
+
+
+@pytest.mark.parametrize(("encoding", "town"), [("cp1251", "Москва"), ("cp1252", "Besançon")])
+def test_impute_writes_the_encoding_that_it_read(nearkin, encoding, town):
+    present = "town,x\n" + "".join(f"{town},{n}.5\nOslo,{n}.25\n" for n in range(9))
+    Path("t.csv").write_bytes(f"{present}{town},\n".encode(encoding))
+    assert nearkin("impute", "t.csv", "--out", "o.csv").code == 0
+    assert Path("o.csv").read_bytes().startswith(present.encode(encoding))
 
 
 def test_audit_puts_a_wrong_label_first(nearkin, penguins):

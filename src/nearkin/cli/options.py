@@ -10,7 +10,8 @@ def column_option(flag: str, text: str) -> Any:
 
 
 TablePath = Annotated[
-    str, Argument(metavar="TABLE", help="A CSV, Parquet or xlsx file, or - for standard input.")
+    str,
+    Argument(metavar="TABLE", help="A CSV, Parquet, Excel or JSON file, or - for standard input."),
 ]
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model that fit saved.")]
 Out = Annotated[

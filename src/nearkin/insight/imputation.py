@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from nearkin.core.display import counted, figure, percent, printable, rendered, text_table
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, warn
 from nearkin.estimators.donors import Donors
 from nearkin.estimators.encoding import Encoder
 from nearkin.estimators.settings import fit_column_metric
@@ -108,6 +108,10 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     encoder = Encoder(len(schema.used), Schema(schema.used))
     donors = Donors(Index(rows, fit_column_metric("gower", {}, encoder, rows)), schema.used)
     gaps = np.isnan(rows)
+    if blank := int(gaps.all(axis=1).sum()):
+        warn(
+            f"With no cell to compare by, so filled with means and modes: {counted(blank, 'row')}."
+        )
     for has_levels, weights in _WEIGHTS.items():
         own = gaps & [field.has_levels == has_levels for field in schema.used]
         rows[own] = donors.values(donors.index.rows, own, _NEIGHBORS, weights)

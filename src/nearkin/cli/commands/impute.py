@@ -18,6 +18,7 @@ def impute(path: TablePath, reading: "ReadOptions", out: Out = None, kinds: Kind
     from nearkin.io.write import check_table_output, write_table
 
     check_table_output(out, [path])
+    reading.every_row = True  # the result may be pasted beside its input
     parts = read_parts(path, reading, Roles(kinds=kinds or []))
     imputation = impute_table(parts.X, parts.kinds)
     write_table(imputation.table, out)
