@@ -10,17 +10,14 @@ from rich.text import Text
 
 from nearkin.core.display import counted, figure, percent, printable, rendered, text_table
 from nearkin.core.errors import InputError, warn
-from nearkin.estimators.donors import Donors
-from nearkin.estimators.encoding import Encoder
-from nearkin.estimators.settings import fit_column_metric
-from nearkin.search import Index, LeaveOut
-from nearkin.table import Field, Schema, as_table
+from nearkin.plain.donors import Donors
+from nearkin.table import DateField, Field, Schema, as_table
 from nearkin.table.filling import fill_gaps
 from nearkin.table.parse.gaps import value_gaps
 from nearkin.validation.copies import leave_out_groups
 
 _NEIGHBORS = 10
-# By whether a column has levels. Under 1 / d² the nearest donor or two would decide a vote alone.
+# By whether a column is filled by vote. Under 1 / d² the nearest donor or two would decide it.
 _WEIGHTS = {False: "distance_squared", True: "gaussian"}
 _TRIALS_A_COLUMN, _FEWEST_TRIALS, _TRIALS_IN_ALL = 1000, 100, 20_000
 _SECONDS_A_DAY = 86_400
@@ -88,7 +85,7 @@ class Imputation:
 def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     """Fill each gap from the most similar rows, under Gower's distance.
 
-    Identifiers, free text and constants are neither compared nor filled.
+    Only numbers, dates and categories are filled. Identifiers and constants are not compared.
 
     Parameters
     ----------
@@ -105,61 +102,61 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
             remedy="kind",
         )
     rows = schema.encode(table)
-    encoder = Encoder(len(schema.used), Schema(schema.used))
-    donors = Donors(Index(rows, fit_column_metric("gower", {}, encoder, rows)), schema.used)
-    gaps = np.isnan(rows)
-    if blank := int(gaps.all(axis=1).sum()):
+    donors, fields = (
+        Donors.under_gower(schema, rows),
+        [schema.used[c.column] for c in schema.coordinates],
+    )
+    if blank := int(np.isnan(rows).all(axis=1).sum()):
         warn(
             f"With no cell to compare by, so filled with means and modes: {counted(blank, 'row')}."
         )
-    for has_levels, weights in _WEIGHTS.items():
-        own = gaps & [field.has_levels == has_levels for field in schema.used]
+    gaps = np.isnan(rows) & [field.width == 1 for field in fields]
+    for voted, weights in _WEIGHTS.items():
+        own = gaps & (donors.voted == voted)
         rows[own] = donors.values(donors.index.rows, own, _NEIGHBORS, weights)
 
-    fills = dict(_tested_fills(donors, schema.used, gaps))
+    fills = {fill.name: fill for fill in _tested_fills(donors, fields, gaps)}
     for field, column in zip(schema.fields, table.columns, strict=True):
-        if not field.used and (left := int(value_gaps(column.trimmed).sum())):
+        if field.width != 1 and (left := int(value_gaps(column.trimmed).sum())):
             fills[field.name] = ColumnFill(field.name, field.kind, 0, left)
     return Imputation(
         fill_gaps(X, schema, rows), [fills[name] for name in schema.names if name in fills]
     )
 
 
-def _tested_fills(
-    donors: Donors, fields: tuple[Field, ...], gaps: np.ndarray
-) -> Iterator[tuple[str, ColumnFill]]:
+def _tested_fills(donors: Donors, fields: list[Field], gaps: np.ndarray) -> Iterator[ColumnFill]:
+    """Hide known cells of each column that has a gap, and fill them without their duplicates."""
     rows, columns = donors.index.rows, np.flatnonzero(gaps.any(axis=0)).tolist()
     if not columns:
         return
-    copies = leave_out_groups(rows, np.zeros(len(rows)))
+    duplicates = leave_out_groups(rows, np.zeros(len(rows)))
     most = np.clip(_TRIALS_IN_ALL // len(columns), _FEWEST_TRIALS, _TRIALS_A_COLUMN)
-    shuffled = np.random.default_rng(0).permutation(len(rows))
+    shuffled, tested = np.random.default_rng(0).permutation(len(rows)), np.zeros_like(gaps)
     for column in columns:
-        field, count = fields[column], int(gaps[:, column].sum())
-        tested = shuffled[~gaps[shuffled, column]][:most]
-        if not len(tested):
-            fill = ColumnFill(field.name, field.kind, 0, count)
-        elif len(np.unique(copies[tested])) < 2:  # nothing would be left to fill it from
-            fill = ColumnFill(field.name, field.kind, count)
+        chosen = shuffled[~gaps[shuffled, column]][:most]
+        tested[chosen, column] = len(np.unique(duplicates[chosen])) > 1  # else none could fill it
+    guesses = {
+        voted: donors.refilled(tested & (donors.voted == voted), _NEIGHBORS, weights, duplicates)
+        for voted, weights in _WEIGHTS.items()
+    }
+    for column in columns:
+        field, count, own = fields[column], int(gaps[:, column].sum()), tested[:, column]
+        if not donors.counts[column]:
+            yield ColumnFill(field.name, field.kind, 0, count)
+        elif not own.any():
+            yield ColumnFill(field.name, field.kind, count)
         else:
-            errors = _errors(donors, field, column, tested, copies)
-            fill = ColumnFill(field.name, field.kind, count, 0, len(tested), *errors)
-        yield field.name, fill
+            pair = rows[own, column], guesses[donors.voted[column]][own, column]
+            errors = _errors(field, *pair, donors.priors[column], donors.counts[column])
+            yield ColumnFill(field.name, field.kind, count, 0, int(own.sum()), *errors)
 
 
 def _errors(
-    donors: Donors, field: Field, column: int, tested: np.ndarray, copies: np.ndarray
+    field: Field, truth: np.ndarray, guesses: np.ndarray, prior: float, known: int
 ) -> tuple[str, float, float]:
-    """Hide the column in these rows, and fill it without each row and its copies."""
-    queries = donors.index.rows[tested]
-    truth, hidden = queries[:, column].copy(), np.zeros(queries.shape, bool)
-    queries[:, column], hidden[:, column] = np.nan, True
-    leave_out = LeaveOut(copies, copies[tested])
-    guesses = donors.values(queries, hidden, _NEIGHBORS, _WEIGHTS[field.has_levels], leave_out)
-    prior, known = donors.priors[column], donors.counts[column]
     if field.has_levels:
         return "error rate", float(np.mean(guesses != truth)), float(np.mean(prior != truth))
-    unit = _SECONDS_A_DAY if field.kind == "date" else 1
+    unit = _SECONDS_A_DAY if isinstance(field, DateField) else 1
     from_others = np.abs(prior - truth) * known / (known - 1)  # the mean without the hidden cell
     error, baseline = np.abs(guesses - truth).mean() / unit, from_others.mean() / unit
     return "mean absolute error", float(error), float(baseline)
