@@ -41,7 +41,7 @@ def engine(request, monkeypatch):
             return Scan(kind(self.geometry, self.points), None), "forced"
         if kind:
             return choose(self, asked)  # bits, for binary rows
-        return self._float_scan(1), "forced"
+        return self._float_scan(asked), "forced"
 
     monkeypatch.setattr(choice.Chooser, "_choose", forced)
     return request.param

@@ -84,12 +84,12 @@ def test_opposite_corners_overflow_no_total(engine, width):
 
 
 @given(seed=seeds)
-def test_crowds_are_listed_by_row_number_among_their_ties(seed):
+def test_duplicates_are_listed_by_row_number_among_their_ties(seed):
     rng = np.random.default_rng(seed)
     X = np.vstack([rng.integers(2, size=(500, 2)), rng.integers(-4, 5, size=(60, 2))]) / 1.0
     X, Q, k = rng.permutation(X), rng.integers(-4, 5, size=(20, 2)) / 2, int(rng.integers(1, 400))
     index = Index(X, fit_metric("euclidean", X))
-    assert index.bundles.n_crowds
+    assert index.bundles.n_sets
     assert_array_equal(index.nearest(Q, k), naive.nearest(naive.distances(Q, X), k))
 
 

@@ -25,8 +25,7 @@ def thread_count(n_jobs: int | None = None) -> int:
         raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), _MOST_THREADS)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cores = cores or 1
+    cores = _usable_cores(os.getpid())
     if n_jobs is not None:
         return max(1, cores + 1 + int(n_jobs))
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
@@ -81,6 +80,14 @@ def run_spans(
     if rows * width <= 2 * _CELLS_AT_ONCE:
         return [work(slice(0, rows))]
     return run_all(work, spans(rows, 1 + _CELLS_AT_ONCE // width), n_jobs)
+
+
+@cache
+def _usable_cores(process: int) -> int:
+    """Counted once, because a container's quota is read from files."""
+    from joblib import cpu_count  # not at start-up: the import takes a tenth of a second
+
+    return cpu_count()
 
 
 @cache

@@ -56,6 +56,12 @@ def checked_rows(
     return rows
 
 
+def dense_queries(queries: Any) -> np.ndarray:
+    """A writable, contiguous float64 copy, so that the kernels need one specialisation."""
+    dense = queries if isinstance(queries, np.ndarray) else queries.toarray()
+    return np.array(dense, np.float64, order="C")
+
+
 def _checked_sparse(X: Any, allow_gaps: bool) -> csr_array:
     rows = csr_array(X, dtype=np.float64, copy=True)
     rows.sum_duplicates()

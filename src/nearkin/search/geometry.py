@@ -43,6 +43,14 @@ class Geometry:
             return self.transform(np.ascontiguousarray(rows, np.float64))
         return rows.view(np.uint8) if rows.dtype == np.bool_ else rows
 
+    def measured(self, points: np.ndarray, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Each query's exact distance to its `rows` of `points`: one list for all, or one each."""
+        out = np.empty((len(queries), rows.shape[1]))
+        code = measures.measure_address(self.distance, points.dtype)
+        table = points.ctypes.data, self.constants.ctypes.data
+        measures.measure_all(code, *table, queries, rows, out)
+        return out
+
 
 def geometry_of(metric: Metric) -> Geometry | None:
     """None for the metrics whose distances come from the general path."""

@@ -10,13 +10,13 @@ from scipy.sparse import issparse, vstack
 
 from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
-from nearkin.search.approximate import ApproximateChooser, check_approximable
-from nearkin.search.checks import checked_rows
-from nearkin.search.crowds import find_crowds
-from nearkin.search.engines.batches import EVERY, NO_GROUPS, Request, ragged, search
+from nearkin.search.checks import checked_rows, dense_queries
+from nearkin.search.duplicates import find_duplicates
+from nearkin.search.engines.approximate import ApproximateChooser, check_approximable
+from nearkin.search.engines.batches import EVERY, Request, ragged, search
 from nearkin.search.engines.choice import Choice, Chooser
 from nearkin.search.engines.general import general_engine, refuse_negative
-from nearkin.search.engines.scan import Engine, dense_queries
+from nearkin.search.engines.scan import Engine
 from nearkin.search.geometry import geometry_of
 from nearkin.search.metric import Metric
 from nearkin.search.neighborhoods import Bundles, LeaveOut, Neighborhoods
@@ -52,18 +52,20 @@ class Index:
         self._check_rows()
         self._lock = threading.Lock()
         self._geometry = None if issparse(self.rows) else geometry_of(metric)
-        self._crowds, self._n_searched = None, self.n_rows
+        self._duplicates, self._n_searched = None, self.n_rows
         if self._geometry is None:
             self._chooser: Any = _Only(general_engine(metric, self.rows))
         else:
             points = self._geometry.points(self.rows)
-            self._crowds = find_crowds(points, n_jobs)
-            points = points[self._crowds.searched] if self._crowds else points
+            self._duplicates = find_duplicates(points, n_jobs)
+            points = points[self._duplicates.searched] if self._duplicates else points
             self._n_searched = len(points)
-            self._chooser = Chooser(self._geometry, points, algorithm, n_jobs)
+            self._chooser = Chooser(self._geometry, points, algorithm)
             if algorithm == "approximate":
                 self._chooser = ApproximateChooser(self._chooser, recall)
-        self.bundles = self._crowds.bundles if self._crowds else Bundles.single_rows(self.n_rows)
+        self.bundles = (
+            self._duplicates.bundles if self._duplicates else Bundles.single_rows(self.n_rows)
+        )
 
     def _check_rows(self) -> None:
         if not 0 < self.n_rows <= MOST_ROWS:
@@ -115,12 +117,14 @@ class Index:
         """The distances and numbers of each query's k nearest rows, by distance then number."""
         k = self._checked_k(k)
         request, bundles = self._request(Q, k, np.inf, k, leave_out)
-        if len(request.reach) and not (self._crowds and leave_out):
+        if len(request.reach) and not (self._duplicates and leave_out):
             request.k = request.keep = min(k, self._n_searched)
-            found = search(self._engine_for(request), request, self.n_jobs)
+            found = search(self._engine_for(request), request)
             self._need(request.k, found.counts)
             return (
-                self._crowds.first_rows(found, k) if self._crowds else (found.distances, found.rows)
+                self._duplicates.first_rows(found, k)
+                if self._duplicates
+                else (found.distances, found.rows)
             )
         shape, request.keep = (len(request.reach), k), self._room_for_ties(k)
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
@@ -193,18 +197,18 @@ class Index:
         reaches = np.empty(queries.shape[0])
         reaches[:] = reach
         if leave_out is None:
-            return Request(queries, k, reaches, keep, NO_GROUPS, NO_GROUPS), self.bundles
+            return Request(queries, k, reaches, keep, self.n_jobs), self.bundles
         row_groups, query_groups = (np.array(groups, np.int64) for groups in leave_out)
         if row_groups.shape != (self.n_rows,) or query_groups.shape != reaches.shape:
             raise InputError(
                 "Leaving rows out needs one group for each training row and each query."
             )
         bundles = self.bundles
-        if self._crowds:
-            bundles, row_groups = self._crowds.leaving_out(
+        if self._duplicates:
+            bundles, row_groups = self._duplicates.leaving_out(
                 row_groups, query_groups.min(initial=0) - 1
             )
-        return Request(queries, k, reaches, keep, row_groups, query_groups), bundles
+        return Request(queries, k, reaches, keep, self.n_jobs, row_groups, query_groups), bundles
 
     def _engine_for(self, request: Request) -> Engine:
         with self._lock:
@@ -215,13 +219,15 @@ class Index:
     ) -> Iterator[Neighborhoods]:
         if not len(request.reach):
             return
-        for queries, offsets, distances, rows in ragged(
-            self._engine_for(request), request, self.n_jobs
-        ):
+        for queries, offsets, distances, rows in ragged(self._engine_for(request), request):
             found = Neighborhoods(
                 queries, offsets, distances, rows, np.ones(len(rows), np.int64), bundles
             )
-            yield self._crowds.restore(found, request.query_groups, k) if self._crowds else found
+            yield (
+                self._duplicates.restore(found, request.query_groups, k)
+                if self._duplicates
+                else found
+            )
 
 
 class _Only:

@@ -8,11 +8,9 @@ from scipy.sparse import issparse
 
 from nearkin.core.errors import InputError
 from nearkin.core.threads import run_all, spans
-from nearkin.kernels.search.measures import measure_address, measure_all
-from nearkin.search.checks import checked_rows
+from nearkin.search.checks import checked_rows, dense_queries
 from nearkin.search.engines.general import general_engine
-from nearkin.search.engines.scan import dense_queries
-from nearkin.search.geometry import Geometry, geometry_of
+from nearkin.search.geometry import geometry_of
 from nearkin.search.metric import Metric
 
 MOST_DISTANCES = 2_000_000_000  # 16 GB
@@ -35,7 +33,7 @@ def distance_matrix(X: Any, Y: Any, metric: Metric, n_jobs: int | None = None) -
         points, every_row = geometry.points(np.require(Y, None, "C")), np.arange(shape[1])[None]
 
         def block(span: slice) -> np.ndarray:
-            return measured(geometry, points, geometry.points(dense_queries(X[span])), every_row)
+            return geometry.measured(points, geometry.points(dense_queries(X[span])), every_row)
 
         blocks: Callable[[slice], np.ndarray] = block
     else:
@@ -43,14 +41,4 @@ def distance_matrix(X: Any, Y: Any, metric: Metric, n_jobs: int | None = None) -
         blocks, n_jobs = engine.blocks_of(X), n_jobs if engine.threaded else 1
     jobs = spans(shape[0], 1 + (1 << 17) // shape[1])
     run_all(lambda span: np.copyto(out[span], blocks(span)), jobs, n_jobs)
-    return out
-
-
-def measured(
-    geometry: Geometry, points: np.ndarray, queries: np.ndarray, rows: np.ndarray
-) -> np.ndarray:
-    """Each query's exact distance to its `rows` of `points`: one list for all, or one each."""
-    out = np.empty((len(queries), rows.shape[1]))
-    measure = measure_address(geometry.distance, points.dtype)
-    measure_all(measure, points.ctypes.data, geometry.constants.ctypes.data, queries, rows, out)
     return out

@@ -1,4 +1,4 @@
-"""What a search returns when ties matter: a ragged list of rows, or crowds of them, per query."""
+"""What a search returns when ties matter: a ragged list of rows, or bundles of them, per query."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -34,10 +34,10 @@ def offsets_of(counts: np.ndarray) -> np.ndarray:
 
 
 class Bundles:
-    """Numbers for sets of identical rows, so that a crowd of them is never listed row by row.
+    """Numbers for sets of duplicates, so that a large set is never listed row by row.
 
-    Numbers below `n_rows` are single rows. Then come the crowds, and last, when groups are left
-    out, each crowd without the rows of one of its groups.
+    Numbers below `n_rows` are single rows. Then come the sets, and last, when groups are left
+    out, each set without the rows of one of its groups.
     """
 
     def __init__(
@@ -48,11 +48,11 @@ class Bundles:
         groups: np.ndarray | None = None,
     ) -> None:
         self.n_rows, self.members, self.offsets, self.groups = n_rows, members, offsets, groups
-        self.n_crowds = len(offsets) - 1
-        self.crowd_sizes = offsets[1:] - offsets[:-1]
+        self.n_sets = len(offsets) - 1
+        self.set_sizes = offsets[1:] - offsets[:-1]
         if groups is not None:
             self._known_groups, ranks = np.unique(groups[members], return_inverse=True)
-            keys = np.repeat(np.arange(self.n_crowds), self.crowd_sizes) * len(members) + ranks
+            keys = np.repeat(np.arange(self.n_sets), self.set_sizes) * len(members) + ranks
             self._cell_keys, self._cell_of = np.unique(keys, return_inverse=True)
 
     @classmethod
@@ -61,49 +61,49 @@ class Bundles:
 
     def totals(self, values: Any) -> Any:
         """Sum `values`, dense or CSR with a line per training row, over each bundle."""
-        if not self.n_crowds:
+        if not self.n_sets:
             return values
-        ones, shape = np.ones(len(self.members)), (self.n_crowds, self.n_rows)
+        ones, shape = np.ones(len(self.members)), (self.n_sets, self.n_rows)
         parts = [values, sparse.csr_array((ones, self.members, self.offsets), shape) @ values]
         if self.groups is not None:
             shape = len(self._cell_keys), self.n_rows
             cells = sparse.csr_array((ones, (self._cell_of, self.members)), shape) @ values
-            parts.append(parts[1][self._crowd_of[self.n_crowds :]] - cells)
+            parts.append(parts[1][self._set_of[self.n_sets :]] - cells)
         return sparse.vstack(parts, "csr") if sparse.issparse(values) else np.concatenate(parts)
 
     @cached_property
     def first(self) -> np.ndarray:
         """For each bundle, a training row with its values."""
-        return np.append(np.arange(self.n_rows), self.members[self.offsets[self._crowd_of]])
+        return np.append(np.arange(self.n_rows), self.members[self.offsets[self._set_of]])
 
     @cached_property
     def sizes(self) -> np.ndarray:
         return self.totals(np.ones(self.n_rows)).astype(np.int64)
 
     @cached_property
-    def _crowd_of(self) -> np.ndarray:
-        crowds = np.arange(self.n_crowds)
+    def _set_of(self) -> np.ndarray:
+        sets = np.arange(self.n_sets)
         if self.groups is None:
-            return crowds
-        return np.append(crowds, self._cell_keys // len(self.members))
+            return sets
+        return np.append(sets, self._cell_keys // len(self.members))
 
-    def without(self, crowds: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """The bundle that is each crowd less the rows of the matching group."""
+    def without(self, sets: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """The bundle that is each set less the rows of the matching group."""
         ranks = np.searchsorted(self._known_groups, groups).clip(max=len(self._known_groups) - 1)
-        keys = crowds * len(self.members) + ranks
+        keys = sets * len(self.members) + ranks
         cells = np.searchsorted(self._cell_keys, keys).clip(max=len(self._cell_keys) - 1)
         present = (self._known_groups[ranks] == groups) & (self._cell_keys[cells] == keys)
-        return self.n_rows + np.where(present, self.n_crowds + cells, crowds)
+        return self.n_rows + np.where(present, self.n_sets + cells, sets)
 
     def rows_of(self, ids: np.ndarray, limit: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """The first `limit` rows of each crowded bundle, joined, and how many each has."""
+        """The first `limit` rows of each bundle of duplicates, joined, and how many each has."""
         bundles, places = np.unique(ids - self.n_rows, return_inverse=True)
-        crowds, sizes = self._crowd_of[bundles], self.sizes[bundles + self.n_rows]
+        sets, sizes = self._set_of[bundles], self.sizes[bundles + self.n_rows]
         counts = sizes.clip(max=limit)
-        looked_at = counts + self.crowd_sizes[crowds] - sizes
-        positions = ranges(self.offsets[crowds], looked_at)
+        looked_at = counts + self.set_sizes[sets] - sizes
+        positions = ranges(self.offsets[sets], looked_at)
         if self.groups is not None:
-            kept = self._cell_of[positions] != np.repeat(bundles - self.n_crowds, looked_at)
+            kept = self._cell_of[positions] != np.repeat(bundles - self.n_sets, looked_at)
             looked_at = np.add.reduceat(kept, offsets_of(looked_at)[:-1], dtype=np.int64)
             positions = positions[kept]
         chosen = ranges(offsets_of(looked_at)[places], counts[places])
@@ -130,14 +130,14 @@ class Neighborhoods:
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
     def listed(self, limit: int | None = None) -> "Neighborhoods":
-        """The same with single rows only, at most `limit` of each crowd, by distance then row."""
-        crowded = self.ids >= self.bundles.n_rows
-        if not crowded.any():
+        """The same with single rows only, at most `limit` of each bundle, by distance then row."""
+        bundled = self.ids >= self.bundles.n_rows
+        if not bundled.any():
             return self
         counts = np.ones(len(self.ids), np.int64)
-        members, counts[crowded] = self.bundles.rows_of(self.ids[crowded], limit)
+        members, counts[bundled] = self.bundles.rows_of(self.ids[bundled], limit)
         rows, distances = np.repeat(self.ids, counts), np.repeat(self.distances, counts)
-        rows[np.repeat(crowded, counts)] = members
+        rows[np.repeat(bundled, counts)] = members
         owners = np.repeat(self.owners, counts)
         tied = (distances[1:] == distances[:-1]) & (owners[1:] == owners[:-1])
         if (tied & (rows[1:] < rows[:-1])).any():

@@ -3,7 +3,6 @@
 import numpy as np
 
 from nearkin.search.geometry import geometry_of
-from nearkin.search.matrix import measured
 from nearkin.search.metric import Metric
 
 
@@ -13,7 +12,7 @@ def column_shares(metric: Metric, queries: np.ndarray, rows: np.ndarray) -> np.n
     if geometry is None or geometry.transform:
         return None
     listed = np.arange(rows.shape[0] * rows.shape[1]).reshape(rows.shape[:2])
-    distances = measured(geometry, rows.reshape(-1, metric.width), queries, listed)
+    distances = geometry.measured(rows.reshape(-1, metric.width), queries, listed)
     with np.errstate(all="ignore"):
         parts = np.nan_to_num(_parts(metric, geometry.scales, queries[:, None], rows))
         shares = parts / parts.sum(axis=2, keepdims=True)

@@ -3,32 +3,27 @@
 Rows are packed in panels, word by word, so that one vector holds one word of many rows.
 A few queries meet a panel at a time, with all their totals in registers.
 
-Every function takes 64-bit integers, and first the addresses of a `Layout` and of a float constant
+Every function takes 64-bit integers, and first the addresses of a layout and of a float constant
 for each word.
 """
 
 from collections.abc import Sequence
-from enum import IntEnum
 from functools import cache, reduce
 from typing import NamedTuple
 
 from llvmlite import ir
 
+from nearkin.kernels.codegen.formats import KEY_SHIFT, LARGEST_KEY, SLOT
 from nearkin.kernels.codegen.steps import TERMS, Step
 from nearkin.kernels.jit.processor import Processor, load
 from nearkin.kernels.jit.vectors import F32, I8, I16, I32, I64, Value, VectorBuilder
-from nearkin.kernels.search.collector import SLOT
-from nearkin.kernels.search.ranker import KEY_SHIFT, LARGEST_KEY
 
 _FIELDS = dict(SLOT.fields or {})
 
 
-class Layout(IntEnum):
-    """Places in an array of 64-bit integers."""
-
-    WORDS = 0
-    RUN_SHIFT = 1  # from a run's total to its part of the score, if the step is staged
-    ENDS = 2  # from here on, the word at which each run ends
+# Places in a layout: the number of words; the shift from a run's total to its part of the score, if
+# the step is staged; and from there on, the word at which each run ends.
+_WORDS, _RUN_SHIFT, _ENDS = range(3)
 
 
 class Tiles(NamedTuple):
@@ -63,7 +58,7 @@ class StepFunction:
         self.arguments = self.b.function.args[2:]
 
     def setting(self, *place: Value | int) -> Value:
-        return self.b.read(self.layout, I64, *(int(p) if isinstance(p, int) else p for p in place))
+        return self.b.read(self.layout, I64, *place)
 
     def query_word(self, query: Value, *offsets: Value | int) -> Value:
         kind = self.step.query_word
@@ -79,7 +74,7 @@ class StepFunction:
     def accumulate(self, totals: list[Value]) -> list[Value]:
         start = I64(1)
         for run, term in enumerate(self.step.terms):
-            end = self.setting(Layout.ENDS, run)
+            end = self.setting(_ENDS, run)
             totals, start = self.take_words(term, totals, start, end), end
         return totals
 
@@ -121,7 +116,7 @@ class _Panels(StepFunction):
     ) -> None:
         super().__init__(module, name, step, lanes)
         panels, self.first, self.last, packed, *self.arguments = self.arguments
-        self.panels, self.words = self.b.pointer(panels), self.setting(Layout.WORDS)
+        self.panels, self.words = self.b.pointer(panels), self.setting(_WORDS)
         self.queries = [
             self.b.at(self.b.pointer(packed), step.query_word, self.b.mul(self.words, I64(query)))
             for query in range(queries)
@@ -150,12 +145,12 @@ class _Panels(StepFunction):
 
     def add_up_runs(self) -> list[Value]:
         b, step = self.b, self.step
-        shift = b.splat(b.trunc(self.setting(Layout.RUN_SHIFT), step.lane), self.vector.count)
+        shift = b.splat(b.trunc(self.setting(_RUN_SHIFT), step.lane), self.vector.count)
 
         def take_run(state: list[Value]) -> tuple[list[Value], Value]:
             run, word, *scores = state
             totals = [step.begin(b, q, x) for q, x in self.operands(word)]
-            end = self.setting(Layout.ENDS, run)
+            end = self.setting(_ENDS, run)
             totals = self.take_words(step.terms[0], totals, b.add(word, I64(1)), end)
             scores = [b.add(s, b.lshr(t, shift)) for s, t in zip(scores, totals, strict=True)]
             again = b.and_(b.icmp_signed("<", end, self.words), self.matter(self.by_query(scores)))

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from nearkin.kernels.codegen.formats import ABSENT, BRANCHES, KEY_SHIFT
 from nearkin.kernels.codegen.steps import Step
 from nearkin.kernels.codegen.tiles import StepFunction
 from nearkin.kernels.jit.lanes import BLOCK
 from nearkin.kernels.jit.processor import Processor, load
 from nearkin.kernels.jit.vectors import F32, I8, I16, I32, I64, Value
-from nearkin.kernels.search.nodes import ABSENT, BRANCHES
-from nearkin.kernels.search.ranker import KEY_SHIFT
 
 _MOST_TOTALS = 8  # the vectors that fit in registers on any processor
 

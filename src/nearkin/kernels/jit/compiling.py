@@ -11,19 +11,23 @@ import pickle
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, ccallback, compiler, serialize
+import platformdirs
+from numba.core import caching, event, serialize
 from numba.core.runtime import rtsys
 
 from nearkin.core import progress
 
 _ALWAYS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_KEPT_UNUSED = 60 * 24 * 3600  # seconds
+_c_functions: list[Any] = []  # kept alive, since only their addresses are handed out
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -33,9 +37,8 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """
     if function is None:
         return lambda function: kernel(function, **options)
-    dispatcher: Any = numba.njit(function, nogil=True, **_ALWAYS, **options)
-    dispatcher._cache = _KernelCache(function)
-    dispatcher._compiler.compile = _announced(dispatcher._compiler.compile)
+    dispatcher: Any = numba.njit(function, **_ALWAYS | {"nogil": True} | options)
+    dispatcher._cache = _KernelCache(function)  # Numba has no public way to swap a cache
     return dispatcher
 
 
@@ -54,15 +57,12 @@ def subroutine(function: Callable[..., Any] | None = None, /, **options: Any) ->
     return dispatcher
 
 
-@cache
-def callback(function: Callable[..., Any], signature: Any) -> Any:
-    """Compile `function` to a C function, which kernels can call through its `address`."""
-    options = {"error_model": "numpy", "no_cpython_wrapper": True}
-    compiled: Any = ccallback.CFunc(function, (signature.args, numba.void), {}, options)
-    compiled._cache = _KernelCache(function)
-    compiled._compile_uncached = _announced(compiled._compile_uncached)
-    compiled.compile()
-    return compiled
+def c_function(function: Callable[..., Any], signature: Any) -> int:
+    """Compile `function` to a C function, and return the address that kernels can call."""
+    dispatcher = kernel(function, no_cfunc_wrapper=False, no_cpython_wrapper=True, nogil=False)
+    compiled = dispatcher.get_compile_result(signature)
+    _c_functions.append(compiled)
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
 
 
 def cached_bytes(module: str, key: object, make: Callable[[], bytes]) -> bytes:
@@ -81,15 +81,24 @@ def is_cached(dispatcher: Any, argument_types: tuple[Any, ...]) -> bool:
     return path is not None and os.path.exists(path)
 
 
-def _announced(compile_now: Callable[..., Any]) -> Callable[..., Any]:
-    def compile_and_tell(*args: Any) -> Any:
-        with progress.task(progress.COMPILING):
-            return compile_now(*args)
+class _Announcer(event.Listener):
+    """Tells whoever shows progress that a kernel is being compiled, under Numba's lock."""
 
-    return compile_and_tell
+    task = ExitStack()
+
+    def on_start(self, compiling: Any) -> None:
+        if isinstance(getattr(compiling.data["dispatcher"], "_cache", None), _KernelCache):
+            self.task.enter_context(progress.task(progress.COMPILING))
+
+    def on_end(self, compiling: Any) -> None:
+        if isinstance(getattr(compiling.data["dispatcher"], "_cache", None), _KernelCache):
+            self.task.close()
 
 
-class _KernelCache(caching.NullCache):
+event.register("numba:compile", _Announcer())
+
+
+class _KernelCache(caching.NullCache, caching.CompileResultCacheImpl):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
@@ -102,11 +111,11 @@ class _KernelCache(caching.NullCache):
         if stored is None:
             return None
         rtsys.initialize(target_context)  # all that running needs; a refresh imports the compiler
-        return compiler.CompileResult._rebuild(target_context, *pickle.loads(stored))
+        return self.rebuild(target_context, pickle.loads(stored))
 
     def save_overload(self, sig: Any, data: Any) -> None:
         if not data.library.has_dynamic_globals:
-            _write(self._path(sig, data.target_context), serialize.dumps(data._reduce()))
+            _write(self._path(sig, data.target_context), serialize.dumps(self.reduce(data)))
 
 
 @cache
@@ -120,10 +129,9 @@ def _sources(module: str) -> frozenset[str]:
 @cache
 def _folder() -> Path | None:
     """The user's own cache folder. Never a shared one, because its files are run."""
-    with suppress(RuntimeError):  # no home folder
-        base = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
-        return Path(base or Path.home() / ".cache") / "nearkin"
-    return None
+    base = os.environ.get("NUMBA_CACHE_DIR")
+    folder = Path(base).absolute() / "nearkin" if base else platformdirs.user_cache_path("nearkin")
+    return folder if folder.is_absolute() else None  # no home folder
 
 
 def _path(module: str, key: object) -> Path | None:
@@ -135,7 +143,9 @@ def _path(module: str, key: object) -> Path | None:
 def _read(path: Path | None) -> bytes | None:
     with suppress(OSError):
         stored = path.read_bytes() if path else b""
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+        if path and hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            with suppress(OSError):
+                os.utime(path)  # in use
             return stored[32:]
     return None
 
@@ -148,3 +158,14 @@ def _write(path: Path | None, content: bytes) -> None:
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
             draft.write(hashlib.sha256(content).digest() + content)
         os.replace(draft.name, path)
+        _prune(path.parent)
+
+
+@cache
+def _prune(folder: Path) -> None:
+    """Once in a process, delete the files that no version of nearkin has used for a long time."""
+    for path in folder.iterdir():
+        with suppress(OSError):  # another process may prune too
+            status, ours = path.stat(), re.fullmatch(r"[0-9a-f]{32}|tmp\w{8}", path.name)
+            if ours and time.time() - max(status.st_atime, status.st_mtime) > _KEPT_UNUSED:
+                path.unlink()

@@ -8,16 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.kernels.codegen.formats import SLOT
 from nearkin.kernels.jit.compiling import kernel, subroutine
 from nearkin.kernels.jit.intrinsics import Pointer, by_reference, few_turns, prefetch, start_of
 from nearkin.kernels.jit.lanes import BLOCK
 from nearkin.kernels.search.ordering import sort_pairs
 
 TIE = 1e-11
-SLOT = np.dtype(
-    [(name, np.int64) for name in ("limit", "waiting", "query", "group", "count", "spilled")]
-    + [(name, np.float64) for name in ("reach", "nearest_spilled")]
-)
 _inlined = subroutine(forceinline=True)  # a call would copy over a hundred words of arguments
 
 

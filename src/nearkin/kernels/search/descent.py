@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.kernels.codegen.formats import BRANCHES
 from nearkin.kernels.jit.compiling import kernel, subroutine
 from nearkin.kernels.jit.intrinsics import Pointer, address, by_reference, call, few_turns, start_of
 from nearkin.kernels.jit.lanes import BLOCK, bit_count, lowest_bit
 from nearkin.kernels.search.collector import Collector, close_slot, open_slot, prefetch_answer
-from nearkin.kernels.search.nodes import BRANCHES
 from nearkin.kernels.search.ranker import Ranker, settle, settle_waiting, update_limit
 
 _NEVER = 2**31 - 1  # above every limit

@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 
 from nearkin.kernels.codegen.norms import RESCALE, SAFE_HIGH, SAFE_LOW, Norm, norm_address
-from nearkin.kernels.jit.compiling import callback, kernel, subroutine
+from nearkin.kernels.jit.compiling import c_function, kernel, subroutine
 from nearkin.kernels.jit.intrinsics import (
     Pointer,
     address,
@@ -223,7 +223,7 @@ def _compiled_address(distance: Callable[..., float], dtype: np.dtype) -> int:
     floats, whole = types.CPointer(types.float64), types.int64
     table = types.CPointer(numba.from_dtype(dtype))
     signature = types.void(table, whole, floats, floats, types.CPointer(whole), whole, floats)
-    return int(callback(measure, signature).address)
+    return c_function(measure, signature)
 
 
 @kernel(_nrt=False)

@@ -7,12 +7,11 @@ import math
 
 import numpy as np
 
+from nearkin.kernels.codegen.formats import ABSENT, BRANCHES
 from nearkin.kernels.jit.compiling import kernel, subroutine
 from nearkin.kernels.jit.intrinsics import Pointer, advanced, start_of
 from nearkin.kernels.search.partition import halves_of
 
-BRANCHES = 8  # boxes scored at once: the tree's fan-out
-ABSENT = -1  # the size of a branch that a node lacks
 _JOIN = -1
 
 

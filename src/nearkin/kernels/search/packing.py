@@ -10,7 +10,7 @@ from nearkin.kernels.jit.intrinsics import Pointer, address, advanced, call, few
 from nearkin.kernels.search.measures import unit_factors
 
 
-class Source(NamedTuple):
+class RowsOnGrid(NamedTuple):
     """Rows of a table, and the code from `placing` that puts them on a grid."""
 
     place: int
@@ -23,7 +23,7 @@ class Source(NamedTuple):
 
 
 @subroutine(forceinline=True)
-def _place(source: Source, first: int, last: int, out: int) -> None:
+def _place(source: RowsOnGrid, first: int, last: int, out: int) -> None:
     rows = source.table, source.width, address(source.rows, 0), source.rows.size
     grid = address(source.columns, 0), source.columns.size, address(source.grid, 0)
     call(source.place, (*rows, *grid, address(source.factors, 0), first, last, out))
@@ -38,7 +38,7 @@ def find_unit_factors(table: np.ndarray, rows: np.ndarray, out: np.ndarray) -> N
 
 @kernel(_nrt=False)
 def pack_floats(
-    source: Source, gaps: np.ndarray, out: np.ndarray, numbers: int, sizes: np.ndarray
+    source: RowsOnGrid, gaps: np.ndarray, out: np.ndarray, numbers: int, sizes: np.ndarray
 ) -> None:
     """Pack one row to each line of `out`.
 
@@ -86,7 +86,7 @@ def _quantise(places: Pointer, count: int, coding: Coding, codes: Pointer) -> tu
 
 @kernel(_nrt=False)
 def pack_integers(
-    source: Source, coding: Coding, run_ends: np.ndarray, out: np.ndarray,
+    source: RowsOnGrid, coding: Coding, run_ends: np.ndarray, out: np.ndarray,
     places: np.ndarray, codes: np.ndarray, words: np.ndarray, errors: np.ndarray,
 ) -> None:  # fmt: skip
     """Round rows to the grid's levels, and store each run of columns after its start word.

@@ -2,7 +2,7 @@
 
 The most promising are measured first. That shrinks the query's reach, and with it the filter's
 `limit`, so most of the others are never measured. A candidate is a row and a 16-bit key, which
-orders as its score does: the score itself if it fits, or else its leading bits as a float32.
+orders as its score does.
 """
 
 import math
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.kernels.codegen.formats import KEY_SHIFT, LARGEST_KEY
 from nearkin.kernels.jit.compiling import subroutine
 from nearkin.kernels.jit.intrinsics import (
     Pointer,
@@ -24,9 +25,6 @@ from nearkin.kernels.jit.intrinsics import (
 )
 from nearkin.kernels.search.collector import Collector, admit, left_out
 from nearkin.kernels.search.ordering import bound_of_least, places_between
-
-LARGEST_KEY = 2**16 - 1
-KEY_SHIFT = 15
 
 
 class Bound(NamedTuple):
@@ -43,7 +41,7 @@ class Bound(NamedTuple):
     largest_score: int = 0  # 0 where scores are the bits of float32 numbers
 
 
-class Table(NamedTuple):
+class ExactRows(NamedTuple):
     """The rows, and the code and the constants that measure them."""
 
     measure: int
@@ -56,7 +54,7 @@ class Table(NamedTuple):
 class Ranker(NamedTuple):
     """A chunk of queries, and the candidates that wait in each of the collector's slots."""
 
-    table: Table
+    table: ExactRows
     bound: Bound
     queries: np.ndarray
     errors: np.ndarray

@@ -1,7 +1,7 @@
 """Run an engine over many queries: in short chunks, on threads, in bounded memory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -28,13 +28,19 @@ class Request:
     k: int
     reach: np.ndarray
     keep: int  # the most rows to hold for one query
-    row_groups: np.ndarray
-    query_groups: np.ndarray
+    n_jobs: int | None
+    row_groups: np.ndarray = field(default_factory=lambda: NO_GROUPS)
+    query_groups: np.ndarray = field(default_factory=lambda: NO_GROUPS)
+
+    @property
+    def few(self) -> int:
+        """About how many rows a query will get."""
+        return min(self.k, self.keep)
 
     def part(self, picks: Picks) -> "Request":
         groups = self.query_groups[picks] if self.query_groups.size else NO_GROUPS
         queries = _rows_of(self.queries, picks)
-        return Request(queries, self.k, self.reach[picks], self.keep, self.row_groups, groups)
+        return replace(self, queries=queries, reach=self.reach[picks], query_groups=groups)
 
 
 class Runs(NamedTuple):
@@ -58,13 +64,13 @@ def nothing_found(request: Request) -> Found:
     return Found(*asked, *lines, np.empty(count, np.int64), np.empty(count, np.int64))
 
 
-def search(engine: Engine, request: Request, n_jobs: int | None) -> Found:
+def search(engine: Engine, request: Request) -> Found:
     """Each query's rows in order, as many of them as `request.keep` allows."""
     found, count = nothing_found(request), len(request.reach)
     if count == 1:
         engine.collect(request.queries, np.zeros(1, np.int64), found)
         return found
-    n_jobs = n_jobs if engine.threaded else 1
+    n_jobs = request.n_jobs if engine.threaded else 1
     order = engine.visiting_order(request.queries, n_jobs)
 
     def search_chunk(span: slice) -> None:
@@ -76,7 +82,7 @@ def search(engine: Engine, request: Request, n_jobs: int | None) -> Found:
 
 
 def _chunk_size(engine: Engine, request: Request, threads: int) -> int:
-    count, cycles = len(request.reach), engine.cycles + 150 * min(request.k, request.keep)
+    count, cycles = len(request.reach), engine.cycles + 150 * request.few
     brief = max(_LONGEST_CHUNK / cycles, 8 * engine.together)  # so that Ctrl-C is heard
     most = min(engine.most_queries(request.keep), brief)
     rounds = max(1, -(-count // int(most * threads)))
@@ -85,7 +91,7 @@ def _chunk_size(engine: Engine, request: Request, threads: int) -> int:
 
 
 def ragged(
-    engine: Engine, request: Request, n_jobs: int | None
+    engine: Engine, request: Request
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
     """Yield (queries, offsets, distances, rows) with every row asked for, in bounded batches.
 
@@ -94,7 +100,7 @@ def ragged(
     count = len(request.reach)
     for batch in spans(count, 1 + ENTRIES_AT_ONCE // request.keep):
         part = request if batch.stop - batch.start == count else request.part(batch)
-        found = search(engine, part, n_jobs)
+        found = search(engine, part)
         runs, needed = _runs_of(found), found.needed
         if not (needed > found.counts).any():
             yield batch, *_joined(runs.counts, [(slice(None), runs)])
@@ -106,21 +112,21 @@ def ragged(
             again = np.flatnonzero(needed[span] > counts)
             retry = replace(part, reach=found.reach, k=EVERY).part(again + start)
             pieces = [(slice(None), Runs(*runs[:2], runs.starts[span], runs.counts[span]))]
-            for picks, later in _second_pass(engine, retry, needed[span][again], n_jobs):
+            for picks, later in _second_pass(engine, retry, needed[span][again]):
                 counts[again[picks]] = later.counts
                 pieces.append((again[picks], later))
             yield slice(batch.start + int(start), batch.start + int(stop)), *_joined(counts, pieces)
 
 
 def _second_pass(
-    engine: Engine, request: Request, needed: np.ndarray, n_jobs: int | None
+    engine: Engine, request: Request, needed: np.ndarray
 ) -> Iterator[tuple[np.ndarray, Runs]]:
     """Search queries in groups that need room for about as many rows."""
     classes = np.frexp(needed)[1]
     for size in np.unique(classes):
         group = np.flatnonzero(classes == size)
         roomy = replace(request.part(group), keep=int(needed[group].max()))
-        yield group, _runs_of(search(engine, roomy, n_jobs))
+        yield group, _runs_of(search(engine, roomy))
 
 
 def _runs_of(found: Found) -> Runs:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.search.checks import dense_queries
 from nearkin.search.engines.batches import NO_GROUPS, Request, nothing_found
 from nearkin.search.engines.costs import Costs
-from nearkin.search.engines.scan import Engine, Scan, dense_queries
+from nearkin.search.engines.scan import Engine, Scan
 from nearkin.search.engines.tree import Tree
 from nearkin.search.filters.floats import BitFilter, FloatFilter, Grid
 from nearkin.search.filters.integers import ByteFilter, ShortFilter
@@ -32,11 +33,8 @@ class Choice(NamedTuple):
 class Chooser:
     """Holds the best engine so far. While another might yet repay its set-up, it looks again."""
 
-    def __init__(
-        self, geometry: Geometry, points: np.ndarray, algorithm: str, n_jobs: int | None
-    ) -> None:
-        self.geometry, self.points = geometry, points
-        self.algorithm, self.n_jobs = algorithm, n_jobs
+    def __init__(self, geometry: Geometry, points: np.ndarray, algorithm: str) -> None:
+        self.geometry, self.points, self.algorithm = geometry, points, algorithm
         self.engine: Engine | None = None
         self.reason = "no query has been made yet"
         self.seen, self.look_again_at = 0, 0.0
@@ -59,16 +57,16 @@ class Chooser:
         columns = self._costs.columns
         if BitFilter.serves(self.geometry, self.points):
             bits = BitFilter(self.geometry, self.points)
-            return Scan(bits, self.n_jobs), "the columns are binary"
+            return Scan(bits, request.n_jobs), "the columns are binary"
         if self.algorithm in ("kd_tree", "ball_tree"):
-            return Tree(self._floats, self.n_jobs), "a tree was asked for"
+            return Tree(self._floats, request.n_jobs), "a tree was asked for"
         if self._tree_untried and columns <= _FEW_COLUMNS and len(self.points) >= _FEW_ROWS:
-            return Tree(self._floats, self.n_jobs), f"boxes prune well in {columns} columns"
+            return Tree(self._floats, request.n_jobs), f"boxes prune well in {columns} columns"
         return self._by_trial(request)
 
     def _by_trial(self, request: Request) -> tuple[Engine, str]:
         """Start from the float32 scan, and try each engine that promises to do better."""
-        k, best = min(request.k, request.keep), self.engine
+        k, best = request.few, self.engine
         plain = self._costs.float_scan(k)
         reason = self.reason if best else "no other engine would repay its set-up"
         while True:
@@ -79,7 +77,7 @@ class Chooser:
             elif kind:
                 tried = self._tried_rounded(kind, request)
             else:
-                return best or self._float_scan(k), reason
+                return best or self._float_scan(request), reason
             if tried.cycles < cost:
                 best, gain = tried, plain / tried.cycles
                 reason = f"trial queries took {gain:.1f} times less work than a float32 scan"
@@ -107,7 +105,7 @@ class Chooser:
 
     def _tree_promises(self, request: Request, cost: float) -> bool:
         """Judged from the least that a tree can cost, and then from a sample of the rows."""
-        costs, rows, k = self._costs, len(self.points), min(request.k, request.keep)
+        costs, rows, k = self._costs, len(self.points), request.few
         saving, sampled = cost - costs.tree(2 * k, 3, 4), max(1024, rows // 32)
         if not self._tree_untried or saving <= 0:
             return False
@@ -119,28 +117,28 @@ class Chooser:
         if self._tree_hope is None:
             sample = FloatFilter(self.geometry, self.points[scattered(rows, sampled)])
             among_all = replace(request, row_groups=NO_GROUPS, query_groups=NO_GROUPS)
-            leaves = _trial(Tree(sample, self.n_jobs), among_all)[1]
+            leaves = _trial(Tree(sample, request.n_jobs), among_all)[1]
             self._tree_hope = costs.tree_hope(k, sampled, leaves)
         return self._repays(costs.tree_set_up() / 2, cost - self._tree_hope)
 
     def _tried_tree(self, request: Request) -> Engine:
-        tree, self._tree_untried = Tree(self._floats, self.n_jobs), False
+        tree, self._tree_untried = Tree(self._floats, request.n_jobs), False
         tree.cycles = self._costs.tree(*_trial(tree, request))
         return tree
 
     def _tried_rounded(self, kind: Rounded, request: Request) -> Engine:
         self._untried.remove(kind)
         packed, self._built = kind(self.geometry, self.points), True
-        scan = Scan(packed, self.n_jobs)
+        scan = Scan(packed, request.n_jobs)
         measured = _measured_with_outliers(scan, packed.grid, request)
         scan.cycles = self._costs.rounded_scan(kind.name, measured, len(packed.grid.columns))
         if self.points.shape[1] > 32:  # where measuring costs much more than waiting
             scan.undecided = min(int(2 * measured), 2048)
         return scan
 
-    def _float_scan(self, k: int) -> Scan:
-        scan, self._built = Scan(self._floats, self.n_jobs), True
-        scan.cycles = self._costs.float_scan(k)
+    def _float_scan(self, request: Request) -> Scan:
+        scan, self._built = Scan(self._floats, request.n_jobs), True
+        scan.cycles = self._costs.float_scan(request.few)
         return scan
 
     @cached_property

@@ -10,7 +10,8 @@ from scipy.sparse import csr_array, issparse
 from nearkin.core.errors import InputError
 from nearkin.kernels.search import sparse
 from nearkin.kernels.search.rowwise import apply_compiled, is_compiled
-from nearkin.search.engines.scan import KnownDistances, dense_queries
+from nearkin.search.checks import dense_queries
+from nearkin.search.engines.scan import KnownDistances
 from nearkin.search.metric import BOOLEAN_SCIPY_METRICS, Metric
 
 _SPARSE_KINDS = {

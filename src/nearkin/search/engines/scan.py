@@ -14,8 +14,9 @@ from nearkin.kernels.jit import processor
 from nearkin.kernels.jit.lanes import BLOCK
 from nearkin.kernels.search.collector import Found, collect_known, collector_for
 from nearkin.kernels.search.measures import measure_address
-from nearkin.kernels.search.ranker import Ranker, Table
+from nearkin.kernels.search.ranker import ExactRows, Ranker
 from nearkin.kernels.search.scan import Walk, scan
+from nearkin.search.checks import dense_queries
 from nearkin.search.filters.floats import Filter
 
 # Given queries, a function from a span of them to their distances to every row.
@@ -72,7 +73,7 @@ class Filtered(Engine):
         self.filter, self.n_rows = packed, len(points)
         measure = measure_address(geometry.distance, points.dtype)
         rows = points.ctypes.data, len(points), points.shape[1] * points.itemsize
-        self.table = Table(measure, *rows, geometry.constants.ctypes.data)
+        self.table = ExactRows(measure, *rows, geometry.constants.ctypes.data)
 
     def ranker_for(
         self, queries: np.ndarray, slots: int, capacity: int, longest: int
@@ -85,12 +86,6 @@ class Filtered(Engine):
         lists = np.empty(size, np.uint16), np.empty(size, np.int32)
         scratch = np.empty(longest, np.int32), np.empty(longest, np.uint16)
         return words, Ranker(*asked, capacity, *lists, *scratch, np.zeros(3, np.int64))
-
-
-def dense_queries(queries: Any) -> np.ndarray:
-    """A writable, contiguous float64 copy, so that the kernels need one specialisation."""
-    dense = queries if isinstance(queries, np.ndarray) else queries.toarray()
-    return np.array(dense, np.float64, order="C")
 
 
 class Scan(Filtered):

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 
 from nearkin.core.threads import run_all, run_spans, thread_count
+from nearkin.kernels.codegen.formats import BRANCHES
 from nearkin.kernels.codegen.tree_tiles import tree_tiles_for
 from nearkin.kernels.jit import processor
 from nearkin.kernels.jit.lanes import BLOCK
 from nearkin.kernels.search.collector import Found, collector_for
 from nearkin.kernels.search.descent import Branching, descend
-from nearkin.kernels.search.nodes import BRANCHES, fill_leaves, group_leaves, most_nodes
+from nearkin.kernels.search.nodes import fill_leaves, group_leaves, most_nodes
 from nearkin.kernels.search.partition import LEAF_ROWS, cut_cells, cut_lines, follow_cuts
-from nearkin.search.engines.scan import L2_BYTES, Filtered, dense_queries
+from nearkin.search.checks import dense_queries
+from nearkin.search.engines.scan import L2_BYTES, Filtered
 from nearkin.search.filters.floats import FloatFilter, aligned
 
 _SMALLEST_SHARED_CELL, _LARGEST_FINISHED_CELL = 1 << 13, 1 << 20

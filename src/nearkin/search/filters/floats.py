@@ -15,7 +15,7 @@ from nearkin.core.threads import run_spans
 from nearkin.kernels.codegen.placing import Placing, placing_address
 from nearkin.kernels.codegen.steps import Step
 from nearkin.kernels.jit import processor
-from nearkin.kernels.search.packing import Source, find_unit_factors, pack_floats
+from nearkin.kernels.search.packing import RowsOnGrid, find_unit_factors, pack_floats
 from nearkin.kernels.search.ranker import Bound
 from nearkin.search.geometry import Geometry
 from nearkin.search.sampling import low_middle_high, sample_of, scattered
@@ -86,14 +86,14 @@ class Grid:
             placed = (rows[:, self.columns] - self.lines[0]) * self.lines[1]
         return (np.abs(placed - (low + high) / 2) > high - low).any(axis=1)
 
-    def source(self, table: np.ndarray, rows: np.ndarray | None = None) -> Source:
+    def source(self, table: np.ndarray, rows: np.ndarray | None = None) -> RowsOnGrid:
         """Those `rows` of a contiguous table, or all. The caller must keep the table alive."""
         rows = np.arange(len(table), dtype=np.int32) if rows is None else rows
         factors = _NO_LINES
         if self.placing.unit:
             find_unit_factors(table, rows, factors := np.empty((len(rows), 2)))
         place = placing_address(self.processor, self.placing, table.dtype)
-        return Source(
+        return RowsOnGrid(
             place, table.ctypes.data, table.shape[1], rows, self.columns, self.lines, factors
         )
 

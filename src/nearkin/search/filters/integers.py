@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.kernels.codegen.formats import LARGEST_KEY
 from nearkin.kernels.codegen.steps import SHORT_STEP, Step, byte_step
 from nearkin.kernels.jit import processor
-from nearkin.kernels.search.packing import Coding, Source, pack_integers
-from nearkin.kernels.search.ranker import LARGEST_KEY, Bound
+from nearkin.kernels.search.packing import Coding, RowsOnGrid, pack_integers
+from nearkin.kernels.search.ranker import Bound
 from nearkin.search.filters.floats import ROUNDING, Filter, Grid, PackedQueries, inverse
 from nearkin.search.geometry import Geometry
 from nearkin.search.sampling import low_middle_high, sample_of
@@ -95,7 +96,7 @@ class _Rounded(Filter):
         words = packed[..., 0] * np.uint32(0x10001) if self.step.lane_bytes == 2 else packed[..., 0]
         return PackedQueries(words.view(np.int32), errors)
 
-    def _pack(self, source: Source, coding: Coding, out: np.ndarray) -> np.ndarray:
+    def _pack(self, source: RowsOnGrid, coding: Coding, out: np.ndarray) -> np.ndarray:
         count = len(source.columns)
         places = np.empty((1 << (1024 // count).bit_length(), 1 + count), np.float32)
         words, errors = np.zeros(self.run_ends[-1], out.dtype), np.empty(len(source.rows))

@@ -16,11 +16,11 @@ from nearkin.core import progress
 from nearkin.core.errors import InputError, import_extra
 from nearkin.core.threads import run_all, spans, thread_count
 from nearkin.kernels.search.collector import TIE, Found, collect_known, collector_for
-from nearkin.search.engines.batches import NO_GROUPS, Request, search
+from nearkin.search.checks import dense_queries
+from nearkin.search.engines.batches import Request, search
 from nearkin.search.engines.choice import Chooser
-from nearkin.search.engines.scan import Engine, dense_queries
+from nearkin.search.engines.scan import Engine
 from nearkin.search.filters.floats import FloatFilter
-from nearkin.search.matrix import measured
 from nearkin.search.metric import Metric
 from nearkin.search.neighborhoods import offsets_of
 
@@ -47,9 +47,11 @@ def check_approximable(metric: Metric, is_sparse: bool, recall: float) -> None:
 class _Clusters:
     """The FAISS index, with `count` clusters learned from the first of the `trainable` rows."""
 
-    def __init__(self, exact: Chooser, count: int, trainable: np.ndarray) -> None:
+    def __init__(
+        self, exact: Chooser, count: int, trainable: np.ndarray, n_jobs: int | None
+    ) -> None:
         self.faiss = import_extra("faiss", "approximate")
-        self.geometry, self.points, self.n_jobs = exact.geometry, exact.points, exact.n_jobs
+        self.geometry, self.points = exact.geometry, exact.points
         self.packed = FloatFilter(self.geometry, self.points)
         self.count, self.width = count, self.packed.words // 2 * 2
         # Codes relative to each cluster's centre are finer, but need a lookup table for each probe.
@@ -62,7 +64,7 @@ class _Clusters:
         self.index.pq.cp.niter = 10
         training = np.sort(trainable[: max(4096, count * _ROWS_TO_TRAIN_A_CLUSTER)])
         with (
-            self._threads(thread_count(self.n_jobs)),
+            self._threads(thread_count(n_jobs)),
             progress.task("Building the approximate index", len(self.points)) as advance,
         ):
             self.index.train(self._coordinates(self.points[training]))
@@ -82,7 +84,7 @@ class _Clusters:
 
     def _coordinates(self, points: np.ndarray) -> np.ndarray:
         """Centred and scaled, with outliers drawn in, and padded to an even width."""
-        words = self.packed.coordinates(points, self.n_jobs)
+        words = self.packed.coordinates(points, 1)
         return np.ascontiguousarray(words[:, -self.width :].clip(-64, 64))
 
     def shortlist(
@@ -92,7 +94,7 @@ class _Clusters:
         settings = self.faiss.SearchParametersIVF(nprobe=probes)
         with self._threads(1):
             rows = self.index.search(self._coordinates(queries), length, params=settings)[1]
-        distances = measured(self.geometry, self.points, queries, rows.clip(0))
+        distances = self.geometry.measured(self.points, queries, rows.clip(0))
         distances[rows < 0] = np.inf
         return distances, rows
 
@@ -147,7 +149,7 @@ class ApproximateChooser:
         self._tuned: dict[int, _Shortlisted | None] = {}
 
     def engine_for(self, request: Request) -> Engine:
-        k, rows = request.k, len(self.exact.points)
+        k, rows, self._n_jobs = request.k, len(self.exact.points), request.n_jobs
         if k not in self._tuned:
             worthwhile = rows >= max(_FEW_ROWS, 50 * k) and self.recall < 1
             self._tuned[k] = self._tune(k) if worthwhile else None
@@ -172,10 +174,12 @@ class ApproximateChooser:
         if self._clusters:
             return self._cheapest(self._clusters, k, own, reach)
         count = min(int(rows**0.5), len(trainable) // _ROWS_TO_TRAIN_A_CLUSTER)
-        self._clusters = _Clusters(self.exact, count, trainable)
+        self._clusters = _Clusters(self.exact, count, trainable, self._n_jobs)
         best = self._cheapest(self._clusters, k, own, reach)
         if best and best.clusters.relative and best.probes > 4:  # larger clusters save tables
-            larger = _Clusters(self.exact, max(8, 3 * count // best.probes), trainable)
+            larger = _Clusters(
+                self.exact, max(8, 3 * count // best.probes), trainable, self._n_jobs
+            )
             other = self._cheapest(larger, k, own, reach)
             if other and other.cycles < best.cycles:
                 self._clusters, best = larger, other
@@ -186,7 +190,6 @@ class ApproximateChooser:
     ) -> _Shortlisted | None:
         """The settings by which the rows `own` find enough of the others within their `reach`."""
         queries, longest = dense_queries(self.exact.points[own]), 8 * k + 240
-        n_jobs = self.exact.n_jobs
         options: list[_Shortlisted] = []
         probes = 1
         while probes <= clusters.count and not any(
@@ -200,7 +203,9 @@ class ApproximateChooser:
                 right = np.take_along_axis(distances <= reach[span, None], others, axis=1)
                 return right.cumsum(axis=1).clip(max=k).sum(axis=0)
 
-            recalls = np.sum(run_all(hits, spans(len(own), 128), n_jobs), axis=0) / (k * len(own))
+            recalls = np.sum(run_all(hits, spans(len(own), 128), self._n_jobs), axis=0) / (
+                k * len(own)
+            )
             if recalls[-1] >= self.recall:
                 length = max(k, 1 + int(np.searchsorted(recalls, self.recall)))
                 options.append(_Shortlisted(clusters, probes, length, float(recalls[length - 1])))
@@ -209,5 +214,5 @@ class ApproximateChooser:
         return min(close or options, key=lambda option: option.cycles, default=None)
 
     def _exact_reach(self, queries: np.ndarray, k: int) -> np.ndarray:
-        request = Request(queries, k, np.full(len(queries), np.inf), k, NO_GROUPS, NO_GROUPS)
-        return search(self.exact.engine_for(request), request, self.exact.n_jobs).distances[:, -1]
+        request = Request(queries, k, np.full(len(queries), np.inf), k, self._n_jobs)
+        return search(self.exact.engine_for(request), request).distances[:, -1]

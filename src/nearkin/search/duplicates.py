@@ -1,4 +1,4 @@
-"""Find large sets of identical rows, so that the search meets each set once.
+"""Find large sets of duplicates, so that the search meets each set once.
 
 This is for speed alone: rows that are not gathered still tie, and are listed one by one.
 """
@@ -10,16 +10,16 @@ import numpy as np
 
 from nearkin.core.threads import run_spans
 from nearkin.kernels.search.collector import Found
-from nearkin.kernels.search.crowds import list_nearest
+from nearkin.kernels.search.duplicates import list_nearest
 from nearkin.search.neighborhoods import Bundles, Neighborhoods, offsets_of
 from nearkin.search.sampling import scattered
 
-SMALLEST_CROWD = 32
+SMALLEST_SET = 32
 _SAMPLE = 1024
 
 
-class Crowds:
-    """The engine searches the rows in `searched`; a crowd's first row stands for all of it."""
+class Duplicates:
+    """The engine searches the rows in `searched`; a set's first row stands for all of it."""
 
     def __init__(self, n_rows: int, members: np.ndarray, sizes: np.ndarray) -> None:
         self.bundles = Bundles(n_rows, members, offsets_of(sizes))
@@ -31,7 +31,7 @@ class Crowds:
         self.ids = ids[self.searched]
 
     def leaving_out(self, groups: np.ndarray, unused_group: int) -> tuple[Bundles, np.ndarray]:
-        """The bundles and each searched row's group. A crowd has one only if all its rows agree."""
+        """The bundles and each searched row's group. A set has one only if all its rows agree."""
         plain = self.bundles
         own, starts = groups[plain.members], plain.offsets[:-1]
         mixed = np.minimum.reduceat(own, starts) != np.maximum.reduceat(own, starts)
@@ -43,8 +43,8 @@ class Crowds:
         """The k nearest rows, from the k nearest that were searched with none left out."""
         shape, bundles = (len(found.rows), k), self.bundles
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
-        crowds = self.ids, bundles.n_rows, bundles.offsets, bundles.members
-        list_nearest(found.distances, found.rows, *crowds, distances, rows)
+        sets = self.ids, bundles.n_rows, bundles.offsets, bundles.members
+        list_nearest(found.distances, found.rows, *sets, distances, rows)
         return distances, rows
 
     def restore(
@@ -52,27 +52,27 @@ class Crowds:
     ) -> Neighborhoods:
         """Turn positions among the searched rows into bundles, and drop the entries past k."""
         bundles, ids = found.bundles, self.ids[found.ids]
-        crowded = ids >= bundles.n_rows
-        if not crowded.any():
+        bundled = ids >= bundles.n_rows
+        if not bundled.any():
             return replace(found, ids=ids)
         if bundles.groups is not None:
-            groups = query_groups[found.queries][found.owners[crowded]]
-            ids[crowded] = bundles.without(ids[crowded] - bundles.n_rows, groups)
+            groups = query_groups[found.queries][found.owners[bundled]]
+            ids[bundled] = bundles.without(ids[bundled] - bundles.n_rows, groups)
         found = replace(found, ids=ids, sizes=bundles.sizes[ids])
         return found if k is None else found.trimmed(k)
 
 
-def find_crowds(points: np.ndarray, n_jobs: int | None) -> Crowds | None:
-    """None unless a sample shows a crowd, so that ordinary data pays almost nothing."""
+def find_duplicates(points: np.ndarray, n_jobs: int | None) -> Duplicates | None:
+    """None unless a sample shows a large set, so that ordinary data pays almost nothing."""
     count = len(points)
-    if count < SMALLEST_CROWD:
+    if count < SMALLEST_SET:
         return None
     words: np.ndarray = points.view(np.uint8 if points.itemsize == 1 else np.uint32)
     mixers = _mixers(words.shape[1])
     sample = np.sort(words.take(scattered(count, min(_SAMPLE, 64 + count // 64)), axis=0) @ mixers)
-    # Each row's typical number of copies is what a query near it would have to go through.
+    # Each row's typical number of duplicates is what a query near it would have to go through.
     pairs = (np.arange(len(sample)) - np.searchsorted(sample, sample)).sum()
-    if pairs < 3 or 2 * pairs * count < SMALLEST_CROWD * len(sample) ** 2:
+    if pairs < 3 or 2 * pairs * count < SMALLEST_SET * len(sample) ** 2:
         return None
     hashes = np.concatenate(run_spans(lambda span: words[span] @ mixers, words.shape, n_jobs))
     low = np.uint64((1 << count.bit_length()) - 1)  # room for the row, so one plain sort is stable
@@ -86,8 +86,8 @@ def find_crowds(points: np.ndarray, n_jobs: int | None) -> Crowds | None:
 
     run_spans(confirm, words.shape, n_jobs)
     sizes = np.diff(np.flatnonzero(starts), append=count)
-    large = sizes >= SMALLEST_CROWD
-    return Crowds(count, order[np.repeat(large, sizes)], sizes[large]) if large.any() else None
+    large = sizes >= SMALLEST_SET
+    return Duplicates(count, order[np.repeat(large, sizes)], sizes[large]) if large.any() else None
 
 
 @lru_cache(8)

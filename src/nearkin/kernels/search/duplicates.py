@@ -1,4 +1,4 @@
-"""List the rows of the crowds that a search met as one row each."""
+"""List the rows of the sets of duplicates that a search met as one row each."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ def list_nearest(
 ) -> None:  # fmt: skip
     """Fill each query's line with its first rows by distance, then number.
 
-    The id of a `searched` position is a row, or `n_rows` plus a crowd. Its `members` are in order.
+    The id of a `searched` position is a row, or `n_rows` plus a set. Its `members` are in order.
     """
     k = to_rows.shape[1]
     for query in range(searched.shape[0]):
@@ -23,10 +23,10 @@ def list_nearest(
             distance, own = distances[query, entry], ids[searched[query, entry]]
             if count == k and distance > near[k - 1]:
                 break
-            crowd = own - n_rows
-            first, last = (offsets[crowd], offsets[crowd + 1]) if crowd >= 0 else (0, 1)
+            bundle = own - n_rows
+            first, last = (offsets[bundle], offsets[bundle + 1]) if bundle >= 0 else (0, 1)
             for member in range(first, last):
-                row = members[member] if crowd >= 0 else own
+                row = members[member] if bundle >= 0 else own
                 if count == k and row > rows[k - 1]:
                     break
                 count += count < k
