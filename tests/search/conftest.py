@@ -6,9 +6,10 @@ from nearkin.kernels.jit import processor
 from nearkin.search.engines import choice, tree
 from nearkin.search.engines import scan as engines
 from nearkin.search.engines.scan import Scan
-from nearkin.search.engines.tree import Tree
+from nearkin.search.engines.tree import FlatTree, Tree
 from nearkin.search.filters import integers as rounding
 from nearkin.search.filters.integers import ByteFilter, ShortFilter
+from nearkin.search.filters.sums import SumFilter
 
 SIZES = {
     (module, name): (small, getattr(module, name))
@@ -16,6 +17,7 @@ SIZES = {
         (engines, "_OPENING_ROWS", 64),
         (rounding, "_RUN_COLUMNS", 8),
         (tree, "_SMALLEST_SHARED_CELL", 100),
+        (tree, "_WAITING_ROWS", 200),
     ]
 }
 
@@ -24,6 +26,7 @@ SIZES = {
 def engine(request, monkeypatch):
     """Force one engine wherever it can serve, however few the rows.
 
+    "int16 tree" can be asked for too.
     For most k the blocks shrink too, so that a small table takes the paths of a large, wide one.
     """
     choose = choice.Chooser._choose
@@ -36,7 +39,12 @@ def engine(request, monkeypatch):
             return choose(self, asked)
         if request.param == "tree":
             return Tree(self._floats, None), "forced"
-        kind = {"int8": ByteFilter, "int16": ShortFilter}.get(request.param)
+        summed = SumFilter.serves(self.geometry)
+        if request.param == "int16 tree" and summed:
+            return FlatTree(self._floats, None), "forced"
+        kind = {"int8": ByteFilter, "int16": SumFilter if summed else ShortFilter}.get(
+            request.param
+        )
         if kind and kind.serves(self.geometry):
             return Scan(kind(self.geometry, self.points), None), "forced"
         if kind:

@@ -18,7 +18,9 @@ def searched(table, metric="euclidean", queries=2000):
 def work_for(index, queries):
     """Rows measured, panels or leaves scored and nodes opened, per query."""
     found = batches.nothing_found(index._request(queries, 10, np.inf, 10, None)[0])
-    return index._chooser.engine.collect(queries, np.arange(len(queries)), found) / len(queries)
+    return index._runs[0].chooser.engine.collect(queries, np.arange(len(queries)), found) / len(
+        queries
+    )
 
 
 @pytest.mark.parametrize(
@@ -29,8 +31,10 @@ def work_for(index, queries):
         (RNG.standard_t(2, size=(30_000, 64)), "euclidean", "int16 scan"),
         (RNG.normal(size=(5000, 40)) * 0.5 ** np.arange(40), "euclidean", "tree"),
         (RNG.normal(size=(30_000, 64)), "chebyshev", "float32 scan"),
-        (RNG.normal(size=(60_000, 2)) @ RNG.normal(size=(2, 30)), "manhattan", "tree"),
-        (RNG.normal(size=(30_000, 2)) @ RNG.normal(size=(2, 30)), "gower", "tree"),
+        (RNG.normal(size=(60_000, 2)) @ RNG.normal(size=(2, 30)), "manhattan", "int16 tree"),
+        (RNG.normal(size=(30_000, 2)) @ RNG.normal(size=(2, 30)), "gower", "int16 tree"),
+        (RNG.normal(size=(30_000, 30)), "gower", "int16 scan"),
+        (RNG.normal(size=(300_000, 2)), "gower", "tree"),
         (RNG.random((30_000, 64)) < 0.5, "hamming", "bits scan"),
     ],
 )

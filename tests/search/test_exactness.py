@@ -21,6 +21,34 @@ def test_every_engine_matches_the_reference(engine, metric, seed):
     check_search(X, Q, metric, params, seed)
 
 
+@pytest.mark.parametrize("engine", ["int16 tree"], indirect=True)
+@pytest.mark.parametrize("metric", ["manhattan", "hamming", "gower"])
+@given(seed=seeds)
+def test_the_flat_tree_matches_the_reference(engine, metric, seed):
+    X, Q, params = case(metric, seed)
+    check_search(X, Q, metric, params, seed)
+
+
+@pytest.mark.parametrize("engine", ["int16", "int16 tree"], indirect=True)
+@given(seed=seeds)
+def test_sums_of_very_unequal_weights_with_gaps_on_either_side(engine, seed):
+    rng = np.random.default_rng(seed)
+    width = int(rng.choice([2, 9, 40]))
+    table = SHAPES[rng.choice(["normal", "grid", "heavy"])](rng, (3012, width)) / 1.0
+    mismatch = rng.random(width) < 0.3
+    levels = rng.geometric(0.3, (3012, mismatch.sum()))
+    table[:, mismatch] = levels * rng.choice([1, 0.01, 1e6])
+    for part in (table[:3000], table[3000:]):
+        part[rng.random(part.shape) < rng.choice([0, 0.1])] = np.nan
+    params = {
+        "columns": np.where(mismatch, "mismatch", "absolute"),
+        "weights": rng.choice([0.5, 0.9]) ** rng.permutation(width),
+        "missing": str(rng.choice(["typical", "skip"])),
+    }
+    index = check_search(table[:3000], table[2998:], "gower", params, seed)
+    assert index.choice.engine.startswith(engine)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "jaccard"])
 @given(seed=seeds)
 def test_sparse_rows_match_the_reference(metric, seed):

@@ -1,3 +1,5 @@
+import warnings
+
 import numba
 import numpy as np
 import pytest
@@ -6,10 +8,12 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from nearkin import InputError
+from nearkin.core.errors import NearkinWarning
 from nearkin.search import CellError, Index, distance_matrix, fit_metric
 from nearkin.search.metric import SCIPY_METRICS
 
 import naive
+from search_cases import check_search
 
 TABLE = np.random.default_rng(0).integers(4, size=(130, 12)).astype(float)
 X, Q = TABLE[:100], TABLE[100:]
@@ -67,6 +71,29 @@ def test_an_unusable_cell_is_named(convert, value, problem):
 def test_bad_parameters_are_named(name, params, problem):
     with pytest.raises(InputError, match=problem):
         Index(X, fit_metric(name, X, **params))
+
+
+@pytest.mark.parametrize("places", [[[51.5, -0.1], [48.9, 2.4]], [[-3.1, 0.5], [0.2, 0.1]]])
+def test_latitudes_beyond_the_pole_get_a_warning(places):
+    with pytest.warns(NearkinWarning, match="radians"):
+        fit_metric("haversine", places)
+    with warnings.catch_warnings(action="error"):
+        fit_metric("haversine", np.float32([[np.pi / 2, 3], *np.radians(places)]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("code", "kind"), [(-1.797e308, "absolute"), (1.797e308, "squared"), (-3.4e38, "absolute")]
+)
+def test_gower_with_a_huge_code_for_no_data(engine, code, kind):
+    table = np.random.default_rng(0).normal(size=(420, 12))
+    table[:, :9][np.random.default_rng(1).random((420, 9)) < 0.03] = code
+    check_search(table[:400], table[400:], "gower", {"columns": [kind] * 12}, 1)
+
+
+def test_a_range_beyond_all_floats_is_named():
+    with pytest.raises(InputError, match="column 1 lie too far apart"):
+        fit_metric("gower", [[0, -1.797e308], [1, 1.797e308]])
 
 
 def test_a_matrix_past_the_limit_is_refused():

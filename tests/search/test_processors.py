@@ -13,10 +13,11 @@ import pytest
 from llvmlite import binding
 
 from nearkin.kernels.codegen import steps
-from nearkin.kernels.codegen.norms import Norm, emit_norm
+from nearkin.kernels.codegen.norms import Gower, Norm, emit_norm
 from nearkin.kernels.codegen.placing import Placing, emit_placing
-from nearkin.kernels.codegen.tiles import emit_tiles
+from nearkin.kernels.codegen.tiles import emit_box_tile, emit_tiles
 from nearkin.kernels.codegen.tree_tiles import emit_tree_tiles
+from nearkin.kernels.jit import processor
 from nearkin.kernels.jit.processor import Processor
 
 from search_cases import case, check_search
@@ -38,6 +39,13 @@ def check_several(metrics):
 def test_every_width_with_portable_steps(engine, pretend, bits, registers):
     pretend(bits, registers)
     check_several(["euclidean", "manhattan", "gower", "hamming", "jaccard"])
+
+
+@pytest.mark.parametrize("engine", ["int16", "int16 tree"], indirect=True)
+@pytest.mark.parametrize(("bits", "registers"), [(512, 32), (256, 16), (128, 32)])
+def test_sums_at_every_width(engine, pretend, bits, registers):
+    pretend(bits, registers)
+    check_several(["manhattan", "gower"])
 
 
 def four_byte_products(b, total, q, x, _):
@@ -87,6 +95,10 @@ def test_each_processor_gets_its_own_instructions(triple, features, floats, prod
     assert products in assembly(replace(steps.byte_step(target, squared=True), staged=True))
     assert floats in compiled(emit_tree_tiles, steps.Step(("squared", "mismatch")), 0)
     assert "sqrt" in compiled(emit_norm, Norm(squared=True, rooted=True, scaled=True), "uint8")
+    assert "div" in compiled(emit_norm, Gower(divided=True, squared=True), "float32")
+    sums = steps.Step(("short_absolute_if_known", "short_mismatch_if_known"), 2, floating=False)
+    assert "abs" in assembly(sums) or "abd" in assembly(sums)
+    assert "max" in compiled(emit_box_tile, sums)
     assert "place" in compiled(emit_placing, Placing(0.0, 255.0, False, True), "uint8")
     if triple == X86:
         assert re.search("vpmaddwd|vpdpwssd", assembly(replace(steps.SHORT_STEP, staged=True)))
@@ -107,6 +119,22 @@ print(host().vector_bits, check_search(rows[60:], rows[:60], "euclidean", {}, 1)
     env = {**os.environ, **settings, "PYTHONPATH": str(Path(__file__).parents[1])}
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert done.stdout.split(maxsplit=1) == ["128", "int8 scan\n"], done.stderr
+
+
+@pytest.mark.parametrize(
+    ("features", "extensions", "term"),
+    [
+        ("+neon,+fp-armv8", {"baseline": ["ASIMD"], "found": ["ASIMDDP"]}, "arm_products"),
+        ("", {"baseline": ["ASIMD", "ASIMDDP"]}, "arm_products"),
+        ("+neon", {"baseline": ["ASIMD"], "not found": ["ASIMDDP"]}, "portable_products"),
+    ],
+)
+def test_arms_dot_product_is_found_though_llvm_omits_it(monkeypatch, features, extensions, term):
+    codegen = processor.cpu_target.target_context.codegen()
+    monkeypatch.setattr(codegen, "magic_tuple", lambda: (ARM, "generic", features))
+    monkeypatch.setattr(processor.config, "CPU_FEATURES", None)
+    monkeypatch.setattr(np, "show_config", lambda mode: {"SIMD Extensions": extensions})
+    assert steps.byte_step(processor.host.__wrapped__(), squared=True).terms == (term,)
 
 
 def test_the_rough_power_never_exceeds_its_bound():

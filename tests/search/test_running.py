@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -11,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nearkin import InputError
+from nearkin.core import threads
 from nearkin.core.threads import run_all, thread_count
 from nearkin.kernels.jit import compiling
 from nearkin.kernels.search import collector, scan
@@ -82,3 +84,26 @@ def test_a_damaged_or_unwritable_cache_is_only_a_miss(tmp_path, monkeypatch):
     assert compiling.cached_bytes(scan.__name__, "key", lambda: b"third") == b"third"
     monkeypatch.setattr(compiling, "_folder", lambda: stored / "under a file")
     assert compiling.cached_bytes(scan.__name__, "key", lambda: b"fourth") == b"fourth"
+
+
+def test_only_cache_files_that_nobody_used_for_long_are_pruned(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiling, "_folder", lambda: tmp_path)
+    now, long_ago = time.time(), time.time() - 90 * 24 * 3600
+    times = {"a" * 32: (long_ago,) * 2, "b" * 32: (now, long_ago), "notes": (long_ago,) * 2}
+    for name, (read, written) in times.items():
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, (read, written))
+    compiling.cached_bytes(scan.__name__, "key", lambda: b"code")
+    assert [(tmp_path / name).exists() for name in times] == [False, True, True]
+
+    own = compiling._path(scan.__name__, "key")
+    os.utime(own, (long_ago, long_ago))
+    assert compiling.cached_bytes(scan.__name__, "key", lambda: b"other") == b"code"
+    assert own.stat().st_mtime > now - 60
+
+
+def test_a_quota_of_cores_is_heeded(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 5)
+    monkeypatch.setattr(threads, "_usable_cores", threads._usable_cores.__wrapped__)
+    assert (thread_count(None), thread_count(-2)) == (5, 4)

@@ -3,11 +3,12 @@
 This is for speed alone: rows that are not gathered still tie, and are listed one by one.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
+from nearkin.core.growing import appended
 from nearkin.core.threads import run_spans
 from nearkin.kernels.search.collector import Found
 from nearkin.kernels.search.duplicates import list_nearest
@@ -18,33 +19,46 @@ SMALLEST_SET = 32
 _SAMPLE = 1024
 
 
+@dataclass(frozen=True)
 class Duplicates:
-    """The engine searches the rows in `searched`; a set's first row stands for all of it."""
+    """The engine searches only the first row of each set, which stands for all of it."""
 
-    def __init__(self, n_rows: int, members: np.ndarray, sizes: np.ndarray) -> None:
-        self.bundles = Bundles(n_rows, members, offsets_of(sizes))
-        ids = np.arange(n_rows)
-        ids[members] = -1
-        self.leaders = members[self.bundles.offsets[:-1]]
-        ids[self.leaders] = n_rows + np.arange(len(sizes))
-        self.searched = np.flatnonzero(ids >= 0)
-        self.ids = ids[self.searched]
+    bundles: Bundles
+    ids: np.ndarray  # for each row that is searched, its number, or ~n if it stands for set n
+
+    @classmethod
+    def of(cls, n_rows: int, members: np.ndarray, sizes: np.ndarray) -> "Duplicates":
+        bundles, searched = Bundles(n_rows, members, offsets_of(sizes)), np.ones(n_rows, bool)
+        ids, leaders = np.arange(n_rows), members[bundles.offsets[:-1]]
+        searched[members], searched[leaders], ids[leaders] = False, True, ~np.arange(len(sizes))
+        return cls(bundles, ids[searched])
+
+    def extended(self, count: int) -> "Duplicates":
+        """The same sets, with `count` more rows that are searched one by one."""
+        old = self.bundles
+        ids = appended(self.ids, np.arange(old.n_rows, old.n_rows + count))
+        return Duplicates(Bundles(old.n_rows + count, old.members, old.offsets), ids)
+
+    def searched(self, rows: np.ndarray, of_sets: np.ndarray | None = None) -> np.ndarray:
+        """The lines of `rows` that are searched. A set's is its first row's, or from `of_sets`."""
+        leaders, stands = self.bundles.members[self.bundles.offsets[:-1]], self.ids < 0
+        lines, sets = rows[self.ids], ~self.ids[stands]
+        lines[stands] = (rows[leaders] if of_sets is None else of_sets)[sets]
+        return lines
 
     def leaving_out(self, groups: np.ndarray, unused_group: int) -> tuple[Bundles, np.ndarray]:
         """The bundles and each searched row's group. A set has one only if all its rows agree."""
         plain = self.bundles
         own, starts = groups[plain.members], plain.offsets[:-1]
         mixed = np.minimum.reduceat(own, starts) != np.maximum.reduceat(own, starts)
-        standing = groups.copy()
-        standing[self.leaders[mixed]] = unused_group
-        return Bundles(plain.n_rows, plain.members, plain.offsets, groups), standing[self.searched]
+        searched = self.searched(groups, np.where(mixed, unused_group, own[starts]))
+        return Bundles(plain.n_rows, plain.members, plain.offsets, groups), searched
 
     def first_rows(self, found: Found, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The k nearest rows, from the k nearest that were searched with none left out."""
-        shape, bundles = (len(found.rows), k), self.bundles
+        shape, sets = (len(found.rows), k), (self.bundles.offsets, self.bundles.members)
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
-        sets = self.ids, bundles.n_rows, bundles.offsets, bundles.members
-        list_nearest(found.distances, found.rows, *sets, distances, rows)
+        list_nearest(found.distances, found.rows, self.ids, *sets, distances, rows)
         return distances, rows
 
     def restore(
@@ -52,13 +66,15 @@ class Duplicates:
     ) -> Neighborhoods:
         """Turn positions among the searched rows into bundles, and drop the entries past k."""
         bundles, ids = found.bundles, self.ids[found.ids]
-        bundled = ids >= bundles.n_rows
-        if not bundled.any():
-            return replace(found, ids=ids)
-        if bundles.groups is not None:
-            groups = query_groups[found.queries][found.owners[bundled]]
-            ids[bundled] = bundles.without(ids[bundled] - bundles.n_rows, groups)
-        found = replace(found, ids=ids, sizes=bundles.sizes[ids])
+        found, bundled = replace(found, ids=ids), np.flatnonzero(ids < 0)
+        if not len(bundled):
+            return found
+        if bundles.groups is None:
+            ids[bundled] = bundles.n_rows + ~ids[bundled]
+        else:
+            owners = np.searchsorted(found.offsets, bundled, "right") - 1
+            ids[bundled] = bundles.without(~ids[bundled], query_groups[found.queries][owners])
+        found.sizes[bundled] = bundles.larger_sizes[ids[bundled] - bundles.n_rows]
         return found if k is None else found.trimmed(k)
 
 
@@ -87,7 +103,8 @@ def find_duplicates(points: np.ndarray, n_jobs: int | None) -> Duplicates | None
     run_spans(confirm, words.shape, n_jobs)
     sizes = np.diff(np.flatnonzero(starts), append=count)
     large = sizes >= SMALLEST_SET
-    return Duplicates(count, order[np.repeat(large, sizes)], sizes[large]) if large.any() else None
+    members = order[np.repeat(large, sizes)]
+    return Duplicates.of(count, members, sizes[large]) if len(members) else None
 
 
 @lru_cache(8)

@@ -9,21 +9,21 @@ import numpy as np
 
 from nearkin.core.errors import InputError
 from nearkin.core.threads import run_all, spans
-from nearkin.kernels.codegen.norms import Norm
+from nearkin.kernels.codegen.norms import Gower, Norm
 from nearkin.kernels.search import measures
 from nearkin.kernels.search.rowwise import multiply_rows
 from nearkin.search.metric import GOWER_COLUMNS, Metric
 
 Transform = Callable[[np.ndarray], np.ndarray]
 
-_NEARLY_CHEBYSHEV = 12  # from this p on, the largest gap is a tighter filter than a rough power
+_NEARLY_CHEBYSHEV = 12  # from this p on, the largest difference filters better than a rough power
 
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """Within distance R, `sum(term(scale * gap)) <= (factor * R**inner + floor)**outer`."""
+    """Within distance R, `sum(term(scale * difference)) <= (factor * R**inner + floor)**outer`."""
 
-    distance: Callable[..., float] | Norm
+    distance: Callable[..., float] | Norm | Gower
     constants: np.ndarray  # what `distance` needs besides the two rows
     terms: dict[str, np.ndarray]  # the columns under each of the scan's terms
     scales: np.ndarray  # a mismatch column's scale is its weight
@@ -31,7 +31,7 @@ class Geometry:
     inner: float = 1.0
     factor: float = 1.0
     floor: float = 0.0
-    unit: bool = False  # gaps are taken between rows scaled to length 1
+    unit: bool = False  # whether rows are first scaled to length 1
     scale_free: bool = True  # whether scaling all columns by s scales the bound by s
     transform: Transform | None = None
     query_share: Transform | None = None  # for queries with gaps, what `factor` shrinks by
@@ -99,7 +99,7 @@ def _seuclidean(metric: Metric) -> Geometry:
 
 
 def _cosine(metric: Metric) -> Geometry:
-    """Between unit vectors the distance is half the squared gap. `floor` covers the snap to 0."""
+    """Between unit vectors the distance is half the squared Euclidean. `floor` covers the snap."""
     transform = _centred if metric.name == "correlation" else None
     bound = {"inner": 0.5, "factor": 2**0.5, "floor": 1e-7, "unit": True}
     return _euclidean(metric.width, distance=measures.cosine, transform=transform, **bound)
@@ -185,22 +185,22 @@ def _jaccard(metric: Metric) -> Geometry:
 
 def _gower(metric: Metric) -> Geometry:
     params = metric.params
-    kinds = np.array([GOWER_COLUMNS.index(kind) for kind in params["columns"]], np.float64)
+    kinds, weights = np.array(params["columns"]), params["weights"]
+    squared, mismatch, shares = kinds == "squared", kinds == "mismatch", weights / weights.sum()
     ranges = np.where(params["ranges"] > 0, params["ranges"], np.inf)  # no range, no distance
-    skips = params["missing"] == "skip"
-    typical = np.full(metric.width, np.nan) if skips else params["typical"]
-    constants = np.concatenate([params["weights"], kinds, ranges, typical])
-    shares = params["weights"] / params["weights"].sum()
-    squared, mismatch = kinds == measures.SQUARED, kinds == measures.MISMATCH
-    scales = np.where(mismatch, shares, np.where(squared, np.sqrt(shares), shares) / ranges)
+    ranges[mismatch] = 1
+    typical = np.full(metric.width, np.nan) if params["missing"] == "skip" else params["typical"]
+    lines = weights, ranges, squared, np.where(mismatch, 0, np.inf), typical
+    scales = np.where(squared, np.sqrt(shares), shares) / ranges
     names = ("absolute_if_known", "squared_if_known", "mismatch")
     terms = {
-        name: np.flatnonzero((kinds == kind) & (shares > 0)) for kind, name in enumerate(names)
+        name: np.flatnonzero((kinds == kind) & (shares > 0))
+        for kind, name in zip(GOWER_COLUMNS, names, strict=True)
     }
     outer = 2.0 if len(terms["squared_if_known"]) else 1.0
     return Geometry(
-        measures.gower,
-        constants,
+        Gower(divided=bool((ranges != 1).any()), squared=bool(squared.any())),
+        np.concatenate([*lines, [weights.sum()]]),
         {name: columns for name, columns in terms.items() if len(columns)},
         scales,
         outer=outer,

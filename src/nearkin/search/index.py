@@ -2,13 +2,15 @@
 
 import threading
 from collections.abc import Iterator
+from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse, vstack
+from scipy.sparse import issparse
 
 from nearkin.core.errors import InputError
+from nearkin.core.growing import appended
 from nearkin.core.threads import thread_count
 from nearkin.search.checks import checked_rows, dense_queries
 from nearkin.search.duplicates import find_duplicates
@@ -16,7 +18,7 @@ from nearkin.search.engines.approximate import ApproximateChooser, check_approxi
 from nearkin.search.engines.batches import EVERY, Request, ragged, search
 from nearkin.search.engines.choice import Choice, Chooser
 from nearkin.search.engines.general import general_engine, refuse_negative
-from nearkin.search.engines.scan import Engine
+from nearkin.search.engines.scan import Engine, Joined
 from nearkin.search.geometry import geometry_of
 from nearkin.search.metric import Metric
 from nearkin.search.neighborhoods import Bundles, LeaveOut, Neighborhoods
@@ -25,6 +27,7 @@ from nearkin.search.shares import column_shares
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", "approximate")
 MOST_ROWS = 2**31 - 2**10
 _FARTHEST = float(np.finfo(np.float64).max)
+_RUN_GROWTH, _SHORT_RUN = 8, 1024  # a run of rows is this much longer than the next, and this long
 _RADIUS_GUESS = 256  # rows held for a query on the first pass of a radius search
 
 
@@ -52,20 +55,34 @@ class Index:
         self._check_rows()
         self._lock = threading.Lock()
         self._geometry = None if issparse(self.rows) else geometry_of(metric)
-        self._duplicates, self._n_searched = None, self.n_rows
+        searched = self._geometry.points(self.rows) if self._geometry else self.rows
+        self._duplicates = find_duplicates(searched, n_jobs) if self._geometry else None
+        if self._duplicates:
+            searched = self._duplicates.searched(searched)
+        self._runs = [self._run_of(searched, algorithm)]
+
+    def _run_of(self, searched: Any, algorithm: str) -> "_Run":
+        count = searched.shape[0]
         if self._geometry is None:
-            self._chooser: Any = _Only(general_engine(metric, self.rows))
-        else:
-            points = self._geometry.points(self.rows)
-            self._duplicates = find_duplicates(points, n_jobs)
-            points = points[self._duplicates.searched] if self._duplicates else points
-            self._n_searched = len(points)
-            self._chooser = Chooser(self._geometry, points, algorithm)
-            if algorithm == "approximate":
-                self._chooser = ApproximateChooser(self._chooser, recall)
-        self.bundles = (
-            self._duplicates.bundles if self._duplicates else Bundles.single_rows(self.n_rows)
-        )
+            return _Run(count, _Only(general_engine(self.metric, searched)))
+        exact = Chooser(self._geometry, searched, algorithm)
+        approximate = algorithm == "approximate"
+        return _Run(count, ApproximateChooser(exact, self.recall) if approximate else exact)
+
+    @cached_property
+    def bundles(self) -> Bundles:
+        return self._duplicates.bundles if self._duplicates else Bundles.single_rows(self.n_rows)
+
+    @cached_property
+    def _n_searched(self) -> int:
+        return sum(run.n_rows for run in self._runs)
+
+    def _changed(self, **changes: Any) -> "Index":
+        """An index that shares all else with this one, engines and their lock included."""
+        twin = object.__new__(Index)
+        own = {name: value for name, value in vars(self).items() if not hasattr(Index, name)}
+        vars(twin).update(own, **changes)
+        return twin
 
     def _check_rows(self) -> None:
         if not 0 < self.n_rows <= MOST_ROWS:
@@ -84,32 +101,43 @@ class Index:
         return Index, (self.rows, self.metric, self.algorithm, self.n_jobs, self.recall)
 
     def extended(self, rows: Any) -> "Index":
-        """A new index with `rows` after these, under the same metric. This one is unchanged."""
+        """A new index with `rows` after these, under the same metric. This one is unchanged.
+
+        The new rows get an engine of their own. Short runs of rows are merged as they grow, and at
+        last all are indexed anew, so each row is packed only a few times.
+        """
         if self.metric.name == "precomputed":
             raise InputError("Rows cannot be added to precomputed distances.")
         rows = checked_rows(rows, self.metric.allows_gaps, self.metric.width)
         if issparse(rows) != issparse(self.rows):
             raise InputError("Add sparse rows to sparse ones only, and dense rows to dense ones.")
-        joined = (vstack if issparse(rows) else np.concatenate)([self.rows, rows])
-        return Index(joined, self.metric, self.algorithm, self.n_jobs, self.recall)
+        if not rows.shape[0]:
+            return self
+        whole, runs, count = appended(self.rows, rows), self._runs[:], rows.shape[0]
+        while len(runs) > 1 and runs[-1].n_rows < max(_RUN_GROWTH * count, _SHORT_RUN):
+            count += runs.pop().n_rows
+        if _RUN_GROWTH * count > self.n_rows or whole.shape[0] > MOST_ROWS:
+            return Index(whole, self.metric, self.algorithm, self.n_jobs, self.recall)
+        latest = self._geometry.points(whole[-count:]) if self._geometry else whole[-count:]
+        runs.append(self._run_of(latest, "brute" if self.algorithm == "brute" else "auto"))
+        duplicates = self._duplicates and self._duplicates.extended(rows.shape[0])
+        return self._changed(rows=whole, n_rows=whole.shape[0], _runs=runs, _duplicates=duplicates)
 
     def with_n_jobs(self, n_jobs: int | None) -> "Index":
         """The same rows and engines, searched on other threads."""
         thread_count(n_jobs)
-        twin = object.__new__(Index)
-        vars(twin).update(vars(self), n_jobs=n_jobs)
-        return twin
+        return self._changed(n_jobs=n_jobs)
 
     @property
     def choice(self) -> Choice:
         """The engine that answered the last query, and why."""
-        engine = self._chooser.engine
-        return Choice(engine.name if engine else "none", self._chooser.reason)
+        chooser = self._runs[0].chooser
+        return Choice(chooser.engine.name if chooser.engine else "none", chooser.reason)
 
     @property
     def measured_recall(self) -> float | None:
         """What an approximate search found of the exact neighbours when it tuned itself."""
-        return getattr(self._chooser, "measured_recall", None)
+        return getattr(self._runs[0].chooser, "measured_recall", None)
 
     def nearest(
         self, Q: Any, k: int, leave_out: LeaveOut | None = None
@@ -212,7 +240,8 @@ class Index:
 
     def _engine_for(self, request: Request) -> Engine:
         with self._lock:
-            return self._chooser.engine_for(request)
+            engines = [run.chooser.engine_for(request) for run in self._runs]
+        return Joined(engines) if len(engines) > 1 else engines[0]
 
     def _batches(
         self, request: Request, bundles: Bundles, k: int | None
@@ -228,6 +257,13 @@ class Index:
                 if self._duplicates
                 else found
             )
+
+
+class _Run(NamedTuple):
+    """Consecutive rows that have an engine of their own."""
+
+    n_rows: int
+    chooser: Any
 
 
 class _Only:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, warn
 from nearkin.search.checks import checked_rows
 
 GOWER_COLUMNS = ("absolute", "squared", "mismatch")
@@ -16,6 +16,7 @@ SPARSE_METRICS = ("cosine", "euclidean", "jaccard", "manhattan")
 BOOLEAN_SCIPY_METRICS = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 SCIPY_METRICS = ("braycurtis", "canberra", "jensenshannon", *BOOLEAN_SCIPY_METRICS)
 
+_POLE = np.pi / 2 + 1e-6  # with room for rounding to float32
 _POWERS = {"manhattan": 1.0, "euclidean": 2.0, "chebyshev": np.inf}
 _ALIASES = {
     "cityblock": "manhattan",
@@ -82,6 +83,11 @@ def fit_metric(metric: str | Callable[..., float], X: Any, **params: Any) -> Met
         )
     if name == "haversine" and width != 2:
         raise InputError(f"Haversine needs 2 columns, latitude and longitude, not {width}.")
+    if name == "haversine" and (np.abs(X[:, 0].astype(np.float64)) > _POLE).any():
+        warn(
+            "Haversine takes latitude and then longitude in radians, but some latitudes are beyond "
+            "π/2. If they are in degrees, convert them with numpy.radians."
+        )
     if "w" in params:
         params["w"] = _weights(params["w"], "w", width)
     estimate = {"gower": _fit_gower, "mahalanobis": _fit_precision, "seuclidean": _fit_variance}
@@ -165,9 +171,14 @@ def _fit_gower(X: np.ndarray, params: dict[str, Any]) -> tuple[str, ...]:
     if "ranges" in learned:
         pairs = zip(known, kinds, strict=True)
         params["ranges"] = [_range(values, kind) for values, kind in pairs]
+        if np.inf in params["ranges"]:
+            raise InputError(
+                f"The values in column {params['ranges'].index(np.inf)} lie too far apart to "
+                "subtract. If the largest or the least stands for no data, leave it empty."
+            )
     params["ranges"] = _per_column(params["ranges"], "ranges", width)
     if "typical" in learned:
-        params["typical"] = list(map(typical_distance, known, kinds, params["ranges"]))
+        params["typical"] = list(map(_typical_distance, known, kinds, params["ranges"]))
     if "typical" in params:
         params["typical"] = _per_column(params["typical"], "typical", width)
     return learned
@@ -176,17 +187,27 @@ def _fit_gower(X: np.ndarray, params: dict[str, Any]) -> tuple[str, ...]:
 def _range(ordered: np.ndarray, kind: str) -> float:
     if kind == "mismatch":
         return 1.0
-    return float(ordered[-1] - ordered[0]) if len(ordered) else 0.0
+    return float(ordered[-1]) - float(ordered[0]) if len(ordered) else 0.0
 
 
-def typical_distance(ordered: np.ndarray, kind: str, span: float) -> float:
+def _typical_distance(ordered: np.ndarray, kind: str, span: float) -> float:
     """The mean distance between two values drawn at random from a sorted column without gaps."""
     if len(ordered) < 2 or (span == 0 and kind != "mismatch"):
         return 0.0
-    below = np.arange(1, len(ordered)) / len(ordered)
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    values = ordered[starts] if kind == "mismatch" else (ordered[starts] - ordered[0]) / span
+    return pair_sum(values, np.diff(starts, append=len(ordered)) / len(ordered), kind)
+
+
+def pair_sum(values: np.ndarray, counts: np.ndarray, kind: str) -> float:
+    """A Gower column's distances summed over all ordered pairs of rows.
+
+    `counts` rows hold each of the `values`, which ascend and are already divided by the range.
+    """
+    total = counts.sum()
     if kind == "mismatch":
-        shares = np.diff(below[ordered[1:] != ordered[:-1]], prepend=0, append=1)
-        return float(1 - np.square(shares).sum())
+        return float(counts @ (total - counts))
     if kind == "squared":
-        return float(2 * np.var((ordered - ordered[0]) / span))
-    return float((np.diff(ordered) / span * 2 * below * (1 - below)).sum())
+        return float(2 * total * (counts @ (values - counts @ values / (total or 1)) ** 2))
+    below = np.cumsum(counts)[:-1]
+    return float(2 * (np.diff(values) * below * (total - below)).sum())

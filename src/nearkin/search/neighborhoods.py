@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearkin.kernels.search.collector import TIE
+from nearkin.kernels.search.duplicates import count_through_kth
 
 
 class LeaveOut(NamedTuple):
@@ -78,7 +78,15 @@ class Bundles:
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        return self.totals(np.ones(self.n_rows)).astype(np.int64)
+        return np.append(np.ones(self.n_rows, np.int64), self.larger_sizes)
+
+    @cached_property
+    def larger_sizes(self) -> np.ndarray:
+        """The sizes of the bundles from `n_rows` on."""
+        sizes = self.set_sizes[self._set_of]
+        if self.groups is not None:
+            sizes[self.n_sets :] -= np.bincount(self._cell_of)
+        return sizes
 
     @cached_property
     def _set_of(self) -> np.ndarray:
@@ -98,7 +106,7 @@ class Bundles:
     def rows_of(self, ids: np.ndarray, limit: int | None) -> tuple[np.ndarray, np.ndarray]:
         """The first `limit` rows of each bundle of duplicates, joined, and how many each has."""
         bundles, places = np.unique(ids - self.n_rows, return_inverse=True)
-        sets, sizes = self._set_of[bundles], self.sizes[bundles + self.n_rows]
+        sets, sizes = self._set_of[bundles], self.larger_sizes[bundles]
         counts = sizes.clip(max=limit)
         looked_at = counts + self.set_sizes[sets] - sizes
         positions = ranges(self.offsets[sets], looked_at)
@@ -149,9 +157,11 @@ class Neighborhoods:
 
     def trimmed(self, k: int) -> "Neighborhoods":
         """Only the entries that hold the k nearest rows, or tie with the k-th."""
-        passed = offsets_of(self.sizes)
-        kth = np.searchsorted(passed, passed[self.offsets[:-1]] + k) - 1
-        reach = self.distances[np.minimum(kth, self.offsets[1:] - 1)] * (1 + TIE)
-        kept = self.distances <= reach[self.owners]
+        counts, starts = np.empty(len(self.offsets) - 1, np.int64), self.offsets[:-1]
+        count_through_kth(self.offsets, self.distances, self.sizes, k, counts)
+        offsets = offsets_of(counts)
+        if offsets[-1] == len(self.ids):
+            return self
+        kept = ranges(starts, counts)
         parts = {name: getattr(self, name)[kept] for name in ("distances", "ids", "sizes")}
-        return replace(self, offsets=offsets_of(kept.astype(np.int64))[self.offsets], **parts)
+        return replace(self, offsets=offsets, **parts)

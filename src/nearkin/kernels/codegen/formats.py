@@ -11,5 +11,7 @@ SLOT = np.dtype(
 # A score's 16-bit key is the score itself if that fits, or else its leading bits as a float32.
 LARGEST_KEY, KEY_SHIFT = 2**16 - 1, 15
 
+GAP_CODE = -(2**15)  # a gap among signed 16-bit codes
+
 BRANCHES = 8  # boxes scored at once: a tree's fan-out
 ABSENT = -1  # the size of a branch that a node lacks

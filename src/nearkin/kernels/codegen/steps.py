@@ -9,48 +9,79 @@ from dataclasses import dataclass
 
 from llvmlite import ir
 
+from nearkin.kernels.codegen.formats import GAP_CODE
 from nearkin.kernels.jit.processor import Processor
-from nearkin.kernels.jit.vectors import F32, I8, I16, I32, I64, Value, VectorBuilder, bits_of
+from nearkin.kernels.jit.vectors import F32, I1, I8, I16, I32, I64, Value, VectorBuilder, bits_of
 
-# (builder, running total, query word in every lane, one word of each row, the word's constant)
+# (builder, running total, query word in every lane, one word of each row, the word's constants)
 Term = Callable[[VectorBuilder, Value, Value, Value, Value], Value]
 
 _FLOAT_ONE = 127 << 23
 
 
-def _gap(b: VectorBuilder, q: Value, x: Value) -> Value:
+def _difference(b: VectorBuilder, q: Value, x: Value) -> Value:
     return b.generic("fabs", b.fsub(q, x))
 
 
-def _known_gap(b: VectorBuilder, q: Value, x: Value) -> Value:
-    return b.larger(_gap(b, q, x), b.like(x, 0))
+def _known_difference(b: VectorBuilder, q: Value, x: Value) -> Value:
+    return b.larger(_difference(b, q, x), b.like(x, 0))
 
 
 def _squared(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
-    gap = b.fsub(q, x)
-    return b.generic("fmuladd", gap, gap, total)
+    apart = b.fsub(q, x)
+    return b.generic("fmuladd", apart, apart, total)
 
 
 def _squared_if_known(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
-    gap = b.fsub(q, x)
-    return b.fadd(total, b.larger(b.fmul(gap, gap), b.like(x, 0)))
+    apart = b.fsub(q, x)
+    return b.fadd(total, b.larger(b.fmul(apart, apart), b.like(x, 0)))
 
 
 def _cubed(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
-    gap = _gap(b, q, x)
-    return b.generic("fmuladd", b.fmul(gap, gap), gap, total)
+    apart = _difference(b, q, x)
+    return b.generic("fmuladd", b.fmul(apart, apart), apart, total)
 
 
-def _power(b: VectorBuilder, total: Value, q: Value, x: Value, p: Value) -> Value:
+def _power(b: VectorBuilder, total: Value, q: Value, x: Value, constants: Value) -> Value:
     """At most 1.07 |q - x|**p + 2**-100, by taking a float's bits as its logarithm, and back."""
-    log = b.fsub(b.sitofp(b.as_lanes(_gap(b, q, x), I32), x.type), b.like(x, _FLOAT_ONE))
-    raised = b.generic("fmuladd", log, p, b.like(x, _FLOAT_ONE))
+    log = b.fsub(b.sitofp(b.as_lanes(_difference(b, q, x), I32), x.type), b.like(x, _FLOAT_ONE))
+    raised = b.generic("fmuladd", log, constants[0], b.like(x, _FLOAT_ONE))
     raised = b.smaller(b.larger(raised, b.like(x, 27 << 23)), b.like(x, 227 << 23))
     return b.fadd(total, b.as_lanes(b.fptosi(raised, ir.VectorType(I32, x.type.count)), F32))
 
 
-def _mismatch(b: VectorBuilder, total: Value, q: Value, x: Value, weight: Value) -> Value:
-    return b.fadd(total, b.select(b.fcmp_ordered("!=", q, x), weight, b.like(x, 0)))
+def _mismatch(b: VectorBuilder, total: Value, q: Value, x: Value, constants: Value) -> Value:
+    return b.fadd(total, b.select(b.fcmp_ordered("!=", q, x), constants[0], b.like(x, 0)))
+
+
+def _short_larger(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
+    """|q - x| is 2 max(q, x) - q - x, and the start words hold the sums of q and of x."""
+    return b.add(total, b.generic("smax", q, x))
+
+
+def _short_half_mismatch(
+    b: VectorBuilder, total: Value, q: Value, x: Value, constants: Value
+) -> Value:
+    half = b.lshr(constants[0], b.like(x, 1))
+    return b.select(b.icmp_signed("!=", q, x), b.add(total, half), total)
+
+
+def _short_absolute_if_known(
+    b: VectorBuilder, total: Value, q: Value, x: Value, constants: Value
+) -> Value:
+    gap = b.like(x, GAP_CODE)
+    part = b.select(b.icmp_signed("==", x, gap), constants[1], b.generic("abs", b.sub(q, x), I1(0)))
+    return b.select(b.icmp_signed("!=", q, gap), b.add(total, part), total)
+
+
+def _short_mismatch_if_known(
+    b: VectorBuilder, total: Value, q: Value, x: Value, constants: Value
+) -> Value:
+    gap, (weight, charge) = b.like(x, GAP_CODE), constants
+    counts = b.and_(b.icmp_signed("!=", q, gap), b.icmp_signed("!=", q, x))
+    return b.select(
+        counts, b.add(total, b.select(b.icmp_signed("==", x, gap), charge, weight)), total
+    )
 
 
 def _byte_pair_products(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
@@ -81,34 +112,38 @@ def _arm_products(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) 
     return b.intrinsic("llvm.aarch64.neon.sdot.v4i32.v16i8", x.type, total, *operands)
 
 
-def _byte_gaps(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
+def _byte_differences(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
     name = {128: "sse2.psad.bw", 256: "avx2.psad.bw", 512: "avx512.psad.bw.512"}
     operands = b.as_lanes(x, I8), b.as_lanes(q, I8)
     return b.add(total, b.intrinsic(f"llvm.x86.{name[bits_of(x.type)]}", x.type, *operands))
 
 
-def _portable_gaps(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
+def _portable_differences(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
     operands = b.as_lanes(x, I8), b.as_lanes(q, I8)
-    gaps = b.as_lanes(b.sub(b.generic("umax", *operands), b.generic("umin", *operands)), I16)
-    return b.add(total, b.add(b.and_(gaps, b.like(x, 255)), b.lshr(gaps, b.like(x, 8))))
+    apart = b.as_lanes(b.sub(b.generic("umax", *operands), b.generic("umin", *operands)), I16)
+    return b.add(total, b.add(b.and_(apart, b.like(x, 255)), b.lshr(apart, b.like(x, 8))))
 
 
 TERMS: dict[str, Term] = {
-    "absolute": lambda b, total, q, x, _: b.fadd(total, _gap(b, q, x)),
-    "absolute_if_known": lambda b, total, q, x, _: b.fadd(total, _known_gap(b, q, x)),
+    "absolute": lambda b, total, q, x, _: b.fadd(total, _difference(b, q, x)),
+    "absolute_if_known": lambda b, total, q, x, _: b.fadd(total, _known_difference(b, q, x)),
     "squared": _squared,
     "squared_if_known": _squared_if_known,
     "cubed": _cubed,
     "power": _power,
-    "largest": lambda b, total, q, x, _: b.larger(_gap(b, q, x), total),
+    "largest": lambda b, total, q, x, _: b.larger(_difference(b, q, x), total),
     "mismatch": _mismatch,
+    "short_larger": _short_larger,
+    "short_half_mismatch": _short_half_mismatch,
+    "short_absolute_if_known": _short_absolute_if_known,
+    "short_mismatch_if_known": _short_mismatch_if_known,
     "byte_pair_products": _byte_pair_products,
     "short_products": _short_products,
     "portable_products": _portable_products,
     "vnni_products": _vnni_products,
     "arm_products": _arm_products,
-    "byte_gaps": _byte_gaps,
-    "portable_gaps": _portable_gaps,
+    "byte_differences": _byte_differences,
+    "portable_differences": _portable_differences,
     "differing_bits": lambda b, total, q, x, _: b.add(total, b.generic("ctpop", b.xor(q, x))),
 }
 
@@ -132,6 +167,7 @@ class Step:
     floating: bool = True
     jaccard: bool = False
     staged: bool = False
+    halved: bool = False  # whether the score is twice the total, plus both starts
 
     @property
     def products(self) -> bool:
@@ -156,6 +192,8 @@ class Step:
 
     def tile(self, processor: Processor) -> tuple[int, int]:
         """How many queries meet how many vectors of rows, so that every total has a register."""
+        if self.terms[0].startswith("short") and not self.products:
+            return processor.registers // 4, 2
         if processor.registers >= 32:
             return (6 if self.products else 4), min(4, 64 // self.lanes(processor))
         return (6, 2) if self.products else (5, 2) if self.floating else (2, 4)
@@ -172,6 +210,8 @@ class Step:
         """Turn totals into unsigned keys; the bits of a non-negative float order as it does."""
         if self.floating:
             return b.as_lanes(total, I32)
+        if self.halved:
+            return b.add(b.add(total, total), b.add(query_start, row_start))
         if not self.jaccard:
             return total
         # Sets of sizes a and b that differ in h places are 2h / (a + b + h) apart.
@@ -184,7 +224,9 @@ class Step:
 def byte_step(processor: Processor, squared: bool) -> Step:
     """The processor's fastest step over bytes, for squared or for absolute differences."""
     if not squared:
-        term, size = ("byte_gaps", 8) if processor.has("sse2") else ("portable_gaps", 2)
+        term, size = (
+            ("byte_differences", 8) if processor.has("sse2") else ("portable_differences", 2)
+        )
     elif processor.has("avx512vnni") or (processor.has("avxvnni") and processor.vector_bits == 256):
         term, size = "vnni_products", 4
     elif processor.has("dotprod"):

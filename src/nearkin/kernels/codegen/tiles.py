@@ -3,8 +3,8 @@
 Rows are packed in panels, word by word, so that one vector holds one word of many rows.
 A few queries meet a panel at a time, with all their totals in registers.
 
-Every function takes 64-bit integers, and first the addresses of a layout and of a float constant
-for each word.
+Every function takes 64-bit integers, and first the addresses of a layout and of two lines of
+32-bit constants, one in each for each word.
 """
 
 from collections.abc import Sequence
@@ -46,6 +46,17 @@ def emit_tiles(processor: Processor, step: Step, queries: int) -> ir.Module:
     return module
 
 
+@cache
+def box_tile_for(processor: Processor, step: Step) -> int:
+    return load(emit_box_tile, processor, step)("score")
+
+
+def emit_box_tile(processor: Processor, step: Step) -> ir.Module:
+    module = processor.new_module()
+    _ScoreBoxes(module, "score", step, step.lanes(processor), step.tile(processor)[1], 1).emit()
+    return module
+
+
 class StepFunction:
     """A generated function that adds up a step's terms."""
 
@@ -79,13 +90,13 @@ class StepFunction:
         return totals
 
     def take_words(self, term: str, totals: list[Value], start: Value, end: Value) -> list[Value]:
-        b = self.b
+        b, lines = self.b, (I64(0), self.setting(_WORDS))
 
         def take_word(state: list[Value]) -> tuple[list[Value], Value]:
             word, *totals = state
-            constant = b.splat(b.read(self.constants, F32, word), self.vector.count)
+            constants = [self.query_word(self.constants, line, word) for line in lines]
             pairs = zip(totals, self.operands(word), strict=True)
-            totals = [TERMS[term](b, total, q, x, constant) for total, (q, x) in pairs]
+            totals = [TERMS[term](b, total, q, x, constants) for total, (q, x) in pairs]
             word = b.add(word, I64(1))
             return [word, *totals], b.icmp_signed("<", word, end)
 
@@ -111,6 +122,8 @@ class StepFunction:
 class _Panels(StepFunction):
     """(layout, constants, panels, first, last, queries, ...) goes from panel `first` to `last`."""
 
+    lines = 1  # that a panel has for each word
+
     def __init__(
         self, module: ir.Module, name: str, step: Step, lanes: int, vectors: int, queries: int
     ) -> None:
@@ -131,9 +144,8 @@ class _Panels(StepFunction):
     def scores(self, panel: Value) -> list[list[Value]]:
         """Each query's vectors of scores."""
         b, step = self.b, self.step
-        self.panel = b.at(
-            self.panels, self.vector, b.mul(panel, b.mul(self.words, I64(self.vectors)))
-        )
+        size = b.mul(self.words, I64(self.lines * self.vectors))
+        self.panel = b.at(self.panels, self.vector, b.mul(panel, size))
         if step.staged:
             return self.by_query(self.add_up_runs())
         totals = self.accumulate([step.begin(b, q, x) for q, x in self.operands(I64(0))])
@@ -184,6 +196,22 @@ class _Score(_Panels):
 
         b.repeat([self.first, b.at(self.b.pointer(keys), I16)], score_panel)
         b.ret(I64(0))
+
+
+class _ScoreBoxes(_Score):
+    """Scores the point of each box that lies nearest the query, on a grid of signed integers.
+
+    Panels hold boxes in place of rows: for each word, their lower ends and then their upper ends.
+    """
+
+    lines = 2
+
+    def operands(self, word: Value) -> list[tuple[Value, Value]]:
+        b, q = self.b, self.query_word(self.queries[0], word)
+        first = b.mul(word, I64(2 * self.vectors))
+        ends = [b.read(self.panel, self.vector, first, v) for v in range(2 * self.vectors)]
+        boxes = zip(ends[: self.vectors], ends[self.vectors :], strict=True)
+        return [(q, b.generic("smin", b.generic("smax", q, low), high)) for low, high in boxes]
 
 
 class _Sift(_Panels):

@@ -43,6 +43,13 @@ def bit_count(typing: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def copy_block(typing: Any, source: Any, target: Any) -> Any:
+    """Copy a block of 32-bit items."""
+    kind = ir.VectorType(I32, BLOCK)
+    return types.void(source, target), _emitting(lambda b, at, to: b.write(b.read(at, kind), to))
+
+
+@intrinsic
 def mask_between(typing: Any, keys: Any, count: Any, least: Any, most: Any) -> Any:
     """A bit for each of the first `count` 16-bit keys, up to a block, that is in a closed range."""
 

@@ -5,10 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
 from llvmlite import binding, ir
+from numba import config
 from numba.core.registry import cpu_target
 
 from nearkin.kernels.jit.compiling import cached_bytes
+
+_ARM = "aarch64", "arm64"
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Processor:
     def described(cls, triple: str, name: str, features: str) -> "Processor":
         flags = features.split(",")
         bits = 512 if "+avx512bw" in flags else 256 if "+avx2" in flags else 128
-        roomy = bits == 512 or triple.startswith(("aarch64", "arm64"))
+        roomy = bits == 512 or triple.startswith(_ARM)
         return cls(triple, name, features, bits, 32 if roomy else 16)
 
     def has(self, feature: str) -> bool:
@@ -43,7 +47,13 @@ class Processor:
 @cache
 def host() -> Processor:
     """The processor that Numba compiles for, so `NUMBA_CPU_NAME` and `NUMBA_CPU_FEATURES` apply."""
-    return Processor.described(*cpu_target.target_context.codegen().magic_tuple())
+    triple, name, features = cpu_target.target_context.codegen().magic_tuple()
+    # LLVM leaves ARM's dot product out of the host's features. NumPy asks the system for it.
+    if triple.startswith(_ARM) and config.CPU_FEATURES is None:  # type: ignore[attr-defined]
+        extensions = np.show_config(mode="dicts")["SIMD Extensions"]
+        if "ASIMDDP" in [*extensions.get("baseline", ()), *extensions.get("found", ())]:
+            features = f"{features},+dotprod".lstrip(",")
+    return Processor.described(triple, name, features)
 
 
 _loaded: dict[object, binding.ExecutionEngine] = {}

@@ -29,6 +29,7 @@ class Found(NamedTuple):
     rows: np.ndarray
     counts: np.ndarray
     needed: np.ndarray  # at least the count that unlimited room would have given
+    first_row: int = 0  # the number of the engine's row 0; earlier rows have been searched already
 
 
 class Collector(NamedTuple):
@@ -56,6 +57,12 @@ def open_slot(collector: Collector, number: int, query: int) -> None:
     slot.query, slot.reach = query, found.reach[pick]
     slot.group = found.query_groups[pick] if found.row_groups.size else 0
     slot.count = slot.waiting = slot.spilled = 0
+    if found.first_row:
+        slot.count, slot.spilled = found.counts[pick], found.needed[pick] - found.counts[pick]
+        for i in range(slot.count):
+            few_turns()
+            slot.nearest_spilled = collector.distances[number, i] = found.distances[pick, i]
+            collector.rows[number, i] = found.rows[pick, i]
 
 
 @_inlined
@@ -134,6 +141,7 @@ def collect_known(
                 distance = start_of(distances, 0)[entry]
                 if distance <= reach:
                     row = rows[entry] if rows.size else entry - offsets[query]
+                    row += collector.found.first_row
                     collector.distances[0, count], collector.rows[0, count] = abs(distance), row
                     count += not left_out(collector.found, row, slot.group)
                 entry += 1

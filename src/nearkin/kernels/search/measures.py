@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba import types
 
-from nearkin.kernels.codegen.norms import RESCALE, SAFE_HIGH, SAFE_LOW, Norm, norm_address
+from nearkin.kernels.codegen.norms import RESCALE, SAFE_HIGH, SAFE_LOW, Gower, Norm, norm_address
 from nearkin.kernels.jit.compiling import c_function, kernel, subroutine
 from nearkin.kernels.jit.intrinsics import (
     Pointer,
@@ -25,7 +25,6 @@ from nearkin.kernels.jit.intrinsics import (
 )
 from nearkin.kernels.jit.processor import host
 
-ABSOLUTE, SQUARED, MISMATCH = 0.0, 1.0, 2.0
 ZERO_COSINE = 8 * np.finfo(np.float64).eps  # rounding of a float32 multiple stays below this
 _PREFETCHED = 12
 
@@ -37,14 +36,16 @@ _summing = subroutine(fastmath={"reassoc"}, forceinline=True)
 def chebyshev(x: Pointer, q: Pointer, width: int, scales: Pointer) -> float:
     largest = 0
     for j in range(width):
-        gap = abs(x[j] - q[j]) * scales[j]
-        size = bits(gap) if gap > 0 else 0  # an integer maximum vectorises, and NaN drops out
+        difference = abs(x[j] - q[j]) * scales[j]
+        size = (
+            bits(difference) if difference > 0 else 0
+        )  # an integer maximum vectorises, and NaN drops out
         largest = size if size > largest else largest
     return from_bits(largest)
 
 
 @subroutine
-def _scaled_gap(x: float, q: float, scale: float) -> float:
+def _scaled_difference(x: float, q: float, scale: float) -> float:
     """Kept apart from the sums, so that their licence to reassociate does not reach in here."""
     return abs(x - q) * scale
 
@@ -56,11 +57,11 @@ def _square(value: float) -> float:
 
 @subroutine
 def _rescaled_norm(x: Pointer, q: Pointer, width: int, scales: Pointer, rough: float) -> float:
-    """The Euclidean distance over the known gaps, where their squares overflow or underflow."""
+    """The Euclidean distance over the shared columns, where squares overflow or underflow."""
     shift, total = RESCALE if rough < 1 else 1 / RESCALE, 0.0
     for j in range(width):
-        gap = abs(x[j] - q[j]) * scales[j] * shift
-        total += gap * gap if gap > 0 else 0.0
+        difference = abs(x[j] - q[j]) * scales[j] * shift
+        total += difference * difference if difference > 0 else 0.0
     return math.sqrt(total) / shift
 
 
@@ -70,17 +71,17 @@ def minkowski(x: Pointer, q: Pointer, width: int, scales: Pointer) -> float:
     p, total = scales[width], 0.0
     if p < 32 and p == int(p):
         for j in range(width):
-            total += _whole_power(_scaled_gap(x[j], q[j], scales[j]), int(p))
+            total += _whole_power(_scaled_difference(x[j], q[j], scales[j]), int(p))
         if SAFE_LOW < total < SAFE_HIGH:
             return total ** (1 / p)
-    # Gaps are divided by the largest, so that no power leaves the range.
+    # Differences are divided by the largest, so that no power leaves the range.
     largest, total = chebyshev(x, q, width, scales), 0.0
     if largest == 0 or largest == math.inf:
         return largest
     for j in range(width):
-        gap = _scaled_gap(x[j], q[j], scales[j]) / largest
-        if gap > 0:
-            total += gap**p
+        difference = _scaled_difference(x[j], q[j], scales[j]) / largest
+        if difference > 0:
+            total += difference**p
     return largest * total ** (1 / p)
 
 
@@ -140,7 +141,7 @@ def cosine(x: Pointer, q: Pointer, width: int, _: Pointer) -> float:
         distance = 1 - xq / math.sqrt(xx * qq)
         if distance > 0.1:
             return distance if distance < 2 else 2.0
-    # Near zero the form above cancels; half the squared gap between unit vectors does not.
+    # Near zero the form above cancels; half the squared distance of unit vectors does not.
     (x_shift, x_factor), (q_shift, q_factor) = unit_factors(x, width), unit_factors(q, width)
     if x_factor == 0 or q_factor == 0:
         return 1.0
@@ -168,26 +169,6 @@ def jaccard(x: Pointer, q: Pointer, width: int, _: Pointer) -> float:
     return differing / either if either else 0.0
 
 
-@_summing
-def gower(x: Pointer, q: Pointer, width: int, constants: Pointer) -> float:
-    """`constants` holds each column's weight, then kind, range and typical distance (NaN: skip)."""
-    total = counted = shared = 0.0
-    for j in range(width):
-        weight, kind = constants[j], constants[width + j]
-        gap = abs(x[j] - q[j])
-        part = gap / constants[2 * width + j]
-        part = (
-            np.float64(gap > 0) if kind == MISMATCH else _square(part) if kind == SQUARED else part
-        )
-        typical = constants[3 * width + j] if q[j] == q[j] else math.nan
-        part = part if gap >= 0 else typical
-        known = (part >= 0) & (weight > 0)
-        total += weight * part if known else 0.0
-        counted += weight if known else 0.0
-        shared += weight if gap >= 0 else 0.0
-    return total / counted if shared > 0 else math.inf
-
-
 @subroutine
 def haversine(x: Pointer, q: Pointer, width: int, _: Pointer) -> float:
     """Rows start with latitude and longitude in radians."""
@@ -196,9 +177,9 @@ def haversine(x: Pointer, q: Pointer, width: int, _: Pointer) -> float:
     return 2 * math.asin(math.sqrt(0.0 if share < 0 else share if share < 1 else 1.0))
 
 
-def measure_address(distance: Callable[..., float] | Norm, dtype: np.dtype) -> int:
+def measure_address(distance: Callable[..., float] | Norm | Gower, dtype: np.dtype) -> int:
     """The address of measure(table, width, constants, query, rows, count, out) for one metric."""
-    if isinstance(distance, Norm):
+    if isinstance(distance, Norm | Gower):
         return norm_address(host(), distance, dtype)
     return _compiled_address(distance, dtype)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.kernels.codegen.formats import GAP_CODE
 from nearkin.kernels.jit.compiling import kernel, subroutine
 from nearkin.kernels.jit.intrinsics import Pointer, address, advanced, call, few_turns, start_of
 from nearkin.kernels.search.measures import unit_factors
@@ -115,3 +116,29 @@ def pack_integers(
                     packed[(each + run + 1) * lanes] = start_of(words, 0)[each]
                 word, error = run_ends[run], error + missed
             errors[position] = math.sqrt(error) if coding.squared else error
+
+
+@kernel(_nrt=False)
+def pack_shorts(
+    source: RowsOnGrid, numbers: int, out: np.ndarray, places: np.ndarray, codes: np.ndarray
+) -> bool:
+    """Round rows to signed codes in `out[panel, word, lane]`, and tell whether they have a gap.
+
+    Word 0 is minus the sum of the first `numbers` codes. `places` and `codes` hold one panel's.
+    """
+    words, lanes, gaps = out.shape[1], out.shape[2], False
+    placed, rounded = start_of(places, 0), start_of(codes, 0)
+    for panel in range(out.shape[0]):
+        _place(source, panel * lanes, (panel + 1) * lanes, address(places, 0))
+        for cell in range(words * lanes):
+            known = placed[cell] == placed[cell]
+            rounded[cell] = np.int32(np.rint(placed[cell]) if known else np.float32(GAP_CODE))
+            gaps |= not known
+        starts = start_of(out, panel * words * lanes)
+        for word in range(words):
+            line = advanced(starts, word * lanes)
+            for lane in range(lanes):
+                line[lane] = rounded[lane * words + word]
+            for lane in range(lanes if 0 < word <= numbers else 0):
+                starts[lane] -= line[lane]
+    return gaps

@@ -142,14 +142,16 @@ def _measure(
     slot, table, width = collector.slots[number], ranker.table, ranker.queries.shape[1]
     end = number * collector.rows.shape[1] + slot.count
     distances, listed, size = start_of(collector.distances, end), start_of(collector.rows, end), 0
+    first_row = collector.found.first_row
+    row_zero = table.rows - first_row * table.row_bytes
     for i in range(count):
-        row = rows[places[i]]
-        padding = row >= table.n_rows
+        row = first_row + rows[places[i]]
+        padding = row >= first_row + table.n_rows
         if not padding and not left_out(collector.found, row, slot.group):
             few_turns()
-            prefetch(table.rows, row * table.row_bytes)
+            prefetch(row_zero, row * table.row_bytes)
             listed[size], size = row, size + 1
-    source = (table.rows, width, table.constants, address(ranker.queries, slot.query * width))
+    source = (row_zero, width, table.constants, address(ranker.queries, slot.query * width))
     lists = (address(collector.rows, end), size, address(collector.distances, end))
     call(table.measure, (*source, *lists))
     ranker.work[0] += size

@@ -103,7 +103,9 @@ def ragged(
         found = search(engine, part)
         runs, needed = _runs_of(found), found.needed
         if not (needed > found.counts).any():
-            yield batch, *_joined(runs.counts, [(slice(None), runs)])
+            offsets = offsets_of(runs.counts)
+            copy_runs(*runs, runs.distances, runs.rows, offsets[:-1])  # close up in place
+            yield batch, offsets, runs.distances[: offsets[-1]], runs.rows[: offsets[-1]]
             continue
         totals = np.cumsum(needed) // ENTRIES_AT_ONCE
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(totals)) + 1), len(needed)]):

@@ -1,28 +1,29 @@
 """Choose the engine from the data and the queries. Every choice gives the same answers."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.search.checks import dense_queries
-from nearkin.search.engines.batches import NO_GROUPS, Request, nothing_found
+from nearkin.search.engines.batches import Request, nothing_found
 from nearkin.search.engines.costs import Costs
 from nearkin.search.engines.scan import Engine, Scan
-from nearkin.search.engines.tree import Tree
+from nearkin.search.engines.tree import FlatTree, Tree
 from nearkin.search.filters.floats import BitFilter, FloatFilter, Grid
 from nearkin.search.filters.integers import ByteFilter, ShortFilter
+from nearkin.search.filters.sums import SumFilter
 from nearkin.search.geometry import Geometry
 from nearkin.search.sampling import scattered
 
 _FEW_ROWS = 2048
 _FEW_COLUMNS = 8
 _TRIAL_QUERIES, _SCREENED_QUERIES = 12, 400
+_SAMPLED_NEIGHBORS = 10
 _LONG_JOB = 1e8  # cycles
 _MARGIN = 3  # how many times a set-up must promise to repay itself: it may fail, and is more serial
 
-Rounded = type[ByteFilter] | type[ShortFilter]
+Rounded = type[ByteFilter] | type[ShortFilter] | type[SumFilter]
 
 
 class Choice(NamedTuple):
@@ -40,7 +41,7 @@ class Chooser:
         self.seen, self.look_again_at = 0, 0.0
         self._costs = Costs(geometry, *points.shape)
         self._untried: list[Rounded] = [
-            kind for kind in (ByteFilter, ShortFilter) if kind.serves(geometry)
+            kind for kind in (ByteFilter, ShortFilter, SumFilter) if kind.serves(geometry)
         ]
         self._tree_untried = algorithm != "brute"
         self._built = False
@@ -60,7 +61,8 @@ class Chooser:
             return Scan(bits, request.n_jobs), "the columns are binary"
         if self.algorithm in ("kd_tree", "ball_tree"):
             return Tree(self._floats, request.n_jobs), "a tree was asked for"
-        if self._tree_untried and columns <= _FEW_COLUMNS and len(self.points) >= _FEW_ROWS:
+        narrow = columns <= _FEW_COLUMNS and len(self.points) >= _FEW_ROWS
+        if self._tree_untried and narrow and not self._costs.prefers_flat_tree(request.few):
             return Tree(self._floats, request.n_jobs), f"boxes prune well in {columns} columns"
         return self._by_trial(request)
 
@@ -106,24 +108,26 @@ class Chooser:
     def _tree_promises(self, request: Request, cost: float) -> bool:
         """Judged from the least that a tree can cost, and then from a sample of the rows."""
         costs, rows, k = self._costs, len(self.points), request.few
-        saving, sampled = cost - costs.tree(2 * k, 3, 4), max(1024, rows // 32)
+        saving, sampled = cost - costs.tree(k, 2 * k, 3, 4), max(1024, rows // 32)
         if not self._tree_untried or saving <= 0:
             return False
-        if rows < 8 * sampled or k > sampled // 8:  # too few to sample
+        if rows < 8 * sampled:  # too few to sample
             doubt = max(0.3, self._floats.effective_columns() / 8) ** 2
-            return self._repays(costs.tree_set_up() * doubt, saving)
-        if not self._repays(costs.tree_set_up(), saving):
+            return self._repays(costs.tree_set_up(k) * doubt, saving)
+        if not self._repays(costs.tree_set_up(k), saving):
             return False
         if self._tree_hope is None:
             sample = FloatFilter(self.geometry, self.points[scattered(rows, sampled)])
-            among_all = replace(request, row_groups=NO_GROUPS, query_groups=NO_GROUPS)
+            few = min(k, _SAMPLED_NEIGHBORS)
+            among_all = Request(request.queries, few, request.reach, few, request.n_jobs)
             leaves = _trial(Tree(sample, request.n_jobs), among_all)[1]
-            self._tree_hope = costs.tree_hope(k, sampled, leaves)
-        return self._repays(costs.tree_set_up() / 2, cost - self._tree_hope)
+            self._tree_hope = costs.tree_hope(k, few, sampled, leaves)
+        return self._repays(costs.tree_set_up(k) / 2, cost - self._tree_hope)
 
     def _tried_tree(self, request: Request) -> Engine:
-        tree, self._tree_untried = Tree(self._floats, request.n_jobs), False
-        tree.cycles = self._costs.tree(*_trial(tree, request))
+        kind = FlatTree if self._costs.prefers_flat_tree(request.few) else Tree
+        tree, self._tree_untried = kind(self._floats, request.n_jobs), False
+        tree.cycles = self._costs.tree(request.few, *_trial(tree, request))
         return tree
 
     def _tried_rounded(self, kind: Rounded, request: Request) -> Engine:
@@ -146,7 +150,7 @@ class Chooser:
         return FloatFilter(self.geometry, self.points)
 
 
-def _trial(engine: Scan | Tree, request: Request) -> list[float]:
+def _trial(engine: Scan | Tree | FlatTree, request: Request) -> list[float]:
     """Rows measured, panels or leaves scored and nodes opened, per query."""
     picks = scattered(len(request.reach), min(_TRIAL_QUERIES, 1 + len(request.reach) // 16))
     part = request.part(picks)

@@ -7,10 +7,12 @@ engine. They were fitted on AVX2, and only their ratios matter.
 import math
 
 from nearkin.search.engines.scan import L2_BYTES
+from nearkin.search.filters.sums import SumFilter
 from nearkin.search.geometry import Geometry
 
 _OPERATIONS = {"squared": 2, "absolute": 3, "mismatch": 3, "power": 8}
 _ROUNDED_ROW = {"int8": (0.2, 1 / 38), "int16": (0.3, 1 / 21.5)}  # for a row, and for each column
+_SUMMED_ROW = 0.1, 1 / 19
 _MEAN_LEAF_ROWS = 44
 
 
@@ -22,6 +24,7 @@ class Costs:
         self.columns = sum(map(len, geometry.terms.values()))
         terms = geometry.terms.items()
         self.operations = sum(_OPERATIONS.get(term, 4) * len(columns) for term, columns in terms)
+        self.summed = SumFilter.serves(geometry)
 
     def measuring(self, rows: float) -> float:
         return rows * (75 + 0.6 * self.width)
@@ -30,7 +33,7 @@ class Costs:
         return self.rows * (0.3 + self.operations / 24) + self.measuring(1.5 * k)
 
     def rounded_scan(self, name: str, measured: float, columns: int) -> float:
-        for_row, for_column = _ROUNDED_ROW[name]
+        for_row, for_column = _SUMMED_ROW if self.summed and name == "int16" else _ROUNDED_ROW[name]
         return self.rows * (for_row + for_column * columns) + self.measuring(measured)
 
     def rounded_hope(self, name: str, k: int) -> float:
@@ -43,22 +46,30 @@ class Costs:
         fixed = 8e5 if name == "int8" else 5e5
         return fixed + self.rows * (30 + (3 if repacking else -2) * self.columns)
 
-    def tree(self, measured: float, leaves: float, nodes: float) -> float:
+    def prefers_flat_tree(self, k: int) -> bool:
+        """Scoring every box costs more than a descent where the rows are very many for k."""
+        return self.summed and self.rows <= 20_000 * (k + 4)
+
+    def tree(self, k: int, measured: float, leaves: float, nodes: float) -> float:
         out_of_cache = 1.6 if 4 * self.rows * self.columns > 4 * L2_BYTES else 1
         walk = leaves * (60 + 4 * self.operations) + nodes * (70 + 3 * self.operations)
+        if self.prefers_flat_tree(k):
+            walk = leaves * (70 + 4 * self.columns) + self.rows / _MEAN_LEAF_ROWS * self.columns / 6
         return walk * out_of_cache + self.measuring(measured)
 
-    def tree_hope(self, k: int, sampled: int, leaves: float) -> float:
-        """From the leaves that a query scored in a tree over some of the rows.
+    def tree_hope(self, k: int, few: int, sampled: int, leaves: float) -> float:
+        """From the leaves that a query scored for a `few` neighbours among some of the rows.
 
         Twice the rows means twice the leaves if those were all of them, and few more if few.
         """
         share = min(1, leaves * _MEAN_LEAF_ROWS / sampled)
         for _ in range(round(math.log2(self.rows / sampled))):
             share *= (1 + share) / 2
-        leaves = share * self.rows / _MEAN_LEAF_ROWS
-        return self.tree(2 * k, leaves, leaves / 2)
+        leaves = min(1, share * (k / few) ** 0.4) * self.rows / _MEAN_LEAF_ROWS
+        return self.tree(k, 1.1 * k if self.prefers_flat_tree(k) else 2 * k, leaves, leaves / 2)
 
-    def tree_set_up(self) -> float:
+    def tree_set_up(self, k: int) -> float:
         levels = math.log2(1 + self.rows / _MEAN_LEAF_ROWS)
-        return 6e5 + self.rows * (8 * levels + 15 + 6 * self.columns)
+        return 6e5 + self.rows * (
+            8 * levels + 15 + (10 if self.prefers_flat_tree(k) else 6) * self.columns
+        )

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.core.threads import spans
+from nearkin.kernels.codegen.steps import Step
 from nearkin.kernels.codegen.tiles import tiles_for
 from nearkin.kernels.jit import processor
 from nearkin.kernels.jit.lanes import BLOCK
@@ -17,7 +18,7 @@ from nearkin.kernels.search.measures import measure_address
 from nearkin.kernels.search.ranker import ExactRows, Ranker
 from nearkin.kernels.search.scan import Walk, scan
 from nearkin.search.checks import dense_queries
-from nearkin.search.filters.floats import Filter
+from nearkin.search.filters.floats import Filter, PackedQueries
 
 # Given queries, a function from a span of them to their distances to every row.
 Blocks = Callable[[Any], Callable[[slice], Any]]
@@ -65,6 +66,26 @@ class KnownDistances(Engine):
             collect_known(collector, span.start, *lines)
 
 
+class Joined(Engine):
+    """Engines for consecutive runs of the rows. Each goes on from what the last one found."""
+
+    def __init__(self, engines: list[Engine]) -> None:
+        self.engines, first = engines, engines[0]
+        self.name, self.together, self.threaded = first.name, first.together, first.threaded
+        self.cycles = sum(engine.cycles for engine in engines)
+
+    def collect(self, queries: Any, picks: np.ndarray, found: Found) -> None:
+        for engine in self.engines:
+            engine.collect(queries, picks, found)
+            found = found._replace(first_row=found.first_row + engine.n_rows)
+
+    def most_queries(self, keep: int) -> int:
+        return min(engine.most_queries(keep) for engine in self.engines)
+
+    def visiting_order(self, queries: Any, n_jobs: int | None) -> np.ndarray | None:
+        return self.engines[0].visiting_order(queries, n_jobs)
+
+
 class Filtered(Engine):
     """An engine whose filter proposes candidates to be measured."""
 
@@ -76,16 +97,15 @@ class Filtered(Engine):
         self.table = ExactRows(measure, *rows, geometry.constants.ctypes.data)
 
     def ranker_for(
-        self, queries: np.ndarray, slots: int, capacity: int, longest: int
-    ) -> tuple[np.ndarray, Ranker]:
-        """The packed queries, and room for their candidates and for settling the `longest` list."""
-        words, errors, amendments = self.filter.pack_queries(queries)
+        self, queries: np.ndarray, packed: PackedQueries, slots: int, capacity: int, longest: int
+    ) -> Ranker:
+        """Room for the queries' candidates, and for settling the `longest` list of them."""
         longest = max(longest, capacity) + 2 * BLOCK
         size = slots * capacity + longest
-        asked = self.table, self.filter.bound, queries, errors, amendments
+        asked = self.table, self.filter.bound, queries, packed.errors, packed.amendments
         lists = np.empty(size, np.uint16), np.empty(size, np.int32)
         scratch = np.empty(longest, np.int32), np.empty(longest, np.uint16)
-        return words, Ranker(*asked, capacity, *lists, *scratch, np.zeros(3, np.int64))
+        return Ranker(*asked, capacity, *lists, *scratch, np.zeros(3, np.int64))
 
 
 class Scan(Filtered):
@@ -100,31 +120,34 @@ class Scan(Filtered):
         self.together = packed.step.tile(self.processor)[0]
         self.chunk = max(48, min(384, L2_BYTES // (4 * packed.words)))
         self.cycles = self.data.nbytes / (64 if packed.step.floating else 44)
-        self._walks: dict[int, Walk] = {}
+        self._walks: dict[tuple[Step, int, int], Walk] = {}
 
     def most_queries(self, keep: int) -> int:
         return min(self.chunk, 1 + _ROWS_HELD_IN_A_CHUNK // keep)
 
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> np.ndarray:
         count, queries = len(picks), dense_queries(queries)
-        walk = self._walk(self.together if 2 * count > self.together else 1)
-        if count % walk.together:  # the last query fills the tile, and is answered the same again
-            padded = np.minimum(np.arange(count + -count % walk.together), count - 1)
+        together = self.together if 2 * count > self.together else 1
+        if count % together:  # the last query fills the tile, and is answered the same again
+            padded = np.minimum(np.arange(count + -count % together), count - 1)
             queries, picks = queries.take(padded, axis=0), picks[padded]
+        packed, few = self.filter.pack_queries(queries), min(found.k, found.rows.shape[1])
+        walk = self._walk(packed.step, together, 1 << (few // 32).bit_length())
         # The rows seen multiply from one settling to the next.
-        patience = max(3 * min(found.k, found.rows.shape[1]) + 16, self.undecided)
-        capacity = min(patience, self.n_rows) + walk.rows_each
+        capacity = min(max(3 * few + 16, self.undecided), self.n_rows) + walk.rows_each
         opening = walk.opening * walk.block * walk.rows_each
-        words, ranker = self.ranker_for(queries, len(picks), capacity, opening)
-        scratch = np.empty((walk.together, opening + BLOCK), np.uint16), np.empty(opening, np.int32)
-        scan(walk, words, collector_for(found, picks, len(picks)), ranker, *scratch)
+        ranker = self.ranker_for(queries, packed, len(picks), capacity, opening)
+        scratch = np.empty((together, opening + BLOCK), np.uint16), np.empty(opening, np.int32)
+        scan(walk, packed.words, collector_for(found, picks, len(picks)), ranker, *scratch)
         return ranker.work * (count / len(picks))
 
-    def _walk(self, together: int) -> Walk:
-        if together not in self._walks:
+    def _walk(self, step: Step, together: int, longer: int) -> Walk:
+        """The opening is `longer` for many neighbours, which would make candidates common."""
+        if (key := (step, together, longer)) not in self._walks:
             packed, (panels, _, panel_rows) = self.filter, self.data.shape
             panel_bytes = self.data.nbytes // panels
-            opening = min(_OPENING_ROWS, max(512, _OPENING_BYTES * panel_rows // panel_bytes))
+            opening = max(512, _OPENING_BYTES * panel_rows // panel_bytes)
+            opening = min(_OPENING_ROWS * min(longer, 4), opening)
             opening = -(-opening // panel_rows)
             cached = (_L1_BYTES if together > 1 else L2_BYTES) // panel_bytes
             block = panels if panels <= opening else max(1, min(cached, opening // 4))
@@ -132,7 +155,7 @@ class Scan(Filtered):
             stride = int(blocks * 0.618) + 1
             while math.gcd(stride, blocks) > 1:
                 stride += 1
-            code = *tiles_for(self.processor, packed.step, together), together, *packed.addresses
+            code = *tiles_for(self.processor, step, together), together, *packed.addresses
             rows = self.data.ctypes.data, panels, panel_rows, panel_bytes
-            self._walks[together] = Walk(*code, *rows, block, stride, min(blocks, opening // block))
-        return self._walks[together]
+            self._walks[key] = Walk(*code, *rows, block, stride, min(blocks, opening // block))
+        return self._walks[key]

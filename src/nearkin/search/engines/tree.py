@@ -1,62 +1,119 @@
-"""The tree engine: a k-d tree of small leaves, whose boxes are scored eight at once."""
+"""The tree engines: a k-d tree of small leaves, whose boxes are scored eight at once, or all."""
 
 from typing import Any
 
 import numpy as np
 
 from nearkin.core.threads import run_all, run_spans, thread_count
-from nearkin.kernels.codegen.formats import BRANCHES
+from nearkin.kernels.codegen.formats import BRANCHES, GAP_CODE
+from nearkin.kernels.codegen.tiles import box_tile_for, tiles_for
 from nearkin.kernels.codegen.tree_tiles import tree_tiles_for
 from nearkin.kernels.jit import processor
 from nearkin.kernels.jit.lanes import BLOCK
 from nearkin.kernels.search.collector import Found, collector_for
 from nearkin.kernels.search.descent import Branching, descend
+from nearkin.kernels.search.leaves import Leaves, visit_leaves
 from nearkin.kernels.search.nodes import fill_leaves, group_leaves, most_nodes
 from nearkin.kernels.search.partition import LEAF_ROWS, cut_cells, cut_lines, follow_cuts
 from nearkin.search.checks import dense_queries
 from nearkin.search.engines.scan import L2_BYTES, Filtered
-from nearkin.search.filters.floats import FloatFilter, aligned
+from nearkin.search.filters.floats import Filter, FloatFilter, aligned
+from nearkin.search.filters.sums import SumFilter
 
 _SMALLEST_SHARED_CELL, _LARGEST_FINISHED_CELL = 1 << 13, 1 << 20
+_WAITING_ROWS = 1 << 15
 
 
-class Tree(Filtered):
-    name, chunk = "tree", 4096
-    filter: FloatFilter
+class _Cut(Filtered):
+    """An engine whose rows are cut into leaves, by their `floats`."""
 
-    def __init__(self, packed: FloatFilter, n_jobs: int | None) -> None:
+    chunk = 4096
+
+    def __init__(self, packed: Filter, floats: FloatFilter, n_jobs: int | None) -> None:
         super().__init__(packed)
-        order, self.cuts = _cut(packed, n_jobs)
-        self.branching, self.levels = _branching(packed, order, self.cuts, n_jobs)
-        self.cycles = 500.0 * packed.words
+        self.floats, self.cycles = floats, 500.0 * packed.words
+        self.order, self.cuts = _cut(floats, n_jobs)
+        ends = self.cuts[:, 0]
+        self.edges = np.sort(np.concatenate([ends[ends > 0], (0, self.n_rows)]))
 
     def visiting_order(self, queries: Any, n_jobs: int | None) -> np.ndarray | None:
         """Queries that share leaves run together, while those leaves are in cache."""
-        if queries.shape[0] < 256 or self.branching.data.nbytes < L2_BYTES:
+        if queries.shape[0] < 256 or 4 * self.n_rows * self.filter.words < L2_BYTES:
             return None
         homes = np.zeros(queries.shape[0], np.int64)
         depth = min(self.n_rows // LEAF_ROWS, len(homes)).bit_length()
 
         def locate(span: slice) -> None:
-            points = self.filter.coordinates(dense_queries(queries[span]), 1)
+            points = self.floats.coordinates(dense_queries(queries[span]), 1)
             follow_cuts(points, self.cuts, self.cuts.view(np.float32), depth, homes[span])
 
         run_spans(locate, (len(homes), self.filter.words + depth), n_jobs)
         return np.sort(homes << 32 | np.arange(len(homes))) & 0xFFFFFFFF
 
+
+class Tree(_Cut):
+    name = "tree"
+
+    def __init__(self, floats: FloatFilter, n_jobs: int | None) -> None:
+        super().__init__(floats, floats, n_jobs)
+        self.branching, self.levels = _branching(floats, self.order, self.cuts, self.edges, n_jobs)
+
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> np.ndarray:
-        capacity = min(found.k, found.rows.shape[1]) + BLOCK
-        words, ranker = self.ranker_for(dense_queries(queries), 1, capacity, capacity + BLOCK)
+        capacity, queries = min(found.k, found.rows.shape[1]) + BLOCK, dense_queries(queries)
+        packed = self.filter.pack_queries(queries)
+        ranker = self.ranker_for(queries, packed, 1, capacity, capacity + BLOCK)
         stack = np.empty((2, self.levels * BRANCHES + 1), np.int32)
-        descend(self.branching, words, collector_for(found, picks), ranker, stack)
+        descend(self.branching, packed.words, collector_for(found, picks), ranker, stack)
         return ranker.work
+
+
+class FlatTree(_Cut):
+    """Leaves of 16-bit codes, with no nodes above them."""
+
+    name = "int16 tree"
+
+    def __init__(self, floats: FloatFilter, n_jobs: int | None) -> None:
+        packed, self.processor = SumFilter(floats.geometry, floats.points), processor.host()
+        super().__init__(packed, floats, n_jobs)
+        self.sizes, ends = np.diff(self.edges), self.edges[1:, None]
+        self.rows = self.order[np.minimum(self.edges[:-1, None] + np.arange(BLOCK), ends - 1)]
+        self.data = packed.panels(n_jobs, self.rows.ravel())
+        self.boxes = _boxes(self.data.view(np.int16), len(self.sizes))
+
+    def collect(self, queries: Any, picks: np.ndarray, found: Found) -> np.ndarray:
+        queries, count = dense_queries(queries), len(self.sizes)
+        packed, room = self.filter.pack_queries(queries), min(self.n_rows, _WAITING_ROWS) + BLOCK
+        score = tiles_for(self.processor, packed.step, 1).score
+        code = score, box_tile_for(self.processor, self.filter.step), *self.filter.addresses
+        leaves = self.data.ctypes.data, len(self.data) // count, self.data.nbytes // count
+        tree = Leaves(
+            *code, *leaves, self.boxes.ctypes.data, len(self.boxes), self.sizes, self.rows
+        )
+        ranker = self.ranker_for(queries, packed, 1, 0, max(room, count))
+        boxes = np.empty(count + BLOCK, np.uint16), np.empty(count, np.int32)
+        waiting = np.empty(room + BLOCK, np.uint16), np.empty(room, np.int32)
+        visit_leaves(tree, packed.words, collector_for(found, picks), ranker, *boxes, *waiting)
+        return ranker.work
+
+
+def _boxes(panels: np.ndarray, count: int) -> np.ndarray:
+    """The boxes of `count` leaves, as (panels, words, ends, boxes). Some gaps open a box."""
+    _, words, each = panels.shape
+    by_leaf = panels.reshape(count, -1, words, each)
+    ends = np.zeros((count + -count % each, words, 2), np.int16)
+    low, high = ends[:count, :, 0], ends[:count, :, 1]
+    low[:], high[:] = by_leaf.min(axis=(1, 3)), by_leaf.max(axis=(1, 3))
+    high[(low == GAP_CODE) & (high != GAP_CODE)] = ~GAP_CODE
+    boxes = aligned((len(ends) // each, words, 2, each), panels.dtype)
+    boxes[:] = ends.reshape(-1, each, words, 2).transpose(0, 2, 3, 1)
+    return boxes
 
 
 def _cut(packed: FloatFilter, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
     """The rows in the order of the leaves, and the cuts."""
     points, count = packed.coordinates(packed.points, n_jobs), len(packed.points)
     order, cuts = np.arange(count, dtype=np.int32), np.zeros((cut_lines(count), 3), np.int32)
-    caps = packed.constants.copy()
+    caps = packed.constants[0].copy()
     caps[: 1 + packed.numbers] = np.inf
     # Large cells are only halved, so that threads can share the halves; small ones are finished.
     finished = count
@@ -79,10 +136,9 @@ def _cut(packed: FloatFilter, n_jobs: int | None) -> tuple[np.ndarray, np.ndarra
 
 
 def _branching(
-    packed: FloatFilter, order: np.ndarray, cuts: np.ndarray, n_jobs: int | None
+    packed: FloatFilter, order: np.ndarray, cuts: np.ndarray, edges: np.ndarray, n_jobs: int | None
 ) -> tuple[Branching, int]:
     """The leaves and nodes that the cuts make, and the most levels of nodes above a leaf."""
-    edges = np.sort(np.concatenate([cuts[:, 0][cuts[:, 0] > 0], (0, len(order))]))
     leaves, nodes = len(edges) - 1, most_nodes(len(edges) - 1)
     extents = np.empty((leaves + nodes, packed.words, 2), np.float32)
     first_word = 0 if packed.gaps[0].any() else 1

@@ -27,6 +27,7 @@ _SAMPLE = 512
 
 
 class PackedQueries(NamedTuple):
+    step: Step  # that scores them
     words: np.ndarray  # as int32
     errors: np.ndarray
     amendments: np.ndarray = _NO_LINES
@@ -44,7 +45,7 @@ class Filter(ABC):
         ends = [1 + end for end in accumulate(run_lengths)]
         self.words = ends[-1]
         self.layout = np.array([self.words, run_shift, *ends], np.int64)
-        self.constants = np.zeros(self.words, np.float32)
+        self.constants = np.zeros((2, self.words), np.float32)
         self.addresses = self.layout.ctypes.data, self.constants.ctypes.data
 
     @abstractmethod
@@ -54,15 +55,20 @@ class Filter(ABC):
     @abstractmethod
     def pack_queries(self, queries: np.ndarray) -> PackedQueries: ...
 
-    def panels(self, n_jobs: int | None) -> np.ndarray:
-        """Every point in panels; the last one fills up the last panel. Do this before any query."""
+    def panels(self, n_jobs: int | None, rows: np.ndarray | None = None) -> np.ndarray:
+        """The points numbered `rows`, or all, in panels. Do this before any query.
+
+        The last point fills up the last panel.
+        """
         step, each = self.step, self.step.panel_rows(processor.host())
         lane = np.dtype(np.float32 if step.floating else f"u{step.lane_bytes}")
-        data = aligned((-(-len(self.points) // each), self.words, each), lane)
+        count = len(self.points if rows is None else rows)
+        data = aligned((-(-count // each), self.words, each), lane)
 
         def fill(span: slice) -> None:
-            rows = np.arange(span.start * each, span.stop * each, dtype=np.int32)
-            self.pack_panels(np.minimum(rows, len(self.points) - 1), data[span])
+            places = np.arange(span.start * each, span.stop * each, dtype=np.int32)
+            places = np.minimum(places, count - 1)
+            self.pack_panels(places if rows is None else rows[places], data[span])
 
         run_spans(fill, (len(data), each * self.points.shape[1]), n_jobs)
         return data
@@ -135,7 +141,7 @@ class FloatFilter(Filter):
             self.gaps[0] = geometry.gap_charges[columns] if len(geometry.gap_charges) else 0
             self.gaps_set_apart = np.full((2, count), -1.0)
             self.gaps_set_apart[1, : self.numbers] = np.minimum(2 * self.spreads, _FLOAT_EDGE)
-        self.constants[1:] = geometry.outer if "power" in terms else np.minimum(scales, 1e30)
+        self.constants[0, 1:] = geometry.outer if "power" in terms else np.minimum(scales, 1e30)
         self.rounding = 3 * ROUNDING, geometry.floor * self.zoom + count * 2.0**-120
         gain = (1 + 2 * ROUNDING) ** (2 * geometry.outer + count + 8)
         self.bound = Bound(
@@ -162,7 +168,7 @@ class FloatFilter(Filter):
 
     def effective_columns(self) -> float:
         """How many columns as wide as the widest would spread the rows as much."""
-        mismatches = self.constants[1 + self.numbers :]
+        mismatches = self.constants[0, 1 + self.numbers :]
         spreads = np.fmin(np.append(self.spreads, mismatches), _FLOAT_EDGE)
         return float((spreads * inverse(spreads.max())).sum())
 
@@ -191,14 +197,14 @@ class FloatFilter(Filter):
         words, sizes = np.empty((len(queries), self.words), np.float32), np.empty(len(queries))
         pack_floats(self.grid.source(queries), self.gaps, words, self.numbers, sizes)
         if geometry.outer >= 1 and geometry.scale_free and not geometry.query_share:
-            return PackedQueries(words.view(np.int32), sizes)
+            return PackedQueries(self.step, words.view(np.int32), sizes)
         amendments, moved = np.empty((len(queries), 2)), sizes * self.rounding[0] + self.rounding[1]
         amendments[:, 0] = geometry.query_share(queries) if geometry.query_share else 1
         if geometry.outer < 1:
             amendments[:, 1] = (self.words - 1) * moved**geometry.outer
         else:  # a row's starting charge may cover columns that the query lacks too
             amendments[:, 1] = 0 if geometry.scale_free else moved + words[:, 0]
-        return PackedQueries(words.view(np.int32), sizes, amendments)
+        return PackedQueries(self.step, words.view(np.int32), sizes, amendments)
 
 
 class BitFilter(Filter):
@@ -237,4 +243,4 @@ class BitFilter(Filter):
         return words
 
     def pack_queries(self, queries: np.ndarray) -> PackedQueries:
-        return PackedQueries(self._words(queries).view(np.int32), np.zeros(len(queries)))
+        return PackedQueries(self.step, self._words(queries).view(np.int32), np.zeros(len(queries)))

@@ -81,8 +81,8 @@ class _Rounded(Filter):
         runs = max(1, round(columns / each))
         return np.arange(1, runs + 1) * -(-columns // self.per_word) // runs
 
-    def panels(self, n_jobs: int | None) -> np.ndarray:
-        data, bound = super().panels(n_jobs), self.bound
+    def panels(self, n_jobs: int | None, rows: np.ndarray | None = None) -> np.ndarray:
+        data, bound = super().panels(n_jobs, rows), self.bound
         self.bound = bound._replace(slack=bound.slack + max(self.row_errors) * bound.per_error)
         return data
 
@@ -94,7 +94,7 @@ class _Rounded(Filter):
         packed = np.empty((len(queries), self.words, 1), f"u{self.step.lane_bytes}")
         errors = self._pack(self.grid.source(queries), self.query_coding, packed)
         words = packed[..., 0] * np.uint32(0x10001) if self.step.lane_bytes == 2 else packed[..., 0]
-        return PackedQueries(words.view(np.int32), errors)
+        return PackedQueries(self.step, words.view(np.int32), errors)
 
     def _pack(self, source: RowsOnGrid, coding: Coding, out: np.ndarray) -> np.ndarray:
         count = len(source.columns)
@@ -122,8 +122,8 @@ class ByteFilter(_Rounded):
     def _plan(self, spread: _Spread, step: Step, rows: int, largest_score: int) -> _Plan:
         power, pairs = 1 + step.products, (spread.sample.shape[1] + 1) // 2
         sample = np.minimum(np.maximum(spread.sample, spread.low[:, None]), spread.high[:, None])
-        gaps = np.abs(sample[:, -pairs:] - sample[:, :pairs]) * spread.scales[:, None]
-        parts = np.fmin(gaps, 1) ** power
+        apart = np.abs(sample[:, -pairs:] - sample[:, :pairs]) * spread.scales[:, None]
+        parts = np.fmin(apart, 1) ** power
         kept = _telling_columns(parts.sum(axis=1))
         # Longer runs are quicker and coarser, which pays where the rows are many for their width.
         long = rows > 200 * len(kept) or step.lane_bytes > 2
