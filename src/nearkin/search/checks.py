@@ -15,11 +15,11 @@ class CellError(InputError):
     """A value that cannot be used. Rows and columns count from 0."""
 
     def __init__(self, problem: str, row: int, column: int) -> None:
-        super().__init__(problem, row, column)
+        super().__init__(f"Row {row}, column {column} {problem}")
         self.problem, self.row, self.column = problem, row, column
 
-    def __str__(self) -> str:
-        return f"Row {self.row}, column {self.column} {self.problem}"
+    def __reduce__(self) -> tuple[type, tuple[str, int, int]]:
+        return CellError, (self.problem, self.row, self.column)
 
 
 def checked_rows(
