@@ -1,25 +1,34 @@
 """Models saved in each released format must go on opening, and answering as they did.
 
-Never regenerate the files in saved/. A new format adds files of its own, and a migration.
+Never regenerate a released format's files in saved/. A new format adds its own, and a migration.
 """
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from nearkin import load
+from nearkin.core.errors import NearkinWarning
 from nearkin.storage import FORMAT_VERSION
+from nearkin.storage.archive import Archive
 
 SAVED = Path(__file__).parent / "saved"
+LEARNED_AGAIN = sorted(SAVED.glob("format-1-auto-*.kin"))
+CARRIED_OVER = sorted(set(SAVED.glob("*.kin")) - set(LEARNED_AGAIN))
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*.kin")), ids=lambda path: path.stem)
-def test_a_released_model_gives_its_recorded_answers(path, examples):
-    model, expected = load(path), pd.read_csv(path.with_suffix(".csv"), index_col="row")
+def recorded(path, examples):
+    expected = pd.read_csv(path.with_suffix(".csv"), index_col="row")
     birds = pd.read_csv(examples / "penguins.csv").loc[expected.index]
-    prediction = expected.pop("prediction")
+    return birds, expected.pop("prediction"), expected
+
+
+@pytest.mark.parametrize("path", CARRIED_OVER, ids=lambda path: path.stem)
+def test_a_released_model_gives_its_recorded_answers(path, examples):
+    model, (birds, prediction, expected) = load(path), recorded(path, examples)
     if hasattr(model, "classes_"):
         assert model.predict(birds).tolist() == prediction.tolist()
         assert_allclose(model.predict_proba(birds), expected[model.classes_], atol=1e-4)
@@ -27,6 +36,33 @@ def test_a_released_model_gives_its_recorded_answers(path, examples):
         assert_allclose(model.predict(birds), prediction, rtol=1e-4)
         assert_allclose(model.predict_interval(birds), expected[["lower", "upper"]], rtol=1e-3)
     assert model.explain(birds[:1])[0].neighbors
+
+
+@pytest.mark.parametrize("path", LEARNED_AGAIN, ids=lambda path: path.stem)
+def test_an_old_auto_model_is_learned_again_whole_and_as_accurate(path, examples):
+    with pytest.warns(NearkinWarning, match="learned again"):
+        model = load(path)
+    with path.open("rb") as file:
+        old = Archive(file).document()
+    for key in ("rows", "targets", "row_numbers", "columns", "ids"):
+        assert_array_equal(model.to_state()[key], old["state"][key])
+    assert [f.kind for f in model.columns_] == [
+        f["kind"] for f in old["state"]["schema"]["columns"]
+    ]
+    assert old["parameters"].items() <= model.get_params().items()
+
+    birds, prediction, expected = recorded(path, examples)
+    truth = birds[model.stored_rows().target_name]
+    if hasattr(model, "classes_"):
+        known, marks = truth.notna(), truth.to_numpy()[:, None] == model.classes_
+        misses = [
+            (p - marks)[known]
+            for p in (model.predict_proba(birds), expected[model.classes_].to_numpy())
+        ]
+    else:
+        misses = [(p - truth).dropna() / truth.std() for p in (model.predict(birds), prediction)]
+    new, before = (np.square(np.asarray(each)).mean() for each in misses)
+    assert new < 1.25 * before + 0.01
 
 
 def test_the_current_format_has_fixtures():

@@ -1,13 +1,17 @@
 """Estimators that take a raw table, and learn how to compare its rows."""
 
-from nearkin.auto.estimators import Assessment, AutoClassifier, AutoEstimator, AutoRegressor
-from nearkin.validation.copies import fold_numbers, leave_out_groups
+from nearkin.auto.assessment import Assessment
+from nearkin.auto.estimators import AutoClassifier, AutoEstimator, AutoRegressor
+from nearkin.auto.fitting.schemes import HeldOut
+from nearkin.validation.duplicates import leave_out_groups
+from nearkin.validation.plan import fold_numbers
 
 __all__ = [
     "Assessment",
     "AutoClassifier",
     "AutoEstimator",
     "AutoRegressor",
+    "HeldOut",
     "fold_numbers",
     "leave_out_groups",
 ]

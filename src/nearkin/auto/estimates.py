@@ -1,12 +1,13 @@
 """What the plain model and the learned one both do, and what they answer with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from nearkin.search import Index, Neighborhoods
+from nearkin.auto.training_set import TrainingSet
+from nearkin.search import Index, LeaveOut, Neighborhoods
 
 Shares = Iterator[tuple[Neighborhoods, np.ndarray]]
 
@@ -20,6 +21,11 @@ class Estimates(NamedTuple):
     doubts: np.ndarray  # the likely error according to the adjustment; 0 without one
     nearest: np.ndarray  # the distance to the nearest row
 
+    @classmethod
+    def joined(cls, parts: Sequence["Estimates"]) -> "Estimates":
+        """The lines of all the parts, in turn."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
     def take(self, positions: np.ndarray | slice) -> "Estimates":
         """The lines of some of the queries."""
         return Estimates(*(part[positions] for part in self))
@@ -27,6 +33,10 @@ class Estimates(NamedTuple):
 
 class Voters(Protocol):
     """Stored rows under a fixed metric. Rows are encoded, and positions are in the training set."""
+
+    @property
+    def training(self) -> TrainingSet:
+        """The stored rows."""
 
     @property
     def index(self) -> Index:
@@ -39,7 +49,7 @@ class Voters(Protocol):
     def points(self, rows: np.ndarray) -> np.ndarray:
         """The rows as `index` takes them."""
 
-    def estimate(self, rows: np.ndarray) -> Estimates:
+    def estimate(self, rows: np.ndarray, leave_out: LeaveOut | None = None) -> Estimates:
         """The answers for new rows, in arrays that the caller may change."""
 
     def shares(self, rows: np.ndarray) -> Shares:

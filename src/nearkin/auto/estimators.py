@@ -1,7 +1,7 @@
 """AutoClassifier and AutoRegressor: a raw table in, a tuned nearest-neighbour model out."""
 
-from dataclasses import dataclass
-from numbers import Integral
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,26 +9,27 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.auto.conformal import check_coverage
-from nearkin.auto.estimates import Estimates
+from nearkin.auto.assessment import Assessment, assess, warn_of_guesses
 from nearkin.auto.explaining import explain_stored, explain_table, stored_rows
-from nearkin.auto.model import Model, fit_model
-from nearkin.auto.reading import Layout, read_queries, read_training
-from nearkin.auto.scaled_rows import check_metric
-from nearkin.auto.state import model_state, restored_model
-from nearkin.core.arrays import whole_numbers
+from nearkin.auto.fitted import Fitted
+from nearkin.auto.fitting.leaks import warn_of_leaks
+from nearkin.auto.fitting.reading import ColumnSettings, read_training
+from nearkin.auto.fitting.schemes import HeldOut, fit_models, held_out
+from nearkin.auto.fitting.selection import VoteSettings
+from nearkin.auto.model import Model
+from nearkin.auto.state import fitted_state, restored
 from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
-from nearkin.estimators.lazy import lazy_for_dask
+from nearkin.estimators.lazy import computed, lazy_for_dask
 from nearkin.explain.fitted import StoredRows
 from nearkin.explain.result import Explanation
-from nearkin.table import Field, Schema, Table, Target
-from nearkin.vote.tally import WEIGHTS
+from nearkin.table import Field, Schema
+from nearkin.vote.targets import read_sample_weight
 
 _SHARED_DOCS = """
-    Each column's kind is inferred, metrics are learned from the rows, and a prediction is a
-    weighted vote of the nearest training rows plus a correction fitted among them. The same rows
-    give the same model in any order of rows or columns, and on any number of threads.
+    Each column's kind is inferred, a metric is learned from the rows, and a prediction is a
+    vote of the nearest training rows, each adjusted for how it differs from the query. The same
+    rows give the same model in any order of rows or columns, and on any number of threads.
 
     Parameters
     ----------
@@ -38,9 +39,12 @@ _SHARED_DOCS = """
     metric : str, optional
     weights : str, optional
         Giving any of these three fixes it, and asks for a plain vote on equally weighted, scaled
-        columns instead of learned metrics. The others are then tuned.
+        columns instead of a learned metric. The others are then tuned.
     id_column : str or int, optional
         A column that names the rows in explanations, and is never compared.
+    time_column, group_column : str, int or None, default "auto"
+        The column that orders the rows, and the one that names a subject with several rows. Later
+        rows and new subjects get a model, intervals and sets of their own. None turns either off.
     n_jobs : int, optional
         Threads to use. None is every core that this process may use.
 
@@ -54,44 +58,19 @@ _SHARED_DOCS = """
         The columns that all but give the target away, with the share of the error each removes.
     selection_ : dict
         Which model was chosen, from which candidates, and their errors on left-out rows.
+    time_column_, group_column_ : str or None
+        The columns that were given or inferred.
+    sample_weight_ : ndarray or None
+        The weight of each of `rows_`.
     rows_, targets_, groups_, row_numbers_ : ndarray
-        The encoded training rows in the model's own order; their targets; a label shared by rows
+        The encoded training rows in the model's own order; their targets; a number shared by rows
         that are left out together; and their positions in the table given to `fit`.
     """
 
 
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    """Everything that a model has to say about some rows.
-
-    Attributes
-    ----------
-    prediction : ndarray of shape (n_rows,)
-    probabilities : ndarray of shape (n_rows, n_classes), or None for a regressor
-    interval : ndarray of shape (n_rows, 2), or None
-        From a regressor that was given a coverage.
-    sets : boolean ndarray of shape (n_rows, n_classes), or None
-        From a classifier that was given a coverage.
-    remoteness : ndarray of shape (n_rows,)
-        How far each row is from the training rows. Above 1 is unusually far.
-    unseen : dict
-        For each column that has any, how many cells hold a category that training did not.
-    """
-
-    prediction: np.ndarray
-    probabilities: np.ndarray | None
-    interval: np.ndarray | None
-    sets: np.ndarray | None
-    remoteness: np.ndarray
-    unseen: dict[str, int]
-
-    @property
-    def remote(self) -> np.ndarray:
-        """Whether each row lies far from all training rows, so that its answer is a guess."""
-        return self.remoteness > 1
-
-
 class AutoEstimator(BaseEstimator):
+    """What `AutoClassifier` and `AutoRegressor` share."""
+
     _task: ClassVar[str]
 
     def __init__(
@@ -102,6 +81,8 @@ class AutoEstimator(BaseEstimator):
         metric: str | None = None,
         weights: str | None = None,
         id_column: str | int | None = None,
+        time_column: str | int | None = "auto",
+        group_column: str | int | None = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.kinds = kinds
@@ -109,15 +90,26 @@ class AutoEstimator(BaseEstimator):
         self.metric = metric
         self.weights = weights
         self.id_column = id_column
+        self.time_column = time_column
+        self.group_column = group_column
         self.n_jobs = n_jobs
+
+    @property
+    def fitted_(self) -> Fitted:
+        """All that `fit` made, for work on encoded rows. It never changes, but may be replaced."""
+        if not hasattr(self, "_fitted"):
+            check_is_fitted(self)
+        if self._fitted.training.n_jobs != self.n_jobs:
+            thread_count(self.n_jobs)
+            self._fitted: Fitted = self._fitted.changed(lambda t: replace(t, n_jobs=self.n_jobs))
+        return self._fitted
 
     @property
     def rows_(self) -> np.ndarray:
         """The encoded training rows, in the model's own order."""
-        check_is_fitted(self)
-        return self._layout.in_table_order(self._model.training.rows)
+        return self.fitted_.layout.in_table_order(self.fitted_.training.rows)
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Learn from a table. Rows with no target are left out.
 
         Parameters
@@ -126,46 +118,110 @@ class AutoEstimator(BaseEstimator):
         y : array-like of shape (n_rows,)
         groups : array-like of shape (n_rows,), optional
             Rows of one group, such as one patient's, are never used to judge each other.
+        sample_weight : array-like of shape (n_rows,), optional
+            What each row counts for in learning, voting, calibration and scoring. 0 leaves it out.
         """
-        self._check_settings()
+        settings = VoteSettings(self.n_neighbors, self.metric, self.weights)
+        settings.check()
+        thread_count(self.n_jobs)
+        X, y, groups, sample_weight = computed(X, y, groups, sample_weight)
+        columns = ColumnSettings(self.kinds, self.id_column, self.time_column, self.group_column)
         layout, training = read_training(
-            X, y, groups, self._task, self.kinds, self.id_column, self.n_jobs
+            X, y, groups, sample_weight, self._task, columns, self.n_jobs
         )
         if (self.n_neighbors or 0) > len(training):
             raise InputError(
                 f"{self.n_neighbors:,} neighbours were asked for, but there are only "
                 f"{len(training):,} training rows. Ask for fewer, or leave k to be chosen."
             )
-        self._adopt(layout, fit_model(training, self.n_neighbors, self.metric, self.weights))
+        self._adopt(fit_models(layout, training, settings))
+        warn_of_leaks(self.leaks_)
         return self
 
     @lazy_for_dask
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class, or the estimated value, of each row of `X`."""
-        return self._predictions(self._estimate(X).values)
+        fitted = self.fitted_
+        answers, classes = (
+            fitted.answer(fitted.encode(X), Model.predict),
+            fitted.layout.target.classes,
+        )
+        return answers if classes is None else classes[answers]
 
-    def assess(self, X: Any, coverage: float | None = None) -> Assessment:
-        """Predictions, their uncertainty and each row's remoteness, all at once.
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, or R². `y` is read as `fit` reads it: rows with no target are left out."""
+        from sklearn.metrics import r2_score
+
+        fitted = self.fitted_
+        predicted, y, sample_weight = computed(X, y, sample_weight, through=self.predict)
+        actual = fitted.layout.target.encode(y)
+        if len(actual) != len(predicted):
+            raise InputError(f"X has {len(predicted):,} rows, but y has {len(actual):,}.")
+        weights, known = read_sample_weight(sample_weight, len(actual)), ~np.isnan(actual)
+        weights = np.ones(known.sum()) if weights is None else weights[known]
+        if not weights.any():
+            raise InputError("No row has both a target and a weight above zero to be scored by.")
+        if fitted.training.n_classes:
+            right = actual == fitted.layout.target.encode(predicted)
+            return float(np.average(right[known], weights=weights))
+        return float(r2_score(actual[known], predicted[known], sample_weight=weights))
+
+    def kneighbors(
+        self, X: Any, n_neighbors: int = 5, return_distance: bool = True
+    ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:
+        """The nearest training rows to each row of `X`, under the metric that predicts it.
+
+        Parameters
+        ----------
+        X : table
+        n_neighbors : int
+        return_distance : bool
+
+        Returns
+        -------
+        distances : ndarray of shape (n_rows, n_neighbors), if `return_distance`
+        positions : ndarray of shape (n_rows, n_neighbors)
+            In the table given to `fit`, the nearest first.
+        """
+        fitted = self.fitted_
+        distances, positions = fitted.nearest(fitted.encode(X), n_neighbors)
+        return (distances, positions) if return_distance else positions
+
+    def assess(
+        self, X: Any, coverage: float | None = None, *, training: bool = False
+    ) -> Assessment:
+        """Predictions, their uncertainty and how the rows have drifted, all at once.
 
         Parameters
         ----------
         X : table
         coverage : float, optional
             Also give intervals or sets that hold the truth for this share of rows.
+        training : bool
+            Whether a row that equals a training row is that row, which then has no vote on itself.
         """
-        table = self._table(X)
-        rows = self._layout.encode(table)
-        return self._assess(rows, self._model.estimate(rows), coverage, self.schema_.unseen(table))
+        fitted = self.fitted_
+        table = fitted.table(X)
+        rows = fitted.layout.encode(table)
+        stored = fitted.matches(rows) if training else np.full(len(rows), -1)
+        return assess(fitted, rows, stored, coverage, fitted.layout.schema.unseen(table))
 
     def assess_training(self, rows: Any = None, coverage: float | None = None) -> Assessment:
-        """`assess` for positions in `rows_` (all by default), each without its copies and group.
+        """`assess` for positions in `rows_` (all by default), each without its group.
 
-        The metrics were learned with these rows, so this is for finding odd rows, not for scoring.
+        The metric was learned with these rows, so this is for finding odd rows, not for scoring.
         """
-        check_is_fitted(self)
-        positions = np.arange(len(self.targets_))[slice(None) if rows is None else rows]
-        estimates = self._model.voters.estimate_training(positions)
-        return self._assess(self._model.training.rows[positions], estimates, coverage, {})
+        fitted = self.fitted_
+        positions = np.arange(len(fitted.training))[slice(None) if rows is None else rows]
+        return assess(fitted, fitted.training.rows[positions], positions, coverage, {})
+
+    def held_out(self) -> list[HeldOut]:
+        """Predictions for training rows that a score can trust. This repeats `fit` a few times.
+
+        There is one result for rows held out at random, and one each for later rows and for new
+        subjects where the table has such a column.
+        """
+        return held_out(self.fitted_)
 
     def explain(self, X: Any, *, limit: int = 10) -> Explanation:
         """The training rows behind each prediction, with their shares and the correction.
@@ -176,27 +232,27 @@ class AutoEstimator(BaseEstimator):
         limit : int
             How many neighbours to list for each row. The others make up the remainder.
         """
-        table = self._table(X)
-        return explain_table(self.stored_rows(), self._layout, self._model, table, limit)
+        table = self.fitted_.table(X)
+        return explain_table(self.stored_rows(), self.fitted_, table, limit)
 
     def explain_training(self, rows: Any, *, limit: int = 10) -> Explanation:
-        """`explain` for positions in `rows_`, each without its copies and group."""
-        check_is_fitted(self)
-        positions = np.arange(len(self.targets_))[rows]
-        return explain_stored(self.stored_rows(), self._layout, self._model, positions, limit)
+        """`explain` for positions in `rows_`, each without its group."""
+        positions = np.arange(len(self.fitted_.training))[rows]
+        return explain_stored(self.stored_rows(), self.fitted_, positions, limit)
 
-    def _check_settings(self) -> None:
-        k = self.n_neighbors
-        if k is not None and (not isinstance(k, Integral) or k < 1):
-            raise InputError(f"The number of neighbours must be a whole number from 1, not {k!r}.")
-        if self.weights is not None and self.weights not in WEIGHTS:
-            raise InputError(f"weights must be one of {', '.join(WEIGHTS)}, not {self.weights!r}.")
-        check_metric(self.metric)
+    def stored_rows(self) -> StoredRows:
+        return stored_rows(self.fitted_)
+
+    def to_state(self) -> dict[str, Any]:
+        return fitted_state(self.fitted_)
+
+    def restore_state(self, state: dict[str, Any]) -> None:
         thread_count(self.n_jobs)
+        self._adopt(restored(state, self._task, self.n_jobs))
 
-    def _adopt(self, layout: Layout, model: Model) -> None:
-        self._layout, self._model = layout, model
-        schema, training = layout.schema, model.training
+    def _adopt(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+        layout, training, schema = fitted.layout, fitted.training, fitted.layout.schema
         self.schema_: Schema = schema
         self.columns_: tuple[Field, ...] = schema.fields
         self.n_features_in_ = len(schema.fields)
@@ -206,88 +262,20 @@ class AutoEstimator(BaseEstimator):
             del self.feature_names_in_
         if layout.target.classes is not None:
             self.classes_ = layout.target.classes
-        used = zip((f.name for f in layout.fields), model.column_weights.tolist(), strict=True)
-        self.feature_weights_ = dict.fromkeys(schema.names, 0.0) | dict(used)
-        self.leaks_, self.selection_ = model.leaks, model.selection
+        self.feature_weights_ = dict.fromkeys(schema.names, 0.0)
+        for coordinate, weight in zip(layout.coordinates, fitted.main.column_weights, strict=True):
+            self.feature_weights_[coordinate.name] += float(weight)
+        self.leaks_, self.selection_ = fitted.leaks, fitted.main.selection
+        self.time_column_, self.group_column_ = layout.time_name, layout.subject_name
         self.targets_, self.groups_ = training.targets, training.groups
+        self.sample_weight_ = layout.weight_unit and layout.weight_unit * training.weights
         self.row_numbers_ = layout.row_numbers
 
-    def _table(self, X: Any) -> Table:
-        check_is_fitted(self)
-        return read_queries(X, self.schema_, type(self).__name__)
-
-    def _estimate(self, X: Any) -> Estimates:
-        table = self._table(X)
-        return self._model.estimate(self._layout.encode(table))
-
-    def _in_units(self, estimates: np.ndarray) -> np.ndarray:
-        """Probabilities as they are; values in the target's own units."""
-        origin, unit = self._model.training.units
-        return estimates if self._model.training.n_classes else origin + unit * estimates[:, 0]
-
-    def _predictions(self, estimates: np.ndarray) -> np.ndarray:
-        if self._model.training.n_classes:
-            return self.classes_[estimates.argmax(axis=1)]
-        return self._in_units(estimates)
-
-    def _interval(self, estimates: Estimates, coverage: float) -> np.ndarray:
-        check_coverage(coverage)
-        half = self._model.calibration.half_widths(estimates, coverage)
-        bounds = [self._in_units(estimates.values + side * half[:, None]) for side in (-1, 1)]
-        return np.column_stack(bounds)
-
-    def _sets(self, estimates: Estimates, coverage: float) -> np.ndarray:
-        check_coverage(coverage)
-        return self._model.calibration.sets(estimates.values, coverage)
-
-    def _assess(
-        self,
-        rows: np.ndarray,
-        estimates: Estimates,
-        coverage: float | None,
-        unseen: dict[str, int],
-    ) -> Assessment:
-        classify = bool(self._model.training.n_classes)
-        return Assessment(
-            prediction=self._predictions(estimates.values),
-            probabilities=estimates.values if classify else None,
-            interval=None if classify or coverage is None else self._interval(estimates, coverage),
-            sets=self._sets(estimates, coverage) if classify and coverage is not None else None,
-            remoteness=self._model.remoteness(rows, estimates),
-            unseen=unseen,
-        )
-
-    def stored_rows(self) -> StoredRows:
-        check_is_fitted(self)
-        return stored_rows(self._layout, self._model, self._table)
-
-    def to_state(self) -> dict[str, Any]:
-        check_is_fitted(self)
-        layout = self._layout
-        return {
-            "schema": layout.schema.state(),
-            "target": layout.target.state(),
-            "row_numbers": layout.row_numbers,
-            "columns": layout.columns,
-            "id_name": layout.id_name,
-            "ids": None if layout.ids is None else layout.ids.tolist(),
-            **model_state(self._model),
-        }
-
-    def restore_state(self, state: dict[str, Any]) -> None:
-        self._check_settings()
-        schema, target = Schema.from_state(state["schema"]), Target.from_state(state["target"])
-        if target.task != self._task:
-            raise InputError(f"its target is not one for {self._task}")
-        count, width = len(state["rows"]), len(schema.used)
-        numbers = whole_numbers(state["row_numbers"], (count,), 0, 2**62)
-        columns = whole_numbers(state["columns"], (width,), 0, width)
-        if len(set(columns)) < width:
-            raise InputError("it names a column twice")
-        ids = None if state["ids"] is None else np.array(state["ids"], object).reshape(count)
-        layout = Layout(schema, target, numbers, columns, state["id_name"], ids)
-        classes = len(target.field.levels)
-        self._adopt(layout, restored_model(state, layout, classes, self.n_jobs))
+    def _bounds(self, X: Any, coverage: float, method: Callable[..., np.ndarray]) -> np.ndarray:
+        fitted = self.fitted_
+        rows = fitted.encode(X)
+        warn_of_guesses(fitted, rows)
+        return fitted.answer(rows, lambda m, part: method(m, part, m.estimate(part), coverage))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -301,11 +289,13 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         The labels, in the order of the columns of `predict_proba` and `predict_set`.
     """
     _task = "classification"
+    score = AutoEstimator.score
 
     @lazy_for_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each of `classes_`."""
-        return self._estimate(X).values
+        fitted = self.fitted_
+        return fitted.answer(fitted.encode(X), lambda model, rows: model.estimate(rows).values)
 
     @lazy_for_dask
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
@@ -315,19 +305,20 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         ----------
         X : table
         coverage : float
-            The share of rows like the training rows whose set should hold their class.
+            The share of each class's rows whose set should hold that class.
 
         Returns
         -------
         boolean ndarray of shape (n_rows, n_classes)
         """
-        return self._sets(self._estimate(X), coverage)
+        return self._bounds(X, coverage, Model.sets)
 
 
 class AutoRegressor(RegressorMixin, AutoEstimator):
     __doc__ = f"""Predict amounts from a table as it comes, with nothing to set.
     {_SHARED_DOCS}"""
     _task = "regression"
+    score = AutoEstimator.score
 
     @lazy_for_dask
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
@@ -337,11 +328,11 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         ----------
         X : table
         coverage : float
-            The share of rows like the training rows whose bounds should hold their value.
+            The share of rows whose bounds should hold their value.
 
         Returns
         -------
         ndarray of shape (n_rows, 2)
             Infinite if there are too few training rows to vouch for that coverage.
         """
-        return self._interval(self._estimate(X), coverage)
+        return self._bounds(X, coverage, Model.interval)

@@ -1,27 +1,29 @@
 """Hand a model's vote to the explanation."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from nearkin.auto.estimates import Estimates
+from nearkin.auto.fitted import Fitted
 from nearkin.auto.model import Model
-from nearkin.auto.reading import Layout
 from nearkin.explain.building import explain_votes
 from nearkin.explain.fitted import StoredRows
 from nearkin.explain.result import Explanation
 from nearkin.table import Table
 
 
-def stored_rows(layout: Layout, model: Model, read: Callable[[Any], Table]) -> StoredRows:
+def stored_rows(fitted: Fitted, model: Model | None = None) -> StoredRows:
+    layout, model = fitted.layout, model or fitted.main
+    columns = np.array([coordinate.column for coordinate in layout.coordinates])
     return StoredRows(
         index=model.voters.index,
         targets=model.training.targets,
         classes=layout.target.classes,
-        encode=lambda X: model.points(layout.encode(read(X))),
+        encode=lambda X: model.points(fitted.encode(X)),
         decode=lambda rows: layout.decode(model.training.rows[rows]),
-        owners=layout.columns[model.voters.axis_shares.argmax(axis=1)],
+        owners=columns[model.voters.axis_shares.argmax(axis=1)],
+        weights=None if layout.weight_unit is None else model.training.weights,
         row_numbers=layout.row_numbers,
         ids=layout.ids,
         id_name=layout.id_name,
@@ -29,9 +31,8 @@ def stored_rows(layout: Layout, model: Model, read: Callable[[Any], Table]) -> S
     )
 
 
-def explain_table(
-    stored: StoredRows, layout: Layout, model: Model, table: Table, limit: int
-) -> Explanation:
+def explain_table(stored: StoredRows, fitted: Fitted, table: Table, limit: int) -> Explanation:
+    layout = fitted.layout
     rows = layout.encode(table)
     cells = layout.decode(rows)
     for field, column in layout.schema.paired(table):
@@ -39,14 +40,25 @@ def explain_table(
             unseen, texts = field.codes(column) == len(field.levels), column.texts()
             for row in np.flatnonzero(unseen):
                 cells[field.name][row] = texts[row]
-    estimate, correction = _in_units(model, model.estimate(rows))
-    points, votes = model.points(rows), model.shares(rows)
-    return explain_votes(stored, cells, points, votes, estimate, correction=correction, limit=limit)
+    answers = {}
+    for model, positions in fitted.routed(rows):
+        part = rows[positions]
+        own = {name: [values[row] for row in positions] for name, values in cells.items()}
+        estimate, correction = _in_units(model, model.estimate(part))
+        found = explain_votes(
+            stored_rows(fitted, model), own, model.points(part), model.shares(part), estimate,
+            correction=correction, limit=limit,
+        )  # fmt: skip
+        answers |= {
+            row: replace(a, row=row) for row, a in zip(positions.tolist(), found, strict=True)
+        }
+    return replace(found, answers=[answers[row] for row in range(len(rows))])
 
 
 def explain_stored(
-    stored: StoredRows, layout: Layout, model: Model, positions: np.ndarray, limit: int
+    stored: StoredRows, fitted: Fitted, positions: np.ndarray, limit: int
 ) -> Explanation:
+    layout, model = fitted.layout, fitted.main
     voters, cells = model.voters, layout.decode(model.training.rows[positions])
     estimate, correction = _in_units(model, voters.estimate_training(positions))
     points, votes = voters.index.rows[positions], voters.shares_training(positions)

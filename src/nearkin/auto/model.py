@@ -1,182 +1,142 @@
-"""A fitted Auto model on encoded rows: the choice between plain and learned, and its answers."""
+"""One metric over the stored rows, and what it answers about encoded rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from nearkin.auto.conformal import Calibration
 from nearkin.auto.estimates import Estimates, Shares, Voters
-from nearkin.auto.leaks import likely_leaks
-from nearkin.auto.metric import Ensemble, learn
-from nearkin.auto.plain import Plain, tune_plain
-from nearkin.auto.scaled_rows import ScaledRows
+from nearkin.auto.metric import Ensemble
+from nearkin.auto.plain import Plain
 from nearkin.auto.training_set import TrainingSet
-from nearkin.core import progress
-from nearkin.search import distance_matrix
-
-_EVEN_PART = 0.2  # of the weight by which donors are found, so that every column has a say
-_DONORS = 10
-_USUAL_SHARE, _REMOTE_MARGIN, _LEAST_REACH = 0.99, 1.25, 0.1
-_LEAST_GAIN = 0.01  # of the prior's squared error
-_CLEAR_LEAD = 1.5  # standard errors
+from nearkin.auto.uncertainty.conformal import Calibration, check_coverage
+from nearkin.auto.uncertainty.guesses import Guesses
+from nearkin.auto.uncertainty.remoteness import chief_differences
+from nearkin.search import LeaveOut
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Everything that `fit` learns, short of how to read a table."""
+    """All but `voters` is frozen at fit, so rows can come and go."""
 
-    training: TrainingSet
-    ensemble: Ensemble | None
+    recipe: Plain | Ensemble
     voters: Voters
-    column_weights: np.ndarray
     calibration: Calibration
+    reach: float  # the distance to the nearest row past which a row is far
     selection: dict[str, Any]
-    leaks: dict[str, float]
+    clocks: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # see `Guesses`
 
-    def estimate(self, rows: np.ndarray) -> Estimates:
-        """The answers for new rows."""
-        estimates, blank = self.voters.estimate(self._filled(rows)), is_blank(rows)
+    @property
+    def training(self) -> TrainingSet:
+        return self.voters.training
+
+    @property
+    def column_weights(self) -> np.ndarray:
+        return self.recipe.column_weights
+
+    @cached_property
+    def guesses(self) -> Guesses:
+        return Guesses(self.training, self.column_weights, self.clocks)
+
+    def over(self, training: TrainingSet) -> "Model":
+        """The same parameters over other stored rows."""
+        return replace(self, voters=self.recipe.over(training))
+
+    def estimate(self, rows: np.ndarray, without: np.ndarray | None = None) -> Estimates:
+        """The answers for rows. For each, the group of the stored row `without` has no vote."""
+        if not np.isnan(rows).any():
+            return self._estimate(rows, without)
+        completed, needy, variants = self._completed(rows)
+        estimates = self._estimate(completed, without)
+        if len(needy):
+            others = None if without is None else without[needy]
+            estimates.values[needy] = self._values_of(variants, others).mean(axis=0)
+        blank = self._is_blank(rows)
         estimates.values[blank] = estimates.votes[blank] = self.training.prior
         estimates.spreads[blank] = estimates.doubts[blank] = 1.0
+        estimates.nearest[blank] = np.inf
         return estimates
+
+    def predict(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's most probable class as a code, or its value in the target's units."""
+        values = self.estimate(rows).values
+        return values.argmax(axis=1) if self.training.n_classes else self.in_units(values)
 
     def points(self, rows: np.ndarray) -> np.ndarray:
         """The rows as the voters' index takes them."""
-        return self.voters.points(self._filled(rows))
+        return self.voters.points(self._completed(rows)[0])
 
     def shares(self, rows: np.ndarray) -> Shares:
         """The neighbours behind `estimate`, and their shares."""
-        blank = is_blank(rows)
-        for found, shares in self.voters.shares(self._filled(rows)):
+        blank = self._is_blank(rows)
+        for found, shares in self.voters.shares(self._completed(rows)[0]):
             yield found, np.where(blank[found.queries][found.owners], 0, shares)
+
+    def in_units(self, values: np.ndarray) -> np.ndarray:
+        """Probabilities as they are; values in the target's own units."""
+        origin, unit = self.training.units
+        return values if self.training.n_classes else origin + unit * values[:, 0]
+
+    def interval(self, rows: np.ndarray, estimates: Estimates, coverage: float) -> np.ndarray:
+        """A low and a high bound per row, in the target's units."""
+        check_coverage(coverage)
+        half = self.calibration.half_widths(estimates, self._slack(rows), coverage)[:, None]
+        return np.column_stack([self.in_units(estimates.values + side * half) for side in (-1, 1)])
+
+    def sets(self, rows: np.ndarray, estimates: Estimates, coverage: float) -> np.ndarray:
+        """Per row and class, whether it cannot be ruled out."""
+        check_coverage(coverage)
+        return self.calibration.sets(estimates.values, self._slack(rows), coverage)
 
     def remoteness(self, rows: np.ndarray, estimates: Estimates) -> np.ndarray:
         """Above 1 for a row unusually far from its nearest, or a number far outside its range."""
-        lows, highs = self._ranges
-        with np.errstate(all="ignore"):
-            outside = np.fmax(lows - rows, rows - highs) / (highs - lows)
-        outside = np.where(self._donors.categories | (lows == highs), np.nan, outside)
-        return np.fmax(estimates.nearest / self.reach, np.fmax.reduce(outside, axis=1))
+        return np.maximum(estimates.nearest / self.reach, self.guesses.farness(rows).max(axis=1))
 
-    @cached_property
-    def _donors(self) -> ScaledRows:
-        weights = (1 - _EVEN_PART) * self.column_weights + _EVEN_PART / len(self.column_weights)
-        return ScaledRows(self.training, weights=weights)
+    def far_cells(self, rows: np.ndarray, remote: np.ndarray) -> np.ndarray:
+        """The cells that make the `remote` rows so."""
+        cells = self.guesses.far(rows)
+        if (unexplained := remote & ~cells.any(axis=1) & ~self._is_blank(rows)).any():
+            cells[unexplained] = chief_differences(self.voters, self.points(rows[unexplained]))
+        return cells
 
-    @cached_property
-    def _ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.fmin.reduce(self.training.rows), np.fmax.reduce(self.training.rows)
+    def _estimate(self, rows: np.ndarray, without: np.ndarray | None) -> Estimates:
+        leave_out: LeaveOut | None = None if without is None else self.training.leaving_out(without)
+        return self.voters.estimate(rows, leave_out)
 
-    @cached_property
-    def reach(self) -> float:
-        """How far from its nearest row a row may usually be."""
-        rows = self.training.checked[:1000]
-        index = self.voters.index
-        distances = index.nearest(index.rows[rows], 1, self.training.leaving_out(rows))[0]
-        usual = np.quantile(np.nan_to_num(distances, posinf=0), _USUAL_SHARE, method="higher")
-        return _REMOTE_MARGIN * max(float(usual), _LEAST_REACH * self._usual_distance)
+    def _values_of(self, variants: np.ndarray, without: np.ndarray | None = None) -> np.ndarray:
+        """The estimates for a stack of versions of some rows."""
+        without = None if without is None else np.tile(without, len(variants))
+        values = self._estimate(np.concatenate(variants), without).values
+        return values.reshape(*variants.shape[:2], -1)
 
-    @cached_property
-    def _usual_distance(self) -> float:
-        """The mean distance between two rows at random."""
-        index = self.voters.index
-        apart = distance_matrix(index.rows[:32], index.rows[:32], index.metric, 1)
-        return float(np.nan_to_num(apart, posinf=0).mean()) or 1.0
+    def _completed(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows with a middling value in each gap that the recipe cannot read.
 
-    @cached_property
-    def _never_missing(self) -> np.ndarray:
-        numbers = np.array([field.role != "category" for field in self.training.coordinates])
-        return numbers & ~np.isnan(self.training.rows).any(axis=0)
+        Also which rows have such a gap, and their versions from all the donors.
+        """
+        cells = self.guesses.unlearned(rows) & isinstance(self.recipe, Ensemble)
+        if not len(needy := np.flatnonzero(cells.any(axis=1))):
+            return rows, needy, rows[None, :0]
+        rows, variants = rows.copy(), self.guesses.completions(rows[needy], cells[needy])
+        rows[needy] = np.sort(variants, axis=0)[len(variants) // 2]
+        return rows, needy, variants
 
-    def _filled(self, rows: np.ndarray) -> np.ndarray:
-        """Nothing was learned about a gap where training had none, so like rows fill it in."""
-        gaps = np.isnan(rows) & self._never_missing
-        if not self.ensemble or not len(needy := np.flatnonzero(gaps.any(axis=1))):
-            return rows
-        donors = self._donors.index.nearest(self._donors.encode(rows[needy]), _DONORS)[1]
-        places, columns = np.nonzero(gaps[needy])
-        rows = rows.copy()
-        rows[needy[places], columns] = np.median(self.training.rows[donors[places].T, columns], 0)
-        return rows
+    def _slack(self, rows: np.ndarray) -> np.ndarray:
+        """The standard error that guessed cells add to each output, by trying other values."""
+        slack = np.zeros((len(rows), len(self.training.prior)))
+        filled = self.guesses.filled(rows) & ~self._is_blank(rows)[:, None]
+        if (needy := filled.any(axis=1)).any():
+            values = self._values_of(self.guesses.completions(rows[needy], filled[needy]))
+            # The true cell is one more draw, and the mean of the others is itself uncertain.
+            slack[needy] = values.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(values))
+        excess = self.guesses.excess(rows).max(axis=1)
+        if (outside := excess > 0).any():
+            edge, inside = self._values_of(self.guesses.mirrored(rows[outside]))
+            change = (edge - inside) * excess[outside, None].clip(min=1)
+            slack[outside] = np.hypot(slack[outside], change)
+        return slack
 
-
-def is_blank(rows: np.ndarray) -> np.ndarray:
-    """Rows with no cell at all are like no others, and get the prior."""
-    return np.isnan(rows).all(axis=1)
-
-
-def fit_model(
-    training: TrainingSet, n_neighbors: int | None, metric: str | None, weights: str | None
-) -> Model:
-    """Tune the plain model and, unless a setting is given, try to beat it with learned metrics."""
-    with progress.task("Choosing k"):
-        plain, estimates, curves = tune_plain(
-            ScaledRows(training, metric or "gower"), n_neighbors, weights
-        )
-    fixed = not (n_neighbors is None and metric is None and weights is None)
-    learned = None if fixed else learn(training)
-    errors = {"plain": training.error(estimates.values)}
-    ensemble = None
-    importance = np.full(len(training.coordinates), 1 / len(training.coordinates))
-    if learned:
-        rival = learned.estimates.values[: len(estimates.values)]
-        errors["learned"] = training.error(rival)
-        if _learning_helps(training, rival, estimates.values):
-            ensemble, estimates = learned.ensemble, learned.estimates
-            importance = ensemble.column_weights
-    voters: Voters = ensemble.over(training) if ensemble else plain
-    selection = {
-        **_choice(plain, ensemble, errors, fixed),
-        "n_neighbors": plain.n_neighbors,
-        "metric": plain.scaled.metric,
-        "weights": plain.weights,
-        "score_name": "root Brier score" if training.n_classes else "RMSE",
-        "candidates": [
-            {"name": name, "error": error, "chosen": (name == "plain") == (voters is plain)}
-            for name, error in errors.items()
-        ],
-        "families": learned.families if learned else [],
-        "sweep": curves,
-    }
-    calibration = Calibration.fit(estimates, training)
-    leaks = likely_leaks(training)
-    return Model(training, ensemble, voters, importance, calibration, selection, leaks)
-
-
-def _learning_helps(training: TrainingSet, learned: np.ndarray, plain: np.ndarray) -> bool:
-    """Not if it finds nothing, or if the plain model is perfect or clearly ahead.
-
-    A small lead is no lead: left out, the committee is judged by single spaces learned from part
-    of the rows, and the plain model by the best of many settings.
-    """
-    prior = np.tile(training.prior, (len(plain), 1))
-    ours, theirs, trivial = (
-        np.square(training.misses(estimates)).sum(axis=1) for estimates in (learned, plain, prior)
-    )
-    lead, doubt = (ours - theirs).mean(), (ours - theirs).std() / np.sqrt(len(ours))
-    finds_something = ours.mean() < (1 - _LEAST_GAIN) * trivial.mean() or lead < -doubt
-    return bool(finds_something and theirs.any() and lead < _CLEAR_LEAD * doubt)
-
-
-def _choice(
-    plain: Plain, chosen: Ensemble | None, errors: dict[str, float], fixed: bool
-) -> dict[str, str]:
-    """The chosen model in a word, a phrase and a sentence."""
-    if chosen:
-        summary = chosen.description
-        description = f"A vote of the nearest rows under {summary}, corrected by a fit among them."
-        if errors["plain"] < errors["learned"]:
-            description += " The plain model's lead on left-out rows is within chance."
-        return {"model": "learned", "summary": summary, "description": description}
-    tried = "learned" in errors
-    summary = f"k = {plain.n_neighbors}, {plain.weights.replace('_', ' ')} weights"
-    why = (
-        "learning a metric did not help" if tried else "there is too little to learn a metric from"
-    )
-    description = (
-        f"A plain vote on equally weighted columns ({summary}, {plain.scaled.metric} metric), "
-        f"because {'settings were given' if fixed else why}."
-    )
-    return {"model": "plain", "summary": summary, "description": description}
+    def _is_blank(self, rows: np.ndarray) -> np.ndarray:
+        """Rows with no cell at all are like no others, and get the prior."""
+        return np.isnan(rows[:, self.training.compared]).all(axis=1)

@@ -1,103 +1,123 @@
-"""The plain model: columns of equal weight, and the k and weighting that do best left out."""
+"""The plain model: a vote of the k nearest rows, with columns of equal weight."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from nearkin.auto.estimates import Estimates, Shares, weighted_sums
-from nearkin.auto.scaled_rows import ScaledRows
-from nearkin.search import Index, LeaveOut
-from nearkin.vote.tally import ClassVote
-
-_MOST_NEIGHBORS = 128
-_MOST_ENTRIES, _PROBES, _FEWEST_ROWS = 10_000_000, 16, 200
-_WEIGHTINGS = ("uniform", "distance", "distance_squared")
+from nearkin.auto.scaled_space import ScaledSpace
+from nearkin.auto.training_set import TrainingSet
+from nearkin.core.arrays import floats, require, whole_numbers
+from nearkin.search import Index, LeaveOut, Neighborhoods
+from nearkin.table import Coordinate
+from nearkin.vote.tally import WEIGHTS, ClassVote
 
 
 @dataclass(frozen=True, eq=False)
 class Plain:
-    """A vote of the `n_neighbors` nearest scaled rows."""
+    """The plain model's frozen parameters."""
 
-    scaled: ScaledRows
+    space: ScaledSpace
     n_neighbors: int
     weights: str
+    floor: float  # the part of the probability that is spread evenly over the classes
+    column_weights: np.ndarray
 
     @property
+    def description(self) -> str:
+        return f"k = {self.n_neighbors}, {self.weights.replace('_', ' ')} weights"
+
+    def over(self, training: TrainingSet) -> "PlainVoters":
+        return PlainVoters(self, training)
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "space": self.space.to_state(),
+            "n_neighbors": self.n_neighbors,
+            "weights": self.weights,
+            "floor": self.floor,
+            "column_weights": self.column_weights,
+        }
+
+    @classmethod
+    def from_state(
+        cls, state: dict[str, Any], coordinates: tuple[Coordinate, ...], n_classes: int
+    ) -> "Plain":
+        require(state["weights"] in WEIGHTS and 0 < state["floor"] < 1)
+        space = ScaledSpace.from_state(state["space"], len(coordinates))
+        k = int(whole_numbers(state["n_neighbors"], (), 1, 2**31))
+        column_weights = floats(state["column_weights"], (len(coordinates),), least=0)
+        return cls(space, k, state["weights"], state["floor"], column_weights)
+
+
+@dataclass(frozen=True, eq=False)
+class PlainVoters:
+    """The plain model over stored rows."""
+
+    plain: Plain
+    training: TrainingSet
+
+    @cached_property
     def index(self) -> Index:
-        return self.scaled.index
+        return self.plain.space.index(self.training)
 
     @property
     def axis_shares(self) -> np.ndarray:
-        return 1.0 * (self.scaled.owners[:, None] == np.arange(len(self.scaled.categories)))
+        return 1.0 * (self.plain.space.owners[:, None] == np.arange(self.training.rows.shape[1]))
 
     def points(self, rows: np.ndarray) -> np.ndarray:
-        return self.scaled.encode(rows)
+        return self.plain.space.points(rows)
 
     def estimate(self, rows: np.ndarray, leave_out: LeaveOut | None = None) -> Estimates:
-        training, count = self.scaled.training, len(rows)
-        vote, votes = training.vote, np.empty((count, len(training.prior)))
-        squares, nearest = np.ones(count), np.full(count, np.inf)
-        for found, shares in self.shares(rows, leave_out):
-            settings, voted = (found, self.n_neighbors, self.weights), np.diff(found.offsets) > 0
+        vote, count = self.training.vote, len(rows)
+        values, votes = np.empty((2, count, len(self.training.prior)))
+        estimates = Estimates(values, votes, *np.zeros((2, count)), np.full(count, np.inf))
+        for found in self.index.neighborhoods(self.points(rows), self._k, leave_out):
+            part, voted = estimates.take(found.queries), np.diff(found.offsets) > 0
+            part.nearest[voted] = found.distances[found.offsets[:-1][voted]]
             if isinstance(vote, ClassVote):
-                votes[found.queries] = vote.probabilities(*settings)
+                part.votes[:] = vote.probabilities(found, self._k, self.plain.weights)
+                part.values[:] = part.votes + self.plain.floor * (1 / votes.shape[1] - part.votes)
+                part.spreads[:] = np.sqrt((1 - np.square(part.votes).sum(axis=1)).clip(min=0))
             else:
-                votes[found.queries, 0] = vote.means(*settings)
-                sums = weighted_sums(found, shares, training.target_matrix.power(2))
-                squares[found.queries][voted] = sums[voted, 0]
-            nearest[found.queries][voted] = found.distances[found.offsets[:-1][voted]]
-        spreads = np.sqrt((squares - np.square(votes).sum(axis=1)).clip(min=0))
-        return Estimates(votes.copy(), votes, spreads, np.zeros(count), nearest)
+                self._average(found, part)
+                part.values[~voted] = part.votes[~voted] = self.training.prior
+                part.spreads[~voted] = 1
+        return estimates
 
     def shares(self, rows: np.ndarray, leave_out: LeaveOut | None = None) -> Shares:
-        for found in self.index.neighborhoods(self.points(rows), self.n_neighbors, leave_out):
-            yield found, self.scaled.training.vote.shares(found, self.n_neighbors, self.weights)
+        for found in self.index.neighborhoods(self.points(rows), self._k, leave_out):
+            yield found, self.training.vote.shares(found, self._k, self.plain.weights)
 
     def estimate_training(self, positions: np.ndarray) -> Estimates:
-        training = self.scaled.training
-        return self.estimate(training.rows[positions], training.leaving_out(positions))
+        return self.estimate(self.training.rows[positions], self.training.leaving_out(positions))
 
     def shares_training(self, positions: np.ndarray) -> Shares:
-        training = self.scaled.training
-        return self.shares(training.rows[positions], training.leaving_out(positions))
+        return self.shares(self.training.rows[positions], self.training.leaving_out(positions))
 
     def extended(
         self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
-    ) -> "Plain":
-        training = self.scaled.training.extended(rows, targets, weights, groups)
-        return replace(self, scaled=replace(self.scaled, training=training))
+    ) -> "PlainVoters":
+        return replace(self, training=self.training.extended(rows, targets, weights, groups))
 
+    @property
+    def _k(self) -> int:
+        return min(self.plain.n_neighbors, len(self.training))
 
-def tune_plain(
-    scaled: ScaledRows, n_neighbors: int | None, weights: str | None
-) -> tuple[Plain, Estimates, dict[str, Any]]:
-    """The best model with the given settings, its left-out estimates, and all the errors."""
-    from nearkin.tuning.sweep import sweep  # predicting has no need of scikit-learn's scores
+    def _average(self, found: Neighborhoods, part: Estimates) -> None:
+        """Wild targets count only where they hold most of the vote."""
+        shares = self.training.vote.shares(found, self._k, self.plain.weights)
+        every, tame = weighted_sums(found, shares, self._powers).T.reshape(2, 3, -1)
+        mass, sums, squares = np.where(tame[0] >= 0.5, tame, every)
+        means = sums / mass.clip(min=0.5)
+        part.votes[:, 0], part.values[:, 0] = every[1], means
+        part.spreads[:] = np.sqrt((squares / mass.clip(min=0.5) - means**2).clip(min=0))
 
-    training, index = scaled.training, scaled.index
-    most = min(_MOST_NEIGHBORS, training.fewest_others)
-    ks = np.unique(np.geomspace(1, most, 32).round() if n_neighbors is None else n_neighbors)
-    ks, rows = ks.astype(np.int64), _affordable_rows(scaled, int(ks[-1]))
-    weightings = _WEIGHTINGS if weights is None else (weights,)
-    batches = index.neighborhoods(index.rows[rows], int(ks[-1]), training.leaving_out(rows))
-    if training.n_classes:
-        score, truth = "neg_brier_score", training.targets[rows]
-    else:
-        score, truth = "neg_mean_squared_error", training.target_matrix.data[rows]
-    losses = -sweep(batches, training.vote, truth, ks, weightings, [score])[score]
-    losses *= 2 if training.n_classes == 2 else 1  # scikit-learn counts one of two classes
-    errors = np.sqrt(losses.clip(min=0)) * training.units[1]
-    best = np.unravel_index(errors.argmin(), errors.shape)
-    model = Plain(scaled, int(ks[best[1]]), weightings[best[0]])
-    # Searched again, not kept: where most rows tie, the batches together would fill the memory.
-    estimates = model.estimate_training(rows)
-    curves = {"k": ks.tolist(), "errors": dict(zip(weightings, errors.tolist(), strict=True))}
-    return model, estimates, curves
-
-
-def _affordable_rows(scaled: ScaledRows, k: int) -> np.ndarray:
-    """The checked rows, or fewer where, as with categories of many levels, most rows tie."""
-    rows, index = scaled.training.checked, scaled.index
-    entries = sum(len(found.ids) for found in index.neighborhoods(index.rows[:_PROBES], k))
-    return rows[: max(_FEWEST_ROWS, _MOST_ENTRIES * _PROBES // max(1, entries))]
+    @cached_property
+    def _powers(self) -> sparse.csr_array:
+        """Each row's 1, target and its square; then the same, but 0 for a wild target."""
+        powers = self.training.target_matrix.data[:, None] ** np.arange(3)
+        return sparse.csr_array(np.hstack([powers, powers * ~self.training.wild[:, None]]))

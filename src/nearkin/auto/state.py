@@ -1,71 +1,136 @@
-"""A model as plain values and arrays, and back. What a kernel would trust is checked on the way."""
+"""What was fitted as plain values and arrays, and back. What a kernel would trust is checked."""
 
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nearkin.auto.conformal import Calibration
+from nearkin.auto.fitted import Fitted
+from nearkin.auto.fitting.schemes import fit_models
+from nearkin.auto.fitting.selection import VoteSettings
+from nearkin.auto.layout import Layout
 from nearkin.auto.metric import Ensemble
 from nearkin.auto.model import Model
 from nearkin.auto.plain import Plain
-from nearkin.auto.reading import Layout
-from nearkin.auto.scaled_rows import ScaledRows, check_metric
-from nearkin.auto.training_set import TrainingSet
-from nearkin.core.arrays import floats, require, rising, shaped, whole_numbers
-from nearkin.vote.tally import check_weights
+from nearkin.auto.training_set import FOLDS, TrainingSet
+from nearkin.auto.uncertainty.conformal import Calibration
+from nearkin.core.arrays import floats, require, shaped, whole_numbers
+from nearkin.table import Schema, Target
 
 State = dict[str, Any]
 
 
-def model_state(model: Model) -> State:
-    training = model.training
+def fitted_state(fitted: Fitted) -> State:
+    layout, training = fitted.layout, fitted.training
     return {
+        "schema": layout.schema.state(),
+        "target": layout.target.state(),
+        "columns": layout.columns,
+        "id_name": layout.id_name,
+        "time_name": layout.time_name,
+        "subject_name": layout.subject_name,
+        "weight_unit": layout.weight_unit,
         "rows": training.rows,
         "targets": training.targets,
-        "labels": training.groups,
-        "learned": model.ensemble and model.ensemble.to_state(),
-        "column_weights": model.column_weights,
-        "calibration": asdict(model.calibration),
-        "selection": model.selection,
-        "leaks": model.leaks,
-        "reach": model.reach,
+        "groups": training.groups,
+        "row_numbers": layout.row_numbers,
+        "ids": None if layout.ids is None else layout.ids.tolist(),
+        "settings": fitted.settings._asdict(),
+        "leaks": fitted.leaks,
+        "models": {scheme: _model_state(model) for scheme, model in fitted.models.items()},
     }
 
 
-def restored_model(state: State, layout: Layout, n_classes: int, n_jobs: int | None) -> Model:
-    """The model that `model_state` wrote."""
-    training, selection = _training(state, layout, n_classes, n_jobs), state["selection"]
-    weights = floats(state["column_weights"], (len(layout.columns),), least=0)
-    ensemble = None
-    voters: Any
-    if state["learned"] is None:
-        check_metric(selection["metric"])
-        check_weights(selection["weights"])
-        k = int(whole_numbers(selection["n_neighbors"], (), 1, len(training) + 1))
-        voters = Plain(ScaledRows(training, selection["metric"]), k, selection["weights"])
-    else:
-        learned = state["learned"] | {"column_weights": weights}
-        ensemble = Ensemble.from_state(learned, training.coordinates, n_classes)
-        voters = ensemble.over(training)
-    scales = (float(floats(state["calibration"][n], (), least=0)) for n in ("trust", "cushion"))
-    calibration = Calibration(rising(state["calibration"]["scores"]), *scales)
+def restored(state: State, task: str, n_jobs: int | None) -> Fitted:
+    """What `fitted_state` wrote. With no models, they are learned from the stored rows."""
+    layout, settings = _layout(state), VoteSettings(**state["settings"])
+    require(layout.target.task == task)
+    training = _training(state, layout, n_jobs)
+    settings.check()
+    if state["models"] is None:
+        return fit_models(layout, training, settings)
+    models = {scheme: _model(own, training) for scheme, own in state["models"].items()}
+    columns = {"random": 0, "later": layout.time, "group": layout.subject}
+    require("random" in models and all(columns[scheme] is not None for scheme in models))
     leaks = {str(name): float(skill) for name, skill in state["leaks"].items()}
-    model = Model(training, ensemble, voters, weights, calibration, selection, leaks)
-    vars(model)["reach"] = float(floats(state["reach"], (), least=1e-300))  # costs a search to find
-    return model
+    return Fitted(layout, models, settings, leaks)
 
 
-def _training(state: State, layout: Layout, n_classes: int, n_jobs: int | None) -> TrainingSet:
-    columns = layout.fields
-    rows = shaped(state["rows"], (None, len(columns)), np.float64)
-    count = len(rows)
-    require(count > 1 and len(columns) > 0 and not np.isinf(rows).any())
-    for field, codes in zip(columns, rows.T, strict=True):
+def _layout(state: State) -> Layout:
+    schema, target = Schema.from_state(state["schema"]), Target.from_state(state["target"])
+    count, width = len(state["rows"]), len(schema.coordinates)
+    columns = whole_numbers(state["columns"], (width,), 0, width)
+    require(len(set(columns)) == width)
+    numbers = whole_numbers(state["row_numbers"], (count,), 0, 2**62)
+    ids = None if state["ids"] is None else np.array(state["ids"], object).reshape(count)
+    names = [state[key] for key in ("id_name", "time_name", "subject_name")]
+    require(all(name is None or name in schema.names for name in names))
+    unit = state["weight_unit"]
+    unit = None if unit is None else float(floats(unit, (), least=5e-324))
+    return Layout(schema, target, columns, numbers, ids, names[0], names[1], names[2], unit)
+
+
+def _training(state: State, layout: Layout, n_jobs: int | None) -> TrainingSet:
+    rows = shaped(state["rows"], (None, len(layout.columns)), np.float64)
+    count, n_classes = len(rows), len(layout.target.field.levels)
+    require(count > 1 and rows.size and not np.isinf(rows).any())
+    for coordinate, codes in zip(layout.coordinates, rows.T, strict=True):
+        field = layout.schema.used[coordinate.column]
         require(not (field.has_levels and np.any((codes < 0) | (codes > len(field.levels)))))
     if n_classes:
         targets = whole_numbers(state["targets"], (count,), 0, n_classes)
     else:
         targets = floats(state["targets"], (count,))
-    labels = whole_numbers(state["labels"], (count,), 0, count)
-    return TrainingSet.of(rows, layout.coordinates, targets, n_classes, labels, None, n_jobs)
+    groups = _groups(state, count)
+    return TrainingSet.of(rows, layout.coordinates, targets, n_classes, groups, None, n_jobs)
+
+
+def _groups(state: State, count: int) -> np.ndarray:
+    """Numbered afresh, since rows that were forgotten leave holes."""
+    groups = whole_numbers(state["groups"], (count,), 0, 2**62)
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def _model_state(model: Model) -> State:
+    training = model.training
+    return {
+        "roles": [coordinate.role for coordinate in training.coordinates],
+        "units": list(training.units),
+        "weights": training.weights,
+        "groups": training.groups,
+        "folds": training.folds,
+        "plain" if isinstance(model.recipe, Plain) else "ensemble": model.recipe.to_state(),
+        "calibration": model.calibration.to_state(),
+        "reach": model.reach,
+        "clocks": model.clocks,
+        "selection": model.selection,
+    }
+
+
+def _model(state: State, stored: TrainingSet) -> Model:
+    count, width = stored.rows.shape
+    pairs = zip(state["roles"], stored.coordinates, strict=True)
+    require(all(role in (own.role, "cycles", "unused") for role, own in pairs))
+    origin, unit = floats(state["units"], (2,)).tolist()
+    require(unit > 0)
+    training = replace(
+        stored.with_roles(dict(enumerate(state["roles"]))),
+        units=(origin, unit),
+        weights=floats(state["weights"], (count,), least=5e-324),
+        groups=_groups(state, count),
+        folds=whole_numbers(state["folds"], (count,), 0, FOLDS),
+    )
+    parts = training.coordinates, training.n_classes
+    recipe: Plain | Ensemble
+    if "plain" in state:
+        recipe = Plain.from_state(state["plain"], *parts)
+    else:
+        recipe = Ensemble.from_state(state["ensemble"], *parts)
+    return Model(
+        recipe,
+        recipe.over(training),
+        Calibration.from_state(state["calibration"], training.n_classes),
+        float(floats(state["reach"], (), least=1e-300)),
+        dict(state["selection"]),
+        whole_numbers(state["clocks"], (None,), 0, width),
+    )

@@ -1,22 +1,25 @@
 """The rows that a model stores and learns from, and how far an estimate is from their targets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from nearkin.auto.scaling import tame_range
+from nearkin.core.growing import appended
 from nearkin.search import LeaveOut
 from nearkin.table import Coordinate
-from nearkin.validation.copies import fold_numbers
+from nearkin.validation.plan import fold_numbers
 from nearkin.vote.tally import ClassVote, MeanVote
 
 FOLDS = 4
 _FEWEST_CHECKED, _MOST_CHECKED = 1000, 4000
 _CHECKED_WORK = 1 << 35  # cells that the plain model compares
 _CHECKED_CELLS = 1 << 22  # rows times classes
+_WORST_LOSS = 25.0
 _FARTHEST = 1e15  # standard units, whose square a float32 still holds
 
 
@@ -50,11 +53,10 @@ class TrainingSet:
         n_jobs: int | None = None,
     ) -> "TrainingSet":
         """Rows to learn from, with folds and units of their own."""
-        weights = np.ones(len(rows)) if weights is None else weights / weights.mean()
-        folds = fold_numbers(groups, targets if n_classes else None, FOLDS)
+        weights = np.ones(len(rows)) if weights is None else weights
         units = (0.0, 1.0) if n_classes else _units(targets)
-        parts = targets, n_classes, weights, groups, folds, units, n_jobs
-        return cls(rows, tuple(coordinates), *parts)
+        parts = targets, n_classes, weights, groups, np.zeros_like(groups), units, n_jobs
+        return cls(rows, tuple(coordinates), *parts).refolded()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -72,13 +74,30 @@ class TrainingSet:
         fold_of[self.groups] = self.folds
         return replace(
             self,
-            rows=np.concatenate([self.rows, rows]),
-            targets=np.concatenate([self.targets, targets]),
+            rows=appended(self.rows, rows),
+            targets=appended(self.targets, targets),
             n_classes=self.n_classes and max(self.n_classes, int(targets.max(initial=0)) + 1),
-            weights=np.concatenate([self.weights, weights]),
-            groups=np.concatenate([self.groups, groups]),
-            folds=np.concatenate([self.folds, fold_of[groups]]),
+            weights=appended(self.weights, weights),
+            groups=appended(self.groups, groups),
+            folds=appended(self.folds, fold_of[groups]),
         )
+
+    def refolded(self) -> "TrainingSet":
+        """Ready to be learned from, after a change of rows, groups or weights."""
+        folds = fold_numbers(self.groups, self.targets if self.n_classes else None, FOLDS)
+        return replace(self, folds=folds, weights=self.weights / self.weights.mean())
+
+    def with_roles(self, roles: Mapping[int, Any]) -> "TrainingSet":
+        """With some coordinates "unused", or seen only by their "cycles" if they are dates."""
+        pairs = enumerate(self.coordinates)
+        changed = (each._replace(role=roles.get(place, each.role)) for place, each in pairs)
+        return replace(self, coordinates=tuple(changed))
+
+    @cached_property
+    def compared(self) -> np.ndarray:
+        """The coordinates whose values are seen; all of them, if that would leave none."""
+        hidden = np.array([each.role in ("unused", "cycles") for each in self.coordinates])
+        return np.flatnonzero(~hidden | hidden.all())
 
     @cached_property
     def target_matrix(self) -> sparse.csr_array:
@@ -133,11 +152,14 @@ class TrainingSet:
         """How far the estimates of the first rows are from their targets."""
         return values - self.target_matrix[: len(values)].toarray()
 
+    def losses(self, values: np.ndarray) -> np.ndarray:
+        """The first rows' weighted squared misses, capped where wild targets would swamp them."""
+        squares, weights = np.square(self.misses(values)).sum(axis=1), self.weights[: len(values)]
+        return squares.clip(max=_WORST_LOSS if self.wild.any() else None) * weights / weights.mean()
+
     def error(self, values: np.ndarray) -> float:
         """The root Brier score, or the RMSE in the target's units, for the first rows."""
-        squares = np.square(self.misses(values)).sum(axis=1)
-        mean = np.average(squares, weights=self.weights[: len(values)])
-        return float(np.sqrt(mean) * self.units[1])
+        return float(np.sqrt(self.losses(values).mean()) * self.units[1])
 
 
 def _units(targets: np.ndarray) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from nearkin.plain.donors import Donors
 from nearkin.table import DateField, Field, Schema, as_table
 from nearkin.table.filling import fill_gaps
 from nearkin.table.parse.gaps import value_gaps
-from nearkin.validation.copies import leave_out_groups
+from nearkin.validation.duplicates import leave_out_groups
 
 _NEIGHBORS = 10
 # By whether a column is filled by vote. Under 1 / d² the nearest donor or two would decide it.

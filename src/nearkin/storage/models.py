@@ -8,8 +8,8 @@ from nearkin.core.atomic import FilePath, atomic
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
 from nearkin.storage.archive import Archive, write_archive
+from nearkin.storage.migrations import FORMAT_VERSION, migrated
 
-FORMAT_VERSION = 1
 _ESTIMATORS = (
     "AutoClassifier",
     "AutoRegressor",
@@ -65,7 +65,7 @@ def load(path: FilePath) -> Any:
     """
     name = printable(os.fspath(path))
     try:
-        file = open(path, "rb")  # noqa: SIM115 (only opening may be blamed on the path)
+        file = open(os.path.expanduser(path), "rb")  # noqa: SIM115 (only this blames the path)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from error
     with file:
@@ -76,8 +76,8 @@ def load(path: FilePath) -> Any:
             if outline["format"] != "nearkin model" or type(version) is not int or version < 1:
                 raise InputError("its header is not a model's")
             if version <= FORMAT_VERSION:
-                return _restored(archive.document())
-        except (ImportError, MemoryError):
+                return _restored(migrated(archive.document()))
+        except (ImportError, MemoryError, Warning):
             raise
         except Exception as error:  # any part of the file may be wrong, in any way
             detail = printable(error if isinstance(error, ValueError) else repr(error), 200)

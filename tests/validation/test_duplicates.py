@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from nearkin.auto import fold_numbers, leave_out_groups
+from nearkin.validation.duplicates import RowFinder, equal_rows, leave_out_groups
+from nearkin.validation.plan import fold_numbers
 
 
 def count(labels):
@@ -58,7 +59,29 @@ def test_labels_survive_a_shuffle_and_stay_within_a_fold(grouped):
     assert count(labels * 4 + folds) == count(labels)
 
 
-def test_folds_share_out_a_rare_class():
-    folds = fold_numbers(np.arange(100), (np.arange(100) < 5).astype(int), 5)
-    assert sorted(folds[:5]) == [0, 1, 2, 3, 4]
-    assert np.bincount(folds).tolist() == [20] * 5
+@pytest.mark.parametrize(
+    ("width", "digits", "flips"), [(5, 9, 0), (1, 9, 0), (6, 1, 0), (3, 9, 0.2)]
+)
+def test_repeats_in_continuous_columns_are_duplicates_however_many(width, digits, flips):
+    rng = np.random.default_rng(0)
+    originals = np.repeat(np.arange(150), rng.integers(6, 13, 150))
+    rows = rng.normal(size=(150, width)).round(digits)[originals]
+    targets = rng.integers(2, size=150)[originals] ^ (rng.random(len(rows)) < flips)
+    groups = leave_out_groups(rows, targets)
+    assert count(groups) == count(groups * 150 + originals) == 150
+
+
+def test_the_doses_of_an_experiment_repeat_naturally():
+    rng = np.random.default_rng(0)
+    doses = np.repeat(np.arange(60) / 10, 10)
+    assert count(leave_out_groups(doses[:, None], doses + rng.normal(size=600))) == 600
+
+
+def test_equal_rows_are_found_as_by_comparing_them():
+    rng = np.random.default_rng(0)
+    rows = rng.choice([0.0, -0.0, 1.5, np.nan], size=(80, 3))
+    equal = ((rows[:, None] == rows) | (np.isnan(rows[:, None]) & np.isnan(rows))).all(axis=2)
+    numbers = equal_rows(rows)
+    assert np.array_equal(numbers[:, None] == numbers, equal)
+    first = np.where(equal[:, :15].any(axis=1), equal.argmax(axis=1), -1)
+    assert np.array_equal(RowFinder(rows[:15])(rows), first)

@@ -3,24 +3,27 @@
 import numpy as np
 
 from nearkin.auto.training_set import TrainingSet
-from nearkin.validation.copies import fold_numbers
+from nearkin.core.errors import warn
+from nearkin.table.text import quoted
+from nearkin.validation.plan import fold_numbers
 
 _SAMPLE = 2000
 _LEAK_SKILL = 0.95
 _LEAK_FOLDS, _FEWEST_FOR_A_LEAK = 5, 20
 
 
-def likely_leaks(training: TrainingSet) -> dict[str, float]:
+def likely_leaks(training: TrainingSet, groups: np.ndarray) -> dict[str, float]:
     """The columns that alone remove nearly all the error of the prior, with the share removed."""
-    labels, targets = training.groups[:_SAMPLE], training.targets[:_SAMPLE]
-    if len(np.unique(labels)) < _FEWEST_FOR_A_LEAK or np.ptp(targets) == 0:
+    rows = np.flatnonzero(~training.wild[:_SAMPLE])
+    groups, targets = groups[rows], training.targets[rows]
+    if len(np.unique(groups)) < _FEWEST_FOR_A_LEAK or np.ptp(targets) == 0:
         return {}
-    folds = fold_numbers(labels, targets if training.n_classes else None, _LEAK_FOLDS)
-    values = targets if training.n_classes else training.target_matrix.data[:_SAMPLE]
+    folds = fold_numbers(groups, targets if training.n_classes else None, _LEAK_FOLDS)
+    values = targets if training.n_classes else training.target_matrix.data[rows]
     counts = np.bincount(targets) if training.n_classes else None
     chance = values.var() if counts is None else 1 - np.square(counts / len(values)).sum()
     leaks = {}
-    for field, column in zip(training.coordinates, training.rows[:_SAMPLE].T, strict=True):
+    for coordinate, column in zip(training.coordinates, training.rows[rows].T, strict=True):
         column, error = np.where(np.isnan(column), np.finfo(np.float64).min, column), 0.0
         for fold in range(_LEAK_FOLDS):
             new = folds == fold
@@ -30,8 +33,17 @@ def likely_leaks(training: TrainingSet) -> dict[str, float]:
             if error > 1 - _LEAK_SKILL:
                 break
         else:
-            leaks[field.name] = float(1 - error)
+            leaks[coordinate.name] = float(1 - error)
     return leaks
+
+
+def warn_of_leaks(leaks: dict[str, float]) -> None:
+    for name in leaks:
+        warn(
+            f"Column {quoted(name)} alone all but gives the target away. Check that it will be "
+            "known when a prediction is needed.",
+            remedy="leak",
+        )
 
 
 def _look_up(known: np.ndarray, values: np.ndarray, new: np.ndarray, classes: bool) -> np.ndarray:

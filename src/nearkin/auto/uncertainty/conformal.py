@@ -1,0 +1,134 @@
+"""Intervals and sets, calibrated on estimates that did not see their row."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+from numbers import Real
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from nearkin.auto.estimates import Estimates
+from nearkin.auto.training_set import TrainingSet
+from nearkin.core.arrays import floats, rising, whole_numbers
+from nearkin.core.errors import InputError
+
+_CUSHIONS = (0.03, 0.1, 0.3, 1.0, 3.0)  # times the mean spread
+_TRUSTS = (0.0, 0.5, 0.8, 1.0)
+_WIDEST = 10  # standard units, so that the voters around a wild target choose nothing
+_MARGIN = 0.5  # standard errors of the coverage, because the same rows also chose the model
+_FEWEST_PER_CLASS = 20  # rows; smaller classes are pooled
+
+
+def check_coverage(coverage: object) -> None:
+    if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
+        raise InputError(f"coverage must lie between 0 and 1, such as 0.9, not {coverage!r}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """How strange some rows' truths were to their left-out estimates, in ascending order.
+
+    A value's score is its miss over a local scale: the adjustment's doubt, with weight `trust`,
+    and the voters' spread, plus `cushion`. A class scores 0 if it is the prediction, which every
+    set holds, and otherwise 1 less its probability.
+    """
+
+    scores: np.ndarray
+    weights: np.ndarray
+    classes: np.ndarray  # all 0 for values
+    evidence: np.ndarray  # a number shared by the rows whose errors rise and fall together
+    error: float  # of those estimates
+    trust: float = 0.0
+    cushion: float = 0.0
+
+    @classmethod
+    def fit(cls, estimates: Estimates, judges: TrainingSet, evidence: np.ndarray) -> "Calibration":
+        """From an estimate for each row of `judges`."""
+        values, scale = estimates.values, (0.0, 0.0)
+        if judges.n_classes:
+            classes = judges.targets
+            scores = _class_scores(values)[np.arange(len(values)), classes]
+        else:
+            classes, misses = np.zeros(len(values), np.int64), np.abs(judges.misses(values)[:, 0])
+            scale = _narrowest_scale(estimates, misses)
+            scores = misses / _scales(estimates, *scale)
+        order, evidence = np.argsort(scores, kind="stable"), np.unique(evidence, False, True)[1]
+        parts = (part[order] for part in (scores, judges.weights, classes, evidence))
+        return cls(*parts, judges.error(values), *scale)
+
+    def half_widths(self, estimates: Estimates, slack: np.ndarray, coverage: float) -> np.ndarray:
+        """In standard units. `slack` is the standard error that guessed cells add."""
+        if not self._vouches(slice(None), coverage):
+            return np.full(len(slack), math.inf)
+        known = self._limit(slice(None), coverage) * _scales(estimates, self.trust, self.cushion)
+        return np.hypot(known, NormalDist().inv_cdf((1 + coverage) / 2) * slack[:, 0])
+
+    def sets(self, probabilities: np.ndarray, slack: np.ndarray, coverage: float) -> np.ndarray:
+        """Each class has its own limit, so that a rare one is covered as often as any."""
+        limits = np.full(probabilities.shape[1], math.inf)
+        if self._vouches(slice(None), coverage):
+            counts = np.bincount(self.classes, minlength=len(limits))
+            small = counts < max(_FEWEST_PER_CLASS, coverage / (1 - coverage))
+            limits[:] = self._limit(slice(None), coverage)
+            if (pooled := small[self.classes]).any():
+                limits[small] = max(limits[0], self._limit(pooled, coverage))
+            for code in np.flatnonzero(~small):
+                limits[code] = self._limit(self.classes == code, coverage)
+        return _class_scores(probabilities) - slack * (limits > 0) <= limits
+
+    def to_state(self) -> dict[str, Any]:
+        arrays = ("scores", "weights", "classes", "evidence")
+        return {name: getattr(self, name) for name in (*arrays, "error", "trust", "cushion")}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], n_classes: int) -> "Calibration":
+        scores = rising(state["scores"])
+        return cls(
+            scores,
+            floats(state["weights"], scores.shape, least=5e-324),
+            whole_numbers(state["classes"], scores.shape, 0, n_classes or 1),
+            whole_numbers(state["evidence"], scores.shape, 0, len(scores)),
+            *(float(floats(state[name], (), least=0)) for name in ("error", "trust", "cushion")),
+        )
+
+    def _vouches(self, rows: Any, coverage: float) -> bool:
+        count = _effective_count(self.weights[rows])
+        return coverage * (count + 1) <= count + 1e-9
+
+    def _limit(self, rows: Any, coverage: float) -> float:
+        """The score that a new row like these stays within that often, or else their worst."""
+        scores, weights = self.scores[rows], self.weights[rows]
+        pieces = _effective_count(np.bincount(self.evidence[rows], weights))
+        margin = min(_MARGIN * math.sqrt(coverage * (1 - coverage) / pieces), (1 - coverage) / 2)
+        share = coverage * (1 + 1 / _effective_count(weights)) + margin
+        rank = weights.cumsum().searchsorted(share * weights.sum())
+        return float(scores[min(rank, len(scores) - 1)])
+
+
+def _effective_count(weights: np.ndarray) -> float:
+    """How many rows of equal weight would give as steady a mean."""
+    return float(1 / np.square(weights / weights.sum()).sum())
+
+
+def _narrowest_scale(estimates: Estimates, misses: np.ndarray) -> tuple[float, float]:
+    usual = max(estimates.spreads.clip(max=_WIDEST).mean(), 1e-6)
+
+    def width(scale: tuple[float, float]) -> float:
+        """Over a band of coverages, which is steadier than one."""
+        scales = _scales(estimates, *scale)
+        limits = np.quantile(misses.clip(max=_WIDEST) / scales, np.linspace(0.8, 0.96, 9))
+        return limits.mean() * scales.clip(max=_WIDEST).mean()
+
+    return min(product(_TRUSTS, (float(usual * part) for part in _CUSHIONS)), key=width)
+
+
+def _scales(estimates: Estimates, trust: float, cushion: float) -> np.ndarray:
+    return trust * estimates.doubts + (1 - trust) * estimates.spreads + cushion
+
+
+def _class_scores(probabilities: np.ndarray) -> np.ndarray:
+    scores = 1 - probabilities
+    scores[np.arange(len(scores)), probabilities.argmax(axis=1)] = 0
+    return scores

@@ -1,0 +1,46 @@
+"""Write the current format's files in saved/. Run it only until that format is released.
+
+python tests/storage/make_fixtures.py
+"""
+
+from pathlib import Path
+
+import pandas as pd
+
+import nearkin
+from nearkin.storage import FORMAT_VERSION
+
+HERE = Path(__file__).parent
+BIRDS = pd.read_csv(HERE.parents[1] / "examples" / "penguins.csv")
+ASKED = list(range(1, len(BIRDS), 14))
+MODELS = {
+    "auto-classifier": (nearkin.AutoClassifier(), "sex"),
+    "auto-plain": (nearkin.AutoClassifier(n_neighbors=7), "species"),
+    # So that it has a model for later rows and one for new groups, and is asked about both.
+    "auto-regressor": (
+        nearkin.AutoRegressor(time_column="year", group_column="island"),
+        "body_mass_g",
+    ),
+    "gower": (nearkin.KNeighborsClassifier(metric="gower", weights="distance"), "species"),
+}
+
+
+def write(name, model, target):
+    known = BIRDS.drop(index=ASKED).dropna(subset=target)
+    if name == "auto-regressor":
+        known = known[(known["year"] < 2009) & (known["island"] != "Torgersen")]
+    model.fit(known.drop(columns=target), known[target])
+    asked = BIRDS.loc[ASKED].drop(columns=target)
+    answers = pd.DataFrame({"prediction": model.predict(asked)}, pd.Index(ASKED, name="row"))
+    if hasattr(model, "classes_"):
+        answers[list(model.classes_)] = model.predict_proba(asked)
+    else:
+        answers[["lower", "upper"]] = model.predict_interval(asked)
+    path = HERE / "saved" / f"format-{FORMAT_VERSION}-{name}.kin"
+    nearkin.save(model, path)
+    answers.round(6).to_csv(path.with_suffix(".csv"))
+
+
+if __name__ == "__main__":
+    for name, (model, target) in MODELS.items():
+        write(name, model, target)
