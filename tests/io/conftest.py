@@ -1,6 +1,6 @@
 import pytest
 
-from nearkin.io import files, parquet
+from nearkin.io import arrow, files
 from nearkin.io.csv import delimited
 
 
@@ -19,4 +19,4 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(files, "_BATCH_BYTES", 8000)
     monkeypatch.setattr(delimited, "_HEAD_CHARACTERS", 301)
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 501)
-    monkeypatch.setattr(parquet, "_BLOCK_CELLS", 500)
+    monkeypatch.setattr(arrow, "_BLOCK_CELLS", 500)

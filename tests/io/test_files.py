@@ -66,7 +66,7 @@ def test_shapes(rows_of, saved, text, rows):
         ("1.5,2,2\n3,4,5\n", "looks like data"),
         (bytes(range(256)), "is not .*text"),
         (b"PAR1\x15\x04 cut short", "damaged or incomplete Parquet"),
-        (b"PK\x03\x04 cut short", "cannot be read as a workbook"),
+        (b"PK\x03\x04 cut short", "cannot be unpacked"),
         ("a,b\n1,2\n".encode("utf-16")[:-1], "cut short"),
         ("a," * limits.COLUMNS + "a\n", "the limit is 20,000"),
         ("a\nb\n" + "x" * (limits.CELL_CHARACTERS + 1), "line 3: a cell is longer than the limit"),

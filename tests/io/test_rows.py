@@ -2,7 +2,7 @@
 
 import pytest
 
-from nearkin import NearkinWarning, read_table
+from nearkin import InputError, NearkinWarning, read_table
 from nearkin.io.files import read_batches
 
 
@@ -51,3 +51,80 @@ def test_a_note_is_a_warning_at_the_line_that_reads(saved):
         frame = read_table(saved("Sales\na,b\nkg,m\n1,2\n3,4\n"))
     assert [str(warning.message) for warning in caught] == frame.attrs["notes"]
     assert [warning.filename for warning in caught] == [__file__] * 2
+
+
+CLEAN = [["a", "b", "c"], ["x", 1, 2], ["y", 3, 4]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# a,b,c\nx,1,2\ny,3,4\n",
+        "# a b c\nx 1 2\n# z 5 6\ny 3 4\n",
+        "# Made by hand\na b c\nx 1 2\ny 3 4\n",
+        "# Made by hand\n# a b c\nx 1 2\ny 3 4\n",
+        "# one, two, three\n## a;b;c\nx;1;2\ny;3;4\n",
+        "# one, two, three\na,b,c\nx,1,2\ny,3,4\n",
+        "a,b,c\nx,1,2\n# z,5,6\ny,3,4\n",
+        "a,b,c\nx,1,2\n#x,5,6\ny,3,4\n",
+        "a,b,c\nx,1,2\n#checked, I think\ny,3,4\n# the end, at last, thanks, all\n",
+        "a,b,c\nMorning\nx,1,2\n\nAfternoon shift\na,b,c\ny,3,4\nSource: survey\n",
+    ],
+)
+def test_comments_and_titles_are_not_data(rows_of, saved, text):
+    assert rows_of(read_table(saved(text))) == CLEAN
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("line", ["#5,z", "# 5,z", "Site B,", "Site B", "n,word"])
+def test_a_line_that_is_not_data_is_named_wherever_it_is(saved, line):
+    path = saved("n,word\n" + "1,x\n" * 500 + f"{line}\n" + "2,y\n" * 500)
+    with pytest.warns(NearkinWarning, match="line 502 .* skipped"):
+        assert read_table(path)["n"].tolist() == [1] * 500 + [2] * 500
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# of rooms,b\n1,2\n3,4\n",
+        "# beds,# baths\n1,2\n3,4\n",
+        "colour,b\nred,1\n#112233,2\n#python,3\n",
+        "rank,b\n#1,1\n#2,2\n",
+        "n,b\n1,1\n#N/A,2\nNA,\n3,3\n",
+        "name,b,c\nAda,1,2\nBob,,\nCy,3,4\n",
+    ],
+)
+def test_what_only_looks_like_a_comment_or_a_title_is_kept(saved, text):
+    frame, (header, *lines) = read_table(saved(text)), text.splitlines()
+    assert (list(frame), len(frame)) == (header.split(","), len(lines))
+
+
+@pytest.mark.parametrize("text", ["5.1,3.5,a\n4.9,3.0,b\n", "x;s;n\nx;y;w\n", "p,x,x\np,s,y\n"])
+def test_a_file_with_no_header(saved, recwarn, text):
+    frame = read_table(saved(text), header=False)
+    assert (list(frame), len(frame), len(recwarn)) == (["x0", "x1", "x2"], 2, 0)
+    try:
+        read_table(saved(text))
+        problem = recwarn.pop(NearkinWarning).message
+    except InputError as error:
+        problem = error
+    assert problem.remedy == "header"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"a" "b" "c"\n"1" "x" 1 2\n"2" "y" 3 4\n',
+        '"a","b","c"\n"1","x",1,2\n"2","y",3,4\n',
+        "a b c\n1 x 1 2\n2 y 3 4\n",
+        "a\tb\tc\n1\tx\t1\t2\n2\ty\t3\t4\n",
+    ],
+)
+def test_rs_row_names_are_a_column_with_no_name(rows_of, saved, text):
+    names = ["Unnamed: 0", 1, 2]
+    assert rows_of(read_table(saved(text))) == [[n, *r] for n, r in zip(names, CLEAN, strict=True)]
+
+
+def test_an_r_table_of_words_with_commas(rows_of, saved):
+    frame = read_table(saved('"name" "port"\n"a" "King, A" "S"\n"b" "Lee, B" NA\n'))
+    assert rows_of(frame)[1:] == [["a", "King, A", "S"], ["b", "Lee, B", None]]

@@ -1,4 +1,5 @@
 import zipfile
+from datetime import date, datetime
 
 import openpyxl
 import pandas as pd
@@ -86,3 +87,46 @@ def test_an_empty_row_keeps_its_place_where_rows_are_answered(tmp_path):
     workbook(tmp_path / "book.xlsx", Data=[["a", "b"], [1, 2], [], [3, 4]])
     (table,) = read_batches(tmp_path / "book.xlsx")
     assert table.columns[0].cells.to_pylist() == [1, None, 3]
+
+
+@pytest.mark.parametrize("epoch", [openpyxl.utils.datetime.WINDOWS_EPOCH, datetime(1904, 1, 1)])
+def test_cells_are_read_as_they_are_shown(rows_of, tmp_path, epoch):
+    rows = [[501, date(1850, 3, 4), -3, "a"], [10001, datetime(1799, 1, 2, 6, 30), 7, "b"]]
+    book = workbook(path := tmp_path / "book.xlsx", Data=[["zip", "born", "n", "word"], *rows])
+    book.epoch = epoch
+    for cell in (*book["Data"]["A"], *book["Data"]["D"]):
+        cell.number_format = "00000"
+    book.save(path)
+    assert rows_of(read_table(path))[1:] == [
+        ["00501", datetime(1850, 3, 4), -3, "a"],
+        ["10001", datetime(1799, 1, 2, 6, 30), 7, "b"],
+    ]
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_plays_no_part(rows_of, tmp_path, state):
+    rows = [["a", "b"], [1, 2]]
+    book = workbook(path := tmp_path / "book.xlsx", Lists=[["a", "b"], ["=1", 2]], Data=rows)
+    book["Lists"]["XFD1048576"], book["Lists"].sheet_state, book.active = 1, state, 1
+    book.save(path)
+    assert rows_of(read_table(path)) == rows
+
+
+def test_a_section_title_in_a_sheet_is_not_data(rows_of, tmp_path):
+    workbook(tmp_path / "book.xlsx", Data=[["a", "b"], [1, 2], ["Site B"], [3, 4]])
+    assert rows_of(read_table(tmp_path / "book.xlsx")) == [["a", "b"], [1, 2], [3, 4]]
+
+
+def test_an_open_document_sheet(rows_of, tmp_path):
+    def row(*cells):
+        forms = {str: '"string" office:string-value="{}"', float: '"float" office:value="{}"'}
+        kinds = [forms[type(cell)].format(cell) for cell in cells]
+        inner = "".join(f"<table:table-cell office:value-type={kind}/>" for kind in kinds)
+        return f"<table:table-row>{inner}</table:table-row>"
+
+    with zipfile.ZipFile(tmp_path / "book.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        table = row("a", "b") + row("x", 1.5)
+        archive.writestr("content.xml", f'<table:table table:name="Data">{table}</table:table>')
+    assert rows_of(read_table(tmp_path / "book.ods")) == [["a", "b"], ["x", 1.5]]

@@ -2,18 +2,20 @@ import csv
 import errno
 import io
 import os
-from datetime import date, datetime
+from datetime import date, datetime, time
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from nearkin import InputError, NearkinWarning, read_table
 from nearkin.core.atomic import atomic
-from nearkin.io.files import read_raw
+from nearkin.io.files import ReadOptions, read_raw
 from nearkin.io.write import check_table_output, write_batches, write_table
 from nearkin.table import Schema
 from nearkin.table.filling import fill_gaps
@@ -176,3 +178,41 @@ def test_a_filled_file_keeps_every_byte(saved, tmp_path, capsysbinary, encoding,
     write_table(result, None)
     expected = spelled(words.split()[0])
     assert (tmp_path / "out.csv").read_bytes() == capsysbinary.readouterr().out == expected
+
+
+def test_a_file_with_no_header_gets_none(saved, tmp_path):
+    table = read_raw(saved("1,a\n2,b\n"), ReadOptions(header=False))
+    write_table(table, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "1,a\n2,b\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "one", "other", "new"),
+    [
+        (pa.decimal128(30, 10), Decimal("12345678901234567890.0123456789"), Decimal(1), None),
+        (pa.decimal128(6, 2), Decimal("1.25"), Decimal("3.50"), Decimal("61.25")),
+        (pa.decimal128(6, 0), Decimal(1), Decimal(9), Decimal(61)),
+        (pa.time64("us"), time(9, 30), time(10, 0, 1, 500), time(9, 31)),
+        (pa.time32("ms"), time(9, 30), time(10), time(9, 31)),
+        (pa.list_(pa.string()), ["a", "b"], [], None),
+        (pa.struct({"a": pa.int8()}), {"a": 1}, {"a": 2}, None),
+        (pa.binary(), b"\xff", b"a", None),
+        (pa.string(), "a", "b", None),
+        (pa.dictionary(pa.int32(), pa.string()), "a", "b", None),
+    ],
+    ids=str,
+)
+def test_a_filled_parquet_file_keeps_its_types_and_values(tmp_path, kind, one, other, new):
+    cells = [one, None, other, one, other]
+    pq.write_table(pa.table({"x": pa.array(cells, kind), "n": range(5)}), tmp_path / "in")
+    table = read_raw(tmp_path / "in", ReadOptions(every_row=True))
+    write_table(filled(table, Schema.infer(table), shift=60 if new else 0), tmp_path / "out.pq")
+    result = pq.read_table(tmp_path / "out.pq")
+    assert result.schema == pq.read_schema(tmp_path / "in")
+    assert result["x"].to_pylist() == [one, new or one, other, one, other]
+
+
+def test_long_decimals_keep_their_digits_as_text(tmp_path):
+    pq.write_table(pa.table({"x": [Decimal(digits := "1234567890123456789.25")]}), tmp_path / "in")
+    write_table(read_raw(tmp_path / "in", ReadOptions(every_row=True)), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == f"x\n{digits}\n"

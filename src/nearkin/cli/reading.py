@@ -7,13 +7,20 @@ from typing import Annotated, Any
 
 from typer import Option
 
-# Each field of ReadOptions, with the placeholder and the help of its option.
+
+def _option(kind: Any, metavar: str, text: str, *flag: str) -> Any:
+    panel = "Reading the table, if in doubt"
+    return Annotated[kind | None, Option(*flag, metavar=metavar, help=text, rich_help_panel=panel)]
+
+
 _OPTIONS = {
-    "encoding": ("NAME", "Such as utf-8, utf-16 or cp1252."),
-    "sep": ("CHARACTER", "The separator, or tab or space."),
-    "sheet": ("NAME", "The sheet of a workbook."),
-    "decimal": ("MARK", "The decimal mark: point or comma."),
-    "dates": ("ORDER", "day-first or month-first."),
+    "encoding": _option(str, "NAME", "Such as utf-8, utf-16 or cp1252."),
+    "sep": _option(str, "CHARACTER", "The separator, or tab or space."),
+    "sheet": _option(str, "NAME", "The sheet of a workbook."),
+    "decimal": _option(str, "MARK", "The decimal mark: point or comma."),
+    "dates": _option(str, "ORDER", "day-first or month-first."),
+    "missing": _option(list[str], "VALUE", "Read it as a gap, such as -999. May be repeated."),
+    "no_header": _option(bool, "", "The first row is data; columns are x0, x1, ...", "--no-header"),
 }
 
 
@@ -24,18 +31,15 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     def with_options(**given: Any) -> None:
         from nearkin.io.files import ReadOptions
 
-        reading = ReadOptions(**{name: given.pop(name) for name in _OPTIONS})
-        command(reading=reading, **given)
+        chosen = {name: value for name in _OPTIONS if (value := given.pop(name)) is not None}
+        command(reading=ReadOptions(header=not chosen.pop("no_header", False), **chosen), **given)
 
     parameters = [own for own in signature(command).parameters.values() if own.name != "reading"]
-    parameters += [_parameter(name, *shown) for name, shown in _OPTIONS.items()]
+    parameters += [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in _OPTIONS.items()
+    ]
     # Typer reads both the signature and the annotations.
     with_options.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {each.name: each.annotation for each in parameters}
     return with_options
-
-
-def _parameter(name: str, metavar: str, text: str) -> Parameter:
-    option = Option(metavar=metavar, help=text, rich_help_panel="Reading the table, if in doubt")
-    annotation = Annotated[str | None, option]
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

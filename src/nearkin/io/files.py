@@ -1,4 +1,4 @@
-"""Files as raw tables, whole or in batches. A file's contents tell its format, not its name."""
+"""Files as raw tables, whole or in batches."""
 
 import os
 import shutil
@@ -17,7 +17,8 @@ from nearkin.core import progress
 from nearkin.core.atomic import FilePath
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
-from nearkin.io.source import Block, FileSource, ReadOptions
+from nearkin.io.formats import unpacked
+from nearkin.io.source import TYPED_FORMATS, Block, FileSource, ReadOptions
 from nearkin.io.totals import without_totals
 from nearkin.table.frames import column_of, table_of
 from nearkin.table.table import Table
@@ -25,8 +26,9 @@ from nearkin.table.table import Table
 __all__ = ["ReadOptions", "read_batches", "read_raw"]
 
 _BATCH_BYTES = 2**24
-_READERS = {"delimited": "csv.delimited", "workbook": "excel.workbook", "parquet": "parquet"}
-_FORMATS = {b"PAR1\x15": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+_READERS = {"delimited": "csv.delimited", "workbook": "excel.workbook", "json": "json"}
+_READERS |= {"parquet": "arrow", "feather": "arrow", "arff": "arff"}
+_LAID_OUT_BY_HAND = ("delimited", "workbook")
 
 
 def read_raw(
@@ -51,24 +53,32 @@ def read_batches(
     source = FileSource(name, options=options, expected=expected)
     with ExitStack() as stack:
         file = _opened(path, source, stack)
-        size, done, held = os.fstat(file.fileno()).st_size, 0, 0
-        advance = stack.enter_context(progress.task(f"{label} {name}", size))
+        size, done, held = 0 if isinstance(file, str) else os.fstat(file.fileno()).st_size, 0, 0
+        advance = stack.enter_context(progress.task(f"{label} {name}", size or None))
         batch: list[Block] = []
-        for block in _blocks(file, source):
+        # Each format's reader brings a library, so it is imported only now.
+        for block in import_module(f"nearkin.io.{_READERS[str(source.format)]}").read(file, source):
             if held > _BATCH_BYTES:
                 if not whole:
                     yield _drained(batch, source)
-                advance(step := max(0, file.tell() - done))
+                advance(step := 0 if isinstance(file, str) else max(0, file.tell() - done))
                 done, held = done + step, 0
             batch.append(block)
             held += block[0].get_total_buffer_size()
         table = _drained(batch, source)
-        yield table if source.format == "parquet" else without_totals(table, options.every_row)
+        yield (
+            without_totals(table, options.every_row)
+            if source.format in _LAID_OUT_BY_HAND
+            else table
+        )
         advance(size - done)
 
 
-def _opened(path: FilePath, source: FileSource, stack: ExitStack) -> BinaryIO:
-    """The file, open for reading. A pipe is first copied to disk, to be read more than once."""
+def _opened(path: FilePath, source: FileSource, stack: ExitStack) -> BinaryIO | str:
+    """The open file, or a folder's path. A pipe is copied to disk, to be read more than once."""
+    if (path := os.path.expanduser(path)) != "-" and os.path.isdir(path):
+        source.format = "parquet"
+        return path
     try:
         file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
         if path == "-" or not file.seekable():
@@ -77,16 +87,7 @@ def _opened(path: FilePath, source: FileSource, stack: ExitStack) -> BinaryIO:
             file.seek(0)
     except OSError as error:
         raise InputError(f"Cannot read {source.name}: {error.strerror}.") from error
-    return file
-
-
-def _blocks(file: BinaryIO, source: FileSource) -> Iterator[Block]:
-    """At least one block. The format's reader is imported only now: each brings a library."""
-    start = file.read(8)
-    file.seek(0)
-    kind = next((kind for magic, kind in _FORMATS.items() if start.startswith(magic)), "delimited")
-    source.format = kind
-    return import_module(f"nearkin.io.{_READERS[kind]}").read(file, source)
+    return unpacked(file, source, stack)
 
 
 def _drained(blocks: list[Block], source: FileSource) -> Table:
@@ -94,5 +95,9 @@ def _drained(blocks: list[Block], source: FileSource) -> Table:
     names, places = blocks[0][0].column_names, np.concatenate([places for _, places in blocks])
     pieces = pa.concat_tables([grid for grid, _ in blocks]).columns
     blocks.clear()
-    columns = [column_of(name, pieces.pop(0), source, places) for name in names]
+    columns, is_kept = [], source.format in TYPED_FORMATS and source.options.every_row
+    for name in names:
+        columns.append(column := column_of(name, stored := pieces.pop(0), source, places))
+        if is_kept and stored.type != column.cells.type:
+            source.stored[name] = stored
     return table_of(columns, len(places), source)

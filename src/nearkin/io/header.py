@@ -41,10 +41,11 @@ def is_values(row: Row) -> bool:
     return _count_values(cells) * 2 > len(cells)
 
 
-def looks_like_data(names: Row) -> bool:
-    """Whether a header is mostly figures, other than years or the columns' own numbers."""
-    numbered = list(names[:2]) in (["0", "1"], ["1", "2"])
-    return not numbered and is_values([name for name in names if not _YEAR.fullmatch(name)])
+def looks_like_data(header: Row, below: Sequence[Row]) -> bool:
+    """Whether names are mostly figures, other than years or positions, or recur in their column."""
+    numbered = list(header[:2]) in (["0", "1"], ["1", "2"])
+    names = ["" if _YEAR.fullmatch(name) else name for name in header]
+    return not numbered and (is_values(names) or _recurs(header, below))
 
 
 def find_header(rows: Sequence[Row], expected: Sequence[str]) -> int:
@@ -71,9 +72,12 @@ def _heads_values(row: Row, below: Sequence[Row]) -> bool:
 
 def _is_data(row: Row, others: Sequence[Row]) -> bool:
     """Whether a row has figures, or cells that recur in their column, as no header does."""
+    return _recurs(row, others) or _count_values(row) * 4 > len(row)
+
+
+def _recurs(row: Row, others: Sequence[Row]) -> bool:
     pairs = (zip(row, other, strict=False) for other in others[:20] if other != row)
-    recurs = any(own == other != "" for pair in pairs for own, other in pair)
-    return recurs or _count_values(row) * 4 > len(row)
+    return any(own == other != "" for pair in pairs for own, other in pair)
 
 
 def _first_full_row(rows: Sequence[Row], filled: dict[int, int], width: int) -> int:
@@ -83,9 +87,10 @@ def _first_full_row(rows: Sequence[Row], filled: dict[int, int], width: int) -> 
     above = order[max(0, place - 1)]
     if filled[above] * 2 >= width and _count_values(rows[first]) and not _count_values(rows[above]):
         return above  # words over figures: a header that lacks some names
-    # Notes as wide as the table hold a figure or end at an empty row, and the header follows it.
+    # Notes as wide as the table hold a figure, end at an empty row, or start with "#".
     for before, at in pairwise(order[place:12]):
         set_apart = at > before + 1 or (before == first and _count_values(rows[first]))
+        set_apart = set_apart or rows[before][0].startswith("#")
         if not set_apart or filled[at] < width or _is_data(rows[at], rows[first:at]):
             continue
         if _heads_values(rows[at], [rows[later] for later in order if later > at]):

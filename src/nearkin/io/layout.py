@@ -9,14 +9,15 @@ import pyarrow as pa
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.io import limits
-from nearkin.io.header import BLANK, Row, find_header, is_blank, looks_like_data
+from nearkin.io.header import BLANK, Row, find_header, is_blank, is_values, looks_like_data, usual
 from nearkin.io.source import FileSource
 from nearkin.table.names import refuse_repeats
-from nearkin.table.parse.gaps import value_gaps
+from nearkin.table.parse.gaps import is_gap_word, value_gaps
 from nearkin.table.parse.numbers import looks_numeric
-from nearkin.table.text import listed
+from nearkin.table.text import listed, quoted
 
 _UNIT = re.compile(r"\D{1,14}[23]?\)?")
+_COMMENT_SIGN = re.compile(r"#+(?: +(?! |of )|$)")  # "# of rooms" is a name
 
 
 class Layout:
@@ -25,54 +26,79 @@ class Layout:
     def __init__(self, rows: Sequence[Row], places: Sequence[int], source: FileSource) -> None:
         if all(map(is_blank, rows)):
             raise InputError(f"{source.name} is empty. It needs column names, then the data.")
-        at = find_header(rows, source.expected)
-        if skipped := sum(not is_blank(row) for row in rows[:at]):
-            source.note(
-                f"{source.where(places[at])} is the header; "
-                f"skipped {counted(skipped, source.row_word)} of text above it."
-            )
-        self.source, self.header, self.start = source, rows[at], at + 1
-        self.names = _names(self.header, rows[self.start :])  # by position
+        self.source, self.start = source, 0
+        if source.options.header:
+            self._take_header(rows, places)
+        else:
+            self.header: Row = [f"x{n}" for n in range(usual([len(row) for row in rows if row]))]
+        self.names = _names(self.header, rows[self.start :], source)  # by position
         check_names(list(self.names.values()), source)
-        if len(self.names) > 1 and _are_units(rows[at + 1 : at + 51]):
+        firsts = {row[0].strip(BLANK) for row in rows[self.start :] if len(row) >= len(self.header)}
+        self._firsts = {cell for cell in firsts if cell[:1] != "#" and not is_gap_word(cell)}
+        self._starts_with_values = is_values(sorted(self._firsts))
+        self._noted: set[str] = set()
+
+    def _take_header(self, rows: Sequence[Row], places: Sequence[int]) -> None:
+        source, at = self.source, find_header(rows, self.source.expected)
+        self.header, self.start, below = rows[at], at + 1, rows[at + 1 : at + 51]
+        if above := sum(not is_blank(row) for row in rows[:at]):
+            skipped = f"skipped {counted(above, source.row_word)} of text above it"
+            source.note(f"{source.where(places[at])} is the header; {skipped}.")
+        if looks_like_data(self.header, below):
+            doubt = f"The first row of {source.name} looks like data ({listed(self.header, 3)})"
+            if len(set(filled := list(filter(None, self.header)))) < len(filled):
+                raise InputError(f"{doubt}. Add a row of column names above it.", "header")
+            source.note(f"{doubt}, but was taken as the column names.", "header")
+        if len(self.header) > 1 and _are_units(below):
             source.note(f"{source.where(places[at + 1])} holds units or dashes; skipped it.")
             self.start += 1
 
-    def is_data(self, row: Row) -> bool:
-        """All but empty rows, and the header again where files were joined end to end."""
-        if len(self.header) == 1:
-            return row == [""] or not is_blank(row)  # a quoted gap is a row
-        if not row or ((first := row[0].strip(BLANK)) == "" and is_blank(row)):
-            if len(row) > 1 and not self.source.options.every_row:
-                self.source.note(f"Skipped the rows of {self.source.name} with every cell empty.")
-            return len(row) > 1 and self.source.options.every_row
-        if first == self.header[0].strip(BLANK) and row[1:] == self.header[1:]:
-            self.source.note(f"Skipped the rows of {self.source.name} that repeat its header.")
-            return False
-        return True
+    def is_data(self, row: Row, place: int) -> bool:
+        """Whether a row below the header belongs to the table. Each sort of other row is noted."""
+        if len(row) < 2 and is_blank(row):
+            return len(self.header) == 1 and row == [""]  # a quoted gap is a row
+        if (sort := self._sort(row)) and sort not in self._noted:
+            self._noted.add(sort)
+            shown = "" if is_blank(row) else f" ({quoted(row[0])})"
+            self.source.note(f"{self.source.where(place)} {sort}{shown}; skipped all such rows.")
+        return not sort
+
+    def _sort(self, row: Row) -> str | None:
+        first, wide = row[0].strip(BLANK), len(self.header)
+        if first[:1] == "#" and not is_gap_word(first):
+            rest = first.lstrip("#")
+            fits = rest in self._firsts or (self._starts_with_values and is_values([rest]))
+            if len(row) < wide or (self._firsts and (fits or _COMMENT_SIGN.match(first))):
+                return "is a comment"
+        if wide > 1 and first == self.header[0].strip(BLANK) and row[1:] == self.header[1:]:
+            return "repeats the header"
+        if wide == 1 or not is_blank(row[1:]):
+            return None
+        if not first:
+            return None if self.source.options.every_row else "has every cell empty"
+        # With its separators, a lone word may be a row of gaps, unless its column holds values.
+        wordy = any(map(str.isalpha, first)) and not is_gap_word(first)
+        apart = self._starts_with_values if len(row) > 1 or wide == 2 else first not in self._firsts
+        return "is a title" if wordy and apart else None
 
 
 def check_names(names: Sequence[str], source: FileSource) -> None:
-    """Refuse no columns, too many or a repeated name, and remark on names that look like data."""
+    """Refuse no columns, too many, or a repeated name."""
     if not 0 < len(names) <= limits.COLUMNS:
         limit = f"; the limit is {limits.COLUMNS:,}" if names else ""
         raise InputError(f"{source.name} has {len(names):,} columns{limit}.")
-    if looks_like_data(names):
-        doubt = f"The first row of {source.name} looks like data ({listed(names, 3)})"
-        if len(set(names)) < len(names):
-            raise InputError(f"{doubt}. Add a row of column names above it.")
-        source.note(f"{doubt}, but was taken as the column names.")
     refuse_repeats(names, str(source.name))
 
 
-def _names(header: Row, below: Sequence[Row]) -> dict[int, str]:
+def _names(header: Row, below: Sequence[Row], source: FileSource) -> dict[int, str]:
     """A position with no name and no cells holds no column."""
-    names = {}
-    for position, cell in enumerate(header):
-        if name := cell.strip(BLANK):
-            names[position] = unicodedata.normalize("NFC", name)
-        elif any(not is_blank(row[position : position + 1]) for row in below):
-            names[position] = f"Unnamed: {position}"
+    cells, names = [cell.strip(BLANK) for cell in header], {}
+    sign = _COMMENT_SIGN.match(cells[0])
+    if sign and cells[0] not in source.expected and sum(cell[:1] == "#" for cell in cells) == 1:
+        cells[0] = cells[0][sign.end() :] or cells[0]
+    for position, name in enumerate(cells):
+        if name or any(not is_blank(row[position : position + 1]) for row in below):
+            names[position] = unicodedata.normalize("NFC", name) or f"Unnamed: {position}"
     return names
 
 

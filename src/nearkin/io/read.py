@@ -1,15 +1,17 @@
 """A file as a typed pandas frame."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.atomic import FilePath
 from nearkin.io.files import ReadOptions, read_raw
+from nearkin.io.source import TYPED_FORMATS
 from nearkin.table.column import Column
 from nearkin.table.kinds.inference import Kind, asked_kinds
 from nearkin.table.typed import typed
@@ -23,9 +25,11 @@ def read_table(
     sheet: str | int | None = None,
     decimal: str | None = None,
     dates: str | None = None,
+    header: bool = True,
+    missing: str | float | Sequence[str | float] | None = None,
     kinds: Mapping[Any, Kind] | None = None,
 ) -> pd.DataFrame:
-    """Read delimited text, Parquet or an xlsx workbook as it was saved or typed.
+    """Read delimited text, a workbook, JSON records, Parquet, Feather or ARFF, as it was saved.
 
     Each option is worked out from the file unless it is given. Where the file leaves real doubt,
     the error names the cell and the option that settles it.
@@ -33,7 +37,8 @@ def read_table(
     Parameters
     ----------
     path : str or path
-        The file, under any name, or ``"-"`` for standard input.
+        The file, compressed or not and under any name, a folder of Parquet parts, or ``"-"`` for
+        standard input.
     encoding : str, optional
         Needed for text that is not UTF-8, UTF-16 or Windows-1252.
     sep : str, optional
@@ -44,6 +49,10 @@ def read_table(
         The decimal mark.
     dates : {"day-first", "month-first"}, optional
         The order in a date such as 03/04/2024.
+    header : bool, default True
+        With False every row is data, and the columns are called ``x0``, ``x1`` and so on.
+    missing : value or list of values, optional
+        Further cells to read as gaps, such as ``-999``.
     kinds : mapping, optional
         Column name to kind, for columns that should not be read as they look. ``"number"`` and
         ``"date"`` make any other cell a gap, ``"category"`` and ``"ordered"`` give a categorical,
@@ -53,7 +62,7 @@ def read_table(
     -------
     pandas.DataFrame
         Numbers, dates, booleans and text. Codes with leading zeros and long identifiers stay text.
-        ``attrs["notes"]``, if present, lists what was assumed or skipped.
+        ``attrs["notes"]``, if present, lists what was assumed or skipped; each is also a warning.
 
     Raises
     ------
@@ -66,7 +75,8 @@ def read_table(
     >>> read_table("examples/penguins.csv").shape
     (344, 8)
     """
-    table = read_raw(path, ReadOptions(encoding, sep, sheet, decimal, dates))
+    gaps = [] if missing is None else np.ravel(np.array(missing, object)).tolist()
+    table = read_raw(path, ReadOptions(encoding, sep, sheet, decimal, dates, header, gaps))
     asked = asked_kinds(table, kinds)
     series = {c.name: _to_pandas(_cells(c, asked.get(c.name))) for c in table.columns}
     frame = pd.DataFrame(series, copy=False)
@@ -80,7 +90,7 @@ def _cells(column: Column, kind: Kind | None) -> pa.Array:
         levels = pa.array(column.declared, column.cells.type)
         codes = pc.index_in(column.cells, levels)
         return pa.DictionaryArray.from_arrays(codes, levels, ordered=column.ordered)
-    if kind is None and column.source.format == "parquet":  # whose text is meant as text
+    if kind is None and column.holds == "text" and column.source.format in TYPED_FORMATS:
         return column.cells
     return typed(replace(column), kind)  # a copy, whose trimmed text is freed with it
 

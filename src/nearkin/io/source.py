@@ -9,11 +9,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
+from nearkin.table.column import spelled
 from nearkin.table.parse.dates import ORDERS
 from nearkin.table.source import Source
 from nearkin.table.text import quoted
 
 Block = tuple[pa.Table, NDArray[np.int64]]  # some rows, and the place of each in the file
+TYPED_FORMATS = ("parquet", "feather", "arff")  # their text is meant as text
 
 _SPELLED_OUT = {"\\t": "\t", "tab": "\t", "space": " ", "semicolon": ";", "pipe": "|"}
 _SPELLED_OUT |= {"comma": ",", "point": ".", "dot": "."}
@@ -28,6 +30,8 @@ class ReadOptions:
     sheet: str | int | None = None
     decimal: str | None = None
     dates: str | None = None
+    header: bool = True
+    missing: Sequence[object] = ()
     every_row: bool = False  # keep what may be no data, for output that lines up with the file
 
     def __post_init__(self) -> None:
@@ -55,6 +59,9 @@ class FileSource(Source):
     options: ReadOptions = field(default_factory=ReadOptions)
     expected: Sequence[str] = ()  # a row that holds these names is the header
     line_end: str = "\n"
+    # The columns of a typed file that reading gave another type, where it is to be written back.
+    stored: dict[str, pa.ChunkedArray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.decimal, self.dates = self.options.decimal, self.options.dates
+        self.missing = tuple(spelled(value).strip() for value in self.options.missing)

@@ -1,6 +1,7 @@
 """Tables written batch by batch: CSV, Parquet or xlsx by the file's extension."""
 
 import codecs
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -14,7 +15,8 @@ import pyarrow.compute as pc
 from nearkin.core.atomic import FilePath, atomic, check_output
 from nearkin.core.display import counted, printable
 from nearkin.core.errors import InputError, warn
-from nearkin.io.source import FileSource
+from nearkin.io.source import TYPED_FORMATS, FileSource
+from nearkin.io.stored import as_stored
 from nearkin.table.column import Column, flags
 from nearkin.table.frames import column_of
 from nearkin.table.parse.numbers import looks_numeric
@@ -25,7 +27,7 @@ from nearkin.table.typed import typed
 Batch = Mapping[str, Any]  # column name to a Column, an array or a list
 
 _TYPED = (".parquet", ".pq", ".xlsx")
-_UNWRITTEN = (".xls", ".xlsm", ".xlsb", ".ods", ".json", ".feather", ".gz", ".zip", ".html", ".kin")
+_UNWRITTEN = re.compile(r"\.(xls[mb]?|ods|\w*jsonl?|feather|arrow|arff|[gx]z|bz2|zst|zip|html|kin)")
 # A sign alone, or signs only such as "+/-", is not evaluated.
 _FORMULA = r"(?s)^\s*(?:=.|[-+@].*[\pL\pN(])"
 _STEP_ROWS = 16_384
@@ -35,7 +37,7 @@ def check_table_output(path: FilePath | None, inputs: Iterable[FilePath | None] 
     """Refuse a path that no table can be written to, before any long work."""
     if path is None or path == "-":
         return
-    if _suffix(path) in _UNWRITTEN:
+    if _UNWRITTEN.fullmatch(_suffix(path)):
         formats = ".csv, .tsv, .parquet or .xlsx"
         raise InputError(f"Cannot write {printable(path)}: a table is written as {formats}.")
     check_output(path, inputs)
@@ -49,8 +51,11 @@ def write_batches(batches: Iterable[Batch], path: FilePath | None) -> None:
 def write_table(table: Table, path: FilePath | None) -> None:
     """Write a table as its file was written. Text becomes typed where the format has types."""
     like = table.source if isinstance(table.source, FileSource) else FileSource()
-    retype = _suffix(path) in _TYPED and like.format != "parquet"
+    retype = _suffix(path) in _TYPED and like.format not in TYPED_FORMATS
     cells = {column.name: _typed(column) if retype else column.cells for column in table.columns}
+    for column in table.columns:
+        if column.name in like.stored and _suffix(path) != ".xlsx":
+            cells[column.name] = as_stored(column, like.stored[column.name])
     _write(iter([pa.table(cells)]), path, like)
 
 
@@ -67,7 +72,8 @@ def _write(tables: Iterator[pa.Table], path: FilePath | None, like: FileSource) 
             _write_parquet(first.schema, tables, file)
         else:
             header = pa.table({name: [name] for name in first.column_names})
-            _write_text(chain([header], tables), file, _separator(suffix, like), like)
+            tables = chain([header], tables) if like.options.header else tables
+            _write_text(tables, file, _separator(suffix, like), like)
 
 
 def _separator(suffix: str, like: FileSource) -> str:
@@ -138,7 +144,7 @@ def _lines(columns: Sequence[pa.Array], separator: str) -> list[str]:
 def _as_text(cells: pa.Array) -> tuple[pa.Array, int]:
     """The cells as text that no spreadsheet evaluates, and how many had to change for that."""
     column = column_of("", cells, Source())
-    if column.holds in ("number", "integer"):
+    if pa.types.is_decimal(cells.type) or column.holds in ("number", "integer"):
         return cells.cast(pa.string()), 0
     if column.holds != "text":
         return pa.array(column.texts(), pa.string()), 0

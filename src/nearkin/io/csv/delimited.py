@@ -15,7 +15,7 @@ from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.io.csv.dialect import detect_encoding, detect_separator
 from nearkin.io.csv.records import Records, parse_plain, split_lines
-from nearkin.io.header import BLANK, Row, is_blank
+from nearkin.io.header import BLANK, Row, is_blank, is_values
 from nearkin.io.layout import Layout
 from nearkin.io.source import Block, FileSource
 from nearkin.table.text import quoted
@@ -37,6 +37,8 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
             head[0], source.separator = "\n", source.separator or declared[1]
         source.separator = source.separator or detect_separator(head, source.expected)
         rows, lines = records.parse(head)
+        if source.options.header:
+            _align_header(rows, source.separator != "," or "".join(head[:1]).startswith('"'))
         layout = Layout(rows, lines.tolist(), source)
         rows, lines = rows[layout.start :], lines[layout.start :]
         # The rows may end in a separator that the header lacks.
@@ -51,6 +53,18 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
                 yield _block(*records.parse(split_lines(text)), layout, width)
 
 
+def _align_header(rows: list[list[str]], may_name_rows: bool) -> None:
+    """Mend a header that is one cell off: NumPy's has a `#` to spare, and R's no name for rows."""
+    header, *body = [row for row in rows if not is_blank(row) and row[0] != "#"] or [[]]
+    for row in rows:
+        if row[:1] == ["#"] and len(row) == len(header) + 1:
+            row[:2] = [" ".join(row[:2])]
+    one_short = {len(row) for row in body} == {len(header) + 1} and any(row[-1] for row in body)
+    named = one_short and len({row[0] for row in body}) == len(body)
+    if may_name_rows and named and len(header) > 1 and not is_values(header):
+        header.insert(0, "")
+
+
 def _is_all_data(grid: pa.Table, layout: Layout) -> bool:
     """Whether no row of a plain block needs a closer look."""
     unnamed = (grid[at] for at in range(grid.num_columns) if at not in layout.names)
@@ -58,8 +72,10 @@ def _is_all_data(grid: pa.Table, layout: Layout) -> bool:
         pc.any(pc.not_equal(cells, "")).as_py() for cells in unnamed
     ):
         return False
-    suspects = grid  # of being empty or a header: a cell or two clears nearly every row
-    for position in layout.names:
+    if pc.any(pc.starts_with(grid[0], "#")).as_py():
+        return False
+    suspects = grid  # of being empty, a title or a header: a cell or two clears nearly every row
+    for position in list(layout.names)[1:] or layout.names:
         cells = pc.utf8_trim(suspects[position], BLANK)
         doubtful = pc.is_in(cells, pa.array(["", layout.header[position].strip(BLANK)]))
         if not pc.any(doubtful).as_py():
@@ -70,7 +86,7 @@ def _is_all_data(grid: pa.Table, layout: Layout) -> bool:
 
 def _block(rows: Sequence[Row], lines: NDArray[np.int64], layout: Layout, width: int) -> Block:
     """The rows of data as columns. A row of another shape is refused."""
-    kept = [at for at, row in enumerate(rows) if layout.is_data(row)]
+    kept = [at for at, row in enumerate(rows) if layout.is_data(row, lines[at])]
     rows, lines, needed = [rows[at] for at in kept], lines[kept], max(layout.names) + 1
     unnamed = [position for position in range(needed) if position not in layout.names]
     if unnamed or {*map(len, rows)} != {needed}:

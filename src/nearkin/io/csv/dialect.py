@@ -19,6 +19,7 @@ _BLOCK = 2**20
 _BEYOND_ASCII = re.compile(r'[^\t\r\n",;|]{0,20}[^\0-\x7f][^\t\r\n",;|]{0,20}')
 _USUAL = "\t;|,"  # in order of trust: cells often hold commas, and seldom tabs
 _RARE = ":~^ "
+_QUOTED_AND_SPACED = re.compile(r'"[^"]*"( "[^"]*")+\s*')  # a header as R writes it
 
 
 def detect_encoding(file: BinaryIO, source: Source) -> str:
@@ -46,6 +47,8 @@ def detect_encoding(file: BinaryIO, source: Source) -> str:
 
 def detect_separator(lines: Sequence[str], expected: Sequence[str]) -> str:
     """The separator that reveals the expected names, or else gives the most rows one width."""
+    if lines and _QUOTED_AND_SPACED.fullmatch(lines[0]):
+        return " "
     best, best_score = ",", (0, 0)
     for separator in _USUAL + _RARE:
         if separator in _RARE and best_score[1]:
@@ -54,16 +57,17 @@ def detect_separator(lines: Sequence[str], expected: Sequence[str]) -> str:
         # Under a wrong separator, quotes may fail to pair up.
         with suppress(csv.Error), row_reader(lines, separator) as reader:
             rows += islice(filterfalse(is_blank, reader), SAMPLE_ROWS)
-        widths = [len(row) for row in rows]
+        widths = [len(row) for row in [row for row in rows if row[0][:1] != "#"] or rows]
         if max(widths, default=0) < 2:
             continue
         held = max((names_held(row, expected) for row in rows if len(row) > 1), default=0)
         width = usual([width for width in widths if width > 1])
         agreeing = widths.count(width)
         if separator in _RARE:
-            fits = agreeing == len(rows) and (held or is_values(rows[-1]))
+            unnamed = widths[0] == width - 1 > 2  # a first column of row names
+            fits = agreeing + unnamed == len(widths) and (held or is_values(rows[-1]))
         else:
-            fits = held or agreeing * 2 > len(rows) - widths.index(width)
+            fits = held or agreeing * 2 > len(widths) - widths.index(width)
         if fits and (held, agreeing) > best_score:
             best, best_score = separator, (held, agreeing)
     return best

@@ -3,8 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from datetime import date, datetime, time
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,6 +13,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
 from nearkin.io import limits
+from nearkin.io.cells import array_of
 from nearkin.io.excel import xlsx
 from nearkin.io.header import SAMPLE_ROWS, find_header, is_blank, names_held
 from nearkin.io.layout import Layout
@@ -21,49 +21,52 @@ from nearkin.io.source import Block, FileSource
 from nearkin.io.totals import SUM
 from nearkin.table.column import spelled
 from nearkin.table.names import match_names
-from nearkin.table.parse.gaps import is_gap_word
 from nearkin.table.text import listed, quoted
 
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
 _DAMAGE += (KeyError, SyntaxError)  # a part that is missing, or is not XML
-_DECIMAL_COMMA = re.compile(r"\d,(?:\d{1,2}|\d{4,})(?![\d.,])")
 
 
 def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
     """The sheet named in the options, or else the one that holds the table."""
     try:
-        archive = _archive(file, source)
+        archive = _archive(file, source) if file.read(2) == b"PK" else None
+        is_ods = archive is not None and "content.xml" in archive.namelist()
         file.seek(0)
-        sheet, patches = _choose(CalamineWorkbook.from_filelike(file), archive, source)
-        rows = _rows(sheet, patches)
+        book, sheets, patches = CalamineWorkbook.from_filelike(file), {}, {}
+        for name in _candidates(book, source):
+            patches[name] = xlsx.patches(archive, name, source) if archive and not is_ods else {}
+            sheets[name] = book.get_sheet_by_name(name, load_merged_cells=not is_ods)
+        sheet = _choose(sheets, source)
+        rows = _rows(sheet, patches[sheet.name], [] if is_ods else sheet.merged_cell_ranges)
     except _DAMAGE as error:
         raise InputError(
             f"{source.name} cannot be read as a workbook ({printable(error, 80)}). If it is "
-            "damaged or has a password, save it again as xlsx; if it is a zip archive, unpack it."
+            "damaged or has a password, save it again as xlsx."
         ) from error
     source.name = f"{source.name}, sheet {quoted(sheet.name)}"
     texts = [list(map(spelled, row)) for row in rows]
     places = sheet.start[0] + 1 + np.arange(len(rows))
     layout = Layout(texts, places.tolist(), source)
     totals = places[-1] if any(re.fullmatch(SUM, cell) for cell in texts[-1]) else None
-    for (row, column), value in sorted(patches.items()):
-        if value is xlsx.UNSAVED and places[layout.start - 1] <= row + 1 != totals:
+    for (row, column), value in sorted(patches[sheet.name].items()):
+        if value is xlsx.UNSAVED and places[max(0, layout.start - 1)] <= row + 1 != totals:
             raise InputError(
                 f"{source.where(row + 1)}, column {column + 1} has a formula with no saved value. "
                 "Open the workbook in a spreadsheet program, recalculate it and save it again."
             )
-    kept = [at for at in range(layout.start, len(rows)) if layout.is_data(texts[at])]
+    kept = [at for at in range(layout.start, len(rows)) if layout.is_data(texts[at], places[at])]
     cells = {name: [rows[at][place] for at in kept] for place, name in layout.names.items()}
-    yield pa.table({name: _array(cells[name], source) for name in cells}), places[kept]
+    yield pa.table({name: array_of(cells[name], source) for name in cells}), places[kept]
 
 
-def _rows(cells: Any, patches: xlsx.Patches) -> list[list[Any]]:
+def _rows(cells: Any, patches: xlsx.Patches, merged: list[Any]) -> list[list[Any]]:
     """The rows, with a cell that is merged down several rows repeated in each of them."""
     rows, (top, left) = cells.to_python(), cells.start
     for (row, column), value in patches.items():
         if 0 <= row - top < cells.height and 0 <= column - left < cells.width:
             rows[row - top][column - left] = "" if value is xlsx.UNSAVED else value
-    for (first, column), (last, _) in cells.merged_cell_ranges:
+    for (first, column), (last, _) in merged:
         if first >= top and 0 <= column - left < cells.width:
             for below in rows[first - top + 1 : last - top + 1]:
                 if any(cell != "" for cell in below):
@@ -71,10 +74,8 @@ def _rows(cells: Any, patches: xlsx.Patches) -> list[list[Any]]:
     return rows
 
 
-def _archive(file: BinaryIO, source: FileSource) -> zipfile.ZipFile | None:
-    """The parts of an xlsx file, unless they would fill the memory."""
-    if not zipfile.is_zipfile(file):
-        return None
+def _archive(file: BinaryIO, source: FileSource) -> zipfile.ZipFile:
+    """The parts of an xlsx or ods file, unless they would fill the memory."""
     archive = zipfile.ZipFile(file)
     if (size := sum(member.file_size for member in archive.infolist())) > limits.UNPACKED_BYTES:
         raise InputError(
@@ -84,12 +85,10 @@ def _archive(file: BinaryIO, source: FileSource) -> zipfile.ZipFile | None:
     return archive
 
 
-def _choose(book: Any, archive: zipfile.ZipFile | None, source: FileSource) -> tuple[Any, Any]:
+def _choose(sheets: dict[str, Any], source: FileSource) -> Any:
     """The sheet with the expected names, or else the first table if it is the longest."""
-    sheets, patches, headers, promise = {}, {}, {}, {}
-    for name in _candidates(book, source):
-        patches[name] = xlsx.patches(archive, name, str(source.name)) if archive else {}
-        sheet = sheets[name] = book.get_sheet_by_name(name, load_merged_cells=True)
+    headers, promise = {}, {}
+    for name, sheet in sheets.items():
         sample = [list(map(spelled, row)) for row in sheet.to_python(nrows=SAMPLE_ROWS)]
         if not all(map(is_blank, sample)):
             header = headers[name] = sample[find_header(sample, source.expected)]
@@ -102,7 +101,7 @@ def _choose(book: Any, archive: zipfile.ZipFile | None, source: FileSource) -> t
         raise InputError(f"{source.name} has tables on several sheets: {listed(tied)}.", "sheet")
     if len(promise) > 1:
         source.note(f"Read sheet {quoted(first)} of {source.name}.", "sheet")
-    return sheets[first], patches[first]
+    return sheets[first]
 
 
 def _candidates(book: CalamineWorkbook, source: FileSource) -> list[str]:
@@ -117,26 +116,3 @@ def _candidates(book: CalamineWorkbook, source: FileSource) -> list[str]:
     if asked.isdecimal() and 1 <= int(asked) <= len(names):
         return [names[int(asked) - 1]]
     raise InputError(f"{source.name} has no sheet {quoted(asked)}, only {listed(names)}.", "sheet")
-
-
-def _array(cells: Sequence[Any], source: FileSource) -> pa.Array:
-    """Typed cells if the filled ones have one type, and otherwise text."""
-    values = [None if isinstance(cell, str) and is_gap_word(cell) else cell for cell in cells]
-    types = {type(value) for value in values if value is not None}
-    if types == {date, datetime}:
-        return pa.array([datetime.combine(v, time()) if type(v) is date else v for v in values])
-    if types and types <= {int, float}:
-        whole = all(v is None or (v % 1 == 0 and abs(v) <= 2**53) for v in values)
-        return pa.array([v if v is None else int(v) if whole else float(v) for v in values])
-    if len(types) == 1 and str not in types:
-        return pa.array(values)
-    # A number takes the decimal mark of the text, and a fourth decimal puts 1.234 beyond doubt.
-    commas = any(isinstance(cell, str) and _DECIMAL_COMMA.search(cell) for cell in cells)
-    mark = source.decimal or ("," if commas else ".")
-    texts = [
-        re.sub(r"^-?[1-9]\d{0,2}\.\d{3}$", r"\g<0>0", spelled(cell)).replace(".", mark)
-        if isinstance(cell, float)
-        else spelled(cell)
-        for cell in cells
-    ]
-    return pa.array(texts, pa.large_string())

@@ -1,0 +1,38 @@
+"""Python values, as a sheet or JSON holds them, as one column."""
+
+import re
+from collections.abc import Sequence
+from datetime import date, datetime, time
+from typing import Any
+
+import pyarrow as pa
+
+from nearkin.table.column import spelled
+from nearkin.table.frames import column_of
+from nearkin.table.parse.gaps import is_gap_word
+from nearkin.table.source import Source
+
+_DECIMAL_COMMA = re.compile(r"\d,(?:\d{1,2}|\d{4,})(?![\d.,])")
+
+
+def array_of(cells: Sequence[Any], source: Source) -> pa.Array:
+    """Typed cells if the filled ones have one type, and otherwise text."""
+    values = [None if isinstance(cell, str) and is_gap_word(cell) else cell for cell in cells]
+    types = {type(value) for value in values if value is not None}
+    if types == {date, datetime}:
+        return pa.array([datetime.combine(v, time()) if type(v) is date else v for v in values])
+    if types in ({float}, {int, float}):
+        whole = all(v is None or (v % 1 == 0 and abs(v) <= 2**53) for v in values)
+        return pa.array([v if v is None else int(v) if whole else float(v) for v in values])
+    if len(types) == 1 and str not in types:
+        return column_of("", values, source).cells
+    # A number takes the decimal mark of the text, and a fourth decimal puts 1.234 beyond doubt.
+    commas = any(isinstance(cell, str) and _DECIMAL_COMMA.search(cell) for cell in cells)
+    mark = source.decimal or ("," if commas else ".")
+    return pa.array([_text(cell, mark) for cell in cells], pa.large_string())
+
+
+def _text(cell: Any, mark: str) -> str | None:
+    if not isinstance(cell, float):
+        return None if cell is None else spelled(cell)
+    return re.sub(r"^-?[1-9]\d{0,2}\.\d{3}$", r"\g<0>0", spelled(cell)).replace(".", mark)
