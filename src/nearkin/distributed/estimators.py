@@ -1,4 +1,8 @@
-"""The three estimators, with the parameters of their one-machine namesakes."""
+"""Three estimators with the parameters of their one-machine namesakes, and their answers.
+
+Queries may be a Dask array or frame, a table in memory, or None for the training rows, each
+without itself. The answers are lazy Dask arrays.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
@@ -20,11 +24,7 @@ from nearkin.vote.targets import Labels, read_values
 
 
 class NearestNeighbors(ShardedEstimator):
-    """Find the nearest rows of a table that is spread over a cluster.
-
-    The parameters are those of `nearkin.NearestNeighbors`, and the answers are its answers, as
-    lazy Dask arrays.
-    """
+    """`nearkin.NearestNeighbors` over a cluster, answering lazily."""
 
     __init__ = unsupervised.NearestNeighbors.__init__
     radius: float
@@ -67,15 +67,9 @@ class _Voting(ShardedEstimator):
     _outputs: list[Any]  # each vote, which holds only its prior, with its classes
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Index each partition of the training rows where it lies.
+        """Index each partition of `X`, a Dask array or frame, where it lies.
 
-        Parameters
-        ----------
-        X : Dask array or frame of shape (rows, columns)
-        y : Dask collection or array of shape (rows,) or (rows, outputs)
-            It is matched to `X` by position, and may be partitioned differently.
-        sample_weight : Dask collection or array of shape (rows,), optional
-            What multiplies each row's vote. A row of weight zero is left out.
+        `y` and `sample_weight` match it by position. They may be cut differently, or be in memory.
         """
         return self._fit(X, y, sample_weight)
 
@@ -92,12 +86,7 @@ class _Voting(ShardedEstimator):
 
 
 class KNeighborsClassifier(ScoresAccuracy, _Voting):
-    """Predict the label that the k nearest rows vote for, among rows spread over a cluster.
-
-    The parameters are those of `nearkin.KNeighborsClassifier`, and the answers are its answers, as
-    lazy Dask arrays. Queries may be a Dask array or frame, a table in memory, or None for the
-    training rows, each without itself.
-    """
+    """`nearkin.KNeighborsClassifier` over a cluster, answering lazily."""
 
     __init__ = classifiers.KNeighborsClassifier.__init__
     _read_targets = staticmethod(Labels.read)
@@ -118,12 +107,7 @@ class KNeighborsClassifier(ScoresAccuracy, _Voting):
 
 
 class KNeighborsRegressor(ScoresR2, _Voting):
-    """Predict the weighted mean of the k nearest rows, among rows spread over a cluster.
-
-    The parameters are those of `nearkin.KNeighborsRegressor`, and the answers are its answers, as
-    lazy Dask arrays. Queries may be a Dask array or frame, a table in memory, or None for the
-    training rows, each without itself.
-    """
+    """`nearkin.KNeighborsRegressor` over a cluster, answering lazily."""
 
     __init__ = regressors.KNeighborsRegressor.__init__
     _read_targets = staticmethod(read_values)

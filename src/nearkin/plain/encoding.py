@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from nearkin.core.arrays import require
 from nearkin.core.errors import InputError
 from nearkin.search import CellError
 from nearkin.table import (
@@ -153,8 +154,7 @@ class Encoder:
     def from_state(cls, state: Mapping[str, Any]) -> "Encoder":
         """The encoder that `state` wrote."""
         schema = state["schema"] and Schema.from_state(state["schema"])
-        if schema and not len(schema.used) == len(schema.fields) == state["width"]:
-            raise InputError("The columns do not match their description.")
+        require(not schema or len(schema.coordinates) == len(schema.fields) == state["width"])
         return cls(int(state["width"]), schema, bool(state["precomputed"]))
 
     def _position(self, key: Any) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearkin.core.arrays import require
 from nearkin.core.errors import InputError
 from nearkin.plain.donors import Donors
 from nearkin.plain.encoding import Encoder, locating
@@ -119,8 +120,7 @@ class PlainModel:
         encoder = Encoder.from_state(state["columns"])
         training = Training.from_state(state, encoder.width)
         metric = fit_metric(state["metric"]["name"], training.rows, **state["metric"]["params"])
-        if encoder.precomputed != (metric.name == "precomputed"):
-            raise InputError("The columns do not match the metric.")
+        require(encoder.precomputed == (metric.name == "precomputed"))
         return cls.fit(settings, encoder, training, n_jobs, metric)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearkin.core.arrays import require
 from nearkin.core.errors import InputError
 from nearkin.core.growing import appended
 from nearkin.vote.targets import Labels, read_sample_weight, read_values
@@ -70,8 +71,7 @@ class Training:
             parts = rows["data"], rows["indices"], rows["indptr"]
             rows = sparse.csr_array(parts, shape=(len(rows["indptr"]) - 1, width))
             rows.check_format(full_check=True)
-        if rows.ndim != 2 or rows.shape[1] != width or 0 in rows.shape:
-            raise InputError(f"The training rows do not have {width} columns.")
+        require(rows.ndim == 2 and rows.shape[1] == width and 0 not in rows.shape)
         count = rows.shape[0]
         if isinstance(targets, Mapping):
             targets = Labels.from_state(targets, count)

@@ -56,18 +56,14 @@ class Scoreboard:
                 raise
             self._failures.setdefault(min(settings), error)
 
-    @property
-    def _first_failure(self) -> Exception | None:
-        """First in the grid's order, whichever thread met one first."""
-        return self._failures[min(self._failures)] if self._failures else None
-
     def names(self) -> list[str]:
         """The scores that were entered."""
         return [name for side, name in self._scores if side == "test"]
 
     def check(self, deciding: Sequence[str]) -> None:
         """Report failures. Where nothing is left to choose by, refuse to choose."""
-        error = self._first_failure
+        # First in the grid's order, whichever thread met one first.
+        error = self._failures[min(self._failures)] if self._failures else None
         tables = [self._scores[key] for name in deciding if (key := ("test", name)) in self._scores]
         if all(np.isnan(table).all() for table in tables):
             raise error or InputError(

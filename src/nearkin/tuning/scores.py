@@ -1,6 +1,7 @@
 """scikit-learn's commonest scores, computed for every fold and every k at once.
 
 Each score measures something per query and k, then finishes it to one number per fold and k.
+`sklearn.metrics` would be called for each fold and setting, which takes longer than the search.
 """
 
 from collections.abc import Callable
@@ -56,7 +57,7 @@ class Outcome:
 
 
 class SweptScore(NamedTuple):
-    """With `averaged`, `finish` gets each fold's mean measure; without, every query's."""
+    """With `averaged`, `finish` gets each fold's mean measure; without, one fold's measures."""
 
     measure: Callable[[Outcome], np.ndarray]
     finish: Callable[[np.ndarray, ScoredRows], np.ndarray]
@@ -93,81 +94,51 @@ def _r2(squared_errors: np.ndarray, queries: ScoredRows) -> np.ndarray:
     return np.where(np.bincount(queries.folds)[:, None] < 2, np.nan, scores.mean(axis=2))
 
 
-class _Classes:
-    """Counts for each class that a fold holds: one row per such pair, one column per k."""
+class _ClassCounts(NamedTuple):
+    """The weight of one fold's rows, by class and k."""
 
-    def __init__(self, winners: np.ndarray, queries: ScoredRows) -> None:
-        self._weights = queries.weights
-        self._width = 1 + max(int(winners.max()), int(queries.truth.max()))
-        bases = queries.folds * self._width
-        self._keys, pairs = np.unique(bases + queries.truth, return_inverse=True)
-        self._guesses = bases[:, None] + winners
-        self.folds, self.labels = np.divmod(self._keys, self._width)
-        self.support = np.bincount(pairs, queries.weights)[:, None]
-        self.hits = group_sums(pairs, queries.weights, winners == queries.truth[:, None])
+    codes: np.ndarray  # of the classes that are true or predicted there
+    support: np.ndarray
+    guessed: np.ndarray
+    hits: np.ndarray
+    met: np.ndarray  # whether any row, even of no weight, has that class or is given it
 
-    def fold_sums(self, values: np.ndarray) -> np.ndarray:
-        return group_sums(self.folds, np.ones(len(self.folds)), values)
-
-    @cached_property
-    def _guessed_pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        pairs = np.searchsorted(self._keys, self._guesses).clip(max=len(self._keys) - 1)
-        return pairs, self._keys[pairs] == self._guesses
-
-    def f1(self) -> np.ndarray:
-        pairs, held = self._guessed_pairs
-        cells = pairs * pairs.shape[1] + np.arange(pairs.shape[1])
-        guessed = np.bincount(
-            cells.ravel(), (held * self._weights[:, None]).ravel(), self.hits.size
+    @classmethod
+    def of(cls, winners: np.ndarray, fold: ScoredRows) -> "_ClassCounts":
+        codes = np.union1d(fold.truth, np.flatnonzero(np.bincount(winners.ravel())))
+        truth, n_ks = np.searchsorted(codes, fold.truth), winners.shape[1]
+        cells = (np.searchsorted(codes, winners) * n_ks + np.arange(n_ks)).ravel()
+        weights, right = np.repeat(fold.weights, n_ks), (winners == fold.truth[:, None]).ravel()
+        guessed, hits, guesses = (
+            np.bincount(cells, each, len(codes) * n_ks).reshape(-1, n_ks)
+            for each in (weights, weights * right, None)
         )
-        return np.nan_to_num(2 * self.hits / (self.support + guessed.reshape(self.hits.shape)))
+        support = np.bincount(truth, fold.weights, len(codes))[:, None]
+        return cls(
+            codes, support, guessed, hits, np.isin(codes, fold.truth)[:, None] | (guesses > 0)
+        )
 
-    def strangers(self) -> np.ndarray:
-        """How many classes are predicted in a fold that has none of them."""
-        n_folds, n_ks = self.folds[-1] + 1, self._guesses.shape[1]
-        cells = (self._guesses * n_ks + np.arange(n_ks))[~self._guessed_pairs[1]]
-        keys, steps = np.divmod(np.unique(cells), n_ks)
-        counts = np.bincount(keys // self._width * n_ks + steps, minlength=n_folds * n_ks)
-        return counts.reshape(n_folds, n_ks)
-
-
-def _balanced_accuracy(winners: np.ndarray, queries: ScoredRows) -> np.ndarray:
-    classes = _Classes(winners, queries)
-    recalls = np.nan_to_num(classes.hits / classes.support)
-    return classes.fold_sums(recalls) / classes.fold_sums(classes.support > 0)
+    def mean_f1(self, weights: np.ndarray) -> np.ndarray:
+        f1 = np.nan_to_num(2 * self.hits / (self.support + self.guessed))
+        return np.nan_to_num((f1 * weights).sum(axis=0) / weights.sum(axis=0))
 
 
-def _f1_binary(winners: np.ndarray, queries: ScoredRows) -> np.ndarray:
-    classes = _Classes(winners, queries)
-    return classes.fold_sums(classes.f1() * (classes.labels == 1)[:, None])
+def _of_counts(score: Callable[[_ClassCounts], np.ndarray]) -> SweptScore:
+    return SweptScore(
+        lambda outcome: outcome.winners,
+        lambda winners, fold: score(_ClassCounts.of(winners, fold)),
+        averaged=False,
+    )
 
 
-def _f1_macro(winners: np.ndarray, queries: ScoredRows) -> np.ndarray:
-    classes = _Classes(winners, queries)
-    counts = np.bincount(classes.folds)[:, None] + classes.strangers()
-    return classes.fold_sums(classes.f1()) / counts
+def _mean_recall(counts: _ClassCounts) -> np.ndarray:
+    return np.nansum(counts.hits / counts.support, axis=0) / np.count_nonzero(counts.support)
 
 
-def _f1_weighted(winners: np.ndarray, queries: ScoredRows) -> np.ndarray:
-    classes = _Classes(winners, queries)
-    return classes.fold_sums(classes.f1() * classes.support) / classes.fold_sums(classes.support)
-
-
-def _auc(chances: np.ndarray, queries: ScoredRows, label: int = 1) -> np.ndarray:
-    """The area under the ROC curve; NaN for a fold that lacks `label`, or has nothing else."""
-    positive = queries.weights * (queries.truth == label)
-    negative = queries.weights - positive
-    pairs = np.bincount(queries.folds, positive) * np.bincount(queries.folds, negative)
-    members = np.split(np.argsort(queries.folds), np.cumsum(np.bincount(queries.folds)))
-    areas = np.full((len(pairs), chances.shape[1]), np.nan)
-    for fold in np.flatnonzero(pairs):
-        rows = members[fold]
-        areas[fold] = _ordered_pairs(chances[rows].T, positive[rows], negative[rows]) / pairs[fold]
-    return areas
-
-
-def _ordered_pairs(chances: np.ndarray, positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
-    """Per row of `chances`, the weight of positive-above-negative pairs; a draw counts half."""
+def _auc(chances: np.ndarray, fold: ScoredRows, code: int = 1) -> np.ndarray:
+    """The share of pairs in which a row of class `code` is above another; a draw counts half."""
+    chances, positive = chances.T, fold.weights * (fold.truth == code)
+    negative = fold.weights - positive
     order = np.argsort(chances, axis=1)
     rises = np.diff(np.take_along_axis(chances, order, 1), axis=1) > 0
     through = np.cumsum(negative[order], axis=1)
@@ -175,16 +146,12 @@ def _ordered_pairs(chances: np.ndarray, positive: np.ndarray, negative: np.ndarr
     below[:, 1:] = np.maximum.accumulate(np.where(rises, through[:, :-1], 0), axis=1)
     through[:, :-1][~rises] = np.inf
     through = np.minimum.accumulate(through[:, ::-1], axis=1)[:, ::-1]
-    return (positive[order] * (below + through)).sum(axis=1) / 2
+    return (positive[order] * (below + through)).sum(axis=1) / (2 * positive.sum() * negative.sum())
 
 
-def _auc_one_against_rest(probabilities: np.ndarray, queries: ScoredRows) -> np.ndarray:
-    labels = [1] if probabilities.shape[2] == 2 else list(range(probabilities.shape[2]))
-    return np.mean([_auc(probabilities[..., label], queries, label) for label in labels], axis=0)
-
-
-def _winners(outcome: Outcome) -> np.ndarray:
-    return outcome.winners
+def _auc_one_against_rest(probabilities: np.ndarray, fold: ScoredRows) -> np.ndarray:
+    codes = [1] if probabilities.shape[2] == 2 else list(range(probabilities.shape[2]))
+    return np.mean([_auc(probabilities[..., code], fold, code) for code in codes], axis=0)
 
 
 def _squared_errors(outcome: Outcome) -> np.ndarray:
@@ -202,15 +169,15 @@ def _negated(means: np.ndarray, queries: ScoredRows) -> np.ndarray:
 _ACCURACY = SweptScore(lambda outcome: outcome.winners == outcome.truth[:, None], _as_is)
 
 BINARY_SCORES = {
-    "f1": SweptScore(_winners, _f1_binary, averaged=False),
+    "f1": _of_counts(lambda counts: counts.mean_f1(counts.codes[:, None] == 1)),
     "roc_auc": SweptScore(lambda outcome: outcome.probabilities[..., -1], _auc, averaged=False),
 }
 CLASS_SCORES = {
     "accuracy": _ACCURACY,
-    "balanced_accuracy": SweptScore(_winners, _balanced_accuracy, averaged=False),
-    "f1_macro": SweptScore(_winners, _f1_macro, averaged=False),
+    "balanced_accuracy": _of_counts(_mean_recall),
+    "f1_macro": _of_counts(lambda counts: counts.mean_f1(counts.met)),
     "f1_micro": _ACCURACY,
-    "f1_weighted": SweptScore(_winners, _f1_weighted, averaged=False),
+    "f1_weighted": _of_counts(lambda counts: counts.mean_f1(counts.support)),
     "roc_auc_ovr": SweptScore(
         lambda outcome: outcome.probabilities, _auc_one_against_rest, averaged=False
     ),

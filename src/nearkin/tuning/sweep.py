@@ -86,8 +86,15 @@ class _Ledger:
 
     def close(self) -> np.ndarray:
         """The score of each fold and k."""
-        book, queries, finish = self._book, self._queries, self._score.finish
+        queries = self._queries
         if self._score.averaged:
-            return finish(per_weight(book, queries.folds, queries.weights), queries)
-        parts = spans(book.shape[1], 1 + _CELLS_AT_ONCE // len(book))
-        return np.hstack([finish(book[:, part], queries) for part in parts])
+            return self._score.finish(
+                per_weight(self._book, queries.folds, queries.weights), queries
+            )
+        members = np.split(np.argsort(queries.folds), np.cumsum(np.bincount(queries.folds))[:-1])
+        return np.array([self._finished(rows) for rows in members])
+
+    def _finished(self, rows: np.ndarray) -> np.ndarray:
+        fold = ScoredRows(*(part[rows] for part in self._queries))
+        steps = spans(self._book.shape[1], 1 + _CELLS_AT_ONCE // len(rows))
+        return np.hstack([self._score.finish(self._book[rows, part], fold) for part in steps])

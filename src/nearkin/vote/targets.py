@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
+from nearkin.core.arrays import require, whole_numbers
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.core.growing import appended
@@ -82,16 +83,11 @@ class Labels:
         """The labels that `state` wrote. Anything inconsistent is refused."""
         dtype = np.dtype(state["dtype"])
         dtype = np.dtype(str) if dtype.kind == "U" else dtype  # as wide as the labels are
-        classes, codes = [np.array(part, dtype) for part in state["classes"]], state["codes"]
-        if not (
-            dtype.kind in "biufOUMm"
-            and all(np.array_equal(part, np.unique(part)) for part in classes)
-            and codes.dtype.kind == "i"
-            and codes.shape == (n_rows, len(classes))
-            and ((codes >= 0) & (codes < [len(part) for part in classes])).all()
-        ):
-            raise InputError("The labels do not match their classes.")
-        return cls(classes, codes)
+        classes = [np.array(part, dtype) for part in state["classes"]]
+        require(dtype.kind in "biufOUMm")
+        require(all(np.array_equal(part, np.unique(part)) for part in classes))
+        stops = list(map(len, classes))
+        return cls(classes, whole_numbers(state["codes"], (n_rows, len(classes)), 0, stops))
 
     def _codes_in(self, classes: Sequence[np.ndarray]) -> np.ndarray:
         outputs = zip(classes, self.classes, self.codes.T, strict=True)

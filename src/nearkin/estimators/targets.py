@@ -1,3 +1,0 @@
-"""Moved to nearkin.vote.targets."""
-
-from nearkin.vote.targets import read_sample_weight as read_sample_weight
