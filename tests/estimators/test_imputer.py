@@ -133,6 +133,44 @@ def test_a_mixed_frame_comes_back_in_the_fitted_columns_with_its_index(mixed):
     assert filled.notna().all(axis=None)
 
 
+@pytest.mark.parametrize(("library", "kind"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)])
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+def test_set_output_converts_a_mixed_frame(mixed, convert, library, kind):
+    imputer = KNNImputer(n_neighbors=3, metric="gower", add_indicator=True)
+    filled = imputer.set_output(transform=library).fit_transform(
+        convert(mixed.reset_index(drop=True))
+    )
+    assert type(filled) is kind
+    assert list(filled.columns) == imputer.get_feature_names_out().tolist()
+    assert list(filled["name"])[:5] == [*"xxxxy"]
+    assert list(filled["colour"])[1] == "red"
+
+
+def test_a_wide_table_of_rare_columns_takes_a_few_searches(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((120, 150)) < 0.85, np.nan, rng.normal(size=(120, 150)))
+    expected = reference(X, X[:9], 2, "uniform", "nan_euclidean")
+    imputer = KNNImputer(n_neighbors=2).fit(X)
+    monkeypatch.setattr(donors, "Index", None)  # no column gets a search of its own
+    assert_allclose(imputer.transform(X[:9]), expected)
+
+
+@pytest.mark.parametrize("width", [3, 70])
+def test_known_cells_are_refilled_without_their_own_group(width):
+    rng = np.random.default_rng(0)
+    X, groups = rng.random((24, width)), np.arange(24) // 2
+    source = KNNImputer(metric="nan_euclidean").fit(X).model_.donors
+    tested = np.ones(X.shape, bool)
+    tested[3:, 0] = False
+    filled = source.refilled(tested, 2, "uniform", groups)
+    query = X[:1].copy()
+    query[0, 1::32] = np.nan
+    assert_allclose(
+        filled[0, 1::32], reference(X[2:], query, 2, "uniform", "nan_euclidean")[0, 1::32]
+    )
+    assert_array_equal(filled != X, tested)
+
+
 def test_an_unseen_category_stays(mixed):
     query = mixed[:1].assign(name="new")
     assert KNNImputer(metric="gower").fit(mixed).transform(query)["name"].tolist() == ["new"]

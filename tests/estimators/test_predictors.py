@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import config_context
+from sklearn import config_context, get_config
+from sklearn.base import clone
 
 from nearkin import (
     InputError,
@@ -18,7 +19,9 @@ from nearkin import (
     NearestNeighbors,
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
+    load,
     pairwise_distances,
+    save,
 )
 
 X = np.arange(6.0)[:, None]
@@ -83,6 +86,51 @@ def test_settings_of_the_vote_and_threads_take_effect_without_a_new_fit():
     assert model.model_.index.n_jobs == 3
 
 
+@pytest.mark.parametrize("change", [{"class_weight": {"b": 9}}, {"metric": "cosine"}])
+def test_a_setting_changed_after_fit_waits_for_the_next_fit(change, tmp_path):
+    model = KNeighborsClassifier(3).fit(X + 1, LABELS)
+    expected = model.predict_proba(X + 1)
+    assert_array_equal(
+        model.set_params(**change).set_params(n_jobs=1).predict_proba(X + 1), expected
+    )
+    save(model, tmp_path / "model.kin")
+    assert_array_equal(load(tmp_path / "model.kin").predict_proba(X + 1), expected)
+    whole = clone(model).fit(np.r_[X + 1, [[9]]], [*LABELS, "b"]).predict_proba(X + 1)
+    assert_array_equal(model.partial_fit([[9]], ["b"]).predict_proba(X + 1), whole)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pd.cut(pd.Series([0, 1, 2, 3, 8, 9]), 2),
+        pd.Series([True] * 4 + [False] * 2, dtype=object),
+        np.array([1, 1, 1, 1, 2, 2], "M8[D]"),
+        LABELS.astype(np.dtypes.StringDType()),
+        sparse.csr_array(np.c_[LABELS == "a", LABELS == "b"] * 1),
+    ],
+)
+def test_score_takes_the_labels_that_fit_takes(y):
+    model = KNeighborsClassifier(1).fit(X, y)
+    assert model.score(X, y, sample_weight=2) == 1
+    assert model.score(X[::-1], y, [1, 1, 3, 3, 1, 1]) == 0.6
+
+
+def test_score_takes_the_values_that_fit_takes_and_names_the_rest():
+    y = ["1.5", "2", "0", "4", "5", "6"]
+    assert KNeighborsRegressor(1).fit(X, y).score(X, y, 2) == 1
+    model = KNeighborsClassifier(1).fit(X, LABELS)
+    for labels, message in [([None, *"aaabb"], "missing .* row 0"), ([1] * 6, "Use text for all")]:
+        with pytest.raises(InputError, match=message):
+            model.score(X, labels)
+
+
+@pytest.mark.parametrize("options", [{}, {"na_object": None}])
+def test_labels_of_string_dtype_are_saved(options, tmp_path):
+    model = KNeighborsClassifier(1).fit(X, LABELS.astype(np.dtypes.StringDType(**options)))
+    save(model, tmp_path / "model.kin")
+    assert_array_equal(load(tmp_path / "model.kin").predict(X), LABELS)
+
+
 def test_an_outlier_label_may_be_longer_than_the_classes():
     model = RadiusNeighborsClassifier(outlier_label="unknown").fit(X, LABELS)
     with pytest.warns(UserWarning, match="not one of the classes"):
@@ -95,6 +143,7 @@ def test_a_radius_for_each_query():
     assert [found.tolist() for found in rows] == [[0], [0, 1, 2]]
 
 
+@pytest.mark.skipif("sparse_interface" not in get_config(), reason="an older scikit-learn")
 @pytest.mark.parametrize(
     ("interface", "kind"), [("spmatrix", sparse.csr_matrix), ("sparray", sparse.csr_array)]
 )
@@ -139,6 +188,7 @@ def test_the_engine_and_its_reason_can_be_read():
         ({}, {"sample_weight": [1, 1, -1, 1, 1, 1]}, "in row 2"),
         ({}, {"sample_weight": [0, 0, 1, 1, 1, 1]}, "of weight above zero is 4"),
         ({}, {"y": [*"aaa", None, *"bb"]}, "missing .* row 3"),
+        ({}, {"y": [*"aaaa", np.nan, "b"]}, "missing .* row 4"),
         ({}, {"y": np.array([*"aaaa", 1, 1], object)}, "mixes labels"),
         ({}, {"y": [0, 1]}, "X has 6 rows"),
     ],

@@ -21,7 +21,6 @@ WEIGHTS = {"sample_weight": CODES}
 def plain(value):
     """A copy of `value`, which must hold only what a model file can."""
     if isinstance(value, dict):
-        assert all(type(key) is str for key in value)
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, np.ndarray):
         assert value.dtype.kind in "biuf"

@@ -63,6 +63,24 @@ def test_an_unseen_ordered_level_differs_under_hamming():
     assert distances_in_row_order(model, pd.DataFrame({"size": ["XL"]})).tolist() == [1, 1]
 
 
+@pytest.mark.parametrize("empty", [[np.nan] * 3, [None] * 3])
+@pytest.mark.parametrize("later", ["C85", 7.5, date(2020, 1, 1)])
+def test_a_column_that_was_empty_at_fit_may_hold_anything(empty, later):
+    model = KNeighborsRegressor(1, metric="gower")
+    model.fit(pd.DataFrame({"x": [0.0, 1, 2], "cabin": empty}), [5, 6, 7])
+    assert model.predict(pd.DataFrame({"x": [1.9], "cabin": [later]})) == [7]
+
+
+def test_text_of_string_dtype():
+    X = np.array([["a", "x"], ["b", "x"]], np.dtypes.StringDType())
+    assert pairwise_distances(X, metric="gower").tolist() == [[0, 0.5], [0.5, 0]]
+
+
+def test_columns_named_by_integers_match_by_name():
+    X = pd.DataFrame({2019: [0.0, 1], 2020: [1.0, 0]})
+    assert KNeighborsRegressor(1).fit(X, [1, 2]).predict(X[[2020, 2019]]).tolist() == [1, 2]
+
+
 def test_columns_of_an_array_are_named_by_position():
     distances = pairwise_distances([[0, 0], [2, 7]], metric="gower", weights={1: 0})
     assert distances[0].tolist() == [0, 1]

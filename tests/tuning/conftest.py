@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -5,6 +7,7 @@ from sklearn.model_selection import GridSearchCV
 
 from nearkin import NeighborsSearchCV
 from nearkin.search import Index
+from nearkin.tuning.folds import Runner
 
 
 @pytest.fixture(scope="session")
@@ -22,10 +25,20 @@ def tied_table():
 
 @pytest.fixture(scope="session")
 def agrees():
-    """Fit both searches, check that all their scores agree, and return nearkin's."""
+    """Fit both searches, check that all their scores agree, and return nearkin's.
 
-    def compare(estimator, grid, X, y, fit=(), **options):
-        ours = NeighborsSearchCV(estimator, grid, **options).fit(X, y, **dict(fit))
+    Unless `swept` is false, no setting may be scored by itself. `refits` is the number of folds
+    that are fitted one at a time.
+    """
+
+    def spied(method):
+        return patch.object(Runner, method, autospec=True, side_effect=getattr(Runner, method))
+
+    def compare(estimator, grid, X, y, fit=(), swept=True, refits=None, **options):
+        with spied("_score_each") as score_each, spied("run") as run:
+            ours = NeighborsSearchCV(estimator, grid, **options).fit(X, y, **dict(fit))
+        assert score_each.called != swept
+        assert refits in (None, run.call_count)
         theirs = GridSearchCV(estimator, grid, **options).fit(X, y, **dict(fit))
         assert list(ours.cv_results_) == list(theirs.cv_results_)
         assert ours.cv_results_["params"] == theirs.cv_results_["params"]

@@ -29,7 +29,7 @@ ERROR = "neg_mean_absolute_error"
 def test_leaving_one_out_equals_refitting(agrees, tied_table, class_weight, seed):
     X, y = tied_table(seed, 24)
     X[:6] = X[6:12]
-    agrees(KNeighborsClassifier(class_weight=class_weight), GRID, X, y, cv=LeaveOneOut())
+    agrees(KNeighborsClassifier(class_weight=class_weight), GRID, X, y, refits=0, cv=LeaveOneOut())
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -43,15 +43,27 @@ def test_leaving_a_group_out_equals_refitting(agrees, tied_table, class_weight, 
     fit = {"groups": rng.choice(list("dacb"), 100), "sample_weight": rng.choice([0, 1, 2, 2], 100)}
     scoring = ["accuracy", "balanced_accuracy", "f1_macro"]
     estimator = KNeighborsClassifier(class_weight=class_weight)
-    agrees(estimator, GRID, X, y, fit, cv=LeaveOneGroupOut(), scoring=scoring, refit=False)
+    options = {"cv": LeaveOneGroupOut(), "scoring": scoring, "refit": False}
+    agrees(estimator, GRID, X, y, fit, refits=4 if class_weight else 0, **options)
 
 
-@pytest.mark.parametrize("metric", ["mahalanobis", "seuclidean", "gower", "precomputed"])
-def test_metrics_that_are_fitted_or_given(agrees, metric):
+@pytest.mark.parametrize(
+    ("metric", "refits"),
+    [("mahalanobis", 20), ("seuclidean", 20), ("gower", 4), ("precomputed", 0)],
+)
+def test_metrics_that_are_fitted_or_given(agrees, metric, refits):
     rng = np.random.default_rng(0)
     X, y = rng.standard_cauchy((20, 2)), rng.normal(size=20)
     X = pairwise_distances(X) if metric == "precomputed" else X
-    agrees(KNeighborsRegressor(metric=metric), GRID, X, y, cv=LeaveOneOut(), scoring=ERROR)
+    agrees(
+        KNeighborsRegressor(metric=metric),
+        GRID,
+        X,
+        y,
+        refits=refits,
+        cv=LeaveOneOut(),
+        scoring=ERROR,
+    )
 
 
 @pytest.mark.parametrize("params", [None, {"missing": "skip"}])
@@ -69,7 +81,9 @@ def test_steps_and_other_scorers_are_refitted(agrees, tied_table):
     pipeline = Pipeline([("scale", None), ("knn", KNeighborsRegressor())])
     grid = {"scale": [None, StandardScaler()], "knn__n_neighbors": [1, 3]}
     agrees(pipeline, grid, X, y, cv=LeaveOneOut(), scoring=ERROR)
-    agrees(KNeighborsRegressor(), GRID, X, y, cv=LeaveOneOut(), scoring="neg_max_error")
+    agrees(
+        KNeighborsRegressor(), GRID, X, y, cv=LeaveOneOut(), scoring="neg_max_error", swept=False
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from sklearn import neighbors
+from sklearn import config_context, neighbors
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.exceptions import FitFailedWarning
-from sklearn.metrics import fbeta_score, make_scorer
-from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, cross_val_score
+from sklearn.metrics import accuracy_score, fbeta_score, make_scorer
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    LeaveOneOut,
+    ShuffleSplit,
+    cross_val_score,
+)
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler, TargetEncoder
 
@@ -29,6 +36,7 @@ from nearkin import (
     pairwise_distances,
 )
 from nearkin.core import progress
+from nearkin.tuning import folds, leave_out
 from nearkin.tuning.scores import CLASS_SCORES, MEAN_SCORES
 from nearkin.vote.tally import WEIGHTS
 
@@ -140,7 +148,7 @@ def test_steps_can_be_swapped_skipped_and_written_in_place(agrees, tied_table):
         "knn__weights": ["uniform", "gaussian"],
     }
     fit = {"knn__sample_weight": random_weights(0)["sample_weight"]}
-    agrees(pipeline, grid, X * [1, 5, 25], y, fit, cv=2, refit=False)
+    agrees(pipeline, grid, X * [1, 5, 25], y, fit, swept=False, cv=2, refit=False)
 
 
 def test_a_step_whose_fit_transform_differs_from_its_transform(agrees, tied_table):
@@ -160,7 +168,7 @@ def test_any_scorer_works_from_the_same_search(agrees, tied_table, searches):
     scoring["accuracy"] = "accuracy"
     pipeline = Pipeline([("pca", PCA(2)), ("knn", KNeighborsClassifier())])
     grid = {"knn__n_neighbors": [7, 1, 4], "knn__weights": ["distance", lambda d: 1 / (1 + d)]}
-    ours = agrees(pipeline, grid, X, y, scoring=scoring, refit="own", cv=3)
+    ours = agrees(pipeline, grid, X, y, scoring=scoring, swept=False, refit="own", cv=3)
     searches.clear()
     ours.fit(X, y)
     assert len(searches) == 3
@@ -173,7 +181,9 @@ def test_a_function_may_give_several_scores_and_choose_the_best(agrees, tied_tab
     def worst(results):
         return results["mean_test_plain"].argmin()
 
-    ours = agrees(KNeighborsClassifier(), SMALL, *tied_table(5), scoring=both, refit=worst, cv=2)
+    ours = agrees(
+        KNeighborsClassifier(), SMALL, *tied_table(5), swept=False, scoring=both, refit=worst, cv=2
+    )
     assert ours.multimetric_
     assert ours.best_params_ == ours.reference.best_params_
 
@@ -182,7 +192,16 @@ def test_scorers_get_sample_weights_if_they_take_them(agrees, tied_table):
     scoring = ["neg_max_error", "explained_variance", "r2"]
     X, y = tied_table(6)
     with pytest.warns(UserWarning, match="sample_weight"):
-        agrees(KNeighborsRegressor(), SMALL, X, y, random_weights(1), scoring=scoring, refit=False)
+        agrees(
+            KNeighborsRegressor(),
+            SMALL,
+            X,
+            y,
+            random_weights(1),
+            swept=False,
+            scoring=scoring,
+            refit=False,
+        )
 
 
 @pytest.mark.parametrize(
@@ -193,14 +212,21 @@ def test_kinds_of_table(agrees, tied_table, convert, scoring):
     X, y = tied_table(7)
     fit = {"groups": np.arange(60) % 7}
     agrees(
-        KNeighborsClassifier(), SMALL, convert(X), list(y), fit, cv=GroupKFold(2), scoring=scoring
+        KNeighborsClassifier(),
+        SMALL,
+        convert(X),
+        list(y),
+        fit,
+        not scoring,
+        cv=GroupKFold(2),
+        scoring=scoring,
     )
 
 
 def test_precomputed_distances_and_several_outputs(agrees, tied_table):
     X, y = tied_table(8, classes=2)
     agrees(KNeighborsClassifier(metric="precomputed"), SMALL, pairwise_distances(X), y, cv=2)
-    agrees(KNeighborsClassifier(), SMALL, X, np.column_stack([y, y[::-1]]), cv=2)
+    agrees(KNeighborsClassifier(), SMALL, X, np.column_stack([y, y[::-1]]), swept=False, cv=2)
 
 
 def test_a_mixed_frame_under_gower(agrees, examples):
@@ -216,7 +242,7 @@ def test_a_subclass_is_refitted_for_every_setting(agrees, tied_table):
         def predict(self, X):
             return 2 * super().predict(X)
 
-    agrees(Doubled(), SMALL, *tied_table(9), cv=2)
+    agrees(Doubled(), SMALL, *tied_table(9), swept=False, cv=2)
 
 
 def test_it_nests_inside_cross_validation(tied_table):
@@ -233,12 +259,36 @@ def test_a_failure_costs_only_its_own_settings(agrees, tied_table, error_score):
 
     grid = {"n_neighbors": [1, 4], "weights": ["uniform", fussy], "metric": ["l2", "haversine"]}
     with pytest.warns(FitFailedWarning) as caught:
-        ours = agrees(KNeighborsClassifier(), grid, *tied_table(0), cv=2, error_score=error_score)
+        ours = agrees(
+            KNeighborsClassifier(), grid, *tied_table(0), swept=False, cv=2, error_score=error_score
+        )
     assert "zero weight to every neighbour" in str(caught[0].message)
     ranks = [search.cv_results_["rank_test_score"] for search in (ours, ours.reference)]
     assert_array_equal(*ranks)
     with pytest.raises(InputError, match="zero weight"):
         ours.set_params(error_score="raise").fit(*tied_table(0))
+
+
+@pytest.mark.parametrize(("module", "cv"), [(folds, 2), (leave_out, LeaveOneOut())])
+def test_a_fault_in_the_sweep_is_not_hidden(tied_table, monkeypatch, module, cv):
+    monkeypatch.setattr(module, "sweep", lambda *args, **kwargs: [][0])
+    with pytest.raises(IndexError):
+        NeighborsSearchCV(KNeighborsClassifier(), SMALL, cv=cv).fit(*tied_table(0))
+
+
+@pytest.mark.parametrize("in_fit", [False, True])
+def test_routed_weights_go_where_they_are_requested(tied_table, in_fit):
+    X, y = tied_table(0)
+    with config_context(enable_metadata_routing=True):
+        estimator = KNeighborsClassifier().set_fit_request(sample_weight=in_fit)
+        scorer = make_scorer(accuracy_score).set_score_request(sample_weight=not in_fit)
+        ours, theirs = (
+            search(estimator, SMALL, scoring=scorer, cv=GroupKFold(2))
+            .fit(X, y, groups=np.arange(60) % 4, **random_weights(0))
+            .cv_results_["mean_test_score"]
+            for search in (NeighborsSearchCV, GridSearchCV)
+        )
+    assert_array_equal(ours, theirs)
 
 
 def test_too_large_a_k_is_refused_before_any_work(tied_table):

@@ -9,6 +9,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
@@ -110,7 +111,7 @@ class KNNImputer(TransformerMixin, Unsupervised):
         values = model.donors.values(rows, gaps, k, self.weights)
         is_table = model.encoder.schema or nw.dependencies.is_into_dataframe(X)
         if is_table and model.settings.metric == "gower":
-            return self._as_table(model, X, gaps, values)
+            return self._as_configured(self._as_table(model, X, gaps, values))
         return self._as_array(model, X, rows, gaps, values)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -172,6 +173,15 @@ class KNNImputer(TransformerMixin, Unsupervised):
             for name, column in zip(names, marked, strict=True)
         )
         return frame.with_columns(*indicators).to_native()
+
+    def _as_configured(self, table: Any) -> Any:
+        """In the library that `set_output` names. scikit-learn converts arrays, but not frames."""
+        own = getattr(self, "_sklearn_output_config", {})
+        library = own.get("transform", get_config()["transform_output"])
+        if library not in ("pandas", "polars") or isinstance(table, np.ndarray):
+            return table
+        frame = nw.from_native(table, eager_only=True)
+        return frame.to_pandas() if library == "pandas" else frame.to_polars()
 
     def _kept_columns(self, model: PlainModel) -> np.ndarray:
         return np.flatnonzero((model.donors.counts > 0) | bool(self.keep_empty_features))

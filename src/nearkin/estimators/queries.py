@@ -140,7 +140,7 @@ def graph_of(
     distances: np.ndarray, rows: np.ndarray, offsets: np.ndarray, width: int, mode: str
 ) -> Any:
     """Ragged neighbours as a CSR graph, of the class that scikit-learn is set to return."""
-    as_array = get_config()["sparse_interface"] == "sparray"
+    as_array = get_config().get("sparse_interface") == "sparray"  # a setting since 1.9
     edges = distances if mode == "distance" else np.ones(len(rows))
     # The matrix class narrows the indices to 32 bits where it can, which many consumers require.
     graph = sparse.csr_matrix((edges, rows, offsets), shape=(len(offsets) - 1, width))

@@ -110,13 +110,19 @@ class PlainModel:
     def state(self) -> dict[str, Any]:
         """The model as JSON and plain arrays."""
         metric = {"name": self.index.metric.name, "params": dict(self.index.metric.params)}
-        return {"columns": self.encoder.state(), "metric": metric, **self.training.state()}
+        return {
+            "columns": self.encoder.state(),
+            "metric": metric,
+            "settings": dict(vars(self.settings)),  # the estimator's may have changed since the fit
+            **self.training.state(),
+        }
 
     @classmethod
     def from_state(
         cls, state: dict[str, Any], settings: Settings, n_jobs: int | None
     ) -> "PlainModel":
         """The model that `state` wrote. Anything inconsistent is refused."""
+        settings = replace(settings, **state.get("settings", {}))
         encoder = Encoder.from_state(state["columns"])
         training = Training.from_state(state, encoder.width)
         metric = fit_metric(state["metric"]["name"], training.rows, **state["metric"]["params"])

@@ -110,11 +110,10 @@ class Runner:
         with self.board.timing("score", fit.settings, stage.fold):
             for side in stage.score_on:
                 left = dict(self.scorers.by_name)
-                # Should the sweep fail, scoring the settings one by one shows which are at fault.
-                with suppress(Exception):
-                    if swept:
+                if swept:
+                    with suppress(fit.refusals):  # scoring each setting shows which are at fault
                         self._sweep(fit, model, stage, side, swept)
-                    left = {name: each for name, each in left.items() if name not in swept}
+                        left = {name: each for name, each in left.items() if name not in swept}
                 if left:
                     self._score_each(fit, model, stage, side, list(left), counted=bool(swept))
 

@@ -56,6 +56,12 @@ class Fit:
     def sweeps_k(self) -> bool:
         return "n_neighbors" in self.vote_parameters
 
+    @property
+    def refusals(self) -> type[Exception]:
+        """What bad settings or rows can make a sweep raise. A function may raise anything."""
+        own = any(map(callable, [self.estimator.metric, *self.weightings]))
+        return Exception if own else InputError
+
     @cached_property
     def distinct_votes(self) -> list[tuple[dict[str, Any], list[int]]]:
         """The parameters of each different vote, and the settings that ask for it."""

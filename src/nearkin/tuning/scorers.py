@@ -13,6 +13,7 @@ from nearkin.tuning.scores import BINARY_SCORES, CLASS_SCORES, MEAN_SCORES, SCOR
 from nearkin.vote.targets import Labels, read_values
 
 SINGLE = "score"  # what `cv_results_` calls a lone score
+_MOST_CLASSES_AT_ONCE = 32  # for a score that holds each probability of each row, k and weighting
 
 
 class Scorers:
@@ -39,6 +40,8 @@ class Scorers:
             default, known, classes = "accuracy", set(CLASS_SCORES), model.classes_.tolist()
             if len(classes) == 2:  # scikit-learn's F1 takes the label 1 for the positive class
                 known |= set(BINARY_SCORES) - (set() if classes[1] == 1 else {"f1"})
+            elif len(classes) > _MOST_CLASSES_AT_ONCE:
+                known.remove("roc_auc_ovr")
         names = {name: default if each is None else each for name, each in self._given.items()}
         return {
             name: each for name, each in names.items() if isinstance(each, str) and each in known

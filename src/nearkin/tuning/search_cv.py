@@ -6,6 +6,7 @@ from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV, ParameterGrid, check_cv
 from sklearn.utils import get_tags, indexable
@@ -13,6 +14,7 @@ from sklearn.utils import get_tags, indexable
 from nearkin.core import progress
 from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
+from nearkin.estimators.lazy import computed
 from nearkin.tuning.folds import Runner
 from nearkin.tuning.grid import Branch, Fit, plan, steps_of
 from nearkin.tuning.leave_out import score_by_leaving_out
@@ -83,8 +85,12 @@ class NeighborsSearchCV(GridSearchCV):
             Each row's group, for a splitter that keeps groups together.
         **params
             For the estimator's `fit`, as `step__name` in a Pipeline. `sample_weight` also weighs
-            the scores.
+            the scores. With metadata routing on, `GridSearchCV` routes them, at its own speed.
         """
+        X, y, groups, *values = computed(X, y, groups, *params.values())
+        params = dict(zip(params, values, strict=True))
+        if params and get_config()["enable_metadata_routing"]:
+            return super().fit(X, y, **params, **({} if groups is None else {"groups": groups}))
         self._check_arguments(y, params)
         scorers = Scorers(self.estimator, self.scoring)
         if scorers.several:
@@ -193,7 +199,7 @@ def _after_leaving_out(runner: Runner, root: Branch, fold_of: np.ndarray) -> Bra
     for key, fit in root.fits.items():
         refitted = np.ones(len(runner.splits), bool)
         if fit.sweeps_k:
-            with suppress(Exception):  # refitting shows which settings and folds are at fault
+            with suppress(fit.refusals):  # refitting shows which settings and folds are at fault
                 refitted = score_by_leaving_out(runner, fit, fold_of)
         if refitted.all():
             rest.fits[key] = fit

@@ -81,7 +81,7 @@ class Labels:
     @classmethod
     def from_state(cls, state: Mapping[str, Any], n_rows: int) -> "Labels":
         """The labels that `state` wrote. Anything inconsistent is refused."""
-        dtype = np.dtype(state["dtype"])
+        dtype = np.dtype(object if state["dtype"].startswith(("String", "|T")) else state["dtype"])
         dtype = np.dtype(str) if dtype.kind == "U" else dtype  # as wide as the labels are
         classes = [np.array(part, dtype) for part in state["classes"]]
         require(dtype.kind in "biufOUMm")
@@ -140,7 +140,11 @@ def names_of(y: Any) -> tuple[str, ...]:
 def _as_targets(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
         raise InputError("y should be a 1d array of targets, or a 2d one, but is None.")
-    y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    given, y = y, y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if y.dtype.kind == "T":  # StringDType
+        y = y.astype(object)
+    elif y.dtype.kind == "U" and isinstance(given, list | tuple):  # a NaN is now the label "nan"
+        _refuse_unknown_targets(pd.isna(np.array(given, object)).reshape(len(y), -1).any(axis=1))
     if y.ndim not in (1, 2) or y.size == 0 or len(y) != n_rows:
         raise InputError(f"X has {n_rows} rows, but y has shape {y.shape}. Give a target per row.")
     if y.dtype.kind == "c":
