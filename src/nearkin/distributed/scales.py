@@ -10,6 +10,7 @@ from nearkin.distributed.graphs import length, reduced, task
 from nearkin.estimators.lazy import stacked
 from nearkin.plain.extents import Extents, merge_extents
 from nearkin.search import Metric, fit_metric
+from nearkin.search.metric import pair_sum
 
 Tally = tuple[np.ndarray, np.ndarray]  # a column's distinct values, ascending, and their counts
 
@@ -66,13 +67,3 @@ def _merge_tallies(*tallies: Tally) -> Tally:
 def _typical(tally: Tally, kind: str, span: float) -> float:
     values, counts = tally[0], tally[1].astype(np.float64)
     return pair_sum((values - values[0]) / span, counts, kind) / counts.sum() ** 2
-
-
-def pair_sum(values: np.ndarray, counts: np.ndarray, kind: str) -> float:
-    total = counts.sum()
-    if kind == "mismatch":
-        return float(counts @ (total - counts))
-    if kind == "squared":
-        return float(2 * total * counts @ (values - counts @ values / (total or 1)) ** 2)
-    below = np.cumsum(counts)[:-1]
-    return float(2 * (np.diff(values) * below * (total - below)).sum())

@@ -1,3 +1,0 @@
-"""Moved to nearkin.plain.encoding."""
-
-from nearkin.plain.encoding import Encoder as Encoder
