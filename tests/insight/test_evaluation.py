@@ -11,7 +11,8 @@ from nearkin import (
     KNeighborsClassifier,
     KNeighborsRegressor,
 )
-from nearkin.insight.evaluation import assess, evaluate, held_out
+from nearkin.insight.evaluation import assess, evaluate
+from nearkin.validation import plan
 
 QUICK = {"metric": "gower"}  # a given setting skips the learning of metrics
 
@@ -58,8 +59,8 @@ def test_groups_are_held_out_whole():
 
 
 def test_a_large_table_holds_out_one_part(monkeypatch):
-    monkeypatch.setattr(held_out, "_SMALL_TABLE", 100)
-    monkeypatch.setattr(held_out, "_ENOUGH_UNITS", 20)
+    monkeypatch.setattr(plan, "_SMALL_TABLE", 100)
+    monkeypatch.setattr(plan, "_ENOUGH_GROUPS", 20)
     X = np.random.default_rng(0).normal(size=(200, 2))
     result = assess(AutoRegressor(**QUICK).fit(X, 100 * X[:, 0]))
     assert (result.rows, result.score.beats_baseline) == (40, True)

@@ -12,7 +12,7 @@ from nearkin.auto import AutoClassifier, AutoEstimator, AutoRegressor
 from nearkin.core import progress
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
-from nearkin.insight.audit.duplicates import conflict_findings, copy_numbers
+from nearkin.insight.audit.duplicates import conflict_findings
 from nearkin.insight.audit.findings import OUTLIER, Audit, Finding, Row
 from nearkin.insight.audit.labels import COVERAGE, WITNESSES, Judge, wrong_labels
 from nearkin.insight.audit.outliers import find_outliers
@@ -20,6 +20,7 @@ from nearkin.insight.evaluation import Evaluation
 from nearkin.insight.identifiers import identifiers
 from nearkin.table import Schema, as_table, read_target
 from nearkin.table.kinds.registry import asked_kinds
+from nearkin.validation.duplicates import equal_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,8 @@ class _Sheet:
         return np.arange(len(self.rows))[: self.most]
 
     @cached_property
-    def copies(self) -> np.ndarray:
-        return copy_numbers(self.rows)
+    def equals(self) -> np.ndarray:
+        return equal_rows(self.rows)
 
     def row_at(self, place: int) -> Row:
         cells = self.schema.decode(self.rows[place : place + 1])
@@ -63,7 +64,7 @@ def audit(
     """Rank likely wrong labels, duplicates that disagree, and outliers.
 
     Each target is judged by an Auto estimator's prediction for its row, made without that row,
-    its copies and its group. Without `y`, only outliers are sought.
+    its duplicates and its group. Without `y`, only outliers are sought.
 
     Parameters
     ----------
@@ -163,12 +164,12 @@ def _labels_and_conflicts(model: AutoEstimator, sheet: _Sheet) -> tuple[np.ndarr
     )
     with progress.task("Checking each row's target"):
         scores, findings = wrong_labels(judge, model.targets_[sheet.checked], sheet.row_at)
-    return scores, findings + conflict_findings(sheet.copies, model.targets_, scores, sheet.row_at)
+    return scores, findings + conflict_findings(sheet.equals, model.targets_, scores, sheet.row_at)
 
 
 def _outliers(sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
     with progress.task("Looking for outliers"):
-        scores, outliers = find_outliers(sheet.schema, sheet.rows, sheet.copies, len(sheet.checked))
+        scores, outliers = find_outliers(sheet.schema, sheet.rows, sheet.equals, len(sheet.checked))
     findings = [
         Finding(
             **vars(sheet.row_at(outlier.row)),

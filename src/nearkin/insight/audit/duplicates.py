@@ -12,23 +12,17 @@ from nearkin.insight.audit.labels import WITNESSES
 _FEW_ROWS, _COMMON, _NEARLY_ALL = 50, 0.5, 0.9
 
 
-def copy_numbers(rows: np.ndarray) -> np.ndarray:
-    """A number per row, shared by equal rows. A gap equals a gap."""
-    whole = np.ascontiguousarray(np.where(np.isnan(rows), np.inf, rows + 0.0))
-    return np.unique(whole.view(f"V{whole.strides[0]}").ravel(), return_inverse=True)[1]
-
-
 def conflict_findings(
-    copies: np.ndarray, targets: np.ndarray, doubts: np.ndarray, row_at: Callable[[int], Row]
+    equals: np.ndarray, targets: np.ndarray, doubts: np.ndarray, row_at: Callable[[int], Row]
 ) -> list[Finding]:
-    """Each row whose target is not the commonest among its copies.
+    """Each row whose target is not the commonest among the rows that it equals.
 
     `doubts` settles a tie. It may cover only the first rows, and then only those are named.
     """
-    checked, doubts = len(doubts), np.pad(doubts, (0, len(copies) - len(doubts)))
-    order = np.lexsort([targets, doubts, copies])
-    order = order[np.isin(copies[order], copies[:checked])]
-    starts = np.flatnonzero(np.diff(copies[order], prepend=-1))
+    checked, doubts = len(doubts), np.pad(doubts, (0, len(equals) - len(doubts)))
+    order = np.lexsort([targets, doubts, equals])
+    order = order[np.isin(equals[order], equals[:checked])]
+    starts = np.flatnonzero(np.diff(equals[order], prepend=-1))
     mixed = np.maximum.reduceat(targets[order], starts) > np.minimum.reduceat(
         targets[order], starts
     )

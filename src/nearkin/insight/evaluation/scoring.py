@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.auto import leave_out_groups
+from nearkin.auto import AutoEstimator
 from nearkin.core.display import counted, percent
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import jsonable, plain_values
 from nearkin.explain.fitted import StoredRows
 from nearkin.insight.evaluation import breakdown
-from nearkin.insight.evaluation.held_out import held_out, trivial_guess
 from nearkin.table import CategoryField, Column, read_target
 from nearkin.table.frames import as_column
 from nearkin.table.parse.levels import as_level
 from nearkin.table.text import listed
 from nearkin.validation import scores
+from nearkin.validation.duplicates import leave_out_groups
 
 _FEW_ROWS = 30
 _MANY_SEEN = 0.1  # of the test rows
@@ -80,16 +80,16 @@ def assess(model: Any) -> Evaluation:
     Evaluation
     """
     memory = model.stored_rows()
-    if not hasattr(model, "groups_"):
+    if not isinstance(model, AutoEstimator):
         raise InputError(
             "assess needs an Auto estimator. For any other, use evaluate on test rows."
         )
-    found = held_out(model)
-    actual, units = model.targets_[found.rows], model.groups_[found.rows]
-    if found.folds > 1:
+    found = model.held_out()[0]
+    actual, units = model.targets_[found.rows], found.units
+    if found.folds.any():
         method = (
             f"Each of the {len(actual):,} rows was predicted by a model fitted and tuned without "
-            f"it, in {found.folds} folds."
+            f"it, in {found.folds.max() + 1} folds."
         )
     else:
         method = f"A model fitted and tuned without them predicted {len(actual):,} held-out rows."
@@ -102,9 +102,9 @@ def assess(model: Any) -> Evaluation:
             f"Too rare to be both learned and scored, so always counted as missed: {labels}."
         )
     positions = model.row_numbers_[found.rows]
-    # From all the rows: a fold's own commonest class is least common in the rows it is scored on.
-    baseline = np.full(len(actual), trivial_guess(model.targets_, memory.classes is not None))
-    outcomes = actual, found.predicted, baseline
+    both = found.estimates, found.baseline
+    predicted, baseline = (each if each.ndim == 1 else each.argmax(axis=1) for each in both)
+    outcomes = actual, predicted, baseline
     return _evaluation(memory.classes, outcomes, units, positions, method, notes)
 
 
@@ -154,7 +154,8 @@ def evaluate(model: Any, X: Any, y: Any, groups: Any = None) -> Evaluation:
     units = np.arange(len(scored)) if codes is None else codes[scored]
     if isinstance(rows, np.ndarray):
         units = leave_out_groups(rows, actual, None if codes is None else units)
-    baseline = np.full(len(scored), trivial_guess(memory.targets, classes is not None))
+    guess = memory.targets.mean() if classes is None else np.bincount(memory.targets).argmax()
+    baseline = np.full(len(scored), guess)
     method = f"The fitted model predicted {counted(len(scored), 'row')} of a test table."
     outcomes = actual, predicted[scored], baseline
     return _evaluation(classes, outcomes, units, scored, method, notes + _overlap(memory, rows))
