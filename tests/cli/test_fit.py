@@ -37,8 +37,39 @@ def test_a_group_is_held_out_whole(nearkin):
     visits = visits.add_prefix("x").assign(person=person, ill=rng.choice(["y", "n"], 80)[person])
     visits.to_csv("visits.csv", index=False)
     fit = ("fit", "visits.csv", "--target", "ill", "--json", "--k", 3)
-    assert nearkin(*fit, "--ignore", "person").json["score"]["value"] > 0.95
+    assert nearkin(*fit, "--no-group").json["score"]["value"] > 0.95
+    inferred = nearkin(*fit).json
+    assert (inferred["group_column"], inferred["score"]["value"] < 0.7) == ("person", True)
+    printed = nearkin(*fit[:4], "--k", 3)
+    assert "on new subjects" in printed.out
+    assert "--ignore" not in printed.out + printed.err
     assert nearkin(*fit, "--group", "Person").json["score"]["value"] < 0.7
+
+
+def test_time_can_be_named_or_turned_off(nearkin):
+    walk = np.random.default_rng(0).normal(size=200).cumsum()
+    table = pd.DataFrame({"lot": np.arange(200) ** 1.01, "y": walk})
+    table.to_csv("named.csv", index=False)
+    table.assign(lot=pd.date_range("2020-01-01", periods=200)).to_csv("dated.csv", index=False)
+
+    def scheme(*given):
+        return nearkin("fit", *given, "--target", "y", "--k", 3, "--json").json["scheme"]
+
+    assert scheme("named.csv", "--time", "LOT") == scheme("dated.csv") == "later"
+    assert scheme("named.csv") == scheme("dated.csv", "--no-time") == "random"
+
+
+def test_row_weights_reach_the_model_and_the_score(nearkin):
+    x = np.random.default_rng(0).normal(size=200)
+    honest = np.arange(200) % 2 == 0
+    table = pd.DataFrame({"x": x, "y": (x > 0) == honest, "trust": np.where(honest, 100, 1)})
+    table.to_csv("t.csv", index=False)
+    weighted = ("--row-weight", "trust", "--json")
+    fit = nearkin("fit", "t.csv", "--target", "y", "--k", 15, "--out", "m.kin", *weighted).json
+    assert (fit["columns"][1]["kind"], fit["score"]["value"] > 0.9) == ("row weight", True)
+    table.assign(x=np.sign(x) * np.abs(x[::-1] + 0.01)).to_csv("t.csv", index=False)
+    assert nearkin("evaluate", "m.kin", "t.csv", *weighted).json["score"]["value"] > 0.9
+    assert nearkin("evaluate", "m.kin", "t.csv", "--json").json["score"]["value"] < 0.6
 
 
 def test_the_summary_names_task_columns_settings_and_recall(nearkin):
@@ -48,7 +79,7 @@ def test_the_summary_names_task_columns_settings_and_recall(nearkin):
     assert code == 0
     for expected in ("Classification of 'species'", "bill_length_mm", "--ignore", "Settings:"):
         assert expected in out
-    for expected in ("95% interval", "Baseline 0.4", "recall", "Chinstrap"):
+    for expected in ("95% interval", "Baseline 0.4", "log loss", "recall", "Chinstrap"):
         assert expected in out
     assert "not saved" in err
 
@@ -98,7 +129,11 @@ def test_the_model_keeps_the_identifier_and_no_other_unused_column(nearkin, peng
 
 def test_a_column_that_gives_the_target_away_is_flagged(nearkin, penguins):
     penguins.assign(code=penguins["species"].str[0]).to_csv("leak.csv", index=False)
-    assert "Likely leak: 'code'" in nearkin("fit", "leak.csv", "--target", "species", "--k", 5).out
+    fit = ("fit", "leak.csv", "--target", "species", "--k", 5)
+    _, out, err = nearkin(*fit)
+    assert "Likely leak: 'code'" in out
+    assert "'code'" not in err
+    assert "--ignore" in nearkin(*fit, "--json").err
 
 
 def test_users_text_stays_text(nearkin, penguins):

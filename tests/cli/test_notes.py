@@ -38,4 +38,4 @@ def test_every_remedy_has_a_sentence_and_only_the_command_line_names_flags():
         if "remedy" in source or "warn(" in source or "InputError(" in source:
             assert set(remedy_keys(source)) <= {None, *SENTENCES}, path
         if SOURCE / "cli" not in path.parents:
-            assert not re.findall(r"""[ "'(]--[a-z]+""", source), path
+            assert not re.findall(r"""[ "'(]--(?!help)[a-z]+""", source), path

@@ -1,4 +1,5 @@
 import io
+import re
 from functools import partial
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nearkin import KNeighborsClassifier, load, save
+from nearkin import AutoClassifier, KNeighborsClassifier, load, save
 
 PROBABILITIES = ["probability_Adelie", "probability_Chinstrap", "probability_Gentoo"]
 
@@ -15,7 +16,11 @@ def test_one_row_for_each_in_order(nearkin, model, penguins):
     answers = nearkin("predict", model, "penguins.csv").frame
     assert list(answers) == ["prediction", *PROBABILITIES, "far_from_training"]
     assert answers["prediction"].tolist() == load(model).predict(penguins).tolist()
-    np.testing.assert_allclose(answers[PROBABILITIES].astype(float).sum(axis=1), 1)
+    np.testing.assert_allclose(answers[PROBABILITIES].astype(float).sum(axis=1), 1, rtol=1e-5)
+    exact = load(model).predict_proba(penguins)
+    assert answers[PROBABILITIES].map(float).to_numpy().tolist() == [
+        [float(f"{p:.6g}") for p in row] for row in exact
+    ]
 
 
 @pytest.mark.parametrize(
@@ -57,6 +62,54 @@ def test_far_rows_are_marked_and_unseen_categories_counted(nearkin, model, pengu
     outcome = nearkin("predict", model, "odd.csv")
     assert outcome.frame["far_from_training"].str.lower().tolist()[:2] == ["false", "true"]
     assert "'island': 1 cell" in outcome.err
+
+
+def test_a_drifted_table_is_named_with_its_columns(nearkin, model, penguins):
+    penguins.loc[:99, "bill_length_mm"] *= 10
+    penguins.to_csv("t.csv", index=False)
+    said = r"has drifted: 10\d rows .* in 'bill_length_mm' \((99|10\d)\)"
+    assert re.search(said, nearkin("predict", model, "t.csv").err)
+    assert re.search(said, nearkin("evaluate", model, "t.csv").out)
+    drift = nearkin("evaluate", model, "t.csv", "--json").json["drift"]
+    assert drift["far_columns"]["bill_length_mm"] >= 99
+    assert "drifted" not in nearkin("predict", model, "penguins.csv").err
+
+
+def test_training_rows_are_named_and_can_be_answered_without_themselves(nearkin):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=200), "y": rng.choice(["a", "b"], 200)})
+    table[:150].to_csv("train.csv", index=False)
+    table.to_csv("all.csv", index=False)
+    nearkin("fit", "train.csv", "--target", "y", "--k", 1, "--out", "m.kin")
+    plain, without = (
+        nearkin("predict", "m.kin", "all.csv", *flag) for flag in ([], ["--training"])
+    )
+    assert "150 of 200 rows" in plain.err
+    assert (plain.frame["prediction"] == table["y"])[:150].all()
+    assert (without.frame["prediction"] == table["y"])[:150].mean() < 0.7
+    assert without.frame["in_training"].str.lower().tolist() == ["true"] * 150 + ["false"] * 50
+    assert without.frame["prediction"][150:].equals(plain.frame["prediction"][150:])
+
+
+@pytest.mark.parametrize("limit", [0.002, 0.99])
+def test_a_threshold_decides_its_class(nearkin, model, limit):
+    given = ("--threshold", f"chinstrap={limit}", "--coverage", 0.5)
+    answers = nearkin("predict", model, "penguins.csv", *given).frame
+    chances = answers[PROBABILITIES].astype(float).rename(columns=lambda name: name[12:])
+    others = chances.drop(columns="Chinstrap").idxmax(axis=1)
+    expected = others.mask(chances["Chinstrap"] >= limit, "Chinstrap")
+    assert answers["prediction"].tolist() == expected.tolist() != chances.idxmax(axis=1).tolist()
+    assert all(row.prediction in row.prediction_set for row in answers.itertuples())
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_an_id_column_given_by_position(nearkin, named):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=40), "ring": rng.permutation(40) + 700})
+    X = table if named else table.to_numpy()
+    save(AutoClassifier(id_column=1, n_neighbors=3).fit(X, table["x"] > 0), "m.kin")
+    table.to_csv("t.csv", index=False)
+    assert nearkin("predict", "m.kin", "t.csv").frame["ring"].astype(int).equals(table["ring"])
 
 
 def test_coverage_adds_sets_or_intervals(nearkin, model):

@@ -3,6 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from nearkin import (
     AutoClassifier,
@@ -23,7 +26,8 @@ def birds(examples):
 
 
 def assess_species(birds):
-    return assess(AutoClassifier(**QUICK).fit(birds.drop(columns="species"), birds["species"]))
+    model = AutoClassifier(time_column=None, **QUICK)
+    return assess(model.fit(birds.drop(columns="species"), birds["species"]))
 
 
 def test_penguins_score_well_in_any_row_order(birds):
@@ -106,6 +110,20 @@ def test_test_labels_match_in_any_spelling_and_new_ones_are_errors():
 def test_numbers_as_labels_match_however_they_are_typed(labels):
     model = KNeighborsClassifier(1).fit([[0], [10]], [0, 1])
     assert evaluate(model, [[1], [9]], labels).score.value == 1
+
+
+@pytest.mark.parametrize("searched", [False, True])
+def test_a_pipeline_or_a_search_scores_as_it_does_itself(searched):
+    X = np.random.default_rng(0).normal(size=(200, 2)) * [1, 1000]
+    model = make_pipeline(StandardScaler(), KNeighborsClassifier())
+    if searched:
+        model = GridSearchCV(model, {"kneighborsclassifier__n_neighbors": [3]}, cv=2)
+    model.fit(X[:100], X[:100, 0] > 0)
+    assert (
+        evaluate(model, X[100:], X[100:, 0] > 0).score.value
+        == model.score(X[100:], X[100:, 0] > 0)
+        > 0.8
+    )
 
 
 def test_testing_on_the_training_rows_is_pointed_out():

@@ -1,77 +1,121 @@
-"""The columns that `nearkin predict` writes."""
+"""The columns that `nearkin predict` writes, and what it says about them."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from nearkin.auto import AutoEstimator
+from nearkin.cli.thresholds import Thresholds
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
-from nearkin.core.threads import spans
+from nearkin.explain.fitted import Classifier, Predictor
+from nearkin.insight.blocks import row_blocks
+from nearkin.insight.evaluation.drift import Drift
+from nearkin.insight.identifiers import identifiers
 from nearkin.table import Table
 from nearkin.table.column import spelled
 from nearkin.table.text import quoted
 
-_FAR = "far_from_training"
-_PROBABILITIES_AT_ONCE = 1 << 22
+_DIGITS = 6  # significant, of a probability
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What only an Auto estimator can add to its answers."""
+
+    coverage: float | None = None
+    reasons: int | None = None
+    training: bool = False
 
 
 class Answers:
     """Answers batch by batch, with a tally of what the user should hear about at the end."""
 
-    def __init__(self, model: Any, coverage: float | None) -> None:
-        self.model, self.coverage = model, coverage
-        if coverage is not None and not hasattr(model, "assess"):
-            raise InputError("--coverage needs a model from nearkin fit or an Auto estimator.")
-        self.labels = [
-            spelled(label) for label in np.ravel(getattr(model, "classes_", [])).tolist()
-        ]
-        self.rows = self.far = 0
-        self.unseen: Counter[str] = Counter()
+    def __init__(self, model: Predictor, extras: Extras, thresholds: list[str]) -> None:
+        if not isinstance(model, AutoEstimator) and (
+            asked := [k for k, v in vars(extras).items() if v]
+        ):
+            raise InputError(f"--{asked[0]} needs a model from nearkin fit or an Auto estimator.")
+        self.model, self.extras, self.stored = model, extras, model.stored_rows()
+        classes = self.stored.classes
+        self.labels = [] if classes is None else [spelled(label) for label in classes.tolist()]
+        self.thresholds = Thresholds(thresholds, classes) if thresholds else None
+        self.drift = Drift()
+        self.rows = self.training_rows = 0
 
-    def answers(self, tables: Iterator[Table]) -> Iterator[dict[str, Any]]:
-        most = _PROBABILITIES_AT_ONCE // max(1, len(self.labels))
+    def columns(self, tables: Iterable[Table]) -> Iterator[dict[str, Any]]:
         for table in tables:
-            for part in [table] if len(table) <= most else map(table.take, spans(len(table), most)):
+            blocks = row_blocks(np.arange(len(table)), len(self.labels))
+            for part in map(table.take, blocks) if len(blocks) > 1 else [table]:
                 self.rows += len(part)
-                yield self._with_id(part, self._columns(part))
+                if isinstance(self.model, AutoEstimator):
+                    yield self._with_id(self.model, part, self._auto_columns(self.model, part))
+                else:
+                    yield self._plain_columns(part)
 
     def notes(self) -> Iterator[str]:
-        for name, count in self.unseen.items():
-            yield f"Column {quoted(name)}: {counted(count, 'cell')} with an unseen category."
-        if self.far:
-            yield f"Unlike any training row, so less sure: {counted(self.far, 'row')} (see {_FAR})."
-
-    def _columns(self, table: Table) -> dict[str, Any]:
-        if not hasattr(self.model, "assess"):
-            prediction = self.model.predict(table)
-            if prediction.ndim > 1:
-                raise InputError("This model predicts several outputs. Use it from Python.")
-            return self._basics(
-                prediction, self.model.predict_proba(table) if self.labels else None
+        yield from self.drift.notes()
+        if self.training_rows:
+            found = f"{self.training_rows:,} of {counted(self.rows, 'row')}"
+            yield f"Training rows, or equal to one: {found}. " + (
+                "Each was answered without itself."
+                if self.extras.training
+                else "Each votes on its own answer; --training answers it without itself."
             )
-        answer = self.model.assess(table, coverage=self.coverage)
-        self.unseen.update(answer.unseen)
-        self.far += int(answer.remote.sum())
+
+    def _plain_columns(self, table: Table) -> dict[str, Any]:
+        prediction = self.model.predict(table)
+        if prediction.ndim > 1:
+            raise InputError("This model predicts several outputs. Use it from Python.")
+        probabilities = (
+            self.model.predict_proba(table) if isinstance(self.model, Classifier) else None
+        )
+        return self._basics(prediction, probabilities)
+
+    def _auto_columns(self, model: AutoEstimator, table: Table) -> dict[str, Any]:
+        answer = model.assess(table, self.extras.coverage, training=self.extras.training)
+        self.drift.add(answer)
+        self.training_rows += int((answer.training_row >= 0).sum())
         columns = self._basics(answer.prediction, answer.probabilities)
         if answer.interval is not None:
             columns["lower"], columns["upper"] = answer.interval.T
         if answer.sets is not None:
-            sets, which = np.unique(answer.sets, axis=0, return_inverse=True)
-            names = [" | ".join(self.labels[i] for i in np.flatnonzero(chosen)) for chosen in sets]
-            columns["prediction_set"] = np.array(names, dtype=object)[which]
-        return columns | {_FAR: answer.remote}
+            predicted = columns["prediction"][:, None] == self.stored.classes  # by a threshold too
+            columns["prediction_set"] = self._spelled_sets(answer.sets | predicted)
+        columns["far_from_training"] = answer.remote
+        if self.extras.training:
+            columns["in_training"] = answer.training_row >= 0
+        return columns
 
     def _basics(self, prediction: np.ndarray, probabilities: np.ndarray | None) -> dict[str, Any]:
-        each = () if probabilities is None else zip(self.labels, probabilities.T, strict=True)
+        if probabilities is None:
+            return {"prediction": prediction}
+        written = _significant(probabilities)
+        if self.thresholds is not None:
+            prediction = self.thresholds.predict(written)
+        each = zip(self.labels, written.T, strict=True)
         return {"prediction": prediction} | {f"probability_{label}": p for label, p in each}
 
-    def _with_id(self, table: Table, columns: dict[str, Any]) -> dict[str, Any]:
-        name = getattr(self.model, "id_column", None)
-        if name is None:
-            return columns
-        if table.find(name) is None:
+    def _spelled_sets(self, sets: np.ndarray) -> np.ndarray:
+        distinct, which = np.unique(sets, axis=0, return_inverse=True)
+        names = [" | ".join(self.labels[i] for i in np.flatnonzero(chosen)) for chosen in distinct]
+        return np.array(names, dtype=object)[which]
+
+    def _with_id(
+        self, model: AutoEstimator, table: Table, columns: dict[str, Any]
+    ) -> dict[str, Any]:
+        if (ids := identifiers(model, table)) is not None:
+            return {f"{ids.name}_id" if ids.name in columns else ids.name: ids} | columns
+        if (name := self.stored.id_name) is not None:
             warn(f"There is no column {quoted(name)}, so the predictions carry no identifier.")
-            return columns
-        return {f"{name}_id" if name in columns else name: table.column(name)} | columns
+        return columns
+
+
+def _significant(probabilities: np.ndarray) -> np.ndarray:
+    scales = 10 ** (_DIGITS - 1 - np.floor(np.log10(np.maximum(probabilities, 1e-300))))
+    rounded = np.rint(probabilities * scales) / scales
+    tiny = (scales > 1e22) & (rounded > 0)  # larger powers of ten are not exact
+    rounded[tiny] = [float(f"{p:.{_DIGITS}g}") for p in probabilities[tiny]]
+    return rounded

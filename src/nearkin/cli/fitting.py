@@ -1,6 +1,7 @@
 """`nearkin fit` and `nearkin evaluate`."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,10 +10,19 @@ import numpy as np
 from nearkin.auto import AutoClassifier, AutoRegressor
 from nearkin.cli import summary
 from nearkin.cli.console import note, show, show_json
-from nearkin.cli.inputs import ReadOptions, Roles, load_predictor, needed_columns, read_parts
+from nearkin.cli.inputs import (
+    ReadOptions,
+    Roles,
+    load_predictor,
+    needed_columns,
+    read_parts,
+    row_weights,
+)
+from nearkin.cli.notes import withholding
 from nearkin.core.atomic import check_output
 from nearkin.core.display import counted
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, warn
+from nearkin.explain.fitted import Predictor
 from nearkin.insight import evaluation as scoring
 from nearkin.io.files import read_raw
 from nearkin.storage import save
@@ -23,10 +33,13 @@ from nearkin.table.text import quoted
 class Outputs(NamedTuple):
     model: str | None
     report: str | None
+    report_rows: bool
     as_json: bool
 
     def check(self, inputs: list[str | None]) -> None:
         """Refuse now what would otherwise be refused after the work."""
+        if self.report is None and not self.report_rows:
+            raise InputError("--no-rows is for the report. Add --report FILE.html.")
         paths = [path for path in (self.model, self.report) if path is not None]
         for path in paths:
             check_output(path, inputs)
@@ -39,31 +52,25 @@ def fit(
     options: ReadOptions,
     roles: Roles,
     task: str | None,
-    fixed: dict[str, Any],
+    settings: dict[str, Any],
     test_path: str | None,
     outputs: Outputs,
 ) -> None:
     outputs.check([path, test_path])
     parts = read_parts(path, options, roles)
     target, values = read_target(parts.y, task)
-    test = None if test_path is None else read_raw(test_path, options, [target.name])
-    test_y = None if test is None else test.column(target.name)
+    test = None if test_path is None else _read_test(test_path, options, roles)
     estimator = AutoClassifier if target.task == "classification" else AutoRegressor
-    model = estimator(kinds=parts.kinds, id_column=parts.id_column, **fixed)
-    model.fit(parts.X, parts.y, groups=parts.groups)
-    if test is None:
-        evaluation = scoring.assess(model)
-    else:
-        groups = test.column(roles.group) if roles.group and test.find(roles.group) else None
-        evaluation = scoring.evaluate(model, test, test_y, groups)
+    model = estimator(kinds=parts.kinds, id_column=parts.id_column, **settings)
+    with withholding([] if outputs.as_json else ["leak"]):  # the summary names leaks itself
+        model.fit(parts.X, parts.y, groups=parts.groups, sample_weight=parts.row_weights)
+    evaluation = scoring.assess(model) if test is None else scoring.evaluate(model, **test)
     if outputs.model is not None:
         save(model, outputs.model)
-    _report(outputs, model, evaluation, test, test_path or path)
-    unlabelled = int(np.isnan(values).sum())
-    described = summary.describe_fit(model, target, parts, len(values) - unlabelled, unlabelled)
+    _report(outputs, model, evaluation, test and test["X"], test_path or path)
+    described = summary.describe_fit(model, target, parts, int(np.isnan(values).sum()))
     if outputs.as_json:
         show_json(described | {"scored_rows": evaluation.rows} | _without_rows(evaluation))
-        note(*summary.leak_warnings(described))
     else:
         show(*summary.fit_parts(described), "", *summary.evaluation_parts(evaluation))
     if outputs.model is None:
@@ -86,8 +93,7 @@ def evaluate(
             f"{table.source.name} has no column {quoted(name)}, the target to score against. Name "
             "another with --target, or use nearkin predict."
         )
-    groups = None if roles.group is None else table.column(roles.group)
-    evaluation = scoring.evaluate(model, table, table.column(name), groups)
+    evaluation = scoring.evaluate(model, **_test_parts(table, replace(roles, target=name)))
     _report(outputs, model, evaluation, table, path)
     if outputs.as_json:
         show_json(evaluation.to_dict())
@@ -95,16 +101,43 @@ def evaluate(
         show(*summary.evaluation_parts(evaluation))
 
 
+def _read_test(path: str, options: ReadOptions, roles: Roles) -> dict[str, Any]:
+    """The table of `fit --test`, which need not have the groups or the weights."""
+    table = read_raw(path, options, [str(roles.target)])
+    group, row_weight = (name and table.find(name) for name in (roles.group, roles.row_weight))
+    if roles.row_weight and not row_weight:
+        warn(f"The test table has no column {quoted(roles.row_weight)}, so its rows count equally.")
+    return _test_parts(table, replace(roles, group=group, row_weight=row_weight))
+
+
+def _test_parts(table: Table, roles: Roles) -> dict[str, Any]:
+    """The arguments of `evaluate`."""
+    y, groups = (
+        None if name is None else table.column(name) for name in (roles.target, roles.group)
+    )
+    weights = row_weights(table, roles.row_weight)
+    return {"X": table, "y": y, "groups": groups, "sample_weight": weights}
+
+
 def _without_rows(evaluation: scoring.Evaluation) -> dict[str, Any]:
     return {key: value for key, value in evaluation.to_dict().items() if key != "rows"}
 
 
 def _report(
-    outputs: Outputs, model: Any, evaluation: scoring.Evaluation, test: Table | None, path: str
+    outputs: Outputs, model: Predictor, evaluation: scoring.Evaluation, test: Any, path: str
 ) -> None:
     if outputs.report is not None:
         from nearkin.report import write_report
 
         source = None if path == "-" else Path(path).name
-        write_report(outputs.report, model, evaluation, test, source=source)
-        note(f"Wrote {outputs.report}, which shows real rows.")
+        write_report(
+            outputs.report,
+            model,
+            evaluation,
+            test,
+            source=source,
+            **({} if outputs.report_rows else {"rows": False}),
+        )
+        note(
+            f"Wrote {outputs.report}, which shows {'real rows' if outputs.report_rows else 'no row'}."
+        )

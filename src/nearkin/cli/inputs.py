@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nearkin.core.errors import InputError
+from nearkin.explain.fitted import Predictor
 from nearkin.io.files import ReadOptions, read_raw
 from nearkin.storage import load
-from nearkin.table import Column, Table
+from nearkin.table import Column, Schema, Table
 from nearkin.table.text import quoted
-
-__all__ = ["Parts", "ReadOptions", "Roles", "load_predictor", "needed_columns", "read_parts"]
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,15 @@ class Roles:
     group: str | None = None
     ignored: Sequence[str] = field(default_factory=list)
     kinds: Sequence[str] = field(default_factory=list)
+    time: str | None = None
+    row_weight: str | None = None
 
 
 class Parts(NamedTuple):
     X: Table
     y: Column | None
     groups: Column | None
+    row_weights: np.ndarray | None
     id_column: str | None
     kinds: dict[str, Any] | None
     set_aside: dict[str, str]  # the columns that are not in X, other than the target, and why
@@ -38,25 +42,45 @@ def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
     table = read_raw(path, options, [roles.target] if roles.target else [])
     if not len(table):
         raise InputError(f"{table.source.name} has a header but no rows.")
-    y, ids, groups = (
+    y, ids, groups, time, weights = (
         None if name is None else table.column(name)
-        for name in (roles.target, roles.id, roles.group)
+        for name in (roles.target, roles.id, roles.group, roles.time, roles.row_weight)
     )
     set_aside = {table.column(name).name: "ignored" for name in roles.ignored}
     if groups is not None:
         set_aside[groups.name] = "group"
+    if weights is not None:
+        set_aside[weights.name] = "row weight"
     if ids is not None:
         set_aside.pop(ids.name, None)
-    if y is not None and (y.name in set_aside or y is ids):
+    if y is not None and (y.name in set_aside or y is ids or y is time):
         raise InputError(
-            f"{quoted(y.name)} is the target, so it cannot be --id, --group or --ignore."
+            f"{quoted(y.name)} is the target, so it cannot be --id, --group, --time, "
+            "--row-weight or --ignore."
+        )
+    if time is not None and time.name in set_aside:
+        raise InputError(
+            f"{quoted(time.name)} is --time, so it cannot be --group, --row-weight or --ignore."
         )
     dropped = [*set_aside, *([] if y is None else [y.name])]
     if len(dropped) == len(table.columns):
         raise InputError(f"{table.source.name} has no other column to compare rows by.")
     kinds = dict(_kind(table, given, dropped) for given in roles.kinds)
     id_name = None if ids is None else ids.name
-    return Parts(table.drop(dropped), y, groups, id_name, kinds or None, set_aside, table.names)
+    X, numbers = table.drop(dropped), row_weights(table, roles.row_weight)
+    return Parts(X, y, groups, numbers, id_name, kinds or None, set_aside, table.names)
+
+
+def row_weights(table: Table, name: str | None) -> np.ndarray | None:
+    if name is None:
+        return None
+    column = table.select([name])
+    weights = Schema.infer(column, {name: "number"}).encode(column)[:, 0]
+    if (wrong := ~(weights >= 0)).any():
+        raise table.column(name).refuse(
+            int(wrong.argmax()), "is not a weight. --row-weight needs a number from 0 in every row."
+        )
+    return weights
 
 
 def _kind(table: Table, given: str, dropped: list[str]) -> tuple[str, Any]:
@@ -75,9 +99,9 @@ def _kind(table: Table, given: str, dropped: list[str]) -> tuple[str, Any]:
     return name, given[cut + 1 :].strip()
 
 
-def load_predictor(path: str) -> Any:
+def load_predictor(path: str) -> Predictor:
     model = load(path)
-    if not hasattr(model, "predict"):
+    if not isinstance(model, Predictor):
         raise InputError(f"{quoted(path)} holds a {type(model).__name__}, which does not predict.")
     return model
 

@@ -29,6 +29,8 @@ Id = Annotated[str | None, column_option("--id", "Names each row; never compared
 Group = Annotated[
     str | None, column_option("--group", "Rows that share a value are held out together.")
 ]
+RowWeight = Annotated[str | None, column_option("--row-weight", "What each row counts for.")]
+NoRows = Annotated[bool, Option("--no-rows", help="Show no row of the data in the report.")]
 Ignore = Annotated[
     list[str] | None, column_option("--ignore", "Leave a column out. May be repeated.")
 ]

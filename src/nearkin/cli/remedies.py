@@ -6,6 +6,7 @@ SENTENCES = {
     "encoding": "--encoding names the file's encoding.",
     "header": "If the file has no row of column names, give --no-header.",
     "kind": "--kind COLUMN=KIND gives a column's kind.",
+    "leak": "If not, leave it out with --ignore.",
     "missing": "--missing VALUE reads a value as a gap.",
     "sep": "--sep names the separator.",
     "sheet": "--sheet picks a sheet, by name or by number from 1.",

@@ -4,16 +4,15 @@ import gc
 import os
 import signal
 import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import NoReturn
 
 from nearkin.cli.app import app
 from nearkin.cli.console import note
+from nearkin.cli.notes import warnings_as_notes
 from nearkin.cli.remedies import with_remedy
 from nearkin.core import progress
-from nearkin.core.errors import InputError, NearkinWarning
+from nearkin.core.errors import InputError
 
 MISTAKE = 2
 _CLOSED_PIPE = 141
@@ -34,7 +33,7 @@ def main() -> None:
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit code."""
     try:
-        with progress.listening(_Listener()), _warnings_as_notes():
+        with progress.listening(_Listener()), warnings_as_notes():
             try:
                 app(arguments, prog_name="nearkin")
             finally:
@@ -52,21 +51,6 @@ def run(arguments: list[str]) -> int:
         _drop_output()
         note(f"Error: {error.strerror or error}.")
     return MISTAKE
-
-
-@contextmanager
-def _warnings_as_notes() -> Iterator[None]:
-    """Show each warning once, although a table is read in batches and a model fitted in folds."""
-    shown: set[str] = set()
-
-    def show_once(message: Warning | str, *_: object) -> None:
-        if (text := with_remedy(message)) not in shown:
-            shown.add(text)
-            note(f"Note: {text}")
-
-    with warnings.catch_warnings(action="always", category=NearkinWarning):
-        warnings.showwarning = show_once  # type: ignore[assignment]
-        yield
 
 
 def _stop(number: int, frame: object) -> NoReturn:

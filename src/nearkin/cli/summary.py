@@ -2,25 +2,33 @@
 
 from typing import Any
 
+from nearkin.auto import AutoEstimator
 from nearkin.cli.console import heading
 from nearkin.cli.inputs import Parts
 from nearkin.core.display import cell, counted, figure, percent, text_table
 from nearkin.core.python_values import jsonable
-from nearkin.insight.evaluation import Evaluation
+from nearkin.insight.evaluation import MEASURE_NAMES, Evaluation
+from nearkin.insight.evaluation.result import METRIC_NAMES
 from nearkin.table import Target
 from nearkin.table.text import quoted
 
-_SET_ASIDE = {"ignored": "named by --ignore", "group": "named by --group"}
+_FLAGS = {"ignored": "--ignore", "group": "--group", "row weight": "--row-weight"}
 _MOST_CLASSES = 30
 
 
 def describe_fit(
-    model: Any, target: Target, parts: Parts, rows: int, unlabelled: int
+    model: AutoEstimator, target: Target, parts: Parts, unlabelled: int
 ) -> dict[str, Any]:
     """The fitted model, in JSON's types."""
     weights = model.feature_weights_
     columns = {
-        name: {"name": name, "kind": role, "used": False, "reason": _SET_ASIDE[role], "weight": 0.0}
+        name: {
+            "name": name,
+            "kind": role,
+            "used": False,
+            "reason": f"named by {_FLAGS[role]}",
+            "weight": 0.0,
+        }
         for name, role in parts.set_aside.items()
     }
     for column in model.columns_:
@@ -31,15 +39,17 @@ def describe_fit(
         "task": target.task,
         "task_reason": target.reason,
         "target": target.name,
-        "rows": rows,
+        "rows": len(model.targets_),
         "rows_without_target": unlabelled,
         "columns": [columns[name] for name in parts.order if name in columns],
+        "time_column": model.time_column_,
+        "group_column": model.group_column_,
         "settings": {key: model.selection_[key] for key in settings},
         "likely_leaks": list(model.leaks_),
     })  # fmt: skip
 
 
-def leak_warnings(fit: dict[str, Any]) -> list[str]:
+def _leaks(fit: dict[str, Any]) -> list[str]:
     return [
         f"Likely leak: {quoted(name)} all but gives the target away. If it is not known when you "
         "predict, leave it out with --ignore."
@@ -52,33 +62,52 @@ def fit_parts(fit: dict[str, Any]) -> list[Any]:
         f"{fit['task'].capitalize()} of {quoted(fit['target'])} from {counted(fit['rows'], 'row')}"
     )
     parts: list[Any] = [heading(title), f"Why this task: {fit['task_reason']}."]
-    if fit["rows_without_target"]:
-        parts.append(
-            f"Left out for having no target: {counted(fit['rows_without_target'], 'row')}."
-        )
     lines = [
         (c["name"], c["kind"], percent(c["weight"]) if c["used"] else "not used", c["reason"])
         for c in sorted(fit["columns"], key=lambda c: (not c["used"], -c["weight"]))
     ]
     parts += ["", text_table(("column", "kind", "weight", "why"), lines, numbers=[2]), ""]
-    return [*parts, *leak_warnings(fit), f"Settings: {fit['settings']['description']}"]
+    return [*parts, *_leaks(fit), f"Settings: {fit['settings']['description']}"]
 
 
 def evaluation_parts(evaluation: Evaluation) -> list[Any]:
     score, classifies = evaluation.score, evaluation.task == "classification"
-
-    def spelled(value: float | None) -> str:
-        return "undefined" if value is None else f"{value:.3f}"
-
-    headline = f"{'Accuracy' if classifies else 'R²'} {spelled(score.value)}"
+    headline = f"{METRIC_NAMES[score.metric]} {_spelled(score.value)}{evaluation.scope}"
     if score.low is not None:
-        headline += f" (95% interval {spelled(score.low)} to {spelled(score.high)})"
+        headline += f" (95% interval {_spelled(score.low)} to {_spelled(score.high)})"
     guess = "the commonest class" if classifies else "the mean"
-    baseline = f"Baseline {spelled(score.baseline)}, from always answering {guess}."
-    if not score.beats_baseline:
-        baseline += " The model is not clearly better."
-    details = _class_parts(evaluation) if classifies else _error_parts(evaluation)
-    return [heading(headline), baseline, evaluation.method, *evaluation.notes, "", *details]
+    baseline = f"Baseline {_spelled(score.baseline)}, from always answering {guess}."
+    parts = [heading(headline), f"{baseline} {evaluation.verdict}", evaluation.method]
+    parts += [*(other.sentence for other in evaluation.other_scores), *evaluation.notes, ""]
+    if not classifies:
+        return parts + _error_parts(evaluation)
+    return [*parts, _measures(evaluation), "", *_class_parts(evaluation), *_thresholds(evaluation)]
+
+
+def _spelled(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
+
+
+def _measures(evaluation: Evaluation) -> Any:
+    score, label = evaluation.score, evaluation.positive_label
+    lines = [
+        (name, _spelled(score.measures[key]), _spelled(score.measure_baselines[key]))
+        for key, name in MEASURE_NAMES.items()
+    ]
+    about = "probabilities" if label is None else f"probability of {cell(label, 30)}"
+    return text_table((about, "model", "baseline"), lines, numbers=[1, 2])
+
+
+def _thresholds(evaluation: Evaluation) -> list[Any]:
+    if len(evaluation.thresholds) < 2:
+        return []
+    label = cell(evaluation.thresholds[0].label, 30)
+    lines = [
+        (f"{label}={t.threshold:g}", percent(t.flagged), percent(t.recall), percent(t.precision))
+        for t in evaluation.thresholds
+    ]
+    header = ("predict --threshold", "rows flagged", "recall", "precision")
+    return ["", text_table(header, lines, numbers=[1, 2, 3])]
 
 
 def _class_parts(evaluation: Evaluation) -> list[Any]:

@@ -10,12 +10,15 @@ from nearkin.cli.options import (
     Ignore,
     Json,
     Kinds,
+    NoRows,
     Report,
+    RowWeight,
     TablePath,
     Task,
     column_option,
 )
 from nearkin.cli.reading import reads_tables
+from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
     from nearkin.io.files import ReadOptions
@@ -33,10 +36,17 @@ def fit(
         str | None, Option(metavar="TABLE", help="Score on this table, not on held-out rows.")
     ] = None,
     report: Report = None,
+    no_rows: NoRows = False,
     as_json: Json = False,
     task: Task = None,
     id_column: Id = None,
+    time: Annotated[
+        str | None, column_option("--time", "What orders the rows. By default, inferred.")
+    ] = None,
+    no_time: Annotated[bool, Option("--no-time", help="Look for no time column.")] = False,
     group: Group = None,
+    no_group: Annotated[bool, Option("--no-group", help="Look for no subject column.")] = False,
+    row_weight: RowWeight = None,
     ignore: Ignore = None,
     kinds: Kinds = None,
     k: Annotated[
@@ -51,6 +61,11 @@ def fit(
     ] = None,
 ) -> None:
     """Learn to predict a column, and score the model on rows that it has not seen."""
+    if time is not None and no_time:
+        raise InputError("Give --time or --no-time, not both.")
+    if group is not None and no_group:
+        raise InputError("Give --group or --no-group, not both.")
+
     from nearkin.core.threads import thread_count
     from nearkin.kernels.learning.head_start import compile_alongside
 
@@ -59,10 +74,13 @@ def fit(
 
     from nearkin.cli import fitting, inputs
 
-    roles = inputs.Roles(target, id_column, group, ignore or [], kinds or [])
-    fixed = {
+    roles = inputs.Roles(target, id_column, group, ignore or [], kinds or [], time, row_weight)
+    settings = {
         "n_neighbors": k,
         "metric": metric and metric.lower(),
         "weights": weights and weights.lower(),
+        "time_column": None if no_time else time or "auto",
+        "group_column": None if no_group else "auto",
     }
-    fitting.fit(path, reading, roles, task, fixed, test, fitting.Outputs(out, report, as_json))
+    outputs = fitting.Outputs(out, report, not no_rows, as_json)
+    fitting.fit(path, reading, roles, task, settings, test, outputs)

@@ -24,9 +24,16 @@ def predict(
         float | None,
         Option(metavar="SHARE", help="Add intervals or sets that hold the truth this often."),
     ] = None,
+    thresholds: Annotated[
+        list[str] | None,
+        Option("--threshold", metavar="CLASS=P", help="Predict that class from probability P up."),
+    ] = None,
+    training: Annotated[
+        bool, Option("--training", help="Answer a training row without itself.")
+    ] = False,
 ) -> None:
     """Predict each row of a table of any length. Prints CSV unless --out is given."""
-    from nearkin.cli.answers import Answers
+    from nearkin.cli.answers import Answers, Extras
     from nearkin.cli.inputs import load_predictor, needed_columns
     from nearkin.io.files import read_batches
     from nearkin.io.write import check_table_output, write_batches
@@ -34,9 +41,10 @@ def predict(
     check_table_output(out, [model_path, path])
     if coverage is not None and not 0 < coverage < 1:
         raise InputError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
-    run = Answers(load_predictor(model_path), coverage)
-    tables = read_batches(path, reading, needed_columns(run.model), "Predicting")
-    write_batches(run.answers(tables), out)
-    note(*run.notes())
+    model = load_predictor(model_path)
+    answers = Answers(model, Extras(coverage, None, training), thresholds or [])
+    tables = read_batches(path, reading, needed_columns(model), "Predicting")
+    write_batches(answers.columns(tables), out)
+    note(*answers.notes())
     if out not in (None, "-"):
-        note(f"Wrote {counted(run.rows, 'prediction')} to {out}.")
+        note(f"Wrote {counted(answers.rows, 'prediction')} to {out}.")

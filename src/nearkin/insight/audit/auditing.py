@@ -107,7 +107,9 @@ def audit(
 
     target, values = read_target(y, task)
     kind = AutoClassifier if target.task == "classification" else AutoRegressor
-    model = kind(kinds=kinds, id_column=id_column).fit(table, y, groups=groups)
+    # A row is judged among the table's own, so no model for later rows or new subjects is needed.
+    model = kind(kinds=kinds, id_column=id_column, time_column=None, group_column=None)
+    model.fit(table, y, groups=groups)
     own = _sheet_of(model)
     label_scores = np.full(len(table), np.nan)
     label_scores[own.numbers], findings = _labels_and_conflicts(model, own)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import metrics
 
 from nearkin.core.python_values import plain_values
 
@@ -68,17 +69,19 @@ def _reading_order(label: Any) -> tuple[float, str]:
     return np.inf if np.isnan(number) else number, str(label)
 
 
-def by_class(actual: Any, predicted: Any) -> tuple[list[ClassResult], list[Confusion]]:
+def by_class(
+    actual: Any, predicted: Any, weights: np.ndarray | None = None
+) -> tuple[list[ClassResult], list[Confusion]]:
     """Each class's recall and precision, and the confusion matrix from its largest cell down."""
     labels, truth, guess = class_places(actual, predicted)
     count = len(labels)
-    hits, sizes, calls = (
-        np.bincount(places, minlength=count).tolist()
-        for places in (truth[truth == guess], truth, guess)
+    precisions, recalls, *_ = metrics.precision_recall_fscore_support(
+        truth, guess, sample_weight=weights, zero_division=np.nan
     )
+    sizes = np.bincount(truth, minlength=count).tolist()
     classes = [
-        ClassResult(label, size, hit / size if size else None, hit / called if called else None)
-        for label, hit, size, called in zip(labels, hits, sizes, calls, strict=True)
+        ClassResult(label, size, *(None if np.isnan(share) else float(share) for share in shares))
+        for label, size, *shares in zip(labels, sizes, recalls, precisions, strict=True)
     ]
     cells, rows = np.unique(truth * count + guess, return_counts=True)
     confusion = [
@@ -88,23 +91,33 @@ def by_class(actual: Any, predicted: Any) -> tuple[list[ClassResult], list[Confu
     return classes, confusion
 
 
-def in_units(actual: np.ndarray, predicted: np.ndarray, baseline: np.ndarray) -> Errors:
-    misses = np.abs(predicted - actual)
+def in_units(
+    actual: np.ndarray, predicted: np.ndarray, baseline: np.ndarray, weights: np.ndarray | None
+) -> Errors:
+    def error(measure: Any, guess: np.ndarray) -> float:
+        unit = np.abs(guess - actual).max() or 1  # so that no square overflows
+        return float(measure(actual / unit, guess / unit, sample_weight=weights) * unit)
+
     return Errors(
-        mae=float(misses.mean()),
-        median=float(np.median(misses)),
-        rmse=float(np.hypot.reduce(misses) / np.sqrt(len(misses))),
-        baseline_mae=float(np.abs(baseline - actual).mean()),
+        mae=error(metrics.mean_absolute_error, predicted),
+        median=error(metrics.median_absolute_error, predicted),
+        rmse=error(metrics.root_mean_squared_error, predicted),
+        baseline_mae=error(metrics.mean_absolute_error, baseline),
     )
 
 
-def by_range(actual: np.ndarray, predicted: np.ndarray) -> list[RangeResult]:
+def by_range(
+    actual: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None
+) -> list[RangeResult]:
     """The error in each fifth of the actual values. Equal values stay in one range."""
     edges = np.quantile(actual, np.arange(1, _RANGES) / _RANGES, method="lower")
     places = np.searchsorted(edges, actual)
     results = []
-    for place in np.unique(places):
-        values, misses = actual[places == place], (predicted - actual)[places == place]
-        low, high, mae = float(values.min()), float(values.max()), float(np.abs(misses).mean())
-        results.append(RangeResult(low, high, len(values), mae, float(misses.mean())))
+    for inside in np.unique(places)[:, None] == places:
+        values, misses = actual[inside], (predicted - actual)[inside]
+        own = None if weights is None else weights[inside]
+        mae, bias = np.average([np.abs(misses), misses], axis=1, weights=own).tolist()
+        results.append(
+            RangeResult(float(values.min()), float(values.max()), len(values), mae, bias)
+        )
     return results

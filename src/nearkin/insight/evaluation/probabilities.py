@@ -1,0 +1,129 @@
+"""How good a classifier's probabilities are, which accuracy hides when a class is rare."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import metrics
+
+from nearkin.validation.scores import Evidence
+
+MEASURE_NAMES = {
+    "roc_auc": "ROC AUC",
+    "average_precision": "average precision",
+    "log_loss": "log loss",
+}
+_MOST_RANKED = 50  # classes
+_MOST_BINS, _ROWS_A_BIN = 10, 20
+_THRESHOLDS = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9])
+_MOST_THRESHOLDS = 5
+
+
+@dataclass(frozen=True)
+class CalibrationBin:
+    """Rows of like probability: its mean, and how often it came true."""
+
+    predicted: float
+    observed: float
+    rows: int
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """What predicting `label` from that probability up does. `flagged` is a share of the rows."""
+
+    label: Any
+    threshold: float
+    flagged: float
+    precision: float
+    recall: float
+
+
+class Chances(NamedTuple):
+    """All that the scores need of each row's probabilities, however many classes there are."""
+
+    own: np.ndarray  # of the actual class
+    top: np.ndarray
+    brier: np.ndarray
+    ranked: np.ndarray  # a column for each of `ranked_classes`
+
+    @classmethod
+    def of(cls, probabilities: np.ndarray, actual: np.ndarray, ranked: np.ndarray) -> "Chances":
+        """An `actual` class past the last is one that the model never saw."""
+        known = actual < probabilities.shape[1]
+        own = probabilities[np.arange(len(actual)), actual * known] * known
+        brier = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * own + 1
+        return cls(own, probabilities.max(axis=1), brier, probabilities[:, ranked])
+
+    @classmethod
+    def joined(cls, blocks: Iterable["Chances"]) -> "Chances":
+        return cls(*map(np.concatenate, zip(*blocks, strict=True)))
+
+    @property
+    def log_loss(self) -> np.ndarray:
+        return -np.log(np.maximum(self.own, np.finfo(float).eps))
+
+
+def ranked_classes(prior: np.ndarray) -> np.ndarray:
+    """The classes that rows are ranked for: the rarer of two, or else the commonest few."""
+    order = np.argsort(-prior, kind="stable")
+    return order[1:] if len(prior) == 2 else order[:_MOST_RANKED]
+
+
+def measures(
+    chances: Chances, baseline: Chances, members: np.ndarray, evidence: Evidence
+) -> tuple[dict[str, float | None], dict[str, float | None]]:
+    """The model's measures and the baseline's. `members` says who is in each ranked class."""
+    own: dict[str, float | None] = dict.fromkeys(MEASURE_NAMES)
+    trivial, weights = dict(own), evidence.weights
+    if (mixed := members.any(axis=0) & ~members.all(axis=0)).any():
+        pairs = list(zip(members.T[mixed], chances.ranked.T[mixed], strict=True))
+        for name, measure in (
+            ("roc_auc", metrics.roc_auc_score),
+            ("average_precision", metrics.average_precision_score),
+        ):
+            own[name] = float(np.mean([measure(*pair, sample_weight=weights) for pair in pairs]))
+        trivial["roc_auc"] = 0.5
+        trivial["average_precision"] = evidence.mean(members[:, mixed].mean(axis=1))
+    if (learned := baseline.own > 0).any():  # no model can foresee a class that it never saw
+        for found, each in ((own, chances), (trivial, baseline)):
+            found["log_loss"] = float(np.average(each.log_loss, weights=evidence.shares * learned))
+    return own, trivial
+
+
+def beats(chances: Chances, baseline: Chances, evidence: Evidence) -> bool:
+    """By log loss, or by the Brier score, which a plain vote's probabilities of 0 do not ruin."""
+    gains = baseline.log_loss - chances.log_loss, baseline.brier - chances.brier
+    return any(evidence.clearly_positive(gain * (baseline.own > 0)) for gain in gains)
+
+
+def calibration(
+    chance: np.ndarray, happened: np.ndarray, shares: np.ndarray
+) -> list[CalibrationBin]:
+    """Bins of like size. Equal probabilities stay in one bin."""
+    count = np.clip(len(chance) // _ROWS_A_BIN, 1, _MOST_BINS)
+    bins = np.searchsorted(np.quantile(chance, np.arange(1, count) / count, method="lower"), chance)
+    return [
+        CalibrationBin(
+            predicted=float(np.average(chance[inside], weights=shares[inside])),
+            observed=float(np.average(happened[inside], weights=shares[inside])),
+            rows=int(inside.sum()),
+        )
+        for inside in np.unique(bins)[:, None] == bins
+    ]
+
+
+def thresholds(
+    label: Any, chance: np.ndarray, members: np.ndarray, shares: np.ndarray
+) -> list[Threshold]:
+    """A few round thresholds, from about the class's base rate up, that each flag other rows."""
+    rate, by_count = shares[members].sum(), {}
+    for threshold in _THRESHOLDS[_THRESHOLDS.searchsorted(rate / 2) :].tolist():
+        flagged = chance >= threshold
+        share, hits = float(shares[flagged].sum()), float(shares[flagged & members].sum())
+        if hits:
+            by_count[flagged.sum()] = Threshold(label, threshold, share, hits / share, hits / rate)
+    found = list(by_count.values())
+    spread = np.linspace(0, len(found) - 1, min(len(found), _MOST_THRESHOLDS))
+    return [found[round(place)] for place in spread]
