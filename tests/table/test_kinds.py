@@ -8,7 +8,10 @@ import pytest
 
 from nearkin import InputError
 from nearkin.io.files import read_raw
-from nearkin.table import Schema, Target, as_table, limits, read_target
+from nearkin.table import Schema, Target, as_table, read_target
+from nearkin.table.limits import CLASSES
+
+pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 
 N = 300
 RNG = np.random.default_rng(0)
@@ -35,9 +38,11 @@ COLUMNS = {
     "band": ("ordered", cycled("<18", "18-24", "25-64", "65+")),
     "born": ("date", [date(2000, 1, 1) + timedelta(days=at) for at in range(N)]),
     "sold": ("date", cycled("13/01/2024", "01/02/2024")),
-    "n": ("identifier", list(range(N))),
-    "sampled": ("identifier", RNG.choice(3 * N, N, replace=False).tolist()),
+    "no": ("identifier", list(range(N))),
+    "Serial Number": ("identifier", RNG.choice(3 * N, N, replace=False).tolist()),
     "CustomerID": ("identifier", RNG.integers(10**9, size=N).tolist()),
+    "rank": ("number", RNG.permutation(N).tolist()),
+    "time_id": ("number", list(range(N))),
     "token": ("identifier", [f"u{at:x}" for at in range(N)]),
     "review": ("free text", [f"the visit number {at} was fine" for at in range(N)]),
     "planet": ("constant", cycled("Earth", "EARTH ")),
@@ -74,8 +79,8 @@ def test_copies_of_rows_hide_no_identifier():
 
 
 def test_a_row_number_is_left_out_of_titanic_sorted_by_target(data):
-    frame = pd.read_csv(data / "titanic.csv").sort_values("Survived").assign(place=range(891))
-    field = Schema.infer(frame).field("place")
+    frame = pd.read_csv(data / "titanic.csv").sort_values("Survived").assign(record=range(891))
+    field = Schema.infer(frame).field("record")
     assert not field.used
     assert "row number" in field.reason
 
@@ -92,9 +97,11 @@ def test_a_category_may_have_thousands_of_levels():
 
 
 def test_given_kinds_rule():
-    kinds = {"N": "number", "hour": "category", 0: "identifier", "colour": ["red", "green"]}
+    kinds = {"NO": "number", "hour": "category", 0: "identifier", "colour": ["red", "green"]}
     schema = Schema.infer(pd.DataFrame(VALUES), kinds)
-    assert [schema.field(name).kind for name in ("n", "hour", "height")] == list(kinds.values())[:3]
+    assert [schema.field(name).kind for name in ("no", "hour", "height")] == list(kinds.values())[
+        :3
+    ]
     assert schema.field("colour").levels == ("red", "green")
     assert schema.field("band").levels == ("<18", "18-24", "25-64", "65+")
 
@@ -143,6 +150,8 @@ def test_a_damaged_state_is_refused(damage):
         (["a", "A", "b", "B"], ["A", "a", "B"], [0, 2, 1]),
         (["01", "1"], ["1", "01", "001"], [1, 0, 2]),
         (["1.1", "1.10"], ["1.10", "1.1"], [1, 0]),
+        (["4WD", "FWD"], [4, 2], [0, 2]),
+        (["4WD", "FWD"], ["4X"], [2]),
         (["M", "m", "F", "f"], ["m", "f"], [1, 0]),
         (["L'Haÿ", "x"], ["l’hay\u0308"], [0]),
     ],
@@ -279,8 +288,8 @@ def test_labels_keep_their_spelling_and_type(saved):
 @pytest.mark.parametrize(
     ("values", "task", "message"),
     [
-        (np.arange(limits.CLASSES + 1), "classification", "the limit is 10,000"),
-        (["1.5", "2.5", "oops", "3"], None, "'oops' is not a number.*--task classification"),
+        (np.arange(CLASSES + 1), "classification", "the limit is 10,000"),
+        (["1.5", "2.5", "oops", "3"], None, "'oops' is not a number.*ask for classification"),
         (["a", "b"], "regression", "'a' is not a number, which regression needs"),
         ([None, None], None, "no value in any row"),
         ([1.5, np.inf, 3], None, "infinity"),

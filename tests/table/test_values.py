@@ -8,12 +8,15 @@ import pytest
 
 from nearkin import InputError, read_table
 from nearkin.io.files import ReadOptions, read_raw
-from nearkin.table import Field, Schema, as_table, read_target
+from nearkin.table import Schema, as_table, read_target
+from nearkin.table.kinds.registry import KINDS
+
+pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 
 
 def encode(kind, cells, **more):
     table = as_table(pd.DataFrame({"x": pd.Series(cells, dtype=object)}))
-    return Field("x", kind, **more).encode(table.column("x")).tolist()
+    return KINDS[kind]("x", **more).encode(table.column("x")).tolist()
 
 
 @pytest.mark.parametrize(
@@ -26,6 +29,9 @@ def encode(kind, cells, **more):
         *[("-$5.25", -5.25), ("$-5.25", -5.25), ("$.50", 0.5), ("($1,200.00)", -1200)],
         *[("Rs.500", 500), ("Rs. 1,500.5", 1500.5), ("12,5 kr.", 12.5), ("$1,200", 1200)],
         *[("12.5%", 12.5), ("3,5 kg", 3.5), ("80 m²", 80), ("36 months", 36), ("-4°C", -4)],
+        *[("1248 CC", 1248), ("23.4 kmpl", 23.4), ("5 mg/dL", 5), ("10,000+", 10_000)],
+        *[("19M", 19e6), ("850k", 850e3), ("€1.1m", 1.1e6), ("2.5 million", 2.5e6), ("3 MB", 3)],
+        *[("１２００．５０", 1200.5), ("－３", -3), ("٣٥", 35)],
     ],
 )
 def test_numbers(cell, value):
@@ -47,6 +53,16 @@ def test_malformed_numbers_are_refused(cell):
         *[("Sept. 5, 2020", "2020-09-05"), ("2024年1月2日", "2024-01-02"), ("2024-03", "2024-03")],
         *[("2/15/2024 12:05 PM", "2024-02-15T12:05"), ("2/15/2024 12:05 am", "2024-02-15T00:05")],
         *[("2024-02-15T01:00:00.5-05:30", "2024-02-15T06:30:00.5"), ("05/05/2024", "2024-05-05")],
+        *[("2019.04.19.", "2019-04-19"), ("2019. 4. 19. 10:30", "2019-04-19T10:30")],
+        *[
+            ("2020-01-05 10:00:00 EST", "2020-01-05T15"),
+            ("5 Jul 2020 1:00 PM PDT", "2020-07-05T20"),
+        ],
+        *[
+            ("Sun Jan 05 10:00:00 +0000 2020", "2020-01-05T10"),
+            ("1/1/20 9:00 GMT+2", "2020-01-01T07"),
+        ],
+        *[("Sun Jan  5 10:00:00 2020", "2020-01-05T10"), ("2020-01-05 10:00 IST", "2020-01-05T10")],
     ],
 )
 def test_dates(cell, moment):
@@ -61,7 +77,7 @@ def test_impossible_dates_are_refused(cell):
 
 def test_day_or_month_first_is_never_guessed(saved):
     path = saved("day,n\n01/01/2024,1\n03/04/2024,2\n")
-    with pytest.raises(InputError, match=r"line 3, column 'day': '03/04/2024'.*--dates day-first"):
+    with pytest.raises(InputError, match=r"line 3, column 'day': '03/04/2024'.*day-first"):
         read_table(path)
     assert read_table(path, dates="day-first")["day"][1] == pd.Timestamp("2024-04-03")
     assert read_table(path, dates="month-first")["day"][1] == pd.Timestamp("2024-03-04")
@@ -77,18 +93,17 @@ def test_a_column_with_both_orders_is_refused(saved):
         read_table(saved("a\n30/04/2024\n29/04/2024\n04/30/2024\n"))
 
 
-def test_the_training_order_decides_a_doubtful_date_with_a_note(saved):
+def test_the_training_order_decides_a_doubtful_date(saved):
     schema = Schema.infer(read_raw(saved("day\n04/30/2024\n05/01/2024\n")))
     doubtful = read_raw(saved("day\n03/04/2024\n"))
     assert schema.fields[0].spell(schema.encode(doubtful)[0, 0]) == "2024-03-04"
-    assert "month-first, as in the training table" in doubtful.notes[0]
     told = read_raw(saved("day\n03/04/2024\n"), ReadOptions(dates="day-first"))
     assert schema.fields[0].spell(schema.encode(told)[0, 0]) == "2024-04-03"
 
 
 @pytest.mark.parametrize("text", ["a;b\nx;1.250\n", "a;b\nx;1,250\n", "a\tb\nx\t1,250\n"])
 def test_a_doubtful_mark_is_refused(saved, text):
-    with pytest.raises(InputError, match=r"line 2, column 'b'.*1.25 or 1250.*--decimal"):
+    with pytest.raises(InputError, match=r"line 2, column 'b'.*decimal point or .* comma"):
         read_table(saved(text))
     readings = {read_table(saved(text), decimal=mark)["b"][0] for mark in ".,"}
     assert readings == {1.25, 1250}
@@ -100,7 +115,7 @@ def test_a_comma_separated_file_has_a_decimal_point(saved):
 
 def test_a_stray_word_is_named_and_can_be_made_a_gap(saved):
     path = saved("n,m\n" + "".join(f"{n},1\n" for n in [1, 2, 2, "twelve", 1, 2]))
-    with pytest.raises(InputError, match=r"line 5, column 'n': 'twelve'.*--kind \"n=number\""):
+    with pytest.raises(InputError, match=r"line 5, column 'n': 'twelve'.*give the column's kind"):
         read_table(path)
     frame = read_table(path, kinds={"N": "number"})
     assert frame["n"].isna().tolist() == [False, False, False, True, False, False]
@@ -149,7 +164,7 @@ def test_units_are_not_mixed_up():
     schema = Schema.infer(pd.DataFrame({"price": ["$5.50", "$7"], "rate": [0.1, 0.5]}))
     query = pd.DataFrame({"price": ["6 USD"], "rate": ["12%"]})
     assert schema.encode(query).tolist() == [[6, 0.12]]
-    with pytest.raises(InputError, match=r"'6 €' is in €, but .* in \$"):
+    with pytest.raises(InputError, match=r"'6 €' is in '€', but .* in '\$'"):
         schema.encode(query.assign(price="6 €"))
     (field,) = Schema.infer(pd.DataFrame({"pack": ["500 g", "1 kg"] * 5})).fields
     assert (field.kind, field.levels) == ("category", ("1 kg", "500 g"))

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from nearkin.core.atomic import FilePath
 from nearkin.io.files import ReadOptions, read_raw
 from nearkin.io.source import TYPED_FORMATS
-from nearkin.table.column import Column
-from nearkin.table.kinds.inference import Kind, asked_kinds
+from nearkin.table.column import Column, for_each
+from nearkin.table.kinds.registry import Kind, asked_kinds
 from nearkin.table.typed import typed
 
 
@@ -78,8 +78,10 @@ def read_table(
     gaps = [] if missing is None else np.ravel(np.array(missing, object)).tolist()
     table = read_raw(path, ReadOptions(encoding, sep, sheet, decimal, dates, header, gaps))
     asked = asked_kinds(table, kinds)
-    series = {c.name: _to_pandas(_cells(c, asked.get(c.name))) for c in table.columns}
-    frame = pd.DataFrame(series, copy=False)
+    series = for_each(lambda c: _to_pandas(_cells(c, asked.get(c.name))), table.columns)
+    frame = pd.DataFrame(dict(zip(table.names, series, strict=True)), copy=False)
+    if table.source.in_utc:  # so that a model with a zone does not take them for its clock's
+        frame.attrs["utc"] = list(table.source.in_utc)
     if table.notes:
         frame.attrs["notes"] = list(table.notes)
     return frame

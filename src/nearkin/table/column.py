@@ -1,9 +1,11 @@
 """One column's cells, typed or as raw text, each with its place in the source."""
 
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +16,12 @@ from nearkin.core.errors import InputError
 from nearkin.table.source import Source
 from nearkin.table.text import fold, quoted
 
-_PADDING = "\0 \t\r\n\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
+PADDING = "\0 \t\r\n\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_MOST_FAULTS = 30
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +34,7 @@ class Column:
     places: NDArray[np.int64] | None = None  # each row's line; None for 0, 1, 2, ...
     declared: tuple[Any, ...] | None = None  # the levels of a categorical dtype
     ordered: bool = False
+    numbers: NDArray[np.float64] | None = None  # of text made from objects: those that were numbers
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -46,11 +53,16 @@ class Column:
             return "date"
         return "duration" if pa.types.is_duration(kind) else "text"
 
+    @property
+    def zone(self) -> str:
+        """The time zone of typed dates; empty if they have none."""
+        return getattr(self.cells.type, "tz", None) or ""
+
     @cached_property
     def trimmed(self) -> pa.Array:
         """The cells as text, without padding."""
         text = self.cells if self.holds == "text" else pa.array(self.texts(), pa.large_string())
-        return pc.utf8_trim(text, _PADDING)
+        return pc.utf8_trim(text, PADDING)
 
     def floats(self) -> NDArray[np.float64]:
         """The cells of a typed column as numbers, dates and durations in seconds; NaN for gaps."""
@@ -59,6 +71,8 @@ class Column:
             cells = cells.cast(pa.timestamp("ms"))
         if self.holds in ("date", "duration"):
             cells, ticks = cells.cast(pa.int64()), _TICKS_PER_SECOND[cells.type.unit]
+        if self.holds == "date" and ticks > 10**6:  # so that a time is one float in any type
+            cells, ticks = pc.divide(cells, 1000), 10**6
         values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return values if ticks == 1 else values / ticks
 
@@ -86,17 +100,57 @@ class Column:
         """The given rows, which still know where they came from."""
         chosen = positions_of(rows, len(self))
         places = chosen if self.places is None else self.places[chosen]
-        return replace(self, cells=self.cells.take(chosen), places=places)
+        numbers = None if self.numbers is None else self.numbers[chosen]
+        return replace(self, cells=self.cells.take(chosen), places=places, numbers=numbers)
+
+    def emptied(self, rows: NDArray[np.bool_]) -> "Column":
+        """The column with gaps in the chosen rows."""
+        if not rows.any():
+            return self
+        numbers = None if self.numbers is None else np.where(rows, np.nan, self.numbers)
+        return replace(self, cells=pc.if_else(rows, None, self.cells), numbers=numbers)
+
+    def without(self, texts: Sequence[str]) -> "Column":
+        """The column with gaps for the cells that are one of `texts`. `-200` finds `-200,0`."""
+        if not texts:
+            return self
+        codes = [float(t.replace(",", ".")) for t in texts if re.fullmatch(r"-?\d+([.,]\d\d?)?", t)]
+        if self.holds in ("number", "integer"):
+            given = np.array(
+                codes, self.cells.type.to_pandas_dtype() if self.holds == "number" else float
+            )
+            return self.emptied(np.isin(self.floats(), given))
+        rows = flags(pc.is_in(self.trimmed, pa.array(texts, pa.large_string())))
+        for code in map(spelled, codes):
+            zeros = code.replace(".", "[.,]") + "0*" if "." in code else f"{code}([.,]00?)?"
+            rows = rows | matches(self.trimmed, zeros)
+        return self.emptied(rows)
 
     def where(self, row: int) -> str:
         """A cell's place, for a message."""
         place = row if self.places is None else self.places[row]
         return f"{self.source.where(int(place))}, column {quoted(self.name)}"
 
-    def refuse(self, row: int, fault: str) -> InputError:
+    def refuse(self, row: int, fault: str, remedy: str | None = None) -> InputError:
         """The error for one cell. `fault` continues a sentence that starts with the cell."""
         cell = quoted(spelled(self.cells[int(row)].as_py()).strip())
-        return InputError(f"{self.where(row)}: {cell} {fault}")
+        return InputError(f"{self.where(row)}: {cell} {fault}", remedy)
+
+
+def for_each(function: Callable[[_Item], _Result], columns: Iterable[_Item]) -> list[_Result]:
+    """The result for each column, or one refusal that names all the columns at fault."""
+    results, faults = [], []
+    for column in columns:
+        try:
+            results.append(function(column))
+        except InputError as fault:
+            faults.append(fault)
+    if len(faults) > 1:
+        lines = [f"{len(faults):,} columns cannot be read.", *map(str, faults[:_MOST_FAULTS])]
+        raise InputError("\n".join(lines), faults[0].remedy)
+    if faults:
+        raise faults[0]
+    return results
 
 
 def positions_of(rows: ArrayLike | slice, n_rows: int) -> NDArray[np.int64]:
@@ -115,6 +169,11 @@ def distinct(cells: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
         return cells[:0], np.full(len(cells), -1, np.int64)
     encoded = cells.dictionary_encode()
     return encoded.dictionary, encoded.indices.fill_null(-1).to_numpy().astype(np.int64)
+
+
+def strings(cells: pa.Array) -> list[str]:
+    """Text cells as a list, much sooner than by `to_pylist`."""
+    return cells.to_numpy(zero_copy_only=False).tolist()
 
 
 def tally(positions: NDArray[np.int64], n_values: int) -> NDArray[np.int64]:

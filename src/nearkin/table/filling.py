@@ -14,6 +14,7 @@ from nearkin.table.column import Column
 from nearkin.table.frames import as_table
 from nearkin.table.kinds.date import DateField
 from nearkin.table.kinds.field import Field
+from nearkin.table.kinds.measured import MeasuredField
 from nearkin.table.schema import Schema
 from nearkin.table.spelling import spell_like
 from nearkin.table.table import Table
@@ -29,9 +30,9 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
     table = as_table(X)
     patches = {}
     for (field, column), values in zip(schema.paired(table), schema.blocks(matrix), strict=True):
-        if field.width != 1:
+        if field.width != 1 and not (isinstance(field, MeasuredField) and field.words):
             continue
-        gaps = np.isnan(field.encode(column)) & ~field.unseen(column) & ~np.isnan(values)
+        gaps = _is_gap(field.encode(column)) & ~field.unseen(column) & ~_is_gap(values)
         if gaps.any():
             patches[table.names.index(column.name)] = gaps, _cells(field, column, values[gaps])
     if isinstance(X, Table):
@@ -50,6 +51,10 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
             array = array.astype(np.result_type(array, np.array(cells.to_pylist())))
         array[gaps, at] = cells.to_pylist()
     return array
+
+
+def _is_gap(block: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return np.isnan(block).all(axis=1) if block.ndim > 1 else np.isnan(block)
 
 
 def _cells(field: Field, column: Column, encoded: NDArray[np.float64]) -> pa.Array:

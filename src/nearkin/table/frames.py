@@ -1,6 +1,9 @@
 """Frames and arrays of any library, as tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -10,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.table.column import Column, spelled
 from nearkin.table.names import refuse_repeats
@@ -18,29 +22,59 @@ from nearkin.table.table import Table
 from nearkin.table.text import quoted
 
 _UNCONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_FEW_ROWS = 32
+_SCALARS = frozenset([str, int, bool, type(None)])
 
 
 def as_table(data: Any) -> Table:
-    """View a pandas, polars or PyArrow frame, a 2-D array or a list of rows as a table."""
+    """View a frame of any library, a 2-D array, a list of rows or a dict as a table.
+
+    A row may be a list or a dict. A dict on its own is one row, or has a column for each name.
+    """
     if isinstance(data, Table):
         return data
     source = Source()
+    if records := _records(data):
+        names, named, rows = records
+        data = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+        return replace(as_table(data), named=named) if data else Table([], len(rows), source)
+    if isinstance(data, Mapping):
+        return _from_columns(data, source)
     if isinstance(data, pa.RecordBatch):
         data = pa.Table.from_batches([data])
     if isinstance(data, pd.DataFrame | pa.Table):
-        labels = data.column_names if isinstance(data, pa.Table) else data.columns
-        refuse_repeats([str(label) for label in labels], "The table")
+        _labels(data.column_names if isinstance(data, pa.Table) else data.columns)
     frame = nw.from_native(data, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         columns = [_from_series(series, source) for series in frame.iter_columns()]
-        named = any(isinstance(label, str) for label in frame.columns)
-        return table_of(columns, len(frame), source, named)
+        if isinstance(data, pd.DataFrame) and (in_utc := data.attrs.get("utc")):
+            columns = [_in_utc(column) if column.name in in_utc else column for column in columns]
+        return table_of(columns, len(frame), source, _labels(frame.columns)[1])
     array = _as_matrix(data)
     columns = [
         column_of(f"x{position}", values, source)
         for position, values in enumerate(_columns_of(array))
     ]
     return table_of(columns, len(array), source, named=False)
+
+
+def few_rows(data: Any) -> tuple[list[str], bool, Sequence[Sequence[Any]]] | None:
+    """The labels, whether they are names, and the cells of a few dicts or of a one-row frame."""
+    if type(data) is pd.DataFrame:
+        if len(data) != 1 or "utc" in data.attrs:
+            return None
+        return *_labels(data.columns.tolist()), data.to_numpy(object).tolist()
+    return None if isinstance(data, list) and len(data) > _FEW_ROWS else _records(data)
+
+
+def plain_cell(value: Any) -> Any:
+    """A cell as a Python value, and None for each library's gap."""
+    if type(value) in _SCALARS:
+        return value
+    if isinstance(value, np.number | np.bool_ | np.str_) and not isinstance(value, np.timedelta64):
+        value = value.item()
+    gap = value is pd.NA or value is pd.NaT or (isinstance(value, float) and value != value)
+    return None if gap else value
 
 
 def as_column(data: Any, name: str = "target") -> Column:
@@ -66,6 +100,7 @@ def as_column(data: Any, name: str = "target") -> Column:
 
 def table_of(columns: Sequence[Column], n_rows: int, source: Source, named: bool = True) -> Table:
     """Join columns of one source, whose first table speaks for its spelling."""
+    columns = [column.without(source.missing) for column in columns]
     source.witnesses = source.witnesses or [c.cells for c in columns if c.holds == "text"]
     return Table(columns, n_rows, source, named)
 
@@ -74,14 +109,64 @@ def column_of(
     name: str, values: Any, source: Source, places: NDArray[np.int64] | None = None
 ) -> Column:
     """Make a column of anything Arrow can read, in one of the few types that columns have."""
-    if getattr(getattr(values, "dtype", None), "kind", "") == "c":
+    dtype = getattr(getattr(values, "dtype", None), "kind", "")
+    if dtype == "c":
         raise InputError(f"Complex data not supported: column {quoted(name)} has no order.")
-    cells = _to_arrow(values)
+    values = values.astype(object) if dtype == "T" else values  # NumPy's StringDType
+    try:
+        cells = values if isinstance(values, pa.Array | pa.ChunkedArray) else _to_arrow(values)
+    except _UNCONVERTIBLE:
+        objects = list(map(plain_cell, values))
+        numbers = [v if isinstance(v, Real) and abs(v) < 1e300 else np.nan for v in objects]
+        return Column(name, _as_text(objects), source, places, numbers=np.array(numbers, float))
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     if not pa.types.is_dictionary(cells.type):
         return Column(name, _simplified(cells), source, places)
     levels = _simplified(cells.dictionary)
     declared = tuple(levels.drop_null().to_pylist())
     return Column(name, levels.take(cells.indices), source, places, declared, cells.type.ordered)
+
+
+def _records(data: Any) -> tuple[list[str], bool, Sequence[Sequence[Any]]] | None:
+    """The labels, whether they are names, and the rows of one dict of cells or a list of them."""
+    if isinstance(data, Mapping):
+        is_row = any(isinstance(v, str | bytes) or not hasattr(v, "__len__") for v in data.values())
+        return (*_labels(list(data)), [list(data.values())]) if is_row else None
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        keys = list(dict.fromkeys(key for row in data for key in row))
+        return *_labels(keys), [list(map(row.get, keys)) for row in data]
+    return None
+
+
+def _labels(labels: Sequence[Any]) -> tuple[list[str], bool]:
+    """Labels as text, and whether they are names rather than numbers."""
+    names = list(map(str, labels))
+    if len(set(names)) < len(names):
+        refuse_repeats(names, "The table")
+    return names, any(isinstance(label, str) for label in labels)
+
+
+def _from_columns(data: Mapping[Any, Any], source: Source) -> Table:
+    names, named = _labels(list(data))
+    columns = [
+        column_of(name, values, source)
+        if isinstance(values, list)
+        else replace(as_column(values, name), name=name, source=source)
+        for name, values in zip(names, data.values(), strict=True)
+    ]
+    if uneven := [column for column in columns if len(column) != len(columns[0])]:
+        raise InputError(
+            f"Column {quoted(uneven[0].name)} has {counted(len(uneven[0]), 'value')}, but column "
+            f"{quoted(names[0])} has {len(columns[0]):,}. Give each a value for every row."
+        )
+    return table_of(columns, len(columns[0]) if columns else 0, source, named)
+
+
+def _in_utc(column: Column) -> Column:
+    """A column that `read_table` converted to UTC, with its zone said again."""
+    if not pa.types.is_timestamp(column.cells.type) or column.zone:
+        return column
+    return replace(column, cells=column.cells.cast(pa.timestamp(column.cells.type.unit, "UTC")))
 
 
 def _from_series(series: nw.Series, source: Source) -> Column:
@@ -91,7 +176,12 @@ def _from_series(series: nw.Series, source: Source) -> Column:
         return column_of(name, native.sparse.to_dense() if sparse else native, source)
     if series.dtype == nw.Object:
         return column_of(name, series.to_list(), source)
-    return column_of(name, series.to_arrow(), source)
+    if series.dtype in (nw.Int128, nw.UInt128):  # Arrow has no such type
+        return column_of(name, _whole(series.cast(nw.String).to_arrow()), source)
+    column = column_of(name, series.to_arrow(), source)
+    if isinstance(series.dtype, nw.Enum):  # some versions of polars export it with no order
+        return replace(column, declared=tuple(series.dtype.categories), ordered=True)
+    return column
 
 
 def _as_array(data: Any) -> NDArray[Any]:
@@ -120,19 +210,26 @@ def _as_matrix(data: Any) -> NDArray[Any]:
 
 def _columns_of(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
     """Contiguous copies of the columns, transposed by blocks of rows that stay in cache."""
-    transposed = np.empty(array.shape[::-1], array.dtype.newbyteorder("="))
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    transposed = np.empty(array.shape[::-1], dtype)
     for start in range(0, len(array), 512):
         transposed[:, start : start + 512] = array[start : start + 512].T
     return iter(transposed)
 
 
-def _to_arrow(values: Any) -> pa.Array:
-    if not isinstance(values, pa.Array | pa.ChunkedArray):
-        try:
-            values = pa.array(values, from_pandas=True)
-        except _UNCONVERTIBLE:
-            return _as_text(values)
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+def _to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
+    cells = pa.array(values, from_pandas=True)
+    objects = isinstance(values, list) or values.dtype == object
+    if objects and pa.types.is_temporal(cells.type):
+        # Arrow would read them all as the first one is: with its zone or none, with a time or none.
+        sorts = {
+            (isinstance(v, datetime), getattr(v, "tzinfo", None) is None)
+            for v in values
+            if not pd.isna(v)
+        }
+        if len(sorts) > 1 or any(isinstance(v, Real) and v == v for v in values):
+            raise TypeError("dates of several sorts")
+    return cells
 
 
 def _as_text(values: Any) -> pa.Array:

@@ -10,6 +10,32 @@ from nearkin.table.text import fold, listed, quoted, tidy
 
 _KEY_WORDS = frozenset(["id", "uuid", "guid", "pid", "identifier", "sku"])
 _CODE_WORDS = _KEY_WORDS | {"code", "key", "zip", "zipcode", "postcode", "ticket", "invoice", "no"}
+_TIME_WORDS = frozenset(
+    [
+        "t",
+        "time",
+        "timestamp",
+        "timestep",
+        "date",
+        "step",
+        "period",
+        "tick",
+        "cycle",
+        "epoch",
+        "frame",
+        "instant",
+        "wave",
+        "year",
+        "yr",
+        "quarter",
+        "month",
+        "week",
+        "day",
+        "hour",
+        "minute",
+        "sec",
+    ]
+)
 
 
 def squeeze(name: str) -> str:
@@ -77,7 +103,19 @@ def words_of(name: str) -> list[str]:
 def is_named_like_a_key(name: str) -> bool:
     """Whether a name is like `id`, `store_id`, `PassengerId` or `id_client`."""
     words = words_of(name)
-    return bool(words) and (words[-1] in _KEY_WORDS or words[0] == "id")
+    return (
+        bool(words)
+        and (words[-1] in _KEY_WORDS or words[0] == "id")
+        and not is_named_like_time(name)
+    )
+
+
+def is_named_like_time(name: str) -> bool:
+    """Whether a name is like `t`, `step`, `day_index`, `time_id` or `Weeks`."""
+    words = words_of(name)
+    return any(
+        w.removesuffix("s") in _TIME_WORDS and (w != "t" or w == words[0]) for w in words[-2:]
+    )
 
 
 def is_named_like_a_code(name: str) -> bool:

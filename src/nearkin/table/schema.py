@@ -1,6 +1,6 @@
 """The columns that a model was fitted on, and any later table as a matrix of those columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
-from nearkin.table.column import Column
-from nearkin.table.frames import as_table
+from nearkin.table.column import Column, for_each
+from nearkin.table.frames import as_table, few_rows, plain_cell
 from nearkin.table.kinds.field import Coordinate, Field
 from nearkin.table.kinds.registry import Kind, field_from_state, field_of_dtype, infer_fields
 from nearkin.table.names import absent_columns, match_names, refuse_repeats
 from nearkin.table.table import Table
 
-_TOGETHER = 16  # fields written together, so that each cache line of the matrix is filled at once
+_TOGETHER = 4096  # rows of the matrix that are filled at once, so that they stay in cache
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Schema:
 
     fields: tuple[Field, ...]
     named: bool = True
+    missing: tuple[str, ...] = ()  # further cells that the user said are gaps
 
     @classmethod
     def from_dtypes(cls, X: Any) -> "Schema":
@@ -37,7 +38,7 @@ class Schema:
     def infer(cls, X: Any, kinds: Mapping[Any, Kind] | None = None) -> "Schema":
         """Infer each column's kind from its values, unless `kinds` gives it."""
         table = as_table(X)
-        return cls(tuple(infer_fields(table, kinds)), table.named)
+        return cls(tuple(infer_fields(table, kinds)), table.named, table.source.missing)
 
     @cached_property
     def used(self) -> tuple[Field, ...]:
@@ -75,18 +76,20 @@ class Schema:
 
         An unseen category gets the code after the last level. An unseen ordered level is a gap.
         """
+        rows = None if self.missing else few_rows(X)
+        if rows and (matrix := self._encode_cells(*rows)) is not None:
+            return matrix
         table = as_table(X)
-        pairs = list(self.paired(table))
-        columns = {field.name: column for field, column in pairs}
-        matrix, filled = np.empty((len(table), len(self.coordinates))), 0
-        for start in range(0, len(pairs), _TOGETHER):
-            blocks = [
-                field.encode(column, *(columns[name] for name in field.partners)).T
-                for field, column in pairs[start : start + _TOGETHER]
-            ]
-            coordinates = np.vstack(blocks)
-            matrix[:, filled : filled + len(coordinates)] = coordinates.T
-            filled += len(coordinates)
+        columns = {field.name: column for field, column in self.paired(table)}
+
+        def encode(field: Field) -> NDArray[np.float64]:
+            return field.encode(*(columns[name] for name in (field.name, *field.partners)))
+
+        blocks = for_each(encode, self.used)
+        matrix = np.empty((len(table), len(self.coordinates)))
+        for start in range(0, len(table) * bool(blocks), _TOGETHER):
+            rows_now = slice(start, start + _TOGETHER)
+            matrix[rows_now] = np.vstack([block[rows_now].T for block in blocks]).T
         return matrix
 
     def blocks(self, matrix: ArrayLike) -> list[NDArray[np.float64]]:
@@ -108,28 +111,61 @@ class Schema:
 
     def paired(self, table: Table) -> Iterator[tuple[Field, Column]]:
         """Each used field with its column of `table`."""
-        if not (self.named and table.named):
-            if len(table.columns) != len(self.fields):
-                raise InputError(
-                    f"The table has {counted(len(table.columns), 'column')}, but the model was "
-                    f"fitted on {len(self.fields)}. Without names, columns match by position."
-                )
-            return ((f, c) for f, c in zip(self.fields, table.columns, strict=True) if f.used)
-        positions = match_names(self.names, table.names)
-        found = [(f, p) for f, p in zip(self.fields, positions, strict=True) if f.used]
-        if absent := [field.name for field, position in found if position is None]:
-            spare = [name for p, name in enumerate(table.names) if p not in positions]
-            owner = table.source.name or "The table"
-            raise absent_columns(absent, table.names, owner, spare, ", which the model needs")
-        return ((field, table.columns[p]) for field, p in found if p is not None)
+        positions = self._positions(table.names, table.named, table.source.name or "The table")
+        columns = (table.columns[position].without(self.missing) for position in positions)
+        return zip(self.used, columns, strict=True)
+
+    def matches_by_name(self, names: Sequence[str], named: bool) -> bool:
+        """Whether a table's columns are found by these names, rather than by position.
+
+        Whole numbers are names too, unless they are 0, 1, 2, ... for want of any.
+        """
+        if self.named or not all(name.lstrip("-").isdecimal() for name in self.names):
+            return self.named and named
+        counted_up = [str(position) for position in range(len(self.names))]
+        numbered = all(name.lstrip("-").isdecimal() for name in names)
+        return {*self.names} <= {*names} or (numbered and counted_up not in (self.names, names))
 
     def state(self) -> dict[str, Any]:
         """The schema as JSON. It holds no value of an unused column."""
-        return {"named": self.named, "columns": [field.state() for field in self.fields]}
+        state = {"named": self.named, "columns": [field.state() for field in self.fields]}
+        return state | ({"missing": list(self.missing)} if self.missing else {})
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Schema":
         """The schema that `state` wrote."""
-        schema = cls(tuple(map(field_from_state, state["columns"])), bool(state["named"]))
+        fields = tuple(map(field_from_state, state["columns"]))
+        schema = cls(fields, bool(state["named"]), tuple(map(str, state.get("missing", ()))))
         refuse_repeats(schema.names, "The model")
         return schema
+
+    def _positions(self, names: Sequence[str], named: bool, owner: str) -> list[int]:
+        """Where each used field's column is among `names`."""
+        if not self.matches_by_name(names, named):
+            if len(names) != len(self.fields):
+                raise InputError(
+                    f"The table has {counted(len(names), 'column')}, but the model was "
+                    f"fitted on {len(self.fields)}. Without names, columns match by position."
+                )
+            return [position for position, field in enumerate(self.fields) if field.used]
+        places: dict[str, Any] = {name: position for position, name in enumerate(names)}
+        if not all(field.name in places for field in self.used):
+            places = dict(zip(self.names, match_names(self.names, names), strict=True))
+            if absent := [field.name for field in self.used if places[field.name] is None]:
+                taken = set(places.values())
+                spare = [name for position, name in enumerate(names) if position not in taken]
+                raise absent_columns(absent, names, owner, spare, ", which the model needs")
+        return [places[field.name] for field in self.used]
+
+    def _encode_cells(
+        self, names: Sequence[str], named: bool, rows: Sequence[Sequence[Any]]
+    ) -> NDArray[np.float64] | None:
+        """A few rows, cell by cell; None if any cell needs more than that, or is at fault."""
+        positions = self._positions(names, named, "The table")
+        encoded: list[float] = []
+        for row in rows:
+            for field, position in zip(self.used, positions, strict=True):
+                if (block := field.encode_cell(plain_cell(row[position]))) is None:
+                    return None
+                encoded += block
+        return np.array(encoded, np.float64).reshape(len(rows), len(self.coordinates))

@@ -25,17 +25,12 @@ class Source:
     witnesses: Sequence[pa.Array] = ()
     # Conclusions about spelling, kept so that every batch of a file is read alike.
     settled: dict[tuple[str, str | None], Any] = field(default_factory=dict)
+    in_utc: list[str] = field(default_factory=list)  # columns whose offsets were taken off
     notes: list[str] = field(default_factory=list)
 
     def where(self, place: int) -> str:
         """A row's place, for a message."""
         return f"{self.name}, {self.row_word} {place}" if self.name else f"Row {place}"
-
-    def remedy(self, options: str, keyword: str, conversion: str) -> str:
-        """What settles a doubt: options for a file, and a conversion for a frame."""
-        if self.name is None:
-            return f"Convert the column to {conversion} first."
-        return f"Say which with {options} (in Python, read_table's {keyword}=)."
 
     def note(self, text: str, remedy: str | None = None) -> None:
         """Keep a remark for the user and warn of it, once."""

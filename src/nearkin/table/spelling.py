@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -11,8 +12,12 @@ from numpy.typing import NDArray
 from nearkin.table.column import Column, matches, spelled
 from nearkin.table.kinds.date import DateField
 from nearkin.table.kinds.field import Field
-from nearkin.table.parse.dates import EPOCH, parse_dates
-from nearkin.table.parse.numbers import decimal_mark, parse_numbers
+from nearkin.table.kinds.measured import MeasuredField
+from nearkin.table.parse.dates import EPOCH
+from nearkin.table.parse.notation import BARE, Parsed, shown_by_table
+from nearkin.table.parse.numbers import NUMBERS
+from nearkin.table.parse.units import shared_unit
+from nearkin.table.parse.zones import zone_named
 
 _SAMPLE = 1000
 _GROUPED = re.compile(r"\d([.,'’ \u00a0\u2009\u202f])\d{3}(?!\d)")
@@ -22,26 +27,30 @@ _DAYS = (
     *("{0:%b %d, %Y}", "{0:%b} {0.day}, {0:%Y}", "{0:%B} {0.day}, {0:%Y}"),
 )
 _DAY_AND_MONTH = (("{0:%d}", "{0:%m}"), ("{0.day}", "{0.month}"))
-_TIMES = ("", " {0:%H:%M:%S}", "T{0:%H:%M:%S}", "T{0:%H:%M:%S}Z", " {0:%H:%M}", " {0:%I:%M %p}")
+_TIMES = ("", " {0:%H:%M:%S}", "T{0:%H:%M:%S}", " {0:%H:%M}", " {0:%I:%M %p}")
 
 
 def spell_like(column: Column, field: Field, encoded: NDArray[np.float64]) -> list[str]:
-    """Encoded values as text that fits in among the cells of `column`."""
-    if field.has_levels:
-        return list(map(spelled, field.decode(encoded)))
-    if field.holds == "duration":
-        seconds = matches(column.trimmed, r"\d+:\d+:.*").any().item()
-        return [_clock(round(value), seconds) for value in encoded.tolist()]
-    spell = (
-        _date_speller(column, field) if isinstance(field, DateField) else _number_speller(column)
-    )
-    return list(map(spell, encoded.tolist()))
+    """A block's rows as text that fits in among the cells of `column`."""
+    decoded = field.decode(encoded)
+    if not isinstance(field, MeasuredField):
+        return list(map(spelled, decoded))
+    parsed = field.parsed(column.without(field.gap_words))
+    if isinstance(field, DateField):
+        spell = _date_speller(column, parsed, field)
+    elif field.holds == "duration":
+        spell = partial(_clock, with_seconds=matches(column.trimmed, r"\d+:\d+:.*").any())
+    else:
+        spell = _number_speller(column, parsed)
+    values = zip(decoded, encoded.reshape(len(encoded), -1)[:, 0].tolist(), strict=True)
+    return [word if isinstance(word, str) else spell(value) for word, value in values]
 
 
-def _number_speller(column: Column) -> Callable[[float], str]:
-    parsed = parse_numbers(column)
+def _number_speller(column: Column, parsed: Parsed) -> Callable[[float], str]:
     cells = column.trimmed.filter(~np.isnan(parsed.values)).unique()[:_SAMPLE].to_pylist()
-    mark, unit = decimal_mark(column), parsed.style or "{}"
+    source, unit = column.source, shared_unit(parsed) or BARE
+    mark = source.decimal or parsed.convention or shown_by_table(source, NUMBERS)
+    mark = mark or ("," if source.separator == ";" else ".")
     fraction = re.compile(re.escape(mark) + r"(\d+)")
     decimals = {len(found[1]) if (found := fraction.search(cell)) else 0 for cell in cells}
     between = next((m for cell in cells for m in _GROUPED.findall(cell) if m != mark), "")
@@ -53,17 +62,19 @@ def _number_speller(column: Column) -> Callable[[float], str]:
         if len(decimals) > 1 and not scientific:
             digits = digits.rstrip("0").rstrip(".")
         digits = digits.translate({ord(","): between, ord("."): mark})
-        return "-" * negative + unit.replace("{}", digits)
+        return "-" * negative + unit.replace(BARE, digits)
 
     return spell
 
 
-def _date_speller(column: Column, field: DateField) -> Callable[[float], str]:
-    parsed = parse_dates(column, field.date_order)
+def _date_speller(column: Column, parsed: Parsed, field: DateField) -> Callable[[float], str]:
+    if field.zone:
+        zone = zone_named(field.zone)
+        return lambda seconds: _moment(seconds).replace(tzinfo=UTC).astimezone(zone).isoformat()
     rows = np.flatnonzero(~np.isnan(parsed.values))[:30]
     moments = list(map(_moment, parsed.values[rows]))
     cells = column.trimmed.take(rows).to_pylist()
-    step = -1 if parsed.style == "month-first" else 1
+    step = -1 if (parsed.convention or field.date_order) == "month-first" else 1
     numeric = [
         mark.join([*pair[::step], year])
         for pair, mark, year in product(_DAY_AND_MONTH, "/.-", ("{0:%Y}", "{0:%y}"))
@@ -75,7 +86,8 @@ def _date_speller(column: Column, field: DateField) -> Callable[[float], str]:
     return lambda seconds: layout.format(_moment(seconds))
 
 
-def _clock(seconds: int, with_seconds: bool) -> str:
+def _clock(duration: float, with_seconds: object) -> str:
+    seconds = round(duration)
     minutes = f"{seconds // 3600:02}:{seconds // 60 % 60:02}"
     return f"{minutes}:{seconds % 60:02}" if with_seconds else minutes
 

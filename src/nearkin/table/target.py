@@ -9,17 +9,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
-from nearkin.table import limits
-from nearkin.table.column import Column, distinct, tally
+from nearkin.table.column import Column
 from nearkin.table.frames import as_column
 from nearkin.table.kinds.category import CategoryField
 from nearkin.table.kinds.field import Field
 from nearkin.table.kinds.number import NumberField
 from nearkin.table.kinds.registry import field_from_state
-from nearkin.table.parse.contents import read_contents
+from nearkin.table.limits import CLASSES
+from nearkin.table.parse.contents import read_as, read_contents
 from nearkin.table.parse.gaps import value_gaps
 from nearkin.table.parse.levels import count_levels
-from nearkin.table.parse.numbers import looks_numeric, parse_numbers
+from nearkin.table.parse.numbers import NUMBERS, looks_numeric
 from nearkin.table.parse.scales import natural_order
 from nearkin.table.text import quoted
 
@@ -33,6 +33,7 @@ class Target:
 
     field: Field
     dtype: str = "object"  # of the class labels
+    missing: tuple[str, ...] = ()  # further cells that the user said are gaps
 
     @property
     def name(self) -> str:
@@ -56,16 +57,17 @@ class Target:
 
     def encode(self, y: Any) -> NDArray[np.float64]:
         """Class codes or amounts: NaN where there is no target, one past the last class if new."""
-        return np.array(self.field.encode(as_column(y)))
+        return np.array(self.field.encode(as_column(y).without(self.missing)))
 
     def state(self) -> dict[str, Any]:
         """The target as JSON."""
-        return {"column": self.field.state(), "dtype": self.dtype}
+        return {"column": self.field.state(), "dtype": self.dtype, "missing": list(self.missing)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Target":
         """The target that `state` wrote."""
-        target = cls(field_from_state(state["column"]), state["dtype"])
+        missing = tuple(map(str, state.get("missing", ())))
+        target = cls(field_from_state(state["column"]), state["dtype"], missing)
         classes = np.dtype(target.dtype).kind in "Obiuf" and target.classes
         if not isinstance(target.field, CategoryField | NumberField) or classes is False:
             raise InputError("The description of the target is damaged.")
@@ -79,7 +81,8 @@ def read_target(y: Any, task: str | None = None) -> tuple[Target, NDArray[np.flo
     column = as_column(y)
     task, reason = (task, "as asked") if task else _infer_task(column)
     target = _classes(column) if task == "classification" else _amounts(column)
-    target = replace(target, field=replace(target.field, reason=reason))
+    field = replace(target.field, reason=reason)
+    target = replace(target, field=field, missing=column.source.missing)
     values = target.encode(column)
     if np.isnan(values).all():
         raise InputError(f"The target {quoted(column.name)} has no value in any row.")
@@ -87,35 +90,25 @@ def read_target(y: Any, task: str | None = None) -> tuple[Target, NDArray[np.flo
 
 
 def _infer_task(column: Column) -> tuple[str, str]:
-    if column.holds == "date":
-        raise _dated_target(column)
     if column.holds == "boolean" or column.declared is not None:
         return "classification", "labels"
-    if column.holds != "text":
-        return _task_of_numbers(column.floats())
-    if _mixes_numbers_and_words(column):
-        return "classification", "labels"
-    contents = read_contents(column, remedy="choose --task classification")
-    if contents.holds == "date":
+    contents = read_contents(column, remedy="task") if column.holds == "text" else None
+    if (contents or column).holds == "date":
         raise _dated_target(column)
-    if contents.holds != "number" or contents.parsed is None:
+    if contents is None:
+        return _task_of_numbers(column.floats())
+    if contents.holds != "number":
         return "classification", contents.remark or "labels"
+    if contents.odd and len(np.unique(contents.parsed.values)) <= _FEW_CLASSES:
+        return "classification", "a few numbers and words"
     return _task_of_numbers(contents.parsed.values)
-
-
-def _mixes_numbers_and_words(column: Column) -> bool:
-    """Whether it has a few labels, such as 1, 2.5 and `other`, and no word that is a rare slip."""
-    labels, positions = distinct(column.trimmed)
-    if len(labels) > _FEW_CLASSES:
-        return False
-    words = tally(positions, len(labels))[~(looks_numeric(labels) | value_gaps(labels))]
-    return len(words) > 0 and bool(words.min() >= max(3, 0.02 * len(column)))
 
 
 def _dated_target(column: Column) -> InputError:
     return InputError(
         f"The target {quoted(column.name)} holds dates. Predict a number instead, such as the days "
-        "since a start, or take each date as a class with --task classification."
+        "since a start, or take each date as a class by asking for classification.",
+        "task",
     )
 
 
@@ -136,11 +129,15 @@ def _task_of_numbers(values: NDArray[np.float64]) -> tuple[str, str]:
 
 
 def _classes(column: Column) -> Target:
-    labels = list(count_levels(column))
-    if len(labels) > limits.CLASSES:
+    if column.holds == "text" and column.source.name is None:
+        labels = sorted(filter(str.strip, column.distinct()[0]))  # the caller's own, as they are
+    else:
+        labels = list(count_levels(column))
+    if len(labels) > CLASSES:
         raise InputError(
             f"The target {quoted(column.name)} has {len(labels):,} classes, and the limit is "
-            f"{limits.CLASSES:,}. If it holds amounts, choose --task regression (AutoRegressor)."
+            f"{CLASSES:,}. If it holds amounts, ask for regression (AutoRegressor).",
+            "task",
         )
     if column.holds == "number" and np.isinf(labels).any():
         NumberField(column.name).encode(column)  # refuses the infinity by its place
@@ -159,11 +156,12 @@ def _amounts(column: Column) -> Target:
         raise _dated_target(column)
     if column.holds != "text":
         return Target(NumberField(column.name))
-    parsed = parse_numbers(column)
-    if parsed.strays.any():
+    contents = read_as(column, NUMBERS)
+    if contents.odd:
         raise column.refuse(
-            int(parsed.strays.argmax()),
+            int(contents.parsed.having(set(contents.odd).__contains__).argmax()),
             "is not a number, which regression needs. Correct the cell or leave it empty; for "
-            "labels, choose --task classification (AutoClassifier).",
+            "labels, ask for classification (AutoClassifier).",
+            "task",
         )
-    return Target(NumberField(column.name, unit=parsed.style))
+    return Target(replace(NumberField.of(column, contents, ""), holds="number"))

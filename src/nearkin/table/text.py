@@ -7,6 +7,13 @@ from nearkin.core.display import printable
 
 # Typographic quotes and dashes become plain ones, and characters with no width go.
 _PLAIN = str.maketrans("‘’“”‐‑–—−", "''\"\"-----", "\u00ad\u200b\u200e\u200f\u2060\ufeff")
+_NARROW = str.maketrans("\u00a0\u2007\u2009\u202f\u3000−–’￥￡", "     --'¥£")
+_NARROW |= {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
+
+
+def narrow(text: str) -> str:
+    """`text` with plain digits, spaces and signs for full-width and typographic ones."""
+    return text if text.isascii() else text.translate(_NARROW)
 
 
 def quoted(text: object, width: int = 60) -> str:

@@ -6,29 +6,34 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.table.column import Column, distinct, flags, matches
+from nearkin.table.column import Column, distinct, flags, matches, spelled
+from nearkin.table.kinds.date import DateField
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.kinds.registry import Kind, field_of
-from nearkin.table.parse.contents import read_contents
+from nearkin.table.parse.contents import Contents
 from nearkin.table.parse.dates import as_timestamps
 from nearkin.table.parse.gaps import without_gaps
+from nearkin.table.parse.notation import BARE
 from nearkin.table.parse.numbers import are_whole, as_numbers
 from nearkin.table.table import Table
 
 
 def typed(column: Column, kind: Kind | None = None) -> pa.Array:
     """The cells as numbers, dates, booleans or trimmed text, with nulls for gaps."""
+    profile = Profile(column, Table([column], len(column), column.source))
     if kind is not None:
-        alone = Table([column], len(column), column.source)
-        return field_of(Profile(column, alone), kind).typed(column)
+        return field_of(profile, kind).typed(column)
     if column.holds != "text":
         return column.cells
-    contents = read_contents(column)
-    if contents.parsed is None or contents.holds == "time":
-        return _words(column)
+    contents = profile.contents
     values = contents.parsed.values
+    if contents.holds in ("text", "time"):
+        return _labels(column)
+    if contents.odd:
+        return _with_words(column, contents)
     if contents.holds == "date":
-        return as_timestamps(values)
+        plain = contents.parsed.forms == [BARE]
+        return as_timestamps(values) if plain else DateField.of(column, contents, "").typed(column)
     numbers = as_numbers(values)
     if pa.types.is_floating(numbers.type) and _would_lose_digits(column, values):
         return without_gaps(column.trimmed)
@@ -40,8 +45,24 @@ def _would_lose_digits(column: Column, values: np.ndarray) -> bool:
     return are_whole(values) and bool(matches(large, r"-?\d+").any())
 
 
-def _words(column: Column) -> pa.Array:
+def _with_words(column: Column, contents: Contents) -> pa.Array:
+    """Text, whose values are spelled so that they have one reading away from their file."""
+    parsed, cells = contents.parsed, column.trimmed
+    known = ~np.isnan(parsed.values)
+    if parsed.convention == "," or "," in parsed.marks or parsed.convention.endswith("first"):
+        bare = known & parsed.having(BARE.__eq__) if contents.holds == "date" else known
+        values = parsed.values[bare]
+        given = as_timestamps(values).to_pylist() if contents.holds == "date" else values.tolist()
+        forms = (parsed.forms[place] for place in parsed.form_of[bare])
+        texts = [form.replace(BARE, spelled(v)) for form, v in zip(forms, given, strict=True)]
+        cells = pc.replace_with_mask(cells, bare, pa.array(texts, cells.type))
+    return pc.if_else(known | parsed.having(lambda form: BARE not in form), cells, None)
+
+
+def _labels(column: Column) -> pa.Array:
     words = without_gaps(column.trimmed)
+    if words.null_count == len(words):
+        return pa.nulls(len(words), pa.float64())
     if not flags(pc.string_is_ascii(words.drop_null())).all():
         values, positions = distinct(words)
         composed = pa.array([normalize("NFC", word) for word in values.to_pylist()], words.type)

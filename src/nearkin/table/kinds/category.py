@@ -28,6 +28,12 @@ class LevelsField(Field):
         values, positions = column.distinct()
         return np.array([*map(self._find_level, values), np.nan], np.float64)[positions]
 
+    def encode_cell(self, value: Any) -> tuple[float, ...] | None:
+        if self.width > 1 or not isinstance(value, str | int | float | None):
+            return None
+        code = np.nan if value is None else self._find_level(value)
+        return (code,) if code != len(self.levels) or self.roles == ("category",) else (np.nan,)
+
     def unseen(self, column: Column) -> NDArray[np.bool_]:
         return self.codes(column) == len(self.levels)
 
@@ -68,7 +74,7 @@ class CategoryField(LevelsField):
     @classmethod
     def infer(cls, profile: Profile) -> Self:
         count = len(profile.counts)
-        remark = profile.contents.remark if profile.contents.parsed is None else "named like a code"
+        remark = profile.contents.remark if not profile.is_whole else "named like a code"
         reason = counted(count, "level") + (f"; {remark}" if remark else "")
         return replace(cls.asked(profile), reason=reason if count > 1 else "one value, or a gap")
 

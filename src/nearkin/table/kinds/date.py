@@ -1,73 +1,107 @@
 """Columns of dates, with or without a time."""
 
-from dataclasses import dataclass
-from datetime import date, time, timedelta
-from typing import Self
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearkin.table.column import Column
-from nearkin.table.kinds.field import ASKED, Role
+from nearkin.table.kinds.field import ASKED
 from nearkin.table.kinds.measured import MeasuredField
 from nearkin.table.kinds.profile import Profile
-from nearkin.table.parse.dates import EPOCH, ORDERS, as_timestamps, parse_dates
+from nearkin.table.parse.contents import Contents, read_as
+from nearkin.table.parse.dates import DATES, EPOCH, as_timestamps
+from nearkin.table.parse.notation import BARE, Notation, Parsed, parse
+from nearkin.table.parse.zones import IN_UTC, from_clock, is_zone, zone_named, zone_of
+from nearkin.table.text import quoted
+
+_MICROSECOND = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True, repr=False)
 class DateField(MeasuredField):
-    """Dates, encoded as seconds since 1970.
+    """Dates, encoded as seconds since 1970: in UTC if they have a zone, else by their own clock.
 
     Examples
     --------
     >>> from nearkin.table import Schema
     >>> schema = Schema.infer([["13/01/2024"], ["20/01/2024"]])
-    >>> schema.decode(schema.encode([["1 March 2024"]]))
+    >>> schema.decode(schema.encode([["01/03/2024"]]))
     {'x0': [datetime.date(2024, 3, 1)]}
     """
 
     kind = "date"
     aliases = ("datetime",)
+    role = "date"
 
     date_order: str = ""  # day-first or month-first, if the training table had such an order
+    zone: str = ""  # the training table's, such as "Europe/Paris" or "+02:00", if it had one
 
     @classmethod
     def infer(cls, profile: Profile) -> Self | None:
-        parsed = profile.contents.parsed
-        if parsed is None or profile.contents.holds != "date":
+        column, contents = profile.column, profile.contents
+        if contents.notation is not DATES:
             return None
-        reason = f"dates, {parsed.style}" if parsed.style else "dates"
-        return cls(profile.name, reason, "date", date_order=parsed.style)
+        reason = f"dates, {order}" if (order := contents.parsed.convention) else "dates"
+        return cls.of(column, contents, reason)._with_words(column, contents)
 
     @classmethod
     def asked(cls, profile: Profile) -> Self:
         column = profile.column
-        if column.holds == "date":
-            return cls(column.name, ASKED, "date")
-        parsed = parse_dates(column)
-        field = cls(column.name, ASKED, "date", date_order=parsed.style)
-        return field._with_strays_as_gaps(column, parsed)
+        contents = Contents() if column.holds == "date" else read_as(column, DATES)
+        return cls.of(column, contents, ASKED)._with_gap_words(column, contents)
+
+    @classmethod
+    def of(cls, column: Column, contents: Contents, reason: str) -> Self:
+        """The field that reads later cells as these `contents` were read."""
+        parsed = contents.parsed
+        zone = column.zone or zone_of(parsed)
+        zone = zone if is_zone(zone) else "UTC"
+        order, marks = parsed.convention, parsed.marks
+        return cls(column.name, reason, "date", date_order=order, marks=marks, zone=zone)
 
     @property
-    def roles(self) -> tuple[Role, ...]:
-        return ("date",)
+    def writing(self) -> tuple[Notation, str]:
+        return DATES, self.date_order
 
-    def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
-        if column.holds == "date":
-            return column.floats()
-        parsed = parse_dates(column, self.date_order)
-        self._refuse_strays(column, parsed, f"{parsed.style} date".strip())
-        return parsed.values
+    def parsed(self, column: Column) -> Parsed:
+        if column.holds != "date":
+            return parse(column, *self.writing, self.marks)
+        return replace(Parsed.bare(column.floats()), forms=[IN_UTC if column.zone else BARE])
 
-    def decode_one(self, encoded: float) -> date | None:
-        if encoded != encoded:
+    def is_own(self, form: str) -> bool:
+        return (form == BARE) != bool(self.zone)
+
+    def converted(self, values: NDArray[np.float64], form: str, column: Column) -> Any:
+        if self.zone:
+            return from_clock(values, self.zone)
+        column.source.note(
+            f"Column {quoted(column.name)} has times with a zone, and the model knows of none in "
+            "the training table. They were read in UTC."
+        )
+        return values
+
+    def measure(self, value: Any) -> float | None:
+        if type(value) is date:
+            value = datetime.combine(value, time())
+        if not isinstance(value, datetime) or (value.tzinfo is None) == bool(self.zone):
             return None
+        start = EPOCH.replace(tzinfo=UTC) if self.zone else EPOCH
+        return datetime.__sub__(value, start) // _MICROSECOND / 1e6  # pandas' own is slow
+
+    def value_at(self, encoded: float) -> date:
         moment = EPOCH + timedelta(seconds=encoded)
+        if self.zone not in ("", "UTC", "+00:00"):
+            return moment.replace(tzinfo=UTC).astimezone(zone_named(self.zone))
         return moment.date() if moment.time() == time() else moment
 
     def typed(self, column: Column) -> pa.Array:
+        if self.zone:
+            column.source.in_utc.append(column.name)
         return as_timestamps(self.encode(column))
 
     def is_sound(self) -> bool:
-        return self.date_order in ("", *ORDERS) and super().is_sound()
+        return is_zone(self.zone) and super().is_sound()

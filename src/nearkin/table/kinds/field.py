@@ -39,22 +39,8 @@ class Coordinate(NamedTuple):
     role: Role
 
 
-class _Old(type):
-    """Lets `Field(name, kind)` work until its callers name the class."""
-
-    def __call__(cls, *args: Any, **given: Any) -> Any:
-        if cls is Field:
-            given["kind"], args = args[1], (args[0], *args[2:])
-        if "kind" not in given:
-            return super().__call__(*args, **given)
-        from importlib import import_module
-
-        new = import_module("nearkin.table.kinds.registry").KINDS[given.pop("kind")]
-        return new(*args, **{k: v for k, v in given.items() if k in new.__dataclass_fields__})
-
-
 @dataclass(frozen=True, repr=False)
-class Field(metaclass=_Old):
+class Field:
     """One input column of a fitted model. Each kind of column is a subclass.
 
     A field encodes its column as a *block*: a value for each row, or a row of `width` values.
@@ -122,6 +108,13 @@ class Field(metaclass=_Old):
     def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
         """The block, with NaN for gaps: of shape (rows,) if `width` is 1, else (rows, width)."""
         return np.empty((len(column), 0))
+
+    def encode_cell(self, value: Any) -> tuple[float, ...] | None:
+        """What `encode` gives for one cell in memory, which is None if it is a gap.
+
+        This spares a few rows the cost of columns. It returns None to leave the cell to `encode`.
+        """
+        return None
 
     def unseen(self, column: Column) -> NDArray[np.bool_]:
         """Which cells have a level that the field does not know."""

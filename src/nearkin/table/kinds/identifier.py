@@ -1,19 +1,18 @@
 """Columns that name or number the rows, and so say nothing about a new one."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin.table.kinds.field import Field
 from nearkin.table.kinds.profile import Profile
-from nearkin.table.names import is_named_like_a_key, words_of
+from nearkin.table.names import is_named_like_a_key, is_named_like_time, words_of
 
 _ROW_NAMES = frozenset(["index", "idx", "row", "rownames", "rownumber", "rowid", "unnamed"])
-_MEASURE_WORDS = frozenset(["year", "yr", "age", "date", "day", "days", "time", "timestamp"])
+# Last words that name a row number only if the values agree: `Serial No.`, but `cetane number`.
+_COUNTER_WORDS = _ROW_NAMES | {"no", "nr", "num", "number", "serial", "sno", "obs", "record", "key"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,31 +31,42 @@ class IdentifierField(Field):
 
     @classmethod
     def infer(cls, profile: Profile) -> Self | None:
-        if profile.is_whole and (why := _why(profile.name, profile.values, profile.repetition)):
-            return cls(profile.name, why, "integer")
+        if profile.is_whole and not is_named_like_time(profile.name):
+            words = words_of(profile.name)
+            if is_named_like_a_key(profile.name) or "".join(words) in _ROW_NAMES:
+                if _hardly_repeat(profile):
+                    reason = "named like an identifier, and its values hardly repeat"
+                    return cls(profile.name, reason, "integer")
+            elif not (
+                words and profile.table.named and words[-1] not in _COUNTER_WORDS
+            ) and numbers_rows(profile):
+                reason = "a row number: close whole numbers, a different one for each row"
+                return cls(profile.name, reason, "integer")
         return cls(profile.name, why, "text") if (why := profile.why_unshared) else None
 
 
-def _why(name: str, values: NDArray[np.float64], repetition: Callable[[], float]) -> str | None:
-    """Why these whole numbers identify rows, or None if they measure something.
+def numbers_rows(profile: Profile) -> bool:
+    """Whether whole numbers are too close together to be all different by chance.
 
-    Only the set of values counts, never their order. `repetition` gives the number of times that
-    the table holds its average row, so that copies of rows do not hide a row number.
+    That holds for a row number in a shuffled table, in a sample of one, and among duplicates.
     """
+    values = profile.values
     span = values.max() - values.min() + 1
-    by_name = is_named_like_a_key(name) or "".join(words_of(name)) in _ROW_NAMES
-    if not by_name and (span < max(8, len(values) / 20) or _MEASURE_WORDS & {*words_of(name)}):
-        return None
-    n_distinct = len(np.unique(values))
-    if n_distinct < max(3, len(values) / 20):
-        return None
-    n_rows = len(values) if n_distinct == len(values) else len(values) / repetition()
-    repeats = n_rows - n_distinct
-    if by_name and repeats <= 0.5 * n_rows:
-        return "named like an identifier, and its values hardly repeat"
-    # Measurements this dense would coincide; numbers that were handed out do not.
-    by_chance = n_rows + span * math.expm1(-n_rows / span)
-    consecutive = span == n_distinct and repeats < 0.5 and n_distinct >= 8
-    if consecutive or (by_chance >= 10 and repeats <= 0.05 * (by_chance - 10)):
-        return "a row number: close whole numbers, a different one for each row"
-    return None
+    if not max(8, len(values) / 20) <= span <= len(values) ** 2 / 10 + len(values):
+        return False
+    n_rows, n_distinct = _counts(profile)
+    repeats, by_chance = n_rows - n_distinct, n_rows + span * math.expm1(-n_rows / span)
+    consecutive = span == n_distinct and repeats < 0.5
+    return bool(consecutive or (by_chance >= 10 and repeats <= 0.05 * (by_chance - 10)))
+
+
+def _hardly_repeat(profile: Profile) -> bool:
+    n_rows, n_distinct = _counts(profile)
+    return n_distinct >= max(3, n_rows / 2)
+
+
+def _counts(profile: Profile) -> tuple[float, int]:
+    """The number of rows, with duplicates counted once, and of different values."""
+    n_rows, n_distinct = len(profile.values), len(np.unique(profile.values))
+    doubtful = n_rows / 20 <= n_distinct < n_rows
+    return n_rows / profile.repetition() if doubtful else n_rows, n_distinct

@@ -6,16 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column, flags
-from nearkin.table.kinds.field import ASKED, Role
-from nearkin.table.kinds.measured import MeasuredField, finite
+from nearkin.table.column import Column
+from nearkin.table.kinds.field import ASKED
+from nearkin.table.kinds.measured import MeasuredField
 from nearkin.table.kinds.profile import Profile
-from nearkin.table.parse.dates import looks_timed, parse_times
-from nearkin.table.parse.numbers import Parsed, are_whole, as_numbers, parse_numbers
-from nearkin.table.parse.units import meaning
+from nearkin.table.parse.contents import Contents, likely_notation, read_as
+from nearkin.table.parse.dates import DURATIONS
+from nearkin.table.parse.notation import BARE, Notation, Parsed, parse
+from nearkin.table.parse.numbers import NUMBERS, are_whole, as_numbers
+from nearkin.table.parse.units import is_unmistakable, meaning
 from nearkin.table.text import quoted
 
 
@@ -33,56 +34,80 @@ class NumberField(MeasuredField):
 
     kind = "number"
     aliases = ("numeric",)
+    role = "number"
 
     unit: str = ""  # the currency sign or unit around its numbers, such as "${}"
+    decimal: str = ""  # its decimal mark, if its text showed one
     fractions: bool = False  # whether they all lie within ±1, so that a later 12% means 0.12
 
     @classmethod
     def infer(cls, profile: Profile) -> Self | None:
-        parsed, values = profile.contents.parsed, profile.values
-        if parsed is None or profile.holds_labels:
+        if profile.holds_labels:
             return None
-        timed = profile.contents.holds == "time"
-        field = cls._of(profile.column, parsed, timed, "times" if timed else "numbers")
+        column, contents, values = profile.column, profile.contents, profile.values
+        field = cls.of(column, contents, f"{contents.holds}s")._with_words(column, contents)
         low, high = values.min(), values.max()
         if low == high:
             return replace(field, reason="one value, or a gap")
-        small = not (timed or field.unit or are_whole(values)) and low >= -1 and high <= 1
-        return replace(field, fractions=bool(small))
+        small = low >= -1 and high <= 1 and field.holds == "number" and not field.unit
+        return replace(field, fractions=bool(small and not are_whole(values)))
 
     @classmethod
     def asked(cls, profile: Profile) -> Self:
         column = profile.column
         if column.holds not in ("text", "date"):
             return cls(column.name, ASKED, column.holds)
-        timed = looks_timed(column.trimmed).sum() * 2 > len(column)
-        parsed = parse_times(column) if timed else parse_numbers(column)
-        return cls._of(column, parsed, timed, ASKED)._with_strays_as_gaps(column, parsed)
+        contents = read_as(column, DURATIONS if likely_notation(column) is DURATIONS else NUMBERS)
+        return cls.of(column, contents, ASKED)._with_gap_words(column, contents)
 
     @classmethod
-    def _of(cls, column: Column, parsed: Parsed, timed: bool, reason: str) -> Self:
-        holds = column.holds
+    def of(cls, column: Column, contents: Contents, reason: str) -> Self:
+        """The field that reads later cells as these `contents` were read."""
+        parsed, holds = contents.parsed, column.holds
+        if contents.notation is DURATIONS:
+            return cls(column.name, reason, "duration")
         if holds == "text":
-            holds = "duration" if timed else "integer" if are_whole(parsed.values) else "number"
-        return cls(column.name, reason, holds, unit=parsed.style)
+            holds = "integer" if are_whole(parsed.values) else "number"
+        mark, marks = parsed.convention, parsed.marks
+        return cls(column.name, reason, holds, unit=contents.unit, decimal=mark, marks=marks)
 
     @property
-    def roles(self) -> tuple[Role, ...]:
-        return ("number",)
+    def writing(self) -> tuple[Notation, str]:
+        return DURATIONS if self.holds == "duration" else NUMBERS, self.decimal
 
-    def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
+    def parsed(self, column: Column) -> Parsed:
         if column.holds not in ("text", "date"):
             values = column.floats()
             if meaning(self.unit) == "%" and column.source.format == "workbook":
                 values = _from_percent_cells(column, values)
-            return finite(column, values)
-        parsed = parse_times(column) if self.holds == "duration" else parse_numbers(column)
-        self._refuse_strays(column, parsed, "number")
-        return finite(column, self._in_own_unit(column, parsed))
+            return Parsed.bare(values)
+        # A file that has a mark which the training table lacked may be in another convention.
+        marks = self.marks if column.source.name else ".,"
+        if column.numbers is None:
+            return parse(column, *self.writing, marks)
+        typed = ~np.isnan(column.numbers)
+        parsed = parse(column.emptied(typed), *self.writing, marks)
+        return replace(parsed, values=np.where(typed, column.numbers, parsed.values))
 
-    def decode_one(self, encoded: float) -> Any:
-        if encoded != encoded:
+    def is_own(self, form: str) -> bool:
+        return meaning(form) in ("", meaning(self.unit))
+
+    def converted(self, values: NDArray[np.float64], form: str, column: Column) -> Any:
+        # A column with no unit may have lost it to `read_table` on its way to the model.
+        if self.unit or not is_unmistakable(form.removesuffix("+")):
             return None
+        if meaning(form) == "%" and self.fractions:
+            return values / 100
+        column.source.note(
+            f"Column {quoted(column.name)} had no unit in the training table, so its amounts in "
+            f"{quoted(_sign(form))} were read as they stand."
+        )
+        return values
+
+    def measure(self, value: Any) -> float | None:
+        return float(value) if isinstance(value, int | float) and not abs(value) > 1e300 else None
+
+    def value_at(self, encoded: float) -> Any:
         if self.holds == "duration":
             return timedelta(seconds=encoded)
         return int(encoded) if self.holds == "integer" and encoded.is_integer() else encoded
@@ -93,22 +118,22 @@ class NumberField(MeasuredField):
             return super().spell(encoded)
         digits = str(abs(value)) if isinstance(value, int) else f"{abs(value):.7g}"
         digits = f"{abs(value):.0f}" if 1e7 <= abs(value) < 1e15 else digits
-        return "-" * (value < 0) + (self.unit or "{}").replace("{}", digits)
+        return "-" * (value < 0) + (self.unit or BARE).replace(BARE, digits)
 
     def typed(self, column: Column) -> pa.Array:
         return as_numbers(self.encode(column))
 
-    def _in_own_unit(self, column: Column, parsed: Parsed) -> NDArray[np.float64]:
-        given, own = meaning(parsed.style), meaning(self.unit)
-        if given and own and given != own:
-            sign = parsed.style.replace("{}", "").strip()
-            raise column.refuse(
-                int(flags(pc.match_substring(column.trimmed, sign)).argmax()),
-                f"is in {given}, but the model was fitted on amounts in {own}. Convert the column.",
-            )
-        if given == "%" and self.fractions:
-            return parsed.values / np.where(flags(pc.match_substring(column.trimmed, "%")), 100, 1)
-        return parsed.values
+    def _fault(self, form: str, parsed: Parsed) -> str:
+        if not (self.unit and BARE in form):
+            return super()._fault(form, parsed)
+        return (
+            f"is in {quoted(_sign(form))}, but the model was fitted on amounts in "
+            f"{quoted(_sign(self.unit))}. Convert the column."
+        )
+
+
+def _sign(form: str) -> str:
+    return form.replace(BARE, "").strip()
 
 
 def _from_percent_cells(column: Column, values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from nearkin.table.column import Column, distinct, tally
 from nearkin.table.names import is_named_like_a_key
 from nearkin.table.parse.contents import Contents, read_contents
+from nearkin.table.parse.dates import DATES, DURATIONS
 from nearkin.table.parse.gaps import value_gaps
 from nearkin.table.parse.levels import count_levels
-from nearkin.table.parse.numbers import Parsed, are_whole
+from nearkin.table.parse.notation import Parsed
+from nearkin.table.parse.numbers import NUMBERS, are_whole
 from nearkin.table.table import Table
 
 _FEWEST_ROWS = 8  # with fewer, distinct labels are no sign that they name the rows
@@ -39,26 +41,26 @@ class Profile:
         """What the cells hold, whether they are typed or text."""
         column = self.column
         if column.holds == "boolean" or column.declared is not None:
-            return Contents("text")
+            return Contents()
         if column.holds == "text":
             return read_contents(column)
         if column.holds == "integer" and (pc.min(column.cells).as_py() or 0) > 2**53:
-            return Contents("text", remark="codes of more than 15 digits")
-        holds = {"date": "date", "duration": "time"}.get(column.holds, "number")
-        return Contents(holds, Parsed(column.floats(), np.zeros(len(column), bool)))
+            return Contents(remark="codes of more than 15 digits")
+        notation = {"date": DATES, "duration": DURATIONS}.get(column.holds, NUMBERS)
+        return Contents(notation, Parsed.bare(column.floats()))
 
     @cached_property
     def values(self) -> NDArray[np.float64]:
         """The numbers or dates that are present; none in a column of text."""
-        values = np.empty(0) if self.contents.parsed is None else self.contents.parsed.values
+        values = self.contents.parsed.values
         gaps = np.isnan(values)
         return values[~gaps] if gaps.any() else values
 
     @cached_property
     def is_whole(self) -> bool:
-        """Whether it holds different whole numbers with no unit, as codes and row numbers are."""
-        parsed, values = self.contents.parsed, self.values
-        if parsed is None or self.contents.holds != "number" or parsed.style or not len(values):
+        """Whether it holds different whole numbers and no more, as codes and row numbers do."""
+        contents, values = self.contents, self.values
+        if contents.notation is not NUMBERS or contents.unit or contents.odd or not len(values):
             return False
         return -np.inf < values.min() < values.max() < np.inf and are_whole(values)
 

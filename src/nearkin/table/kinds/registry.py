@@ -9,16 +9,18 @@ import numpy as np
 import pandas as pd
 
 from nearkin.core.errors import InputError
-from nearkin.table.column import Column, distinct
+from nearkin.table.column import Column, distinct, for_each
 from nearkin.table.kinds.category import CategoryField
 from nearkin.table.kinds.constant import ConstantField
 from nearkin.table.kinds.date import DateField
+from nearkin.table.kinds.doubts import Doubts
 from nearkin.table.kinds.field import ASKED, Field
 from nearkin.table.kinds.free_text import FreeTextField
 from nearkin.table.kinds.identifier import IdentifierField
 from nearkin.table.kinds.number import NumberField
 from nearkin.table.kinds.ordered import OrderedField
 from nearkin.table.kinds.profile import Profile
+from nearkin.table.parse.contents import Contents
 from nearkin.table.parse.levels import as_level
 from nearkin.table.table import Table
 from nearkin.table.text import fold, quoted
@@ -43,8 +45,18 @@ def infer_fields(table: Table, kinds: Mapping[Any, Kind] | None = None) -> list[
     """A field for each column, of the kind given in `kinds` or else inferred."""
     asked = asked_kinds(table, kinds)
     repetition = cache(lambda: _repetition(table))
-    fields = [field_of(Profile(c, table, repetition), asked.get(c.name)) for c in table.columns]
+    doubts = Doubts()
+
+    def infer(column: Column) -> Field:
+        profile = Profile(column, table, repetition)
+        field = field_of(profile, asked.get(column.name))
+        if column.name not in asked:
+            doubts.look_at(profile, field)
+        return field
+
+    fields = for_each(infer, table.columns)
     if any(field.used for field in fields):
+        doubts.tell(table.source)
         return fields
     # With nothing else to go by, evenly spaced numbers are the x of a curve, not a row number.
     reason = "numbers, and no other column is of use"
@@ -74,7 +86,7 @@ def field_of_dtype(column: Column) -> Field:
         return CategoryField(name, "", holds, (False, True), exact=True)
     if holds == "text" or column.declared is not None:
         return CategoryField(name, "", holds, exact=True).extended(column)
-    return (DateField if holds == "date" else NumberField)(name, "", holds)
+    return DateField.of(column, Contents(), "") if holds == "date" else NumberField(name, "", holds)
 
 
 def field_from_state(state: dict[str, Any]) -> Field:

@@ -1,124 +1,171 @@
-"""Whether a column of text holds numbers, dates or words."""
+"""Whether a column of text holds numbers, dates, times or labels."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.core.display import printable
-from nearkin.table.column import Column, distinct, flags, matches, tally
+from nearkin.table.column import Column, distinct, flags, matches, strings, tally
 from nearkin.table.names import is_named_like_a_code
-from nearkin.table.parse.dates import looks_dated, looks_timed, parse_dates, parse_times
-from nearkin.table.parse.gaps import value_gaps
-from nearkin.table.parse.numbers import (
-    Parsed,
-    are_whole,
-    looks_numeric,
-    parse_numbers,
-    plain_numbers,
-)
-from nearkin.table.parse.units import common_unit
+from nearkin.table.parse.dates import DATES, DURATIONS
+from nearkin.table.parse.gaps import USUAL_GAPS, value_gaps
+from nearkin.table.parse.notation import BARE, Notation, Parsed, parse
+from nearkin.table.parse.numbers import NUMBERS, are_whole
+from nearkin.table.parse.units import is_short_unit, meaning, shared_unit
+from nearkin.table.text import fold, quoted
 
 _MOST_DIGITS = 15  # what a float64 keeps exactly
+_SAMPLE = 300  # distinct cells, by which the notation is chosen
+_FEW_VALUES = 20  # so few can as well be levels
+_MOST_WORDS = 10
+_NO_VALUES = Parsed.bare(np.empty(0))
+_REMEDIES = {
+    "kind": "Correct it, or give the column's kind: then such cells are gaps, or all are labels.",
+    "task": "Correct it, or ask for classification.",
+}
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What a text column holds: "number", "date", "time" or "text"."""
+    """A column's values, or why cells that look like values are labels."""
 
-    holds: str
-    parsed: Parsed | None = None
-    remark: str = ""  # why cells that look like numbers stay text
+    notation: Notation | None = None
+    parsed: Parsed = _NO_VALUES
+    unit: str = ""
+    odd: tuple[str, ...] = ()  # the forms that are neither a gap nor a value in that unit
+    remark: str = ""
+
+    @property
+    def holds(self) -> str:
+        """number, date, time or text."""
+        return self.notation.noun if self.notation else "text"
 
 
-def read_contents(column: Column, remedy: str = "") -> Contents:
-    """Tell what a text column holds. A few words among values are refused, not made levels."""
-    contents = _contents(column)
-    if contents.parsed is None or not contents.parsed.strays.any():
+def read_as(column: Column, notation: Notation) -> Contents:
+    """The contents of a column that is taken to be in a notation."""
+    parsed = parse(column, notation)
+    unit = shared_unit(parsed) if notation is NUMBERS else ""
+    odd = [
+        form
+        for form in parsed.forms
+        if BARE not in form or (notation is NUMBERS and meaning(form) not in ("", meaning(unit)))
+    ]
+    return Contents(notation, parsed, unit, tuple(sorted(odd)))
+
+
+def read_contents(column: Column, remedy: str = "kind") -> Contents:
+    """Tell what a text column holds. An odd cell among values recurs, or else it is refused."""
+    notation = likely_notation(column)
+    if notation is None:
+        return Contents()
+    contents = read_as(column, notation)
+    if notation is NUMBERS and (remark := _why_codes(column, contents)):
+        return Contents(remark=remark)
+    if not contents.odd:
         return contents
-    name, holds, strays = printable(column.name), contents.holds, contents.parsed.strays
-    remedy = remedy or (
-        f'read such cells as gaps with --kind "{name}={holds}", or the column as labels with '
-        f'--kind "{name}=category" (in Python, kinds=)'
-    )
-    more = f", and is the first of {strays.sum():,} such cells" if strays.sum() > 1 else ""
-    raise column.refuse(
-        int(strays.argmax()),
-        f"is not a {holds} like the rest of that column{more}. Correct it, or {remedy}.",
-    )
-
-
-def _contents(column: Column) -> Contents:
-    if plain := plain_numbers(column):
-        return _numbers_or_codes(column, plain)
-    words, positions = distinct(column.trimmed)
-    present = ~value_gaps(words)
-    words, rows = words.filter(present), tally(positions, len(present))[present]
-
-    def mostly(fitting: NDArray[np.bool_]) -> bool:
-        return bool(rows[fitting].sum() * 2 > rows.sum())
-
-    if not mostly(flags(pc.match_substring_regex(words, r"\d"))):
-        return Contents("text")
-    numeric = looks_numeric(words)
-    if mostly(numeric) and _are_values(column, words, rows, numeric):
-        foreign = common_unit(words.filter(numeric), rows[numeric])[1]
-        if rows[numeric][foreign].sum() <= max(1, 0.02 * rows.sum()):
-            return _numbers_or_codes(column, None)
-        return _mixed(column, words.filter(numeric).filter(foreign), "amounts in several units")
-    dated = looks_dated(words)
-    if mostly(dated & ~numeric) and _are_values(column, words, rows, dated):
-        return Contents("date", parse_dates(column))
-    if mostly(numeric | dated):
-        remark = f"{'numbers' if mostly(numeric) else 'dates'} mixed with text"
-        if rows[numeric | dated].sum() < 0.8 * rows.sum() or is_named_like_a_code(column.name):
-            return Contents("text", remark=remark)
-        return _mixed(column, words.filter(~(numeric if mostly(numeric) else dated)), remark)
-    if looks_timed(words).all() and not (times := parse_times(column)).strays.any():
-        return Contents("time", times)
-    return Contents("text")
-
-
-def _mixed(column: Column, odd: pa.Array, remark: str) -> Contents:
-    """Text that is mostly values, of which the user should hear."""
-    if len(odd):
-        row = int(flags(pc.is_in(column.trimmed, odd)).argmax())
-        column.source.note(str(column.refuse(row, f"makes that column one of labels: {remark}.")))
-    return Contents("text", remark=remark)
-
-
-def _are_values(
-    column: Column, words: pa.Array, rows: NDArray[np.int64], fitting: NDArray[np.bool_]
-) -> bool:
-    """Whether the cells that do not fit are slips in a column of values, not levels of codes."""
-    strays, spellings = rows[~fitting].sum(), (~fitting).sum()
-    if not strays:
-        return True
+    labels = Contents(remark=f"{notation.noun}s mixed with text")
     if is_named_like_a_code(column.name):
-        return False
-    if strays == 1:
-        return not matches(words.filter(~fitting), r"\d+\+")[0] or fitting.sum() > 20
-    measured = not matches(words.filter(fitting), r"\d+").all()
-    if not measured and matches(words.filter(~fitting), r"[A-Z]*\d+[A-Z+]*").all():
-        return False  # codes such as 136A, or a last band such as 3+
-    if fitting.sum() > 20 or measured:
-        return spellings <= 3 or (measured and strays <= 0.1 * rows.sum())
-    return strays <= 0.005 * rows.sum()
+        return labels
+    odd = contents.parsed.having(set(contents.odd).__contains__)
+    share = odd.sum() / (odd | ~np.isnan(contents.parsed.values)).sum()
+    slips = _slips(contents, notation, np.unique(contents.parsed.values[~odd]), share)
+    if slips is None:
+        if share <= 0.2 and remedy == "kind":
+            fault = f"makes that column one of labels: {labels.remark}."
+            column.source.note(str(column.refuse(int(odd.argmax()), fault)), remedy)
+        return labels
+    if not slips:
+        return contents
+    slipped = contents.parsed.having(slips.__contains__)
+    more = f", and is the first of {slipped.sum():,} such cells" if slipped.sum() > 1 else ""
+    fault = f"is not a {notation.noun} like the rest of that column{more}. {_REMEDIES[remedy]}"
+    raise column.refuse(int(slipped.argmax()), fault, remedy)
 
 
-def _numbers_or_codes(column: Column, plain: tuple[NDArray[np.float64], str] | None) -> Contents:
-    cells = column.trimmed
-    if plain and np.isnan(plain[0]).all():
-        only_gaps = flags(pc.is_in(pc.utf8_lower(cells), pa.array(["none", "unknown", "-"])))
-        return Contents("text") if only_gaps.any() else Contents("number", parse_numbers(column))
-    if plain is None or are_whole(plain[0]):
-        lengths = pc.binary_length(cells).fill_null(0).to_numpy()
-        zeroed = cells.filter(flags(pc.starts_with(cells, "0")) & (lengths > 1))
-        if matches(zeroed, r"0\d+").any() and not matches(cells, r"-?\d*[.,]\d+").any():
-            return Contents("text", remark="codes with leading zeros")
-        long = matches(cells.filter(lengths > _MOST_DIGITS), r"\d+").sum()
-        if long and long * 2 > (~value_gaps(cells)).sum():
-            return Contents("text", remark=f"codes of more than {_MOST_DIGITS} digits")
-    return Contents("number", parse_numbers(column, plain))
+def _slips(
+    contents: Contents, notation: Notation, values: NDArray[np.float64], share: float
+) -> set[str] | None:
+    """The odd forms that are mistakes, the others being words; None if all cells are labels.
+
+    `values` are the different values of the other cells, and `share` the odd part of the rows.
+    """
+    odd, n_values = contents.odd, int((~np.isnan(values)).sum())
+    if in_other_convention := {form for form in odd if BARE not in form and notation.read(form)}:
+        return in_other_convention
+    words: Counter[str] = Counter()
+    for form in odd:
+        words[fold(form)] += contents.parsed.rows[form]
+    many = n_values > _FEW_VALUES
+    measured = notation is not NUMBERS or bool(contents.unit) or not are_whole(values)
+    # These make levels: a last band such as 3+, 1 kg beside 500 g, and codes such as 136A.
+    banded = f"{BARE}+" in odd and not many
+    suffixed = any(BARE in form[:-1] for form in odd) and (share > 0.5 or not many)
+    coded = not measured and any(re.fullmatch(r"[A-Z]*(\d+|\{\})[A-Z]*", form) for form in odd)
+    if banded or (words.total() > 1 and (suffixed or coded)):
+        return None
+    lone = {form for form in odd if words[fold(form)] == 1}
+    if not lone:
+        return lone if len(words) <= _MOST_WORDS and 2 * len(words) < n_values else None
+    rare = words.total() == 1 or share <= 0.005 or many or measured
+    return lone if rare and (len(words) <= 3 or (measured and share <= 0.1)) else None
+
+
+def likely_notation(column: Column) -> Notation | None:
+    """The notation that most of a column's rows, or most of its distinct cells, are written in."""
+    sample = column.trimmed
+    if (head := NUMBERS.cast(sample[:_SAMPLE])) and not np.isnan(head.values).all():
+        return NUMBERS
+    if len(sample) > 10 * _SAMPLE:
+        filled = np.flatnonzero(~flags(pc.is_in(sample, USUAL_GAPS)))
+        size = min(len(filled), 10 * _SAMPLE)
+        sample = sample.take(np.random.default_rng(0).choice(filled, size, replace=False))
+    different, positions = distinct(sample)
+    present = ~value_gaps(different)
+    cells = strings(different.filter(present))[:_SAMPLE]
+    rows = tally(positions, len(different))[present][:_SAMPLE].tolist()
+    if not re.search(r"\d", "".join(cells)):
+        return None
+
+    def fits(notation: Notation) -> bool:
+        readings = [(notation.read(cell), count) for cell, count in zip(cells, rows, strict=True)]
+        forms = Counter(reading[2] for reading, _ in readings if reading)
+        shared = dict(forms.most_common(5))  # each street's name is no unit of its house numbers
+        fitting = [count for reading, count in readings if reading and reading[2] in shared]
+        return 2 * len(fitting) > len(cells) or 2 * sum(fitting) > sum(rows)
+
+    # 20240131 is a number unless the user says otherwise, and so is `36 days`.
+    if not all(map(str.isdecimal, cells)) and fits(DATES):
+        return DATES
+    units = {meaning(reading[2]) if (reading := NUMBERS.read(c)) else "0" for c in cells}
+    if (len(units) > 1 or re.search(r"\d", "".join(units))) and fits(DURATIONS):
+        return DURATIONS
+    return NUMBERS if fits(NUMBERS) else None
+
+
+def _why_codes(column: Column, contents: Contents) -> str:
+    """Why a column that reads as numbers is one of codes; empty if it is not."""
+    parsed, cells = contents.parsed, column.trimmed
+    if contents.unit and is_named_like_a_code(column.name):
+        return "named like a code"
+    if not is_short_unit(contents.unit) and np.nanmin(parsed.values) == np.nanmax(parsed.values):
+        return "one number, with words after it"
+    if not parsed.plain:
+        lettered = cells.filter(matches(cells, r"[\d.,]+[A-Za-z]"))
+        letters = set(strings(pc.utf8_slice_codeunits(lettered, -1).unique()))
+        if letters == {"B"} or (letters & {*"kKMB"} and letters - {*"kKMB"}):
+            return f"codes such as {quoted(lettered[0].as_py())}"
+        if letters in ({"K"}, {"M"}):  # kelvins and moles are written so too
+            times = "thousands" if letters == {"K"} else "millions"
+            column.source.note(f"Read {letters.pop()} in column {quoted(column.name)} as {times}.")
+    if parsed.marks or not are_whole(parsed.values):
+        return ""
+    lengths = pc.binary_length(cells).fill_null(0).to_numpy()
+    if matches(cells.filter(flags(pc.starts_with(cells, "0")) & (lengths > 1)), r"0\d+").any():
+        return "codes with leading zeros"
+    long = matches(cells.filter(lengths > _MOST_DIGITS), r"\d+").sum()
+    if long * 2 > (~np.isnan(parsed.values)).sum():
+        return f"codes of more than {_MOST_DIGITS} digits"
+    return ""

@@ -1,19 +1,20 @@
-"""Dates as people write them. The order of day and month is read off the table, never guessed."""
+"""Dates, times and durations as people write them, read as seconds."""
 
+import re
 import unicodedata
-from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column, distinct, flags, matches
+from nearkin.table.column import distinct, matches
 from nearkin.table.parse.gaps import value_gaps
-from nearkin.table.parse.numbers import Parsed
+from nearkin.table.parse.notation import BARE, Notation, Parsed, Reading, differ, shown_by_table
+from nearkin.table.parse.zones import read_offset
 from nearkin.table.source import Source
-from nearkin.table.text import quoted
+from nearkin.table.text import narrow
 
 EPOCH = datetime(1970, 1, 1)
 ORDERS = ("day-first", "month-first")
@@ -35,197 +36,131 @@ _MONTHS = {
     if name[:length] != "jui"
 } | {"mrz": 3, "mrt": 3, "juil": 7}
 
-_BARE_TIME = (
-    r"(?P<hour>\d{1,3}):(?P<minute>[0-5]\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r"(?:[ \x{a0}\x{202f}]?(?P<half>[AaPp])\.?[Mm]\.?)?"
-)
-_ZONE = r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
-_TIME = rf"(?:(?:T|,? +|,? at ){_BARE_TIME}{_ZONE})?"
-_WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+_CLOCK = r"(\d{1,3}):([0-5]\d)(?::([0-6]\d(?:[.,]\d+)?))?(?: ?([AaPp])\.?[Mm]\.?(?![A-Z]))?"
+_ZONE = r" ?((?:Z|UTC|GMT)?[-+]\d\d?(?::?\d\d)?|Z|[A-Z]{2,4}T|UTC)"
+_TIME = re.compile(rf"(?:T|,? +|,? at ){_CLOCK}(?:{_ZONE})?(?![^ ])")
+_WEEKDAY = re.compile(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
 _DAY, _MONTH = r"(?P<day>\d\d?)", r"(?P<month>\d\d?)"
 _YEAR, _LONG_YEAR = r"(?P<year>\d{4}|\d\d)", r"(?P<year>[12]\d{3}|9999)"
-_NAME = r"(?P<name>[A-Za-zÀ-ÿ]{3,10})\.?"
+_NAME = r"(?P<name>[^\W\d_]{3,10})\.?"
 _ORDINAL = r"(?:st|nd|rd|th|er|\.)?"
-# Each layout, and whether its day and month might be meant the other way round.
+# The day and the month of the first three might be meant the other way round.
+_SWAPPABLE = 3
 _LAYOUTS = (
-    (rf"{_LONG_YEAR}[-/.年]{_MONTH}[-/.月]{_DAY}日?{_TIME}", False),
-    (rf"{_WEEKDAY}{_DAY}[-/]{_MONTH}[-/]{_YEAR}{_TIME}", True),
-    (rf"{_DAY}\. ?{_MONTH}\. ?{_LONG_YEAR}{_TIME}", True),
-    (rf"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d){_TIME}", True),
-    (
-        rf"{_WEEKDAY}{_DAY}{_ORDINAL}(?:[-/ ]| de | of )?{_NAME}(?:[-/]|,? | de )?{_YEAR}{_TIME}",
-        False,
-    ),
-    (rf"{_WEEKDAY}{_NAME}[-/ ]{_DAY}{_ORDINAL}(?:[-/,]|,? ){_YEAR}{_TIME}", False),
-    (rf"{_LONG_YEAR}[-/ ]{_NAME}[-/ ]{_DAY}{_TIME}", False),
-    (rf"{_NAME}[-/ ]{_LONG_YEAR}", False),
-    (r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)", False),
-    (r"(?P<month>\d\d?)/(?P<year>(?:19|20)\d\d)", False),
-    (rf"{_LONG_YEAR}(?P<month>\d\d)(?P<day>\d\d)", False),
+    rf"{_DAY}[-/]{_MONTH}[-/]{_YEAR}",
+    rf"{_DAY}\. ?{_MONTH}\. ?{_LONG_YEAR}\.?",
+    r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
+    rf"{_LONG_YEAR}[-/.年년] ?{_MONTH}[-/.月월] ?{_DAY}[.日일]?",
+    rf"{_DAY}{_ORDINAL}(?:[-/ ]| de | of )?{_NAME}(?:[-/]|,? | de )?{_YEAR}",
+    rf"{_NAME}(?:[-/]| +){_DAY}{_ORDINAL}(?:[-/,]|,? ){_YEAR}",
+    rf"{_LONG_YEAR}[-/ ]{_NAME}[-/ ]{_DAY}",
+    rf"{_NAME}[-/ ]{_LONG_YEAR}",
+    r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
+    rf"{_MONTH}/(?P<year>(?:19|20)\d\d)",
+    rf"{_LONG_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
 )
 _PIVOT = 69  # two-digit years from here up are in the 1900s, as in POSIX
+_ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
+
+_SPANS = {"w(?:eeks?)?": 604800, "d(?:ays?)?": 86400, "h(?:ours?|rs?)?": 3600}
+_SPANS |= {"m(?:in(?:ute)?s?)?": 60, "s(?:ec(?:ond)?s?)?": 1}
+_DURATION = re.compile(
+    "".join(rf"(?:(\d+(?:\.\d+)?) ?{span}\.?,? ?)?" for span in _SPANS) + f"(?:{_CLOCK})?"
+)
 
 
-def looks_dated(trimmed: pa.Array) -> NDArray[np.bool_]:
-    """Which cells are dates under either order of day and month."""
-    day_first, month_first = _read(trimmed)
-    return ~(np.isnan(day_first) & np.isnan(month_first))
+def read_date(cell: str) -> Reading | None:
+    """The cell's seconds since 1970 with its day first and with its month first, and its offset.
 
-
-def parse_dates(column: Column, trained_order: str = "") -> Parsed:
-    """Read a column as seconds since 1970. `trained_order` decides where the table does not."""
-    cells, positions = distinct(column.trimmed)
-    day_first, month_first = _read(cells)
-    order = ""
-    if not np.array_equal(day_first, month_first, equal_nan=True):
-        source, key = column.source, ("dates", column.name)
-        order = source.dates or source.settled.get(key, "")
-        if not order:
-            by_row = [np.append(seconds, np.nan)[positions] for seconds in (day_first, month_first)]
-            order = _order(column, by_row[0], by_row[1], trained_order)
-        source.settled[key] = order
-    values = month_first if order == "month-first" else day_first
-    return Parsed.spread(values, cells, positions, order)
-
-
-def looks_timed(trimmed: pa.Array) -> NDArray[np.bool_]:
-    """Which cells are times of day or durations, such as 9:30 PM or 36:05:10."""
-    return matches(trimmed, _BARE_TIME)
-
-
-def parse_times(column: Column) -> Parsed:
-    """Read a column of times of day or durations as seconds."""
-    cells, positions = distinct(column.trimmed)
-    timed, values = looks_timed(cells), np.full(len(cells), np.nan)
-    values[timed] = _clock(pc.extract_regex(cells.filter(timed), _BARE_TIME), most_hours=np.inf)
-    return Parsed.spread(values, cells, positions)
-
-
-def _order(
-    column: Column, day_first: NDArray[np.float64], month_first: NDArray[np.float64], trained: str
-) -> str:
-    if order := _proven_order(day_first, month_first) or _order_of_source(column.source):
-        return order
-    row = int(np.argmax(np.abs(day_first - month_first) > 0))
-    cell = column.trimmed[row].as_py()
-    if "." in cell[:3]:
-        order, why = "day-first", "as dates with dots are written"
-    elif trained:
-        order, why = trained, "as in the training table"
-    else:
-        raise column.refuse(
-            row,
-            "could have its day or its month first, and no date in the table tells which. "
-            + column.source.remedy("--dates day-first or --dates month-first", "dates", "dates"),
-        )
-    column.source.note(
-        f"Dates such as {quoted(cell)} in column {quoted(column.name)} were read {order}, {why}. "
-        "--dates sets the order."
-    )
-    return order
-
-
-def _proven_order(day_first: NDArray[np.float64], month_first: NDArray[np.float64]) -> str | None:
-    """The order under which more cells are dates at all."""
-    failures = [np.isnan(seconds).sum() for seconds in (day_first, month_first)]
-    if failures[0] == failures[1] and np.array_equal(np.isnan(day_first), np.isnan(month_first)):
+    A time with an offset is given in UTC, and one with none as the clock shows it.
+    """
+    cell, clock, form = narrow(cell), 0, BARE
+    if ":" in cell and (time := _TIME.search(cell)):
+        offset, form = read_offset(time[5])
+        clock = _microseconds(*time.groups("")[:4], most_hours=24) - offset * 10**6
+        cell = cell[: time.start()] + cell[time.end() :]
+    days = _days(cell) if len(cell) < 50 else None
+    if days is None or clock != clock:
         return None
-    return ORDERS[int(np.argmin(failures))]
+    return (days[0] * 86_400_000_000 + clock) / 1e6, (days[1] * 86_400_000_000 + clock) / 1e6, form
 
 
-def _order_of_source(source: Source) -> str | None:
-    """The order that the source's other columns of dates agree on, if they show one."""
-    shown = set()
-    for witness in source.witnesses:
-        cells = pc.utf8_trim_whitespace(witness).unique()
-        cells = cells.filter(~value_gaps(cells))
-        if matches(cells, r"\d\d?[-/.]\d\d?[-/.]\d\d.*").all():
-            shown.add(_proven_order(*_read(cells)))
-    shown.discard(None)
-    return shown.pop() if len(shown) == 1 else None
-
-
-def _read(cells: pa.Array) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each cell's time if days come first, and if months do; NaN where it is no date."""
-    if (seconds := _read_iso(cells)) is not None:
-        return seconds, seconds
-    day_first, month_first = np.full((2, len(cells)), np.nan)
-    for rows, parts, swappable in _split(cells):
-        year, day, clock = _year(parts), _part(parts, "day", 1), _clock(parts)
-        month = _month(parts)
-        day_first[rows] = month_first[rows] = _midnight(year, month, day) + clock
-        if swappable:
-            month_first[rows] = _midnight(year, day, month) + clock
-    return day_first, month_first
-
-
-def _read_iso(cells: pa.Array) -> NDArray[np.float64] | None:
-    try:
-        cells[:16].cast(pa.timestamp("us"))
-        return cells.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy(False) / 1e6
-    except pa.ArrowInvalid:
+def read_duration(cell: str) -> Reading | None:
+    """The seconds in a time of day or a duration, such as `9:30 PM`, `36:05:10` or `10h 55m`."""
+    if not (cell and (found := _DURATION.fullmatch(narrow(cell)))):
         return None
-
-
-def _split(cells: pa.Array) -> Iterator[tuple[NDArray[np.intp], pa.StructArray, bool]]:
-    """For each layout, the cells that have it and their parts."""
-    rows = np.flatnonzero(matches(cells, r"\d{8}|.*\d\D+\d.*|\D{3,}\d{4}"))  # a quick sieve
-    cells = cells.take(rows)
-    for layout, swappable in _LAYOUTS:
-        if not len(rows):
-            return
-        fitting = matches(cells, layout)
-        if fitting.any():
-            yield rows[fitting], pc.extract_regex(cells.filter(fitting), f"^{layout}$"), swappable
-            rows, cells = rows[~fitting], cells.filter(~fitting)
-
-
-def _part(parts: pa.StructArray, name: str, absent: float = 0) -> NDArray[np.float64]:
-    if name not in parts.type.names:
-        return np.full(len(parts), float(absent))
-    digits = pc.replace_substring(parts.field(name), ",", ".")
-    return pc.if_else(pc.equal(digits, ""), str(absent), digits).cast(pa.float64()).to_numpy()
-
-
-def _year(parts: pa.StructArray) -> NDArray[np.float64]:
-    year = _part(parts, "year")
-    short = flags(pc.equal(pc.binary_length(parts.field("year")), 2))
-    return np.where(short, year + np.where(year < _PIVOT, 2000, 1900), year)
-
-
-def _month(parts: pa.StructArray) -> NDArray[np.float64]:
-    if "month" in parts.type.names:
-        return _part(parts, "month")
-    names, positions = distinct(parts.field("name"))
-    bare = (unicodedata.normalize("NFD", name.lower()) for name in names.to_pylist())
-    numbers = [_MONTHS.get("".join(filter(str.isalpha, name)), 0) for name in bare]
-    return np.array(numbers, float)[positions]
-
-
-def _clock(parts: pa.StructArray, most_hours: float = 24) -> NDArray[np.float64]:
-    """Seconds from midnight in UTC; NaN for a time that no clock shows."""
-    if "hour" not in parts.type.names:
-        return np.zeros(len(parts))
-    hour, minute, second = (_part(parts, name) for name in ("hour", "minute", "second"))
-    morning, afternoon = (matches(parts.field("half"), half) for half in ("[Aa]", "[Pp]"))
-    valid = (hour <= np.where(morning | afternoon, 12, most_hours)) & (second < 61)
-    hour = np.where(morning | afternoon, hour % 12 + 12 * afternoon, hour)
-    offset = 3600 * _part(parts, "hours") + 60 * _part(parts, "minutes")
-    if offset.any():
-        offset[matches(parts.field("sign"), "-")] *= -1
-    return np.where(valid, 3600 * hour + 60 * minute + second - offset, np.nan)
-
-
-def _midnight(
-    year: NDArray[np.float64], month: NDArray[np.float64], day: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    months = (12 * (year - 1970) + month - 1).astype(np.int64).astype("datetime64[M]")
-    first, following = (m.astype("datetime64[D]").astype(np.int64) for m in (months, months + 1))
-    valid = (year >= 1) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
-    return np.where(valid, 86400.0 * (first + day - 1), np.nan)
+    *amounts, hour, minute, second, half = found.groups("")
+    spans = zip(amounts, _SPANS.values(), strict=True)
+    seconds = sum(float(amount or 0) * span for amount, span in spans)
+    seconds += _microseconds(hour, minute, second, half, most_hours=999) / 1e6 if hour else 0
+    return (seconds, seconds, BARE) if seconds == seconds else None
 
 
 def as_timestamps(seconds: NDArray[np.float64]) -> pa.Array:
     """Seconds since 1970 as an Arrow array."""
     microseconds = pa.array(np.rint(seconds * 1e6), from_pandas=True)
     return microseconds.cast(pa.int64(), safe=False).cast(pa.timestamp("us"))
+
+
+def _microseconds(hour: str, minute: str, second: str, half: str, most_hours: int) -> float:
+    """The time since midnight; NaN for one that no clock shows."""
+    hours, seconds = int(hour), float(second[:9].replace(",", ".") or 0)
+    if hours > (12 if half else most_hours) or seconds >= 61:
+        return np.nan
+    hours = hours % 12 + 12 * (half in "Pp") if half else hours
+    return (3600 * hours + 60 * int(minute)) * 10**6 + round(seconds * 1e6)
+
+
+@lru_cache(2**15)
+def _days(text: str) -> tuple[float, float] | None:
+    """The days since 1970 of a date without its time, under each order."""
+    text = _WEEKDAY.sub("", text)
+    for place, layout in enumerate(_LAYOUTS):
+        if found := re.fullmatch(layout, text):
+            parts = found.groupdict()
+            year, day = int(parts["year"]), int(parts.get("day", 1))
+            year += 0 if len(parts["year"]) == 4 else 2000 if year < _PIVOT else 1900
+            month = int(parts["month"]) if "month" in parts else _month_named(parts["name"])
+            first = _day_number(year, month, day)
+            second = _day_number(year, day, month) if place < _SWAPPABLE else first
+            return (first, second) if first == first or second == second else None
+    return None
+
+
+def _month_named(name: str) -> int:
+    letters = filter(str.isalpha, unicodedata.normalize("NFD", name.lower()))
+    return _MONTHS.get("".join(letters), 0)
+
+
+def _day_number(year: int, month: int, day: int) -> float:
+    try:
+        return (date(year, month, day) - EPOCH.date()).days
+    except ValueError:
+        return np.nan
+
+
+def _cast(trimmed: pa.Array) -> Parsed | None:
+    """A column in which every cell is a gap, or an ISO date with no offset."""
+    cells, positions = distinct(trimmed)
+    present = ~value_gaps(cells)
+    cells, seconds = cells.filter(present), np.full(len(present) + 1, np.nan)
+    if not (matches(cells[:1], _ISO).all() and matches(cells, _ISO).all()):
+        return None
+    try:
+        seconds[:-1][present] = cells.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6
+    except pa.ArrowInvalid:
+        return None
+    return Parsed.bare(seconds[positions])
+
+
+def _custom(source: Source, cells: list[str], readings: NDArray[np.float64], fitted: str) -> str:
+    if shown := shown_by_table(source, DATES):
+        return shown
+    if "." not in cells[np.argmax(differ(readings))][:3]:
+        return fitted
+    source.note("Dates such as 03.04.2024 were read day-first, as dates with dots are.", "dates")
+    return ORDERS[0]
+
+
+DATES = Notation("date", "dates", ORDERS, read_date, _custom, _cast)
+DURATIONS = Notation("time", "dates", ORDERS, read_duration, _custom)

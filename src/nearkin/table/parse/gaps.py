@@ -1,5 +1,6 @@
 """The ways people write that a value is missing."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import flags
+from nearkin.table.column import flags, matches
 
 _SPREADSHEET_ERRORS = "#n/a #na #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #nv"
 _ANYWHERE = frozenset(
@@ -17,19 +18,27 @@ _LONGEST = max(map(len, _ANYWHERE))
 # Among words these may be real levels: a veneer of `None`, a rhesus factor of `-`.
 _AMONG_VALUES = _ANYWHERE | {
     *("none", "nil", "missing", "unknown", "not available", "no data", "(blank)", "undefined"),
-    *("-", "--", "---", "–", "—", ".", "..", "...", "n.a", "n/d", "n.d.", "k.a.", "-nan"),
+    *("n.a", "n/d", "n.d.", "k.a.", "-nan"),
 }
-_SPELLINGS = pa.array(
-    {form for gap in _AMONG_VALUES for form in (gap, gap.upper(), gap.title(), gap.capitalize())}
-    | {"NaN", "NaT", "N/a", "k.A.", None},
+_NO_VALUE = r"[-–—.*_/#?]+|0+[-/.]0+[-/.]0+(?:[ T][0:.]+)?"  # punctuation, or a date of zeros
+# The spellings that are worth looking for before a whole column is cast at once.
+USUAL_GAPS = pa.array(
+    {form for gap in _AMONG_VALUES for form in (gap, gap.upper(), gap.title())}
+    | {"NaN", "-", ".", None},
     pa.large_string(),
 )
 _REGIONS = frozenset(["EMEA", "APAC", "LATAM", "EU"])
 
 
+def is_value_gap(cell: str) -> bool:
+    """Whether a cell among numbers or dates says that there is no value."""
+    return cell.lower() in _AMONG_VALUES or bool(re.fullmatch(_NO_VALUE, cell))
+
+
 def value_gaps(trimmed: pa.Array) -> NDArray[np.bool_]:
-    """Which cells of a column of numbers or dates say that there is no value."""
-    return flags(pc.is_in(trimmed, _SPELLINGS))
+    """`is_value_gap` for each cell. A null is a gap."""
+    words = pa.array([*_AMONG_VALUES, None], pa.large_string())
+    return flags(pc.is_in(pc.ascii_lower(trimmed), words)) | matches(trimmed, _NO_VALUE)
 
 
 def is_gap_word(text: str) -> bool:
@@ -38,13 +47,17 @@ def is_gap_word(text: str) -> bool:
     return word.lower() in _ANYWHERE and word not in ("Na", "Nan")
 
 
-def word_gaps(trimmed: pa.Array) -> NDArray[np.bool_]:
-    """Which cells of a column of words are gaps."""
+def without_gaps(trimmed: pa.Array) -> pa.Array:
+    """A column of words with nulls for its gaps."""
     short = trimmed.filter(pc.less_equal(pc.binary_length(trimmed), _LONGEST)).unique()
     suspects = short.filter(pc.is_in(pc.ascii_lower(short), pa.array(_ANYWHERE, short.type)))
     words = suspects.to_pylist()
     gaps = gap_words(trimmed.unique().drop_null().to_pylist() if {"NA", "na"} & {*words} else words)
-    return flags(pc.is_in(trimmed, pa.array([*gaps, None], trimmed.type)))
+    return (
+        pc.if_else(pc.is_in(trimmed, pa.array(gaps, trimmed.type)), None, trimmed)
+        if gaps
+        else trimmed
+    )
 
 
 def gap_words(words: Collection[str]) -> set[str]:
@@ -62,9 +75,3 @@ def _is_code_among(code: str, others: set[str]) -> bool:
     pairs = [w for w in others if len(w) == 2 and w.upper() in alike and not w.istitle()]
     answers = alike <= {"NO", "SI", "SÍ", "JA", "OK", "KO"}
     return bool(alike & _REGIONS) or (len(pairs) > len(others) / 2 and not answers)
-
-
-def without_gaps(trimmed: pa.Array) -> pa.Array:
-    """A column of words with nulls for its gaps."""
-    gaps = word_gaps(trimmed)
-    return pc.if_else(gaps, None, trimmed) if gaps.any() else trimmed

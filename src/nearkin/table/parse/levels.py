@@ -4,13 +4,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from nearkin.core.display import counted
 from nearkin.table.column import Column, spelled, tally
 from nearkin.table.parse.gaps import gap_words, is_gap_word
-from nearkin.table.text import fold, tidy
+from nearkin.table.parse.numbers import read_number
+from nearkin.table.text import fold, listed, quoted, tidy
 
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1"], True) | dict.fromkeys(
     ["false", "no", "f", "n", "0"], False
@@ -31,7 +34,7 @@ def count_levels(column: Column) -> dict[Any, int]:
     rows = tally(positions, len(values)).tolist()
     if column.holds != "text":
         return dict(sorted(zip(map(as_level, values), rows, strict=True)))
-    gaps = gap_words(values)
+    gaps, name = gap_words(values), quoted(column.name)
     groups: dict[str, Counter[str]] = defaultdict(Counter)
     for value, count in zip(values, rows, strict=True):
         if value not in gaps:
@@ -40,6 +43,11 @@ def count_levels(column: Column) -> dict[Any, int]:
     spellings = list(groups.values())
     if _case_tells_apart(groups):
         spellings = [part for group in spellings for part in _by_case(group)]
+    if merged := [sorted(group) for group in spellings if len(set(map(_cased, group))) > 1]:
+        more = f", and merged {counted(len(merged) - 1, 'more such set')}" * (len(merged) > 1)
+        column.source.note(f"Took {listed(min(merged))} in column {name} for one level{more}.")
+    if column.source.name is None and (spelled_gaps := sorted(filter(str.strip, gaps))):
+        column.source.note(f"Took {listed(spelled_gaps)} in column {name} for a gap.")
     return dict(sorted((_commonest(group), group.total()) for group in spellings))
 
 
@@ -83,6 +91,12 @@ def _numeric(value: Any) -> Decimal | None:
     return Decimal(text.replace(",", ".")) if _NUMERAL.fullmatch(text) else None
 
 
+def _amount(value: Any) -> float | None:
+    """The number in `4WD`: all that `read_table` leaves of it in a file with no other level."""
+    reading = read_number(value) if isinstance(value, str) else (value,)
+    return reading and reading[0]
+
+
 def _truth(value: Any) -> bool | None:
     return _TRUTHS.get(_caseless(value))
 
@@ -94,27 +108,28 @@ class LevelFinder:
         self._levels = levels
         self._exact = exact
         self._codes = {level: code for code, level in enumerate(levels)}
-        self._loose: list[tuple[Callable[[Any], Hashable], dict[Hashable, int]]] | None = None
 
     def __call__(self, value: Any) -> float:
         code = self._codes.get(as_level(value))
         if code is not None:
             return code
-        if self._exact:
-            return len(self._levels)
-        for form, codes in self._loose_codes():
-            if (code := codes.get(form(value))) is not None:
+        for form, codes in self._loose_codes:
+            code = codes.get(value if form is _amount else form(value))
+            if code is not None:
                 return code
-        return np.nan if isinstance(value, str) and is_gap_word(value) else len(self._levels)
+        gap = not self._exact and isinstance(value, str) and is_gap_word(value)
+        return np.nan if gap else len(self._levels)
 
+    @cached_property
     def _loose_codes(self) -> list[tuple[Callable[[Any], Hashable], dict[Hashable, int]]]:
         """Ever looser forms of the levels. A form that two levels share finds neither."""
-        if self._loose is None:
-            forms: list[Callable[[Any], Hashable]] = [_cased, _caseless, _numeric]
-            if all(_truth(level) is not None for level in self._levels):
-                forms.append(_truth)
-            self._loose = [(form, self._unshared(form)) for form in forms]
-        return self._loose
+        # Even an exact level may come back as its text, as it does from Dask.
+        forms: list[Callable[[Any], Hashable]] = [spelled]
+        forms += [] if self._exact else [_cased, _caseless, _numeric, _amount]
+        worded = not self._exact or all(isinstance(level, bool) for level in self._levels)
+        if worded and all(_truth(level) is not None for level in self._levels):
+            forms.append(_truth)
+        return [(form, self._unshared(form)) for form in forms]
 
     def _unshared(self, form: Callable[[Any], Hashable]) -> dict[Hashable, int]:
         keys = [form(level) for level in self._levels]

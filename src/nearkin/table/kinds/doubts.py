@@ -1,0 +1,66 @@
+"""What the user should hear about the kinds that were inferred."""
+
+from collections import defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.table.column import spelled
+from nearkin.table.kinds.constant import ConstantField
+from nearkin.table.kinds.field import Field
+from nearkin.table.kinds.identifier import numbers_rows
+from nearkin.table.kinds.profile import Profile
+from nearkin.table.names import is_named_like_time
+from nearkin.table.source import Source
+from nearkin.table.text import listed
+
+
+class Doubts:
+    """Gathers the columns that share a doubt, so that each doubt is one note."""
+
+    def __init__(self) -> None:
+        self._columns: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+    def look_at(self, profile: Profile, field: Field) -> None:
+        """Take in a column whose field was inferred."""
+        doubts = []
+        if not field.used and not isinstance(field, ConstantField):
+            doubts.append(("Left out {}: too few rows share a value to be alike by it.", "kind"))
+        elif field.used and profile.contents.holds == "number" and not profile.holds_labels:
+            for code in _codes_for_gaps(profile.values):
+                doubt = f"In {{}}, {spelled(code)} is frequent and far from the other values, as a "
+                doubts.append(
+                    (f"{doubt}code for missing would be. It was read as a number.", "missing")
+                )
+            if profile.is_whole and not is_named_like_time(field.name) and numbers_rows(profile):
+                doubts.append((_ROW_NUMBER, "kind"))
+        for doubt_and_remedy in doubts:
+            self._columns[doubt_and_remedy].append(field.name)
+
+    def tell(self, source: Source) -> None:
+        """Note each doubt."""
+        for (doubt, remedy), names in self._columns.items():
+            source.note(doubt.format(f"column{'s' * (len(names) > 1)} {listed(names)}"), remedy)
+
+
+_ROW_NUMBER = (
+    "Used {} as numbers, though each row has its own, as in a row number. If the table was sorted "
+    "by the target and then numbered, that is a leak."
+)
+
+
+def _codes_for_gaps(values: NDArray[np.float64]) -> list[float]:
+    """The lowest and the highest value, if they look like -999 or 9999 in place of a gap."""
+    codes = []
+    for end in (float(values.min()), float(values.max())):
+        at_end = values == end
+        if abs(end) < 9 or at_end.sum() < max(3, len(values) / 100):
+            continue
+        rest = values[~at_end]
+        if len(rest) < 10 or len(np.unique(rest)) < 4:
+            continue
+        low, high = np.quantile(rest, [0.01, 0.99], method="nearest").tolist()
+        distance = max(float(rest.min()) - end, end - float(rest.max()))
+        if distance > 2 * (high - low) > 0 or end < 0 <= rest.min():
+            codes.append(end)
+    return codes

@@ -1,0 +1,196 @@
+"""Reading a column of text, cell by cell, in the one convention that its cells follow.
+
+Numbers and dates pose the same problem. Most cells have one reading, but `1,250` and `03/04/2024`
+have two, one for each convention. A notation reads a single cell both ways, and `parse` picks the
+column's convention. Nothing else about a cell's value depends on the other cells.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nearkin.table.column import Column, distinct, strings, tally
+from nearkin.table.parse.gaps import is_value_gap
+from nearkin.table.source import Source
+from nearkin.table.text import quoted
+
+BARE = "{}"
+# A cell's value under each convention, NaN where it does not fit, and its *form*: what stands
+# around the value, as in "${}" or "{}+02:00". The form of a cell that is no value is its text.
+Reading = tuple[float, float, str]
+
+_WITNESS_CELLS = 1000
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A column that was read in some notation."""
+
+    values: NDArray[np.float64]  # NaN for a gap or a word
+    forms: list[str]
+    form_of: NDArray[np.int64]  # each row's position in `forms`
+    convention: str = ""  # empty if no cell shows one
+    marks: str = ""  # which of the point and the comma occur in its values
+    plain: bool = False  # whether no cell had to be read on its own
+
+    @classmethod
+    def bare(cls, values: NDArray[np.float64], mark: str = "") -> "Parsed":
+        """Values with nothing around them."""
+        return cls(values, [BARE], np.broadcast_to(0, len(values)), mark, mark, True)
+
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        """The number of rows in each form."""
+        return dict(zip(self.forms, np.bincount(self.form_of, minlength=1).tolist(), strict=False))
+
+    def having(self, forms: Callable[[str], object]) -> NDArray[np.bool_]:
+        """Which rows are in one of the chosen forms."""
+        return np.array([bool(forms(form)) for form in self.forms])[self.form_of]
+
+
+@dataclass(frozen=True)
+class Notation:
+    """A way of writing values, with two conventions."""
+
+    noun: str
+    setting: str  # the attribute of a source, and the remedy, by which a user states the convention
+    conventions: tuple[str, str]
+    read: Callable[[str], Reading | None]
+    # The convention that is usual for a column's distinct cells and their two readings, if any.
+    custom: Callable[[Source, list[str], NDArray[np.float64], str], str]
+    # A whole column in one library call, if it is that plain. It must agree with `read`.
+    cast: Callable[[pa.Array], Parsed | None] = lambda cells: None
+
+    @property
+    def second(self) -> str:
+        """The convention of a reading's second value."""
+        return self.conventions[1]
+
+    def proof(self, reading: Reading) -> str:
+        """The convention that a cell fits, if it fits only one."""
+        first, second = (value == value for value in reading[:2])
+        return self.conventions[second] if first != second else ""
+
+
+def parse(column: Column, notation: Notation, fitted: str | None = None, marks: str = "") -> Parsed:
+    """Read a column as text.
+
+    `fitted` is the convention of the training column, and `marks` the ones that it had. They decide
+    a cell with two readings, unless the user states otherwise or a file's own column proves it.
+    """
+    source, key = column.source, (notation.setting, column.name)
+    stated, settled = getattr(source, notation.setting), source.settled.get(key, "")
+    in_memory = source.name is None
+    if parsed := notation.cast(column.trimmed):
+        expected = stated or (in_memory and fitted) or settled
+        if not expected and fitted in (None, "", parsed.convention):
+            expected = parsed.convention and _proven(column.trimmed, notation)
+        if parsed.convention in ("", expected):
+            source.settled[key] = settled or parsed.convention
+            return parsed
+
+    different, positions = distinct(column.trimmed)
+    cells = [*strings(different), ""]  # the last stands for the nulls
+    first, second, forms = zip(*(read_cell(cell, notation) for cell in cells), strict=True)
+    readings = np.array([first, second])
+    doubtful = np.flatnonzero(differ(readings))
+    fitting = ~np.isnan(readings[:, :-1]) @ tally(positions, len(different))
+    shown = "" if fitting[0] == fitting[1] else notation.conventions[fitting.argmax()]
+    convention = stated or settled or shown
+    if len(doubtful) and not stated:
+        cell = cells[doubtful[0]]
+        bound = fitted if binds(cell, marks) else ""
+        convention = (bound if in_memory else "") or convention or bound
+        convention = convention or _unproven(column, notation, cells, readings, cell, fitted or "")
+        if fitted and convention != fitted:
+            source.note(
+                f"Column {quoted(column.name)} is not written as in the training table: "
+                f"{quoted(cell)} was read as {_named(convention)}.",
+                notation.setting,
+            )
+    source.settled[key] = convention
+    values = readings[int(convention == notation.second)]
+    if fitted is not None and in_memory and not len(doubtful):
+        values = np.fmax(*readings)  # rows that were put together need not be written alike
+    misfits = np.isnan(values) & ~np.isnan(np.fmax(*readings))
+    codes: dict[str, int] = {}
+    form_of = [
+        codes.setdefault(cell if misfit else form, len(codes))
+        for cell, form, misfit in zip(cells, forms, misfits.tolist(), strict=True)
+    ]
+    text = "".join(np.array(cells, object)[~np.isnan(values)])
+    marks = "".join(mark for mark in ".," if mark in text)
+    return Parsed(values[positions], [*codes], np.array(form_of)[positions], convention, marks)
+
+
+def read_cell(cell: str, notation: Notation) -> Reading:
+    """The reading of any cell, be it a value, a gap or a word."""
+    if reading := notation.read(cell):
+        return reading
+    return np.nan, np.nan, BARE if is_value_gap(cell) else cell.replace(BARE, "{ }")
+
+
+def differ(readings: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which cells have two readings."""
+    return (readings[0] < readings[1]) | (readings[0] > readings[1])
+
+
+def binds(cell: str, marks: str) -> bool:
+    """Whether a training column with these marks has shown how to read `cell`."""
+    return all(mark in marks for mark in ".," if mark in cell)
+
+
+def shown_by_table(source: Source, notation: Notation) -> str:
+    """The convention that the source's columns in this notation agree on, if they show one."""
+    key = notation.setting, None
+    if key not in source.settled:
+        shown = set()
+        for witness in source.witnesses:
+            cells = pc.utf8_trim_whitespace(witness).drop_null().unique()[:_WITNESS_CELLS]
+            readings = (read_cell(cell, notation) for cell in strings(cells))
+            values = list(takewhile(lambda reading: BARE in reading[2], readings))
+            proofs = set(map(notation.proof, values)) - {""}
+            shown |= proofs if len(values) == len(cells) and len(proofs) == 1 else set()
+        source.settled[key] = shown.pop() if len(shown) == 1 else ""
+    return source.settled[key]
+
+
+def _proven(trimmed: pa.Array, notation: Notation) -> str:
+    """The convention of the first cell that fits only one, if it comes early."""
+    cells = strings(trimmed[:_WITNESS_CELLS].drop_null())
+    return next(filter(None, (notation.proof(read_cell(cell, notation)) for cell in cells)), "")
+
+
+def _unproven(
+    column: Column,
+    notation: Notation,
+    cells: list[str],
+    readings: NDArray[np.float64],
+    doubtful: str,
+    fitted: str,
+) -> str:
+    """The convention of a column that does not show its own."""
+    if convention := notation.custom(column.source, cells, readings, fitted):
+        return convention
+    one, other = map(_named, notation.conventions)
+    raise column.refuse(
+        pc.index(column.trimmed, doubtful).as_py(),
+        f"could be {one} or {other}, and nothing else in the table tells which. "
+        + (
+            f"In Python, read_table takes {notation.setting}=."
+            if column.source.name
+            else f"Convert the column to {notation.noun}s first."
+        ),
+        notation.setting,
+    )
+
+
+def _named(convention: str) -> str:
+    names = {".": "a number with a decimal point", ",": "a number with a decimal comma"}
+    return names.get(convention, f"a {convention} date")

@@ -1,0 +1,72 @@
+"""Time zones: reading an offset, telling a column's zone, and placing clock times in it."""
+
+import re
+from datetime import datetime, timedelta, timezone, tzinfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.table.parse.notation import BARE, Parsed
+
+IN_UTC = f"{BARE}+00:00"
+
+_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2}
+_HOURS |= {"EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5}
+_HOURS |= {"MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_OFFSET = re.compile(r"([-+])(2[0-3]|[01]?\d):?([0-5]\d)?$")
+_QUARTER = 900  # clocks change on a quarter of an hour
+_FIRST, _LAST = -6e10, 2.5e11  # seconds that stay within Python's years, whatever the offset
+
+
+@cache
+def read_offset(text: str | None) -> tuple[int, str]:
+    """The seconds ahead of UTC, and the form of a date with them. An unknown name is no offset."""
+    if found := _OFFSET.search(text or ""):
+        minutes = int(f"{found[1]}1") * (60 * int(found[2]) + int(found[3] or 0))
+    elif text in _HOURS:
+        minutes = 60 * _HOURS[text]
+    else:
+        return 0, BARE
+    return 60 * minutes, f"{BARE}{'+-'[minutes < 0]}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+
+
+@cache
+def zone_named(name: str) -> tzinfo:
+    """The zone with a name such as `Europe/Paris` or `+02:00`."""
+    fixed = name[0] in "+-" or name == "UTC"
+    return timezone(timedelta(seconds=read_offset(name)[0])) if fixed else ZoneInfo(name)
+
+
+def is_zone(name: str) -> bool:
+    """Whether a name is empty, or one that `zone_named` knows."""
+    try:
+        return not name or bool(zone_named(name))
+    except (KeyError, ValueError, OSError):
+        return False
+
+
+def zone_of(parsed: Parsed) -> str:
+    """The zone whose offsets a column's times have; UTC if no one zone has, and empty if none."""
+    forms = [form for form in parsed.forms if BARE in form and form != BARE]
+    if len(forms) < 2:
+        return forms[0].removeprefix(BARE) if forms else ""
+    samples = []
+    for form in forms:
+        seconds = np.unique(parsed.values[parsed.having(form.__eq__)]).clip(_FIRST, _LAST)
+        offset = timedelta(seconds=read_offset(form)[0])
+        samples += [(moment, offset) for moment in seconds[:: len(seconds) // 200 + 1].tolist()]
+    for name in sorted(available_timezones()):
+        if all(datetime.fromtimestamp(at, ZoneInfo(name)).utcoffset() == by for at, by in samples):
+            return name
+    return "UTC"
+
+
+def from_clock(seconds: NDArray[np.float64], zone: str) -> NDArray[np.float64]:
+    """Times as a clock in `zone` shows them, in UTC. An hour that comes twice is the first."""
+    known = np.nan_to_num(seconds).clip(_FIRST, _LAST)
+    quarters, positions = np.unique(known // _QUARTER * _QUARTER, return_inverse=True)
+    start = datetime(1970, 1, 1, tzinfo=zone_named(zone))
+    offsets = [at - (start + timedelta(seconds=at)).timestamp() for at in quarters.tolist()]
+    return seconds - np.array(offsets)[positions]
