@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nearkin import AutoClassifier, AutoRegressor, InputError
+from nearkin.core.errors import NearkinWarning
 
 
 @pytest.mark.parametrize("coverage", [0.8, 0.95])
@@ -65,3 +66,40 @@ def test_an_unheard_of_combination_is_remote():
 def test_no_rows_get_no_answers(model, houses):
     found = model.assess(houses(3)[0][:0], coverage=0.9)
     assert len(found.prediction) == len(found.remote) == 0
+
+
+@pytest.mark.parametrize("column", ["area", "town"])
+def test_a_blank_cell_widens_the_interval_and_is_named(model, houses, column):
+    X, y = houses(300, seed=1)
+    X = X.fillna({"age": 50})
+    whole, found = model.assess(X, 0.9), model.assess(X.assign(**{column: None}), 0.9)
+    assert (column in whole.filled, found.filled) == (False, {column: 300})
+    if found.sets is not None:
+        assert found.sets.sum() > 1.1 * whole.sets.sum()
+        return
+    assert np.mean((found.interval[:, 0] <= y) & (y <= found.interval[:, 1])) > 0.85
+    with pytest.warns(NearkinWarning, match=f"300 rows: '{column}' is blank"):
+        assert np.array_equal(model.predict_interval(X.assign(**{column: None})), found.interval)
+
+
+@pytest.mark.parametrize(("edge", "beyond"), [(199, 330), (31, -60)])
+def test_a_number_past_its_range_is_marked_named_and_less_sure(regressor, houses, edge, beyond):
+    X = houses(1, seed=1)[0].iloc[[0, 0]].assign(area=[edge, beyond])
+    found = regressor.assess(X, 0.9)
+    assert found.remote.tolist() == [False, True]
+    assert found.far_columns == found.outside == {"area": 1}
+    near, far = np.diff(found.interval)[:, 0]
+    assert far > 1.5 * near
+    with pytest.warns(NearkinWarning, match="1 row: 'area' is far outside"):
+        regressor.predict_interval(X)
+
+
+@pytest.mark.parametrize("shares", [(0.95, 0.05), (0.94, *[0.01] * 6)])
+def test_sets_cover_a_rare_class_and_pool_the_smallest(shares):
+    rng = np.random.default_rng(0)
+    y = rng.choice(len(shares), 7000, p=shares)
+    X = rng.normal(size=(7000, 2)) + 1.5 * (y > 0)[:, None]
+    sets = AutoClassifier(metric="gower").fit(X[:1000], y[:1000]).predict_set(X[1000:])
+    hits, is_rare = sets[np.arange(6000), y[1000:]], y[1000:] > 0
+    assert min(hits[is_rare].mean(), hits[~is_rare].mean()) > 0.85
+    assert len(shares) > 2 or sets[~is_rare, 1].mean() < 0.5

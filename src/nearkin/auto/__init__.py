@@ -3,15 +3,5 @@
 from nearkin.auto.assessment import Assessment
 from nearkin.auto.estimators import AutoClassifier, AutoEstimator, AutoRegressor
 from nearkin.auto.fitting.schemes import HeldOut
-from nearkin.validation.duplicates import leave_out_groups
-from nearkin.validation.plan import fold_numbers
 
-__all__ = [
-    "Assessment",
-    "AutoClassifier",
-    "AutoEstimator",
-    "AutoRegressor",
-    "HeldOut",
-    "fold_numbers",
-    "leave_out_groups",
-]
+__all__ = ["Assessment", "AutoClassifier", "AutoEstimator", "AutoRegressor", "HeldOut"]

@@ -24,6 +24,7 @@ _FACT_WORDS = frozenset(
 )
 _CYCLES = {"hour": 24, "day": 31}
 _FEWEST_TIMES, _FEWEST_STEPS = 3, 20  # distinct dates or years; other numbers
+_MANY_TICKS = 1000
 _MOST_GAPS = 0.1
 _EARLIEST_MEDIAN = 0.3  # of the range; durations crowd at the low end, and moments do not
 
@@ -64,4 +65,12 @@ def _counts_time(name: str, values: np.ndarray) -> bool:
         return False
     low, median, high = np.nanquantile(values, [0.01, 0.5, 0.99], method="lower")
     is_cycle = any(high <= _CYCLES.get(word, -np.inf) for word in words_of(name))
-    return not is_cycle and median >= (1 - _EARLIEST_MEDIAN) * low + _EARLIEST_MEDIAN * high
+    if is_cycle or (words_of(name) == ["time"] and not _ticks(values)):
+        return False
+    return median >= (1 - _EARLIEST_MEDIAN) * low + _EARLIEST_MEDIAN * high
+
+
+def _ticks(values: np.ndarray) -> bool:
+    """Whether the values come in even steps, or are very many. Survival times do neither."""
+    steps = np.diff(np.unique(values[~np.isnan(values)]))
+    return len(steps) >= _MANY_TICKS or np.isclose(steps, np.median(steps)).mean() >= 0.9

@@ -26,4 +26,5 @@ def fit_future(
     rows = np.concatenate([split.judged for split in splits])
     evidence = plan.evidence("later", rows)
     calibration = Calibration.fit(Estimates.joined(parts), training.take(rows), evidence)
-    return replace(main or fit_model(training, settings), calibration=calibration)
+    clocks = np.flatnonzero((training.rows == plan.times[:, None]).all(axis=0))
+    return replace(main or fit_model(training, settings), calibration=calibration, clocks=clocks)

@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass
 from itertools import product
 from numbers import Real
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.training_set import TrainingSet
+from nearkin.auto.uncertainty.guesses import DONORS
 from nearkin.core.arrays import floats, rising, whole_numbers
 from nearkin.core.errors import InputError
 
@@ -19,6 +20,7 @@ _TRUSTS = (0.0, 0.5, 0.8, 1.0)
 _WIDEST = 10  # standard units, so that the voters around a wild target choose nothing
 _MARGIN = 0.5  # standard errors of the coverage, because the same rows also chose the model
 _FEWEST_PER_CLASS = 20  # rows; smaller classes are pooled
+_FEWEST_POOLED = 5  # or one mistyped label would be in every set
 
 
 def check_coverage(coverage: object) -> None:
@@ -63,7 +65,7 @@ class Calibration:
         if not self._vouches(slice(None), coverage):
             return np.full(len(slack), math.inf)
         known = self._limit(slice(None), coverage) * _scales(estimates, self.trust, self.cushion)
-        return np.hypot(known, NormalDist().inv_cdf((1 + coverage) / 2) * slack[:, 0])
+        return np.hypot(known, stdtrit(DONORS - 1, (1 + coverage) / 2) * slack[:, 0])
 
     def sets(self, probabilities: np.ndarray, slack: np.ndarray, coverage: float) -> np.ndarray:
         """Each class has its own limit, so that a rare one is covered as often as any."""
@@ -72,7 +74,7 @@ class Calibration:
             counts = np.bincount(self.classes, minlength=len(limits))
             small = counts < max(_FEWEST_PER_CLASS, coverage / (1 - coverage))
             limits[:] = self._limit(slice(None), coverage)
-            if (pooled := small[self.classes]).any():
+            if (pooled := small[self.classes]).sum() >= _FEWEST_POOLED:
                 limits[small] = max(limits[0], self._limit(pooled, coverage))
             for code in np.flatnonzero(~small):
                 limits[code] = self._limit(self.classes == code, coverage)

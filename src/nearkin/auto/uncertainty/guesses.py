@@ -10,7 +10,7 @@ from nearkin.auto.scaling import tame_range
 from nearkin.auto.training_set import TrainingSet
 from nearkin.search import Index
 
-_DONORS = 9
+DONORS = 9
 _EVEN_PART = 0.2  # of the weight by which donors are found, so that every column has a say
 _RARE_GAPS = 0.05  # of the rows; calibration has already met gaps that are commoner
 _FEWEST_GAPS = 5  # from which a learner can tell what a gap means
@@ -53,7 +53,7 @@ class Guesses:
     def completions(self, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """(donors, rows, coordinates): the marked cells, taken from each of the most like rows."""
         space, index = self._donors
-        donors = index.nearest(space.points(rows), min(_DONORS, index.n_rows))[1]
+        donors = index.nearest(space.points(rows), min(DONORS, index.n_rows))[1]
         return np.where(cells, self.training.rows[donors.T], rows)
 
     def mirrored(self, rows: np.ndarray) -> np.ndarray:
