@@ -127,6 +127,7 @@ def test_the_expected_names_find_the_header(saved):
 def test_the_csv_modules_limit_is_left_as_found(saved):
     found = csv.field_size_limit()
     assert len(read_table(saved("a,b\n1," + "x" * (found + 1)))["b"][0]) == found + 1
+    assert len(read_table(saved("@relation r\n@attribute a numeric\n@data\n1\n"))) == 1
     assert csv.field_size_limit() == found
 
 

@@ -67,6 +67,7 @@ def test_what_unpacks_past_the_limit_is_refused(saved, monkeypatch):
     "content",
     [
         json.dumps(RECORDS),
+        f"```json\n// exported\n{json.dumps(RECORDS)}\n```\n",
         json.dumps(RECORDS, indent=2, ensure_ascii=False).encode("utf-16"),
         json.dumps({"count": 2, "data": RECORDS}),
         "\ufeff" + "\r\n\r\n".join(map(json.dumps, RECORDS)),

@@ -60,6 +60,7 @@ CLEAN = [["a", "b", "c"], ["x", 1, 2], ["y", 3, 4]]
     "text",
     [
         "# a,b,c\nx,1,2\ny,3,4\n",
+        "```csv\na,b,c\nx,1,2\ny,3,4\n```\n",
         "# a b c\nx 1 2\n# z 5 6\ny 3 4\n",
         "# Made by hand\na b c\nx 1 2\ny 3 4\n",
         "# Made by hand\n# a b c\nx 1 2\ny 3 4\n",
@@ -99,7 +100,7 @@ def test_what_only_looks_like_a_comment_or_a_title_is_kept(saved, text):
     assert (list(frame), len(frame)) == (header.split(","), len(lines))
 
 
-@pytest.mark.parametrize("text", ["5.1,3.5,a\n4.9,3.0,b\n", "x;s;n\nx;y;w\n", "p,x,x\np,s,y\n"])
+@pytest.mark.parametrize("text", ["5.1,3.5,a\n4.9,3.0,b\n", "x;s;39\nx;y;50\n", "p,x,x\np,x,y\n"])
 def test_a_file_with_no_header(saved, recwarn, text):
     frame = read_table(saved(text), header=False)
     assert (list(frame), len(frame), len(recwarn)) == (["x0", "x1", "x2"], 2, 0)
@@ -109,6 +110,10 @@ def test_a_file_with_no_header(saved, recwarn, text):
     except InputError as error:
         problem = error
     assert problem.remedy == "header"
+
+
+def test_a_name_that_is_also_a_level_raises_no_doubt(saved):
+    assert not read_table(saved("age,male\n30,male\n40,female\n")).attrs
 
 
 @pytest.mark.parametrize(

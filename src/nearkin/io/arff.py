@@ -12,6 +12,7 @@ from scipy.io.arff import loadarff
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
 from nearkin.io.csv.dialect import detect_encoding
+from nearkin.io.csv.records import long_cells
 from nearkin.io.layout import check_names
 from nearkin.io.source import Block, FileSource
 
@@ -22,7 +23,8 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
     """Numbers, dates, and nominal attributes as categories."""
     encoding = source.options.encoding or detect_encoding(file, source)
     try:
-        rows, attributes = loadarff(io.StringIO(file.read().decode(encoding), newline=None))
+        with long_cells():  # SciPy would leave that limit raised
+            rows, attributes = loadarff(io.StringIO(file.read().decode(encoding), newline=None))
         columns = {name: _cells(rows[name]) for name in attributes.names()}
     except _UNREAD as error:
         raise InputError(

@@ -46,14 +46,14 @@ _BINARY = {
     "an image": rb"\x89PNG|\xff\xd8\xff",
 }
 _TEXT = {
-    "json": rb"""\s*(\{\s*["}]|\[\s*[\[{\]])""",
+    "json": rb"""(\s|(#|//|```).*)*+(\{\s*["}]|\[\s*[\[{\]])""",
     "arff": rb"(?i)(%[^\r\n]*+|\s)*+@relation\s",
     "an HTML or XML document": rb"(?i)\s*<(\?xml|!doctype|html|table)\b",
     "a libsvm file": rb"(#.*\n)*+[-+]?[\d.,]+( qid:\d+)?([ \t]+\d+:[-+\d.eE]+)++ *(#|\r|\n|$)",
 }
 _READ = ("parquet", "feather", "workbook", "json", "arff", "delimited")
 _WORKBOOK_PARTS = {"xl/workbook.xml", "content.xml"}  # of xlsx and of ods
-_DAMAGE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+BAD_PACKING = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 _MOST_LAYERS = 3
 
 
@@ -70,7 +70,7 @@ def unpacked(file: BinaryIO, source: FileSource, stack: ExitStack) -> BinaryIO:
             elif source.format in _READ:
                 file.seek(0)
                 return file
-    except (*_DAMAGE, pa.ArrowException) as error:
+    except (*BAD_PACKING, pa.ArrowException) as error:
         cause = printable(error, 80)
         raise InputError(f"{source.name} cannot be unpacked ({cause}). Copy it again.") from error
     what = "an archive within archives" if source.format in _PACKED else source.format

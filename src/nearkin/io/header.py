@@ -42,10 +42,11 @@ def is_values(row: Row) -> bool:
 
 
 def looks_like_data(header: Row, below: Sequence[Row]) -> bool:
-    """Whether names are mostly figures, other than years or positions, or recur in their column."""
-    numbered = list(header[:2]) in (["0", "1"], ["1", "2"])
-    names = ["" if _YEAR.fullmatch(name) else name for name in header]
-    return not numbered and (is_values(names) or _recurs(header, below))
+    """Whether most names are figures, other than years or positions, or recur in their column."""
+    names = {at: name for at, name in enumerate(header[:50]) if name and not _YEAR.fullmatch(name)}
+    cells = {cell for row in below if row != header for cell in enumerate(row[:50])}
+    alike = sum((at, name) in cells or is_values([name]) for at, name in names.items())
+    return alike * 2 > len(names) and list(header[:2]) not in (["0", "1"], ["1", "2"])
 
 
 def find_header(rows: Sequence[Row], expected: Sequence[str]) -> int:
@@ -72,12 +73,9 @@ def _heads_values(row: Row, below: Sequence[Row]) -> bool:
 
 def _is_data(row: Row, others: Sequence[Row]) -> bool:
     """Whether a row has figures, or cells that recur in their column, as no header does."""
-    return _recurs(row, others) or _count_values(row) * 4 > len(row)
-
-
-def _recurs(row: Row, others: Sequence[Row]) -> bool:
     pairs = (zip(row, other, strict=False) for other in others[:20] if other != row)
-    return any(own == other != "" for pair in pairs for own, other in pair)
+    recurs = any(own == other != "" for pair in pairs for own, other in pair)
+    return recurs or _count_values(row) * 4 > len(row)
 
 
 def _first_full_row(rows: Sequence[Row], filled: dict[int, int], width: int) -> int:

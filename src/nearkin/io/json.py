@@ -16,7 +16,7 @@ from nearkin.io.csv.dialect import detect_encoding
 from nearkin.io.layout import check_names
 from nearkin.io.source import Block, FileSource
 
-_VALUE_START = re.compile(r"[^\s\ufeff]")
+_BETWEEN = re.compile(r"([\s\ufeff]|(#|//|```).*)*+")  # with comments and Markdown's fences
 
 
 def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
@@ -41,8 +41,8 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
 
 def _values(text: str) -> Iterator[Any]:
     decoder, end = json.JSONDecoder(), 0
-    while start := _VALUE_START.search(text, end):
-        value, end = decoder.raw_decode(text, start.start())
+    while (skip := _BETWEEN.match(text, end)) and skip.end() < len(text):
+        value, end = decoder.raw_decode(text, skip.end())
         yield value
 
 
@@ -64,7 +64,7 @@ def _records(values: list[Any], source: FileSource) -> list[dict[str, Any]]:
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
     if dict not in map(type, record.values()):
         return record
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         inner = _flat(value) if isinstance(value, dict) else None
         flat |= {key: value} if inner is None else {f"{key}.{k}": v for k, v in inner.items()}

@@ -77,7 +77,7 @@ class Layout:
         if not first:
             return None if self.source.options.every_row else "has every cell empty"
         # With its separators, a lone word may be a row of gaps, unless its column holds values.
-        wordy = any(map(str.isalpha, first)) and not is_gap_word(first)
+        wordy = (first == "```" or any(map(str.isalpha, first))) and not is_gap_word(first)
         apart = self._starts_with_values if len(row) > 1 or wide == 2 else first not in self._firsts
         return "is a title" if wordy and apart else None
 

@@ -10,7 +10,7 @@ from itertools import filterfalse, islice
 from typing import BinaryIO
 
 from nearkin.core.errors import InputError
-from nearkin.io.csv.records import row_reader
+from nearkin.io.csv.records import long_cells, row_reader
 from nearkin.io.header import SAMPLE_ROWS, is_blank, is_values, names_held, usual
 from nearkin.table.source import Source
 from nearkin.table.text import quoted
@@ -55,8 +55,8 @@ def detect_separator(lines: Sequence[str], expected: Sequence[str]) -> str:
             break
         rows: list[list[str]] = []
         # Under a wrong separator, quotes may fail to pair up.
-        with suppress(csv.Error), row_reader(lines, separator) as reader:
-            rows += islice(filterfalse(is_blank, reader), SAMPLE_ROWS)
+        with suppress(csv.Error), long_cells():
+            rows += islice(filterfalse(is_blank, row_reader(lines, separator)), SAMPLE_ROWS)
         widths = [len(row) for row in [row for row in rows if row[0][:1] != "#"] or rows]
         if max(widths, default=0) < 2:
             continue

@@ -29,14 +29,19 @@ def split_lines(text: str) -> list[str]:
 
 
 @contextmanager
-def row_reader(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[Any]:
-    """A csv reader. The module has one limit on cells for the whole process, which is put back."""
+def long_cells() -> Iterator[None]:
+    """Raise the csv module's limit on cells, which is the whole process's, and put it back."""
     with _CSV_SETTINGS:
         found = csv.field_size_limit(limits.CELL_CHARACTERS)
         try:
-            yield csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+            yield
         finally:
             csv.field_size_limit(found)
+
+
+def row_reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    """The rows of delimited text. A quote may follow the space after a separator."""
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 class Records:
@@ -74,8 +79,9 @@ class Records:
     def parse(self, lines: list[str]) -> tuple[list[list[str]], NDArray[np.int64]]:
         """The rows that start in the next `lines`. The last may need more, which are added."""
         given, rows, ends = len(lines), [], [0]
+        reader = row_reader(self._continued(lines), str(self._source.separator))
         try:
-            with row_reader(self._continued(lines), str(self._source.separator)) as reader:
+            with long_cells():
                 while ends[-1] < given:
                     rows.append(next(reader))
                     ends.append(reader.line_num)
@@ -102,8 +108,8 @@ class Records:
         separator = str(self._source.separator)
         padding = re.compile(rf'(?<=") +(?={re.escape(separator)}|[\r\n]|$)')
         try:
-            with row_reader((padding.sub("", line) for line in lines), separator, True) as reader:
-                list(reader)
+            with long_cells():
+                list(row_reader([padding.sub("", line) for line in lines], separator, strict=True))
         except csv.Error:
             raise InputError(
                 f"{self._source.where(start)}: a quote opens and is not closed. If the file is not "
