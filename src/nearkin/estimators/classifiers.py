@@ -87,7 +87,7 @@ class _Classifier(ScoresAccuracy, Voting):
         return labels.including([classes] if len(labels.classes) == 1 else classes)
 
     def _labels(self, voters: Voters) -> list[np.ndarray]:
-        classes = voters.queries.model.targets.classes
+        classes = voters.queries.model.training.targets.classes
         return list(map(np.take, classes, voters.tally(winners=True)[0]))
 
 
@@ -173,7 +173,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoting):
 
     def _labels(self, voters: Voters) -> list[np.ndarray]:
         winners, alone = voters.tally(winners=True)
-        choices = list(voters.queries.model.targets.classes)
+        choices = list(voters.queries.model.training.targets.classes)
         for output, (classes, label) in enumerate(self._outliers(voters, alone)):
             typed = classes[classes == label] if label in classes else label
             choices[output], winners[output][alone] = np.append(classes, typed), -1
@@ -198,7 +198,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoting):
                 f"No training row is within {self.radius} of query row {alone.argmax()}, so no "
                 "class has a vote. Widen the radius, or set outlier_label."
             )
-        outputs = list(zip(model.targets.classes, labels, strict=True))
+        outputs = list(zip(model.training.targets.classes, labels, strict=True))
         if strangers := [label for classes, label in outputs if label not in classes]:
             warn(
                 f"Some queries have no neighbour and get the label {strangers[0]!r}. It is not one "
@@ -209,7 +209,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoting):
     def _outlier_labels(self, model: PlainModel) -> list[Any] | None:
         if self.outlier_label is None:
             return None
-        classes = model.targets.classes
+        classes = model.training.targets.classes
         return _given_labels(self.outlier_label, classes) or [
             labels.item(vote.prior.argmax())
             for labels, vote in zip(classes, model.votes, strict=True)

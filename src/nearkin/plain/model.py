@@ -1,7 +1,9 @@
 """A fitted plain model. It never changes, so threads and lazy answers can share it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -9,14 +11,19 @@ from scipy import sparse
 
 from nearkin.core.arrays import require
 from nearkin.core.errors import InputError
+from nearkin.core.growing import appended
 from nearkin.plain.donors import Donors
 from nearkin.plain.encoding import Encoder, locating
-from nearkin.plain.settings import Settings
+from nearkin.plain.extents import Extents, merge_extents
+from nearkin.plain.settings import Settings, identity
 from nearkin.plain.training import Training
-from nearkin.search import Index, Metric, fit_metric
+from nearkin.search import Bundles, Index, Metric, Neighborhoods, fit_metric
 from nearkin.search.checks import checked_rows
 from nearkin.vote.tally import ClassVote, MeanVote
 from nearkin.vote.targets import Labels
+
+_ESTIMATED = ("ranges", "typical", "V", "VI")
+_ROWS_PER_VOTE = 10_000  # setting up a vote takes as long as taking in this many rows' targets
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +36,7 @@ class PlainModel:
     index: Index
     kept: np.ndarray | None  # the training row of each index row, unless all are there
     stale: bool = False  # whether rows have come since, which `ready` has yet to index
+    extents: Extents | None = None  # of the index's rows, kept up while rows with gaps may come
 
     @classmethod
     def fit(
@@ -57,12 +65,52 @@ class PlainModel:
         return self.fit, (self.settings, self.encoder, self.training, self.index.n_jobs, metric)
 
     def extended(self, settings: Settings, encoder: Encoder, batch: Training) -> "PlainModel":
-        """The model of these rows and a copy of `batch`, which `encoder` has encoded."""
+        """The model of these rows and a copy of `batch`, which `encoder` has encoded.
+
+        The index grows at the cost of the batch, unless the batch changes the metric. Then the
+        model is stale, so that many such batches cost one fit.
+        """
         if sparse.issparse(batch.rows) != sparse.issparse(self.training.rows):
             raise InputError("Give partial_fit sparse batches only, or dense batches only.")
+        if settings.metric != self.settings.metric and not encoder.only_numbers:
+            raise InputError("The columns were read for another metric. To change it, call fit.")
         batch = replace(batch, rows=checked_rows(batch.rows, self.index.metric.allows_gaps))
-        training = self.training.followed_by(batch)
-        return replace(self, settings=settings, encoder=encoder, training=training, stale=True)
+        batch = batch.following(self.training)
+        kept = _kept(batch.weights(settings.class_weight))
+        voters = batch.rows if kept is None else batch.rows[kept]
+        if identity(vars(settings)) != identity(vars(self.settings)):
+            return self.fit(settings, encoder, self.training.followed_by(batch), self.index.n_jobs)
+        changed, extents = (True, None) if self.stale else self._changed_by(voters, encoder)
+        if changed:
+            training = self.training.followed_by(batch)
+            return replace(self, encoder=encoder, training=training, stale=True)
+        index = self.index.extended(voters)
+        if kept is None and self.kept is None:
+            training = self.training.followed_by(batch, index.rows)
+        else:
+            old = np.arange(len(self.training)) if self.kept is None else self.kept
+            new = np.arange(len(batch)) if kept is None else kept
+            training, kept = (
+                self.training.followed_by(batch),
+                appended(old, len(self.training) + new),
+            )
+        return PlainModel(settings, encoder, training, index, kept, extents=extents)
+
+    def _changed_by(self, rows: Any, encoder: Encoder) -> tuple[bool, Extents | None]:
+        """Whether a fit with these rows too would measure differently, and the new extents."""
+        metric = self.index.metric
+        if metric.name not in ("gower", "nan_euclidean"):
+            return bool(metric.learned), None
+        old = self.extents or Extents.of(self.index.rows)
+        new = merge_extents(old, Extents.of(rows))
+        changed = encoder.columns.coordinates != self.encoder.columns.coordinates
+        if "typical" in metric.learned:  # any row changes it, but it is charged only for a gap
+            changed |= new.gaps.any()
+        if "ranges" in metric.learned:
+            spanned = np.array(metric.params["columns"]) != "mismatch"
+            spans = [(extents.high - extents.low)[spanned] for extents in (old, new)]
+            changed |= not np.array_equal(spans[0], spans[1], equal_nan=True)
+        return changed, new
 
     def ready(self, n_jobs: int | None) -> "PlainModel":
         """The same model with every row indexed, to be searched on `n_jobs` threads."""
@@ -80,24 +128,51 @@ class PlainModel:
     @cached_property
     def weights(self) -> np.ndarray | None:
         """What multiplies the vote of each of the index's rows."""
-        weights = self.training.weights(self.settings.class_weight)
+        weights = self._all_weights
         return weights if weights is None or self.kept is None else weights[self.kept]
 
     @cached_property
     def votes(self) -> list[Any]:
         """A ClassVote for each output, or one MeanVote for them all."""
-        targets, n_jobs = self.targets, self.index.n_jobs
-        if not isinstance(targets, Labels):
-            return [MeanVote(targets, self.weights, n_jobs)]
-        return [
-            ClassVote(codes, len(classes), self.weights, n_jobs)
-            for classes, codes in targets.outputs()
-        ]
+        return self._votes_of(self.targets, self.weights)
+
+    def votes_on(self, found: Neighborhoods) -> tuple[list[Any], Neighborhoods]:
+        """Votes to tally `found` with, and `found` as they take it.
+
+        Until `votes` repays reading every row's target, a few queries read only their neighbours'.
+        So a query after each `partial_fit` takes no time in proportion to the table.
+        """
+        if (
+            "votes" in vars(self)
+            or next(self._calls) * _ROWS_PER_VOTE + 10 * found.sizes.sum() > self.index.n_rows
+            or not np.diff(found.offsets).all()  # such a query gets the prior of all the rows
+        ):
+            return self.votes, found
+        found = found.listed()
+        rows, entries = self.numbered(found.ids), np.arange(len(found.ids))
+        weights = None if self._all_weights is None else self._all_weights[rows]
+        votes = self._votes_of(self.training.targets[rows], weights)
+        return votes, replace(found, ids=entries, bundles=Bundles.single_rows(len(entries)))
 
     @cached_property
     def donors(self) -> Donors:
         """The rows as a source of values for gaps."""
-        return Donors(self.index, self.encoder.columns)
+        counts = None if self.extents is None else self.index.n_rows - self.extents.gaps
+        return Donors(self.index, self.encoder.columns, counts)
+
+    @cached_property
+    def _all_weights(self) -> np.ndarray | None:
+        return self.training.weights(self.settings.class_weight)
+
+    @cached_property
+    def _calls(self) -> Iterator[int]:
+        return count(1)
+
+    def _votes_of(self, targets: Any, weights: np.ndarray | None) -> list[Any]:
+        n_jobs = self.index.n_jobs
+        if not isinstance(targets, Labels):
+            return [MeanVote(targets, weights, n_jobs)]
+        return [ClassVote(codes, len(each), weights, n_jobs) for each, codes in targets.outputs()]
 
     def numbered(self, rows: np.ndarray) -> np.ndarray:
         """Rows of the index, by their positions in the training table."""
@@ -127,7 +202,8 @@ class PlainModel:
         training = Training.from_state(state, encoder.width)
         metric = fit_metric(state["metric"]["name"], training.rows, **state["metric"]["params"])
         require(encoder.precomputed == (metric.name == "precomputed"))
-        return cls.fit(settings, encoder, training, n_jobs, metric)
+        learned = tuple(set(_ESTIMATED) & set(metric.params) - set(settings.params))
+        return cls.fit(settings, encoder, training, n_jobs, replace(metric, learned=learned))
 
 
 def _kept(weights: np.ndarray | None) -> np.ndarray | None:

@@ -12,6 +12,7 @@ from nearkin.plain.model import PlainModel
 from nearkin.plain.settings import TREES
 from nearkin.search import LeaveOut, Neighborhoods
 from nearkin.vote.tally import Weights
+from nearkin.vote.targets import Labels
 
 
 class Queries(NamedTuple):
@@ -93,13 +94,15 @@ class Voters(NamedTuple):
 
     def tally(self, winners: bool = False) -> tuple[list[np.ndarray], np.ndarray]:
         """Each vote's estimates or winning classes, and which queries have an empty radius."""
-        votes, count = self.queries.model.votes, self.queries.rows.shape[0]
-        tables = [
-            np.empty(count, np.intp) if winners else np.empty((count, *vote.shape))
-            for vote in votes
-        ]
+        model, count = self.queries.model, self.queries.rows.shape[0]
+        if isinstance(targets := model.training.targets, Labels):
+            shapes = [() if winners else classes.shape for classes in targets.classes]
+        else:
+            shapes = [targets.shape[1:]]
+        tables = [np.empty((count, *shape), np.intp if winners else float) for shape in shapes]
         alone = np.zeros(count, bool)
-        for found in self.batches:
+        for batch in self.batches:
+            votes, found = model.votes_on(batch)
             for vote, table in zip(votes, tables, strict=True):
                 answer = vote.winners if winners else vote.estimates
                 table[found.queries] = answer(found, *self.rule)

@@ -1,7 +1,7 @@
 """The rows that an estimator remembers, with their targets and weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,21 +32,28 @@ class Training:
         factors = self.targets.factors(class_weight, self.targets.masses(self.sample_weight))
         return factors * self._sample_weights()
 
-    def followed_by(self, batch: "Training") -> "Training":
-        """These rows and then those of `batch`."""
+    def following(self, earlier: "Training") -> "Training":
+        """This batch, fit to come after `earlier`: with its classes and its outputs."""
+        old = earlier.targets
+        if isinstance(old, Labels):
+            return replace(self, targets=self.targets.including(old.classes))
+        if old is not None and self.targets.shape[1:] != old.shape[1:]:
+            raise InputError(
+                f"y has shape {self.targets.shape}, but for the earlier rows it had {old.shape}."
+            )
+        return self
+
+    def followed_by(self, batch: "Training", rows: Any = None) -> "Training":
+        """These rows and then a `following` batch. `rows` are all of them, if already joined."""
         targets, weights = self.targets, None
         if isinstance(targets, Labels):
             targets = targets.followed_by(batch.targets)
         elif targets is not None:
-            if batch.targets.shape[1:] != targets.shape[1:]:
-                raise InputError(
-                    f"y has shape {batch.targets.shape}, but for the earlier rows it had "
-                    f"{targets.shape}."
-                )
             targets = appended(targets, batch.targets)
         if self.sample_weight is not None or batch.sample_weight is not None:
             weights = appended(self._sample_weights(), batch._sample_weights())
-        return Training(appended(self.rows, batch.rows), targets, weights, self.target_names)
+        rows = appended(self.rows, batch.rows) if rows is None else rows
+        return Training(rows, targets, weights, self.target_names)
 
     def _sample_weights(self) -> np.ndarray:
         return np.ones(len(self)) if self.sample_weight is None else self.sample_weight

@@ -75,7 +75,7 @@ class Vote:
     """What each training row casts, as a row of the sparse target `matrix`, and its tally."""
 
     elects: bool
-    shape: tuple[int, ...]  # of one query's estimate
+    _shape: tuple[int, ...]  # of one query's estimate
 
     def __init__(self, matrix: sparse.csr_array, prior: np.ndarray, n_jobs: int | None) -> None:
         self.matrix = matrix
@@ -99,7 +99,7 @@ class Vote:
         ks = _steps(k)
         results = np.zeros((len(found.offsets) - 1, len(ks), len(self.prior)))
         self._tally(found, ks, weights, radius, results=results)
-        return _shaped(results.reshape(*results.shape[:2], *self.shape), k)
+        return _shaped(results.reshape(*results.shape[:2], *self._shape), k)
 
     def shares(
         self, found: Neighborhoods, k: int | None, weights: Weights, radius: Radius = None
@@ -183,7 +183,7 @@ class ClassVote(Vote):
         row_weights: np.ndarray | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.shape, masses = (n_classes,), _rescaled(row_weights, len(codes))
+        self._shape, masses = (n_classes,), _rescaled(row_weights, len(codes))
         matrix = self.cast(codes, n_classes, masses)
         super().__init__(matrix, np.bincount(codes, masses, n_classes) / masses.sum(), n_jobs)
 
@@ -228,7 +228,7 @@ class MeanVote(Vote):
     def __init__(
         self, values: np.ndarray, row_weights: np.ndarray | None = None, n_jobs: int | None = None
     ) -> None:
-        self.shape = values.shape[1:]
+        self._shape = values.shape[1:]
         matrix = self.cast(values, _rescaled(row_weights, len(values)))
         totals = matrix.sum(axis=0)
         super().__init__(matrix, totals[:-1] / totals[-1], n_jobs)

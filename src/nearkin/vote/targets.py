@@ -44,8 +44,7 @@ class Labels:
         return zip(self.classes, self.codes.T, strict=True)
 
     def followed_by(self, later: "Labels") -> "Labels":
-        """These labels and then the `later` ones, with the classes of both."""
-        later = later.including(self.classes)
+        """These labels and then the `later` ones, whose classes include these."""
         same = list(map(len, later.classes)) == list(map(len, self.classes))
         codes = self.codes if same else self._codes_in(later.classes)
         return Labels(later.classes, appended(codes, later.codes))
