@@ -14,14 +14,18 @@ _HOMES = {
     "KNeighborsClassifier": "estimators.classifiers",
     "KNeighborsRegressor": "estimators.regressors",
     "KNeighborsTransformer": "estimators.unsupervised",
+    "LocalOutlierFactor": "estimators.outliers",
     "NearestNeighbors": "estimators.unsupervised",
     "NearkinWarning": "core.errors",
     "NeighborsSearchCV": "tuning.search_cv",
     "RadiusNeighborsClassifier": "estimators.classifiers",
     "RadiusNeighborsRegressor": "estimators.regressors",
+    "RadiusNeighborsTransformer": "estimators.unsupervised",
     "audit": "insight.audit.auditing",
+    "kneighbors_graph": "estimators.graphs",
     "load": "storage",
     "pairwise_distances": "estimators.pairwise",
+    "radius_neighbors_graph": "estimators.graphs",
     "read_table": "io.read",
     "save": "storage",
 }
@@ -36,12 +40,18 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     from nearkin.estimators.classifiers import (
         RadiusNeighborsClassifier as RadiusNeighborsClassifier,
     )
+    from nearkin.estimators.graphs import kneighbors_graph as kneighbors_graph
+    from nearkin.estimators.graphs import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.estimators.imputer import KNNImputer as KNNImputer
+    from nearkin.estimators.outliers import LocalOutlierFactor as LocalOutlierFactor
     from nearkin.estimators.pairwise import pairwise_distances as pairwise_distances
     from nearkin.estimators.regressors import KNeighborsRegressor as KNeighborsRegressor
     from nearkin.estimators.regressors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
     from nearkin.estimators.unsupervised import KNeighborsTransformer as KNeighborsTransformer
     from nearkin.estimators.unsupervised import NearestNeighbors as NearestNeighbors
+    from nearkin.estimators.unsupervised import (
+        RadiusNeighborsTransformer as RadiusNeighborsTransformer,
+    )
     from nearkin.insight.audit.auditing import audit as audit
     from nearkin.io.read import read_table as read_table
     from nearkin.storage import load as load

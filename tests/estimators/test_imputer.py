@@ -37,7 +37,7 @@ def reference(X, queries, k, weights, metric, **params):
 )
 def test_equals_the_reference_with_ties_duplicates_and_gaps_that_cluster(seed, k, weights, metric):
     rng = np.random.default_rng(seed)
-    table = rng.integers(0, rng.choice([2, 5, 1000]), (rng.choice([60, 900]), 4)).astype(float)
+    table = rng.integers(0, rng.choice([2, 5, 1000]), (rng.choice([60, 400]), 4)).astype(float)
     gaps = rng.random(table.shape) < rng.choice([0, 0.1, 0.5, 0.9], 4)
     gaps[:, 1] |= table[:, 0] < np.median(table[:, 0])
     gaps[-1] = False

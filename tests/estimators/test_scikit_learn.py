@@ -5,9 +5,12 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+import sklearn
 from sklearn import impute, neighbors
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -18,9 +21,11 @@ NAMES = [
     "KNeighborsRegressor",
     "KNeighborsTransformer",
     "KNNImputer",
+    "LocalOutlierFactor",
     "NearestNeighbors",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
 ]
 
 # docs/scikit-learn.md gives the reasons.
@@ -30,6 +35,8 @@ DIFFERENCES = {
     "test_neighbors_validate_parameters": 8,
     "test_radius_neighbors_brute_backend": 1,
 }
+READ_A_PRIVATE_ATTRIBUTE = ["test_auto_algorithm", "test_neighbors_minkowski_semimetric_algo_warn"]
+MODULES = ["neighbors", "graph", "lof", "neighbors_pipeline"]
 
 
 WEIGHTS_AS_COPIES = [
@@ -47,7 +54,7 @@ def expected_failures(estimator):
     return {}
 
 
-@pytest.mark.filterwarnings("ignore:Some queries have no training row")
+@pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 @parametrize_with_checks(
     [
         *(getattr(nearkin, name)() for name in NAMES),
@@ -62,34 +69,57 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+def parameters(function):
+    found = enumerate(inspect.signature(function).parameters.values())
+    return {
+        (place * (each.kind != each.KEYWORD_ONLY), each.name, each.kind, repr(each.default))
+        for place, each in found
+    }
+
+
+@pytest.mark.parametrize("name", ["kneighbors_graph", "radius_neighbors_graph"])
+def test_functions_have_scikit_learns_signatures(name):
+    assert parameters(getattr(nearkin, name)) == parameters(getattr(neighbors, name))
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_signatures_include_scikit_learns(name):
     ours, theirs = getattr(nearkin, name), getattr(impute if "Imputer" in name else neighbors, name)
 
-    def parameters(function):
-        found = inspect.signature(function).parameters.values()
-        return [
-            (place * (each.kind != each.KEYWORD_ONLY), each.name, each.kind, repr(each.default))
-            for place, each in enumerate(found)
-        ]
-
     for method, function in inspect.getmembers(theirs, inspect.isfunction):
         if method == "__init__" or not method.startswith(("_", "set_", "fit_transform")):
-            assert set(parameters(function)) <= set(parameters(getattr(ours, method))), method
+            assert parameters(function) <= parameters(getattr(ours, method)), method
 
 
-def test_scikit_learns_own_tests(shared, tmp_path):
+@pytest.mark.parametrize("name", ["CondensedNearestNeighbour", "OneSidedSelection"])
+def test_imbalanced_learn_takes_the_classifier(name):
+    sampler = getattr(pytest.importorskip("imblearn.under_sampling"), name)
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    ours, theirs = (
+        sampler(n_neighbors=home.KNeighborsClassifier(1), random_state=0)
+        for home in (nearkin, neighbors)
+    )
+    assert np.array_equal(
+        ours.fit_resample(X, X[:, 0] > 1)[0], theirs.fit_resample(X, X[:, 0] > 1)[0]
+    )
+    assert type(ours.estimators_[0]) is nearkin.KNeighborsClassifier
+
+
+@pytest.mark.skipif(not sklearn.__version__.startswith("1.9"), reason="counts the cases of 1.9")
+def test_scikit_learns_own_tests(tmp_path):
     command = [
-        sys.executable, "-m", "pytest", "-q", "--tb=no", "--junitxml=report.xml",
-        "-p", "sklearn_swap", "--pyargs",
-        "sklearn.neighbors.tests.test_neighbors", "sklearn.impute.tests.test_knn",
+        sys.executable, "-m", "pytest", "--tb=no", "--junitxml=report.xml", "-p", "sklearn_plugin",
+        "-k", f"not ({' or '.join(READ_A_PRIVATE_ATTRIBUTE)})",
+        "--pyargs", "sklearn.impute.tests.test_knn",
+        *(f"sklearn.neighbors.tests.test_{module}" for module in MODULES),
     ]  # fmt: skip
-    environment = {**os.environ, "SWAP_MODULE": "nearkin", "PYTHONPATH": str(shared)}
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
+    environment["OMP_NUM_THREADS"] = "1"  # other tests run beside it
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert "swapped from nearkin" in run.stdout, run.stdout + run.stderr
+    assert f"from nearkin: {', '.join(sorted(NAMES))}, " in run.stdout, run.stdout + run.stderr
 
     cases = list(ElementTree.parse(tmp_path / "report.xml").iter("testcase"))
     ran = [case for case in cases if case.find("skipped") is None]
     failed = [case.get("name") for case in ran if len(case)]
     assert Counter(name.partition("[")[0] for name in failed) == DIFFERENCES
-    assert len(ran) - len(failed) >= 608
+    assert len(ran) - len(failed) >= 712

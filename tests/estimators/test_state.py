@@ -36,6 +36,10 @@ def restored(model, state):
 
 
 def answers(model, X):
+    if isinstance(model, nearkin.LocalOutlierFactor):
+        return np.r_[model.decision_function(X), model.negative_outlier_factor_]
+    if isinstance(model, nearkin.RadiusNeighborsTransformer):
+        return model.transform(X).toarray()
     if isinstance(model, nearkin.NearestNeighbors | nearkin.KNeighborsTransformer):
         return model.kneighbors_graph(X, mode="distance").toarray()
     return np.asarray(model.predict(X) if hasattr(model, "predict") else model.transform(X))
@@ -52,6 +56,8 @@ def answers(model, X):
         (nearkin.RadiusNeighborsRegressor(), sparse.csr_array(ROWS), {"y": CODES}),
         (nearkin.NearestNeighbors(metric="precomputed"), nearkin.pairwise_distances(ROWS), {}),
         (nearkin.KNeighborsTransformer(metric="cosine"), ROWS, {}),
+        (nearkin.RadiusNeighborsTransformer(radius=0.3, metric="gower"), FRAME, {}),
+        (nearkin.LocalOutlierFactor(metric="gower", novelty=True, contamination=0.1), FRAME, {}),
         (nearkin.KNNImputer(metric="gower"), FRAME, {}),
     ],
 )

@@ -156,6 +156,8 @@ class NeighborsEstimator(BaseEstimator):
         return Training(rows, targets, read_sample_weight(sample_weight, count), names_of(y))
 
     def _queries(self, X: Any) -> Queries:
+        if isinstance(X, Queries):
+            return X
         return Queries.of(self.model_, computed(X)[0], type(self).__name__)
 
     def _tried(self) -> Index:

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn import neighbors
 from sklearn.utils import Tags
 
 from nearkin.core.errors import InputError, warn
@@ -119,6 +120,10 @@ class KNeighborsClassifier(_Classifier, NearestVoting):
     _: KW_ONLY
     weights: Weights = "uniform"
     class_weight: Any = None
+
+
+# imbalanced-learn's CondensedNearestNeighbour and OneSidedSelection ask for an instance of it.
+neighbors.KNeighborsClassifier.register(KNeighborsClassifier)
 
 
 @declared

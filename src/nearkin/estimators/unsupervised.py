@@ -65,14 +65,16 @@ class NearestNeighbors(SearchParameters, KNeighborsQueries, RadiusQueries, Unsup
     radius: float = 1.0
 
 
-@declared
-class KNeighborsTransformer(
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-    SearchParameters,
-    KNeighborsQueries,
-    Unsupervised,
+class _GraphTransformer(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, SearchParameters, Unsupervised
 ):
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
+
+
+@declared
+class KNeighborsTransformer(_GraphTransformer, KNeighborsQueries):
     """Turn rows into a graph of their nearest training rows, for `metric="precomputed"`.
 
     Parameters
@@ -98,10 +100,6 @@ class KNeighborsTransformer(
     mode: str = "distance"
     n_neighbors: int = 5
 
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_samples_fit_
-
     def transform(self, X: Any) -> Any:
         """The graph from the rows of `X` to their nearest training rows.
 
@@ -115,3 +113,42 @@ class KNeighborsTransformer(
         """
         edges = check_count(self.n_neighbors) + (self.mode == "distance")
         return self.kneighbors_graph(X, edges, self.mode)
+
+
+@declared
+class RadiusNeighborsTransformer(_GraphTransformer, RadiusQueries):
+    """Turn rows into a graph of the training rows within a radius, for `metric="precomputed"`.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default="distance"
+        Whether an edge holds its length or 1.
+    {radius}
+    {search}
+
+    Attributes
+    ----------
+    {fitted}
+
+    Examples
+    --------
+    >>> RadiusNeighborsTransformer(radius=2).fit([[0], [4], [5]]).transform([[3]]).toarray()
+    array([[0., 1., 2.]])
+    """
+
+    _: KW_ONLY
+    mode: str = "distance"
+    radius: float = 1.0
+
+    def transform(self, X: Any) -> Any:
+        """The graph from the rows of `X` to the training rows within the radius, nearest first.
+
+        Parameters
+        ----------
+        X : table
+
+        Returns
+        -------
+        CSR matrix of shape (rows of X, training rows)
+        """
+        return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)

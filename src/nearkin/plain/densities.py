@@ -1,0 +1,101 @@
+"""The local outlier factor: how much denser a row's neighbours lie than the row itself.
+
+Every mean is over the k nearest rows, where those tied at the k-th distance share the last places.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.core.arrays import floats, shaped
+from nearkin.plain.model import PlainModel
+from nearkin.plain.queries import Queries
+from nearkin.vote.tally import MeanVote
+
+_LEAST_REACH = 1e-10  # as in scikit-learn, so that duplicates have a finite density
+_ENTRIES_KEPT_PER_PLACE = 4
+
+
+class _Edges(NamedTuple):
+    """From a batch of queries to their neighbours. Identical rows may stand as one of them."""
+
+    queries: slice
+    counts: np.ndarray
+    rows: np.ndarray
+    distances: np.ndarray
+    shares: np.ndarray
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        owners = np.repeat(np.arange(len(self.counts)), self.counts)
+        return np.bincount(owners, self.shares * values, len(self.counts))
+
+    def reach(self, k_distances: np.ndarray) -> np.ndarray:
+        """Each query's mean distance to a neighbour, counted as at least that one's k-th."""
+        return self.mean(np.maximum(self.distances, k_distances[self.rows])) + _LEAST_REACH
+
+
+@dataclass(frozen=True, eq=False)
+class Densities:
+    """For each training row of `model`, its k-th distance and its local reachability density."""
+
+    model: PlainModel
+    k: int
+    k_distances: np.ndarray
+    densities: np.ndarray
+
+    @classmethod
+    def fit(cls, model: PlainModel, k: int) -> tuple["Densities", np.ndarray]:
+        """The densities, and each training row's factor among the others."""
+        count = model.index.n_rows
+        edges = _repeatable(Queries.of(model, None), k, _ENTRIES_KEPT_PER_PLACE * k * count)
+        k_distances, densities, alone = np.zeros(count), np.empty(count), np.empty(count, bool)
+        for batch in edges():
+            alone[batch.queries] = lone = batch.counts == 0
+            k_distances[batch.queries][~lone] = batch.distances[batch.counts.cumsum()[~lone] - 1]
+        for batch in edges():
+            densities[batch.queries] = 1 / batch.reach(k_distances)
+        densities[alone] = 1 if alone.all() else np.median(densities[~alone])
+        fitted = cls(model, k, k_distances, densities)
+        return fitted, fitted._factors(edges(), count)
+
+    def factors(self, queries: Queries) -> np.ndarray:
+        """Each query's factor. One that gaps leave with no neighbour has 1, the usual value."""
+        return self._factors(_edges(queries, self.k), queries.rows.shape[0])
+
+    def state(self) -> dict[str, Any]:
+        """What there is besides the model, as JSON and plain arrays."""
+        return {"k": self.k, "k_distances": self.k_distances, "densities": self.densities}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], model: PlainModel) -> "Densities":
+        """The densities that `state` wrote. Anything inconsistent is refused."""
+        shape = (model.index.n_rows,)
+        k_distances = shaped(state["k_distances"], shape, np.float64)
+        return cls(model, int(state["k"]), k_distances, floats(state["densities"], shape, least=0))
+
+    def _factors(self, edges: Iterable[_Edges], count: int) -> np.ndarray:
+        factors = np.empty(count)
+        for batch in edges:
+            ratios = batch.mean(self.densities[batch.rows]) * batch.reach(self.k_distances)
+            factors[batch.queries] = np.where(batch.counts > 0, ratios, 1)
+        return factors
+
+
+def _edges(queries: Queries, k: int) -> Iterator[_Edges]:
+    index = queries.model.index
+    vote = MeanVote(np.zeros(index.n_rows), n_jobs=index.n_jobs)
+    for found in queries.neighborhoods(k):
+        rows, shares = found.bundles.first[found.ids], vote.shares(found, k, "uniform")
+        yield _Edges(found.queries, np.diff(found.offsets), rows, found.distances, shares)
+
+
+def _repeatable(queries: Queries, k: int, most: int) -> Callable[[], Iterable[_Edges]]:
+    """One search, kept; or where so many rows tie that it passes `most` entries, one each time."""
+    kept, entries = [], 0
+    for batch in _edges(queries, k):
+        kept.append(batch)
+        if (entries := entries + len(batch.rows)) > most:
+            return lambda: _edges(queries, k)
+    return lambda: kept
