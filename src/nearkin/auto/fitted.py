@@ -53,7 +53,9 @@ class Fitted:
     def table(self, X: Any) -> Table:
         """`X` as a table. Without names it must have the width of the training table."""
         table, schema = as_table(X), self.layout.schema
-        if not (schema.named and table.named) and len(table.columns) != len(schema.fields):
+        if len(table.columns) != len(schema.fields) and not schema.matches_by_name(
+            table.names, table.named
+        ):
             owner = "AutoClassifier" if self.training.n_classes else "AutoRegressor"
             raise InputError(
                 f"X has {len(table.columns)} features, but {owner} is expecting "
@@ -62,7 +64,11 @@ class Fitted:
         return table
 
     def encode(self, X: Any) -> np.ndarray:
-        return self.layout.encode(self.table(X))
+        try:
+            return self.layout.encode(X)  # as given, since a few rows have a faster way
+        except InputError:
+            self.table(X)  # a wrong width is refused in the words that scikit-learn expects
+            raise
 
     def is_later(self, rows: np.ndarray) -> np.ndarray:
         """Whether each row is dated after all the stored ones."""

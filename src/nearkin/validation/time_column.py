@@ -4,14 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nearkin.table.names import words_of
+from nearkin.table.names import is_named_like_time, words_of
 
-_TIME_WORDS = frozenset(
-    words_of(
-        "time timestamp datetime date t step timestep tick epoch period year yr quarter month "
-        "week day hour"
-    )
-)
 # With any other word, as in lead_time or year_built, a number is a fact about the row.
 _PLAIN_WORDS = frozenset(
     words_of(
@@ -22,21 +16,21 @@ _PLAIN_WORDS = frozenset(
 _FACT_WORDS = frozenset(
     words_of("birth birthday birthdate dob born built founded expiry expiration expires maturity")
 )
-_CYCLES = {"hour": 24, "day": 31}
+_CYCLES = {"sec": 60, "minute": 60, "hour": 24, "day": 31}
 _FEWEST_TIMES, _FEWEST_STEPS = 3, 20  # distinct dates or years; other numbers
 _MANY_TICKS = 1000
 _MOST_GAPS = 0.1
 _EARLIEST_MEDIAN = 0.3  # of the range; durations crowd at the low end, and moments do not
 
 
-def is_named_like_time(name: str) -> bool:
-    """Whether the name of a number is like `year`, `step` or `order_timestamp`."""
-    words = set(words_of(name))
-    return bool(words & _TIME_WORDS) and words <= _TIME_WORDS | _PLAIN_WORDS
+def names_a_moment(name: str) -> bool:
+    """Whether the name of a number is like `year`, `step` or `order_timestamp`, and not `days`."""
+    words = [word for word in words_of(name) if word not in _PLAIN_WORDS]
+    return bool(words) and all(is_named_like_time(w) and not w.endswith("s") for w in words)
 
 
 def find_time(dates: Mapping[str, np.ndarray], numbers: Mapping[str, np.ndarray]) -> str | None:
-    """The fullest date column, or else a number that counts time. `numbers` are named like time."""
+    """The fullest date column, or else a number that counts time. `numbers` name moments."""
     dates = {
         name: values
         for name, values in dates.items()

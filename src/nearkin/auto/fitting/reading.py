@@ -1,20 +1,24 @@
 """From what `fit` is given to a training set, with a warning for whatever is left out of it."""
 
 import warnings
-from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin.auto.fitting.structure import AUTO, column_name, settle_subject, settle_time
+from nearkin.auto.fitting.structure import (
+    AUTO,
+    column_name,
+    counting_time,
+    settle_subject,
+    settle_time,
+)
 from nearkin.auto.layout import Layout
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
 from nearkin.table import Schema, Table, Target, as_table, read_target
 from nearkin.table.frames import as_column
-from nearkin.table.kinds.constant import ConstantField
 from nearkin.table.kinds.registry import asked_kinds
 from nearkin.table.text import listed, quoted
 from nearkin.validation.duplicates import joined, leave_out_groups
@@ -101,7 +105,9 @@ def _read_columns(
     """The schema, and the table's own names for the id, time and subject columns."""
     id_name = None if settings.id_column is None else column_name(table, settings.id_column)
     asked = asked_kinds(table, settings.kinds) | ({id_name: "identifier"} if id_name else {})
-    schema, time = settle_time(table, Schema.infer(table, asked), settings.time_column, asked)
+    asked = counting_time(table, settings.time_column) | asked
+    schema = Schema.infer(table, asked)
+    time = settle_time(table, schema, settings.time_column)
     schema, subject = settle_subject(table, schema, settings.group_column, asked, time, values)
     if not schema.used:
         unused = listed([f"{field.name} ({field.kind})" for field in schema.fields])
@@ -110,21 +116,7 @@ def _read_columns(
             "categories, give its kind.",
             remedy="kind",
         )
-    _warn_of_unused_columns(schema, asked)
     return schema, id_name, time, subject
-
-
-def _warn_of_unused_columns(schema: Schema, asked: Collection[str]) -> None:
-    """A constant column is no guess, and a partner is read with another."""
-    needed = {name for field in schema.used for name in (field.name, *field.partners)}
-    unused = [
-        f"{quoted(field.name)} ({field.kind}: {field.reason})"
-        for field in schema.fields
-        if field.name not in needed and field.name not in asked
-        if not isinstance(field, ConstantField)
-    ]
-    if unused:
-        warn(f"Not used to compare rows: {'; '.join(unused)}.", remedy="kind")
 
 
 def _warn_of_wild_targets(table: Table, rows: np.ndarray, values: np.ndarray) -> None:

@@ -8,14 +8,15 @@ import numpy as np
 
 from nearkin.core.errors import InputError
 from nearkin.table import CategoryField, DateField, Field, NumberField, Schema, Table
-from nearkin.table.kinds.registry import asked_kinds
+from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.registry import Kind, asked_kinds, field_of
 from nearkin.table.text import quoted
 from nearkin.validation.subject_column import (
     evident_subject,
     is_named_like_a_subject,
     named_subject,
 )
-from nearkin.validation.time_column import find_time, is_named_like_time
+from nearkin.validation.time_column import find_time, names_a_moment
 
 AUTO = "auto"
 _WIDEST = 100  # columns; in a wider table, only its name makes a column the subject
@@ -27,34 +28,36 @@ def column_name(table: Table, key: Any) -> str:
     return name
 
 
-def settle_time(
-    table: Table, schema: Schema, setting: Any, asked: Collection[str]
-) -> tuple[Schema, str | None]:
-    """The time column's name, and the schema in which that column is used."""
+def counting_time(table: Table, setting: Any) -> dict[str, Kind]:
+    """The kind of a given time column that would otherwise be left out as a row number."""
+    if setting in (None, AUTO):
+        return {}
+    field = field_of(Profile(table.column(column_name(table, setting)), table), None)
+    return {field.name: "number"} if not field.used and field.holds == "integer" else {}
+
+
+def settle_time(table: Table, schema: Schema, setting: Any) -> str | None:
+    """The time column's name."""
     if setting is None:
-        return schema, None
+        return None
     if setting == AUTO:
-        dates = [field for field in schema.fields if isinstance(field, DateField)]
+        dates = [field for field in schema.used if isinstance(field, DateField)]
         numbers = [
-            field if field.used else _as_kind(table, field, "number", "")
-            for field in schema.fields
-            if is_named_like_time(field.name) and _holds_numbers(field, asked)
+            field
+            for field in schema.used
+            if isinstance(field, NumberField)
+            and field.holds != "duration"
+            and names_a_moment(field.name)
         ]
-        name = find_time(_values(table, dates), _values(table, numbers))
-    else:
-        name = column_name(table, setting)
-    if name is None:
-        return schema, None
-    field = schema.field(name)
-    if not field.used and _holds_numbers(field, asked):
-        field = _as_kind(table, field, "number", "numbers that count time")
+        return find_time(_values(table, dates), _values(table, numbers))
+    field = schema.field(column_name(table, setting))
     if field.roles[:1] not in (("date",), ("number",)):
         raise InputError(
-            f"The time column {quoted(name)} must hold dates or numbers, but its kind is "
+            f"The time column {quoted(field.name)} must hold dates or numbers, but its kind is "
             f"{field.kind} ({field.reason}).",
             remedy="kind",
         )
-    return _with_field(schema, field), name
+    return field.name
 
 
 def settle_subject(
@@ -73,8 +76,10 @@ def settle_subject(
         raise InputError(f"Column {quoted(name)} cannot be both the time and the group.")
     field = schema.field(name)
     if field.used and not isinstance(field, CategoryField):
-        field = _as_kind(table, field, "category", "it names the subjects")
-    return _with_field(schema, field), name
+        field = field_of(Profile(table.column(name), table), "category")
+        field = replace(field, reason="it names the subjects")
+    fields = tuple(field if each.name == name else each for each in schema.fields)
+    return replace(schema, fields=fields), name
 
 
 def _find_subject(
@@ -97,26 +102,11 @@ def _find_subject(
     return evident_subject(_values(table, plain), categories, free, y)
 
 
-def _holds_numbers(field: Field, asked: Collection[str]) -> bool:
-    """A column that was taken for a row number does, unless the user said that it is one."""
-    if field.used:
-        return isinstance(field, NumberField) and field.holds != "duration"
-    return field.holds == "integer" and field.name not in asked
-
-
 def _values(table: Table, fields: list[Field]) -> dict[str, np.ndarray]:
+    """The first coordinate of each of these fields."""
     blocks = {field.name: field.encode(table.column(field.name)) for field in fields}
     return {name: block.reshape(len(table), -1)[:, 0] for name, block in blocks.items()}
 
 
 def _codes(table: Table, name: str) -> np.ndarray:
     return table.column(name).group_codes().astype(np.float64)
-
-
-def _as_kind(table: Table, field: Field, kind: str, reason: str) -> Field:
-    (changed,) = Schema.infer(table.select([field.name]), {field.name: kind}).fields
-    return replace(changed, reason=reason)
-
-
-def _with_field(schema: Schema, new: Field) -> Schema:
-    return replace(schema, fields=tuple(new if f.name == new.name else f for f in schema.fields))
