@@ -146,8 +146,16 @@ def test_json_is_strict(houses):
 def test_text_and_html_show_the_sum_and_the_cells(houses):
     for shown in (repr(houses), houses._repr_html_()):
         assert "Row 0: price is predicted to be 0.5" in shown
-        assert "0.5 = 0.5 from the 2 rows listed." in shown
+        assert "The 2 rows listed cast the whole vote." in shown
         assert "2001-03-04" in shown
+
+
+def test_a_partial_listing_gives_each_part_its_own_mean():
+    model = KNeighborsRegressor(4).fit([[1], [2], [3], [4]], [100, 200, 300, 600])
+    assert (
+        "The 2 rows listed cast 50.0% of the vote, for 150 on average, and 2 more rows the rest, "
+        "for 450."
+    ) in " ".join(repr(model.explain([[0]], limit=2)).split())
 
 
 def test_wide_and_long_explanations_print_briefly():

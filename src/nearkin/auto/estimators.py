@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.auto.assessment import Assessment, assess, warn_of_guesses
-from nearkin.auto.explaining import explain_stored, explain_table, stored_rows
+from nearkin.auto.explaining import Explainer
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.fitting.leaks import warn_of_leaks
 from nearkin.auto.fitting.reading import ColumnSettings, read_training
@@ -223,25 +223,51 @@ class AutoEstimator(BaseEstimator):
         """
         return held_out(self.fitted_)
 
-    def explain(self, X: Any, *, limit: int = 10) -> Explanation:
-        """The training rows behind each prediction, with their shares and the correction.
+    def explain(
+        self,
+        X: Any,
+        *,
+        limit: int = 10,
+        label: Any = None,
+        coverage: float = 0.9,
+        training: bool = False,
+    ) -> Explanation:
+        """The reasons for each prediction, and the training rows behind it.
 
         Parameters
         ----------
         X : table
         limit : int
             How many neighbours to list for each row. The others make up the remainder.
+        label : optional
+            The class to explain; by default the rarer of two, or else each row's prediction.
+        coverage, training
+            As for `assess`.
         """
-        table = self.fitted_.table(X)
-        return explain_table(self.stored_rows(), self.fitted_, table, limit)
+        return self._explainer().explain(X, limit, label, coverage, training)
 
-    def explain_training(self, rows: Any, *, limit: int = 10) -> Explanation:
+    def explain_training(
+        self, rows: Any, *, limit: int = 10, label: Any = None, coverage: float = 0.9
+    ) -> Explanation:
         """`explain` for positions in `rows_`, each without its group."""
         positions = np.arange(len(self.fitted_.training))[rows]
-        return explain_stored(self.stored_rows(), self.fitted_, positions, limit)
+        return self._explainer().explain_stored(positions, limit, label, coverage)
+
+    def reasons(self, X: Any, *, label: Any = None, training: bool = False) -> Any:
+        """The reasons of `explain` alone, as a pandas frame with a line per row of `X`.
+
+        For classes, they are what each column adds to the probability of the class explained.
+        """
+        return self._explainer().reasons(X, label, training)
 
     def stored_rows(self) -> StoredRows:
-        return stored_rows(self.fitted_)
+        return self._explainer().stored
+
+    def _explainer(self) -> Explainer:
+        fitted = self.fitted_
+        if self._explaining.fitted is not fitted:
+            self._explaining: Explainer = Explainer(fitted)
+        return self._explaining
 
     def to_state(self) -> dict[str, Any]:
         return fitted_state(self.fitted_)
@@ -251,7 +277,7 @@ class AutoEstimator(BaseEstimator):
         self._adopt(restored(state, self._task, self.n_jobs))
 
     def _adopt(self, fitted: Fitted) -> None:
-        self._fitted = fitted
+        self._fitted, self._explaining = fitted, Explainer(fitted)
         layout, training, schema = fitted.layout, fitted.training, fitted.layout.schema
         self.schema_: Schema = schema
         self.columns_: tuple[Field, ...] = schema.fields

@@ -1,74 +1,237 @@
-"""Hand a model's vote to the explanation."""
+"""Hand a fitted model's votes and estimates to the explanation."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearkin.auto.cautions import Cautions
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.fitted import Fitted
+from nearkin.auto.layout import Layout
 from nearkin.auto.model import Model
+from nearkin.core import progress
+from nearkin.core.errors import InputError
+from nearkin.core.threads import spans
+from nearkin.explain.accounts import Account
+from nearkin.explain.answers import Answer, Deferred
 from nearkin.explain.building import explain_votes
 from nearkin.explain.fitted import StoredRows
+from nearkin.explain.reasons import FOR_REASONS, NOBODY, Reasoner
 from nearkin.explain.result import Explanation
+from nearkin.explain.shapley import Walks
+from nearkin.explain.typical import typical_cells
 from nearkin.table import Table
+from nearkin.table.column import spelled
+from nearkin.table.kinds.place import PlaceField
+from nearkin.table.text import listed, quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def stored_rows(fitted: Fitted, model: Model | None = None) -> StoredRows:
-    layout, model = fitted.layout, model or fitted.main
+class Explainer:
+    """Explains the answers of one `Fitted`, and keeps its typical rows from call to call."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted = fitted
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Explainer, (self.fitted,)
+
+    @property
+    def stored(self) -> StoredRows:
+        return self._reasoners[self.fitted.main].stored
+
+    def explain(
+        self, X: Any, limit: int, label: Any, coverage: float, training: bool
+    ) -> Explanation:
+        table, layout = self.fitted.table(X), self.fitted.layout
+        rows = layout.encode(table)
+        cells, unseen = _cells(layout, rows), {}
+        for field, column in layout.schema.paired(table):
+            if len(new := np.flatnonzero(field.unseen(column))):  # no code to be decoded from
+                unseen[field.name] = set(new.tolist())
+                for row, text in zip(new, column.take(new).texts(), strict=True):
+                    cells[field.name][row] = text
+        equal = self.fitted.matches(rows)
+        cautions = Cautions(layout, cells, unseen, equal, training)
+        return self._explanation(rows, cautions, self._ids(table), limit, label, coverage)
+
+    def explain_stored(
+        self, positions: np.ndarray, limit: int, label: Any, coverage: float
+    ) -> Explanation:
+        layout, rows = self.fitted.layout, self.fitted.training.rows[positions]
+        cautions = Cautions(layout, _cells(layout, rows), {}, positions, left_out=True)
+        ids = None if layout.ids is None else layout.ids[positions].tolist()
+        return self._explanation(rows, cautions, ids, limit, label, coverage)
+
+    def reasons(self, X: Any, label: Any, training: bool) -> "pd.DataFrame":
+        import pandas as pd
+
+        fitted, asked = self.fitted, self._class(label)
+        rows, names = fitted.encode(X), [field.name for field in fitted.layout.schema.used]
+        without = fitted.matches(rows) if training else np.full(len(rows), NOBODY)
+        reasons = np.zeros((len(rows), len(names)))
+        with progress.task("Finding reasons", len(rows)) as advance:
+            for model, routed in self._routes(rows, without):
+                for span in spans(len(routed), 1 + fitted.batch_size // FOR_REASONS):
+                    at = routed[span]
+                    values = _outputs(model, _estimates(model, rows[at], without[at]))
+                    parts = self._reasoners[model].reasons(rows[at], values, without[at])[1]
+                    outputs = values.argmax(axis=1) if asked is None else asked
+                    reasons[at] = parts[np.arange(len(at)), :, outputs]
+                    advance(len(at))
+        return pd.DataFrame(reasons, X.index if isinstance(X, pd.DataFrame) else None, names)
+
+    @cached_property
+    def _reasoners(self) -> dict[Model, Reasoner]:
+        return {model: _reasoner(self.fitted, model) for model in self.fitted.models.values()}
+
+    @cached_property
+    def _typical(self) -> Deferred[Any]:
+        return Deferred(partial(typical_cells, self.stored))
+
+    def _routes(self, rows: np.ndarray, without: np.ndarray) -> Iterator[tuple[Model, np.ndarray]]:
+        """Each model with its rows, which are all new or all left out."""
+        new, own = np.flatnonzero(without == NOBODY), np.flatnonzero(without != NOBODY)
+        if len(new) or not len(own):
+            yield from ((model, new[at]) for model, at in self.fitted.routed(rows[new]))
+        if len(own):
+            yield self.fitted.main, own
+
+    def _explanation(
+        self,
+        rows: np.ndarray,
+        cautions: Cautions,
+        ids: list[Any] | None,
+        limit: int,
+        label: Any,
+        coverage: float,
+    ) -> Explanation:
+        without = cautions.equal if cautions.left_out else np.full(len(rows), NOBODY)
+        asked, labels, answers = self._class(label), self.stored.labels, {}
+        for model, at in self._routes(rows, without):
+            reasoner, own, left_out = self._reasoners[model], rows[at], without[at]
+            estimates, voters = _estimates(model, own, left_out), model.voters
+            if (left_out == NOBODY).all():
+                points, votes = model.points(own), model.shares(own)
+            else:
+                points, votes = voters.index.rows[left_out], voters.shares_training(left_out)
+            estimate = model.in_units(estimates.values)
+            explanation = explain_votes(
+                reasoner.stored,
+                {name: [cells[row] for row in at] for name, cells in cautions.cells.items()},
+                points,
+                votes,
+                estimate,
+                correction=estimate - model.in_units(estimates.votes),
+                beyond=cautions.beyond(model, own),
+                limit=limit,
+            )
+            bounds = _bounds(model, own, estimates, coverage, labels)
+            notes = cautions.notes(model, own, at, estimates)
+            for place, (row, bare) in enumerate(zip(at.tolist(), explanation, strict=True)):
+                answer: Answer = replace(
+                    bare,
+                    row=row,
+                    id=ids and ids[row],
+                    label=labels and (bare.prediction if asked is None else labels[asked]),
+                    training_row=cautions.training_row(row),
+                    notes=notes[place],
+                    **bounds[place],
+                )
+                account = Account(
+                    reasoner, answer, own[place], points[place], left_out[place], limit
+                )
+                answers[row] = account.completed()
+        in_order = [answers[row] for row in range(len(rows))]
+        return replace(explanation, answers=in_order, coverage=coverage, _typical=self._typical)
+
+    def _class(self, label: Any) -> int | None:
+        """The class to explain. None stands for each row's prediction."""
+        labels = self.stored.labels
+        if label is None:
+            # Of two equally common, the second, which is usually the "yes".
+            return 1 - int(np.argmax(self.stored.overall)) if len(labels or ()) == 2 else None
+        if labels is None:
+            raise InputError("This model predicts a number, so it has no class to explain.")
+        if label in labels:
+            return labels.index(label)
+        texts, text = [spelled(x).casefold() for x in labels], spelled(label).strip().casefold()
+        if text not in texts:
+            raise InputError(f"There is no class {quoted(label)}, only {listed(labels, 10)}.")
+        return texts.index(text)
+
+    def _ids(self, table: Table) -> list[Any] | None:
+        name, schema = self.fitted.layout.id_name, self.fitted.layout.schema
+        if name is None:
+            return None
+        if not (schema.named and table.named):
+            return table.columns[schema.names.index(name)].texts()
+        return None if table.find(name) is None else table.column(name).texts()
+
+
+def _reasoner(fitted: Fitted, model: Model) -> Reasoner:
+    layout, training = fitted.layout, model.training
     columns = np.array([coordinate.column for coordinate in layout.coordinates])
-    return StoredRows(
+    count = len(layout.schema.used)
+    axis_shares = np.zeros((count, len(model.voters.axis_shares)))
+    np.add.at(axis_shares, columns, model.voters.axis_shares.T)
+    stored = StoredRows(
         index=model.voters.index,
-        targets=model.training.targets,
+        targets=training.targets,
         classes=layout.target.classes,
         encode=lambda X: model.points(fitted.encode(X)),
-        decode=lambda rows: layout.decode(model.training.rows[rows]),
-        owners=columns[model.voters.axis_shares.argmax(axis=1)],
-        weights=None if layout.weight_unit is None else model.training.weights,
+        decode=lambda rows: _cells(layout, training.rows[rows]),
+        axis_shares=axis_shares.T,
+        weights=None if layout.weight_unit is None else training.weights,
         row_numbers=layout.row_numbers,
         ids=layout.ids,
         id_name=layout.id_name,
         target_name=layout.target.name,
+        categories=frozenset(field.name for field in layout.schema.used if field.has_levels),
+        places=_places(layout),
+        required_names=tuple(field.name for field in layout.schema.used if layout.schema.named),
     )
 
+    def estimate(rows: np.ndarray, without: np.ndarray) -> np.ndarray:
+        return _outputs(model, model.estimate(rows, None if without[0] == NOBODY else without))
 
-def explain_table(stored: StoredRows, fitted: Fitted, table: Table, limit: int) -> Explanation:
-    layout = fitted.layout
-    rows = layout.encode(table)
+    walks = Walks(columns, np.bincount(columns, model.column_weights, count))
+    return Reasoner(stored, training.rows, training.groups, estimate, walks)
+
+
+def _places(layout: Layout) -> tuple[tuple[str, str], ...]:
+    halves = (field for field in layout.schema.used if isinstance(field, PlaceField))
+    return tuple((field.name, field.longitude) for field in halves if field.longitude)
+
+
+def _cells(layout: Layout, rows: np.ndarray) -> dict[str, list[Any]]:
+    """Encoded rows by input column, with each half of a place in its own."""
     cells = layout.decode(rows)
-    for field, column in layout.schema.paired(table):
-        if field.has_levels:  # an unseen level has no code to be decoded from
-            unseen, texts = field.codes(column) == len(field.levels), column.texts()
-            for row in np.flatnonzero(unseen):
-                cells[field.name][row] = texts[row]
-    answers = {}
-    for model, positions in fitted.routed(rows):
-        part = rows[positions]
-        own = {name: [values[row] for row in positions] for name, values in cells.items()}
-        estimate, correction = _in_units(model, model.estimate(part))
-        found = explain_votes(
-            stored_rows(fitted, model), own, model.points(part), model.shares(part), estimate,
-            correction=correction, limit=limit,
-        )  # fmt: skip
-        answers |= {
-            row: replace(a, row=row) for row, a in zip(positions.tolist(), found, strict=True)
-        }
-    return replace(found, answers=[answers[row] for row in range(len(rows))])
+    for latitude, longitude in _places(layout):
+        pairs = [pair or (None, None) for pair in cells[latitude]]
+        cells[latitude], cells[longitude] = ([pair[half] for pair in pairs] for half in (0, 1))
+    return cells
 
 
-def explain_stored(
-    stored: StoredRows, fitted: Fitted, positions: np.ndarray, limit: int
-) -> Explanation:
-    layout, model = fitted.layout, fitted.main
-    voters, cells = model.voters, layout.decode(model.training.rows[positions])
-    estimate, correction = _in_units(model, voters.estimate_training(positions))
-    points, votes = voters.index.rows[positions], voters.shares_training(positions)
-    return explain_votes(stored, cells, points, votes, estimate, correction=correction, limit=limit)
+def _estimates(model: Model, rows: np.ndarray, without: np.ndarray) -> Estimates:
+    new = (without == NOBODY).all()
+    return model.estimate(rows) if new else model.voters.estimate_training(without)
 
 
-def _in_units(model: Model, estimates: Estimates) -> tuple[np.ndarray, np.ndarray]:
-    """The estimate, and its difference from the bare vote."""
-    values, correction = estimates.values, estimates.values - estimates.votes
-    if model.training.n_classes:
-        return values, correction
-    origin, unit = model.training.units
-    return origin + unit * values[:, 0], unit * correction[:, 0]
+def _outputs(model: Model, estimates: Estimates) -> np.ndarray:
+    return model.in_units(estimates.values).reshape(estimates.values.shape)
+
+
+def _bounds(
+    model: Model, rows: np.ndarray, estimates: Estimates, coverage: float, labels: list[Any] | None
+) -> list[dict[str, Any]]:
+    """Each row's interval or set, as a field of its answer."""
+    if labels is None:
+        return [{"interval": tuple(x)} for x in model.interval(rows, estimates, coverage).tolist()]
+    sets = model.sets(rows, estimates, coverage)
+    return [{"prediction_set": [labels[x] for x in np.flatnonzero(chosen)]} for chosen in sets]

@@ -1,18 +1,35 @@
-"""The rows behind each answer, as plain data."""
+"""The rows and reasons behind each answer, as plain data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 # A number for a regressor; one number per class, in the order of `classes`, for a classifier.
 Amount = float | np.ndarray
+Cells = Mapping[str, Any]
+Value = TypeVar("Value")
+
+
+class Deferred(Generic[Value]):
+    """A value that is computed when first read. It pickles as that value, without the model."""
+
+    def __init__(self, compute: Callable[[], Value]) -> None:
+        self._compute = compute
+
+    @cached_property
+    def value(self) -> Value:
+        return self._compute()
+
+    def __getstate__(self) -> dict[str, Value]:
+        return {"value": self.value}
 
 
 @dataclass(frozen=True, eq=False)
-class Neighbor:
-    """One training row that voted.
+class SimilarRow:
+    """A training row, seen from a query.
 
     Attributes
     ----------
@@ -22,27 +39,39 @@ class Neighbor:
         Its value in the identifier column, or None if the model has none.
     target : object
         Its label or value.
-    distance, share : float
-        How far it is from the query, and its part of the vote.
-    contribution : float or ndarray
-        What it adds to the estimate: `share` times its value, or `share` at its class.
+    distance : float
     values : mapping
         Its cells in their original units; None is a gap.
-    near, far : tuple of str
-        The columns that bring it closer than rows usually are, and those that make up most of
-        its distance, strongest first. Empty if the metric does not split by column.
     """
 
     row: int
     id: Any
     target: Any
     distance: float
+    values: Cells
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbor(SimilarRow):
+    """A training row that voted. It has `row`, `id`, `target`, `distance` and `values`, and these.
+
+    Attributes
+    ----------
+    share : float
+        Its part of the vote.
+    contribution : float or ndarray
+        What it adds to the estimate: `share` times its value, or `share` at its class.
+    near, far : tuple of str
+        The columns that bring it closer than rows usually are, and those that make up most of
+        its distance, strongest first. Empty if the metric does not split by column.
+    """
+
     share: float
     contribution: Amount
-    values: Mapping[str, Any]
     near: tuple[str, ...]
     far: tuple[str, ...]
     _parts: np.ndarray | None = field(repr=False)
+    _adjustments: Deferred[dict[str, Amount]] | None = field(default=None, repr=False)
 
     @property
     def column_distances(self) -> dict[str, float] | None:
@@ -51,12 +80,29 @@ class Neighbor:
             return None
         return dict(zip(self.values, self._parts.tolist(), strict=True))
 
+    @property
+    def adjustments(self) -> dict[str, Amount] | None:
+        """What each column's difference from the query is worth, according to an Auto estimator.
+
+        They add up to its estimate for the query less its estimate for this row.
+        """
+        return self._adjustments and self._adjustments.value
+
+    @property
+    def adjusted(self) -> Amount | None:
+        """The target plus the adjustments. A label counts as 1 at its class and 0 at the others."""
+        if self.adjustments is None:
+            return None
+        target = self.contribution / self.share if np.ndim(self.contribution) else self.target
+        return target + sum(self.adjustments.values())
+
 
 @dataclass(frozen=True, eq=False)
 class Answer:
     """One query, its prediction, and what the prediction is made of.
 
-    The neighbours' contributions, `remainder` and `correction` add up to `estimate`.
+    The neighbours' contributions, `remainder` and `correction` add up to `estimate`. So do an Auto
+    estimator's `baseline` and `reasons`, which are computed when first read.
 
     Attributes
     ----------
@@ -78,11 +124,22 @@ class Answer:
     remainder_share : float
         The part of the vote that is not listed.
     correction : float or ndarray
-        What an Auto estimator adds to the vote; zero for the others.
+        What an Auto estimator adds to the vote; zero for the others, which lack what follows.
+    id : object
+        The query's value in the identifier column.
+    label : object
+        The class that is explained in words.
+    interval : pair of float
+    prediction_set : list
+        Bounds on the value, or the classes that cannot be ruled out.
+    training_row : int or None
+        The position in the training table of a row that the query equals.
+    notes : tuple of str
+        Reasons for caution, such as a cell that is out of range.
     """
 
     row: int
-    values: Mapping[str, Any]
+    values: Cells
     prediction: Any
     estimate: Amount
     neighbors: list[Neighbor]
@@ -90,6 +147,38 @@ class Answer:
     remainder_rows: int
     remainder_share: float
     correction: Amount
+    id: Any = None
+    label: Any = None
+    interval: tuple[float, float] | None = None
+    prediction_set: list[Any] | None = None
+    training_row: int | None = None
+    notes: tuple[str, ...] = ()
+    _reasons: Deferred[tuple[Amount, dict[str, Amount]]] | None = field(default=None, repr=False)
+    _outcomes: Deferred[list[SimilarRow]] | None = field(default=None, repr=False)
+
+    @property
+    def baseline(self) -> Amount | None:
+        """The mean estimate for typical rows."""
+        return self._reasons and self._reasons.value[0]
+
+    @property
+    def reasons(self) -> dict[str, Amount] | None:
+        """What each column adds to `baseline`: its Shapley value."""
+        return self._reasons and self._reasons.value[1]
+
+    @property
+    def adjusted_mean(self) -> Amount | None:
+        """The mean of the neighbours' `adjusted` values, weighted by their shares."""
+        adjusted: list[Any] = [kin.adjusted for kin in self.neighbors]
+        if not adjusted or adjusted[0] is None:
+            return None
+        mean = np.average(adjusted, axis=0, weights=[kin.share for kin in self.neighbors])
+        return mean if mean.ndim else float(mean)
+
+    @property
+    def outcomes(self) -> list[SimilarRow] | None:
+        """The nearest rows of the class `label`, then those of its likeliest rivals."""
+        return self._outcomes and self._outcomes.value
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,3 +189,13 @@ class Topic:
     classes: list[Any] | None
     target_name: str
     id_name: str | None
+    places: tuple[tuple[str, str], ...]
+    overall: Amount
+    spread: float
+    coverage: float | None = None
+    _typical: Deferred[Cells] | None = None
+
+    @property
+    def typical(self) -> Cells | None:
+        """From an Auto estimator, each column's mean or commonest cell."""
+        return self._typical and self._typical.value

@@ -1,6 +1,6 @@
 """Turn a model's votes into an Explanation."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -10,14 +10,11 @@ from scipy import sparse
 
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
-from nearkin.explain.answers import Amount, Answer, Neighbor
+from nearkin.explain.answers import Amount, Answer, Cells, Neighbor, SimilarRow
 from nearkin.explain.fitted import StoredRows
+from nearkin.explain.nearness import Nearness, nearness
 from nearkin.explain.result import Explanation
 from nearkin.search import Neighborhoods
-
-_USUAL_ROWS = 32  # training rows sampled to learn how far each column usually is from a query
-_NAMED_COLUMNS = 3
-_WORTH_NAMING = 0.05  # of the whole
 
 
 def explain_votes(
@@ -28,24 +25,28 @@ def explain_votes(
     estimate: np.ndarray,
     *,
     correction: np.ndarray | None = None,
+    beyond: Sequence[Collection[str]] = (),
     limit: int = 10,
 ) -> Explanation:
     """Explain `estimate`, which is `predict_proba` or a regressor's `predict`.
 
     `cells` and `encoded` are the queries as given and as searched. `votes` yields each batch of
     neighbours with its entries' shares, which sum to 1 for each query that has a voter.
+    `beyond` names each query's columns that are out of the training rows' range.
     """
     if not isinstance(limit, Integral) or limit < 1:
         raise InputError(f"limit must be a whole number of neighbours from 1 up, not {limit!r}.")
     listings = [vote for batch, shares in votes for vote in _votes(stored, batch, shares, limit)]
     listed = np.unique(np.concatenate([[0], *(vote.rows for vote in listings)])).astype(int)
-    training = dict(zip(listed.tolist(), _records(stored.decode(listed), len(listed)), strict=True))
+    training = dict(zip(listed.tolist(), records(stored.decode(listed), len(listed)), strict=True))
     columns = list(training[0])
     correction = np.zeros_like(estimate) if correction is None else correction
     answers, labels = [], stored.labels
-    queries = _records({name: cells[name] for name in columns}, len(listings))
+    queries = records({name: cells[name] for name in columns}, len(listings))
     for row, (vote, values) in enumerate(zip(listings, queries, strict=True)):
-        neighbors = list(_neighbors(stored, encoded[row : row + 1], vote, training))
+        outside = beyond[row] if beyond else ()
+        closeness = nearness(stored, encoded[row : row + 1], vote.rows, columns, outside)
+        neighbors = list(_neighbors(stored, vote, closeness, training))
         whole = vote.total if vote.voters else estimate[row] - correction[row]
         unlisted = vote.voters - len(neighbors)
         all_listed = bool(neighbors) and not unlisted
@@ -55,15 +56,16 @@ def explain_votes(
                 row=row,
                 values=values,
                 prediction=labels[estimate[row].argmax()] if labels else float(estimate[row]),
-                estimate=_amount(estimate[row]),
+                estimate=as_amount(estimate[row]),
                 neighbors=neighbors,
-                remainder=_amount(np.zeros_like(rest) if all_listed else rest),
+                remainder=as_amount(np.zeros_like(rest) if all_listed else rest),
                 remainder_rows=unlisted,
                 remainder_share=0.0 if all_listed else float(1 - vote.shares.sum()),
-                correction=_amount(correction[row]),
+                correction=as_amount(correction[row]),
             )
         )
-    return Explanation(columns, labels, stored.target_name, stored.id_name, answers)
+    names = stored.target_name, stored.id_name, stored.places
+    return Explanation(columns, labels, *names, stored.overall, stored.spread, answers=answers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,67 +116,38 @@ def _votes(
 
 
 def _neighbors(
-    stored: StoredRows, query: Any, vote: _Vote, training: Mapping[int, Mapping[str, Any]]
+    stored: StoredRows, vote: _Vote, closeness: Iterable[Nearness], cells: Mapping[int, Cells]
 ) -> Iterator[Neighbor]:
-    names = list(training[0])
-    parts = _column_parts(stored, query, vote.rows, len(names))
-    usual = usual_parts(stored, query, len(names))
-    for place, row in enumerate(vote.rows.tolist()):
-        share, target = float(vote.shares[place]), stored.targets[row]
+    voters = zip(vote.rows.tolist(), vote.distances, vote.shares.tolist(), closeness, strict=True)
+    for row, distance, share, (near, far, parts) in voters:
+        target = stored.targets[row]
         line = target if stored.classes is None else np.arange(len(stored.classes)) == target
-        near: tuple[str, ...] = ()
-        far: tuple[str, ...] = ()
-        if parts is not None and usual is not None:
-            # A column is either: near if under half its usual distance, else a cause of distance.
-            close = parts[place] < usual / 2
-            near = _strongest(names, np.where(close, usual - parts[place], 0), usual.sum())
-            far = _strongest(names, np.where(close, 0, parts[place]), parts[place].sum())
         yield Neighbor(
-            row=row if stored.row_numbers is None else int(stored.row_numbers[row]),
-            id=None if stored.ids is None else plain_values(stored.ids[row : row + 1])[0],
-            target=stored.labels[target] if stored.labels else float(target),
-            distance=float(vote.distances[place]),
+            **vars(similar_row(stored, row, distance, cells[row])),
             share=share,
-            contribution=_amount(share * line),
-            values=training[row],
+            contribution=as_amount(share * line),
             near=near,
             far=far,
-            _parts=None if parts is None else parts[place],
+            _parts=parts,
         )
 
 
-def _column_parts(
-    stored: StoredRows, query: Any, rows: np.ndarray, width: int
-) -> np.ndarray | None:
-    """Each column's part of the distance to each of `rows`, if the metric splits by column."""
-    parts = stored.index.column_shares(query, rows[None]) if len(rows) else None
-    if parts is None:
-        return None
-    parts = np.nan_to_num(parts[0], posinf=0)
-    if stored.owners is None:
-        return parts
-    return np.stack([np.bincount(stored.owners, part, width) for part in parts])
+def similar_row(stored: StoredRows, row: int, distance: float, cells: Cells) -> SimilarRow:
+    target = stored.targets[row]
+    return SimilarRow(
+        row=row if stored.row_numbers is None else int(stored.row_numbers[row]),
+        id=None if stored.ids is None else plain_values(stored.ids[row : row + 1])[0],
+        target=stored.labels[target] if stored.labels else float(target),
+        distance=float(distance),
+        values=cells,
+    )
 
 
-def usual_parts(stored: StoredRows, query: Any, width: int) -> np.ndarray | None:
-    """Each column's part of the mean distance from one query to the training rows at large."""
-    count = len(stored.targets)
-    rows = np.random.default_rng(0).choice(count, min(count, _USUAL_ROWS), replace=False)
-    parts = _column_parts(stored, query, rows, width)
-    return None if parts is None else parts.mean(axis=0)
-
-
-def _strongest(names: list[str], amounts: np.ndarray, whole: float) -> tuple[str, ...]:
-    order = np.argsort(-amounts, kind="stable")[:_NAMED_COLUMNS]
-    floor = whole * min(_WORTH_NAMING, 1 / len(names))
-    return tuple(names[column] for column in order if amounts[column] > floor)
-
-
-def _amount(value: Any) -> Amount:
+def as_amount(value: Any) -> Amount:
     return np.asarray(value, dtype=float) if np.ndim(value) else float(value)
 
 
-def _records(cells: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
+def records(cells: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
     """Columns of cells, turned into one dict per row."""
     columns = {name: plain_values(column) for name, column in cells.items()}
     return [{name: column[row] for name, column in columns.items()} for row in range(count)]

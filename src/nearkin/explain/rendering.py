@@ -1,6 +1,6 @@
 """Lay worded answers out for a terminal or a page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -8,34 +8,73 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from nearkin.core.display import cell, counted, figure, percent, printable, text_table
-from nearkin.explain.wording import Cell, Sheet
+from nearkin.explain.sheet import Cell, Line, Sheet, Step
 
-_STYLES = {"near": "blue", "far": "bold yellow", "": ""}
+_STYLES = {"near": "blue", "far": "bold yellow", "up": "blue", "down": "yellow"}
+_LONGEST_BAR = 24
 
 
-def for_terminal(sheets: list[Sheet], more: str, width: int) -> Iterator[Any]:
+def for_terminal(sheets: list[Sheet], more: str, width: int, ascii_only: bool) -> Iterator[Any]:
     """Rich's pieces. All are `Text`, so that nothing in a cell is read as markup."""
     for place, sheet in enumerate(sheets):
-        yield Text("\n" * bool(place) + sheet.title, style="bold")
-        yield Text(sheet.sum)
-        for header, *lines in _blocks(sheet.grid, width):
-            yield Text()
-            rows = ([Text(x.text, _STYLES[x.mark]) for x in line] for line in lines)
-            yield text_table([x.text for x in header], rows, range(1, len(header)))
-        if sheet.hidden:
-            yield Text(sheet.hidden, style="dim")
+        yield Text("\n" * bool(place) + sheet.lead[0], style="bold")
+        yield from map(Text, sheet.lead[1:])
+        yield from (Text(f"Note: {note}", style="yellow") for note in sheet.notes)
+        if sheet.steps:
+            yield Text(f"\n{sheet.steps_title}", style="bold")
+            yield _waterfall(sheet.steps, width, "#" if ascii_only else "█")
+        if sheet.grid:
+            yield Text(f"\n{sheet.grid_title}", style="bold")
+            yield from _grid(sheet.grid, width)
+        if sheet.closing:
+            yield Text(sheet.closing)
     if more:
         yield Text("\n" + more, style="dim")
 
 
-def _blocks(grid: list[list[Cell]], width: int) -> Iterator[list[list[Cell]]]:
-    """Split the neighbours into runs that each fit `width` beside the names and the query."""
-    names, query, *others = (
-        max(cell_len(x.text) for x in part) + 2 for part in zip(*grid, strict=True)
+def _waterfall(steps: list[Step], width: int, ink: str) -> Any:
+    header = ["", "this row", "typical", "adds"]
+    lines = [[step.name, step.value, step.typical, step.amount] for step in steps]
+    used = sum(max(map(cell_len, texts)) + 2 for texts in zip(header, *lines, strict=True))
+    room = max(0, min(_LONGEST_BAR, width - used - 1))
+
+    def bar(step: Step) -> Text:
+        start, end = round(room * step.start), round(room * step.end)
+        return Text(" " * start + ink * (end - start), _STYLES.get(step.kind, ""))
+
+    rows = (
+        [*(Text(text, "bold" * (step.kind == "total")) for text in line), bar(step)]
+        for step, line in zip(steps, lines, strict=True)
     )
-    count = max(1, (width - names - query) // max(others, default=1))
-    for start in range(2, len(grid[0]), count):
-        yield [line[:2] + line[start : start + count] for line in grid]
+    return text_table([*header, ""], rows, numbers=(1, 2, 3))
+
+
+def _grid(lines: list[Line], width: int) -> Iterator[Any]:
+    """The similar rows, in runs that each fit `width` beside the names and the query."""
+    names = [Text(line.name) for line in lines]
+    query = [Text(line.query) for line in lines]
+    others = [_column(cells) for cells in zip(*(line.cells for line in lines), strict=True)]
+    runs = [[names, query, others[0]]]
+    for column in others[1:]:
+        if sum(max(x.cell_len for x in texts) + 2 for texts in [*runs[-1], column]) > width:
+            runs.append([names, query])
+        runs[-1].append(column)
+    for place, run in enumerate(runs):
+        header, *rows = zip(*run, strict=True)
+        table = text_table([text.plain for text in header], rows, range(1, len(run)))
+        for row, line in zip(table.rows, lines[1:], strict=True):
+            row.style = "bold" if line.strong else None
+        yield from [Text(), table] if place else [table]
+
+
+def _column(cells: Sequence[Cell]) -> list[Text]:
+    """One row's cells. Its totals stand under its adjustments, which are right of its values."""
+    room = max(len(x.amount) for x in cells)
+    texts = [Text(x.text, _STYLES.get(x.mark, "")) for x in cells]
+    for text, (_, amount, _) in zip(texts, cells, strict=True):
+        if amount:
+            text.append(f" {amount:>{room}}")
+    return texts
 
 
 def filled(template: str, **values: Any) -> str:

@@ -5,17 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from nearkin import __version__
 from nearkin.core.display import rendered
+from nearkin.core.errors import InputError
 from nearkin.core.python_values import jsonable
-from nearkin.explain.answers import Answer, Neighbor, Topic
+from nearkin.explain.answers import Answer, Topic
 from nearkin.explain.rendering import filled, for_terminal
-from nearkin.explain.wording import sheets
+from nearkin.explain.sheet import sheets
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Explanation(Topic):
     """What `model.explain(X)` returns: one `Answer` per row of `X`.
 
@@ -30,6 +32,14 @@ class Explanation(Topic):
         The labels, for a classifier.
     target_name, id_name : str
         What the target and the identifier columns are called; `id_name` may be None.
+    places : pairs of str
+        The columns that hold a latitude and its longitude. The latitude has the reason for both.
+    overall : float or ndarray
+        The mean target of the training rows, or each class's share of them.
+    spread : float
+        The standard deviation of a target that is a value.
+    coverage : float or None
+        The share of rows for which `interval` or `prediction_set` should hold the truth.
     """
 
     answers: list[Answer]
@@ -74,23 +84,35 @@ class Explanation(Topic):
         ]
         return pd.DataFrame(lines, columns=names)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The whole explanation as the lists, dicts, text and numbers that JSON can hold."""
-        answers = [
-            {**vars(answer), "neighbors": [_fields(kin) for kin in answer.neighbors]}
-            for answer in self
-        ]
-        return jsonable({**vars(self), "answers": answers})
+    def to_dict(self, *, reasons: bool = True) -> dict[str, Any]:
+        """The whole explanation as the lists, dicts, text and numbers that JSON can hold.
 
-    def to_json(self, indent: int | None = None) -> str:
+        `reasons=False` leaves out the reasons, adjustments and outcomes, which take most time.
+        """
+        answers = [_answer_fields(answer, reasons) for answer in self]
+        return jsonable(_fields(self) | {"answers": answers})
+
+    def to_json(self, indent: int | None = None, *, reasons: bool = True) -> str:
         """`to_dict` as JSON text."""
-        return json.dumps(self.to_dict(), indent=indent)
+        return json.dumps(self.to_dict(reasons=reasons), indent=indent)
+
+    def to_html(self, *, rows: bool = True, source: str | None = None) -> str:
+        """A printable page for one answer, which loads nothing.
+
+        `rows=False` leaves out the training rows, and `source` names the data in the footer.
+        """
+        if len(self) != 1:
+            raise InputError(
+                f"A page holds one answer, not {len(self):,}. Slice one, as in explanation[:1]."
+            )
+        worded = sheets(self, self.answers, rows)
+        return filled("explain/case.html", worded=worded, source=source, version=__version__)
 
     def __repr__(self) -> str:
         return rendered(self)
 
     def __rich_console__(self, console: Any, options: Any) -> Any:
-        return for_terminal(*sheets(self, self.answers), options.max_width)
+        return for_terminal(*sheets(self, self.answers), options.max_width, options.ascii_only)
 
     def _repr_html_(self) -> str:
         return filled("explain/explanation.html", worded=sheets(self, self.answers))
@@ -98,6 +120,17 @@ class Explanation(Topic):
     __html__ = _repr_html_  # a template takes it as it is: it has been escaped
 
 
-def _fields(neighbor: Neighbor) -> dict[str, Any]:
-    public = {name: value for name, value in vars(neighbor).items() if name != "_parts"}
-    return {**public, "column_distances": neighbor.column_distances}
+def _answer_fields(answer: Answer, reasons: bool) -> dict[str, Any]:
+    if not reasons:
+        neighbors = [_fields(kin, "column_distances") for kin in answer.neighbors]
+        return _fields(answer) | {"neighbors": neighbors}
+    computed = "column_distances", "adjustments", "adjusted"
+    return _fields(answer, "baseline", "reasons", "adjusted_mean") | {
+        "neighbors": [_fields(kin, *computed) for kin in answer.neighbors],
+        "outcomes": answer.outcomes and [_fields(row) for row in answer.outcomes],
+    }
+
+
+def _fields(record: object, *properties: str) -> dict[str, Any]:
+    public = {name: value for name, value in vars(record).items() if not name.startswith("_")}
+    return public | {name: getattr(record, name) for name in properties}

@@ -1,106 +1,221 @@
-"""Put answers into words, once for the terminal and the page."""
+"""An answer in sentences, for someone who does not know the model."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
-from nearkin.core.display import aligned, cell, counted, percent, printable
-from nearkin.explain.answers import Answer, Neighbor, Topic
+from nearkin.core.display import cell, counted, percent, printable
+from nearkin.explain.answers import Answer, Cells, Topic
 
-_MOST_ANSWERS = 5
-_FEW_COLUMNS, _MOST_COLUMNS = 12, 20
-_WIDEST_CELL = 28
-
-
-class Cell(NamedTuple):
-    text: str
-    mark: str = ""  # "near" or "far"
+WIDEST_CELL = 28
+_NAMED_REASONS = 3
+_WORTH_NAMING = 0.1  # of the largest reason
 
 
-class Sheet(NamedTuple):
-    """An answer, worded. The grid has a column for the query and one for each neighbour."""
+@dataclass(frozen=True, eq=False)
+class Wording:
+    """One answer's amounts as numbers and words. For classes, those of the class explained."""
 
-    title: str
-    sum: str
-    grid: list[list[Cell]]
-    hidden: str
+    topic: Topic
+    answer: Answer
+
+    def of(self, amount: Any) -> float:
+        """A value as it is; of probabilities, the explained class's, in percent."""
+        if self.topic.classes is None:
+            return float(amount)
+        return 100 * float(amount[self.topic.classes.index(self.answer.label)])
+
+    @cached_property
+    def decimals(self) -> int:
+        """Enough for three digits of the target's spread, or two of a small chance."""
+        if self.topic.classes is None:
+            return max(0, 2 - math.floor(math.log10(self.topic.spread)))
+        largest = max(self.of(self.answer.estimate), self.of(self.topic.overall), 0.01)
+        return max(1, 1 - math.floor(math.log10(largest)))
+
+    def number(self, value: float, sign: str = "") -> str:
+        if abs(value) >= 1e15 or self.decimals > 8:
+            return f"{value:{sign}.4g}"
+        value = round(value, self.decimals) + 0.0
+        return f"{value:{sign if value else ''},.{self.decimals}f}"
+
+    def total(self, value: float) -> str:
+        return self.number(value) + ("" if self.topic.classes is None else "%")
+
+    def adding_up(self, start: float, amounts: list[float]) -> list[str]:
+        """The amounts, rounded so that a reader who adds them to `start` gets the total shown."""
+        totals = [round(total, self.decimals) for total in accumulate(amounts, initial=start)]
+        return [self.number(after - before, "+") for before, after in pairwise(totals)]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The longitude of a place goes with its latitude."""
+        longitudes = [longitude for _, longitude in self.topic.places]
+        return [name for name in self.topic.columns if name not in longitudes]
+
+    def name(self, column: str) -> str:
+        return printable(", ".join(self._parts(column)), WIDEST_CELL)
+
+    def value(self, cells: Cells, column: str) -> str:
+        values = [cells[part] for part in self._parts(column)]
+        if len(values) > 1 and None not in values:  # a place, to about a hundred metres
+            return f"{values[0]:.3f}, {values[1]:.3f}"
+        return cell(values[0], WIDEST_CELL)
+
+    def _parts(self, column: str) -> tuple[str, ...]:
+        return next((place for place in self.topic.places if column == place[0]), (column,))
+
+    @cached_property
+    def reasons(self) -> dict[str, float]:
+        """The largest first."""
+        reasons = self.answer.reasons or {}
+        amounts = {name: self.of(reasons[name]) for name in self.columns if name in reasons}
+        return dict(sorted(amounts.items(), key=lambda pair: -abs(pair[1])))
+
+    @property
+    def target(self) -> str:
+        return printable(self.topic.target_name, 40)
+
+    @property
+    def query(self) -> str:
+        """For example 'Row 3 (loan A17)'."""
+        row, name = self.answer.row, self.answer.id
+        return f"Row {row}" + (
+            "" if name is None else f" ({printable(self.topic.id_name, 40)} {cell(name, 40)})"
+        )
+
+    def figures(self) -> list[tuple[str, str]]:
+        answer, overall = self.answer, self.topic.overall
+        if self.topic.classes is None:
+            figures = [(self.total(answer.prediction), f"predicted {self.target}")]
+            if answer.interval and math.isfinite(answer.interval[0]):
+                likely = " to ".join(map(self.total, answer.interval))
+                figures.append((likely, f"likely range ({self._coverage})"))
+            return [*figures, (self.total(self.of(overall)), "average of all rows")]
+        if answer.label is None:
+            return [(cell(answer.prediction, 40), f"predicted {self.target}")]
+        amounts = {
+            f"chance that {self.target} is {cell(answer.label, 40)}": answer.estimate,
+            "among similar rows": answer.estimate - answer.correction,
+            "among all rows": overall,
+        }
+        return [(self.total(self.of(amount)), caption) for caption, amount in amounts.items()]
+
+    @property
+    def _coverage(self) -> str:
+        return f"{100 * (self.topic.coverage or 0):g}%"
+
+    def lead(self) -> list[str]:
+        """What is predicted, how sure that is, and why."""
+        if self.answer.reasons is None:
+            return [self._prediction(), self._voters()]
+        second = self._range() if self.topic.classes is None else self._rates()
+        return [self._prediction(), second, self._main_reasons()]
+
+    def _prediction(self) -> str:
+        classes, answer = self.topic.classes, self.answer
+        start = f"{self.query}: {self.target} is predicted to be"
+        if classes is None:
+            return f"{start} {self.total(answer.prediction)}."
+        if not answer.neighbors and answer.label is None:
+            return f"{start} {cell(answer.prediction, 40)}."
+        estimate = np.asarray(answer.estimate)
+        first, *others = (
+            f"{cell(classes[place], 40)} ({percent(estimate[place])})"
+            for place in np.argsort(-estimate, kind="stable")[:3]
+            if estimate[place] >= min(0.01, estimate.max())
+        )
+        if answer.label not in (None, answer.prediction):
+            chance = f"{self.target} is {cell(answer.label, 40)} is {self.total(self.of(estimate))}"
+            return f"{self.query}: the chance that {chance}. The likeliest is {first}."
+        return f"{start} {first}" + (f", ahead of {_joined(others)}." if others else ".")
+
+    def _voters(self) -> str:
+        answer = self.answer
+        if not answer.neighbors:
+            return "No training row is near enough to vote, so this is the model's fallback."
+        listed = f"The {counted(len(answer.neighbors), 'row')} listed"
+        if not answer.remainder_rows:
+            return f"{listed} cast the whole vote."
+        share, rest = 1 - answer.remainder_share, counted(answer.remainder_rows, "more row")
+        if self.topic.classes is not None or not 0 < share < 1:
+            return f"{listed} cast {percent(share)} of the vote, and {rest} the rest."
+        own = self.of(sum(kin.contribution for kin in answer.neighbors)) / share
+        others = self.of(answer.remainder) / answer.remainder_share
+        return (
+            f"{listed} cast {percent(share)} of the vote, for {self.total(own)} on average, and "
+            f"{rest} the rest, for {self.total(others)}."
+        )
+
+    def _range(self) -> str:
+        low, high = self.answer.interval or (-math.inf, math.inf)
+        if math.isinf(high - low):
+            return f"There are too few training rows to give a range that is {self._coverage} sure."
+        return (
+            f"The likely range is {self.total(low)} to {self.total(high)}. Such ranges hold the "
+            f"actual {self.target} {self._coverage} of the time."
+        )
+
+    def _rates(self) -> str:
+        answer = self.answer
+        if not answer.neighbors:
+            return "No training row is near enough to vote, so this is the rate among them all."
+        vote, overall = self.of(answer.estimate - answer.correction), self.of(self.topic.overall)
+        base = 100 if overall >= 2 else 1000 if overall >= 0.2 else 10_000
+
+        def rate(percentage: float) -> str:
+            count = round(percentage * base / 100)
+            return f"{'under 1' if not count and percentage > 1e-9 else f'{count:,}'} in {base:,}"
+
+        text = (
+            f"{self.target} was {cell(answer.label, 40)} for {rate(vote)} similar rows, against "
+            f"{rate(overall)} overall."
+        )
+        if abs(self.of(answer.correction)) * base < 100:
+            return text
+        final = rate(self.of(answer.estimate))
+        return f"{text} Allowing for how this row differs from them makes it {final}."
+
+    def _main_reasons(self) -> str:
+        subject = "prediction" if self.topic.classes is None else "chance"
+        start = f"From {self.total(self.of(self.answer.baseline))} for a typical row, the {subject}"
+        sides = list(self._sides())
+        return f"{start} is {', and '.join(sides)}." if sides else f"{start} hardly moves."
+
+    def _sides(self) -> Iterator[str]:
+        """The side on which the answer comes out is named first."""
+        least = max(_WORTH_NAMING * max(map(abs, self.reasons.values())), 10.0**-self.decimals)
+        rises = sum(self.reasons.values()) >= 0
+        for sign, most in ((1, _NAMED_REASONS), (-1, _NAMED_REASONS - 1)):
+            sign = sign if rises else -sign
+            named = [name for name, amount in self.reasons.items() if sign * amount >= least]
+            if named:
+                cells = [f"{self.name(x)} ({self._spoken(x)})" for x in named[:most]]
+                yield f"{'raised' if sign > 0 else 'lowered'} most by {_joined(cells)}"
+
+    def _spoken(self, column: str) -> str:
+        gap = self.answer.values[column] is None
+        return "not given" if gap else self.value(self.answer.values, column)
+
+    def remainder(self) -> str:
+        """How the comparables' adjusted mean stands to the prediction."""
+        mean, prediction = self.of(self.answer.adjusted_mean), self.of(self.answer.estimate)
+        (difference,) = self.adding_up(mean, [prediction - mean])
+        start = f"The weighted mean of the adjusted values is {self.total(mean)}"
+        if difference[0] not in "+-":
+            return f"{start}, which is the prediction."
+        others = counted(self.answer.remainder_rows, "more row")
+        draws = f", which also draws on {others}," if self.answer.remainder_rows else ""
+        side = "higher" if difference[0] == "+" else "lower"
+        return (
+            f"{start}. The prediction{draws} is {difference[1:]} {side}: {self.total(prediction)}."
+        )
 
 
-def sheets(topic: Topic, answers: Sequence[Answer]) -> tuple[list[Sheet], str]:
-    """The first few answers, and a sentence on the others."""
-    left = len(answers) - _MOST_ANSWERS
-    more = f"And {counted(left, 'more answer')}: slice, or use to_frame()." if left > 0 else ""
-    return [_sheet(topic, answer) for answer in answers[:_MOST_ANSWERS]], more
-
-
-def _sheet(topic: Topic, answer: Answer) -> Sheet:
-    columns, neighbors = _telling_columns(topic.columns, answer), answer.neighbors
-    lines = [
-        ["", "query", *(f"row {kin.row}" for kin in neighbors)],
-        [topic.target_name, "", *(kin.target for kin in neighbors)],
-        ["distance", "", *aligned(kin.distance for kin in neighbors)],
-        ["share", "", *(percent(kin.share) for kin in neighbors)],
-    ]
-    if topic.id_name:
-        lines.insert(1, [topic.id_name, "", *(kin.id for kin in neighbors)])
-    for name in columns:
-        lines.append([name, answer.values[name], *(_marked(kin, name) for kin in neighbors)])
-    grid = [
-        [x if isinstance(x, Cell) else Cell(cell(x, _WIDEST_CELL)) for x in line] for line in lines
-    ]
-    hidden = len(topic.columns) - len(columns)
-    note = f"Not shown: {counted(hidden, 'less telling column')}." if hidden else ""
-    return Sheet(_title(topic, answer), _sum(topic, answer), grid, note)
-
-
-def _marked(neighbor: Neighbor, name: str) -> Cell:
-    mark = "near" if name in neighbor.near else "far" if name in neighbor.far else ""
-    return Cell(cell(neighbor.values[name], _WIDEST_CELL), mark)
-
-
-def _telling_columns(columns: list[str], answer: Answer) -> list[str]:
-    """A few columns in the table's order; of many, those most often named as near or far first."""
-    if len(columns) <= _FEW_COLUMNS:
-        return columns
-    mentions = dict.fromkeys(columns, 0.0)
-    for neighbor in answer.neighbors:
-        for name in neighbor.near + neighbor.far:
-            mentions[name] += abs(neighbor.share)
-    return sorted(columns, key=lambda name: -mentions[name])[:_MOST_COLUMNS]
-
-
-def _title(topic: Topic, answer: Answer) -> str:
-    start = f"Row {answer.row}: {printable(topic.target_name, 40)} is predicted to be"
-    if topic.classes is None:
-        return f"{start} {aligned([answer.prediction], 5)[0]}"
-    if not answer.neighbors:
-        return f"{start} {cell(answer.prediction, 40)}"
-    estimate = np.asarray(answer.estimate)
-    first, *others = (
-        f"{cell(topic.classes[place], 40)} ({percent(estimate[place])})"
-        for place in np.argsort(-estimate, kind="stable")[:3]
-        if estimate[place] >= min(0.01, estimate.max())
-    )
-    return f"{start} {first}" + f", ahead of {' and '.join(others)}" * bool(others)
-
-
-def _sum(topic: Topic, answer: Answer) -> str:
-    """The arithmetic that leads to the predicted value, or to the predicted class's probability."""
-    if not answer.neighbors:
-        return "No training row is near enough to vote, so this is the model's fallback."
-    listed = sum(neighbor.contribution for neighbor in answer.neighbors)
-    amounts = np.array([answer.estimate, listed, answer.remainder, answer.correction])
-    if topic.classes is None:
-        words = aligned(np.abs(amounts), 5)
-    else:
-        amounts = amounts[:, np.argmax(answer.estimate)]
-        words = [f"{amount:.1%}" for amount in np.abs(amounts)]
-    signs = ["-" if amount < 0 else "+" for amount in amounts]
-    text = f"{signs[0].strip('+')}{words[0]} = {signs[1].strip('+')}{words[1]}"
-    text += f" from the {counted(len(answer.neighbors), 'row')} listed"
-    if answer.remainder_rows:
-        text += f" {signs[2]} {words[2]} from the rest"
-    if words[3].strip("0.%"):  # unless it rounds to nothing
-        text += f" {signs[3]} {words[3]} of local correction"
-    return text + "."
+def _joined(words: list[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]

@@ -21,6 +21,7 @@ def stored_rows(model: PlainModel, output: int, queries: Any = None) -> StoredRo
     table = targets.codes if isinstance(targets, Labels) else targets.reshape(len(targets), -1)
     if not isinstance(output, Integral) or not 0 <= output < table.shape[1]:
         raise InputError(f"output must be from 0 to {table.shape[1] - 1}, not {output!r}.")
+    fields = () if model.encoder.schema is None else model.encoder.schema.used
     return StoredRows(
         model.index,
         table[:, output],
@@ -30,6 +31,7 @@ def stored_rows(model: PlainModel, output: int, queries: Any = None) -> StoredRo
         weights=model.weights,
         row_numbers=model.kept,
         target_name=names[output] if names else "target",
+        categories=frozenset(field.name for field in fields if field.has_levels),
         required_names=tuple(model.encoder.names or ()),
     )
 

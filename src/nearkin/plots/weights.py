@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from nearkin.core.display import counted, percent
 from nearkin.core.errors import InputError
-from nearkin.explain.building import usual_parts
+from nearkin.explain.nearness import usual_parts
 from nearkin.plots.models import Subject, subject_of
 from nearkin.plots.style import BLUE, INK, SMALL, entitle, literal, prepared
 
@@ -57,7 +57,7 @@ def column_weights(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes
 def _distance_shares(subject: Subject) -> dict[str, float]:
     index, names = subject.stored.index, list(subject.stored.decode(subject.rows[:1]))
     queries = (index.rows[row : row + 1] for row in subject.rows[:_QUERIES])
-    parts: list[Any] = [usual_parts(subject.stored, query, len(names)) for query in queries]
+    parts: list[Any] = [usual_parts(subject.stored, query) for query in queries]
     if parts[0] is None:
         raise InputError(f"The {index.metric.name} metric does not split by column.")
     return dict(zip(names, sum(parts) / (np.sum(parts) or 1), strict=True))

@@ -1,17 +1,39 @@
 """`nearkin explain`."""
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from nearkin.cli.console import note, show, show_json
 from nearkin.cli.options import Json, ModelPath, TablePath
 from nearkin.cli.reading import reads_tables
-from nearkin.core.display import counted
+from nearkin.core.display import counted, printable
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
+    from nearkin.explain.fitted import Predictor
     from nearkin.io.files import ReadOptions
+    from nearkin.table import Table
+
+Row = Annotated[int | None, Option(min=0, metavar="N", help="The row to explain; the first is 0.")]
+Name = Annotated[
+    str | None, Option("--id", metavar="VALUE", help="Or the row with this value in fit's --id.")
+]
+Limit = Annotated[
+    int | None, Option(min=1, metavar="N", help="Similar rows to list: 5, or 10 with --json.")
+]
+Label = Annotated[
+    str | None,
+    Option("--class", metavar="CLASS", help="By default the rarer of two, or the prediction."),
+]
+Coverage = Annotated[
+    float | None, Option(metavar="SHARE", help="How sure the range is; by default 0.9.")
+]
+Training = Annotated[bool, Option("--training", help="Answer a training row without itself.")]
+Page = Annotated[str | None, Option(metavar="FILE.html", help="Write one page to print.")]
+NoRows = Annotated[bool, Option("--no-rows", help="Keep the training rows off that page.")]
 
 
 @reads_tables
@@ -19,20 +41,87 @@ def explain(
     model_path: ModelPath,
     path: TablePath,
     reading: "ReadOptions",
-    row: Annotated[int, Option(min=0, metavar="N", help="The row to explain; the first is 0.")],
+    row: Row = None,
+    name: Name = None,
+    limit: Limit = None,
+    label: Label = None,
+    coverage: Coverage = None,
+    training: Training = False,
+    report: Page = None,
+    no_rows: NoRows = False,
     as_json: Json = False,
 ) -> None:
-    """Show the training rows behind one prediction."""
-    from nearkin.cli.inputs import load_predictor, needed_columns
+    """Show the reasons for one prediction, and the training rows behind it."""
+    from nearkin.auto import AutoEstimator
+    from nearkin.cli.inputs import load_predictor
+    from nearkin.core.atomic import atomic, check_output
     from nearkin.io.files import read_batches
 
-    model, passed = load_predictor(model_path), 0
-    for table in read_batches(path, reading, needed_columns(model)):
-        if row < passed + len(table):
-            explanation = model.explain(table.take([row - passed])).renumbered([row])
-            note(*table.notes, f"Rows count from 0; row {row} is {table.where(row - passed)}.")
-            return show_json(explanation.to_dict()) if as_json else show(explanation)
-        passed += len(table)
+    if row is not None and name is not None:
+        raise InputError("--row and --id both choose the row. Give one of them.")
+    if no_rows and report is None:
+        raise InputError("--no-rows is for the page that --report writes.")
+    if report is not None:
+        check_output(report, [model_path, path])
+    model = load_predictor(model_path)
+    given = {"label": label, "coverage": coverage, "training": training or None}
+    options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    if options and not isinstance(model, AutoEstimator):
+        raise InputError(
+            "--class, --coverage and --training need a model from nearkin fit or an Auto estimator."
+        )
+    tables = read_batches(path, reading, model.stored_rows().required_names)
+    row, query = _numbered(tables, row) if name is None else _named(tables, model, name)
+    limit = limit or (10 if as_json else 5)
+    explanation = model.explain(query, limit=limit, **options).renumbered([row])
+    note(f"Rows count from 0; row {row} is {query.where(0)}.")
+    if explanation[0].training_row is not None and not training:
+        note("This is a training row. --training answers it without itself.")
+    if report is not None:
+        page = explanation.to_html(rows=not no_rows, source=Path(model_path).name)
+        with atomic(report, [model_path, path]) as file:
+            file.write(page.encode())
+        note(f"Wrote {report}" + ("." if no_rows else ", which shows real training rows."))
+    if as_json:
+        show_json(explanation.to_dict())
+    else:
+        show(explanation)
+
+
+def _numbered(tables: Iterable["Table"], row: int | None) -> tuple[int, "Table"]:
+    """The row of that number. A table of one row needs none."""
+    passed, first = 0, None
+    for table in tables:
+        if row is not None and row < passed + len(table):
+            return row, table.take([row - passed])
+        passed, first = passed + len(table), first or table
+        if row is None and passed > 1:
+            raise InputError("Choose the row to explain, with --row N or --id VALUE.")
+    if row is None and first:
+        return 0, first
     raise InputError(
-        f"There is no row {row}: the table has {counted(passed, 'row')}, counted from 0."
+        f"There is no row {row or 0}: the table has {counted(passed, 'row')}, counted from 0."
     )
+
+
+def _named(tables: Iterable["Table"], model: "Predictor", name: str) -> tuple[int, "Table"]:
+    from nearkin.auto import AutoEstimator
+    from nearkin.insight.identifiers import identifiers
+    from nearkin.table.text import quoted
+
+    column = model.stored_rows().id_name
+    if column is None or not isinstance(model, AutoEstimator):
+        raise InputError("The model was fitted without --id, so choose the row with --row N.")
+    passed, rows, query = 0, list[int](), None
+    for table in tables:
+        if (ids := identifiers(model, table)) is None:
+            raise InputError(f"The table has no column {quoted(column)} in which to find --id.")
+        if found := [at for at, text in enumerate(ids.texts()) if text == name.strip()]:
+            rows, query = rows + [passed + at for at in found], table.take(found[:1])
+        passed += len(table)
+    if query is None:
+        raise InputError(f"No row has {quoted(name)} in column {quoted(column)}.")
+    if len(rows) > 1:
+        numbers = printable(", ".join(map(str, rows)), 60)
+        raise InputError(f"Rows {numbers} have {quoted(name)}. Choose one of them with --row.")
+    return rows[0], query

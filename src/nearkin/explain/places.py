@@ -1,0 +1,69 @@
+"""Where the similar rows lie around a query that has a place."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nearkin.explain.answers import Cells, SimilarRow
+from nearkin.table.kinds.place import EARTH_RADIUS
+
+_REACH = 0.38  # of the map's side, from its middle to the farthest row
+_TOUCHING = 0.075  # dots nearer than this would hide each other's numbers
+
+
+class Dot(NamedTuple):
+    """`x` and `y` run from 0 to 1, rightwards and downwards."""
+
+    x: float
+    y: float
+    numbers: list[int]
+
+
+class Map(NamedTuple):
+    """The query is in the middle, and north is up. Bearings and distances from it are true."""
+
+    dots: list[Dot]
+    rings: list[tuple[float, str]]  # a radius, and its distance in words
+
+
+def kilometres(place: tuple[str, str], query: Cells, row: Cells) -> float | None:
+    offset = _offset(place, query, row)
+    return None if offset is None else math.hypot(*offset)
+
+
+def map_of(place: tuple[str, str], query: Cells, rows: Sequence[SimilarRow]) -> Map | None:
+    """The rows, numbered from 1. None if the query or all of them lack a place."""
+    offsets = {
+        n: found for n, row in enumerate(rows, 1) if (found := _offset(place, query, row.values))
+    }
+    if not offsets:
+        return None
+    farthest = max(0.1, *(math.hypot(*offset) for offset in offsets.values()))
+    scale, dots = _REACH / farthest, list[Dot]()
+    for number, (east, north) in offsets.items():
+        x, y = 0.5 + scale * east, 0.5 - scale * north
+        shared = next((dot for dot in dots if math.hypot(dot.x - x, dot.y - y) < _TOUCHING), None)
+        if shared:
+            shared.numbers.append(number)
+        else:
+            dots.append(Dot(x, y, [number]))
+    power = 10.0 ** math.floor(math.log10(0.6 * farthest))
+    step = max(power * size for size in (1, 2, 5) if power * size <= 0.6 * farthest)
+    return Map(dots, [(scale * km, f"{km:,g} km") for km in (step, 2 * step)])
+
+
+def _offset(place: tuple[str, str], query: Cells, row: Cells) -> tuple[float, float] | None:
+    """How far east and north of the query the row is, along the great circle."""
+    degrees = [cells[name] for cells in (query, row) for name in place]
+    if None in degrees:
+        return None
+    here, start, there, end = map(math.radians, degrees)
+    east = math.cos(there) * math.sin(end - start)
+    across = math.cos(there) * math.cos(end - start)
+    north = math.cos(here) * math.sin(there) - math.sin(here) * across
+    up = math.sin(here) * math.sin(there) + math.cos(here) * across
+    distance, bearing = (
+        EARTH_RADIUS * math.atan2(math.hypot(east, north), up),
+        math.atan2(east, north),
+    )
+    return distance * math.sin(bearing), distance * math.cos(bearing)

@@ -1,0 +1,215 @@
+"""An answer as a sheet: its sentences, a waterfall of reasons, and a grid of similar rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+from nearkin.core.display import GAP, aligned, cell, counted, percent, printable
+from nearkin.explain.answers import Answer, Neighbor, SimilarRow, Topic
+from nearkin.explain.places import Map, kilometres, map_of
+from nearkin.explain.wording import WIDEST_CELL, Wording
+
+_MOST_ANSWERS = 5
+_REASONS, _ADJUSTED_COLUMNS, _PLAIN_COLUMNS = 8, 10, 20
+_TOO_FEW_TO_POOL = 2
+
+
+class Step(NamedTuple):
+    """A line of the waterfall. Its bar runs from `start` to `end`, on a scale from 0 to 1."""
+
+    kind: str  # "total", "up" or "down"
+    name: str
+    value: str
+    typical: str
+    amount: str
+    start: float
+    end: float
+
+
+class Cell(NamedTuple):
+    text: str
+    amount: str = ""
+    mark: str = ""  # "near" or "far"
+
+
+class Line(NamedTuple):
+    """A line of the grid: a name, the query's cell, and a cell for each similar row."""
+
+    name: str
+    query: str
+    cells: list[Cell]
+    strong: bool = False
+
+
+class Sheet(NamedTuple):
+    title: str
+    figures: list[tuple[str, str]]  # a number and what it is, the answer first
+    lead: list[str]
+    notes: Sequence[str]
+    steps_title: str
+    steps: list[Step]
+    grid_title: str
+    grid: list[Line]  # the first is the header
+    closing: str
+    map: Map | None
+
+
+def sheets(topic: Topic, answers: Sequence[Answer], rows: bool = True) -> tuple[list[Sheet], str]:
+    """The first few answers, and a sentence on the others. `rows` shows the training rows."""
+    left = len(answers) - _MOST_ANSWERS
+    more = f"And {counted(left, 'more answer')}: slice, or use to_frame()." if left > 0 else ""
+    return [_sheet(Wording(topic, answer), rows) for answer in answers[:_MOST_ANSWERS]], more
+
+
+def _sheet(words: Wording, with_rows: bool) -> Sheet:
+    topic, answer = words.topic, words.answer
+    rows: Sequence[SimilarRow] = (answer.outcomes or answer.neighbors) if with_rows else []
+    if not rows:
+        title, lines, closing = "", [], ""
+    elif answer.outcomes:
+        title, lines, closing = _outcomes(words, answer.outcomes)
+    else:
+        title, lines, closing = _comparables(words) if words.reasons else _voters(words)
+    unit = "" if topic.classes is None else ", in percentage points"
+    return Sheet(
+        title=f"{words.query}: {words.target}",
+        figures=words.figures(),
+        lead=words.lead(),
+        notes=answer.notes,
+        steps_title=f"Reasons{unit}",
+        steps=_waterfall(words) if words.reasons else [],
+        grid_title=title,
+        grid=lines and [*_headers(words, rows), *lines],
+        closing=closing,
+        map=map_of(topic.places[0], answer.values, rows) if topic.places else None,
+    )
+
+
+def _split(names: Iterable[str], most: int) -> tuple[list[str], list[str]]:
+    """The columns that get a line each, and those that share one."""
+    names = list(names)
+    count = most if len(names) > most + _TOO_FEW_TO_POOL else len(names)
+    return names[:count], names[count:]
+
+
+def _waterfall(words: Wording) -> list[Step]:
+    answer = words.answer
+    shown, pooled = _split(words.reasons, _REASONS)
+    labels = [(words.name(x), words.value(answer.values, x), _typical(words, x)) for x in shown]
+    amounts = [words.reasons[name] for name in shown]
+    if pooled:
+        labels.append((counted(len(pooled), "other column"), "", ""))
+        amounts.append(sum(words.reasons[name] for name in pooled))
+    totals = list(accumulate(amounts, initial=words.of(answer.baseline)))
+    span = max(max(totals) - min(totals), 20 * 10.0**-words.decimals)
+    places = [(total - min(totals)) / span for total in totals]
+    steps = [
+        Step("up" if end >= start else "down", *label, text, *sorted((start, end)))
+        for label, text, (start, end) in zip(
+            labels, words.adding_up(totals[0], amounts), pairwise(places), strict=True
+        )
+    ]
+    last = "Prediction" if words.topic.classes is None else f"Chance of {cell(answer.label, 18)}"
+    return [
+        Step("total", "A typical row", "", "", words.total(totals[0]), places[0], places[0]),
+        *steps,
+        Step("total", last, "", "", words.total(totals[-1]), places[-1], places[-1]),
+    ]
+
+
+def _typical(words: Wording, column: str) -> str:
+    value = (words.topic.typical or {})[column]
+    if value is None or column in dict(words.topic.places):
+        return ""
+    if isinstance(value, float):  # a mean, whose last digits say nothing
+        value = float(round(value) if abs(value) >= 100 else f"{value:.3g}")
+    return cell(value, WIDEST_CELL)
+
+
+def _headers(words: Wording, rows: Sequence[SimilarRow]) -> Iterator[Line]:
+    topic, answer = words.topic, words.answer
+    numbers = [f"{number} · " if topic.places else "" for number in range(1, len(rows) + 1)]
+    yield _line("", (f"{n}row {x.row}" for n, x in zip(numbers, rows, strict=True)), "this row")
+    if topic.id_name:
+        yield _line(topic.id_name, (row.id for row in rows), "" if answer.id is None else answer.id)
+    if topic.places:
+        away = (kilometres(topic.places[0], answer.values, row.values) for row in rows)
+        yield _line("km away", (GAP if km is None else f"{km:,.1f}" for km in away))
+    targets = [row.target if topic.classes else words.total(row.target) for row in rows]
+    yield _line(topic.target_name, targets)._replace(strong=True)
+
+
+def _line(name: str, values: Iterable[Any], query: Any = "") -> Line:
+    cells = [Cell(cell(value, WIDEST_CELL)) for value in values]
+    return Line(printable(name, WIDEST_CELL), cell(query, WIDEST_CELL), cells)
+
+
+def _column_line(words: Wording, column: str, cells: Iterable[Cell]) -> Line:
+    return Line(words.name(column), words.value(words.answer.values, column), list(cells))
+
+
+def _comparables(words: Wording) -> tuple[str, list[Line], str]:
+    """An appraiser's grid: each row's target, adjusted column by column."""
+    neighbors = words.answer.neighbors
+    worth: list[Any] = [kin.adjustments for kin in neighbors]
+
+    def size(column: str) -> float:
+        """With a little for the reason, so that a main column shows even where all agree."""
+        return sum(abs(own[column]) for own in worth) / len(worth) + abs(words.reasons[column]) / 4
+
+    shown, pooled = _split(sorted(words.columns, key=size, reverse=True), _ADJUSTED_COLUMNS)
+    amounts = [
+        words.adding_up(kin.target, [*map(own.get, shown), sum(map(own.get, pooled))])
+        for kin, own in zip(neighbors, worth, strict=True)
+    ]
+    lines = []
+    for place, column in enumerate(shown):
+        values = (words.value(kin.values, column) for kin in neighbors)
+        texts = (own[place] if own[place][0] in "+-" else "0" for own in amounts)
+        lines.append(_column_line(words, column, map(Cell, values, texts)))
+    if pooled:
+        cells = [Cell("", own[-1]) for own in amounts]
+        lines.append(Line(counted(len(pooled), "other column"), "", cells))
+    adjusted = [words.total(words.of(kin.adjusted)) for kin in neighbors]
+    listed = sum(kin.share for kin in neighbors)
+    lines.append(_line("adjusted", adjusted)._replace(strong=True))
+    lines.append(_line("weight", (percent(kin.share / listed, 0) for kin in neighbors)))
+    return "Comparable rows, adjusted for how this row differs", lines, words.remainder()
+
+
+def _outcomes(words: Wording, rows: list[SimilarRow]) -> tuple[str, list[Line], str]:
+    shown, _ = _split(words.reasons, _REASONS)
+    lines = [
+        _column_line(words, column, (Cell(words.value(row.values, column)) for row in rows))
+        for column in shown
+    ]
+    lines.append(_line("distance", aligned(row.distance for row in rows)))
+    voters = len(words.answer.neighbors) + words.answer.remainder_rows
+    closing = f"The rate among similar rows counts {counted(voters, 'row')}, the nearer ones more."
+    return "The nearest rows of each outcome", lines, closing
+
+
+def _voters(words: Wording) -> tuple[str, list[Line], str]:
+    """A plain vote, with the cells marked that make each row near or far."""
+    neighbors = words.answer.neighbors
+    lines = [
+        _line("distance", aligned(kin.distance for kin in neighbors)),
+        _line("share", (percent(kin.share) for kin in neighbors)),
+    ]
+    if any(kin.near or kin.far for kin in neighbors):
+        lines.append(_line("near in", (kin.near[0] if kin.near else "" for kin in neighbors)))
+        lines.append(_line("far in", (kin.far[0] if kin.far else "" for kin in neighbors)))
+    mentions = dict.fromkeys(words.columns, 0.0)
+    for kin in neighbors:
+        for name in kin.near + kin.far:
+            mentions[name] += abs(kin.share)
+    telling, hidden = _split(sorted(mentions, key=lambda name: -mentions[name]), _PLAIN_COLUMNS)
+    for column in telling if hidden else words.columns:
+        lines.append(_column_line(words, column, (_marked(kin, column) for kin in neighbors)))
+    closing = f"Not shown: {counted(len(hidden), 'less telling column')}." if hidden else ""
+    return "The rows that voted", lines, closing
+
+
+def _marked(neighbor: Neighbor, column: str) -> Cell:
+    mark = "near" if column in neighbor.near else "far" if column in neighbor.far else ""
+    return Cell(cell(neighbor.values[column], WIDEST_CELL), mark=mark)
