@@ -27,8 +27,13 @@ def make_houses(count, seed):
 
 
 @pytest.fixture(scope="package")
-def sales():
-    X, parts = make_houses(500, 0)
+def sold():
+    return make_houses(500, 0)
+
+
+@pytest.fixture(scope="package")
+def sales(sold):
+    X, parts = sold
     noise = np.random.default_rng(1).normal(0, 3000, len(X))
     return X, (300_000 + parts.sum(axis=1) + noise).round().rename("price")
 

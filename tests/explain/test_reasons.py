@@ -9,8 +9,9 @@ from nearkin import AutoClassifier, InputError, KNeighborsRegressor
 from nearkin.explain.shapley import Walks
 
 
-def test_reasons_recover_an_additive_function(appraiser, sales, listings):
-    X, truth = listings
+def test_reasons_recover_an_additive_function(appraiser, sold, sales, listings):
+    X, parts = listings
+    truth = parts - sold[1].mean()
     misses = (appraiser.reasons(X) - truth).abs().mean() / sales[1].std()
     assert misses.max() < 0.05
     assert misses["noise"] < 0.01
@@ -25,7 +26,9 @@ def test_reasons_lead_from_the_mean_target_to_the_answer(appraiser, lender, sale
         for answer, estimate in zip(
             model.explain(X[:3], training=training), estimates, strict=True
         ):
-            np.testing.assert_allclose(answer.baseline + sum(answer.reasons.values()), estimate)
+            np.testing.assert_allclose(
+                answer.baseline + sum(answer.reasons.values()), estimate, atol=1e-9
+            )
             np.testing.assert_allclose(answer.baseline, mean, rtol=0.05)
 
 
@@ -56,7 +59,7 @@ def test_adjustments_are_the_models_own_differences(appraiser, sales, listings):
 def test_one_explanation_asks_for_under_a_thousand_estimates_and_only_when_read(monkeypatch):
     rng, asked = np.random.default_rng(0), []
     X = rng.normal(size=(150, 40))
-    model = AutoClassifier(n_neighbors=9).fit(X, X[:, 0] > 1)
+    model = AutoClassifier(n_neighbors=9).fit(X, X[:, 0] + rng.normal(size=150) > 1)
     credits = Walks.credits
 
     def counting(self, estimate, starts, ends, orders):

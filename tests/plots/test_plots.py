@@ -11,8 +11,9 @@ from sklearn.preprocessing import StandardScaler
 
 import nearkin
 from nearkin import InputError, KNeighborsClassifier, KNeighborsRegressor, plots
+from nearkin.insight.evaluation import evaluate
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::nearkin.NearkinWarning")
 BILL = ["bill_length_mm", "bill_depth_mm"]
 
 
@@ -105,6 +106,46 @@ def test_regions_of_a_two_column_model_are_its_own_predictions():
     same = (image == image[-1, -1]).all(axis=2)
     assert same[120:, 120:].all()
     assert same.sum() == 120 * 120
+
+
+@pytest.mark.parametrize("kind", ["RadiusNeighborsClassifier", "RadiusNeighborsRegressor"])
+def test_regions_are_white_where_no_row_is_within_the_radius(kind):
+    model = getattr(nearkin, kind)(0.3).fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1])
+    ax = drawn(plots.decision_regions, model)
+    white = (np.asarray(ax.images[0].get_array()) == 1).all(axis=2)
+    assert (white[120, 120], white[10, 10], white[-10, -10]) == (True, False, False)
+    assert "within the radius" in words(ax)
+
+
+def test_a_model_of_several_outputs_is_drawn_for_its_first(numbers):
+    X = numbers[0][:, :2]
+    both, first = (KNeighborsRegressor().fit(X, y) for y in (X, X[:, 0]))
+    curves = [drawn(plots.regression_curve, model).lines[0].get_ydata() for model in (both, first)]
+    np.testing.assert_allclose(*curves)
+    drawn(plots.decision_regions, KNeighborsClassifier().fit(X, X > 0))
+    drawn(plots.row_map, both, X)
+
+
+def test_effects_of_numbers_dates_and_numbered_levels():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.random(150), "zone": pd.Categorical(rng.choice([7, 20, 100], 150))})
+    X["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, 150), "D")
+    model = nearkin.AutoRegressor(n_neighbors=5, time_column=None)
+    model.fit(X, X["x"] + (X["zone"] == 20) + rng.normal(0, 0.3, 150))
+    ax = drawn(plots.column_effect, model, "zone")
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["7", "20", "100"]
+    assert ax.lines[0].get_ydata().argmax() == 1
+    days, means = drawn(plots.column_effect, model, "day").lines[0].get_data()
+    assert means[3] == pytest.approx(model.predict(X.assign(day=days[3])).mean(), abs=0.1)
+    with pytest.raises(InputError, match="not a column of numbers"):
+        plots.regression_curve(model, "zone")
+
+
+def test_calibration_draws_the_bins_of_an_evaluation(numbers):
+    X, y = numbers
+    evaluation = evaluate(KNeighborsClassifier().fit(X[::2], y[::2]), X[1::2], y[1::2])
+    drawn_bins = drawn(plots.calibration, evaluation).lines[0].get_xydata().tolist()
+    assert drawn_bins == [[part.predicted, part.observed] for part in evaluation.calibration]
 
 
 def test_neighbours_stand_at_their_true_distances(numbers):

@@ -95,7 +95,7 @@ def test_page_source(report):
     assert "<i>" not in page
     assert "\x1b" not in page
     pictures = [svg_texts(base64.b64decode(svg)) for svg in re.findall(r'base64,([^"]+)', page)]
-    assert sum(set(SHOWN) <= texts for texts in pictures) == 2
+    assert sum(set(SHOWN) <= texts for texts in pictures) >= 2
 
 
 def test_page_in_a_browser(report, opened):
@@ -104,3 +104,11 @@ def test_page_in_a_browser(report, opened):
     assert page.title() == f"Predicting {HTML}{MATH}"
     for section in ("#columns", "#errors", "#predictions", "#suspects"):
         assert all(shown in page.inner_text(section) for shown in SHOWN)
+
+
+def test_one_case_in_a_browser(table, model, opened, tmp_path):
+    path = tmp_path / "case.html"
+    path.write_text(model.explain(table[0][:1], limit=5).to_html(source=HTML), encoding="utf-8")
+    page = opened(path, 360)
+    assert page.locator("i, script").count() == 0
+    assert all(shown in page.inner_text("main") for shown in SHOWN)

@@ -1,11 +1,26 @@
+import re
+
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from nearkin import AutoClassifier, AutoRegressor, InputError, KNeighborsClassifier
 from nearkin.insight.evaluation import assess, evaluate
 from nearkin.report import render_report, write_report
 
-SECTIONS = ["verdict", "columns", "settings", "errors", "map", "predictions", "suspects"]
+SECTIONS = [
+    "verdict",
+    "columns",
+    "effects",
+    "settings",
+    "errors",
+    "chances",
+    "map",
+    "predictions",
+    "suspects",
+]
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +58,10 @@ def test_the_page_is_one_small_file_that_says_what_it_shows(report):
 @pytest.mark.parametrize("width", [360, 1280])
 def test_the_page_fits_a_browser_with_the_verdict_first(report, opened, width):
     page = opened(report[0], width)
-    assert page.eval_on_selector_all("section", "all => all.map(part => part.id)") == SECTIONS
+    sections = [name for name in SECTIONS if name != "chances" or "species" in page.title()]
+    assert page.eval_on_selector_all("section", "all => all.map(part => part.id)") == sections
     assert page.locator(".figures .main").bounding_box()["y"] < 600
-    assert page.locator("img").count() == 3
+    assert page.locator("#effects img").count() >= 3
     assert "constant" in page.inner_text("#columns")
 
 
@@ -53,13 +69,38 @@ def test_a_plain_model_gets_the_parts_that_apply(birds):
     X, y = birds.drop(columns="species"), birds["species"]
     model = KNeighborsClassifier(metric="gower").fit(X[::2], y[::2])
     page = render_report(model, evaluate(model, X[1::2], y[1::2]), X[1::2])
-    assert [name for name in SECTIONS if f'id="{name}"' not in page] == ["columns", "suspects"]
+    assert [name for name in SECTIONS if f'id="{name}"' not in page] == [
+        "columns",
+        "effects",
+        "suspects",
+    ]
+
+
+def test_a_pipeline_is_reported_in_its_last_steps_columns(birds):
+    X, y = birds.select_dtypes("number").fillna(0), birds["species"]
+    model = make_pipeline(StandardScaler(), KNeighborsClassifier()).fit(X[::2], y[::2])
+    assert "The rows that voted" in render_report(model, evaluate(model, X[1::2], y[1::2]), X[1::2])
+
+
+def test_a_rare_class_leads_with_its_ranking_and_no_rows_shows_no_cell():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"who": [f"Name{n}" for n in range(1200)], "debt": rng.random(1200), "pin": "s3cret"}
+    )
+    y = np.where(rng.random(1200) < 0.3 * X["debt"] ** 4, "bad", "good")
+    model = AutoClassifier(id_column="who", n_neighbors=40).fit(X[:600], y[:600])
+    evaluation = evaluate(model, X[600:], y[600:])
+    page = render_report(model, evaluation, X[600:], rows=False)
+    assert f"<b>{evaluation.score.measures['roc_auc']:.3f}</b>" in page
+    assert all(f"{line.recall:.1%}" in page for line in evaluation.thresholds)
+    assert [name for name in SECTIONS if f'id="{name}"' not in page] == SECTIONS[-3:]
+    assert not re.search("Name\\d|s3cret|real rows", page)
 
 
 def test_a_model_of_no_use_is_called_so():
     X, y = [[0.5], [1.25], [3.0], [4.5]], [7.0] * 4
     model = AutoRegressor().fit(X, y)
-    assert "do not show that the model is better" in render_report(model, assess(model))
+    assert "not clearly better" in render_report(model, assess(model))
 
 
 def test_an_input_is_never_overwritten(tmp_path):

@@ -6,13 +6,16 @@ axes. A model is any of nearkin's classifiers and regressors, a fitted search ov
 """
 
 from nearkin.plots.curve import regression_curve
-from nearkin.plots.errors import confusion_matrix, predicted_vs_actual
+from nearkin.plots.effect import column_effect
+from nearkin.plots.errors import calibration, confusion_matrix, predicted_vs_actual
 from nearkin.plots.maps import neighbors, row_map
 from nearkin.plots.regions import decision_regions
 from nearkin.plots.tuning import score_curve
 from nearkin.plots.weights import column_weights
 
 __all__ = [
+    "calibration",
+    "column_effect",
     "column_weights",
     "confusion_matrix",
     "decision_regions",

@@ -6,10 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from nearkin.core.errors import InputError
-from nearkin.plots.models import Subject, described, subject_of
+from nearkin.plots.models import described, subject_of
 from nearkin.plots.style import BLUE, ORANGE, dot_area, entitle, legend_below, literal, prepared
-
-_AVERAGED_ROWS = 100
 
 
 def regression_curve(
@@ -35,10 +33,11 @@ def regression_curve(
         column = max(
             subject.number_columns, key=lambda name: subject.weights.get(name, 0), default=0
         )
-    name, values = subject.numbers(column)
-    alone = len(subject.cells) == 1
+    name = subject.name(column, numbers=True)
+    values = subject.cells[name].astype(float)
+    alone = len(subject.names) == 1
     grid = np.linspace(np.nanmin(values), np.nanmax(values), 600 if alone else 60)
-    curve = _mean_predictions(subject, name, grid, 1 if alone else _AVERAGED_ROWS)
+    curve = subject.mean_estimates(name, grid)[:, 0]
 
     ax = prepared(ax, (6.4, 4.6))
     alpha = 0.85 if len(values) < 200 else 0.35
@@ -53,9 +52,3 @@ def regression_curve(
     averaged = "" if alone else ", averaged over the other columns"
     entitle(ax, f"Predicted {literal(stored.target_name)}", described(subject.model) + averaged)
     return ax
-
-
-def _mean_predictions(subject: Subject, name: str, grid: np.ndarray, count: int) -> np.ndarray:
-    rows = np.tile(np.arange(min(count, len(subject.rows))), len(grid))
-    table = subject.table(rows, {name: np.repeat(grid, len(rows) // len(grid))})
-    return subject.model.predict(table).reshape(len(grid), -1).mean(axis=1)

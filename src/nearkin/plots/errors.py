@@ -1,17 +1,22 @@
 """Predictions against the truth."""
 
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+from matplotlib.ticker import PercentFormatter
+from scipy.stats import beta
 
 from nearkin.core.display import counted, figure, percent
 from nearkin.core.errors import InputError
+from nearkin.insight.evaluation import Evaluation
 from nearkin.insight.evaluation.breakdown import class_places
 from nearkin.plots.style import (
     BLUE,
+    GRID,
     INK,
     MUTED,
     SMALL,
@@ -98,6 +103,9 @@ def predicted_vs_actual(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> 
     ax : matplotlib.axes.Axes, optional
     """
     actual, predicted = (values.astype(float) for values in _paired(y_true, y_pred))
+    if not (known := np.isfinite(actual + predicted)).any():
+        raise InputError("No row has both an actual and a predicted value.")
+    actual, predicted = actual[known], predicted[known]
     rows = sample(len(actual), _MOST_DOTS)
     ax = prepared(ax, (5.4, 5.4))
     alpha = float(np.clip(14 / np.sqrt(len(rows)), 0.25, 0.8))
@@ -107,10 +115,41 @@ def predicted_vs_actual(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> 
     ax.plot(limits, limits, color=MUTED, lw=1, ls="--")
     ax.set(xlim=limits, ylim=limits, xlabel="Actual", ylabel="Predicted")
     ax.locator_params(nbins=6)
-    ax.grid(color="#eef1f3")
-    error = figure(np.nanmean(np.abs(predicted - actual)))
+    ax.grid(color=GRID)
+    error = figure(np.mean(np.abs(predicted - actual)))
     detail = f"Off by {error} on average, over {counted(len(actual), 'row')}"
     entitle(ax, "Predicted against actual", detail)
+    return ax
+
+
+def calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
+    """Draw how often a classifier's probabilities came true, with 95% intervals.
+
+    Of two classes the rarer is drawn; of more, each row's predicted class.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        From `assess` or `evaluate`.
+    ax : matplotlib.axes.Axes, optional
+    """
+    if not evaluation.calibration:
+        raise InputError("calibration needs the evaluation of a classifier.")
+    given, observed, rows = np.array([astuple(part) for part in evaluation.calibration]).T
+    low, high = beta.ppf([[0.025], [0.975]], observed * rows + 0.5, (1 - observed) * rows + 0.5)
+    ax = prepared(ax, (5.4, 5.4))
+    ax.vlines(given, np.minimum(low, observed), np.maximum(high, observed), color=BLUE, alpha=0.4)
+    ax.plot(given, observed, "o", color=BLUE, clip_on=False)
+    limits = (0, min(1, 1.1 * max(given.max(), high.max())))
+    ax.plot(limits, limits, color=MUTED, lw=1, ls="--", zorder=1)
+    label = evaluation.positive_label
+    subject = "the predicted class" if label is None else literal(label, 20)
+    ax.set(xlim=limits, ylim=limits, xlabel=f"Predicted chance of {subject}")
+    ax.set(ylabel="How often it came true")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    ax.grid(color=GRID)
+    entitle(ax, "Can the chances be believed?", "On the dashed line, they are exactly right")
     return ax
 
 

@@ -8,14 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 from matplotlib.text import Text
 from scipy.spatial.distance import cdist
-from sklearn.utils import _safe_indexing
 
 from nearkin.core.display import counted, figure, percent
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.explain.answers import Answer
 from nearkin.explain.fitted import StoredRows
-from nearkin.plots.models import MOST_DOTS, Subject, subject_of
+from nearkin.plots.models import MOST_DOTS, Subject, rows_of, subject_of
 from nearkin.plots.points import ClassKey, key_for
 from nearkin.plots.projection import Components, distances_between, tsne
 from nearkin.plots.style import (
@@ -97,7 +96,8 @@ def row_map(
 def _given_rows(subject: Subject, X: Any, y: Any) -> tuple[Any, np.ndarray]:
     X = subject.prepare(X)
     rows = subject.stored.encode(X)
-    targets = plain_values(np.ravel(subject.model.predict(X) if y is None else y))
+    y = np.column_stack([subject.model.predict(X)])[:, 0] if y is None else y
+    targets = plain_values(np.ravel(y))
     if len(targets) != rows.shape[0]:
         raise InputError(f"X has {rows.shape[0]:,} rows but y has {len(targets):,} values.")
     picked = sample(len(targets), subject.most)
@@ -133,10 +133,10 @@ def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Ax
     ax : matplotlib.axes.Axes, optional
     """
     subject = subject_of(model)
-    stored, X = subject.stored, subject.prepare(X)
+    stored = subject.stored
     if not 0 <= row < np.shape(X)[0]:
         raise InputError(f"row must be from 0 to {np.shape(X)[0] - 1:,}, not {row}.")
-    query = _safe_indexing(X, [row])
+    query = rows_of(subject.prepare(X), [row])
     answer = subject.model.explain(query, limit=_MOST_VOTERS)[0]
     rows, points = _surroundings(stored, stored.encode(query), answer)
     voters, targets = len(answer.neighbors), stored.targets[rows]

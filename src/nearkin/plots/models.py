@@ -1,20 +1,24 @@
 """Reach the nearest-neighbour model inside whatever the user passes, and ask it things."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from nearkin.auto import AutoEstimator
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
-from nearkin.explain.fitted import Predictor, StoredRows, unwrap
+from nearkin.explain.fitted import Classifier, Predictor, StoredRows, unwrap
 from nearkin.plots.style import sample
+from nearkin.table import as_table
 
 MOST_DOTS = 2000
+_AVERAGED_ROWS = 100
+_NUMBERS = ("floating", "integer", "mixed-integer-float")
 
 
 @dataclass(frozen=True)
@@ -31,35 +35,79 @@ class Subject:
         return sample(len(self.stored.targets), self.most)
 
     @cached_property
-    def cells(self) -> dict[str, np.ndarray]:
-        return {name: np.asarray(values) for name, values in self.stored.decode(self.rows).items()}
+    def names(self) -> list[str]:
+        return list(self.stored.decode(self.rows[:1]))
 
-    def numbers(self, column: str | int) -> tuple[str, np.ndarray]:
-        """The name and sampled values of a column of numbers, given its name or position."""
-        names = list(self.cells)
-        name = names[column] if isinstance(column, int) and 0 <= column < len(names) else column
-        if not isinstance(name, str) or name not in self.number_columns:
-            choices = printable(", ".join(self.number_columns) or "none", 300)
-            raise InputError(
-                f"{column!r} is not a column of numbers that the model uses. Those are: {choices}."
-            )
-        return name, np.asarray(self.cells[name], dtype=float)
+    @cached_property
+    def cells(self) -> dict[str, np.ndarray]:
+        return {
+            name: values if isinstance(values, np.ndarray) else np.fromiter(values, object)
+            for name, values in self.stored.decode(self.rows).items()
+        }
 
     @cached_property
     def number_columns(self) -> list[str]:
         return [
             name
             for name, values in self.cells.items()
-            if pd.api.types.infer_dtype(values) in ("floating", "integer", "mixed-integer-float")
+            if name not in self.stored.categories and pd.api.types.infer_dtype(values) in _NUMBERS
         ]
 
-    def table(self, rows: np.ndarray, changes: Mapping[str, Any]) -> Any:
-        """Some of the sampled rows with some columns replaced, as the model takes them."""
-        frame = pd.DataFrame(self.cells).iloc[rows].assign(**changes)
-        if isinstance(self.model, AutoEstimator):  # without names, unused columns keep their places
-            frame = frame.reindex(columns=self.model.schema_.names)
-        frame = frame.infer_objects()
-        return frame if hasattr(self.model, "feature_names_in_") else frame.to_numpy()
+    def name(self, column: str | int, numbers: bool = False) -> str:
+        """A column's name, given that or its position. With `numbers`, it must hold those."""
+        known = isinstance(column, int | np.integer) and 0 <= column < len(self.names)
+        name = self.names[int(column)] if known else column
+        if name not in (choices := self.number_columns if numbers else self.names):
+            raise InputError(
+                f"{column!r} is not a column {'of numbers ' * numbers}that the model uses. Those "
+                f"are: {printable(', '.join(choices) or 'none', 300)}."
+            )
+        return str(name)
+
+    def estimates(self, rows: np.ndarray, changes: Mapping[str, Any]) -> np.ndarray:
+        """For some of the sampled rows with some columns replaced, the probabilities or the value.
+
+        A row that no training row is near enough to vote on gets NaN.
+        """
+        frame = pd.DataFrame(self.cells).iloc[rows].assign(**changes).infer_objects()
+        if isinstance(self.model, AutoEstimator):
+            return self._auto_estimates(self.model, self.rows[rows], frame, changes)
+        table = frame if self.stored.required_names else frame.to_numpy()
+        reached = np.arange(len(rows))
+        if (radius := self.model.get_params().get("radius")) is not None:
+            reached = reached[
+                self.stored.index.nearest(self.stored.encode(table), 1)[0][:, 0] <= radius
+            ]
+        estimates = np.full((len(rows), np.size(self.stored.overall)), np.nan)
+        if len(reached):
+            estimates[reached] = self.first_output(rows_of(table, reached))
+        return estimates
+
+    def first_output(self, X: Any) -> np.ndarray:
+        """(rows, classes) probabilities, or (rows, 1) values."""
+        if not isinstance(self.model, Classifier):
+            return np.column_stack([self.model.predict(X)])[:, :1]
+        probabilities = self.model.predict_proba(X)
+        return probabilities[0] if isinstance(probabilities, list) else probabilities
+
+    def mean_estimates(self, name: str, grid: np.ndarray) -> np.ndarray:
+        """A column's partial dependence, with a line for each value of `grid`."""
+        count = min(len(self.rows), _AVERAGED_ROWS) if len(self.names) > 1 else 1
+        rows = np.tile(np.arange(count), len(grid))
+        estimates = self.estimates(rows, {name: np.repeat(grid, count)})
+        return np.ma.masked_invalid(estimates).reshape(len(grid), count, -1).mean(1).filled(np.nan)
+
+    def _auto_estimates(
+        self, model: AutoEstimator, rows: np.ndarray, frame: pd.DataFrame, changed: Collection[str]
+    ) -> np.ndarray:
+        """The unchanged columns stay as stored, because text cannot be decoded."""
+        fitted, places = model.fitted_, self.stored.places
+        changed = {*changed, *(latitude for latitude, longitude in places if longitude in changed)}
+        given = fitted.encode(frame.reindex(columns=model.schema_.names))
+        taken = [coordinate.name in changed for coordinate in fitted.layout.coordinates]
+        mixed = np.where(taken, given, fitted.training.rows[rows])
+        values = fitted.answer(mixed, lambda own, part: own.in_units(own.estimate(part).values))
+        return values.reshape(len(rows), -1)
 
     @property
     def weights(self) -> Mapping[str, float]:
@@ -75,6 +123,13 @@ class Subject:
 def subject_of(model: object, most: int = MOST_DOTS) -> Subject:
     predictor, prepare = unwrap(model)
     return Subject(predictor, predictor.stored_rows(), prepare, most)
+
+
+def rows_of(X: Any, positions: Any) -> Any:
+    """Some rows of any table that a model takes."""
+    if sparse.issparse(X):
+        return X.tocsr()[positions]
+    return X[positions] if isinstance(X, np.ndarray) else as_table(X).take(positions)
 
 
 def described(model: Predictor) -> str:

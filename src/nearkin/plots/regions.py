@@ -16,7 +16,7 @@ from nearkin.plots.projection import Components
 from nearkin.plots.style import entitle, literal, prepared
 
 _STEPS = 240
-Predict = Callable[[np.ndarray], np.ndarray]
+Predict = Callable[[np.ndarray], np.ndarray]  # points -> each class's probability, or the value
 
 
 def decision_regions(
@@ -44,7 +44,7 @@ def decision_regions(
     ax : matplotlib.axes.Axes, optional
     """
     subject = subject_of(model)
-    if columns is None and len(subject.cells) == len(subject.number_columns) == 2:
+    if columns is None and len(subject.names) == 2 == len(subject.number_columns):
         columns = subject.number_columns
     if columns is None:
         rows = subject.stored.index.rows[subject.rows]
@@ -57,15 +57,17 @@ def decision_regions(
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     margin = np.where(high > low, 0.05 * (high - low), 0.5)
     across, up = np.linspace(low - margin, high + margin, _STEPS).T
-    predicted = predict(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
+    estimates = predict(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
 
     key, targets = key_for(subject.stored), subject.stored.targets[subject.rows]
     ax = prepared(ax, (6.4, 5.4 + key.inches))
     if isinstance(key, ClassKey):
-        places = pd.Index(subject.stored.classes).get_indexer(predicted)
-        shades = 1 - 0.25 * (1 - key.colors[places])
+        shades = 1 - 0.25 * (1 - key.colors[estimates.argmax(axis=1)])
     else:
-        shades = 1 - 0.7 * (1 - key.scale.to_rgba(predicted))
+        shades = 1 - 0.7 * (1 - key.scale.to_rgba(estimates[:, 0]))
+    if (unreached := np.isnan(estimates[:, 0])).any():
+        shades[unreached] = 1
+        detail += "\nWhite: no training row is within the radius"
     extent = (across[0], across[-1], up[0], up[-1])
     image = shades.reshape(_STEPS, _STEPS, 4)
     ax.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
@@ -81,28 +83,30 @@ def _on_columns(
 ) -> tuple[np.ndarray, list[str], Predict, str]:
     if isinstance(columns, str) or len(columns) != 2 or columns[0] == columns[1]:
         raise InputError(f"columns must name two different columns, not {columns!r}.")
-    names, values = zip(*map(subject.numbers, columns), strict=True)
+    names = [subject.name(column, numbers=True) for column in columns]
+    values = [subject.cells[name].astype(float) for name in names]
     points, labels = np.column_stack(values), [literal(name, 40) for name in names]
-    if refit and len(subject.cells) > 2:
+    if refit and len(subject.names) > 2:
         spreads = np.nanstd(points, axis=0)
         spreads[spreads == 0] = 1
         predict, detail = _stand_in(subject, points / spreads, "these two columns, standardised")
         return points, labels, lambda grid: predict(grid / spreads), detail
 
     def predict_slice(grid: np.ndarray) -> np.ndarray:
-        changes = {name: _typical(values) for name, values in subject.cells.items()}
+        changes = {name: _typical(subject, name) for name in subject.names}
         changes.update(zip(names, grid.T, strict=True))
-        return subject.model.predict(subject.table(np.zeros(len(grid), int), changes))
+        return subject.estimates(np.zeros(len(grid), int), changes)
 
-    held = "\nOther columns are held at their median or commonest value" * (len(subject.cells) > 2)
+    held = "\nOther columns are held at their median or commonest value" * (len(subject.names) > 2)
     return points, labels, predict_slice, f"The model itself ({described(subject.model)}){held}"
 
 
-def _typical(values: np.ndarray) -> Any:
+def _typical(subject: Subject, name: str) -> Any:
     """A column's middle or commonest cell."""
-    if (known := pd.Series(values).infer_objects().dropna()).empty:
+    known = pd.Series(subject.cells[name]).dropna()
+    if known.empty or isinstance(known.iloc[0], list):
         return None
-    return known.median() if known.dtype.kind == "f" else known.value_counts().idxmax()
+    return known.median() if name in subject.number_columns else known.value_counts().idxmax()
 
 
 def _stand_in(subject: Subject, points: np.ndarray, plane: str) -> tuple[Predict, str]:
@@ -112,9 +116,10 @@ def _stand_in(subject: Subject, points: np.ndarray, plane: str) -> tuple[Predict
     if not whole.any():
         raise InputError("No training row has a value in both of those columns.")
     points, targets = points[whole], stored.targets[subject.rows][whole]
-    targets = targets if stored.classes is None else stored.classes[targets]
     k = min(settings.get("n_neighbors") or max(1, round(len(points) ** 0.4)), len(points))
     kind = KNeighborsRegressor if stored.classes is None else KNeighborsClassifier
     model = kind(k, weights=settings["weights"] or "uniform").fit(points, targets)
     detail = f"Not the model itself, but a stand-in ({described(model)})\nfitted on {plane}"
-    return model.predict, detail
+    if stored.classes is None:
+        return lambda grid: model.predict(grid)[:, None], detail
+    return lambda grid: model.predict(grid)[:, None] == np.arange(targets.max() + 1), detail

@@ -15,7 +15,7 @@ from nearkin.core.display import cell
 COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#3b3b3b")
 MARKERS = ("o", "^", "s", "D", "v", "P")  # coprime with the colours, so 42 pairs differ
 BLUE, ORANGE = COLORS[0], COLORS[5]
-INK, MUTED, FAINT = "#1f2933", "#5f6b76", "#c9d0d6"
+INK, MUTED, FAINT, GRID = "#1f2933", "#5f6b76", "#c9d0d6", "#eef1f3"
 SMALL = 9
 
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.auto import AutoEstimator
 from nearkin.core.display import figure, printable
 from nearkin.core.errors import InputError
-from nearkin.plots.style import COLORS, INK, SMALL, entitle, legend_below, literal, prepared
+from nearkin.plots.style import COLORS, GRID, INK, SMALL, entitle, legend_below, literal, prepared
 
 _DASHES = ("-", "--", "-.", ":")
 _MOST_LINES = 14
@@ -119,7 +119,7 @@ def _draw(lines: Lines, marked: Any, axis: str, score: str, ax: Axes | None) -> 
         ax.xaxis.set_major_formatter("{x:g}")
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=axis == "k", steps=[1, 2, 5, 10]))
-    ax.grid(color="#eef1f3")
+    ax.grid(color=GRID)
     ax.set(
         xlabel="Neighbours (k)" if axis == "k" else "Radius", ylabel=score[:1].upper() + score[1:]
     )

@@ -55,7 +55,7 @@ def column_weights(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes
 
 
 def _distance_shares(subject: Subject) -> dict[str, float]:
-    index, names = subject.stored.index, list(subject.stored.decode(subject.rows[:1]))
+    index, names = subject.stored.index, subject.names
     queries = (index.rows[row : row + 1] for row in subject.rows[:_QUERIES])
     parts: list[Any] = [usual_parts(subject.stored, query) for query in queries]
     if parts[0] is None:

@@ -4,33 +4,38 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
+from nearkin.auto import AutoEstimator
+from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.explain.answers import Answer
+from nearkin.explain.fitted import Predictor
 from nearkin.explain.result import Explanation
 from nearkin.insight.audit.auditing import suspects_among, training_suspects
 from nearkin.insight.audit.findings import Finding
 from nearkin.insight.evaluation import Evaluation
+from nearkin.plots.models import rows_of
 from nearkin.plots.style import sample
-from nearkin.table import Table
 
 AUDITED = 3000  # rows; auditing all of a large table would take longer than fitting it
 _CANDIDATES = 40
 _LISTED = 5
 
 
-def explained(model: Any, evaluation: Evaluation, test: Any) -> list[tuple[str, Any, Explanation]]:
+def explained(
+    model: Predictor, evaluation: Evaluation, test: Any
+) -> list[tuple[str, Any, Explanation]]:
     """A middling and a bad prediction: a caption, the actual target and the explanation."""
     shuffled = sample(evaluation.rows, evaluation.rows)
     missed = shuffled[(evaluation.actual != evaluation.predicted)[shuffled]]
     picked = np.union1d(shuffled[:_CANDIDATES], missed[:5])  # a good model's errors are rare
     rows, actual = evaluation.positions[picked], plain_values(evaluation.actual[picked])
-    if test is None:
+    if test is not None:
+        explanation = model.explain(rows_of(test, rows), limit=_LISTED)
+    elif isinstance(model, AutoEstimator):
         explanation = model.explain_training(model.stored_rows().rows_numbered(rows), limit=_LISTED)
     else:
-        queries = test.take(rows) if isinstance(test, Table) else _safe_indexing(test, rows)
-        explanation = model.explain(queries, limit=_LISTED)
+        raise InputError("Give the test table that the model was evaluated on.")
     explanation = explanation.renumbered(rows)
     order = np.argsort(
         [*map(partial(_miss, explanation.classes), explanation, actual)], kind="stable"
@@ -44,9 +49,9 @@ def _miss(classes: list[Any] | None, answer: Answer, actual: Any) -> float:
     return float(np.abs(answer.estimate - truth).sum())
 
 
-def suspects(model: Any, evaluation: Evaluation, test: Any) -> list[Finding] | None:
+def suspects(model: Predictor, evaluation: Evaluation, test: Any) -> list[Finding] | None:
     """The audit's findings; None for a model that is not an Auto estimator."""
-    if not hasattr(model, "assess_training"):
+    if not isinstance(model, AutoEstimator):
         return None
     if test is None:
         return training_suspects(model, AUDITED)

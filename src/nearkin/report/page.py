@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from nearkin import __version__
+from nearkin.auto import AutoEstimator
 from nearkin.core import progress
 from nearkin.core.atomic import FilePath, atomic, check_output
+from nearkin.explain.fitted import unwrap
 from nearkin.explain.rendering import filled
 from nearkin.insight.audit.findings import HEADINGS
-from nearkin.insight.evaluation import Evaluation
+from nearkin.insight.evaluation import MEASURE_NAMES, Evaluation
 from nearkin.report.examples import AUDITED, explained, suspects
-from nearkin.report.pictures import pictures
+from nearkin.report.pictures import effects, pictures
 from nearkin.report.verdict import verdict
 
 
@@ -21,39 +23,47 @@ def write_report(
     test: Any = None,
     *,
     source: str | None = None,
+    rows: bool = True,
     inputs: Iterable[FilePath | None] = (),
 ) -> None:
-    """Write one HTML page about a model. It needs no network, and it shows real rows.
+    """Write one HTML page about a model. It needs no network.
 
     Parameters
     ----------
     path : str or path
-    model : fitted classifier or regressor
+    model : fitted classifier or regressor, or a search or pipeline that holds one
     evaluation : Evaluation
         From `assess(model)` or `evaluate(model, test, y)`.
     test : table, optional
         The table that `evaluate` was given.
     source : str, optional
         The name of the data, for the heading.
+    rows : bool
+        Whether to show real rows, as explained predictions, suspects and dots.
     inputs : paths, optional
         Files that must not be overwritten.
     """
     inputs = list(inputs)
     check_output(path, inputs)
     with progress.task("Writing the report"):
-        page = render_report(model, evaluation, test, source=source)
+        page = render_report(model, evaluation, test, source=source, rows=rows)
     with atomic(path, inputs) as file:
         file.write(page.encode())
 
 
 def render_report(
-    model: Any, evaluation: Evaluation, test: Any = None, *, source: str | None = None
+    model: Any,
+    evaluation: Evaluation,
+    test: Any = None,
+    *,
+    source: str | None = None,
+    rows: bool = True,
 ) -> str:
     """The page that `write_report` writes."""
-    stored = model.stored_rows()
-    weights = getattr(model, "feature_weights_", {})
-    columns = getattr(model, "columns_", [])
-    used = [(column, weights.get(column.name, 0.0)) for column in columns if column.used]
+    model, prepare = unwrap(model)
+    stored, test = model.stored_rows(), None if test is None else prepare(test)
+    auto = model if isinstance(model, AutoEstimator) else None
+    columns = [(x, auto.feature_weights_[x.name]) for x in auto.columns_] if auto else []
     return filled(
         "report/page.html",
         version=__version__,
@@ -62,14 +72,17 @@ def render_report(
         training_rows=len(stored.targets),
         tested=test is not None,
         evaluation=evaluation,
-        verdict=verdict(model, evaluation),
-        used=sorted(used, key=lambda pair: -pair[1]),
-        unused=[column for column in columns if not column.used],
-        selection=getattr(model, "selection_", None),
+        verdict=verdict(evaluation, auto.leaks_ if auto else {}),
+        measures=MEASURE_NAMES,
+        used=sorted((pair for pair in columns if pair[0].used), key=lambda pair: -pair[1]),
+        unused=[column for column, _ in columns if not column.used],
+        selection=auto and auto.selection_,
         recipe=repr(model),
-        pictures=pictures(model, evaluation),
-        explained=explained(model, evaluation, test),
-        suspects=suspects(model, evaluation, test),
+        pictures=pictures(model, evaluation, rows),
+        effects=effects(auto) if auto else {},
+        rows=rows,
+        explained=explained(model, evaluation, test) if rows else [],
+        suspects=suspects(model, evaluation, test) if rows else None,
         headings=HEADINGS,
         audited=AUDITED,
     )

@@ -1,29 +1,31 @@
 """The top of the report, in words."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from nearkin.core.display import counted, figure, percent, printable
+from nearkin.core.display import cell, counted, figure, percent, printable
 from nearkin.insight.evaluation import Evaluation
+
+_LOPSIDED = 0.8  # once one class has this share of the rows, accuracy says little
 
 
 @dataclass(frozen=True)
 class Verdict:
     claim: str
     contrast: str
-    figures: list[tuple[str, str]]  # a number and what it is, the score first
+    figures: list[tuple[str, str]]  # a number and what it is, the main one first
     notes: list[str]
+    gauge: bool  # whether the score is worth drawing beside its baseline
 
 
-def verdict(model: Any, evaluation: Evaluation) -> Verdict:
-    score, errors = evaluation.score, evaluation.errors
+def verdict(evaluation: Evaluation, leaks: dict[str, float]) -> Verdict:
+    score, errors, scope = evaluation.score, evaluation.errors, evaluation.scope
     if errors is None:
         worded, name = percent, "accuracy"
-        claim = f"The model is right for {percent(score.value)} of rows."
+        claim = f"The model is right {percent(score.value)} of the time{scope}."
         contrast = f"Always answering the commonest class is right for {percent(score.baseline)}."
     else:
         worded, name = _r2, "R², the share of variance explained"
-        claim = f"The model is off by {figure(errors.mae)} on average."
+        claim = f"The model is off by {figure(errors.mae)} on average{scope}."
         contrast = f"Always answering the mean is off by {figure(errors.baseline_mae)}."
     figures = [
         (worded(score.value), name),
@@ -31,10 +33,23 @@ def verdict(model: Any, evaluation: Evaluation) -> Verdict:
         (worded(score.baseline), "baseline"),
         (f"{evaluation.rows:,}", "rows scored"),
     ]
-    notes = [*evaluation.notes, *_leaks(getattr(model, "leaks_", {}))]
-    if not score.beats_baseline:
-        notes.insert(0, "These rows do not show that the model is better than the baseline.")
-    return Verdict(claim, contrast, figures, notes)
+    if score.low is None:
+        del figures[1]
+    auc, label = score.measures.get("roc_auc"), evaluation.positive_label
+    lopsided = auc is not None and label is not None and (score.baseline or 0) >= _LOPSIDED
+    if lopsided:
+        claim = (
+            f"Given a row that is {cell(label, 40)} and one that is not, the model tells which is "
+            f"which {percent(auc, 0)} of the time{scope}."
+        )
+        contrast = "Guessing does so 50% of the time."
+        figures.insert(0, (_r2(auc), "ROC AUC"))
+    notes = [*evaluation.notes, *_leaks(leaks)]
+    if score.beats_baseline:
+        contrast += f" {evaluation.verdict}"
+    else:
+        notes.insert(0, evaluation.verdict)
+    return Verdict(claim, contrast, figures, notes, gauge=score.low is not None and not lopsided)
 
 
 def _r2(share: float | None, decimals: int = 3) -> str:

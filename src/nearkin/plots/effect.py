@@ -1,0 +1,87 @@
+"""How the prediction moves with one column."""
+
+import datetime as dt
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import PercentFormatter
+
+from nearkin.core.errors import InputError
+from nearkin.core.python_values import plain_values
+from nearkin.plots.models import Subject, subject_of
+from nearkin.plots.style import COLORS, GRID, entitle, legend_below, literal, prepared
+
+_STEPS, _MOST_LEVELS = 25, 8
+_FEWEST_ROWS = 5  # of a level; a rarer one may be somebody's name
+_TAIL = 0.02
+
+
+def column_effect(model: Any, column: str | int, *, ax: Axes | None = None) -> Axes:
+    """Draw the mean prediction for 100 training rows as one column is changed in all of them.
+
+    This is the column's partial dependence. Numbers and dates run over the middle 96% of the
+    training rows, and a category shows its 8 commonest levels. No single row is drawn.
+
+    Parameters
+    ----------
+    model : fitted classifier or regressor
+        For a classifier, the lines are the probabilities of the rarer of two classes, or else of
+        the 7 commonest.
+    column : str or int
+    ax : matplotlib.axes.Axes, optional
+    """
+    subject = subject_of(model)
+    stored, name = subject.stored, subject.name(column)
+    if not len(grid := sweep(subject, name)):
+        raise InputError(f"Column {name!r} has no numbers, dates or common levels to go through.")
+    means, by_level = subject.mean_estimates(name, grid), grid.dtype == object
+    commonest = np.argsort(-np.atleast_1d(stored.overall), kind="stable")
+    outputs = commonest[1:] if len(commonest) == 2 else np.sort(commonest[: len(COLORS)])
+
+    ax = prepared(ax, (5.4, 4.0))
+    look: dict[str, Any] = {"marker": "o", "ls": ""} if by_level else {"lw": 2}
+    along = np.arange(len(grid)) if by_level else grid
+    lines = [
+        ax.plot(along, means[:, output], color=color, **look)[0]
+        for output, color in zip(outputs, COLORS, strict=False)
+    ]
+    if by_level:
+        levels = [literal(level, 14) for level in grid]
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len("".join(levels)) > 20 else {}
+        ax.set_xticks(along, levels, **slant)
+        ax.set_xlim(-0.5, len(grid) - 0.5)
+    elif grid.dtype.kind == "M":
+        ticks = AutoDateLocator(minticks=2, maxticks=5)
+        ax.xaxis.set(major_locator=ticks, major_formatter=ConciseDateFormatter(ticks))
+    else:
+        ax.locator_params("x", nbins=4)
+    ax.grid(color=GRID)
+    detail = f"Mean predicted {literal(stored.target_name, 20)}"
+    if stored.labels:
+        labels = [literal(stored.labels[output], 18) for output in outputs]
+        detail = f"Mean chance of {labels[0] if len(labels) == 1 else 'each class'}"
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        if len(labels) > 1:
+            legend_below(ax, lines, labels, drop=0.7 if by_level else 0.3)
+    entitle(ax, literal(name, 26), detail)
+    return ax
+
+
+def sweep(subject: Subject, name: str) -> np.ndarray:
+    """The values to try in a column; none if it holds such things as text or vectors."""
+    known = [value for value in plain_values(subject.cells[name]) if value is not None]
+    if name in subject.number_columns:
+        ends = np.quantile(known, [_TAIL, 1 - _TAIL])
+        return np.linspace(*(ends if np.ptp(ends) else (min(known), max(known))), _STEPS)
+    if name not in subject.stored.categories and known and isinstance(known[0], dt.date):
+        start, end = (
+            pd.Series(pd.to_datetime(known)).dt.tz_localize(None).quantile([_TAIL, 1 - _TAIL])
+        )
+        return pd.date_range(start, end, _STEPS).to_numpy()
+    counts = Counter(value for value in known if not isinstance(value, list))
+    common = [level for level, count in counts.most_common(_MOST_LEVELS) if count >= _FEWEST_ROWS]
+    return np.array(sorted(common, key=lambda level: (isinstance(level, str), level)), object)
