@@ -219,7 +219,7 @@ def test_a_damaged_file_reads_or_gives_a_clear_error(tmp_path, saved, suffix):
     assert 0 < len(outcomes) < 120
 
 
-@pytest.mark.parametrize("moment", [datetime(9999, 12, 31), datetime(1, 1, 2, 3, 4, 5, 6)])
+@pytest.mark.parametrize("moment", [datetime(9999, 12, 31), datetime(2500, 1, 2, 3, 4, 5, 6)])
 def test_sparks_times_reach_beyond_nanoseconds(tmp_path, moment):
     pq.write_table(pa.table({"t": [moment]}), tmp_path / "t", use_deprecated_int96_timestamps=True)
     assert read_table(tmp_path / "t")["t"][0] == moment

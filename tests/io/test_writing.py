@@ -30,7 +30,7 @@ def test_batches_read_back(tmp_path, suffix):
     frame = pd.DataFrame({"word": words, "n": [0.1, np.nan, -1e-30, 3], "i": [1, 2, 3, 4]})
     frame["day"] = pd.to_datetime(
         ["2020-01-02", None, "1850-01-01", "2020-01-02 03:04"], format="ISO8601"
-    )
+    ).as_unit("us")
     parts = ({name: part[name].to_numpy() for name in part} for part in (frame[:3], frame[3:]))
     write_batches(parts, tmp_path / f"out.{suffix}")
     pd.testing.assert_frame_equal(read_table(tmp_path / f"out.{suffix}"), frame)

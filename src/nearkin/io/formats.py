@@ -1,10 +1,8 @@
 """A file's format, told by its first bytes and not by its name, under any compression."""
 
-import lzma
 import re
 import tempfile
 import zipfile
-import zlib
 from contextlib import ExitStack
 from typing import IO, BinaryIO
 
@@ -53,7 +51,6 @@ _TEXT = {
 }
 _READ = ("parquet", "feather", "workbook", "json", "arff", "delimited")
 _WORKBOOK_PARTS = {"xl/workbook.xml", "content.xml"}  # of xlsx and of ods
-BAD_PACKING = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 _MOST_LAYERS = 3
 
 
@@ -70,7 +67,9 @@ def unpacked(file: BinaryIO, source: FileSource, stack: ExitStack) -> BinaryIO:
             elif source.format in _READ:
                 file.seek(0)
                 return file
-    except (*BAD_PACKING, pa.ArrowException) as error:
+    except InputError:
+        raise
+    except Exception as error:  # each library that unpacks has errors of its own
         cause = printable(error, 80)
         raise InputError(f"{source.name} cannot be unpacked ({cause}). Copy it again.") from error
     what = "an archive within archives" if source.format in _PACKED else source.format
@@ -103,6 +102,8 @@ def _unpack(file: BinaryIO, into: IO[bytes], source: FileSource, most: int) -> N
 
 def _stream(file: BinaryIO, source: FileSource) -> IO[bytes]:
     if source.format == "xz":
+        import lzma  # only now: some builds of Python lack it
+
         return lzma.open(file)
     if source.format != "zip":
         return pa.CompressedInputStream(file, source.format)

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -14,7 +15,6 @@ from nearkin.core.errors import InputError
 from nearkin.io import limits
 from nearkin.io.cells import array_of
 from nearkin.io.excel import xlsx
-from nearkin.io.formats import BAD_PACKING
 from nearkin.io.header import SAMPLE_ROWS, find_header, is_blank, names_held
 from nearkin.io.layout import Layout
 from nearkin.io.source import Block, FileSource
@@ -23,7 +23,8 @@ from nearkin.table.column import spelled
 from nearkin.table.names import match_names
 from nearkin.table.text import listed, quoted
 
-_DAMAGE = (*BAD_PACKING, CalamineError, KeyError, SyntaxError)  # a part may be missing, or not XML
+_BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
+_DAMAGE = (*_BAD_ZIP, CalamineError, KeyError, SyntaxError)  # a part may be missing, or not XML
 
 
 def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
