@@ -1,0 +1,121 @@
+"""Rows under a metric, with what a reader needs to know them by."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from nearkin.core import progress
+from nearkin.core.errors import InputError
+from nearkin.core.python_values import plain_values
+from nearkin.core.threads import spans
+from nearkin.explain.fitted import unwrap
+from nearkin.search import Index, LeaveOut
+from nearkin.similar.matches import Matches, Records
+from nearkin.similar.metrics import ModelMetric, RowMetric
+from nearkin.similar.remarks import Remarks
+from nearkin.table import Table
+
+_PAIRS_AT_ONCE = 1 << 15
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A table's rows as points, and as they were typed."""
+
+    points: Any
+    numbers: np.ndarray  # each row's position in its table
+    cells: Callable[[np.ndarray], Mapping[str, Any]]  # of some rows, by column
+    ids: np.ndarray | None
+
+    def records(self, rows: np.ndarray) -> Records:
+        cells = {name: plain_values(values) for name, values in self.cells(rows).items()}
+        ids = [None] * len(rows) if self.ids is None else plain_values(self.ids[rows])
+        return Records(self.numbers[rows].tolist(), ids, cells)
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    """The rows that are searched. Where no `queries` are given, each of them meets the others."""
+
+    metric: RowMetric
+    index: Index
+    rows: Rows
+    id_name: str | None
+    shown: Callable[[Table], dict[str, Any]]  # a table's compared columns, under the metric's names
+    remarks: Remarks
+
+    @classmethod
+    def of_model(cls, model: Any) -> Self:
+        """A classifier's or regressor's training rows, under its own metric."""
+        stored = unwrap(model).model.stored_rows()
+        metric, count = ModelMetric(stored), stored.index.n_rows
+        numbers = np.arange(count) if stored.row_numbers is None else stored.row_numbers
+        rows = Rows(stored.index.rows, numbers, stored.decode, stored.ids)
+
+        def shown(table: Table) -> dict[str, Any]:
+            return {name: table.column(name) for name in metric.columns if table.find(name)}
+
+        remarks = Remarks.of(getattr(model, "columns_", ()))
+        return cls(metric, stored.index, rows, stored.id_name, shown, remarks)
+
+    def over(self, table: Table, id_name: str | None = None) -> Self:
+        """Another table's rows, under the same metric."""
+        rows = self.read(table, id_name)
+        index = self.metric.index(rows.points, self.index.n_jobs)
+        id_name = None if rows.ids is None else id_name or self.id_name
+        return replace(self, index=index, rows=rows, id_name=id_name)
+
+    def read(self, table: Table, id_name: str | None = None) -> Rows:
+        """A table's rows. They have identifiers if it has the column for them."""
+        if not len(table):
+            raise InputError(f"{table.source.name or 'The table'} has no rows.")
+        points = self.metric.points(table)
+        return table_rows(table, points, self.shown(table), id_name or self.id_name)
+
+    def nearest(
+        self, queries: Rows | None, k: int, chosen: slice | np.ndarray = slice(None)
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The distances and the positions in `rows` of the nearest to the `chosen` queries."""
+        if queries is not None:
+            return self.metric.nearest(self.index, queries.points[chosen], k, None)
+        every = np.arange(self.index.n_rows)
+        leave_out = LeaveOut(every, every[chosen])
+        return self.metric.nearest(self.index, self.rows.points[chosen], k, leave_out)
+
+    def matches(self, queries: Rows | None, limit: int, chosen: np.ndarray) -> Matches:
+        """Up to `limit` nearest rows of the `chosen` queries, column by column."""
+        others = self.index.n_rows - (queries is None)
+        if not others:
+            raise InputError("The table has one row, so there is no other to compare it with.")
+        distances, found = self.nearest(queries, min(limit, others), chosen)
+        asked, own = self.rows if queries is None else queries, found.ravel()
+        pairs = asked.points[np.repeat(chosen, found.shape[1])], self.rows.points[own]
+        by_column = self.metric.column_distances(*pairs).reshape(
+            *found.shape, len(self.metric.close)
+        )
+        return Matches(
+            self.metric.columns, self.id_name, asked.records(chosen), self.rows.records(own),
+            distances, by_column, self.metric.close, self.remarks,
+        )  # fmt: skip
+
+    def batches(self, queries: Rows | None, limit: int) -> Iterator[Matches]:
+        """The matches of every query, in the order of their table and in bounded memory."""
+        order = np.argsort((self.rows if queries is None else queries).numbers)
+        with progress.task("Finding similar rows", len(order)) as advance:
+            for span in spans(len(order), 1 + _PAIRS_AT_ONCE // limit):
+                yield self.matches(queries, limit, order[span])
+                advance(span.stop - span.start)
+
+
+def table_rows(table: Table, points: Any, columns: Mapping[str, Any], id_name: str | None) -> Rows:
+    """The rows of `table`, whose compared `columns` gave the `points`."""
+    named = id_name is not None and table.find(id_name) is not None
+    ids = np.array(table.column(str(id_name)).texts(), object) if named else None
+    return Rows(points, np.arange(len(table)), partial(_cells, columns), ids)
+
+
+def _cells(columns: Mapping[str, Any], rows: np.ndarray) -> dict[str, list[Any]]:
+    return {name: column.cells.take(rows).to_pylist() for name, column in columns.items()}

@@ -1,0 +1,119 @@
+"""The kinds of a table's columns when there is no target: names count too, by their spelling."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from nearkin.core.errors import InputError
+from nearkin.table import Column, Field, OrderedField, Schema, Table
+from nearkin.table.column import matches
+from nearkin.table.kinds.field import ASKED
+from nearkin.table.kinds.free_text import FreeTextField, TextField
+from nearkin.table.kinds.identifier import IdentifierField
+from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.registry import asked_kinds
+from nearkin.table.names import is_named_like_a_code, is_named_like_a_key
+from nearkin.table.text import listed, quoted
+
+_MANY_LEVELS = 20
+_WORDED = r"(?s)(?:.*\s)?[^\s\pN]*\pL[\pL\pM][^\s\pN]*(?:\s.*)?"  # a word with no digit in it
+_ADDRESS = r"\S+@\S+\.\S+|\w+://\S+|www\.\S+"
+
+
+@dataclass(frozen=True, repr=False)
+class SpelledField(Field):
+    """Text that the metric reads itself, so that the schema has nothing to encode."""
+
+    kind = FreeTextField.kind
+
+    @property
+    def used(self) -> bool:
+        return True
+
+
+def infer_schema(table: Table, kinds: Any, id_column: Any) -> tuple[Schema, str | None]:
+    """The schema, and the column that names the rows: the given one, or else an identifier."""
+    given = {} if id_column is None else asked_kinds(table, {id_column: "identifier"})
+    asked = asked_kinds(table, kinds) | given
+    reasons = {name: ASKED for name, kind in asked.items() if kind == SpelledField.kind}
+    for column in table.columns:
+        if column.name not in asked and _is_spelled(Profile(column, table)):
+            reasons[column.name] = "words, compared by their spelling"
+    inferred = Schema.infer(table, asked | dict.fromkeys(reasons, "identifier"))
+    reasons |= {f.name: f.reason for f in inferred.fields if isinstance(f, TextField)}
+    fields = [
+        SpelledField(field.name, reasons[field.name], "text") if field.name in reasons else field
+        for field in inferred.fields
+    ]
+    schema = replace(inferred, fields=tuple(fields))
+    if not schema.used:
+        unused = listed([f"{field.name} ({field.kind})" for field in schema.fields])
+        raise InputError(
+            f"No column can be used to compare rows: {unused}. To compare one by its spelling, "
+            "give it the kind 'text'.",
+            remedy="kind",
+        )
+    identifiers = [field.name for field in fields if isinstance(field, IdentifierField)]
+    identifiers.sort(key=lambda name: not is_named_like_a_key(name))
+    return schema, next(iter(given or identifiers), None)
+
+
+def column_weights(schema: Schema, given: Any) -> dict[str, float]:
+    """Each compared column's share of the distance. A place goes by its latitude."""
+    if not isinstance(given, Mapping | None):
+        raise InputError("column_weights must map columns to numbers, as in {'name': 2}.")
+    leaders = {partner: field.name for field in schema.used for partner in field.partners}
+    weights = {field.name: 1.0 for field in schema.used if field.name not in leaders}
+    for key, weight in (given or {}).items():
+        by_position = isinstance(key, int) and not schema.named and 0 <= key < len(schema.fields)
+        field = schema.fields[key] if by_position else schema.field(str(key))
+        if not (isinstance(weight, Real) and 0 <= float(weight) < np.inf):
+            raise InputError(
+                f"The weight of {quoted(field.name)} must be a number from 0 up, not {weight!r}."
+            )
+        if field.used:
+            weights[leaders.get(field.name, field.name)] = float(weight)
+        elif weight:
+            raise InputError(
+                f"{quoted(field.name)} has a weight but is not compared ({field.kind}: "
+                f"{field.reason}). Give it a kind too, such as 'text'.",
+                remedy="kind",
+            )
+    if not (largest := max(weights.values())):
+        raise InputError("Every column has the weight 0, which leaves nothing to compare.")
+    total = sum(weight / largest for weight in weights.values())
+    return {name: weight / largest / total for name, weight in weights.items() if weight}
+
+
+def only_weighted(schema: Schema, weights: Collection[str]) -> Schema:
+    """The schema without the columns of no weight, which later tables then need not have."""
+    kept = {*weights, *(partner for name in weights for partner in schema.field(name).partners)}
+    fields = (
+        IdentifierField(f.name, "its weight is 0", f.holds) if f.used and f.name not in kept else f
+        for f in schema.fields
+    )
+    return replace(schema, fields=tuple(fields))
+
+
+def _is_spelled(profile: Profile) -> bool:
+    """Whether the cells are words, too varied to be a few labels."""
+    column = profile.column
+    if column.holds != "text" or column.ordered or is_named_like_a_code(column.name):
+        return False
+    if not _is_worded(column) or profile.contents.holds != "text":
+        return False
+    levels = len(profile.counts)
+    varied = levels >= _MANY_LEVELS or levels > max(1, len(column) / 2)
+    return varied and not OrderedField.infer(profile)
+
+
+def _is_worded(column: Column) -> bool:
+    """Whether the cells are mostly words: not keys, hashes, e-mail addresses or `Customer 17`."""
+    cells = column.trimmed.unique().drop_null()
+    if 2 * (matches(cells, _WORDED) & ~matches(cells, _ADDRESS)).sum() <= len(cells):
+        return False
+    return len(pc.replace_substring_regex(cells, r"\pN+", "").unique()) > min(4, len(cells) // 2)

@@ -1,0 +1,190 @@
+"""AutoNeighbors: a raw table in, and the rows most like any row out."""
+
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin.core.errors import InputError
+from nearkin.core.threads import thread_count
+from nearkin.estimators.lazy import computed
+from nearkin.similar.catalog import Catalog, Rows, table_rows
+from nearkin.similar.columns import SpelledField, column_weights, infer_schema, only_weighted
+from nearkin.similar.duplicates import Duplicates
+from nearkin.similar.linking import find_duplicates
+from nearkin.similar.matches import Matches
+from nearkin.similar.metrics import TableMetric, compared_columns
+from nearkin.similar.remarks import Remarks
+from nearkin.table import Schema, Table, as_table
+
+
+class AutoNeighbors(BaseEstimator):
+    """Find the rows most like a row, in a table as it comes and with no target.
+
+    Each column's kind is inferred. Identifiers are left out, numbers are scaled, and text is
+    compared by its spelling. Equal rows are 0 apart and unrelated ones about 1.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 5
+    kinds : dict, optional
+        Overrides the inferred kinds, as in ``{"zip": "category", "email": "text"}``.
+    column_weights : dict, optional
+        What some columns count for, where the others count 1. A weight of 0 leaves one out.
+    id_column : str or int, optional
+        A column that names the rows, and is never compared. By default, an identifier.
+    n_jobs : int, optional
+        Threads to use. None is every core that this process may use.
+
+    Attributes
+    ----------
+    columns_ : tuple of Field
+        Each input column's `name`, `kind`, whether it is `used`, and the `reason`.
+    feature_weights_ : dict
+        Each input column's share of the distance between rows. They sum to 1.
+    id_column_ : str or None
+
+    Examples
+    --------
+    >>> people = [["Ann Smith", 34], ["Bo Nilsson", 36], ["Carla Ruiz", 61]]
+    >>> AutoNeighbors().fit(people).kneighbors([["Bo Nilson", 34]], 1, return_distance=False)
+    array([[1]])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        kinds: Any = None,
+        column_weights: Any = None,
+        id_column: str | int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.kinds = kinds
+        self.column_weights = column_weights
+        self.id_column = id_column
+        self.n_jobs = n_jobs
+
+    @property
+    def catalog_(self) -> Catalog:
+        """The fitted rows under their metric."""
+        check_is_fitted(self)
+        return replace(self._catalog, index=self._catalog.index.with_n_jobs(self.n_jobs))
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Take the rows to be searched: a pandas, polars or PyArrow frame, or a 2-D array."""
+        thread_count(self.n_jobs)
+        table = as_table(*computed(X))
+        if not (len(table) and table.columns):
+            raise InputError(f"X needs a row and a column, but its shape is {table.shape}.")
+        schema, id_name = infer_schema(table, self.kinds, self.id_column)
+        weights = column_weights(schema, self.column_weights)
+        self._adopt(table, only_weighted(schema, weights), weights, id_name)
+        return self
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:
+        """The nearest fitted rows to each row of `X`; without `X`, to each other.
+
+        Parameters
+        ----------
+        X : table, optional
+        n_neighbors : int, optional
+        return_distance : bool
+
+        Returns
+        -------
+        distances : ndarray of shape (n_rows, n_neighbors), if `return_distance`
+        positions : ndarray of shape (n_rows, n_neighbors)
+            In the table given to `fit`, the nearest first.
+        """
+        distances, positions = self.catalog_.nearest(self._read(X), self._count(n_neighbors))
+        return (distances, positions) if return_distance else positions
+
+    def explain(self, X: Any = None, n_neighbors: int | None = None) -> Matches:
+        """The same rows with their identifiers, and the columns where they agree and differ."""
+        catalog, queries = self.catalog_, self._read(X)
+        every = np.arange(len((catalog.rows if queries is None else queries).numbers))
+        return catalog.matches(queries, self._count(n_neighbors), every)
+
+    def duplicates(self, within: float | None = None) -> Duplicates:
+        """The fitted rows that are likely records of one thing, in groups.
+
+        Parameters
+        ----------
+        within : float, optional
+            Link rows that are at most this far apart, instead of judging which are likely.
+        """
+        if within is not None and not (isinstance(within, Real) and within >= 0):
+            raise InputError(f"within must be a distance from 0 up, such as 0.3, not {within!r}.")
+        return find_duplicates(self.catalog_, self._metric, self._cells, within)
+
+    def to_state(self) -> dict[str, Any]:
+        """The compared columns and the identifiers, from which the metric is worked out anew."""
+        check_is_fitted(self)
+        cells, sink = pa.table(self._cells), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, cells.schema) as writer:
+            writer.write_table(cells)
+        return {
+            "schema": self.schema_.state(),
+            "spelled": [field.name for field in self.columns_ if isinstance(field, SpelledField)],
+            "weights": self._metric.weights,
+            "id_name": self.id_column_,
+            "cells": np.frombuffer(sink.getvalue(), np.uint8),
+        }
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        """Become the model that `to_state` described."""
+        cells = pa.ipc.open_stream(pa.py_buffer(state["cells"])).read_all()
+        cells.validate(full=True)
+        schema = Schema.from_state(state["schema"])
+        fields = tuple(
+            SpelledField(f.name, f.reason, f.holds) if f.name in state["spelled"] else f
+            for f in schema.fields
+        )
+        schema, weights = replace(schema, fields=fields), dict(state["weights"])
+        self._adopt(as_table(cells), schema, weights, state["id_name"])
+
+    def _adopt(
+        self, table: Table, schema: Schema, weights: dict[str, float], id_name: str | None
+    ) -> None:
+        columns = {f.name: table.column(f.name).without(schema.missing) for f in schema.used}
+        metric, points = TableMetric.learn(columns, schema, weights)
+        self._metric, shown = metric, partial(compared_columns, schema)
+        rows = table_rows(table, points, columns, id_name)
+        remarks = Remarks.of(schema.used, metric.spellings)
+        index = metric.index(points, self.n_jobs)
+        self._catalog = Catalog(metric, index, rows, id_name, shown, remarks)
+        self._cells = {name: table.column(name).cells for name in [*columns, id_name] if name}
+        self.schema_, self.columns_, self.id_column_ = schema, schema.fields, id_name
+        self.feature_weights_ = dict.fromkeys(schema.names, 0.0)
+        for name, weight in weights.items():
+            names = name, *schema.field(name).partners
+            self.feature_weights_ |= dict.fromkeys(names, weight / len(names))
+        self.n_features_in_, self.n_samples_fit_ = len(schema.fields), len(table)
+        if schema.named:
+            self.feature_names_in_ = np.array(schema.names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    def _read(self, X: Any) -> Rows | None:
+        return None if X is None else self.catalog_.read(as_table(*computed(X)))
+
+    def _count(self, n_neighbors: int | None) -> int:
+        count = self.n_neighbors if n_neighbors is None else n_neighbors
+        if not isinstance(count, Integral) or count < 1:
+            raise InputError(f"n_neighbors must be a whole number from 1, not {count!r}.")
+        return int(count)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags

@@ -1,0 +1,126 @@
+"""Which rows are likely records of the same thing.
+
+Two rows are linked if they are equal, or if all of these hold:
+
+- They mostly match: text by its spelling, and any other column exactly or not at all.
+- What they share is too rare to be chance, as Fellegi and Sunter weigh it. Among thousands of
+  customers some agree in sex, plan and town, but hardly in a street address.
+- They are much nearer to each other than either is to the rows around them.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from nearkin.core import progress
+from nearkin.core.threads import spans
+from nearkin.search import LeaveOut
+from nearkin.similar.catalog import Catalog
+from nearkin.similar.duplicates import Duplicates
+from nearkin.similar.matches import EQUAL
+from nearkin.similar.metrics import TableMetric
+from nearkin.table.column import distinct
+
+_CANDIDATES = 10  # for each row; the last stands for the rows around it
+_MOST_MISMATCH = 0.45  # of the columns' weight
+_STANDS_OUT = 0.78  # the most that a pair's distance may be, over that to the rows around it
+_WITNESSES = 3  # columns whose evidence counts: any others largely repeat it
+_SPARE_BITS = 8  # of evidence, beyond what singles out one row
+_MISMATCH_BITS = 7  # the evidence against, from a column that does not match
+_FEWEST_SPELLINGS = 1000  # a name is rare even if the table is too small to show it
+_ROWS_AT_ONCE = 4096
+
+
+class _Links(NamedTuple):
+    first: np.ndarray
+    second: np.ndarray
+    distances: np.ndarray
+
+
+def find_duplicates(
+    catalog: Catalog, metric: TableMetric, cells: Mapping[str, pa.Array], within: float | None
+) -> Duplicates:
+    """The groups of linked rows. Given a distance `within`, that alone links two rows."""
+    points, n_jobs = catalog.rows.points, catalog.index.n_jobs
+    _, firsts, which = np.unique(_equal_rows(points), return_index=True, return_inverse=True)
+    if len(firsts) == 1:
+        links = _Links(firsts[:0], firsts[:0], np.zeros(0))
+    elif within is None:
+        bits = _surprise(metric, [cells[name].take(firsts) for name in metric.columns])
+        links = _likely(metric, points[firsts], bits, n_jobs)
+    else:
+        distances, found = _candidates(metric, points[firsts], n_jobs)
+        links = _chosen(distances, found, distances <= within)
+    graph = sparse.csr_array((np.ones(len(links.first)), links[:2]), (len(firsts),) * 2)
+    groups = connected_components(graph, directed=False)[1]
+    nearest = np.where(np.bincount(which) > 1, 0, np.inf)
+    np.minimum.at(nearest, np.concatenate(links[:2]), np.tile(links.distances, 2))
+    return _in_order(catalog, groups[which], nearest[which])
+
+
+def _in_order(catalog: Catalog, groups: np.ndarray, nearest: np.ndarray) -> Duplicates:
+    """The rows that have a link, by their group's longest distance and then by position."""
+    rows = np.flatnonzero(np.isfinite(nearest))
+    longest, earliest = np.zeros(len(groups)), np.full(len(groups), len(groups))
+    np.maximum.at(longest, groups[rows], nearest[rows])
+    np.minimum.at(earliest, groups[rows], rows)
+    rows = rows[np.lexsort((earliest[groups[rows]], longest[groups[rows]]))]
+    members = np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1)
+    listed = [group.tolist() for group in members if len(group)]
+    return Duplicates(listed, catalog.id_name, catalog.rows.records(rows), nearest[rows])
+
+
+def _equal_rows(points: Any) -> np.ndarray:
+    """A number for each row, shared by equal rows."""
+    rows = sparse.csr_array(points).sorted_indices()
+    bounds = zip(rows.indptr[:-1], rows.indptr[1:], strict=True)
+    keys = (rows.indices[a:b].tobytes() + rows.data[a:b].tobytes() for a, b in bounds)
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def _candidates(metric: TableMetric, points: Any, n_jobs: int | None) -> tuple[np.ndarray, ...]:
+    """The distances and positions of each row's nearest others."""
+    count = points.shape[0]
+    index, every, found = metric.index(points, n_jobs), np.arange(count), []
+    with progress.task("Looking for duplicates", count) as advance:
+        for span in spans(count, _ROWS_AT_ONCE):
+            leave_out = LeaveOut(every, every[span])
+            found.append(
+                metric.nearest(index, points[span], min(_CANDIDATES, count - 1), leave_out)
+            )
+            advance(span.stop - span.start)
+    return tuple(np.vstack(parts) for parts in zip(*found, strict=True))
+
+
+def _chosen(distances: np.ndarray, found: np.ndarray, chosen: np.ndarray) -> _Links:
+    return _Links(np.nonzero(chosen)[0], found[chosen], distances[chosen])
+
+
+def _likely(metric: TableMetric, points: Any, bits: np.ndarray, n_jobs: int | None) -> _Links:
+    distances, found = _candidates(metric, points, n_jobs)
+    around = distances[:, -1] if found.shape[1] == _CANDIDATES else np.ones(len(found))
+    stand_out = distances <= _STANDS_OUT * np.minimum(around[:, None], around[found])
+    links = _chosen(distances, found, stand_out)
+    kept = np.zeros(len(links.first), bool)
+    for span in spans(len(kept), _ROWS_AT_ONCE):
+        first, second = links.first[span], links.second[span]
+        apart = metric.column_distances(points[first], points[second])
+        misses = np.where(metric.spelled, np.nan_to_num(apart**2, nan=1), apart >= EQUAL)
+        shared = np.sort((1 - misses) * np.minimum(bits[first], bits[second]))[:, -_WITNESSES:]
+        evidence = shared.sum(axis=1) - _MISMATCH_BITS * misses.sum(axis=1, where=~np.isnan(apart))
+        mismatch = np.where(np.isnan(apart), 0.5, misses) @ metric.shares
+        kept[span] = (mismatch <= _MOST_MISMATCH) & (evidence >= np.log2(len(found)) + _SPARE_BITS)
+    return _Links(*(part[kept] for part in links))
+
+
+def _surprise(metric: TableMetric, columns: list[pa.Array]) -> np.ndarray:
+    """Rows by columns: the bits of evidence in sharing that cell. Text can differ in more ways."""
+    codes = [distinct(cells)[1] + 1 for cells in columns]
+    counts, n_rows = np.column_stack([np.bincount(own)[own] for own in codes]), len(codes[0])
+    spelled = 3 * np.log2(max(n_rows, _FEWEST_SPELLINGS) / counts)
+    return np.where(metric.spelled, spelled, np.log2(n_rows / counts))

@@ -1,0 +1,112 @@
+"""One column as coordinates, in which two unrelated cells are about 1 apart."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from nearkin.table import Column
+from nearkin.table.kinds.free_text import distinct_texts
+from nearkin.table.words.terms import Letters, Terms, batches, counted_terms
+
+HALF = np.sqrt(0.5)  # two coordinates of this size at right angles are 1 apart
+_TAME = 0.99  # of the rows; the rest count as no farther out when the spread is measured
+_LINEAR_UP_TO = 2.0  # standard deviations, about; beyond, a number is compared by its logarithm
+_SPELLED_UP_TO = 100  # characters in the average cell; longer cells are compared by their words
+_SHORT = 6  # characters; one typo can spoil every run of three in such a cell, so pairs count too
+_SPARE_TERMS = 4096  # coordinates that the terms which no training cell has are hashed to
+
+
+@dataclass(frozen=True, eq=False)
+class Amounts:
+    """A number, a date, or the parts of a vector or a place, which are scaled together."""
+
+    centre: np.ndarray
+    spread: float
+
+    @classmethod
+    def learn(cls, block: np.ndarray) -> Self:
+        known = block[~np.isnan(block[:, 0])]
+        if not len(known):
+            return cls(np.zeros(block.shape[1]), 1.0)
+        unit = np.abs(known).max() or 1.0  # so that no square overflows
+        known = known / unit
+        centre = known.clip(*np.quantile(known, [1 - _TAME, _TAME], axis=0, method="nearest"))
+        centre = centre.mean(axis=0) if np.ptp(centre, axis=0).any() else known.mean(axis=0)
+        offsets = np.abs(known - centre)
+        radii = np.hypot.reduce(offsets, axis=1)
+        most = np.quantile(radii, _TAME, method="nearest")
+        radii = radii.clip(max=most) if np.ptp(radii.clip(max=most)) else radii
+        largest = radii.max() or 1.0
+        spread = largest * np.sqrt(np.mean((radii / largest) ** 2)) or 1.0
+        return cls(centre * unit, float(spread * unit))
+
+    def coordinates(self, block: np.ndarray) -> np.ndarray:
+        """A gap lies at the centre, but off along a last axis of its own."""
+        with np.errstate(over="ignore"):
+            scores = (block / self.spread - self.centre / self.spread).clip(-1e100, 1e100)
+        if block.shape[1] == 1:
+            scores = _LINEAR_UP_TO * np.arcsinh(scores / _LINEAR_UP_TO)
+        return HALF * np.column_stack([np.nan_to_num(scores), np.isnan(block[:, 0])])
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A category: an axis for each level, one for those that are unseen, and one for a gap."""
+
+    count: int
+
+    @classmethod
+    def learn(cls, block: np.ndarray) -> Self:
+        return cls(int(np.nanmax(block, initial=-1)) + 1)
+
+    def coordinates(self, block: np.ndarray) -> sparse.csr_array:
+        axes = np.nan_to_num(block[:, 0].clip(max=self.count), nan=self.count + 1).astype(np.int64)
+        lines = np.full(len(axes), HALF), axes, np.arange(len(axes) + 1)
+        return sparse.csr_array(lines, (len(axes), self.count + 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Spelling:
+    """Text as TF-IDF, so that a squared distance is 1 less the cosine. Gaps have the last axis."""
+
+    by_words: bool  # or else by runs of three characters, of which a typo spoils only a few
+    hashes: np.ndarray
+    rarities: np.ndarray
+
+    @classmethod
+    def learn(cls, column: Column) -> Self:
+        texts = distinct_texts(column)[0]
+        by_words = sum(map(len, texts)) > _SPELLED_UP_TO * len(texts)
+        found = [_terms(texts[span], by_words).hashes for span in batches(texts)]
+        hashes, counts = np.unique(np.concatenate(found), return_counts=True)
+        counts = np.append(counts, np.zeros(_SPARE_TERMS))
+        return cls(by_words, hashes, 1 + np.log((1 + len(texts)) / (1 + counts)))
+
+    def coordinates(self, column: Column) -> sparse.csr_array:
+        texts, positions = distinct_texts(column)
+        weights = self.weights([*texts, ""])
+        lengths = np.sqrt(weights.power(2).sum(axis=1))
+        weights.data *= HALF / np.repeat(lengths, np.diff(weights.indptr))
+        gaps = sparse.csr_array(HALF * (lengths == 0)[:, None])
+        return sparse.hstack([weights, gaps], "csr")[positions]
+
+    def weights(self, texts: list[str]) -> sparse.csr_array:
+        """Each text's TF-IDF, before it is brought to one length."""
+        return sparse.vstack([self._weights(texts[span]) for span in batches(texts)], "csr")
+
+    def _weights(self, texts: list[str]) -> sparse.csr_array:
+        terms = _terms(texts, self.by_words)
+        axes = np.searchsorted(self.hashes, terms.hashes)
+        known = np.append(self.hashes, -1)[axes] == terms.hashes
+        axes = np.where(known, axes, len(self.hashes) + terms.hashes % _SPARE_TERMS)
+        values = np.sqrt(terms.counts) * self.rarities[axes]
+        return sparse.csr_array((values, (terms.cells, axes)), (len(texts), len(self.rarities)))
+
+
+def _terms(texts: list[str], by_words: bool) -> Terms:
+    if by_words:
+        return counted_terms(Letters(texts).words)
+    short = Letters([text if len(text) <= _SHORT else "" for text in texts])
+    return counted_terms(Letters(texts).runs(3), short.runs(2))
