@@ -34,6 +34,8 @@ MODELS = {
     "radius mean": (nearkin.RadiusNeighborsRegressor(2), X.astype("f4"), VALUES[:, 0]),
     "search": (nearkin.NearestNeighbors(metric_params={"w": np.arange(3.0)}), X, None),
     "graph": (nearkin.KNeighborsTransformer(), X, None),
+    "radius graph": (nearkin.RadiusNeighborsTransformer(radius=2), X, None),
+    "outliers": (nearkin.LocalOutlierFactor(novelty=True), X, None),
     "imputer": (nearkin.KNNImputer(metric="gower").set_output(transform="pandas"), MIXED, None),
     "auto classes": (nearkin.AutoClassifier(), MIXED, LABELS),
     "auto values": (nearkin.AutoRegressor(), X, X[:, 0] * X[:, 1]),
