@@ -1,11 +1,12 @@
-"""How well the audit finds flipped labels, and what the report adds to `nearkin fit`.
+"""Whether the scores hold, how well the audit finds flipped labels, and what the report costs.
 
-python benchmarks/insight.py [audit] [report]
+python benchmarks/insight.py [intervals] [headline] [audit] [classes] [report]
 """
 
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,45 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import nearkin
+from nearkin.insight.evaluation import assess, evaluate
+from nearkin.validation import scores
 
 from harness import DATA, best_time, describe_machine, print_table
 
 FLIPPED = 0.05
+
+
+def coverage(errors, rows, repeats=4000):
+    """How often R²'s 95% interval holds the truth, for errors of mean 0 about a known signal."""
+    rng, evidence, covered = np.random.default_rng(0), scores.Evidence(np.arange(rows)), 0
+    variance = np.e * (np.e - 1) if errors == "lognormal" else 1
+    for _ in range(repeats):
+        signal, noise = rng.normal(size=(2, rows)) * [[2], [1]]
+        actual = signal + (np.exp(noise) - np.exp(0.5) if errors == "lognormal" else noise)
+        score = scores.r2(actual, signal, np.zeros(rows), evidence)
+        covered += score.low <= 4 / (4 + variance) <= score.high
+    return f"{covered / repeats:.0%}"
+
+
+def headline_row(name, task):
+    table = pd.read_parquet(DATA / "time" / f"{name}.parquet")
+    y, later = table.pop("target"), table.pop("is_test").astype(bool)
+    estimator = nearkin.AutoRegressor if task.startswith("reg") else nearkin.AutoClassifier
+    model = estimator().fit(table[~later], y[~later])
+    result, real = assess(model), evaluate(model, table[later], y[later])
+    each = {part.scheme: part.score.value for part in (result, *result.other_scores)}
+    return name, *(f"{v:.3f}" for v in (each["random"], result.score.value, real.score.value))
+
+
+def many_classes_row(rows=30_000, classes=10_000):
+    rng = np.random.default_rng(0)
+    y = np.arange(rows) % classes
+    X = rng.normal(size=(classes, 6))[y] + rng.normal(0, 0.05, (rows, 6))
+    tracemalloc.start()
+    nearkin.audit(X, y, task="classification")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return f"{rows:,}", f"{classes:,}", f"{peak / 1e6:,.0f} MB"
 
 
 def audit_row(name):
@@ -49,8 +85,20 @@ def report_row(name):
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["audit", "report"]
+    parts = sys.argv[1:] or ["intervals", "headline", "audit", "classes", "report"]
     describe_machine()
+    if "intervals" in parts:
+        lines = [
+            (errors, *(coverage(errors, rows) for rows in (30, 100, 500)))
+            for errors in ("normal", "lognormal")
+        ]
+        print_table(["Errors", "30 rows", "100 rows", "500 rows"], lines)
+    if "headline" in parts:
+        index = pd.read_csv(DATA / "time" / "index.csv")
+        lines = map(headline_row, index["name"], index["task"])
+        print_table(["Data", "Random rows", "Headline", "The last quarter"], lines)
+    if "classes" in parts:
+        print_table(["Rows", "Classes", "Peak of audit's arrays"], [many_classes_row()])
     if "audit" in parts:
         header = ["Data", "ROC AUC", "Flipped rows named", "Named rows that were flipped"]
         print_table(header, map(audit_row, ["letter", "satimage", "spambase"]))

@@ -108,6 +108,15 @@ def test_gaps_do_not_hide_a_wild_value():
     assert [finding.row for finding in audit(X).findings] == [5]
 
 
+def test_a_column_that_is_nearly_always_zero_does_not_make_outliers_of_the_rest():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 4))
+    X[:, 0] = 0
+    X[:20, 0] = np.geomspace(1, 40_000, 20)
+    assert 19 in (found := [finding.row for finding in audit(X).findings])
+    assert min(found) >= 15
+
+
 def test_tiny_and_useless_tables():
     assert audit([[1.5], [2.5]]).findings == []
     with pytest.raises(InputError, match="No column"):

@@ -75,7 +75,7 @@ def evaluation_parts(evaluation: Evaluation) -> list[Any]:
     headline = f"{METRIC_NAMES[score.metric]} {_spelled(score.value)}{evaluation.scope}"
     if score.low is not None:
         headline += f" (95% interval {_spelled(score.low)} to {_spelled(score.high)})"
-    guess = "the commonest class" if classifies else "the mean"
+    guess = "the commonest class" if classifies else "the training mean"
     baseline = f"Baseline {_spelled(score.baseline)}, from always answering {guess}."
     parts = [heading(headline), f"{baseline} {evaluation.verdict}", evaluation.method]
     parts += [*(other.sentence for other in evaluation.other_scores), *evaluation.notes, ""]

@@ -9,6 +9,6 @@ def identifiers(model: AutoEstimator, table: Table) -> Column | None:
     name, schema = model.stored_rows().id_name, model.schema_
     if name is None:
         return None
-    if not (schema.named and table.named):
+    if not schema.matches_by_name(table.names, table.named):
         return table.columns[schema.names.index(name)]
     return None if table.find(name) is None else table.column(name)

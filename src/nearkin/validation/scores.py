@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 # How far R²'s interval reaches into a heavy tail: this many times the errors' skew, but no more
-# than the limit over the root of the units, or one wild row would blow it up. Both come from
-# simulating lognormal errors, as `python benchmarks/insight.py intervals` does.
+# than the limit over the root of 100 or more units, or one wild row would blow it up.
+# Both come from simulating lognormal errors, as `python benchmarks/insight.py intervals` does.
 _SKEW_REACH, _SKEW_LIMIT = 8.0, 6.0
 _FEWEST_DEGREES, _MOST_LEVERAGE = 4, 0.5
 
@@ -133,7 +133,7 @@ def _reaches(errors: np.ndarray, spreads: np.ndarray) -> tuple[float, float]:
         return 0.0, 0.0
     degrees = min(max(2 * second**2 / fourth, _FEWEST_DEGREES), len(errors) - 1)  # Satterthwaite's
     both = _quantile(degrees) * _standard_error(influences)
-    lean = min(_SKEW_REACH * abs(third) / second, _SKEW_LIMIT / np.sqrt(len(errors)))
+    lean = min(_SKEW_REACH * abs(third) / second, _SKEW_LIMIT / np.sqrt(max(len(errors), 100)))
     return (both, both + lean) if third > 0 else (both + lean, both)
 
 

@@ -77,9 +77,18 @@ def _metric(schema: Schema, rows: np.ndarray) -> Metric:
         for coordinate, values in zip(schema.coordinates, rows.T, strict=True)
     ]
     weights = [1 / schema.used[coordinate.column].width for coordinate in schema.coordinates]
-    return fit_metric(
-        "gower", rows, columns=kinds, weights=weights, ranges=Scaling.fit(rows).spreads
-    )
+    return fit_metric("gower", rows, columns=kinds, weights=weights, ranges=_spreads(rows))
+
+
+def _spreads(rows: np.ndarray) -> np.ndarray:
+    """Robust, but where the middle half of a column is one value, its tail is all that it has."""
+    spreads = Scaling.fit(rows).spreads
+    for place, values in enumerate(rows.T):
+        known = values[~np.isnan(values)]
+        if len(known) and not np.ptp(np.quantile(known, [0.25, 0.75], method="nearest")):
+            size = np.abs(known).max() or 1.0
+            spreads[place] = (known / size).std() * size or 1.0
+    return spreads
 
 
 def _is_binary(values: np.ndarray) -> bool:
