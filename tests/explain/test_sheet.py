@@ -72,8 +72,8 @@ def test_a_map_has_true_bearings_and_distances_across_the_date_line():
     cells = [(0.0, -179.5), (0.5, 179.5), (0.501, 179.5), (None, None)]
     rows = [SimilarRow(0, None, 0, 0, dict(zip(PLACE, pair, strict=True))) for pair in cells]
     assert kilometres(PLACE, query, rows[0].values) == pytest.approx(111.2, abs=0.01)
-    (east, north), rings = map_of(PLACE, query, rows)
-    assert (east.numbers, north.numbers) == ([1], [2, 3])
+    (east, north, hidden), rings = map_of(PLACE, query, rows)
+    assert (east.numbers, north.numbers, hidden.numbers) == ([1], [2, 3], [])
     assert (east.y, north.x, 0.5 - north.y) == pytest.approx((0.5, 0.5, (east.x - 0.5) / 2))
     assert rings[0] == (pytest.approx((east.x - 0.5) * 50 / 111.2, rel=1e-3), "50 km")
     assert map_of(PLACE, rows[3].values, rows) is None
@@ -82,6 +82,7 @@ def test_a_map_has_true_bearings_and_distances_across_the_date_line():
 def test_a_place_takes_one_line(appraiser, listings):
     explanation = replace(appraiser.explain(listings[0][:1]), places=(("noise", "age"),))
     sheet = sheet_of(explanation)
-    assert {"noise, age", "km away"} <= {line.name for line in sheet.grid}
+    (line,) = (line for line in sheet.grid if line.name == "location")
+    assert line.cells[0].text.endswith(" km away")
     assert "age" not in [step.name for step in sheet.steps]
     assert sheet.map.dots

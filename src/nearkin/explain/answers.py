@@ -189,6 +189,7 @@ class Topic:
     classes: list[Any] | None
     target_name: str
     id_name: str | None
+    categories: list[str]
     places: tuple[tuple[str, str], ...]
     overall: Amount
     spread: float

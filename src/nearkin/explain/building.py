@@ -64,8 +64,17 @@ def explain_votes(
                 correction=as_amount(correction[row]),
             )
         )
-    names = stored.target_name, stored.id_name, stored.places
-    return Explanation(columns, labels, *names, stored.overall, stored.spread, answers=answers)
+    return Explanation(
+        answers=answers,
+        columns=columns,
+        classes=labels,
+        target_name=stored.target_name,
+        id_name=stored.id_name,
+        categories=[name for name in columns if name in stored.categories],
+        places=stored.places,
+        overall=stored.overall,
+        spread=stored.spread,
+    )
 
 
 @dataclass(frozen=True, eq=False)

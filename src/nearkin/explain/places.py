@@ -16,7 +16,7 @@ class Dot(NamedTuple):
 
     x: float
     y: float
-    numbers: list[int]
+    numbers: list[int]  # none if it is so near an earlier dot that the two share a label
 
 
 class Map(NamedTuple):
@@ -42,11 +42,9 @@ def map_of(place: tuple[str, str], query: Cells, rows: Sequence[SimilarRow]) -> 
     scale, dots = _REACH / farthest, list[Dot]()
     for number, (east, north) in offsets.items():
         x, y = 0.5 + scale * east, 0.5 - scale * north
-        shared = next((dot for dot in dots if math.hypot(dot.x - x, dot.y - y) < _TOUCHING), None)
-        if shared:
-            shared.numbers.append(number)
-        else:
-            dots.append(Dot(x, y, [number]))
+        dots.append(Dot(x, y, []))
+        touching = (dot for dot in dots if dot.numbers and math.dist(dot[:2], (x, y)) < _TOUCHING)
+        next(touching, dots[-1]).numbers.append(number)
     power = 10.0 ** math.floor(math.log10(0.6 * farthest))
     step = max(power * size for size in (1, 2, 5) if power * size <= 0.6 * farthest)
     return Map(dots, [(scale * km, f"{km:,g} km") for km in (step, 2 * step)])

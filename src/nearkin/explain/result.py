@@ -32,6 +32,8 @@ class Explanation(Topic):
         The labels, for a classifier.
     target_name, id_name : str
         What the target and the identifier columns are called; `id_name` may be None.
+    categories : list of str
+        The columns whose cells are levels.
     places : pairs of str
         The columns that hold a latitude and its longitude. The latitude has the reason for both.
     overall : float or ndarray

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from nearkin.core.display import GAP, aligned, cell, counted, percent, printable
+from nearkin.core.display import aligned, cell, counted, percent, printable
 from nearkin.explain.answers import Answer, Neighbor, SimilarRow, Topic
-from nearkin.explain.places import Map, kilometres, map_of
+from nearkin.explain.places import Map, map_of
 from nearkin.explain.wording import WIDEST_CELL, Wording
 
 _MOST_ANSWERS = 5
@@ -123,7 +123,7 @@ def _typical(words: Wording, column: str) -> str:
         return ""
     if isinstance(value, float):  # a mean, whose last digits say nothing
         value = float(round(value) if abs(value) >= 100 else f"{value:.3g}")
-    return cell(value, WIDEST_CELL)
+    return words.spelled(value, column)
 
 
 def _headers(words: Wording, rows: Sequence[SimilarRow]) -> Iterator[Line]:
@@ -132,9 +132,6 @@ def _headers(words: Wording, rows: Sequence[SimilarRow]) -> Iterator[Line]:
     yield _line("", (f"{n}row {x.row}" for n, x in zip(numbers, rows, strict=True)), "this row")
     if topic.id_name:
         yield _line(topic.id_name, (row.id for row in rows), "" if answer.id is None else answer.id)
-    if topic.places:
-        away = (kilometres(topic.places[0], answer.values, row.values) for row in rows)
-        yield _line("km away", (GAP if km is None else f"{km:,.1f}" for km in away))
     targets = [row.target if topic.classes else words.total(row.target) for row in rows]
     yield _line(topic.target_name, targets)._replace(strong=True)
 

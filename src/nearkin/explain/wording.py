@@ -11,6 +11,7 @@ import numpy as np
 
 from nearkin.core.display import cell, counted, percent, printable
 from nearkin.explain.answers import Answer, Cells, Topic
+from nearkin.explain.places import kilometres
 
 WIDEST_CELL = 28
 _NAMED_REASONS = 3
@@ -59,16 +60,28 @@ class Wording:
         return [name for name in self.topic.columns if name not in longitudes]
 
     def name(self, column: str) -> str:
-        return printable(", ".join(self._parts(column)), WIDEST_CELL)
+        places = dict(self.topic.places)
+        if column not in places:
+            return printable(column, WIDEST_CELL)
+        only = len(places) == 1 and "location" not in self.topic.columns
+        return "location" if only else printable(f"{column}, {places[column]}", WIDEST_CELL)
 
     def value(self, cells: Cells, column: str) -> str:
-        values = [cells[part] for part in self._parts(column)]
-        if len(values) > 1 and None not in values:  # a place, to about a hundred metres
-            return f"{values[0]:.3f}, {values[1]:.3f}"
-        return cell(values[0], WIDEST_CELL)
+        """A cell of the query, or of a row; a row's place is given by its distance."""
+        value, longitude = cells[column], dict(self.topic.places).get(column)
+        if longitude is None or value is None:
+            return self.spelled(value, column)
+        km = kilometres((column, longitude), self.answer.values, cells)
+        if km is None or cells is self.answer.values:
+            return f"{value:.3f}, {cells[longitude]:.3f}"
+        return f"{km:,.1f} km away"
 
-    def _parts(self, column: str) -> tuple[str, ...]:
-        return next((place for place in self.topic.places if column == place[0]), (column,))
+    def spelled(self, value: Any, column: str) -> str:
+        """Long numbers get separators, which would spoil a year or a code."""
+        number = isinstance(value, int | float) and column not in self.topic.categories
+        if number and 1e4 <= abs(value) < 1e15:
+            return f"{round(value, 2):,.15g}"
+        return cell(value, WIDEST_CELL)
 
     @cached_property
     def reasons(self) -> dict[str, float]:

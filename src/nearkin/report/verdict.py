@@ -43,7 +43,8 @@ def verdict(evaluation: Evaluation, leaks: dict[str, float]) -> Verdict:
             f"which {percent(auc, 0)} of the time{scope}."
         )
         contrast = "Guessing does so 50% of the time."
-        figures.insert(0, (_r2(auc), "ROC AUC"))
+        baseline = (worded(score.baseline), "accuracy of the commonest class")
+        figures = [(_r2(auc), "ROC AUC"), figures[0], baseline, figures[-1]]
     notes = [*evaluation.notes, *_leaks(leaks)]
     if score.beats_baseline:
         contrast += f" {evaluation.verdict}"
