@@ -1,6 +1,6 @@
 site_name: nearkin
 site_description: Predict from the most similar rows of a table.
-theme: readthedocs
+theme: { name: readthedocs, highlightjs: false }
 
 # With --strict, each of these fails the build.
 validation:
@@ -16,7 +16,6 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
-            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
             extensions: [.ci/live_docstrings.py]
             filters: ["!^_", "!_$"] # fitted attributes stand in the docstring of their class
             inherited_members: true

@@ -5,6 +5,9 @@ from importlib import import_module
 
 import griffe
 
+# NeighborsSearchCV has scikit-learn's signature, which is not loaded.
+LENIENT = {"warn_missing_types": False, "warn_unknown_params": False}
+
 
 class LiveDocstrings(griffe.Extension):
     def on_package(self, *, pkg, **_):
@@ -12,6 +15,7 @@ class LiveDocstrings(griffe.Extension):
             module = import_module(page.path)
             page.exports = module.__all__
             for name in module.__all__:
-                described = page[name].final_target
-                described.docstring = described.docstring or griffe.Docstring("", parent=described)
-                described.docstring.value = inspect.getdoc(getattr(module, name))
+                described, text = page[name].final_target, inspect.getdoc(getattr(module, name))
+                described.docstring = griffe.Docstring(
+                    text, parent=described, parser="numpy", parser_options=LENIENT
+                )

@@ -178,3 +178,11 @@ def test_a_tilde_is_the_home_folder(rows_of, saved, tmp_path, monkeypatch):
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path))
     assert rows_of(read_table(f"~/{saved(CSV).name}")) == ROWS
+
+
+@pytest.mark.parametrize("save", ["to_csv", "to_parquet", "to_excel"])
+def test_values_named_as_missing_are_gaps_in_any_format(rows_of, tmp_path, save):
+    frame = pd.DataFrame({"n": [1.5, -200, 9999], "word": ["a", "b", "unbekannt"]})
+    getattr(frame, save)(path := tmp_path / "t.xlsx", index=False)
+    assert rows_of(read_table(path, missing=-200))[2:] == [[None, "b"], [9999, "unbekannt"]]
+    assert rows_of(read_table(path, missing=["9999", "unbekannt"]))[2:] == [[-200, "b"], [None] * 2]
