@@ -201,6 +201,8 @@ def test_parquet_keeps_its_types(rows_of, tmp_path):
     frame = read_table(tmp_path / "t")
     assert rows_of(frame)[1] == [2**60 + 1, "1", "hi"]
     assert frame["o"].cat.ordered
+    pq.write_table(pa.table({"v": [[0.1, 2.0], None]}), tmp_path / "t")
+    assert read_table(tmp_path / "t")["v"][0].tolist() == [0.1, 2.0]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])

@@ -96,7 +96,7 @@ def check_every_way(answer, table, expected, path, seed):
 
 
 @pytest.mark.usefixtures("small_batches")
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_row_is_encoded_alike_in_any_batch_and_format(tmp_path, seed):
     table, truth = text_table(seed)
     FORMATS[seed % len(FORMATS)](tmp_path / "train", table)

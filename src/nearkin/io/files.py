@@ -18,7 +18,7 @@ from nearkin.core.atomic import FilePath
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
 from nearkin.io.formats import unpacked
-from nearkin.io.source import TYPED_FORMATS, Block, FileSource, ReadOptions
+from nearkin.io.source import Block, FileSource, ReadOptions
 from nearkin.io.totals import without_totals
 from nearkin.table.frames import column_of, table_of
 from nearkin.table.table import Table
@@ -95,9 +95,10 @@ def _drained(blocks: list[Block], source: FileSource) -> Table:
     names, places = blocks[0][0].column_names, np.concatenate([places for _, places in blocks])
     pieces = pa.concat_tables([grid for grid, _ in blocks]).columns
     blocks.clear()
-    columns, is_kept = [], source.format in TYPED_FORMATS and source.options.every_row
+    columns = []
     for name in names:
         columns.append(column := column_of(name, stored := pieces.pop(0), source, places))
-        if is_kept and stored.type != column.cells.type:
+        is_wanted = source.options.every_row or pa.types.is_nested(stored.type)
+        if is_wanted and stored.type != column.cells.type:
             source.stored[name] = stored
     return table_of(columns, len(places), source)

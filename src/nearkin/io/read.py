@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from nearkin.core.atomic import FilePath
 from nearkin.io.files import ReadOptions, read_raw
-from nearkin.io.source import TYPED_FORMATS
+from nearkin.io.source import TYPED_FORMATS, FileSource
 from nearkin.table.column import Column, for_each
 from nearkin.table.kinds.registry import Kind, asked_kinds
 from nearkin.table.typed import typed
@@ -88,12 +88,13 @@ def read_table(
 
 
 def _cells(column: Column, kind: Kind | None) -> pa.Array:
+    source = cast(FileSource, column.source)
     if kind is None and column.declared is not None:
         levels = pa.array(column.declared, column.cells.type)
         codes = pc.index_in(column.cells, levels)
         return pa.DictionaryArray.from_arrays(codes, levels, ordered=column.ordered)
-    if kind is None and column.holds == "text" and column.source.format in TYPED_FORMATS:
-        return column.cells
+    if kind is None and column.holds == "text" and source.format in TYPED_FORMATS:
+        return source.stored.get(column.name, column.cells)  # lists stay lists
     return typed(replace(column), kind)  # a copy, whose trimmed text is freed with it
 
 

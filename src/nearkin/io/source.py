@@ -59,7 +59,7 @@ class FileSource(Source):
     options: ReadOptions = field(default_factory=ReadOptions)
     expected: Sequence[str] = ()  # a row that holds these names is the header
     line_end: str = "\n"
-    # The columns of a typed file that reading gave another type, where it is to be written back.
+    # Columns as the file has them, where reading gave them another type and they are given back.
     stored: dict[str, pa.ChunkedArray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
