@@ -89,7 +89,7 @@ class Encoder:
             return self.columns.encode(X)
         if _is_frame(X) and not self.precomputed:
             dtype = _common_dtype(X)
-            if dtype is None or self.names not in (None, X.columns.tolist()):
+            if dtype is None or (self.schema and self.schema.names != list(map(str, X.columns))):
                 return self.columns.encode(X)
             X = X.to_numpy(dtype)
         matrix = _as_matrix(X, keep_text=False, graph=self.precomputed)
