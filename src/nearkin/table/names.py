@@ -10,32 +10,19 @@ from nearkin.table.text import fold, listed, quoted, tidy
 
 _KEY_WORDS = frozenset(["id", "uuid", "guid", "pid", "identifier", "sku"])
 _CODE_WORDS = _KEY_WORDS | {"code", "key", "zip", "zipcode", "postcode", "ticket", "invoice", "no"}
-_TIME_WORDS = frozenset(
-    [
-        "t",
-        "time",
-        "timestamp",
-        "timestep",
-        "date",
-        "step",
-        "period",
-        "tick",
-        "cycle",
-        "epoch",
-        "frame",
-        "instant",
-        "wave",
-        "year",
-        "yr",
-        "quarter",
-        "month",
-        "week",
-        "day",
-        "hour",
-        "minute",
-        "sec",
-    ]
-)
+_TIME_WORDS = {"time", "timestamp", "timestep", "date", "step", "period", "tick", "cycle", "epoch"}
+_TIME_WORDS |= {
+    "frame",
+    "instant",
+    "year",
+    "yr",
+    "quarter",
+    "month",
+    "week",
+    "day",
+    "hour",
+    "minute",
+}
 
 
 def squeeze(name: str) -> str:
@@ -101,21 +88,16 @@ def words_of(name: str) -> list[str]:
 
 
 def is_named_like_a_key(name: str) -> bool:
-    """Whether a name is like `id`, `store_id`, `PassengerId` or `id_client`."""
+    """Whether a name is like `id`, `store_id`, `PassengerId` or `id_client`, but not `time_id`."""
     words = words_of(name)
-    return (
-        bool(words)
-        and (words[-1] in _KEY_WORDS or words[0] == "id")
-        and not is_named_like_time(name)
-    )
+    timed = len(words) == 2 and is_named_like_time(name)
+    return bool(words) and (words[-1] in _KEY_WORDS or words[0] == "id") and not timed
 
 
 def is_named_like_time(name: str) -> bool:
-    """Whether a name is like `t`, `step`, `day_index`, `time_id` or `Weeks`."""
+    """Whether a name is like `t`, `step`, `day_index` or `WeeksSinceLaunch`."""
     words = words_of(name)
-    return any(
-        w.removesuffix("s") in _TIME_WORDS and (w != "t" or w == words[0]) for w in words[-2:]
-    )
+    return words[:1] == ["t"] or any(word.removesuffix("s") in _TIME_WORDS for word in words)
 
 
 def is_named_like_a_code(name: str) -> bool:

@@ -10,7 +10,6 @@ from nearkin.table.kinds.constant import ConstantField
 from nearkin.table.kinds.field import Field
 from nearkin.table.kinds.identifier import numbers_rows
 from nearkin.table.kinds.profile import Profile
-from nearkin.table.names import is_named_like_time
 from nearkin.table.source import Source
 from nearkin.table.text import listed
 
@@ -32,7 +31,7 @@ class Doubts:
                 doubts.append(
                     (f"{doubt}code for missing would be. It was read as a number.", "missing")
                 )
-            if profile.is_whole and not is_named_like_time(field.name) and numbers_rows(profile):
+            if numbers_rows(profile):
                 doubts.append((_ROW_NUMBER, "kind"))
         for doubt_and_remedy in doubts:
             self._columns[doubt_and_remedy].append(field.name)
@@ -61,6 +60,7 @@ def _codes_for_gaps(values: NDArray[np.float64]) -> list[float]:
             continue
         low, high = np.quantile(rest, [0.01, 0.99], method="nearest").tolist()
         distance = max(float(rest.min()) - end, end - float(rest.max()))
-        if distance > 2 * (high - low) > 0 or end < 0 <= rest.min():
+        spreads = 2 if end < 0 or spelled(end).startswith("9") else 20
+        if distance > spreads * (high - low) > 0 or end < 0 <= rest.min():
             codes.append(end)
     return codes

@@ -1,6 +1,7 @@
 """Columns that name or number the rows, and so say nothing about a new one."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,8 +12,8 @@ from nearkin.table.kinds.profile import Profile
 from nearkin.table.names import is_named_like_a_key, is_named_like_time, words_of
 
 _ROW_NAMES = frozenset(["index", "idx", "row", "rownames", "rownumber", "rowid", "unnamed"])
-# Last words that name a row number only if the values agree: `Serial No.`, but `cetane number`.
-_COUNTER_WORDS = _ROW_NAMES | {"no", "nr", "num", "number", "serial", "sno", "obs", "record", "key"}
+# These name a row number only if the values agree: `Serial No.` and `patid`, but `cetane number`.
+_COUNTER = re.compile(r"id.*|.*(id|no|nr|num|number|index|code|key)|serial|obs|record|case|seqn?|")
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,25 +32,25 @@ class IdentifierField(Field):
 
     @classmethod
     def infer(cls, profile: Profile) -> Self | None:
-        if profile.is_whole and not is_named_like_time(profile.name):
-            words = words_of(profile.name)
-            if is_named_like_a_key(profile.name) or "".join(words) in _ROW_NAMES:
-                if _hardly_repeat(profile):
-                    reason = "named like an identifier, and its values hardly repeat"
-                    return cls(profile.name, reason, "integer")
-            elif not (
-                words and profile.table.named and words[-1] not in _COUNTER_WORDS
-            ) and numbers_rows(profile):
-                reason = "a row number: close whole numbers, a different one for each row"
+        name = "".join(words_of(profile.name)) if profile.table.named else ""
+        if profile.is_whole and (name in _ROW_NAMES or is_named_like_a_key(profile.name)):
+            if _hardly_repeat(profile):
+                reason = "named like an identifier, and its values hardly repeat"
                 return cls(profile.name, reason, "integer")
+        elif _COUNTER.fullmatch(name) and numbers_rows(profile):
+            reason = "a row number: close whole numbers, a different one for each row"
+            return cls(profile.name, reason, "integer")
         return cls(profile.name, why, "text") if (why := profile.why_unshared) else None
 
 
 def numbers_rows(profile: Profile) -> bool:
     """Whether whole numbers are too close together to be all different by chance.
 
-    That holds for a row number in a shuffled table, in a sample of one, and among duplicates.
+    That holds for a row number in a shuffled table, in a sample of one, and among duplicates. A
+    count of time is no row number, whatever its values.
     """
+    if not profile.is_whole or is_named_like_time(profile.name):
+        return False
     values = profile.values
     span = values.max() - values.min() + 1
     if not max(8, len(values) / 20) <= span <= len(values) ** 2 / 10 + len(values):

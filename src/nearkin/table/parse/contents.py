@@ -13,14 +13,14 @@ from nearkin.table.names import is_named_like_a_code
 from nearkin.table.parse.dates import DATES, DURATIONS
 from nearkin.table.parse.gaps import USUAL_GAPS, value_gaps
 from nearkin.table.parse.notation import BARE, Notation, Parsed, parse
-from nearkin.table.parse.numbers import NUMBERS, are_whole
+from nearkin.table.parse.numbers import MOST_DIGITS, NUMBERS, are_whole
 from nearkin.table.parse.units import is_short_unit, meaning, shared_unit
 from nearkin.table.text import fold, quoted
 
-_MOST_DIGITS = 15  # what a float64 keeps exactly
 _SAMPLE = 300  # distinct cells, by which the notation is chosen
 _FEW_VALUES = 20  # so few can as well be levels
 _MOST_WORDS = 10
+_MOST_SLIPS = 3  # more lone words than these are a habit of the column, not typos
 _NO_VALUES = Parsed.bare(np.empty(0))
 _REMEDIES = {
     "kind": "Correct it, or give the column's kind: then such cells are gaps, or all are labels.",
@@ -107,10 +107,14 @@ def _slips(
     if banded or (words.total() > 1 and (suffixed or coded)):
         return None
     lone = {form for form in odd if words[fold(form)] == 1}
-    if not lone:
-        return lone if len(words) <= _MOST_WORDS and 2 * len(words) < n_values else None
-    rare = words.total() == 1 or share <= 0.005 or many or measured
-    return lone if rare and (len(words) <= 3 or (measured and share <= 0.1)) else None
+    if 0 < len(lone) <= _MOST_SLIPS:
+        rare = words.total() == 1 or share <= 0.005 or many or measured
+        refused = rare and (len(words) <= _MOST_SLIPS or (measured and share <= 0.1))
+        return lone if refused and notation is not DURATIONS else None
+    few_words = not lone and len(words) <= _MOST_WORDS
+    return (
+        set() if 2 * len(words) < n_values and (few_words or (measured and share <= 0.1)) else None
+    )
 
 
 def likely_notation(column: Column) -> Notation | None:
@@ -165,7 +169,7 @@ def _why_codes(column: Column, contents: Contents) -> str:
     lengths = pc.binary_length(cells).fill_null(0).to_numpy()
     if matches(cells.filter(flags(pc.starts_with(cells, "0")) & (lengths > 1)), r"0\d+").any():
         return "codes with leading zeros"
-    long = matches(cells.filter(lengths > _MOST_DIGITS), r"\d+").sum()
+    long = matches(cells.filter(lengths > MOST_DIGITS), r"\d+").sum()
     if long * 2 > (~np.isnan(parsed.values)).sum():
-        return f"codes of more than {_MOST_DIGITS} digits"
+        return f"codes of more than {MOST_DIGITS} digits"
     return ""

@@ -7,11 +7,21 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import distinct, matches
+from nearkin.table.column import distinct, flags, matches
 from nearkin.table.parse.gaps import value_gaps
-from nearkin.table.parse.notation import BARE, Notation, Parsed, Reading, differ, shown_by_table
+from nearkin.table.parse.notation import (
+    BARE,
+    Notation,
+    Parsed,
+    Reading,
+    Readings,
+    StandIns,
+    differ,
+    shown_by_table,
+)
 from nearkin.table.parse.zones import read_offset
 from nearkin.table.source import Source
 from nearkin.table.text import narrow
@@ -36,7 +46,9 @@ _MONTHS = {
     if name[:length] != "jui"
 } | {"mrz": 3, "mrt": 3, "juil": 7}
 
-_CLOCK = r"(\d{1,3}):([0-5]\d)(?::([0-6]\d(?:[.,]\d+)?))?(?: ?([AaPp])\.?[Mm]\.?(?![A-Z]))?"
+_CLOCK = (
+    r"(\d{1,3}):([0-5]\d(?:\.\d+)?)(?::([0-6]\d(?:[.,]\d+)?))?(?: ?([AaPp])\.?[Mm]\.?(?![A-Z]))?"
+)
 _ZONE = r" ?((?:Z|UTC|GMT)?[-+]\d\d?(?::?\d\d)?|Z|[A-Z]{2,4}T|UTC)"
 _TIME = re.compile(rf"(?:T|,? +|,? at ){_CLOCK}(?:{_ZONE})?(?![^ ])")
 _WEEKDAY = re.compile(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
@@ -57,10 +69,17 @@ _LAYOUTS = (
     rf"{_NAME}[-/ ]{_LONG_YEAR}",
     r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
     rf"{_MONTH}/(?P<year>(?:19|20)\d\d)",
+    rf"{_LONG_YEAR}[- ]?Q(?P<quarter>[1-4])",
     rf"{_LONG_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
 )
+_MATCHERS = [re.compile(layout).fullmatch for layout in _LAYOUTS]
 _PIVOT = 69  # two-digit years from here up are in the 1900s, as in POSIX
 _ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
+_AROUND_CLOCK = (
+    r"^(?P<head>[^:]*[ T])(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d(?:\.\d{1,6})?))?(?P<tail>[-+ A-Za-z].*|)$"
+)
+_PARTS_OF_DAY = np.array([0, 12, 13])  # within each, AM and PM do the same to every hour
 
 _SPANS = {"w(?:eeks?)?": 604800, "d(?:ays?)?": 86400, "h(?:ours?|rs?)?": 3600}
 _SPANS |= {"m(?:in(?:ute)?s?)?": 60, "s(?:ec(?:ond)?s?)?": 1}
@@ -108,27 +127,29 @@ def _microseconds(hour: str, minute: str, second: str, half: str, most_hours: in
     if hours > (12 if half else most_hours) or seconds >= 61:
         return np.nan
     hours = hours % 12 + 12 * (half in "Pp") if half else hours
-    return (3600 * hours + 60 * int(minute)) * 10**6 + round(seconds * 1e6)
+    return 3600 * 10**6 * hours + round((60 * float(minute) + seconds) * 1e6)
 
 
 @lru_cache(2**15)
 def _days(text: str) -> tuple[float, float] | None:
     """The days since 1970 of a date without its time, under each order."""
     text = _WEEKDAY.sub("", text)
-    for place, layout in enumerate(_LAYOUTS):
-        if found := re.fullmatch(layout, text):
+    for place, layout in enumerate(_MATCHERS):
+        if found := layout(text):
             parts = found.groupdict()
             year, day = int(parts["year"]), int(parts.get("day", 1))
             year += 0 if len(parts["year"]) == 4 else 2000 if year < _PIVOT else 1900
-            month = int(parts["month"]) if "month" in parts else _month_named(parts["name"])
+            month = _month(parts)
             first = _day_number(year, month, day)
             second = _day_number(year, day, month) if place < _SWAPPABLE else first
             return (first, second) if first == first or second == second else None
     return None
 
 
-def _month_named(name: str) -> int:
-    letters = filter(str.isalpha, unicodedata.normalize("NFD", name.lower()))
+def _month(parts: dict[str, str]) -> int:
+    if "name" not in parts:
+        return int(parts["month"]) if "month" in parts else 3 * int(parts["quarter"]) - 2
+    letters = filter(str.isalpha, unicodedata.normalize("NFD", parts["name"].lower()))
     return _MONTHS.get("".join(letters), 0)
 
 
@@ -153,7 +174,27 @@ def _cast(trimmed: pa.Array) -> Parsed | None:
     return Parsed.bare(seconds[positions])
 
 
-def _custom(source: Source, cells: list[str], readings: NDArray[np.float64], fitted: str) -> str:
+def _stand_ins(cells: pa.Array) -> StandIns:
+    """A time is read at the start of its part of the day, and the rest is added."""
+    parts = pc.extract_regex(cells, _AROUND_CLOCK)
+    timed = flags(parts.is_valid())
+    head, *clock, tail = parts.filter(timed).flatten()
+    hour, minute, second = (
+        pc.utf8_lpad(digits, 1, "0").cast(pa.float64()).to_numpy() for digits in clock
+    )
+    part = np.searchsorted(_PARTS_OF_DAY, hour, "right") - 1
+    starts = pa.array([f"{start}:00" for start in _PARTS_OF_DAY], cells.type).take(part)
+    added = np.rint((3600 * (hour - _PARTS_OF_DAY[part]) + 60 * minute + second) * 1e6)
+
+    def restore(readings: Readings) -> Readings:
+        readings[:, timed] = (readings[:, timed] * 1e6 + added) / 1e6
+        return readings
+
+    joined = pc.binary_join_element_wise(head, starts, tail, pa.scalar("", cells.type))
+    return pc.replace_with_mask(cells, timed, joined), restore
+
+
+def _custom(source: Source, cells: list[str], readings: Readings, fitted: str) -> str:
     if shown := shown_by_table(source, DATES):
         return shown
     if "." not in cells[np.argmax(differ(readings))][:3]:
@@ -162,5 +203,5 @@ def _custom(source: Source, cells: list[str], readings: NDArray[np.float64], fit
     return ORDERS[0]
 
 
-DATES = Notation("date", "dates", ORDERS, read_date, _custom, _cast)
+DATES = Notation("date", "dates", ORDERS, read_date, _custom, _cast, _stand_ins)
 DURATIONS = Notation("time", "dates", ORDERS, read_duration, _custom)

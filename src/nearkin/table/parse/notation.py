@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import takewhile
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -25,7 +26,13 @@ BARE = "{}"
 # around the value, as in "${}" or "{}+02:00". The form of a cell that is no value is its text.
 Reading = tuple[float, float, str]
 
+Readings = NDArray[np.float64]  # of shape (2, cells)
+# Cells that are few yet read like the given ones, and what turns their readings into those cells'.
+StandIns = tuple[pa.Array, Callable[[Readings], Readings]]
+
+_EMPTY = pa.array([""], pa.large_string())
 _WITNESS_CELLS = 1000
+_MANY_CELLS = 500  # from which stand-ins pay
 
 
 @dataclass(frozen=True)
@@ -63,9 +70,10 @@ class Notation:
     conventions: tuple[str, str]
     read: Callable[[str], Reading | None]
     # The convention that is usual for a column's distinct cells and their two readings, if any.
-    custom: Callable[[Source, list[str], NDArray[np.float64], str], str]
+    custom: Callable[[Source, list[str], Readings, str], str]
     # A whole column in one library call, if it is that plain. It must agree with `read`.
     cast: Callable[[pa.Array], Parsed | None] = lambda cells: None
+    stand_ins: Callable[[pa.Array], StandIns] | None = None
 
     @property
     def second(self) -> str:
@@ -97,8 +105,7 @@ def parse(column: Column, notation: Notation, fitted: str | None = None, marks: 
 
     different, positions = distinct(column.trimmed)
     cells = [*strings(different), ""]  # the last stands for the nulls
-    first, second, forms = zip(*(read_cell(cell, notation) for cell in cells), strict=True)
-    readings = np.array([first, second])
+    readings, forms = read_cells(pa.concat_arrays([different, _EMPTY]), notation)
     doubtful = np.flatnonzero(differ(readings))
     fitting = ~np.isnan(readings[:, :-1]) @ tally(positions, len(different))
     shown = "" if fitting[0] == fitting[1] else notation.conventions[fitting.argmax()]
@@ -118,25 +125,34 @@ def parse(column: Column, notation: Notation, fitted: str | None = None, marks: 
     values = readings[int(convention == notation.second)]
     if fitted is not None and in_memory and not len(doubtful):
         values = np.fmax(*readings)  # rows that were put together need not be written alike
-    misfits = np.isnan(values) & ~np.isnan(np.fmax(*readings))
-    codes: dict[str, int] = {}
-    form_of = [
-        codes.setdefault(cell if misfit else form, len(codes))
-        for cell, form, misfit in zip(cells, forms, misfits.tolist(), strict=True)
-    ]
-    text = "".join(np.array(cells, object)[~np.isnan(values)])
-    marks = "".join(mark for mark in ".," if mark in text)
-    return Parsed(values[positions], [*codes], np.array(form_of)[positions], convention, marks)
+    for place in np.flatnonzero(np.isnan(values)).tolist():
+        forms[place] = _form_of_word(cells[place])
+    form_of, different_forms = pd.factorize(forms)
+    with_values = different.filter(~np.isnan(values[:-1]))
+    marks = "".join(mark for mark in ".," if pc.match_substring(with_values, mark).true_count)
+    return Parsed(
+        values[positions], different_forms.tolist(), form_of[positions], convention, marks
+    )
+
+
+def read_cells(cells: pa.Array, notation: Notation) -> tuple[Readings, NDArray[np.object_]]:
+    """The readings of distinct cells, and the forms of those that have any."""
+    restore, positions = None, np.arange(len(cells))
+    if notation.stand_ins and len(cells) > _MANY_CELLS:
+        stand_ins, restore = notation.stand_ins(cells)
+        cells, positions = distinct(stand_ins)
+    found = (notation.read(cell) or (np.nan, np.nan, BARE) for cell in strings(cells))
+    first, second, forms = zip(*found, strict=True)
+    readings = np.array([first, second])[:, positions]
+    return restore(readings) if restore else readings, np.array(forms, object)[positions]
 
 
 def read_cell(cell: str, notation: Notation) -> Reading:
     """The reading of any cell, be it a value, a gap or a word."""
-    if reading := notation.read(cell):
-        return reading
-    return np.nan, np.nan, BARE if is_value_gap(cell) else cell.replace(BARE, "{ }")
+    return notation.read(cell) or (np.nan, np.nan, _form_of_word(cell))
 
 
-def differ(readings: NDArray[np.float64]) -> NDArray[np.bool_]:
+def differ(readings: Readings) -> NDArray[np.bool_]:
     """Which cells have two readings."""
     return (readings[0] < readings[1]) | (readings[0] > readings[1])
 
@@ -161,6 +177,10 @@ def shown_by_table(source: Source, notation: Notation) -> str:
     return source.settled[key]
 
 
+def _form_of_word(cell: str) -> str:
+    return BARE if is_value_gap(cell) else cell.replace(BARE, "{ }")
+
+
 def _proven(trimmed: pa.Array, notation: Notation) -> str:
     """The convention of the first cell that fits only one, if it comes early."""
     cells = strings(trimmed[:_WITNESS_CELLS].drop_null())
@@ -171,7 +191,7 @@ def _unproven(
     column: Column,
     notation: Notation,
     cells: list[str],
-    readings: NDArray[np.float64],
+    readings: Readings,
     doubtful: str,
     fitted: str,
 ) -> str:

@@ -7,13 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column, strings
+from nearkin.table.column import Column, matches, strings
 from nearkin.table.parse.gaps import USUAL_GAPS
 from nearkin.table.parse.notation import (
     BARE,
     Notation,
     Parsed,
     Reading,
+    Readings,
+    StandIns,
     differ,
     parse,
     shown_by_table,
@@ -21,6 +23,8 @@ from nearkin.table.parse.notation import (
 from nearkin.table.parse.units import SIGNS, is_short_unit, read_around
 from nearkin.table.source import Source
 from nearkin.table.text import narrow
+
+MOST_DIGITS = 15  # what a float64 keeps exactly
 
 _HEAD = 256  # cells looked at first, in the hope that they spare a pass over the rest
 _OTHER = {".": ",", ",": "."}
@@ -34,6 +38,7 @@ _GROUPS = r"(?!0)\d{{1,3}}(?P<between>[{} '])\d{{3}}(?:(?P=between)\d{{3}})*"
 _LAKHS = r"(?!0)\d\d?(?:,\d\d)+,\d{3}"
 _WITH_POINT = re.compile(rf"(?:\d*|{_GROUPS.format(',')}|{_LAKHS})(?:\.\d*)?").fullmatch
 _WITH_COMMA = re.compile(rf"(?:\d*|{_GROUPS.format('.')})(?:,\d*)?").fullmatch
+_ONE_RUN = r"\P{Nd}*[0-9](?:[0-9.,'’\pZ]*[0-9])?\P{Nd}*"
 _INFINITY = re.compile(r"([-+]?)(?:inf|infinity|∞)", re.IGNORECASE)
 
 
@@ -110,7 +115,35 @@ def _has_mark(trimmed: pa.Array, mark: str) -> bool:
     return any(pc.is_in(cells, USUAL_GAPS).false_count for cells in marked)
 
 
-def _custom(source: Source, cells: list[str], readings: NDArray[np.float64], fitted: str) -> str:
+def _stand_ins(cells: pa.Array) -> StandIns:
+    """`$4,017.25` is read as `$1,011.11`, which shows the power of ten to give its own digits."""
+    ends = np.frombuffer(cells.buffers()[1], np.int64, len(cells) + 1, 8 * cells.offset)
+    text = np.frombuffer(cells.buffers()[2], np.uint8)
+    digit = (text >= ord("0")) & (text <= ord("9"))
+    follows_digit = np.append(False, digit)
+    follows_digit[ends] = False
+    ones = np.where(digit & (follows_digit[:-1] | (text > ord("0"))), ord("1"), text)
+    digit_ends = np.append(0, np.cumsum(digit))[ends]
+    simple = matches(cells, _ONE_RUN) & (np.diff(digit_ends) <= MOST_DIGITS)
+
+    def as_strings(ends: NDArray[np.int64], text: NDArray[np.uint8]) -> pa.Array:
+        return pa.LargeStringArray.from_buffers(len(cells), pa.py_buffer(ends), pa.py_buffer(text))
+
+    def restore(readings: Readings) -> Readings:
+        own, shown = (
+            as_strings(digit_ends, part[digit]).filter(simple).cast(pa.float64()).to_numpy()
+            for part in (text, ones)
+        )
+        read = readings[:, simple]
+        power = np.rint(np.log10(np.where(shown, np.abs(read), 1) / np.maximum(shown, 1)))
+        size = own * 10 ** np.maximum(power, 0) / 10 ** np.maximum(-power, 0)
+        readings[:, simple] = np.sign(read) * size
+        return readings
+
+    return pc.if_else(simple, as_strings(ends, ones), cells), restore
+
+
+def _custom(source: Source, cells: list[str], readings: Readings, fitted: str) -> str:
     """The decimal mark of a column whose only marks stand before exactly three digits."""
     doubtful = [cells[place] for place in np.flatnonzero(differ(readings))]
     bare = np.abs(readings[0, readings[0] == readings[1]])
@@ -133,4 +166,4 @@ def _custom(source: Source, cells: list[str], readings: NDArray[np.float64], fit
     return "." if programs_point or source.separator == "," else ""
 
 
-NUMBERS = Notation("number", "decimal", (".", ","), read_number, _custom, _cast)
+NUMBERS = Notation("number", "decimal", (".", ","), read_number, _custom, _cast, _stand_ins)
