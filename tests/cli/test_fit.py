@@ -112,6 +112,9 @@ def test_a_test_table_scores_as_evaluate_does(nearkin, penguins):
     evaluation = nearkin("evaluate", "m.kin", "test.parquet", "--json", "--report", "r.html").json
     assert (evaluation["score"], evaluation["rows"]) == (score, 172)
     assert "real rows" in Path("r.html").read_text(encoding="utf-8")
+    hidden = nearkin("evaluate", "m.kin", "test.parquet", "--report", "n.html", "--no-rows")
+    assert "no row of the data" in hidden.err
+    assert Path("n.html").stat().st_size < Path("r.html").stat().st_size
 
 
 def test_the_model_keeps_the_identifier_and_no_other_unused_column(nearkin, penguins):

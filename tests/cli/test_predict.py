@@ -112,6 +112,19 @@ def test_an_id_column_given_by_position(nearkin, named):
     assert nearkin("predict", "m.kin", "t.csv").frame["ring"].astype(int).equals(table["ring"])
 
 
+def test_reasons_are_the_strongest_columns_in_order(nearkin, model, penguins):
+    rows = penguins.iloc[[0, 200, 300]]
+    rows.to_csv("t.csv", index=False)
+    outcome = nearkin("predict", model, "t.csv", "--reasons", 2, "--threshold", "gentoo=0.5")
+    answers = outcome.frame
+    assert list(answers)[-4:] == ["reason_1", "effect_1", "reason_2", "effect_2"]
+    assert "probability of 'Gentoo'" in outcome.err
+    for place, (_, effects) in enumerate(load(model).reasons(rows, label="Gentoo").iterrows()):
+        for rank, name in enumerate(effects.abs().nlargest(2).index, 1):
+            assert answers[f"reason_{rank}"][place] == name
+            assert float(answers[f"effect_{rank}"][place]) == pytest.approx(effects[name], rel=1e-5)
+
+
 def test_coverage_adds_sets_or_intervals(nearkin, model):
     answers = nearkin("predict", model, "penguins.csv", "--coverage", 0.99).frame
     assert all(row.prediction in row.prediction_set.split(" | ") for row in answers.itertuples())

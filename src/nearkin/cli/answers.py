@@ -18,7 +18,7 @@ from nearkin.table import Table
 from nearkin.table.column import spelled
 from nearkin.table.text import quoted
 
-_DIGITS = 6  # significant, of a probability
+_DIGITS = 6  # significant, of a probability or an effect
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,10 @@ class Answers:
 
     def notes(self) -> Iterator[str]:
         yield from self.drift.notes()
+        if self.extras.reasons and self.labels:
+            label = self._explained_class()
+            name = "each row's likeliest class" if label is None else quoted(label)
+            yield f"Each effect is what that column adds to the probability of {name}."
         if self.training_rows:
             found = f"{self.training_rows:,} of {counted(self.rows, 'row')}"
             yield f"Training rows, or equal to one: {found}. " + (
@@ -87,7 +91,25 @@ class Answers:
         columns["far_from_training"] = answer.remote
         if self.extras.training:
             columns["in_training"] = answer.training_row >= 0
+        return columns | (self._reasons(model, table) if self.extras.reasons else {})
+
+    def _reasons(self, model: AutoEstimator, table: Table) -> dict[str, Any]:
+        """Each row's strongest columns, and what they add to its value or probability."""
+        frame = model.reasons(table, label=self._explained_class(), training=self.extras.training)
+        names, effects = frame.columns.to_numpy(object), frame.to_numpy()
+        order = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, : self.extras.reasons]
+        columns = {}
+        for rank, chosen in enumerate(order.T, 1):
+            columns[f"reason_{rank}"] = names[chosen]
+            columns[f"effect_{rank}"] = _significant(effects[np.arange(len(chosen)), chosen])
         return columns
+
+    def _explained_class(self) -> Any:
+        """That of the first threshold, or the rarer of two. None is each row's likeliest."""
+        labels = self.stored.labels or []
+        if self.thresholds is not None:
+            return labels[self.thresholds.first]
+        return labels[1 - int(np.argmax(self.stored.overall))] if len(labels) == 2 else None
 
     def _basics(self, prediction: np.ndarray, probabilities: np.ndarray | None) -> dict[str, Any]:
         if probabilities is None:
@@ -113,9 +135,9 @@ class Answers:
         return columns
 
 
-def _significant(probabilities: np.ndarray) -> np.ndarray:
-    scales = 10 ** (_DIGITS - 1 - np.floor(np.log10(np.maximum(probabilities, 1e-300))))
-    rounded = np.rint(probabilities * scales) / scales
-    tiny = (scales > 1e22) & (rounded > 0)  # larger powers of ten are not exact
-    rounded[tiny] = [float(f"{p:.{_DIGITS}g}") for p in probabilities[tiny]]
+def _significant(values: np.ndarray) -> np.ndarray:
+    scales = 10 ** (_DIGITS - 1 - np.floor(np.log10(np.maximum(np.abs(values), 1e-300))))
+    rounded = np.rint(values * scales) / scales
+    inexact = ((scales < 1) | (scales > 1e22)) & (values != 0)  # no float holds such a power of ten
+    rounded[inexact] = [float(f"{value:.{_DIGITS}g}") for value in values[inexact]]
     return rounded

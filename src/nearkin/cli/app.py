@@ -11,6 +11,7 @@ from nearkin.cli.commands.explain import explain
 from nearkin.cli.commands.fit import fit
 from nearkin.cli.commands.impute import impute
 from nearkin.cli.commands.predict import predict
+from nearkin.cli.commands.similar import similar
 
 app = typer.Typer(
     add_completion=False,
@@ -24,6 +25,7 @@ app.command()(evaluate)
 app.command()(explain)
 app.command()(impute)
 app.command()(audit)
+app.command()(similar)
 
 
 def _version(asked: bool) -> None:

@@ -14,7 +14,6 @@ from nearkin.cli.inputs import (
     ReadOptions,
     Roles,
     load_predictor,
-    needed_columns,
     read_parts,
     row_weights,
 )
@@ -86,8 +85,9 @@ def evaluate(
 ) -> None:
     outputs.check([model_path, path])
     model = load_predictor(model_path)
-    name = roles.target or model.stored_rows().target_name
-    table = read_raw(path, options, [*needed_columns(model), name])
+    stored = model.stored_rows()
+    name = roles.target or stored.target_name
+    table = read_raw(path, options, [*stored.required_names, name])
     if roles.target is None and table.find(name) is None:
         raise InputError(
             f"{table.source.name} has no column {quoted(name)}, the target to score against. Name "
@@ -131,13 +131,7 @@ def _report(
 
         source = None if path == "-" else Path(path).name
         write_report(
-            outputs.report,
-            model,
-            evaluation,
-            test,
-            source=source,
-            **({} if outputs.report_rows else {"rows": False}),
+            outputs.report, model, evaluation, test, source=source, rows=outputs.report_rows
         )
-        note(
-            f"Wrote {outputs.report}, which shows {'real rows' if outputs.report_rows else 'no row'}."
-        )
+        shown = "real rows" if outputs.report_rows else "no row of the data"
+        note(f"Wrote {outputs.report}, which shows {shown}.")

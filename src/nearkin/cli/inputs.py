@@ -104,10 +104,3 @@ def load_predictor(path: str) -> Predictor:
     if not isinstance(model, Predictor):
         raise InputError(f"{quoted(path)} holds a {type(model).__name__}, which does not predict.")
     return model
-
-
-def needed_columns(model: Any) -> list[str]:
-    """The names by which the header of a table for this model can be found."""
-    if hasattr(model, "schema_"):
-        return [column.name for column in model.schema_.used] if model.schema_.named else []
-    return list(getattr(model, "feature_names_in_", []))

@@ -39,7 +39,7 @@ Kinds = Annotated[
     Option(
         "--kind",
         metavar="COLUMN=KIND",
-        help="number, category, ordered, date, identifier, free text or constant. "
+        help="number, category, ordered, date, text, vector, place, identifier or constant. "
         "ordered:low,mid,high gives the order too. May be repeated.",
     ),
 ]

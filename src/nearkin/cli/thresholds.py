@@ -13,14 +13,9 @@ class Thresholds:
     def __init__(self, given: list[str], classes: np.ndarray | None) -> None:
         if classes is None:
             raise InputError("--threshold is for classes, and this model predicts a number.")
-        self.classes, self.limits = classes, np.full(len(classes), np.nan)
-        for text in given:
-            label, limit = _parsed(text)
-            (place,) = class_positions(as_column([label]), classes)
-            if not place < len(classes):
-                known = listed(plain_values(classes))
-                raise InputError(f"The model has no class {quoted(label)}. It has {known}.")
-            self.limits[int(place)] = limit
+        limits = {_position(label, classes): limit for label, limit in map(_parsed, given)}
+        self.classes, self.first = classes, next(iter(limits))
+        self.limits = np.array([limits.get(place, np.nan) for place in range(len(classes))])
 
     def predict(self, probabilities: np.ndarray) -> np.ndarray:
         """The class that most exceeds its threshold, or else the likeliest of those without one."""
@@ -29,6 +24,14 @@ class Thresholds:
         by_threshold = (ratios >= 1).any(axis=1) | (not free.any())
         likeliest = np.where(free, probabilities, -1).argmax(axis=1)
         return self.classes[np.where(by_threshold, ratios.argmax(axis=1), likeliest)]
+
+
+def _position(label: str, classes: np.ndarray) -> int:
+    (place,) = class_positions(as_column([label]), classes)
+    if not place < len(classes):
+        known = listed(plain_values(classes))
+        raise InputError(f"The model has no class {quoted(label)}. It has {known}.")
+    return int(place)
 
 
 def _parsed(text: str) -> tuple[str, float]:

@@ -28,13 +28,17 @@ def predict(
         list[str] | None,
         Option("--threshold", metavar="CLASS=P", help="Predict that class from probability P up."),
     ] = None,
+    reasons: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Add the N columns that move each answer most. Slow."),
+    ] = None,
     training: Annotated[
         bool, Option("--training", help="Answer a training row without itself.")
     ] = False,
 ) -> None:
     """Predict each row of a table of any length. Prints CSV unless --out is given."""
     from nearkin.cli.answers import Answers, Extras
-    from nearkin.cli.inputs import load_predictor, needed_columns
+    from nearkin.cli.inputs import load_predictor
     from nearkin.io.files import read_batches
     from nearkin.io.write import check_table_output, write_batches
 
@@ -42,8 +46,8 @@ def predict(
     if coverage is not None and not 0 < coverage < 1:
         raise InputError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
     model = load_predictor(model_path)
-    answers = Answers(model, Extras(coverage, None, training), thresholds or [])
-    tables = read_batches(path, reading, needed_columns(model), "Predicting")
+    answers = Answers(model, Extras(coverage, reasons, training), thresholds or [])
+    tables = read_batches(path, reading, model.stored_rows().required_names, "Predicting")
     write_batches(answers.columns(tables), out)
     note(*answers.notes())
     if out not in (None, "-"):

@@ -8,7 +8,8 @@ import pandas as pd
 
 from nearkin.auto import Assessment
 from nearkin.core.display import cell, figure, percent
-from nearkin.explain.result import Answer, Explanation
+from nearkin.explain.answers import Answer
+from nearkin.explain.result import Explanation
 from nearkin.insight.audit.findings import WRONG_LABEL, Finding, Row
 from nearkin.insight.blocks import row_blocks
 

@@ -93,9 +93,15 @@ def measures(
 
 
 def beats(chances: Chances, baseline: Chances, evidence: Evidence) -> bool:
-    """By log loss, or by the Brier score, which a plain vote's probabilities of 0 do not ruin."""
-    gains = baseline.log_loss - chances.log_loss, baseline.brier - chances.brier
-    return any(evidence.clearly_positive(gain * (baseline.own > 0)) for gain in gains)
+    """Whether the model is clearly better by log loss or the Brier score, and worse by neither.
+
+    A plain vote's probabilities of 0 ruin its log loss, so it is judged by the Brier score alone.
+    """
+    learned, gains = baseline.own > 0, [baseline.brier - chances.brier]
+    if chances.own[learned].all():
+        gains.append(baseline.log_loss - chances.log_loss)
+    gains = [gain * learned for gain in gains]
+    return any(map(evidence.clearly_positive, gains)) and min(map(evidence.mean, gains)) > 0
 
 
 def calibration(
