@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `nearkin --help` needs neither Numba nor scikit-learn.
 _HOMES = {
     "AutoClassifier": "auto",
+    "AutoNeighbors": "similar",
     "AutoRegressor": "auto",
     "InputError": "core.errors",
     "KNNImputer": "estimators.imputer",
@@ -54,6 +55,7 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     )
     from nearkin.insight.audit.auditing import audit as audit
     from nearkin.io.read import read_table as read_table
+    from nearkin.similar import AutoNeighbors as AutoNeighbors
     from nearkin.storage import load as load
     from nearkin.storage import save as save
     from nearkin.tuning.search_cv import NeighborsSearchCV as NeighborsSearchCV

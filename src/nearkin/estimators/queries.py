@@ -124,8 +124,8 @@ class RadiusQueries(NeighborsEstimator):
         """
         check_mode(mode)
         queries, radius = self._queries(X), self.radius if radius is None else radius
-        radius = np.asarray(radius, np.float64) if np.ndim(radius) else check_radius(radius)
-        batches = [found.listed() for found in queries.within(radius)]
+        reach = np.asarray(radius, np.float64) if np.ndim(radius) else check_radius(radius)
+        batches = [found.listed() for found in queries.within(reach)]
         distances = np.concatenate([np.empty(0), *(found.distances for found in batches)])
         rows = np.concatenate([np.empty(0, np.int64), *(found.ids for found in batches)])
         offsets = np.concatenate([[0], *(np.diff(found.offsets) for found in batches)]).cumsum()

@@ -105,7 +105,7 @@ class PlainModel:
         new = merge_extents(old, Extents.of(rows))
         changed = encoder.columns.coordinates != self.encoder.columns.coordinates
         if "typical" in metric.learned:  # any row changes it, but it is charged only for a gap
-            changed |= new.gaps.any()
+            changed |= bool(new.gaps.any())
         if "ranges" in metric.learned:
             spanned = np.array(metric.params["columns"]) != "mismatch"
             spans = [(extents.high - extents.low)[spanned] for extents in (old, new)]
