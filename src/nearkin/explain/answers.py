@@ -86,7 +86,7 @@ class Neighbor(SimilarRow):
 
         They add up to its estimate for the query less its estimate for this row.
         """
-        return self._adjustments and self._adjustments.value
+        return None if self._adjustments is None else self._adjustments.value
 
     @property
     def adjusted(self) -> Amount | None:
@@ -159,12 +159,12 @@ class Answer:
     @property
     def baseline(self) -> Amount | None:
         """The mean estimate for typical rows."""
-        return self._reasons and self._reasons.value[0]
+        return None if self._reasons is None else self._reasons.value[0]
 
     @property
     def reasons(self) -> dict[str, Amount] | None:
         """What each column adds to `baseline`: its Shapley value."""
-        return self._reasons and self._reasons.value[1]
+        return None if self._reasons is None else self._reasons.value[1]
 
     @property
     def adjusted_mean(self) -> Amount | None:
@@ -178,7 +178,7 @@ class Answer:
     @property
     def outcomes(self) -> list[SimilarRow] | None:
         """The nearest rows of the class `label`, then those of its likeliest rivals."""
-        return self._outcomes and self._outcomes.value
+        return None if self._outcomes is None else self._outcomes.value
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,4 +199,4 @@ class Topic:
     @property
     def typical(self) -> Cells | None:
         """From an Auto estimator, each column's mean or commonest cell."""
-        return self._typical and self._typical.value
+        return None if self._typical is None else self._typical.value

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from nearkin import __version__
 from nearkin.core.display import rendered
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import jsonable
@@ -108,7 +107,7 @@ class Explanation(Topic):
                 f"A page holds one answer, not {len(self):,}. Slice one, as in explanation[:1]."
             )
         worded = sheets(self, self.answers, rows)
-        return filled("explain/case.html", worded=worded, source=source, version=__version__)
+        return filled("explain/case.html", worded=worded, source=source)
 
     def __repr__(self) -> str:
         return rendered(self)
@@ -129,7 +128,7 @@ def _answer_fields(answer: Answer, reasons: bool) -> dict[str, Any]:
     computed = "column_distances", "adjustments", "adjusted"
     return _fields(answer, "baseline", "reasons", "adjusted_mean") | {
         "neighbors": [_fields(kin, *computed) for kin in answer.neighbors],
-        "outcomes": answer.outcomes and [_fields(row) for row in answer.outcomes],
+        "outcomes": [_fields(row) for row in answer.outcomes] if answer.outcomes else None,
     }
 
 

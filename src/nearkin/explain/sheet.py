@@ -64,11 +64,10 @@ def sheets(topic: Topic, answers: Sequence[Answer], rows: bool = True) -> tuple[
 def _sheet(words: Wording, with_rows: bool) -> Sheet:
     topic, answer = words.topic, words.answer
     rows: Sequence[SimilarRow] = (answer.outcomes or answer.neighbors) if with_rows else []
-    if not rows:
-        title, lines, closing = "", [], ""
-    elif answer.outcomes:
+    title, lines, closing = "", list[Line](), ""
+    if rows and answer.outcomes:
         title, lines, closing = _outcomes(words, answer.outcomes)
-    else:
+    elif rows:
         title, lines, closing = _comparables(words) if words.reasons else _voters(words)
     unit = "" if topic.classes is None else ", in percentage points"
     return Sheet(

@@ -75,8 +75,12 @@ def sweep(subject: Subject, name: str) -> np.ndarray:
     """The values to try in a column; none if it holds such things as text or vectors."""
     known = [value for value in plain_values(subject.cells[name]) if value is not None]
     if name in subject.number_columns:
-        ends = np.quantile(known, [_TAIL, 1 - _TAIL])
-        return np.linspace(*(ends if np.ptp(ends) else (min(known), max(known))), _STEPS)
+        low, high = np.quantile(known, [_TAIL, 1 - _TAIL])
+        return (
+            np.linspace(low, high, _STEPS)
+            if low < high
+            else np.unique(known).astype(float)[[0, -1]]
+        )
     if name not in subject.stored.categories and known and isinstance(known[0], dt.date):
         start, end = (
             pd.Series(pd.to_datetime(known)).dt.tz_localize(None).quantile([_TAIL, 1 - _TAIL])

@@ -4,7 +4,6 @@ from dataclasses import astuple
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.ticker import PercentFormatter
@@ -66,7 +65,8 @@ def confusion_matrix(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axe
     crowded = max(map(len, labels)) * 6.5 > cell_points * 1.1 and max(map(len, labels)) > 1
     ax.set_xticks(range(size), labels)
     if crowded:
-        setp(ax.get_xticklabels(), rotation=40 if size <= 12 else 90, **_SLANTED)
+        for label in ax.get_xticklabels():
+            label.update(_SLANTED | {"rotation": 40 if size <= 12 else 90})
     ax.set_yticks(range(size), labels)
     ax.tick_params(length=0, labelcolor=INK, labelsize=min(SMALL, cell_points * 0.75))
     ax.set(xlabel="Predicted", ylabel="Actual", ylim=(size - 0.5, -0.5))

@@ -114,8 +114,8 @@ def _class_names(
     for place in np.intersect1d(key.named, targets):
         own = points[targets == place]
         thickest = own[np.quantile(cdist(own, own), 0.25, axis=1).argmin()]
-        box = {**_LABEL["bbox"], "ec": key.colors[place], "lw": 1}
-        yield ax.annotate(key.labels[place], thickest, **_LABEL | {"bbox": box})
+        look: Any = _LABEL | {"bbox": _LABEL["bbox"] | {"ec": key.colors[place], "lw": 1}}
+        yield ax.annotate(key.labels[place], thickest, **look)
 
 
 def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Axes:

@@ -94,4 +94,5 @@ def key_for(stored: StoredRows) -> ClassKey | ValueKey:
 
 def _dots(ax: Axes, points: np.ndarray, colors: Any, style: dict[str, Any]) -> PathCollection:
     usual = {"s": dot_area(len(points)), "alpha": 0.85, "edgecolors": "white", "linewidths": 0.3}
-    return ax.scatter(points[:, 0], points[:, 1], c=colors, **usual | style)
+    style = usual | style
+    return ax.scatter(points[:, 0], points[:, 1], c=colors, **style)

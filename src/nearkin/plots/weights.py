@@ -60,4 +60,4 @@ def _distance_shares(subject: Subject) -> dict[str, float]:
     parts: list[Any] = [usual_parts(subject.stored, query) for query in queries]
     if parts[0] is None:
         raise InputError(f"The {index.metric.name} metric does not split by column.")
-    return dict(zip(names, sum(parts) / (np.sum(parts) or 1), strict=True))
+    return dict(zip(names, np.sum(parts, axis=0) / (np.sum(parts) or 1), strict=True))
