@@ -17,6 +17,7 @@ harness.free_the_peers()
 import numpy as np  # noqa: E402
 import pandas as pd  # noqa: E402
 from scipy import sparse  # noqa: E402
+from sklearn.feature_extraction.text import TfidfVectorizer  # noqa: E402
 
 import nearkin  # noqa: E402
 
@@ -44,8 +45,8 @@ def standardised(name):
     return table[len(table) // 5 :], table[: len(table) // 5]
 
 
-def drawn(draw, rows, queries, width):
-    table = draw(np.random.default_rng(0), (rows + queries, width)).astype(np.float32)
+def drawn(shape, rows, queries, width):
+    table = shape(np.random.default_rng(0), (rows + queries, width)).astype(np.float32)
     return table[:rows], table[rows:]
 
 
@@ -73,6 +74,32 @@ def documents(rows, queries, words=50_000, length=60):
     owners = np.repeat(np.arange(rows + queries), length)
     table = sparse.csr_matrix((np.ones(len(used)), (owners, used)), (rows + queries, words))
     return table[:rows], table[rows:]
+
+
+def records(rows, queries):
+    """Made-up names and addresses, as TF-IDF of 3-grams. Each query is a row with two typos."""
+    rng, letters = np.random.default_rng(0), list("eaionrtlsudcmhgbpkwyvfzjx")
+    syllables = ["".join(draw(rng, letters, size, 1.0)) for size in rng.integers(2, 4, 600)]
+
+    def words(count):
+        known = ["".join(draw(rng, syllables, size, 0.7)) for size in rng.integers(2, 4, count)]
+        return draw(rng, known, rows, 0.8)
+
+    ways = draw(rng, ["street", "road", "avenue", "lane", "drive", "court"], rows, 1.0)
+    parts = words(2000), words(20_000), rng.integers(1, 999, rows), words(5000), ways, words(500)
+    known = [" ".join(map(str, cells)) for cells in zip(*parts, strict=True)]
+    typed = [list(known[row]) for row in rng.integers(rows, size=queries)]
+    for text in typed:
+        for place in rng.integers(len(text), size=2):
+            text[place] = letters[rng.integers(len(letters))]
+    tfidf = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3))
+    return tfidf.fit_transform(known), tfidf.transform(map("".join, typed))
+
+
+def draw(rng, values, count, power):
+    """Values drawn by Zipf's law."""
+    odds = np.arange(1, len(values) + 1.0) ** -power
+    return rng.choice(values, count, p=odds / odds.sum())
 
 
 # name: (metric, k, data)
@@ -104,6 +131,8 @@ OTHERS = {
     "few queries, 256 columns": ("euclidean", 10, lambda: normal(200_000, 100, 256)),
     "Hamming, 256 bits": ("hamming", 10, lambda: binary(100_000, 5_000, 256)),
     "sparse cosine": ("sparse cosine", 10, lambda: documents(50_000, 1_000)),
+    "names and addresses, k = 1": ("sparse cosine", 1, lambda: records(100_000, 1_000)),
+    "names and addresses": ("sparse cosine", 10, lambda: records(100_000, 1_000)),
 }
 TABLES = {
     path.stem: ("euclidean", 10, partial(standardised, path.stem))

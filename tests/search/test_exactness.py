@@ -59,6 +59,18 @@ def test_sparse_rows_match_the_reference(metric, seed):
 
 
 @given(seed=seeds)
+def test_sparse_cosine_skips_common_columns_and_loses_no_row(seed):
+    rng = np.random.default_rng(seed)
+    columns = rng.zipf(rng.choice([1.1, 1.5]), (1510, rng.choice([2, 25]))) % 200
+    table = np.zeros((1510, 200))
+    np.put_along_axis(table, columns, rng.choice([1, rng.choice([1, -1])], columns.shape), axis=1)
+    table *= np.log(1511 / (1 + (table != 0).sum(axis=0))) ** rng.integers(2)
+    table[-6:] = table[:6] * (rng.random((6, 200)) < 0.8)  # near duplicates
+    table[rng.integers(1510, size=30)] = 0
+    check_search(table[:1500], table[1498:], "cosine", {}, seed, sparse.csr_array)
+
+
+@given(seed=seeds)
 def test_metrics_that_transform_the_rows(engine, seed):
     rng = np.random.default_rng(seed)
     places = rng.uniform(-1, 1, (320, 2)) * [1.57, 3.14] * rng.choice([1, 1e-3])

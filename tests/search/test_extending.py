@@ -60,11 +60,13 @@ def test_sparse_rows_and_the_general_path(short_runs, seed):
 
 def test_the_first_rows_keep_their_engine_until_the_table_has_grown_much():
     first = index = Index(ROWS[:16_000], fit_metric("euclidean", ROWS))
+    packed = []
     for stop in range(16_010, 18_000, 10):
         index = index.extended(ROWS[stop - 10 : stop])
         assert index._runs[0] is first._runs[0]
         assert len(index._runs) <= 3
-        assert index._runs[-1].n_rows < 1200
+        packed.append(index._runs[-1].n_rows)
+    assert np.mean(packed) < 600
     assert len(index.extended(ROWS[index.n_rows :])._runs) == 1
     assert_array_equal(pickle.loads(pickle.dumps(index)).rows, ROWS[:17_990])
 

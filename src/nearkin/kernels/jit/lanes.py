@@ -17,6 +17,7 @@ from nearkin.kernels.jit.vectors import I1, I8, I16, I32, I64, Value, VectorBuil
 
 BLOCK = 64
 BUCKETS = 32
+SQUARE = 8
 MOST_RANKED = 128
 _RANKED_AT_ONCE = 16
 
@@ -156,3 +157,27 @@ def sort_roughly(typing: Any, distances: Any, rows: Any, count: Any) -> Any:
         for_blocks(move)
 
     return types.void(distances, rows, types.int64), _emitting(body)
+
+
+@intrinsic
+def transpose_square(typing: Any, source: Any, source_step: Any, target: Any, step: Any) -> Any:
+    """Write `SQUARE` lines of as many items, which lie `source_step` apart, as columns."""
+    lane = ir.IntType(source.dtype.bitwidth)
+    kind, half = ir.VectorType(lane, SQUARE), SQUARE // 2
+
+    def body(
+        b: VectorBuilder, source: Value, source_step: Value, target: Value, step: Value
+    ) -> None:
+        def line(at: Value, step: Value, number: int) -> Value:
+            return b.at(at, lane, b.mul(step, I64(number)))
+
+        lines = [b.read(line(source, source_step, number), kind) for number in range(SQUARE)]
+        zipped = [place // 2 + place % 2 * SQUARE for place in range(2 * SQUARE)]
+        picks = [ir.VectorType(I32, SQUARE)(part) for part in (zipped[:SQUARE], zipped[SQUARE:])]
+        for _ in range(3):  # three perfect shuffles of eight lines
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [b.shuffle_vector(*pair, pick) for pair in pairs for pick in picks]
+        for number, column in enumerate(lines):
+            b.write(column, line(target, step, number))
+
+    return types.void(source, types.int64, target, types.int64), _emitting(body)

@@ -8,6 +8,7 @@ import numpy as np
 from nearkin.kernels.codegen.formats import GAP_CODE
 from nearkin.kernels.jit.compiling import kernel, subroutine
 from nearkin.kernels.jit.intrinsics import Pointer, address, advanced, call, few_turns, start_of
+from nearkin.kernels.jit.lanes import SQUARE, transpose_square
 from nearkin.kernels.search.measures import unit_factors
 
 
@@ -87,58 +88,75 @@ def _quantise(places: Pointer, count: int, coding: Coding, codes: Pointer) -> tu
 
 @kernel(_nrt=False)
 def pack_integers(
-    source: RowsOnGrid, coding: Coding, run_ends: np.ndarray, out: np.ndarray,
-    places: np.ndarray, codes: np.ndarray, words: np.ndarray, errors: np.ndarray,
+    source: RowsOnGrid, coding: Coding, run_ends: np.ndarray, places: np.ndarray,
+    words: np.ndarray, codes: np.ndarray, errors: np.ndarray,
 ) -> None:  # fmt: skip
-    """Round rows to the grid's levels, and store each run of columns after its start word.
+    """Round each row to the grid's levels, and store each run of columns after its start word.
 
-    `out[panel, word, lane]` belongs to row `panel * lanes + lane`. `words` is `codes` viewed as
-    lanes. `places` has room for a power of two of rows. `errors` gets each row's
-    distance from its rounded self.
+    `codes` is the zeroed `words`, viewed as levels. `places` has room for a power of two of rows.
+    `errors` gets each row's distance from its rounded self.
     """
-    depth, lanes, per_word = out.shape[1], out.shape[2], codes.size // words.size
-    batch, count = places.shape[0], places.shape[1] - 1
-    for panel in range(out.shape[0]):
-        for lane in range(lanes):
-            position = panel * lanes + lane
-            if not position & batch - 1:
-                last = position + batch if position + batch < errors.size else errors.size
-                _place(source, position, last, address(places, 0))
-            place = start_of(places, (position & batch - 1) * (count + 1) + 1)
-            packed, error, word = start_of(out, panel * depth * lanes + lane), 0.0, 0
-            for run in range(run_ends.size):
-                start, end = word * per_word, run_ends[run] * per_word
-                size = (end if end < count else count) - start
-                missed, packed[(word + run) * lanes] = _quantise(
-                    advanced(place, start), size, coding, start_of(codes, start)
-                )
-                for each in range(word, run_ends[run]):
-                    packed[(each + run + 1) * lanes] = start_of(words, 0)[each]
-                word, error = run_ends[run], error + missed
-            errors[position] = math.sqrt(error) if coding.squared else error
+    per_word, batch, count = codes.size // words.size, places.shape[0], places.shape[1] - 1
+    for row in range(errors.size):
+        if not row & batch - 1:
+            _place(
+                source,
+                row,
+                row + batch if row + batch < errors.size else errors.size,
+                address(places, 0),
+            )
+        place, error, word = start_of(places, (row & batch - 1) * (count + 1) + 1), 0.0, 0
+        for run in range(run_ends.size):
+            start, end = word * per_word, run_ends[run] * per_word
+            size, first = (end if end < count else count) - start, row * words.shape[1] + word + run
+            missed, start_of(words, first)[0] = _quantise(
+                advanced(place, start), size, coding, start_of(codes, (first + 1) * per_word)
+            )
+            word, error = run_ends[run], error + missed
+        errors[row] = math.sqrt(error) if coding.squared else error
 
 
 @kernel(_nrt=False)
-def pack_shorts(
-    source: RowsOnGrid, numbers: int, out: np.ndarray, places: np.ndarray, codes: np.ndarray
-) -> bool:
-    """Round rows to signed codes in `out[panel, word, lane]`, and tell whether they have a gap.
+def pack_shorts(source: RowsOnGrid, numbers: int, places: np.ndarray, out: np.ndarray) -> bool:
+    """Round each row to signed codes, and tell whether any has a gap.
 
-    Word 0 is minus the sum of the first `numbers` codes. `places` and `codes` hold one panel's.
+    Word 0 is minus the sum of the first `numbers` codes. `places` has room for some rows.
     """
-    words, lanes, gaps = out.shape[1], out.shape[2], False
-    placed, rounded = start_of(places, 0), start_of(codes, 0)
-    for panel in range(out.shape[0]):
-        _place(source, panel * lanes, (panel + 1) * lanes, address(places, 0))
-        for cell in range(words * lanes):
+    rows, words, placed, gaps = out.shape[0], out.shape[1], start_of(places, 0), False
+    for first in range(0, rows, places.shape[0]):
+        last = first + places.shape[0] if first + places.shape[0] < rows else rows
+        codes = start_of(out, first * words)
+        _place(source, first, last, address(places, 0))
+        for cell in range((last - first) * words):
             known = placed[cell] == placed[cell]
-            rounded[cell] = np.int32(np.rint(placed[cell]) if known else np.float32(GAP_CODE))
+            codes[cell] = np.int32(np.rint(placed[cell]) if known else np.float32(GAP_CODE))
             gaps |= not known
-        starts = start_of(out, panel * words * lanes)
-        for word in range(words):
-            line = advanced(starts, word * lanes)
-            for lane in range(lanes):
-                line[lane] = rounded[lane * words + word]
-            for lane in range(lanes if 0 < word <= numbers else 0):
-                starts[lane] -= line[lane]
+        for row in range(first, last):
+            codes, total = start_of(out, row * words), np.uint16(0)
+            for word in range(1, numbers + 1):
+                total = np.uint16(total - codes[word])
+            codes[0] = total
     return gaps
+
+
+@kernel(_nrt=False)
+def fill_panels(rows: np.ndarray, out: np.ndarray) -> None:
+    """Store the words of `rows` as `out[panel, word, lane]`. The lanes are a multiple of 8."""
+    words, lanes = out.shape[1], out.shape[2]
+    for panel in range(out.shape[0]):
+        source, target = (
+            start_of(rows, panel * lanes * words),
+            start_of(out, panel * lanes * words),
+        )
+        for word in range(words if words < SQUARE else 0):
+            for lane in range(lanes):
+                target[word * lanes + lane] = source[lane * words + word]
+        for start in range(0, words if words >= SQUARE else 0, SQUARE):
+            word = start if start + SQUARE < words else words - SQUARE  # the last may overlap
+            for lane in range(0, lanes, SQUARE):
+                few_turns()
+                at, to = (
+                    advanced(source, lane * words + word),
+                    advanced(target, word * lanes + lane),
+                )
+                transpose_square(at, words, to, lanes)

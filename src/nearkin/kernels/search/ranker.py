@@ -144,12 +144,15 @@ def _measure(
     distances, listed, size = start_of(collector.distances, end), start_of(collector.rows, end), 0
     first_row = collector.found.first_row
     row_zero = table.rows - first_row * table.row_bytes
+    fetched = table.row_bytes if table.row_bytes < 256 else 64  # a wide row fetches the next
     for i in range(count):
         row = first_row + rows[places[i]]
         padding = row >= first_row + table.n_rows
         if not padding and not left_out(collector.found, row, slot.group):
-            few_turns()
-            prefetch(row_zero, row * table.row_bytes)
+            for offset in range(0, fetched, 64):
+                few_turns()
+                prefetch(row_zero, row * table.row_bytes + offset)
+            prefetch(row_zero, row * table.row_bytes + fetched - 1)
             listed[size], size = row, size + 1
     source = (row_zero, width, table.constants, address(ranker.queries, slot.query * width))
     lists = (address(collector.rows, end), size, address(collector.distances, end))

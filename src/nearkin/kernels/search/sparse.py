@@ -14,7 +14,7 @@ from nearkin.kernels.jit.intrinsics import start_of
 from nearkin.kernels.search.measures import ZERO_COSINE
 
 EUCLIDEAN, MANHATTAN, COSINE, JACCARD = range(4)
-_CANCELS = 1 / 16
+CANCELS = 1 / 16
 
 
 class Lines(NamedTuple):
@@ -45,7 +45,7 @@ def _from_differences(
 
 
 @subroutine
-def _careful(kind: int, queries: Lines, query: int, rows: Lines, row: int) -> float:
+def careful_distance(kind: int, queries: Lines, query: int, rows: Lines, row: int) -> float:
     total = _from_differences(kind, queries, query, rows, row, 1.0)
     if kind == MANHATTAN:
         return total
@@ -84,8 +84,8 @@ def sparse_distances(
             if kind == JACCARD:
                 distance = distance / (both - shared) if both > 0 else 0.0
             elif kind == COSINE:
-                distance = 1 - shared if 1 - shared > _CANCELS else -1.0
-            elif (distance > _CANCELS * both) & (both > 1e-270) & (both < 1e270):
+                distance = 1 - shared if 1 - shared > CANCELS else -1.0
+            elif (distance > CANCELS * both) & (both > 1e-270) & (both < 1e270):
                 distance = math.sqrt(distance) if kind == EUCLIDEAN else distance
             else:
                 distance = -1.0
@@ -94,4 +94,4 @@ def sparse_distances(
         if doubtful:
             for row in range(count):
                 if result[row] < 0:
-                    result[row] = _careful(kind, queries, query, rows, row)
+                    result[row] = careful_distance(kind, queries, query, rows, row)

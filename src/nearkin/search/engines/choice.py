@@ -113,8 +113,8 @@ class Chooser:
             return False
         if rows < 8 * sampled:  # too few to sample
             doubt = max(0.3, self._floats.effective_columns() / 8) ** 2
-            return self._repays(costs.tree_set_up(k) * doubt, saving)
-        if not self._repays(costs.tree_set_up(k), saving):
+            return self._repays(costs.tree_set_up() * doubt, saving)
+        if not self._repays(costs.tree_set_up(), saving):
             return False
         if self._tree_hope is None:
             sample = FloatFilter(self.geometry, self.points[scattered(rows, sampled)])
@@ -122,7 +122,7 @@ class Chooser:
             among_all = Request(request.queries, few, request.reach, few, request.n_jobs)
             leaves = _trial(Tree(sample, request.n_jobs), among_all)[1]
             self._tree_hope = costs.tree_hope(k, few, sampled, leaves)
-        return self._repays(costs.tree_set_up(k) / 2, cost - self._tree_hope)
+        return self._repays(costs.tree_set_up() / 2, cost - self._tree_hope)
 
     def _tried_tree(self, request: Request) -> Engine:
         kind = FlatTree if self._costs.prefers_flat_tree(request.few) else Tree

@@ -68,8 +68,6 @@ class Costs:
         leaves = min(1, share * (k / few) ** 0.4) * self.rows / _MEAN_LEAF_ROWS
         return self.tree(k, 1.1 * k if self.prefers_flat_tree(k) else 2 * k, leaves, leaves / 2)
 
-    def tree_set_up(self, k: int) -> float:
+    def tree_set_up(self) -> float:
         levels = math.log2(1 + self.rows / _MEAN_LEAF_ROWS)
-        return 6e5 + self.rows * (
-            8 * levels + 15 + (10 if self.prefers_flat_tree(k) else 6) * self.columns
-        )
+        return 6e5 + self.rows * (8 * levels + 15 + 11 * self.columns)

@@ -8,18 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from nearkin.core.errors import InputError
-from nearkin.kernels.search import sparse
 from nearkin.kernels.search.rowwise import apply_compiled, is_compiled
 from nearkin.search.checks import dense_queries
+from nearkin.search.engines.inverted import InvertedIndex
 from nearkin.search.engines.scan import KnownDistances
 from nearkin.search.metric import BOOLEAN_SCIPY_METRICS, Metric
-
-_SPARSE_KINDS = {
-    "euclidean": sparse.EUCLIDEAN,
-    "manhattan": sparse.MANHATTAN,
-    "cosine": sparse.COSINE,
-    "jaccard": sparse.JACCARD,
-}
 
 
 def general_engine(metric: Metric, rows: Any) -> KnownDistances:
@@ -28,7 +21,7 @@ def general_engine(metric: Metric, rows: Any) -> KnownDistances:
     if metric.name == "precomputed":
         return KnownDistances("precomputed", lambda given: partial(_given, given), count, 2 * count)
     if isinstance(metric.name, str) and issparse(rows):
-        return KnownDistances("inverted index", _SparseRows(metric, rows), count, 10 * count)
+        return InvertedIndex(metric, rows)
     between: Callable[[Any, Any], Any]
     if isinstance(metric.name, str):
         between, cycles = partial(_from_scipy, metric), 5 * width
@@ -45,9 +38,7 @@ def general_engine(metric: Metric, rows: Any) -> KnownDistances:
         return lambda span: _as_distances(between(queries[span], table))
 
     engine = KnownDistances("general path", blocks_of, count, cycles * count)
-    engine.threaded = (
-        cycles != 10_000
-    )  # a Python function holds the GIL, and may not be thread-safe
+    engine.threaded = cycles != 10_000  # a Python function holds the GIL, and may not be safe
     return engine
 
 
@@ -94,45 +85,3 @@ def _from_python(function: Callable[[Any, Any], float], queries: Any, table: Any
 
     rows = each(table)
     return [[function(query, row) for row in rows] for query in each(queries)]
-
-
-class _SparseRows:
-    def __init__(self, metric: Metric, rows: csr_array) -> None:
-        self.kind, self.count = _SPARSE_KINDS[metric.name], rows.shape[0]
-        self.scales = metric.params["w"] ** (1 / (metric.power or 1)) if metric.params else None
-        rows, self.sizes = self._scaled(rows)
-        self.rows, self.columns = _lines(rows, self.scales), _lines(rows.tocsc(), None)
-
-    def __call__(self, queries: Any) -> Callable[[slice], np.ndarray]:
-        queries, sizes = self._scaled(csr_array(queries, dtype=np.float64))
-        both = (_lines(queries, self.scales), sizes, self.rows, self.sizes, self.columns)
-
-        def block(span: slice) -> np.ndarray:
-            out = np.zeros((span.stop - span.start, self.count))
-            sparse.sparse_distances(self.kind, *both, span.start, out)
-            return out
-
-        return block
-
-    def _scaled(self, rows: csr_array) -> tuple[csr_array, np.ndarray]:
-        """The rows as the kernel takes them, and their sizes."""
-        count, values = rows.shape[0], rows.data
-        owners = np.repeat(np.arange(count), np.diff(rows.indptr))
-        if self.kind == sparse.JACCARD:
-            values = (values != 0) * 1.0
-        elif self.kind == sparse.COSINE:
-            largest = np.full(count, np.finfo(np.float64).smallest_subnormal)
-            np.maximum.at(largest, owners, np.abs(values))
-            values = values / largest[owners]
-            values /= np.sqrt(np.bincount(owners, values * values, count)).clip(1e-300)[owners]
-        with np.errstate(over="ignore"):
-            sized = values if self.scales is None else values * self.scales[rows.indices]
-            parts = np.abs(sized) if self.kind == sparse.MANHATTAN else sized * sized
-        sizes = np.bincount(owners, parts, count).astype(np.float64)
-        return csr_array((values, rows.indices, rows.indptr), rows.shape), sizes
-
-
-def _lines(matrix: Any, scales: np.ndarray | None) -> sparse.Lines:
-    offsets, indices = (part.astype(np.int64) for part in (matrix.indptr, matrix.indices))
-    values = np.require(matrix.data, np.float64, ["C", "W"])
-    return sparse.Lines(offsets, indices, values, values[:0] if scales is None else scales[indices])

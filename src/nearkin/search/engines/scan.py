@@ -20,7 +20,6 @@ from nearkin.kernels.search.scan import Walk, scan
 from nearkin.search.checks import dense_queries
 from nearkin.search.filters.floats import Filter, PackedQueries
 
-# Given queries, a function from a span of them to their distances to every row.
 Blocks = Callable[[Any], Callable[[slice], Any]]
 
 _L1_BYTES, L2_BYTES = 16 << 10, 192 << 10  # what may be filled of each cache
@@ -53,7 +52,11 @@ class KnownDistances(Engine):
     """The general path: distances are worked out a small block at a time, then collected."""
 
     def __init__(self, name: str, blocks_of: Blocks, n_rows: int, cycles: float) -> None:
-        self.name, self.blocks_of, self.n_rows, self.cycles = name, blocks_of, n_rows, cycles
+        self.name, self._blocks_of, self.n_rows, self.cycles = name, blocks_of, n_rows, cycles
+
+    def blocks_of(self, queries: Any) -> Callable[[slice], Any]:
+        """A function from a span of the queries to their distances to every row."""
+        return self._blocks_of(queries)
 
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> None:
         blocks, collector = self.blocks_of(queries), collector_for(found, picks)

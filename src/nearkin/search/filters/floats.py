@@ -15,7 +15,7 @@ from nearkin.core.threads import run_spans
 from nearkin.kernels.codegen.placing import Placing, placing_address
 from nearkin.kernels.codegen.steps import Step
 from nearkin.kernels.jit import processor
-from nearkin.kernels.search.packing import RowsOnGrid, find_unit_factors, pack_floats
+from nearkin.kernels.search.packing import RowsOnGrid, fill_panels, find_unit_factors, pack_floats
 from nearkin.kernels.search.ranker import Bound
 from nearkin.search.geometry import Geometry
 from nearkin.search.sampling import low_middle_high, sample_of, scattered
@@ -43,14 +43,14 @@ class Filter(ABC):
     ) -> None:  # fmt: skip
         self.geometry, self.points, self.step = geometry, points, step
         ends = [1 + end for end in accumulate(run_lengths)]
-        self.words = ends[-1]
+        self.words, self.lane = ends[-1], np.dtype(f"u{step.lane_bytes}")
         self.layout = np.array([self.words, run_shift, *ends], np.int64)
         self.constants = np.zeros((2, self.words), np.float32)
         self.addresses = self.layout.ctypes.data, self.constants.ctypes.data
 
     @abstractmethod
-    def pack_panels(self, rows: np.ndarray, out: np.ndarray) -> None:
-        """Pack the points numbered `rows` as (panels, words, rows). Threads may do so at once."""
+    def packed(self, rows: np.ndarray) -> np.ndarray:
+        """The words of the points numbered `rows`. Threads may pack at once."""
 
     @abstractmethod
     def pack_queries(self, queries: np.ndarray) -> PackedQueries: ...
@@ -60,15 +60,15 @@ class Filter(ABC):
 
         The last point fills up the last panel.
         """
-        step, each = self.step, self.step.panel_rows(processor.host())
-        lane = np.dtype(np.float32 if step.floating else f"u{step.lane_bytes}")
+        each = self.step.panel_rows(processor.host())
         count = len(self.points if rows is None else rows)
-        data = aligned((-(-count // each), self.words, each), lane)
+        data = aligned((-(-count // each), self.words, each), self.lane)
 
         def fill(span: slice) -> None:
             places = np.arange(span.start * each, span.stop * each, dtype=np.int32)
             places = np.minimum(places, count - 1)
-            self.pack_panels(places if rows is None else rows[places], data[span])
+            words = self.packed(places if rows is None else rows[places])
+            fill_panels(words.view(self.lane), data[span])
 
         run_spans(fill, (len(data), each * self.points.shape[1]), n_jobs)
         return data
@@ -112,8 +112,9 @@ def aligned(shape: tuple[int, ...], lane: np.dtype) -> np.ndarray:
     return block[start : start + size].view(lane).reshape(shape)
 
 
-def _transpose_into(out: np.ndarray, words: np.ndarray) -> None:
-    out[:] = words.reshape(len(out), out.shape[2], out.shape[1]).mT
+def query_words(words: np.ndarray) -> np.ndarray:
+    """As the tiles read them: a 16-bit word is stored twice over."""
+    return (words * np.uint32(0x10001) if words.itemsize == 2 else words).view(np.int32)
 
 
 def inverse(spread: float) -> float:
@@ -172,11 +173,7 @@ class FloatFilter(Filter):
         spreads = np.fmin(np.append(self.spreads, mismatches), _FLOAT_EDGE)
         return float((spreads * inverse(spreads.max())).sum())
 
-    def pack_panels(self, rows: np.ndarray, out: np.ndarray) -> None:
-        _transpose_into(out, self.packed(rows))
-
     def packed(self, rows: np.ndarray) -> np.ndarray:
-        """The words of the points numbered `rows`."""
         out = np.empty((len(rows), self.words), np.float32)
         pack_floats(self.grid.source(self.points, rows), self.gaps, out, 0, _NO_LINE)
         return out
@@ -231,8 +228,8 @@ class BitFilter(Filter):
         sample = points[scattered(len(points), _SAMPLE)]
         return bool(((sample == 0) | (sample == 1)).all())
 
-    def pack_panels(self, rows: np.ndarray, out: np.ndarray) -> None:
-        _transpose_into(out, self._words(self.points.take(rows, axis=0)))
+    def packed(self, rows: np.ndarray) -> np.ndarray:
+        return self._words(self.points.take(rows, axis=0))
 
     def _words(self, rows: np.ndarray) -> np.ndarray:
         words = np.zeros((len(rows), self.words), np.uint64)

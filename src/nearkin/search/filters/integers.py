@@ -16,7 +16,14 @@ from nearkin.kernels.codegen.steps import SHORT_STEP, Step, byte_step
 from nearkin.kernels.jit import processor
 from nearkin.kernels.search.packing import Coding, RowsOnGrid, pack_integers
 from nearkin.kernels.search.ranker import Bound
-from nearkin.search.filters.floats import ROUNDING, Filter, Grid, PackedQueries, inverse
+from nearkin.search.filters.floats import (
+    ROUNDING,
+    Filter,
+    Grid,
+    PackedQueries,
+    inverse,
+    query_words,
+)
 from nearkin.search.geometry import Geometry
 from nearkin.search.sampling import low_middle_high, sample_of
 
@@ -86,24 +93,21 @@ class _Rounded(Filter):
         self.bound = bound._replace(slack=bound.slack + max(self.row_errors) * bound.per_error)
         return data
 
-    def pack_panels(self, rows: np.ndarray, out: np.ndarray) -> None:
-        errors = self._pack(self.grid.source(self.points, rows), self.row_coding, out)
+    def packed(self, rows: np.ndarray) -> np.ndarray:
+        words, errors = self._pack(self.grid.source(self.points, rows), self.row_coding)
         self.row_errors.append(float(errors.max()))
+        return words
 
     def pack_queries(self, queries: np.ndarray) -> PackedQueries:
-        packed = np.empty((len(queries), self.words, 1), f"u{self.step.lane_bytes}")
-        errors = self._pack(self.grid.source(queries), self.query_coding, packed)
-        words = packed[..., 0] * np.uint32(0x10001) if self.step.lane_bytes == 2 else packed[..., 0]
-        return PackedQueries(self.step, words.view(np.int32), errors)
+        words, errors = self._pack(self.grid.source(queries), self.query_coding)
+        return PackedQueries(self.step, query_words(words), errors)
 
-    def _pack(self, source: RowsOnGrid, coding: Coding, out: np.ndarray) -> np.ndarray:
-        count = len(source.columns)
+    def _pack(self, source: RowsOnGrid, coding: Coding) -> tuple[np.ndarray, np.ndarray]:
+        rows, count = len(source.rows), len(source.columns)
         places = np.empty((1 << (1024 // count).bit_length(), 1 + count), np.float32)
-        words, errors = np.zeros(self.run_ends[-1], out.dtype), np.empty(len(source.rows))
-        pack_integers(
-            source, coding, self.run_ends, out, places, words.view(self.code), words, errors
-        )
-        return errors
+        words, errors = np.zeros((rows, self.words), self.lane), np.empty(rows)
+        pack_integers(source, coding, self.run_ends, places, words, words.view(self.code), errors)
+        return words, errors
 
 
 class ByteFilter(_Rounded):

@@ -10,13 +10,12 @@ from nearkin.kernels.codegen.formats import LARGEST_KEY
 from nearkin.kernels.codegen.steps import Step
 from nearkin.kernels.search.packing import RowsOnGrid, pack_shorts
 from nearkin.kernels.search.ranker import Bound
-from nearkin.search.filters.floats import Filter, Grid, PackedQueries, inverse
+from nearkin.search.filters.floats import Filter, Grid, PackedQueries, inverse, query_words
 from nearkin.search.geometry import Geometry
 from nearkin.search.sampling import low_middle_high, sample_of
 
 _EDGE = 2**14 - 1  # of the codes, so that every difference fits a signed lane
 _ALL_SPANS, _WIDEST_SPAN = 40_000, 12_000  # levels; the rest are for values beyond the sample's
-_TWICE = np.uint32(0x10001)  # a 16-bit word is stored twice over
 
 
 class SumFilter(Filter):
@@ -37,7 +36,7 @@ class SumFilter(Filter):
             zoom = self._fit_grid(columns)
             charges = geometry.gap_charges[columns] if len(geometry.gap_charges) else 0 * columns
             constants = np.fmin(zoom * np.array([geometry.scales[columns], charges]), LARGEST_KEY)
-        self.constants.view(np.uint32)[:, 1:] = constants.astype(np.uint32) * _TWICE
+        self.constants.view(np.int32)[:, 1:] = query_words(constants.astype(np.uint16))
         factor, slack = float(geometry.factor * zoom), 1.01 * self.numbers
         self.bound = Bound(1 + 1e-9, factor=factor, slack=slack, largest_score=LARGEST_KEY)
 
@@ -60,19 +59,21 @@ class SumFilter(Filter):
         self.grid = Grid(columns, lines, -float(_EDGE), float(_EDGE), unit=False)
         return zoom
 
-    def pack_panels(self, rows: np.ndarray, out: np.ndarray) -> None:
-        if self._pack(self.grid.source(self.points, rows), out):
+    def packed(self, rows: np.ndarray) -> np.ndarray:
+        words, has_gaps = self._pack(self.grid.source(self.points, rows))
+        if has_gaps:
             self.has_gaps = True
+        return words
 
     def pack_queries(self, queries: np.ndarray) -> PackedQueries:
-        codes = np.empty((1, self.words, len(queries)), np.uint16)
-        has_gaps, errors = self._pack(self.grid.source(queries), codes), np.zeros(len(queries))
-        words = np.multiply(codes[0].T, _TWICE, order="C").view(np.int32)
+        codes, has_gaps = self._pack(self.grid.source(queries))
+        words, errors = query_words(codes), np.zeros(len(queries))
         if not has_gaps or not self.geometry.query_share:
             return PackedQueries(self.step if self.has_gaps else self.quick_step, words, errors)
         amendments = np.column_stack([self.geometry.query_share(queries), errors])
         return PackedQueries(self.step, words, errors, amendments)
 
-    def _pack(self, source: RowsOnGrid, out: np.ndarray) -> bool:
-        scratch = np.empty(out[0].size, np.float32), np.empty(out[0].size, np.int16)
-        return pack_shorts(source, self.numbers, out, *scratch)
+    def _pack(self, source: RowsOnGrid) -> tuple[np.ndarray, bool]:
+        words = np.empty((len(source.rows), self.words), np.uint16)
+        places = np.empty((1 + 2048 // self.words, self.words), np.float32)
+        return words, pack_shorts(source, self.numbers, places, words)
