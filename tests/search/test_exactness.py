@@ -58,16 +58,18 @@ def test_sparse_rows_match_the_reference(metric, seed):
     assert sparse.issparse(index.rows)
 
 
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 @given(seed=seeds)
-def test_sparse_cosine_skips_common_columns_and_loses_no_row(seed):
+def test_sparse_search_skips_common_columns_and_loses_no_row(metric, seed):
     rng = np.random.default_rng(seed)
-    columns = rng.zipf(rng.choice([1.1, 1.5]), (1510, rng.choice([2, 25]))) % 200
-    table = np.zeros((1510, 200))
+    columns = rng.zipf(rng.choice([1.1, 1.5]), (1510, rng.choice([2, 25]))) % 90
+    table = np.zeros((1510, 90))
     np.put_along_axis(table, columns, rng.choice([1, rng.choice([1, -1])], columns.shape), axis=1)
     table *= np.log(1511 / (1 + (table != 0).sum(axis=0))) ** rng.integers(2)
-    table[-6:] = table[:6] * (rng.random((6, 200)) < 0.8)  # near duplicates
+    table *= rng.choice([1e-12, 1, 1e12]) * rng.lognormal(0, rng.choice([0, 0.1, 2]), (1510, 1))
+    table[-6:] = table[:6] * (rng.random((6, 90)) < 0.8)  # near duplicates
     table[rng.integers(1510, size=30)] = 0
-    check_search(table[:1500], table[1498:], "cosine", {}, seed, sparse.csr_array)
+    check_search(table[:1500], table[1499::2], metric, {}, seed, sparse.csr_array)
 
 
 @given(seed=seeds)

@@ -14,7 +14,7 @@ from nearkin.kernels.jit.intrinsics import start_of
 from nearkin.kernels.search.measures import ZERO_COSINE
 
 EUCLIDEAN, MANHATTAN, COSINE, JACCARD = range(4)
-CANCELS = 1 / 16
+_CANCELS = 1 / 16
 
 
 class Lines(NamedTuple):
@@ -57,6 +57,19 @@ def careful_distance(kind: int, queries: Lines, query: int, rows: Lines, row: in
     return math.sqrt(_from_differences(kind, queries, query, rows, row, shift)) / shift
 
 
+@subroutine(forceinline=True)
+def quick_distance(kind: int, both: float, shared: float) -> float:
+    """From the sum of two rows' sizes and what they share; -1 where that would lose digits."""
+    distance = both - 2 * shared
+    if kind == JACCARD:
+        return distance / (both - shared) if both > 0 else 0.0
+    if kind == COSINE:
+        return 1 - shared if 1 - shared > _CANCELS else -1.0
+    if (distance > _CANCELS * both) & (both > 1e-270) & (both < 1e270):
+        return math.sqrt(distance) if kind == EUCLIDEAN else distance
+    return -1.0
+
+
 @kernel(_nrt=False)
 def sparse_distances(
     kind: int, queries: Lines, query_sizes: np.ndarray, rows: Lines, row_sizes: np.ndarray,
@@ -77,19 +90,9 @@ def sparse_distances(
                 x = start_of(columns.values, 0)[other] * scale
                 shared = (abs(q) + abs(x) - abs(q - x)) / 2 if kind == MANHATTAN else q * x
                 result[start_of(columns.indices, 0)[other]] += shared
-        doubtful = 0  # such pairs are marked -1
+        doubtful = 0
         for row in range(count):
-            both, shared = own + sizes[row], result[row]
-            distance = both - 2 * shared
-            if kind == JACCARD:
-                distance = distance / (both - shared) if both > 0 else 0.0
-            elif kind == COSINE:
-                distance = 1 - shared if 1 - shared > CANCELS else -1.0
-            elif (distance > CANCELS * both) & (both > 1e-270) & (both < 1e270):
-                distance = math.sqrt(distance) if kind == EUCLIDEAN else distance
-            else:
-                distance = -1.0
-            result[row] = distance
+            distance = result[row] = quick_distance(kind, own + sizes[row], result[row])
             doubtful += distance < 0
         if doubtful:
             for row in range(count):

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from nearkin.kernels.jit.lanes import BLOCK
 from nearkin.kernels.search import sparse
 from nearkin.kernels.search.collector import Found, collector_for
-from nearkin.kernels.search.sparse_cosine import Graded, Scratch, search_cosine
+from nearkin.kernels.search.sparse_pruning import Graded, Workspace, search_pruned
 from nearkin.search.engines.scan import KnownDistances
 from nearkin.search.metric import Metric
 
@@ -32,25 +32,39 @@ class InvertedIndex(KnownDistances):
         self.rows, self.columns = _lines(rows, self.scales), _lines(rows.tocsc(), None)
 
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> None:
-        if self.kind == sparse.COSINE:
+        if self._graded:
             done, size = np.empty(len(picks), bool), self.n_rows + BLOCK
             lists = (np.empty(size, kind) for kind in (np.float32, np.uint16, np.uint16, np.int32))
-            scratch = Scratch(np.zeros(queries.shape[1]), *lists)
-            asked = _lines(self._scaled(csr_array(queries, dtype=np.float64))[0], None)
-            search_cosine(self._graded, asked, collector_for(found, picks), scratch, done)
+            space = Workspace(np.zeros(queries.shape[1]), *lists)
+            scaled, sizes = self._scaled(csr_array(queries, dtype=np.float64))
+            collector = collector_for(found, picks)
+            search_pruned(self._graded, _lines(scaled, None), sizes, collector, space, done)
             if done.all():
                 return
             queries, picks = queries[~done], picks[~done]
         super().collect(queries, picks, found)
 
     @cached_property
-    def _graded(self) -> Graded:
-        rows, count = self.rows, self.n_rows
+    def _graded(self) -> Graded | None:
+        """None unless distances come from plain products, which float32 can hold."""
+        rows, count, products = (
+            self.rows,
+            self.n_rows,
+            self.kind in (sparse.COSINE, sparse.EUCLIDEAN),
+        )
+        if not products or self.scales is not None or not self.sizes.max() < 1e30:
+            return None
         grades = np.frexp(np.diff(self.columns.offsets) * 2 ** (_GRADES - 1) // (count + 1))[1]
         by_grade = rows.values**2, grades[rows.indices], rows.offsets
         squares = csr_array(by_grade, shape=(count, _GRADES + 1)).toarray().T
         tails = np.sqrt(np.cumsum(squares[:0:-1], axis=0)[::-1])
-        return Graded(rows, self.columns, grades.astype(np.uint8), tails.astype(np.float32, "C"))
+        sizes = np.ones(count) if self.kind == sparse.COSINE else self.sizes
+        bounds = (
+            (sizes / 2).astype(np.float32),
+            grades.astype(np.uint8),
+            tails.astype(np.float32, "C"),
+        )
+        return Graded(self.kind, rows, self.columns, sizes, float(np.median(sizes)), *bounds)
 
     def blocks_of(self, queries: Any) -> Callable[[slice], np.ndarray]:
         queries, sizes = self._scaled(csr_array(queries, dtype=np.float64))
