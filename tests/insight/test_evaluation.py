@@ -13,6 +13,7 @@ from nearkin import (
     InputError,
     KNeighborsClassifier,
     KNeighborsRegressor,
+    RadiusNeighborsRegressor,
 )
 from nearkin.insight.evaluation import assess, evaluate
 from nearkin.validation import plan
@@ -124,6 +125,12 @@ def test_a_pipeline_or_a_search_scores_as_it_does_itself(searched):
         == model.score(X[100:], X[100:, 0] > 0)
         > 0.8
     )
+
+
+def test_a_row_with_no_neighbour_is_scored_as_the_mean():
+    model = RadiusNeighborsRegressor(radius=1).fit([[0], [10]], [0, 4])
+    with pytest.warns(UserWarning, match="scored as the mean: 1 row"):
+        assert evaluate(model, [[0.5], [5]], [0, 3]).errors.mae == 0.5
 
 
 def test_testing_on_the_training_rows_is_pointed_out():

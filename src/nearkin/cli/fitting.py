@@ -1,7 +1,6 @@
 """`nearkin fit` and `nearkin evaluate`."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,22 +9,16 @@ import numpy as np
 from nearkin.auto import AutoClassifier, AutoRegressor
 from nearkin.cli import summary
 from nearkin.cli.console import note, show, show_json
-from nearkin.cli.inputs import (
-    ReadOptions,
-    Roles,
-    load_predictor,
-    read_parts,
-    row_weights,
-)
+from nearkin.cli.inputs import Roles, load_predictor, read_parts, row_weights
 from nearkin.cli.notes import withholding
 from nearkin.core.atomic import check_output
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
 from nearkin.explain.fitted import Predictor
 from nearkin.insight import evaluation as scoring
-from nearkin.io.files import read_raw
+from nearkin.io.files import ReadOptions, read_raw
 from nearkin.storage import save
-from nearkin.table import Table, read_target
+from nearkin.table import Column, Table, read_target
 from nearkin.table.text import quoted
 
 
@@ -46,6 +39,18 @@ class Outputs(NamedTuple):
             raise InputError("--out and --report name the same file. Give each its own.")
 
 
+class _TestParts(NamedTuple):
+    X: Table
+    y: Column
+    groups: Column | None
+    sample_weight: np.ndarray | None
+
+    @classmethod
+    def of(cls, table: Table, target: str, group: str | None, weight: str | None) -> "_TestParts":
+        groups = None if group is None else table.column(group)
+        return cls(table, table.column(target), groups, row_weights(table, weight))
+
+
 def fit(
     path: str,
     options: ReadOptions,
@@ -58,15 +63,17 @@ def fit(
     outputs.check([path, test_path])
     parts = read_parts(path, options, roles)
     target, values = read_target(parts.y, task)
-    test = None if test_path is None else _read_test(test_path, options, roles)
+    test = None if test_path is None else _read_test(test_path, options, target.name, roles)
     estimator = AutoClassifier if target.task == "classification" else AutoRegressor
     model = estimator(kinds=parts.kinds, id_column=parts.id_column, **settings)
     with withholding([] if outputs.as_json else ["leak"]):  # the summary names leaks itself
         model.fit(parts.X, parts.y, groups=parts.groups, sample_weight=parts.row_weights)
-    evaluation = scoring.assess(model) if test is None else scoring.evaluate(model, **test)
+    evaluation = (
+        scoring.assess(model) if test is None else scoring.evaluate(model, **test._asdict())
+    )
     if outputs.model is not None:
         save(model, outputs.model)
-    _report(outputs, model, evaluation, test and test["X"], test_path or path)
+    _report(outputs, model, evaluation, None if test is None else test.X, test_path or path)
     described = summary.describe_fit(model, target, parts, int(np.isnan(values).sum()))
     if outputs.as_json:
         show_json(described | {"scored_rows": evaluation.rows} | _without_rows(evaluation))
@@ -93,7 +100,8 @@ def evaluate(
             f"{table.source.name} has no column {quoted(name)}, the target to score against. Name "
             "another with --target, or use nearkin predict."
         )
-    evaluation = scoring.evaluate(model, **_test_parts(table, replace(roles, target=name)))
+    test = _TestParts.of(table, name, roles.group, roles.row_weight)
+    evaluation = scoring.evaluate(model, **test._asdict())
     _report(outputs, model, evaluation, table, path)
     if outputs.as_json:
         show_json(evaluation.to_dict())
@@ -101,22 +109,13 @@ def evaluate(
         show(*summary.evaluation_parts(evaluation))
 
 
-def _read_test(path: str, options: ReadOptions, roles: Roles) -> dict[str, Any]:
+def _read_test(path: str, options: ReadOptions, target: str, roles: Roles) -> _TestParts:
     """The table of `fit --test`, which need not have the groups or the weights."""
-    table = read_raw(path, options, [str(roles.target)])
+    table = read_raw(path, options, [target])
     group, row_weight = (name and table.find(name) for name in (roles.group, roles.row_weight))
     if roles.row_weight and not row_weight:
         warn(f"The test table has no column {quoted(roles.row_weight)}, so its rows count equally.")
-    return _test_parts(table, replace(roles, group=group, row_weight=row_weight))
-
-
-def _test_parts(table: Table, roles: Roles) -> dict[str, Any]:
-    """The arguments of `evaluate`."""
-    y, groups = (
-        None if name is None else table.column(name) for name in (roles.target, roles.group)
-    )
-    weights = row_weights(table, roles.row_weight)
-    return {"X": table, "y": y, "groups": groups, "sample_weight": weights}
+    return _TestParts.of(table, target, group, row_weight)
 
 
 def _without_rows(evaluation: scoring.Evaluation) -> dict[str, Any]:
@@ -124,7 +123,11 @@ def _without_rows(evaluation: scoring.Evaluation) -> dict[str, Any]:
 
 
 def _report(
-    outputs: Outputs, model: Predictor, evaluation: scoring.Evaluation, test: Any, path: str
+    outputs: Outputs,
+    model: Predictor,
+    evaluation: scoring.Evaluation,
+    test: Table | None,
+    path: str,
 ) -> None:
     if outputs.report is not None:
         from nearkin.report import write_report

@@ -8,7 +8,7 @@ from nearkin.cli.inputs import Parts
 from nearkin.core.display import cell, counted, figure, percent, text_table
 from nearkin.core.python_values import jsonable
 from nearkin.insight.evaluation import MEASURE_NAMES, Evaluation
-from nearkin.insight.evaluation.result import METRIC_NAMES
+from nearkin.insight.evaluation.result import METRIC_NAMES, spelled_score
 from nearkin.table import Target
 from nearkin.table.text import quoted
 
@@ -72,11 +72,11 @@ def fit_parts(fit: dict[str, Any]) -> list[Any]:
 
 def evaluation_parts(evaluation: Evaluation) -> list[Any]:
     score, classifies = evaluation.score, evaluation.task == "classification"
-    headline = f"{METRIC_NAMES[score.metric]} {_spelled(score.value)}{evaluation.scope}"
+    headline = f"{METRIC_NAMES[score.metric]} {spelled_score(score.value)}{evaluation.scope}"
     if score.low is not None:
-        headline += f" (95% interval {_spelled(score.low)} to {_spelled(score.high)})"
+        headline += f" (95% interval {spelled_score(score.low)} to {spelled_score(score.high)})"
     guess = "the commonest class" if classifies else "the training mean"
-    baseline = f"Baseline {_spelled(score.baseline)}, from always answering {guess}."
+    baseline = f"Baseline {spelled_score(score.baseline)}, from always answering {guess}."
     parts = [heading(headline), f"{baseline} {evaluation.verdict}", evaluation.method]
     parts += [*(other.sentence for other in evaluation.other_scores), *evaluation.notes, ""]
     if not classifies:
@@ -84,14 +84,10 @@ def evaluation_parts(evaluation: Evaluation) -> list[Any]:
     return [*parts, _measures(evaluation), "", *_class_parts(evaluation), *_thresholds(evaluation)]
 
 
-def _spelled(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}"
-
-
 def _measures(evaluation: Evaluation) -> Any:
     score, label = evaluation.score, evaluation.positive_label
     lines = [
-        (name, _spelled(score.measures[key]), _spelled(score.measure_baselines[key]))
+        (name, spelled_score(score.measures[key]), spelled_score(score.measure_baselines[key]))
         for key, name in MEASURE_NAMES.items()
     ]
     about = "probabilities" if label is None else f"probability of {cell(label, 30)}"

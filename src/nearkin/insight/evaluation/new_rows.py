@@ -8,7 +8,7 @@ from sklearn.utils import _safe_indexing
 
 from nearkin.auto import AutoEstimator
 from nearkin.core.display import counted, percent
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, warn
 from nearkin.core.python_values import plain_values
 from nearkin.explain.fitted import Classifier, Predictor, StoredRows, unwrap
 from nearkin.insight.blocks import row_blocks
@@ -93,9 +93,10 @@ def _outcomes(
     weights = model.sample_weight_ if isinstance(model, AutoEstimator) else None
     if classes is None or stored.classes is None:
         baseline = np.full(len(scored), np.average(stored.targets, weights=weights))
-        return ValueOutcomes(
-            actual, _answers(model, X, scored, drift)[0], baseline, evidence, scored
-        )
+        values = _answers(model, X, scored, drift)[0]
+        if (alone := np.isnan(values)).any():  # under a radius
+            warn(f"With no neighbour, so scored as the mean: {counted(int(alone.sum()), 'row')}.")
+        return ValueOutcomes(actual, np.where(alone, baseline, values), baseline, evidence, scored)
     prior = np.bincount(stored.targets, weights, len(stored.classes))
     prior = prior / prior.sum()
     ranked, labels, chances = ranked_classes(prior), [], []

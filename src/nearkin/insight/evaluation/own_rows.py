@@ -11,7 +11,13 @@ from nearkin.core.python_values import plain_values
 from nearkin.explain.fitted import StoredRows
 from nearkin.insight.evaluation.outcomes import ClassOutcomes, Outcomes, ValueOutcomes
 from nearkin.insight.evaluation.probabilities import Chances, ranked_classes
-from nearkin.insight.evaluation.result import METRIC_NAMES, SCHEME_NAMES, Evaluation, OtherScore
+from nearkin.insight.evaluation.result import (
+    METRIC_NAMES,
+    SCHEME_NAMES,
+    Evaluation,
+    OtherScore,
+    spelled_score,
+)
 from nearkin.table.text import listed, quoted
 from nearkin.validation.scores import Evidence
 
@@ -101,7 +107,7 @@ def _method(part: HeldOut) -> str:
 
 def _other(scored: _Scored, lead: _Scored, first: _Scored) -> OtherScore:
     part, score = scored.held_out, scored.outcomes.score
-    value = "undefined" if score.value is None else f"{score.value:.3f}"
+    value = spelled_score(score.value)
     sentence = f"{METRIC_NAMES[score.metric]} on {SCHEME_NAMES[part.scheme]}"
     if part.column is not None:
         sentence += f" (by {quoted(part.column)})"
@@ -113,7 +119,8 @@ def _other(scored: _Scored, lead: _Scored, first: _Scored) -> OtherScore:
         }[lead.held_out.scheme]
         sentence += f" is {value}. That holds only for {known}; for {new}, expect the lower score."
     else:
-        sentence += f" is {value}" + (", which is not clearly worse." if lead is first else ".")
+        as_good = lead is first and score.value is not None
+        sentence += f" is {value}{', which is not clearly worse' * as_good}."
     return OtherScore(part.scheme, part.column, score, len(part.rows), sentence)
 
 

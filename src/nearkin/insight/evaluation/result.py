@@ -16,6 +16,10 @@ SCHEME_NAMES = {"random": "random rows", "later": "later rows", "group": "new su
 _UNPREDICTABLE = 0.02  # of a constant answer's loss, at most, is removed
 
 
+def spelled_score(value: float | None) -> str:
+    return "undefined" if value is None else f"{round(value, 3) + 0.0:.3f}"
+
+
 @dataclass(frozen=True)
 class OtherScore:
     """The score from another way of holding rows out, and a sentence on when it applies."""
