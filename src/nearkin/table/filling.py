@@ -28,13 +28,13 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
     Cells that were present stay untouched, and so does a gap that is NaN in `matrix`.
     """
     table = as_table(X)
-    patches = {}
+    patches, places = {}, {name: place for place, name in enumerate(table.names)}
     for (field, column), values in zip(schema.paired(table), schema.blocks(matrix), strict=True):
         if field.width != 1 and not (isinstance(field, MeasuredField) and field.words):
             continue
         gaps = _is_gap(field.encode(column)) & ~field.unseen(column) & ~_is_gap(values)
         if gaps.any():
-            patches[table.names.index(column.name)] = gaps, _cells(field, column, values[gaps])
+            patches[places[column.name]] = gaps, _cells(field, column, values[gaps])
     if isinstance(X, Table):
         columns = list(X.columns)
         for at, patch in patches.items():
@@ -54,7 +54,7 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
 
 
 def _is_gap(block: NDArray[np.float64]) -> NDArray[np.bool_]:
-    return np.isnan(block).all(axis=1) if block.ndim > 1 else np.isnan(block)
+    return np.asarray(np.isnan(block).all(axis=tuple(range(1, block.ndim))))
 
 
 def _cells(field: Field, column: Column, encoded: NDArray[np.float64]) -> pa.Array:
@@ -92,9 +92,10 @@ def _patched(cells: pa.Array, patch: Patch) -> pa.Array:
 
 
 def _fill_pandas(frame: pd.DataFrame, patches: dict[int, Patch]) -> pd.DataFrame:
-    frame = frame.copy()
+    # Built anew, because replacing one column of a wide frame takes time in proportion to all.
+    columns = {at: series.reset_index(drop=True) for at, (_, series) in enumerate(frame.items())}
     for at, (gaps, cells) in patches.items():
-        series, values = frame.iloc[:, at], cells.to_pandas()
+        series, values = columns[at], cells.to_pandas()
         if isinstance(series.dtype, pd.CategoricalDtype):
             new = pd.Index(values.unique()).difference(series.cat.categories)
             series = series.cat.add_categories(new) if len(new) else series
@@ -102,8 +103,10 @@ def _fill_pandas(frame: pd.DataFrame, patches: dict[int, Patch]) -> pd.DataFrame
             series = series.astype(object)  # a column of gaps only was float for want of a type
         filled = series.array.copy()
         filled[gaps] = values.astype(series.dtype).array
-        frame.isetitem(at, pd.Series(filled, frame.index, series.dtype))
-    return frame
+        columns[at] = pd.Series(filled, dtype=series.dtype)
+    result = pd.DataFrame(columns, copy=True)
+    result.index, result.columns, result.attrs = frame.index, frame.columns, frame.attrs
+    return result
 
 
 def _fill_frame(frame: nw.DataFrame, table: Table, patches: dict[int, Patch]) -> Any:
