@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -117,7 +116,7 @@ def column_of(
         cells = values if isinstance(values, pa.Array | pa.ChunkedArray) else _to_arrow(values)
     except _UNCONVERTIBLE:
         objects = list(map(plain_cell, values))
-        numbers = [v if isinstance(v, Real) and abs(v) < 1e300 else np.nan for v in objects]
+        numbers = [v if isinstance(v, int | float) and abs(v) < 1e300 else np.nan for v in objects]
         return Column(name, _as_text(objects), source, places, numbers=np.array(numbers, float))
     cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     if not pa.types.is_dictionary(cells.type):
@@ -227,7 +226,7 @@ def _to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
             for v in values
             if not pd.isna(v)
         }
-        if len(sorts) > 1 or any(isinstance(v, Real) and v == v for v in values):
+        if len(sorts) > 1 or any(isinstance(v, int | float) and v == v for v in values):
             raise TypeError("dates of several sorts")
     return cells
 

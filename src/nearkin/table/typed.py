@@ -49,7 +49,7 @@ def _with_words(column: Column, contents: Contents) -> pa.Array:
     """Text, whose values are spelled so that they have one reading away from their file."""
     parsed, cells = contents.parsed, column.trimmed
     known = ~np.isnan(parsed.values)
-    if parsed.convention == "," or "," in parsed.marks or parsed.convention.endswith("first"):
+    if parsed.convention == "," or "," in parsed.punctuation or parsed.convention.endswith("first"):
         bare = known & parsed.having(BARE.__eq__) if contents.holds == "date" else known
         values = parsed.values[bare]
         given = as_timestamps(values).to_pylist() if contents.holds == "date" else values.tolist()

@@ -60,8 +60,10 @@ class DateField(MeasuredField):
         parsed = contents.parsed
         zone = column.zone or zone_of(parsed)
         zone = zone if is_zone(zone) else "UTC"
-        order, marks = parsed.convention, parsed.marks
-        return cls(column.name, reason, "date", date_order=order, marks=marks, zone=zone)
+        order, punctuation = parsed.convention, parsed.punctuation
+        return cls(
+            column.name, reason, "date", date_order=order, punctuation=punctuation, zone=zone
+        )
 
     @property
     def writing(self) -> tuple[Notation, str]:
@@ -69,7 +71,7 @@ class DateField(MeasuredField):
 
     def parsed(self, column: Column) -> Parsed:
         if column.holds != "date":
-            return parse(column, *self.writing, self.marks)
+            return parse(column, *self.writing, self.punctuation)
         return replace(Parsed.bare(column.floats()), forms=[IN_UTC if column.zone else BARE])
 
     def is_own(self, form: str) -> bool:

@@ -27,7 +27,7 @@ class MeasuredField(Field):
 
     words: tuple[str, ...] = ()  # their forms, such as "N.V." and ">{}"
     gap_words: tuple[str, ...] = ()  # cells that are gaps because the user gave the kind
-    marks: str = ""  # which of the point and the comma its text had
+    punctuation: str = ""  # which of the point and the comma its text had
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -85,7 +85,7 @@ class MeasuredField(Field):
         if type(value) is str:
             notation, convention = self.writing
             first, second, form = read_cell(cell := value.strip(PADDING), notation)
-            if abs(first - second) > 0 and not (convention and binds(cell, self.marks)):
+            if abs(first - second) > 0 and not (convention and binds(cell, self.punctuation)):
                 return None
             takes_second = first != first or (second == second and convention == notation.second)
             value, code = second if takes_second else first, self._code(form)
@@ -128,7 +128,7 @@ class MeasuredField(Field):
         first, fault = int(odd.argmax()), f"is not a {self.kind}"
         if np.isnan(contents.parsed.values[~odd]).all():
             raise column.refuse(first, f"{fault}, nor is any other cell of that column.")
-        gaps = f"{counted(int(odd.sum()), 'such cell')} read as missing"
+        gaps = f"{counted(int(odd.sum()), 'such cell')} read as gaps"
         column.source.note(str(column.refuse(first, f"{fault}; {gaps}.")))
         words = sorted(column.trimmed.filter(odd).unique().to_pylist())
         return replace(self, reason=f"{ASKED}; its words are gaps", gap_words=tuple(words))

@@ -68,8 +68,10 @@ class NumberField(MeasuredField):
             return cls(column.name, reason, "duration")
         if holds == "text":
             holds = "integer" if are_whole(parsed.values) else "number"
-        mark, marks = parsed.convention, parsed.marks
-        return cls(column.name, reason, holds, unit=contents.unit, decimal=mark, marks=marks)
+        mark, punctuation = parsed.convention, parsed.punctuation
+        return cls(
+            column.name, reason, holds, unit=contents.unit, decimal=mark, punctuation=punctuation
+        )
 
     @property
     def writing(self) -> tuple[Notation, str]:
@@ -82,11 +84,11 @@ class NumberField(MeasuredField):
                 values = _from_percent_cells(column, values)
             return Parsed.bare(values)
         # A file that has a mark which the training table lacked may be in another convention.
-        marks = self.marks if column.source.name else ".,"
+        punctuation = self.punctuation if column.source.name else ".,"
         if column.numbers is None:
-            return parse(column, *self.writing, marks)
+            return parse(column, *self.writing, punctuation)
         typed = ~np.isnan(column.numbers)
-        parsed = parse(column.emptied(typed), *self.writing, marks)
+        parsed = parse(column.emptied(typed), *self.writing, punctuation)
         return replace(parsed, values=np.where(typed, column.numbers, parsed.values))
 
     def is_own(self, form: str) -> bool:

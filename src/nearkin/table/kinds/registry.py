@@ -118,7 +118,7 @@ def asked_kinds(table: Table, kinds: Mapping[Any, Kind] | None) -> dict[str, Kin
 
 
 def _repetition(table: Table) -> float:
-    """How many times the table holds its average row: 1 if no row is a copy of another."""
+    """How many times the table holds its average row: 1 if there are no duplicates."""
     rows = np.zeros(len(table), np.int64)
     for column in table.columns:
         values, positions = distinct(column.cells)

@@ -164,7 +164,7 @@ def _why_codes(column: Column, contents: Contents) -> str:
         if letters in ({"K"}, {"M"}):  # kelvins and moles are written so too
             times = "thousands" if letters == {"K"} else "millions"
             column.source.note(f"Read {letters.pop()} in column {quoted(column.name)} as {times}.")
-    if parsed.marks or not are_whole(parsed.values):
+    if parsed.punctuation or not are_whole(parsed.values):
         return ""
     lengths = pc.binary_length(cells).fill_null(0).to_numpy()
     if matches(cells.filter(flags(pc.starts_with(cells, "0")) & (lengths > 1)), r"0\d+").any():

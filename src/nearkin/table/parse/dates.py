@@ -93,10 +93,11 @@ def read_date(cell: str) -> Reading | None:
 
     A time with an offset is given in UTC, and one with none as the clock shows it.
     """
-    cell, clock, form = narrow(cell), 0, BARE
+    cell, clock, form = narrow(cell), 0.0, BARE
     if ":" in cell and (time := _TIME.search(cell)):
-        offset, form = read_offset(time[5])
-        clock = _microseconds(*time.groups("")[:4], most_hours=24) - offset * 10**6
+        hour, minute, second, half, zone = time.groups("")
+        offset, form = read_offset(zone)
+        clock = _microseconds(hour, minute, second, half, most_hours=24) - offset * 10**6
         cell = cell[: time.start()] + cell[time.end() :]
     days = _days(cell) if len(cell) < 50 else None
     if days is None or clock != clock:

@@ -43,7 +43,7 @@ class Parsed:
     forms: list[str]
     form_of: NDArray[np.int64]  # each row's position in `forms`
     convention: str = ""  # empty if no cell shows one
-    marks: str = ""  # which of the point and the comma occur in its values
+    punctuation: str = ""  # which of the point and the comma occur in its values
     plain: bool = False  # whether no cell had to be read on its own
 
     @classmethod
@@ -86,11 +86,13 @@ class Notation:
         return self.conventions[second] if first != second else ""
 
 
-def parse(column: Column, notation: Notation, fitted: str | None = None, marks: str = "") -> Parsed:
+def parse(
+    column: Column, notation: Notation, fitted: str | None = None, punctuation: str = ""
+) -> Parsed:
     """Read a column as text.
 
-    `fitted` is the convention of the training column, and `marks` the ones that it had. They decide
-    a cell with two readings, unless the user states otherwise or a file's own column proves it.
+    `fitted` is the convention of the training column, and `punctuation` what it had. They
+    decide a cell with two readings, unless the user states otherwise or a file's column proves it.
     """
     source, key = column.source, (notation.setting, column.name)
     stated, settled = getattr(source, notation.setting), source.settled.get(key, "")
@@ -103,36 +105,27 @@ def parse(column: Column, notation: Notation, fitted: str | None = None, marks: 
             source.settled[key] = settled or parsed.convention
             return parsed
 
-    different, positions = distinct(column.trimmed)
-    cells = [*strings(different), ""]  # the last stands for the nulls
-    readings, forms = read_cells(pa.concat_arrays([different, _EMPTY]), notation)
-    doubtful = np.flatnonzero(differ(readings))
-    fitting = ~np.isnan(readings[:, :-1]) @ tally(positions, len(different))
+    cells, positions = distinct(column.trimmed)
+    readings, forms = read_cells(pa.concat_arrays([cells, _EMPTY]), notation)  # one for the nulls
+    texts = [*strings(cells), ""]
+    fitting = ~np.isnan(readings[:, :-1]) @ tally(positions, len(cells))
     shown = "" if fitting[0] == fitting[1] else notation.conventions[fitting.argmax()]
-    convention = stated or settled or shown
-    if len(doubtful) and not stated:
-        cell = cells[doubtful[0]]
-        bound = fitted if binds(cell, marks) else ""
-        convention = (bound if in_memory else "") or convention or bound
-        convention = convention or _unproven(column, notation, cells, readings, cell, fitted or "")
-        if fitted and convention != fitted:
-            source.note(
-                f"Column {quoted(column.name)} is not written as in the training table: "
-                f"{quoted(cell)} was read as {_named(convention)}.",
-                notation.setting,
-            )
+    convention, doubtful = stated or settled or shown, differ(readings).any()
+    if doubtful and not stated:
+        convention = _decide(
+            column, notation, texts, readings, convention, fitted or "", punctuation
+        )
     source.settled[key] = convention
     values = readings[int(convention == notation.second)]
-    if fitted is not None and in_memory and not len(doubtful):
+    if fitted is not None and in_memory and not doubtful:
         values = np.fmax(*readings)  # rows that were put together need not be written alike
+
     for place in np.flatnonzero(np.isnan(values)).tolist():
-        forms[place] = _form_of_word(cells[place])
-    form_of, different_forms = pd.factorize(forms)
-    with_values = different.filter(~np.isnan(values[:-1]))
-    marks = "".join(mark for mark in ".," if pc.match_substring(with_values, mark).true_count)
-    return Parsed(
-        values[positions], different_forms.tolist(), form_of[positions], convention, marks
-    )
+        forms[place] = _form_of_word(texts[place])
+    form_of, forms = pd.factorize(forms)
+    cells = cells.filter(~np.isnan(values[:-1]))
+    punctuation = "".join(mark for mark in ".," if pc.match_substring(cells, mark).true_count)
+    return Parsed(values[positions], forms.tolist(), form_of[positions], convention, punctuation)
 
 
 def read_cells(cells: pa.Array, notation: Notation) -> tuple[Readings, NDArray[np.object_]]:
@@ -157,9 +150,9 @@ def differ(readings: Readings) -> NDArray[np.bool_]:
     return (readings[0] < readings[1]) | (readings[0] > readings[1])
 
 
-def binds(cell: str, marks: str) -> bool:
-    """Whether a training column with these marks has shown how to read `cell`."""
-    return all(mark in marks for mark in ".," if mark in cell)
+def binds(cell: str, punctuation: str) -> bool:
+    """Whether a training column with this punctuation has shown how to read `cell`."""
+    return all(mark in punctuation for mark in ".," if mark in cell)
 
 
 def shown_by_table(source: Source, notation: Notation) -> str:
@@ -187,28 +180,36 @@ def _proven(trimmed: pa.Array, notation: Notation) -> str:
     return next(filter(None, (notation.proof(read_cell(cell, notation)) for cell in cells)), "")
 
 
-def _unproven(
+def _decide(
     column: Column,
     notation: Notation,
     cells: list[str],
     readings: Readings,
-    doubtful: str,
+    shown: str,
     fitted: str,
+    punctuation: str,
 ) -> str:
-    """The convention of a column that does not show its own."""
-    if convention := notation.custom(column.source, cells, readings, fitted):
-        return convention
-    one, other = map(_named, notation.conventions)
-    raise column.refuse(
-        pc.index(column.trimmed, doubtful).as_py(),
-        f"could be {one} or {other}, and nothing else in the table tells which. "
-        + (
-            f"In Python, read_table takes {notation.setting}=."
-            if column.source.name
-            else f"Convert the column to {notation.noun}s first."
-        ),
-        notation.setting,
-    )
+    """The convention of a column that has cells with two readings."""
+    source, cell = column.source, cells[differ(readings).argmax()]
+    if fitted and binds(cell, punctuation) and not (shown and source.name):
+        return fitted
+    convention = shown or notation.custom(source, cells, readings, fitted)
+    if not convention:
+        either = " or ".join(map(_named, notation.conventions))
+        fix = f"In Python, read_table takes {notation.setting}=."
+        raise column.refuse(
+            pc.index(column.trimmed, cell).as_py(),
+            f"could be {either}, and nothing else in the table tells which. "
+            + (fix if source.name else f"Convert the column to {notation.noun}s first."),
+            notation.setting,
+        )
+    if fitted not in ("", convention):
+        source.note(
+            f"Column {quoted(column.name)} is not written as in the training table: "
+            f"{quoted(cell)} was read as {_named(convention)}.",
+            notation.setting,
+        )
+    return convention
 
 
 def _named(convention: str) -> str:

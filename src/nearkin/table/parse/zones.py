@@ -21,9 +21,9 @@ _FIRST, _LAST = -6e10, 2.5e11  # seconds that stay within Python's years, whatev
 
 
 @cache
-def read_offset(text: str | None) -> tuple[int, str]:
+def read_offset(text: str) -> tuple[int, str]:
     """The seconds ahead of UTC, and the form of a date with them. An unknown name is no offset."""
-    if found := _OFFSET.search(text or ""):
+    if found := _OFFSET.search(text):
         minutes = int(f"{found[1]}1") * (60 * int(found[2]) + int(found[3] or 0))
     elif text in _HOURS:
         minutes = 60 * _HOURS[text]
