@@ -57,6 +57,9 @@ def test_shapes(rows_of, saved, text, rows):
         ("\ufeff\n , \n", "is empty"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3 has 2 cells, but the header has 3"),
         ('a,b\n"x\ny",2\n\n1,2,3\n4,5\n', "line 5 has 3 cells, but the header has 2"),
+        ("a,b,c\nx,1,2\ny;3;4\nz,5,6\n", "line 3 has 1 cell"),
+        ("a,b,c\nx,1,2\ny 3 4\nz,5,6\n", "line 3 has 1 cell"),
+        ("a;b\n1;x;2\n3;y;4\n", "line 2 has 3 cells"),
         ("a,b\n1,x,2\n3,y,4\n", "line 2 has 3 cells"),
         ("a,b,c\n1,x,\n2,Smith, J,\n3,y,\n", "line 3 has 4 cells"),
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote opens"),
@@ -129,6 +132,12 @@ def test_the_csv_modules_limit_is_left_as_found(saved):
     assert len(read_table(saved("a,b\n1," + "x" * (found + 1)))["b"][0]) == found + 1
     assert len(read_table(saved("@relation r\n@attribute a numeric\n@data\n1\n"))) == 1
     assert csv.field_size_limit() == found
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_column_with_no_name_is_found_under_a_long_header(saved):
+    frame = pd.DataFrame(np.eye(2, 200)).add_prefix("gene ")
+    assert read_table(saved(frame.to_csv())).shape == (2, 201)
 
 
 def test_raw_cells_keep_their_text(saved):

@@ -28,7 +28,6 @@ __all__ = ["ReadOptions", "read_batches", "read_raw"]
 _BATCH_BYTES = 2**24
 _READERS = {"delimited": "csv.delimited", "workbook": "excel.workbook", "json": "json"}
 _READERS |= {"parquet": "arrow", "feather": "arrow", "arff": "arff"}
-_LAID_OUT_BY_HAND = ("delimited", "workbook")
 
 
 def read_raw(
@@ -53,24 +52,24 @@ def read_batches(
     source = FileSource(name, options=options, expected=expected)
     with ExitStack() as stack:
         file = _opened(path, source, stack)
-        size, done, held = 0 if isinstance(file, str) else os.fstat(file.fileno()).st_size, 0, 0
+        size = 0 if isinstance(file, str) else os.fstat(file.fileno()).st_size
         advance = stack.enter_context(progress.task(f"{label} {name}", size or None))
         batch: list[Block] = []
+        done = held = 0  # bytes of the file, and of the batch
         # Each format's reader brings a library, so it is imported only now.
         for block in import_module(f"nearkin.io.{_READERS[str(source.format)]}").read(file, source):
             if held > _BATCH_BYTES:
                 if not whole:
                     yield _drained(batch, source)
-                advance(step := 0 if isinstance(file, str) else max(0, file.tell() - done))
-                done, held = done + step, 0
+                place = done if isinstance(file, str) else max(done, file.tell())
+                advance(place - done)
+                done, held = place, 0
             batch.append(block)
             held += block[0].get_total_buffer_size()
         table = _drained(batch, source)
-        yield (
-            without_totals(table, options.every_row)
-            if source.format in _LAID_OUT_BY_HAND
-            else table
-        )
+        if source.format in ("delimited", "workbook"):
+            table = without_totals(table, options.every_row)
+        yield table
         advance(size - done)
 
 
@@ -97,8 +96,9 @@ def _drained(blocks: list[Block], source: FileSource) -> Table:
     blocks.clear()
     columns = []
     for name in names:
-        columns.append(column := column_of(name, stored := pieces.pop(0), source, places))
+        stored = pieces.pop(0)
+        columns.append(column_of(name, stored, source, places))
         is_wanted = source.options.every_row or pa.types.is_nested(stored.type)
-        if is_wanted and stored.type != column.cells.type:
+        if is_wanted and stored.type != columns[-1].cells.type:
             source.stored[name] = stored
     return table_of(columns, len(places), source)

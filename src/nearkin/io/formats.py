@@ -28,7 +28,7 @@ _BINARY = {
     "workbook": rb"\xd0\xcf\x11\xe0",
     # The rest are not read, and stand under the name by which they are refused.
     "a 7z or RAR archive": rb"7z\xbc\xaf|Rar!\x1a",
-    "a tar archive": rb"(?s).{257}ustar[\0 ].\0?.*\0",
+    "a tar archive": rb"(?s).{257}ustar(\x0000|  \0)",
     "an SQLite database": rb"SQLite format 3\0",
     "an HDF5 file": rb"\x89HDF",
     "a NumPy array": rb"\x93NUMPY",
@@ -47,7 +47,7 @@ _TEXT = {
     "json": rb"""(\s|(#|//|```).*)*+(\{\s*["}]|\[\s*[\[{\]])""",
     "arff": rb"(?i)(%[^\r\n]*+|\s)*+@relation\s",
     "an HTML or XML document": rb"(?i)\s*<(\?xml|!doctype|html|table)\b",
-    "a libsvm file": rb"(#.*\n)*+[-+]?[\d.,]+( qid:\d+)?([ \t]+\d+:[-+\d.eE]+)++ *(#|\r|\n|$)",
+    "a libsvm file": rb"(#.*\n)*+[-+]?[\d,]+(\.\d+)?( qid:\d+)?( \d+:[-+\d.eE]+)++ *(#|\r|\n|$)",
 }
 _READ = ("parquet", "feather", "workbook", "json", "arff", "delimited")
 _WORKBOOK_PARTS = {"xl/workbook.xml", "content.xml"}  # of xlsx and of ods

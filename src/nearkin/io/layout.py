@@ -57,13 +57,14 @@ class Layout:
         """Whether a row below the header belongs to the table. Each sort of other row is noted."""
         if len(row) < 2 and is_blank(row):
             return len(self.header) == 1 and row == [""]  # a quoted gap is a row
-        if (sort := self._sort(row)) and sort not in self._noted:
+        if (sort := self.sort_of(row)) and sort not in self._noted:
             self._noted.add(sort)
             shown = "" if is_blank(row) else f" ({quoted(row[0])})"
             self.source.note(f"{self.source.where(place)} {sort}{shown}; skipped all such rows.")
         return not sort
 
-    def _sort(self, row: Row) -> str | None:
+    def sort_of(self, row: Row) -> str | None:
+        """What a row is, in words that go on from its place; None for data."""
         first, wide = row[0].strip(BLANK), len(self.header)
         if first[:1] == "#" and not is_gap_word(first):
             rest = first.lstrip("#")
@@ -78,8 +79,9 @@ class Layout:
             return None if self.source.options.every_row else "has every cell empty"
         # With its separators, a lone word may be a row of gaps, unless its column holds values.
         wordy = (first == "```" or any(map(str.isalpha, first))) and not is_gap_word(first)
+        run_together = len(re.split(r"[\t;|,]", first)) >= wide or is_values(first.split())
         apart = self._starts_with_values if len(row) > 1 or wide == 2 else first not in self._firsts
-        return "is a title" if wordy and apart else None
+        return "is a title" if wordy and apart and not run_together else None
 
 
 def check_names(names: Sequence[str], source: FileSource) -> None:

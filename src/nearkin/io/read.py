@@ -63,6 +63,7 @@ def read_table(
     pandas.DataFrame
         Numbers, dates, booleans and text. Codes with leading zeros and long identifiers stay text.
         ``attrs["notes"]``, if present, lists what was assumed or skipped; each is also a warning.
+        ``attrs["utc"]`` lists the columns whose times had offsets, and are now in UTC.
 
     Raises
     ------

@@ -21,6 +21,7 @@ from nearkin.io.source import Block, FileSource
 from nearkin.table.text import quoted
 
 _HEAD_CHARACTERS, _BLOCK_CHARACTERS = 2**16, 2**18
+_HEAD_LINES = 20  # however long they are
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)  # for spreadsheets
 
 
@@ -31,6 +32,8 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
     with io.TextIOWrapper(file, source.encoding, "surrogateescape", newline="") as stream:
         records = Records(stream, source)
         head = split_lines(records.read(_HEAD_CHARACTERS).lstrip("\ufeff"))
+        while len(head) < _HEAD_LINES and (text := records.read(0, len(head))):
+            head.append(text)
         source.line_end = "\r\n" if head and head[0].endswith("\r\n") else "\n"
         source.separator = source.options.sep
         if head and (declared := _DECLARATION.fullmatch(head[0])):
@@ -38,7 +41,7 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
         source.separator = source.separator or detect_separator(head, source.expected)
         rows, lines = records.parse(head)
         if source.options.header:
-            _align_header(rows, source.separator != "," or "".join(head[:1]).startswith('"'))
+            _align_header(rows, source, is_quoted="".join(head[:1]).startswith('"'))
         layout = Layout(rows, lines.tolist(), source)
         rows, lines = rows[layout.start :], lines[layout.start :]
         # The rows may end in a separator that the header lacks.
@@ -53,7 +56,7 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
                 yield _block(*records.parse(split_lines(text)), layout, width)
 
 
-def _align_header(rows: list[list[str]], may_name_rows: bool) -> None:
+def _align_header(rows: list[list[str]], source: FileSource, is_quoted: bool) -> None:
     """Mend a header that is one cell off: NumPy's has a `#` to spare, and R's no name for rows."""
     header, *body = [row for row in rows if not is_blank(row) and row[0] != "#"] or [[]]
     for row in rows:
@@ -61,7 +64,9 @@ def _align_header(rows: list[list[str]], may_name_rows: bool) -> None:
             row[:2] = [" ".join(row[:2])]
     one_short = {len(row) for row in body} == {len(header) + 1} and any(row[-1] for row in body)
     named = one_short and len({row[0] for row in body}) == len(body)
-    if may_name_rows and named and len(header) > 1 and not is_values(header):
+    as_r_writes = len(header) > 1 and (is_quoted or source.separator in (" ", "\t"))
+    if as_r_writes and named and not is_values(header):
+        source.note(f"{source.name} has one name too few, so its first column is row names.")
         header.insert(0, "")
 
 
@@ -81,7 +86,8 @@ def _is_all_data(grid: pa.Table, layout: Layout) -> bool:
         if not pc.any(doubtful).as_py():
             return True
         suspects = suspects.filter(doubtful)
-    return False
+    rows = zip(*(cells.to_pylist() for cells in suspects.columns), strict=True)
+    return not any(is_blank(row) or layout.sort_of(list(row)) for row in rows)
 
 
 def _block(rows: Sequence[Row], lines: NDArray[np.int64], layout: Layout, width: int) -> Block:
