@@ -27,7 +27,7 @@ def search(X, Q, k, metric="euclidean", leave_out=None):
 
 
 def tied_rows(rng, count):
-    """Rows on a lattice of tenths, so that ties are off by rounding, and sometimes a crowd."""
+    """Rows on a lattice of tenths, so that ties are off by rounding, and sometimes a bundle."""
     rows = rng.integers(0, 5, (count, 2)) / 10
     rows[: rng.choice([0, count // 2])] = 0.2
     return rng.permutation(rows)
@@ -86,19 +86,19 @@ def test_many_ks_give_the_bits_of_each_k_alone(weights, seed):
     for step, k in enumerate(ks):
         assert_array_equal(probabilities[:, step], classes.probabilities(found, k, weights))
         assert_array_equal(averages[:, step], means.means(found, k, weights))
-    verdicts = classes.verdicts(found, ks, weights, truth)
-    assert_array_equal(verdicts.winners, probabilities.argmax(axis=2))
+    of_truth, squares = classes.fits(found, ks, weights, truth)
+    assert_array_equal(classes.winners(found, ks, weights), probabilities.argmax(axis=2))
     right = (probabilities * (truth[:, None, None] == np.arange(3))).sum(axis=2)
-    assert_allclose(verdicts.truth_probabilities, right)
-    assert_allclose(verdicts.squared_probabilities, (probabilities**2).sum(axis=2))
+    assert_allclose(of_truth, right)
+    assert_allclose(squares, (probabilities**2).sum(axis=2))
 
 
 @pytest.mark.parametrize("weights", [*WEIGHTS, soft])
 @given(seed=seeds)
 def test_an_even_vote_is_exactly_even_in_any_row_order(weights, seed):
     rng = np.random.default_rng(seed)
-    gaps, masses = rng.integers(1, 9, 12) / 10, np.tile(rng.random(12) + 0.1, 2)
-    X, codes, order = 0.3 + np.append(gaps, -gaps), np.repeat([1, 0], 12), rng.permutation(24)
+    offsets, masses = rng.integers(1, 9, 12) / 10, np.tile(rng.random(12) + 0.1, 2)
+    X, codes, order = 0.3 + np.append(offsets, -offsets), np.repeat([1, 0], 12), rng.permutation(24)
     vote, found = ClassVote(codes[order], 2, masses[order]), search(X[order], [0.3], 24)
     assert (vote.probabilities(found, range(1, 25), weights) == 0.5).all()
     assert not vote.winners(found, range(1, 25), weights).any()
@@ -113,7 +113,7 @@ def test_the_scale_of_distances_and_of_row_weights_changes_nothing(weights, scal
     assert_allclose(scaled, plain * scale)
 
 
-def test_a_crowd_votes_without_being_listed():
+def test_a_bundle_votes_without_being_listed():
     found = search(np.zeros(100_000), [0], 5)
     assert len(found.ids) == 1
     for weights in (*WEIGHTS, soft):

@@ -16,7 +16,7 @@ from nearkin.estimators.supervised import NearestVoting, RadiusVoting, Voting
 from nearkin.explain.result import Explanation
 from nearkin.plain.encoding import InputTypeError
 from nearkin.plain.model import PlainModel
-from nearkin.plain.queries import Voters
+from nearkin.plain.queries import VotingRows
 from nearkin.vote.tally import Weights
 from nearkin.vote.targets import Labels
 
@@ -87,7 +87,7 @@ class _Classifier(ScoresAccuracy, Voting):
             return labels
         return labels.including([classes] if len(labels.classes) == 1 else classes)
 
-    def _labels(self, voters: Voters) -> list[np.ndarray]:
+    def _labels(self, voters: VotingRows) -> list[np.ndarray]:
         classes = voters.queries.model.training.targets.classes
         return list(map(np.take, classes, voters.tally(winners=True)[0]))
 
@@ -170,13 +170,13 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoting):
             _given_labels(self.outlier_label, labels.classes)  # for its refusals
         return labels
 
-    def _estimates(self, voters: Voters) -> list[np.ndarray]:
+    def _estimates(self, voters: VotingRows) -> list[np.ndarray]:
         tables, alone = voters.tally()
         for output, (classes, label) in enumerate(self._outliers(voters, alone)):
             tables[output][alone] = classes == label
         return tables
 
-    def _labels(self, voters: Voters) -> list[np.ndarray]:
+    def _labels(self, voters: VotingRows) -> list[np.ndarray]:
         winners, alone = voters.tally(winners=True)
         choices = list(voters.queries.model.training.targets.classes)
         for output, (classes, label) in enumerate(self._outliers(voters, alone)):
@@ -184,7 +184,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoting):
             choices[output], winners[output][alone] = np.append(classes, typed), -1
         return list(map(np.take, choices, winners))
 
-    def _explained(self, voters: Voters, output: int, limit: int) -> Explanation:
+    def _explained(self, voters: VotingRows, output: int, limit: int) -> Explanation:
         explanation = super()._explained(voters, output, limit)
         labels = self._outlier_labels(voters.queries.model)
         answers = [
@@ -193,7 +193,7 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoting):
         ]
         return replace(explanation, answers=answers)
 
-    def _outliers(self, voters: Voters, alone: np.ndarray) -> list[tuple[np.ndarray, Any]]:
+    def _outliers(self, voters: VotingRows, alone: np.ndarray) -> list[tuple[np.ndarray, Any]]:
         """If any query is `alone`, each output's classes and the label that such a query gets."""
         if not alone.any():
             return []

@@ -11,7 +11,7 @@ from nearkin.estimators.declaring import declared
 from nearkin.estimators.lazy import lazy_for_dask
 from nearkin.estimators.scoring import ScoresR2
 from nearkin.estimators.supervised import NearestVoting, RadiusVoting, Voting
-from nearkin.plain.queries import Voters
+from nearkin.plain.queries import VotingRows
 from nearkin.vote.tally import Weights
 from nearkin.vote.targets import read_values
 
@@ -98,7 +98,7 @@ class RadiusNeighborsRegressor(_Regressor, RadiusVoting):
     _: KW_ONLY
     weights: Weights = "uniform"
 
-    def _estimates(self, voters: Voters) -> list[np.ndarray]:
+    def _estimates(self, voters: VotingRows) -> list[np.ndarray]:
         (means,), alone = voters.tally()
         if alone.any():
             means[alone] = np.nan

@@ -12,7 +12,7 @@ from nearkin.estimators.queries import KNeighborsQueries, RadiusQueries
 from nearkin.explain.fitted import StoredRows
 from nearkin.explain.result import Explanation
 from nearkin.plain.explaining import explained, stored_rows
-from nearkin.plain.queries import Rule, Voters
+from nearkin.plain.queries import Rule, VotingRows
 from nearkin.vote.tally import Weights, check_weights
 
 
@@ -48,7 +48,7 @@ class Voting(SearchParameters, NeighborsEstimator):
             Which output to explain, if there are several.
         """
         queries, rule, batches = self._voters(X)
-        return self._explained(Voters(queries, rule, list(batches)), output, limit)
+        return self._explained(VotingRows(queries, rule, list(batches)), output, limit)
 
     def stored_rows(self, output: int = 0) -> StoredRows:
         """The training rows, for explanations and plots."""
@@ -59,13 +59,13 @@ class Voting(SearchParameters, NeighborsEstimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def _explained(self, voters: Voters, output: int, limit: int) -> Explanation:
+    def _explained(self, voters: VotingRows, output: int, limit: int) -> Explanation:
         return explained(voters, self._estimates(voters), output, limit)
 
-    def _voters(self, X: Any) -> Voters:
+    def _voters(self, X: Any) -> VotingRows:
         raise NotImplementedError
 
-    def _estimates(self, voters: Voters) -> list[np.ndarray]:
+    def _estimates(self, voters: VotingRows) -> list[np.ndarray]:
         """The probabilities or means of each of the model's votes."""
         return voters.tally()[0]
 
@@ -73,16 +73,16 @@ class Voting(SearchParameters, NeighborsEstimator):
 class NearestVoting(KNeighborsQueries, Voting):
     """The k nearest rows vote, and any that tie with the last of them."""
 
-    def _voters(self, X: Any) -> Voters:
+    def _voters(self, X: Any) -> VotingRows:
         check_weights(self.weights)
         queries, k = self._queries(X), check_count(self.n_neighbors)
-        return Voters(queries, Rule(k, self.weights), queries.neighborhoods(k))
+        return VotingRows(queries, Rule(k, self.weights), queries.neighborhoods(k))
 
 
 class RadiusVoting(RadiusQueries, Voting):
     """The rows within the radius vote."""
 
-    def _voters(self, X: Any) -> Voters:
+    def _voters(self, X: Any) -> VotingRows:
         check_weights(self.weights)
         queries, radius = self._queries(X), check_radius(self.radius)
-        return Voters(queries, Rule(None, self.weights, radius), queries.within(radius))
+        return VotingRows(queries, Rule(None, self.weights, radius), queries.within(radius))

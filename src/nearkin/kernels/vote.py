@@ -67,7 +67,7 @@ def tally(
     `results` (queries, ks, len(prior)) gets probabilities or means; or else `fits` (queries, ks, 2)
     gets the probability of the class in `truth` and the sum of squared probabilities. Both start
     as zeros. `winners` (queries, ks) gets the first best class. `strengths` gets, for a single k,
-    the factor on each entry's ballot.
+    the factor on what each entry casts.
     """
     width = len(prior)
     for query in range(len(offsets) - 1):

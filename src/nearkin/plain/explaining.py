@@ -11,7 +11,7 @@ from nearkin.explain.building import explain_votes
 from nearkin.explain.fitted import StoredRows
 from nearkin.explain.result import Explanation
 from nearkin.plain.model import PlainModel
-from nearkin.plain.queries import Queries, Voters
+from nearkin.plain.queries import Queries, VotingRows
 from nearkin.vote.targets import Labels
 
 
@@ -36,7 +36,9 @@ def stored_rows(model: PlainModel, output: int, queries: Any = None) -> StoredRo
     )
 
 
-def explained(voters: Voters, estimates: list[np.ndarray], output: int, limit: int) -> Explanation:
+def explained(
+    voters: VotingRows, estimates: list[np.ndarray], output: int, limit: int
+) -> Explanation:
     """Explain one output of the `estimates`, of which each of the model's votes gave one."""
     model, rows, _, table = voters.queries
     stored = stored_rows(model, output, rows)

@@ -85,7 +85,7 @@ class Rule(NamedTuple):
     radius: float | None = None
 
 
-class Voters(NamedTuple):
+class VotingRows(NamedTuple):
     """The rows that vote for each query."""
 
     queries: Queries

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, cast
 
+import joblib
 import numpy as np
-from scipy import sparse
 
 from nearkin.plain.model import PlainModel
 from nearkin.search import Index, LeaveOut, Neighborhoods
@@ -22,7 +22,7 @@ class _RememberingIndex:
     def __init__(self, index: Index, most: int) -> None:
         self._index = index
         self._most = min(most, index.n_rows)
-        self._last: tuple[Any, Any, list[Neighborhoods]] = (None, None, [])
+        self._last: tuple[Any, list[Neighborhoods]] = (None, [])
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._index, name)
@@ -42,14 +42,7 @@ class _RememberingIndex:
         return self._recall(self._index.within, Q, radius)
 
     def _recall(self, search: Any, Q: Any, extent: float) -> Iterator[Neighborhoods]:
-        question, queries, _ = self._last
-        if question != (search, extent) or not _same(queries, Q):
-            self._last = (search, extent), Q.copy(), list(search(Q, extent))
-        return iter(self._last[2])
-
-
-def _same(first: Any, second: Any) -> bool:
-    if sparse.issparse(first) and sparse.issparse(second):
-        parts = ("indptr", "indices", "data")
-        return all(_same(getattr(first, part), getattr(second, part)) for part in parts)
-    return type(first) is type(second) and np.array_equal(first, second, equal_nan=True)
+        question = search, extent, joblib.hash(Q)
+        if question != self._last[0]:
+            self._last = question, list(search(Q, extent))
+        return iter(self._last[1])

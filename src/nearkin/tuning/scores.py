@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.search import Neighborhoods
-from nearkin.vote.tally import Verdicts, Weights
+from nearkin.vote.tally import Weights
 
 _EPSILON = float(np.finfo(np.float64).eps)  # scikit-learn's floor on a probability
 
@@ -43,8 +43,8 @@ class Outcome:
         return self.vote.winners(*self._question)
 
     @cached_property
-    def verdicts(self) -> Verdicts:
-        return self.vote.verdicts(*self._question, self.truth)
+    def fits(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.vote.fits(*self._question, self.truth)
 
     @cached_property
     def probabilities(self) -> np.ndarray:
@@ -53,7 +53,7 @@ class Outcome:
     @cached_property
     def errors(self) -> np.ndarray:
         """(queries, ks, outputs)"""
-        return np.atleast_3d(self.vote.means(*self._question) - self.truth[:, None])
+        return np.atleast_3d(self.vote.estimates(*self._question) - self.truth[:, None])
 
 
 class SweptScore(NamedTuple):
@@ -77,11 +77,11 @@ def per_weight(sums: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.
 
 
 def _log_probabilities(outcome: Outcome) -> np.ndarray:
-    return np.log(np.clip(outcome.verdicts.truth_probabilities, _EPSILON, 1 - _EPSILON))
+    return np.log(np.clip(outcome.fits[0], _EPSILON, 1 - _EPSILON))
 
 
 def _negated_brier(outcome: Outcome) -> np.ndarray:
-    _, right, squares = outcome.verdicts
+    right, squares = outcome.fits
     scale = 0.5 if len(outcome.vote.prior) <= 2 else 1.0  # two classes count one error twice
     return scale * (2 * right - squares - 1)
 

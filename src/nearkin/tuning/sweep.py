@@ -53,48 +53,48 @@ def sweep(
         np.zeros(len(truth), np.int64) if folds is None else np.asarray(folds, np.int64),
         np.ones(len(truth)) if query_weights is None else np.asarray(query_weights, np.float64),
     )
-    ledgers = [{name: _Ledger(SCORES[name], queries) for name in scores} for _ in weightings]
+    measures = [{name: _Measures(SCORES[name], queries) for name in scores} for _ in weightings]
     for found in batches:
-        for weights, by_name in zip(weightings, ledgers, strict=True):
+        for weights, by_name in zip(weightings, measures, strict=True):
             outcome = Outcome(vote, found, steps, weights, truth[found.queries])
-            for ledger in by_name.values():
-                ledger.enter(found.queries, outcome)
+            for each in by_name.values():
+                each.enter(found.queries, outcome)
     with np.errstate(divide="ignore", invalid="ignore"):
-        tables = {name: np.stack([each[name].close() for each in ledgers], 1) for name in scores}
+        tables = {name: np.stack([each[name].close() for each in measures], 1) for name in scores}
     return tables if folds is not None else {name: table[0] for name, table in tables.items()}
 
 
-class _Ledger:
+class _Measures:
     """One score's measures under one weighting: summed by fold where it can be, or else kept."""
 
     def __init__(self, score: SweptScore, queries: ScoredRows) -> None:
         self._score = score
         self._queries = queries
         self._length = int(queries.folds.max()) + 1 if score.averaged else len(queries.folds)
-        self._book: np.ndarray = np.empty(0)
+        self._values: np.ndarray = np.empty(0)
 
     def enter(self, rows: slice, outcome: Outcome) -> None:
-        measures = self._score.measure(outcome)
-        if not self._book.size:
-            dtype = np.float64 if self._score.averaged else measures.dtype
-            self._book = np.zeros((self._length, *measures.shape[1:]), dtype)
+        batch = self._score.measure(outcome)
+        if not self._values.size:
+            dtype = np.float64 if self._score.averaged else batch.dtype
+            self._values = np.zeros((self._length, *batch.shape[1:]), dtype)
         if self._score.averaged:
             folds, groups = np.unique(self._queries.folds[rows], return_inverse=True)
-            self._book[folds] += group_sums(groups, self._queries.weights[rows], measures)
+            self._values[folds] += group_sums(groups, self._queries.weights[rows], batch)
         else:
-            self._book[rows] = measures
+            self._values[rows] = batch
 
     def close(self) -> np.ndarray:
         """The score of each fold and k."""
         queries = self._queries
         if self._score.averaged:
             return self._score.finish(
-                per_weight(self._book, queries.folds, queries.weights), queries
+                per_weight(self._values, queries.folds, queries.weights), queries
             )
         members = np.split(np.argsort(queries.folds), np.cumsum(np.bincount(queries.folds))[:-1])
         return np.array([self._finished(rows) for rows in members])
 
     def _finished(self, rows: np.ndarray) -> np.ndarray:
         fold = ScoredRows(*(part[rows] for part in self._queries))
-        steps = spans(self._book.shape[1], 1 + _CELLS_AT_ONCE // len(rows))
-        return np.hstack([self._score.finish(self._book[rows, part], fold) for part in steps])
+        steps = spans(self._values.shape[1], 1 + _CELLS_AT_ONCE // len(rows))
+        return np.hstack([self._score.finish(self._values[rows, part], fold) for part in steps])

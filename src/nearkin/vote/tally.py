@@ -21,7 +21,7 @@ a callable        from a (queries, k) array of distances to an array of that sha
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -60,15 +60,6 @@ def check_weights(weights: object) -> None:
             f"weights must be one of {', '.join(map(repr, WEIGHTS))}, or a function of the "
             f"distances, not {weights!r}."
         )
-
-
-class Verdicts(NamedTuple):
-    """What most scores need from a classifier's vote, without a column per class."""
-
-    winners: np.ndarray
-    truth_probabilities: np.ndarray
-    squared_probabilities: np.ndarray
-    """Summed over the classes: the Brier score is this + 1 - 2 `truth_probabilities`."""
 
 
 class Vote:
@@ -204,16 +195,17 @@ class ClassVote(Vote):
         self._tally(found, ks, weights, radius, winners=winners)
         return _shaped(winners, k)
 
-    def verdicts(
+    def fits(
         self, found: Neighborhoods, k: Ks, weights: Weights, truth: np.ndarray
-    ) -> Verdicts:
-        """The winners, and how the probabilities fit `truth`, the code of each query's class."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The probability of each query's class in `truth`, and the sum of squared probabilities.
+
+        They give the log loss and the Brier score without a column for each class.
+        """
         ks = _steps(k)
-        winners = np.empty((len(found.offsets) - 1, len(ks)), np.int32)
-        fits = np.zeros((*winners.shape, 2))
-        truth = np.array(truth, np.int64).reshape(len(winners))
-        self._tally(found, ks, weights, None, truth=truth, winners=winners, fits=fits)
-        return Verdicts(*(_shaped(part, k) for part in (winners, fits[..., 0], fits[..., 1])))
+        fits = np.zeros((len(truth), len(ks), 2))
+        self._tally(found, ks, weights, None, truth=np.array(truth, np.int64), fits=fits)
+        return _shaped(fits[..., 0], k), _shaped(fits[..., 1], k)
 
 
 class MeanVote(Vote):
