@@ -29,7 +29,7 @@ metrics = st.sampled_from(sorted(METRICS))
 
 
 def coarse_table(rng, count, metric):
-    """Few distinct values, so that ties, copies and crowds are the rule."""
+    """Few distinct values, so that ties and duplicates are the rule."""
     rows = rng.integers(0, rng.choice([2, 4, 30]), (count, 4)) * 0.1
     if metric in ("gower", "nan_euclidean"):
         rows[rng.random(rows.shape) < 0.2] = np.nan
