@@ -10,7 +10,7 @@ def plain_values(column: Any) -> list[Any]:
     """A column as Python objects, with None for every kind of gap."""
     import pandas as pd
 
-    column = np.asarray(column, dtype=object if isinstance(column, list) else None)
+    column = np.fromiter(column, object) if isinstance(column, list) else np.asarray(column)
     if column.dtype.kind in "Mm":
         column = column.astype(f"{column.dtype.kind}8[us]")
     values = (value.item() if isinstance(value, np.generic) else value for value in column.tolist())

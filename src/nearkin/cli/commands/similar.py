@@ -62,7 +62,7 @@ def similar(
     saved: Saved = None,
 ) -> None:
     """List the rows most like each row as CSV, or show one row's, or the likely duplicates."""
-    from nearkin.cli.inputs import Roles, needed_columns
+    from nearkin.cli.inputs import Roles
     from nearkin.core.atomic import check_output
     from nearkin.io.files import read_raw
     from nearkin.io.write import check_table_output
@@ -101,10 +101,11 @@ def similar(
             raise InputError("--duplicates compares every column, so give it the table itself.")
         return _present(model.duplicates(within), out, as_json)
     catalog = model.catalog_ if isinstance(model, AutoNeighbors) else Catalog.of_model(model)
+    names = list(catalog.metric.columns) if hasattr(model, "feature_names_in_") else []
     if model_path:
-        table = read_raw(path, reading, needed_columns(model))
+        table = read_raw(path, reading, names)
         catalog = catalog.over(table, id_column and table.column(id_column).name)
-    queries = None if to is None else catalog.read(read_raw(to, reading, needed_columns(model)))
+    queries = None if to is None else catalog.read(read_raw(to, reading, names))
     if row is not None:
         return _present(
             catalog.matches(queries, k, _place_of(row, queries or catalog.rows)), out, as_json

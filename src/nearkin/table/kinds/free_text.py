@@ -13,6 +13,7 @@ from nearkin.table.column import Column, distinct, tally
 from nearkin.table.kinds.field import ASKED, Field, Role
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.parse.gaps import is_gap_word
+from nearkin.table.text import fold
 from nearkin.table.words.terms import UNSPACED
 from nearkin.table.words.vocabulary import Vocabulary
 
@@ -30,6 +31,10 @@ class TextField(Field):
         """The field that is left once the words have proved useless. It holds no vocabulary."""
         raise NotImplementedError
 
+    def without_terms(self) -> Self:
+        """The field whose block lacks the term slots, for a metric that has no use for them."""
+        return replace(self, vocabulary=replace(self.vocabulary, n_slots=0))
+
     def state(self) -> dict[str, Any]:
         learned = {"vocabulary": self.vocabulary.state()} if self.vocabulary else {}
         return super().state() | learned
@@ -42,8 +47,9 @@ class TextField(Field):
 
     @cached_property
     def _word_roles(self) -> tuple[Role, ...]:
-        parts: tuple[Role, ...] = ("part",) * self.vocabulary.n_components
-        return parts + ("term",) * self.vocabulary.n_slots
+        part: Role = "part"
+        term: Role = "term"
+        return (part,) * self.vocabulary.n_components + (term,) * self.vocabulary.n_slots
 
     def _encode_words(self, column: Column) -> NDArray[np.float64]:
         """A gap has NaN for its parts, and empty slots."""
@@ -51,6 +57,11 @@ class TextField(Field):
         block = self.vocabulary.encode([*texts, ""])
         block[-1, : self.vocabulary.n_components] = np.nan
         return block[positions]
+
+    def _encode_word_cell(self, value: Any) -> tuple[float, ...] | None:
+        if not isinstance(value, str) or is_gap_word(fold(value)):
+            return None
+        return tuple(self.vocabulary.encode([value])[0].tolist())
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,6 +105,9 @@ class FreeTextField(TextField):
 
     def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
         return self._encode_words(column)
+
+    def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
+        return self._encode_word_cell(value)
 
     def without_words(self) -> Self:
         return replace(self, reason=_NO_HELP, vocabulary=Vocabulary())

@@ -76,6 +76,16 @@ class PlaceField(Field):
             return super().encode(column)
         return self.at(degrees(column, "latitude"), degrees(partners[0], "longitude"))
 
+    def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
+        if not self.longitude:
+            return ()
+        angles = zip((value, *partners), _RANGES.values(), strict=False)
+        if not partners or not all(
+            type(a) is float and low <= a <= high for a, (low, high) in angles
+        ):
+            return None
+        return tuple(self.at([value], partners)[0].tolist())
+
     def at(self, latitudes: ArrayLike, longitudes: ArrayLike) -> NDArray[np.float64]:
         """The block for places that are given in degrees."""
         x, y, z = _on_unit_sphere(latitudes, np.subtract(longitudes, self.origin[1]))

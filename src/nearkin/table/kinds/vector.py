@@ -74,7 +74,8 @@ class VectorField(Field):
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        return ("part",) * self.length
+        part: Role = "part"
+        return (part,) * self.length
 
     def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
         values, lengths = _items(_lists(column))

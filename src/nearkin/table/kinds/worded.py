@@ -46,8 +46,9 @@ class WordedCategoryField(TextField, CategoryField):
     def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
         return np.column_stack([self.codes(column), self._encode_words(column)])
 
-    def encode_cell(self, value: Any) -> None:
-        return None
+    def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
+        words = self._encode_word_cell(value)
+        return words and (self._find_level(value), *words)
 
     def decode_one(self, encoded: Any) -> Any:
         return super().decode_one(np.ravel(encoded)[0])

@@ -1,0 +1,36 @@
+"""A schema's columns of text: their cells, which no matrix holds, and the schema with less."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from nearkin.table.kinds.free_text import FreeTextField, TextField, distinct_texts
+from nearkin.table.schema import Schema
+from nearkin.table.table import Table
+
+
+def free_texts(schema: Schema, table: Table) -> dict[str, np.ndarray]:
+    """The cells of each used column of free text, with None for gaps."""
+    cells = {}
+    for field, column in schema.paired(table):
+        if isinstance(field, FreeTextField):
+            texts, positions = distinct_texts(column)
+            cells[field.name] = np.array([*texts, None], object)[positions]
+    return cells
+
+
+def without_words(schema: Schema, names: Collection[str]) -> Schema:
+    """The schema in which these columns are not compared by their words."""
+    fields = (
+        field.without_words() if isinstance(field, TextField) and field.name in names else field
+        for field in schema.fields
+    )
+    return replace(schema, fields=tuple(fields))
+
+
+def without_terms(schema: Schema, rows: np.ndarray) -> tuple[Schema, np.ndarray]:
+    """The schema and its encoded rows without term slots, which no plain metric can read."""
+    fields = (f.without_terms() if isinstance(f, TextField) else f for f in schema.fields)
+    kept = [coordinate.role != "term" for coordinate in schema.coordinates]
+    return replace(schema, fields=tuple(fields)), rows if all(kept) else rows.compress(kept, axis=1)
