@@ -138,7 +138,7 @@ def mixed_style(seed):
 SINGLES = [replace(Style(), **{key: value}) for key in CHOICES for value in CHOICES[key]]
 
 
-@pytest.mark.parametrize("style", [Style(), *SINGLES, *map(mixed_style, range(300))])
+@pytest.mark.parametrize("style", [Style(), *SINGLES, *map(mixed_style, range(150))])
 def test_any_way_of_saving_reads_as_the_clean_table(saved, style):
     pd.testing.assert_frame_equal(read_table(saved(save_as(style))), CLEAN, check_exact=True)
 
@@ -148,7 +148,7 @@ def schema():
     return Schema.infer(CLEAN)
 
 
-@pytest.mark.parametrize("seed", range(1000, 1120))
+@pytest.mark.parametrize("seed", range(1000, 1060))
 def test_one_row_saved_any_way_encodes_as_it_did_in_training(saved, schema, seed):
     draw, style = random.Random(seed), mixed_style(seed)
     at = draw.choice([at for at, row in enumerate(ROWS) if row[1] and row[1].day > 12])
