@@ -117,16 +117,27 @@ def test_a_section_title_in_a_sheet_is_not_data(rows_of, tmp_path):
     assert rows_of(read_table(tmp_path / "book.xlsx")) == [["a", "b"], [1, 2], [3, 4]]
 
 
-def test_an_open_document_sheet(rows_of, tmp_path):
-    def row(*cells):
-        forms = {str: '"string" office:string-value="{}"', float: '"float" office:value="{}"'}
-        kinds = [forms[type(cell)].format(cell) for cell in cells]
-        inner = "".join(f"<table:table-cell office:value-type={kind}/>" for kind in kinds)
-        return f"<table:table-row>{inner}</table:table-row>"
-
-    with zipfile.ZipFile(tmp_path / "book.ods", "w") as archive:
+def open_document(path, *rows):
+    """Each row is its cells, or a count of empty rows."""
+    forms = {
+        str: '<table:table-cell office:value-type="string" office:string-value="{}"/>',
+        float: '<table:table-cell office:value-type="float" office:value="{}"/>',
+        int: '<table:table-cell table:number-columns-repeated="{}"/>',
+    }
+    table = ""
+    for row in rows:
+        count, cells = (row, [1024]) if isinstance(row, int) else (1, row)
+        inner = "".join(forms[type(cell)].format(cell) for cell in cells)
+        table += f'<table:table-row table:number-rows-repeated="{count}">{inner}</table:table-row>'
+    with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        table = row("a", "b") + row("x", 1.5)
         archive.writestr("content.xml", f'<table:table table:name="Data">{table}</table:table>')
-    assert rows_of(read_table(tmp_path / "book.ods")) == [["a", "b"], ["x", 1.5]]
+    return path
+
+
+def test_an_open_document_sheet(rows_of, tmp_path):
+    path, rows = tmp_path / "book.ods", [["a", "b"], ["x", 1.5]]
+    assert rows_of(read_table(open_document(path, *rows, 1_000_000))) == rows
+    with pytest.raises(InputError, match="span 100,000,000 cells"):
+        read_table(open_document(path, *rows, 999_997, [99, "far"]))

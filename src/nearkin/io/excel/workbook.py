@@ -14,7 +14,7 @@ from nearkin.core.display import printable
 from nearkin.core.errors import InputError
 from nearkin.io import limits
 from nearkin.io.cells import array_of
-from nearkin.io.excel import xlsx
+from nearkin.io.excel import ods, xlsx
 from nearkin.io.header import SAMPLE_ROWS, find_header, is_blank, names_held
 from nearkin.io.layout import Layout
 from nearkin.io.source import Block, FileSource
@@ -32,6 +32,8 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
     try:
         archive = _archive(file, source) if file.read(2) == b"PK" else None
         is_ods = archive is not None and "content.xml" in archive.namelist()
+        if archive and is_ods:
+            ods.check_extent(archive, source)
         file.seek(0)
         book, sheets, patches = CalamineWorkbook.from_filelike(file), {}, {}
         for name in _candidates(book, source):
