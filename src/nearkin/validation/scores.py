@@ -90,10 +90,7 @@ def r2(
     periods: np.ndarray | None = None,
 ) -> Score:
     """The interval is found for log(1 - R²), so that it never passes 1."""
-    centres = period_means(actual, evidence, periods)
-    spreads, errors, baseline_errors = (
-        ((actual - guess) / (np.ptp(actual) or 1)) ** 2 for guess in (centres, predicted, baseline)
-    )
+    spreads, errors, baseline_errors = squares(actual, [predicted, baseline], evidence, periods)
     if np.ptp(actual) == 0 or (spread := evidence.mean(spreads)) < 1e-24:
         return Score("r2", None, None, None, None)
     unexplained = evidence.mean(errors) / spread
@@ -108,14 +105,18 @@ def r2(
     return Score("r2", 1 - unexplained, low, high, baseline_value, beats)
 
 
-def period_means(actual: np.ndarray, evidence: Evidence, periods: np.ndarray | None) -> np.ndarray:
-    """For each row, the mean that R² takes its spread about: that of its period, or of all rows.
+def squares(
+    actual: np.ndarray, guesses: list[np.ndarray], evidence: Evidence, periods: np.ndarray | None
+) -> list[np.ndarray]:
+    """Each row's squared distance from the mean, and then from each guess, in one safe unit.
 
-    Across periods, repeating the latest value would seem to explain a random walk.
+    The mean is that of the row's period, if there are any. Across periods, repeating the latest
+    value would seem to explain a random walk.
     """
     places = np.zeros(len(actual), int) if periods is None else np.unique(periods, False, True)[1]
     totals, sizes = (np.bincount(places, evidence.shares * values) for values in (actual, 1.0))
-    return (totals / sizes)[places]
+    means, unit = (totals / sizes)[places], np.ptp(actual) or 1
+    return [np.square((actual - guess) / unit) for guess in (means, *guesses)]
 
 
 def _reaches(errors: np.ndarray, spreads: np.ndarray) -> tuple[float, float]:

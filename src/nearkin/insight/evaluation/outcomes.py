@@ -46,10 +46,12 @@ class ValueOutcomes(_Outcomes):
 
     @cached_property
     def losses(self) -> list[np.ndarray]:
-        """Each row's squared error, on the scale where their mean is 1 - R²."""
-        errors = np.square((self.actual - self.predicted) / (np.ptp(self.actual) or 1))
-        unexplained = 0 if self.score.value is None else 1 - self.score.value
-        return [errors * unexplained / (self.evidence.mean(errors) or 1)]
+        """A number per row whose mean is 1 - R², and varies as much as that does."""
+        if self.score.value is None:
+            return [np.zeros(len(self.actual))]
+        spreads, errors = scores.squares(self.actual, [self.predicted], self.evidence, self.periods)
+        unexplained = 1 - self.score.value
+        return [unexplained + (errors - unexplained * spreads) / self.evidence.mean(spreads)]
 
     def evaluation(self, method: str, notes: list[str]) -> Evaluation:
         pair, shares = (self.actual, self.predicted), self.evidence.shares
