@@ -20,6 +20,8 @@ from sklearn import impute, neighbors  # noqa: E402
 
 import nearkin  # noqa: E402
 
+from peers import for_faiss  # noqa: E402
+
 K = 10
 SHARE = float(sys.argv[1]) if len(sys.argv) > 1 else 1.0
 
@@ -36,17 +38,6 @@ def warm_time(run):
 
 def row(work, peer, ours, theirs, target):
     return work, peer, f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:,.1f}", f"{target:,}"
-
-
-def for_faiss(table):
-    """FAISS takes numbers on [0, 1] and categories as negative codes. This is not timed."""
-
-    def encoded(column):
-        if pd.api.types.is_numeric_dtype(column):
-            return (column - column.min()) / (column.max() - column.min())
-        return pd.Series(-1.0 - pd.factorize(column)[0]).mask(column.isna())
-
-    return np.ascontiguousarray(table.apply(encoded), np.float32)
 
 
 def gower_search():

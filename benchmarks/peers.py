@@ -4,6 +4,7 @@ import logging
 
 import faiss
 import numpy as np
+import pandas as pd
 import sklearn.neighbors
 from pykdtree.kdtree import KDTree
 from scipy.spatial import cKDTree
@@ -17,8 +18,15 @@ def estimator(kind, **settings):
     return lambda X: kind(n_jobs=-1, **settings).fit(X).kneighbors
 
 
+def our_model(metric, X):
+    if metric != "gower":
+        return nearkin.NearestNeighbors(metric=metric.split()[-1])
+    columns = np.where(np.nanmin(X, axis=0) < 0, "mismatch", "absolute").tolist()
+    return nearkin.NearestNeighbors(metric=metric, metric_params={"columns": columns})
+
+
 def ours(metric):
-    return estimator(nearkin.NearestNeighbors, metric=metric)
+    return lambda X: our_model(metric, X).fit(X).kneighbors
 
 
 def faiss_flat(metric, blas):
@@ -44,6 +52,23 @@ def faiss_flat(metric, blas):
     return build
 
 
+def for_faiss(table):
+    """FAISS's Gower takes numbers on [0, 1] and categories as negative codes. It is not timed."""
+
+    def encoded(column):
+        if pd.api.types.is_numeric_dtype(column):
+            return (column - column.min()) / (column.max() - column.min())
+        return pd.Series(-1.0 - pd.factorize(column)[0]).mask(column.isna())
+
+    return np.ascontiguousarray(table.apply(encoded), np.float32)
+
+
+def faiss_gower(X):
+    index = faiss.IndexFlat(X.shape[1], faiss.METRIC_GOWER)
+    index.add(X)
+    return index.search
+
+
 def faiss_binary(X):
     index = faiss.IndexBinaryFlat(X.shape[1])
     index.add(np.packbits(X, axis=1))
@@ -64,6 +89,8 @@ def peers_for(metric, width):
     plain = sklearn.neighbors.NearestNeighbors
     if metric == "hamming":
         return {"FAISS binary": faiss_binary}
+    if metric == "gower":
+        return {"FAISS": faiss_gower}
     if metric == "sparse cosine":
         return {"scikit-learn": estimator(plain, metric="cosine")}
     peers = {

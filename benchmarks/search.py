@@ -19,9 +19,8 @@ import pandas as pd  # noqa: E402
 from scipy import sparse  # noqa: E402
 from sklearn.feature_extraction.text import TfidfVectorizer  # noqa: E402
 
-import nearkin  # noqa: E402
-
-from peers import ours, peers_for  # noqa: E402
+from embeddings import sentence_embeddings  # noqa: E402
+from peers import for_faiss, our_model, ours, peers_for  # noqa: E402
 
 SUITE = harness.DATA / "suite"
 
@@ -43,6 +42,18 @@ def standardised(name):
     table = table[:, table.std(0) > 0]
     table = np.ascontiguousarray((table - table.mean(0)) / table.std(0), np.float32)
     return table[len(table) // 5 :], table[: len(table) // 5]
+
+
+def mixed(name):
+    """A real table with its categories and gaps, with a fifth of the rows as the queries."""
+    frame = pd.read_parquet(SUITE / f"{name}.parquet").drop(columns="target")
+    table = for_faiss(frame.sample(frac=1, random_state=0))
+    return table[len(table) // 5 :], table[: len(table) // 5]
+
+
+def sentences(rows, queries):
+    table = sentence_embeddings(rows + queries)
+    return table[:rows], table[rows:]
 
 
 def drawn(shape, rows, queries, width):
@@ -112,6 +123,8 @@ MAIN = {
     "letter, standardised": ("euclidean", 10, lambda: standardised("letter")),
     "Manhattan, 32 columns": ("manhattan", 10, lambda: normal(100_000, 2_000, 32)),
     "cosine, 128 columns": ("cosine", 10, lambda: normal(100_000, 2_000, 128)),
+    "sentence embeddings, cosine": ("cosine", 10, lambda: sentences(25_000, 2_000)),
+    "adult, Gower": ("gower", 10, lambda: mixed("adult")),
 }
 OTHERS = {
     "normal, 3 columns, k = 1": ("euclidean", 1, lambda: normal(1_000_000, 100_000, 3, float)),
@@ -172,7 +185,7 @@ def race(entrants, X, Q, k):
 def compare(workloads, ratios):
     for name, (metric, k, make) in workloads.items():
         X, Q = make()
-        model = nearkin.NearestNeighbors(metric=metric.split()[-1])
+        model = our_model(metric, X)
         peers = contenders(peers_for(metric, X.shape[1]), X, Q, k)
         times = race({"nearkin": lambda X, model=model: model.fit(X).kneighbors, **peers}, X, Q, k)
         mine, peer = times.pop("nearkin"), min(times, key=times.get)
@@ -240,7 +253,7 @@ def memory():
 def plot(ratios, path):
     from matplotlib.figure import Figure
 
-    figure = Figure((7, 3.2), layout="constrained")
+    figure = Figure((7, 3.8), layout="constrained")
     ax = figure.subplots()
     ax.bar_label(ax.barh(list(ratios), list(ratios.values()), color="#0072B2"), fmt=" %.1f×")
     ax.axvline(1, color="black", linewidth=1)
