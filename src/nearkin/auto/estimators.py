@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.auto.assessment import Assessment, assess, warn_of_guesses
 from nearkin.auto.explaining import Explainer
 from nearkin.auto.fitted import Fitted
+from nearkin.auto.fitting.idle_text import fit_without_idle_text
 from nearkin.auto.fitting.leaks import warn_of_leaks
 from nearkin.auto.fitting.reading import ColumnSettings, read_training
-from nearkin.auto.fitting.schemes import HeldOut, fit_models, held_out
+from nearkin.auto.fitting.schemes import HeldOut, held_out
 from nearkin.auto.fitting.selection import VoteSettings
 from nearkin.auto.model import Model
 from nearkin.auto.state import fitted_state, restored
@@ -126,15 +128,14 @@ class AutoEstimator(BaseEstimator):
         thread_count(self.n_jobs)
         X, y, groups, sample_weight = computed(X, y, groups, sample_weight)
         columns = ColumnSettings(self.kinds, self.id_column, self.time_column, self.group_column)
-        layout, training = read_training(
-            X, y, groups, sample_weight, self._task, columns, self.n_jobs
-        )
+        read = partial(read_training, X, y, groups, sample_weight, self._task, columns, self.n_jobs)
+        layout, training = read()
         if (self.n_neighbors or 0) > len(training):
             raise InputError(
                 f"{self.n_neighbors:,} neighbours were asked for, but there are only "
                 f"{len(training):,} training rows. Ask for fewer, or leave k to be chosen."
             )
-        self._adopt(fit_models(layout, training, settings))
+        self._adopt(fit_without_idle_text(layout, training, settings, read))
         warn_of_leaks(self.leaks_)
         return self
 
@@ -290,7 +291,9 @@ class AutoEstimator(BaseEstimator):
             self.classes_ = layout.target.classes
         self.feature_weights_ = dict.fromkeys(schema.names, 0.0)
         for coordinate, weight in zip(layout.coordinates, fitted.main.column_weights, strict=True):
-            self.feature_weights_[coordinate.name] += float(weight)
+            names = coordinate.name, *schema.used[coordinate.column].partners
+            for name in names:
+                self.feature_weights_[name] += float(weight) / len(names)
         self.leaks_, self.selection_ = fitted.leaks, fitted.main.selection
         self.time_column_, self.group_column_ = layout.time_name, layout.subject_name
         self.targets_, self.groups_ = training.targets, training.groups

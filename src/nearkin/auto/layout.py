@@ -1,6 +1,6 @@
 """How a table was read, and where in it the training set's rows and columns stood."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ class Layout:
     time_name: str | None = None
     subject_name: str | None = None
     weight_unit: float | None = None  # the sample weight that a row weight of 1 stands for
+    texts: dict[str, np.ndarray] = field(default_factory=dict)  # the stored rows' free text
 
     @cached_property
     def coordinates(self) -> tuple[Coordinate, ...]:
@@ -51,9 +52,9 @@ class Layout:
     def counts(self, cells: np.ndarray) -> dict[str, int]:
         """For each input column that has any, the number of rows with a marked cell in it."""
         blocks = self.schema.blocks(self.in_table_order(cells)) if cells.any() else []
-        marked = (block.reshape(len(cells), -1).any(axis=1) for block in blocks)
+        marked = (block.any(axis=1) if block.ndim > 1 else block for block in blocks)
         pairs = zip(self.schema.used, marked, strict=False)
-        return {field.name: int(rows.sum()) for field, rows in pairs if rows.any()}
+        return {used.name: int(rows.sum()) for used, rows in pairs if rows.any()}
 
     def _coordinate(self, name: str | None) -> int | None:
         return next((p for p, each in enumerate(self.coordinates) if each.name == name), None)

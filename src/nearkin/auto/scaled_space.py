@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.auto.scaling import Scaling, tamed
+from nearkin.auto.scaling import Scaling, shares_of_columns, tamed
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.arrays import floats, require, whole_numbers
 from nearkin.core.errors import InputError
@@ -58,11 +58,17 @@ class ScaledSpace:
         ]
         owners, levels = np.array(axes).T.copy()
         scaling = Scaling.fit(training.rows[:_SAMPLE, owners])
+        coordinates = [training.coordinates[owner] for owner in owners]
+        if metric != "gower":  # which has weights to scale a block's parts together
+            parts = np.array([coordinate.role == "part" for coordinate in coordinates])
+            shares = shares_of_columns(coordinates, np.where(parts, scaling.spreads, 0) ** 2)
+            scaling = replace(scaling, spreads=scaling.spreads / np.where(parts, shares**0.5, 1))
         space, params = cls(owners, levels, scaling, Metric(metric, {}, len(owners))), {}
         if metric == "gower":
+            even = shares_of_columns(coordinates, scaling.spreads)
             params = {
                 "columns": np.where(levels == _CODE, "mismatch", "absolute"),
-                "weights": _even_weights(training)[owners] if weights is None else weights[owners],
+                "weights": even if weights is None else weights[owners],
                 "ranges": 1,
             }
         points = space.points(training.rows[:_SAMPLE])
@@ -115,9 +121,3 @@ def _levels(training: TrainingSet, coordinate: int, spread: bool) -> list[int]:
     codes = training.rows[:, coordinate]
     counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64), minlength=1)
     return np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS]).tolist()
-
-
-def _even_weights(training: TrainingSet) -> np.ndarray:
-    """The coordinates of one input column share its weight."""
-    columns = np.array([coordinate.column for coordinate in training.coordinates])
-    return 1 / np.bincount(columns)[columns]

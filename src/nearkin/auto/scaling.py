@@ -1,9 +1,12 @@
 """Put columns of any units on one scale."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from nearkin.table import Coordinate
 
 _TAIL = 0.005  # of the rows at each end have no say in a column's scale
 _MOST_WILD = 0.1  # of the rows at each end
@@ -31,6 +34,19 @@ class Scaling:
             scaled = columns - self.centres
             scaled /= self.spreads
         return scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
+
+
+def shares_of_columns(coordinates: Sequence[Coordinate], sizes: np.ndarray) -> np.ndarray:
+    """Each coordinate's share of its input column. Its roles share alike, and parts by `sizes`.
+
+    As weights on coordinates that were each scaled by its size, they scale a block together.
+    """
+    columns = np.array([each.column for each in coordinates])
+    parts = np.array([each.role == "part" for each in coordinates])
+    totals = np.bincount(columns, np.where(parts, sizes, 0))
+    others = np.bincount(columns, ~parts)
+    own = np.where(parts, sizes / np.where(totals > 0, totals, 1)[columns], 1)
+    return own / (others + (totals > 0)).clip(min=1)[columns]
 
 
 def tamed(standard: np.ndarray) -> np.ndarray:

@@ -35,6 +35,7 @@ def fitted_state(fitted: Fitted) -> State:
         "groups": training.groups,
         "row_numbers": layout.row_numbers,
         "ids": None if layout.ids is None else layout.ids.tolist(),
+        "texts": {name: cells.tolist() for name, cells in layout.texts.items()},
         "settings": fitted.settings._asdict(),
         "leaks": fitted.leaks,
         "models": {scheme: _model_state(model) for scheme, model in fitted.models.items()},
@@ -67,7 +68,10 @@ def _layout(state: State) -> Layout:
     require(all(name is None or name in schema.names for name in names))
     unit = state["weight_unit"]
     unit = None if unit is None else float(floats(unit, (), least=5e-324))
-    return Layout(schema, target, columns, numbers, ids, names[0], names[1], names[2], unit)
+    stored = state.get("texts", {}).items()
+    texts = {name: np.array(cells, object).reshape(count) for name, cells in stored}
+    require(all(isinstance(cell, str | None) for cells in texts.values() for cell in cells))
+    return Layout(schema, target, columns, numbers, ids, names[0], names[1], names[2], unit, texts)
 
 
 def _training(state: State, layout: Layout, n_jobs: int | None) -> TrainingSet:
@@ -76,7 +80,8 @@ def _training(state: State, layout: Layout, n_jobs: int | None) -> TrainingSet:
     require(count > 1 and rows.size and not np.isinf(rows).any())
     for coordinate, codes in zip(layout.coordinates, rows.T, strict=True):
         field = layout.schema.used[coordinate.column]
-        require(not (field.has_levels and np.any((codes < 0) | (codes > len(field.levels)))))
+        coded = field.has_levels or (coordinate.role == "category" and field.levels)
+        require(not (coded and np.any((codes < 0) | (codes > len(field.levels)))))
     if n_classes:
         targets = whole_numbers(state["targets"], (count,), 0, n_classes)
     else:

@@ -95,9 +95,10 @@ class TrainingSet:
 
     @cached_property
     def compared(self) -> np.ndarray:
-        """The coordinates whose values are seen; all of them, if that would leave none."""
-        hidden = np.array([each.role in ("unused", "cycles") for each in self.coordinates])
-        return np.flatnonzero(~hidden | hidden.all())
+        """The coordinates whose values are seen; the hidden too, if that would leave none."""
+        roles = np.array([each.role for each in self.coordinates])
+        hidden = np.isin(roles, ("unused", "cycles", "term"))
+        return np.flatnonzero((roles != "term") & (~hidden | hidden.all()))
 
     @cached_property
     def target_matrix(self) -> sparse.csr_array:

@@ -12,6 +12,7 @@ from nearkin.storage.migrations import FORMAT_VERSION, migrated
 
 _ESTIMATORS = (
     "AutoClassifier",
+    "AutoNeighbors",
     "AutoRegressor",
     "KNNImputer",
     "KNeighborsClassifier",

@@ -24,6 +24,8 @@ def likely_leaks(training: TrainingSet, groups: np.ndarray) -> dict[str, float]:
     chance = values.var() if counts is None else 1 - np.square(counts / len(values)).sum()
     leaks = {}
     for coordinate, column in zip(training.coordinates, training.rows[rows].T, strict=True):
+        if coordinate.role == "term":
+            continue
         column, error = np.where(np.isnan(column), np.finfo(np.float64).min, column), 0.0
         for fold in range(_LEAK_FOLDS):
             new = folds == fold

@@ -1,6 +1,7 @@
 """From what `fit` is given to a training set, with a warning for whatever is left out of it."""
 
 import warnings
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from nearkin.table import Schema, Table, Target, as_table, read_target
 from nearkin.table.frames import as_column
 from nearkin.table.kinds.registry import asked_kinds
 from nearkin.table.text import listed, quoted
+from nearkin.table.worded_columns import free_texts, without_words
 from nearkin.validation.duplicates import joined, leave_out_groups
 from nearkin.validation.fingerprints import canonical_columns, canonical_order
 from nearkin.vote.targets import read_sample_weight
@@ -45,8 +47,12 @@ def read_training(
     task: str,
     settings: ColumnSettings,
     n_jobs: int | None,
+    idle: Collection[str] = (),
 ) -> tuple[Layout, TrainingSet]:
-    """Infer the columns' kinds from the rows that count, and put those rows in order."""
+    """Infer the columns' kinds from the rows that count, and put those rows in order.
+
+    `idle` names the columns of free text that have proved useless.
+    """
     table = _filled_table(X)
     target, values = _read_target(y, task)
     codes = None if groups is None else as_column(groups, "groups").group_codes()
@@ -62,6 +68,7 @@ def read_training(
         settings = settings._replace(group_column=None)
 
     schema, id_name, time_name, subject_name = _read_columns(table, settings, values)
+    schema = without_words(schema, idle)
     rows, n_classes = schema.encode(table), 0 if target.classes is None else len(target.classes)
     targets = values.astype(np.int64) if n_classes else values
     columns = canonical_columns(rows, targets, np.array([c.column for c in schema.coordinates]))
@@ -81,7 +88,8 @@ def read_training(
     ids = np.array(table.column(id_name).texts(), object)[order] if id_name else None
     unit = None if given is None else float(weights[order].mean() * given.max())
     names = id_name, time_name, subject_name
-    layout = Layout(schema, target, columns, kept[order], ids, *names, unit)
+    texts = {name: cells[order] for name, cells in free_texts(schema, table).items()}
+    layout = Layout(schema, target, columns, kept[order], ids, *names, unit, texts)
     parts = targets[order], n_classes, numbers[order], weights[order], n_jobs
     training = TrainingSet.of(rows[order], layout.coordinates, *parts)
     _warn_of_wild_targets(table, np.sort(order[training.wild]), values)

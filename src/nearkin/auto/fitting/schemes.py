@@ -49,8 +49,10 @@ class HeldOut:
     weights: np.ndarray
 
 
-def fit_models(layout: Layout, training: TrainingSet, settings: VoteSettings) -> Fitted:
-    plan, main = plan_of(layout, training), fit_model(training, settings)
+def fit_models(
+    layout: Layout, training: TrainingSet, settings: VoteSettings, main: Model | None = None
+) -> Fitted:
+    plan, main = plan_of(layout, training), main or fit_model(training, settings)
     models: dict[Scheme, Model] = {"random": main}
     if layout.time is not None and plan.splits("later"):
         models["later"] = fit_future(training, plan, settings, main)

@@ -50,9 +50,10 @@ class VoteSettings(NamedTuple):
 
 def fit_model(training: TrainingSet, settings: VoteSettings) -> Model:
     """The better of the plain and the learned model, judged on left-out rows."""
-    with progress.task("Choosing k"):
-        plain, estimates, curves = tune_plain(training, settings)
     learned = None if settings.are_given else learn(training)
+    seen = _without_idle_blocks(training, learned.ensemble.column_weights) if learned else training
+    with progress.task("Choosing k"):
+        plain, estimates, curves = tune_plain(seen, settings)
     errors = {"plain": training.error(estimates.values)}
     recipe: Plain | Ensemble = plain
     if learned:
@@ -75,6 +76,14 @@ def fit_model(training: TrainingSet, settings: VoteSettings) -> Model:
     }
     voters = recipe.over(training)
     return Model(recipe, voters, _calibrate(voters, estimates), usual_reach(voters), selection)
+
+
+def _without_idle_blocks(training: TrainingSet, weights: np.ndarray) -> TrainingSet:
+    """Hide the words, vectors and places that the learner found no use for."""
+    columns = np.array([each.column for each in training.coordinates])
+    blocks = np.array([each.role in ("part", "term") for each in training.coordinates])
+    idle = blocks & (np.bincount(columns, weights * blocks) == 0)[columns]
+    return training.with_roles(dict.fromkeys(np.flatnonzero(idle).tolist(), "unused"))
 
 
 def tune_plain(

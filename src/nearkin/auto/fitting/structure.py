@@ -75,7 +75,7 @@ def settle_subject(
     if name == time:
         raise InputError(f"Column {quoted(name)} cannot be both the time and the group.")
     field = schema.field(name)
-    if field.used and not isinstance(field, CategoryField):
+    if field.used and field.roles != ("category",):
         field = field_of(Profile(table.column(name), table), "category")
         field = replace(field, reason="it names the subjects")
     fields = tuple(field if each.name == name else each for each in schema.fields)
@@ -95,7 +95,7 @@ def _find_subject(
     named = filter(is_named_like_a_subject, free)
     if name := named_subject({name: _codes(table, name) for name in named}):
         return name
-    plain = [field for field in schema.used if field.width == 1]
+    plain = [field for field in schema.used if field.width == 1 or field.name in categories]
     free &= {field.name for field in plain}
     if not free or len(plain) > _WIDEST:
         return None
