@@ -70,7 +70,7 @@ def test_a_page_holds_one_answer_and_can_leave_out_the_rows(appraiser, listings)
 def test_a_map_has_true_bearings_and_distances_across_the_date_line():
     query = {"lat": 0.0, "lon": 179.5}
     cells = [(0.0, -179.5), (0.5, 179.5), (0.501, 179.5), (None, None)]
-    rows = [SimilarRow(0, None, 0, 0, dict(zip(PLACE, pair, strict=True))) for pair in cells]
+    rows = [SimilarRow(0, None, 0, 0, dict(zip(PLACE, pair, strict=True)), {}) for pair in cells]
     assert kilometres(PLACE, query, rows[0].values) == pytest.approx(111.2, abs=0.01)
     (east, north, hidden), rings = map_of(PLACE, query, rows)
     assert (east.numbers, north.numbers, hidden.numbers) == ([1], [2, 3], [])

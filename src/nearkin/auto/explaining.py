@@ -25,8 +25,10 @@ from nearkin.explain.shapley import Walks
 from nearkin.explain.typical import typical_cells
 from nearkin.table import Table
 from nearkin.table.column import spelled
+from nearkin.table.kinds.free_text import TextField
 from nearkin.table.kinds.place import PlaceField
 from nearkin.table.text import listed, quoted
+from nearkin.table.worded_columns import free_texts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +52,7 @@ class Explainer:
     ) -> Explanation:
         table, layout = self.fitted.table(X), self.fitted.layout
         rows = layout.encode(table)
-        cells, unseen = _cells(layout, rows), {}
+        cells, unseen = _cells(layout, rows, free_texts(layout.schema, table)), {}
         for field, column in layout.schema.paired(table):
             if len(new := np.flatnonzero(field.unseen(column))):  # no code to be decoded from
                 unseen[field.name] = set(new.tolist())
@@ -64,7 +66,9 @@ class Explainer:
         self, positions: np.ndarray, limit: int, label: Any, coverage: float
     ) -> Explanation:
         layout, rows = self.fitted.layout, self.fitted.training.rows[positions]
-        cautions = Cautions(layout, _cells(layout, rows), {}, positions, left_out=True)
+        cautions = Cautions(
+            layout, _stored_cells(self.fitted, positions), {}, positions, left_out=True
+        )
         ids = None if layout.ids is None else layout.ids[positions].tolist()
         return self._explanation(rows, cautions, ids, limit, label, coverage)
 
@@ -185,15 +189,20 @@ def _reasoner(fitted: Fitted, model: Model) -> Reasoner:
         targets=training.targets,
         classes=layout.target.classes,
         encode=lambda X: model.points(fitted.encode(X)),
-        decode=lambda rows: _cells(layout, training.rows[rows]),
+        decode=partial(_stored_cells, fitted),
         axis_shares=axis_shares.T,
         weights=None if layout.weight_unit is None else training.weights,
         row_numbers=layout.row_numbers,
         ids=layout.ids,
         id_name=layout.id_name,
         target_name=layout.target.name,
-        categories=frozenset(field.name for field in layout.schema.used if field.has_levels),
+        categories=frozenset(field.name for field in layout.schema.used if field.levels),
         places=_places(layout),
+        words={
+            f.name: f.vocabulary.telling_words
+            for f in layout.schema.used
+            if isinstance(f, TextField)
+        },
         required_names=tuple(field.name for field in layout.schema.used if layout.schema.named),
     )
 
@@ -209,9 +218,14 @@ def _places(layout: Layout) -> tuple[tuple[str, str], ...]:
     return tuple((field.name, field.longitude) for field in halves if field.longitude)
 
 
-def _cells(layout: Layout, rows: np.ndarray) -> dict[str, list[Any]]:
+def _stored_cells(fitted: Fitted, positions: np.ndarray) -> dict[str, list[Any]]:
+    texts = {name: cells[positions] for name, cells in fitted.layout.texts.items()}
+    return _cells(fitted.layout, fitted.training.rows[positions], texts)
+
+
+def _cells(layout: Layout, rows: np.ndarray, texts: dict[str, np.ndarray]) -> dict[str, list[Any]]:
     """Encoded rows by input column, with each half of a place in its own."""
-    cells = layout.decode(rows)
+    cells = layout.decode(rows) | {name: own.tolist() for name, own in texts.items()}
     for latitude, longitude in _places(layout):
         pairs = [pair or (None, None) for pair in cells[latitude]]
         cells[latitude], cells[longitude] = ([pair[half] for pair in pairs] for half in (0, 1))

@@ -73,7 +73,9 @@ class Account:
             members = np.flatnonzero(eligible & (stored.targets == place))
             rows += _nearest(members, distances[members], -(-self.limit // len(classes))).tolist()
         cells = records(stored.decode(np.array(rows, int)), len(rows))
-        return [*map(partial(similar_row, stored), rows, distances[rows], cells)]
+        return [
+            *map(partial(similar_row, stored, self.answer.values), rows, distances[rows], cells)
+        ]
 
     def _rivals(self) -> list[int]:
         """The class explained, the likeliest other, and a third if it has a chance."""

@@ -42,6 +42,9 @@ class SimilarRow:
     distance : float
     values : mapping
         Its cells in their original units; None is a gap.
+    words : mapping
+        For each column of text in which it is like the query but not equal, the words that make
+        it so, the most telling first.
     """
 
     row: int
@@ -49,11 +52,12 @@ class SimilarRow:
     target: Any
     distance: float
     values: Cells
+    words: Mapping[str, list[str]]
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbor(SimilarRow):
-    """A training row that voted. It has `row`, `id`, `target`, `distance` and `values`, and these.
+    """A training row that voted. It has all that a `SimilarRow` has, and these.
 
     Attributes
     ----------

@@ -46,7 +46,7 @@ def explain_votes(
     for row, (vote, values) in enumerate(zip(listings, queries, strict=True)):
         outside = beyond[row] if beyond else ()
         closeness = nearness(stored, encoded[row : row + 1], vote.rows, columns, outside)
-        neighbors = list(_neighbors(stored, vote, closeness, training))
+        neighbors = list(_neighbors(stored, values, vote, closeness, training))
         whole = vote.total if vote.voters else estimate[row] - correction[row]
         unlisted = vote.voters - len(neighbors)
         all_listed = bool(neighbors) and not unlisted
@@ -125,14 +125,18 @@ def _votes(
 
 
 def _neighbors(
-    stored: StoredRows, vote: _Vote, closeness: Iterable[Nearness], cells: Mapping[int, Cells]
+    stored: StoredRows,
+    query: Cells,
+    vote: _Vote,
+    closeness: Iterable[Nearness],
+    cells: Mapping[int, Cells],
 ) -> Iterator[Neighbor]:
     voters = zip(vote.rows.tolist(), vote.distances, vote.shares.tolist(), closeness, strict=True)
     for row, distance, share, (near, far, parts) in voters:
         target = stored.targets[row]
         line = target if stored.classes is None else np.arange(len(stored.classes)) == target
         yield Neighbor(
-            **vars(similar_row(stored, row, distance, cells[row])),
+            **vars(similar_row(stored, query, row, distance, cells[row])),
             share=share,
             contribution=as_amount(share * line),
             near=near,
@@ -141,7 +145,14 @@ def _neighbors(
         )
 
 
-def similar_row(stored: StoredRows, row: int, distance: float, cells: Cells) -> SimilarRow:
+def similar_row(
+    stored: StoredRows, query: Cells, row: int, distance: float, cells: Cells
+) -> SimilarRow:
+    words = {
+        name: telling(cells[name], query[name])
+        for name, telling in stored.words.items()
+        if cells[name] and query[name] and cells[name] != query[name]
+    }
     target = stored.targets[row]
     return SimilarRow(
         row=row if stored.row_numbers is None else int(stored.row_numbers[row]),
@@ -149,6 +160,7 @@ def similar_row(stored: StoredRows, row: int, distance: float, cells: Cells) -> 
         target=stored.labels[target] if stored.labels else float(target),
         distance=float(distance),
         values=cells,
+        words={name: shared for name, shared in words.items() if shared},
     )
 
 

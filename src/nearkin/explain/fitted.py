@@ -1,7 +1,7 @@
 """A fitted model, as explanations, scores, plots and the command line see it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -37,6 +37,8 @@ class StoredRows:
     required_names: tuple[str, ...] = ()  # that a table must have; none if matched by position
     categories: frozenset[str] = frozenset()  # the columns whose cells are levels, even if numbers
     places: tuple[tuple[str, str], ...] = ()  # each latitude's column, and its longitude's
+    # For each column of text: a row's cell and the query's -> the words that make them alike.
+    words: Mapping[str, Callable[[str, str], list[str]]] = field(default_factory=dict)
 
     @cached_property
     def labels(self) -> list[Any] | None:

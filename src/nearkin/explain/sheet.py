@@ -144,6 +144,12 @@ def _column_line(words: Wording, column: str, cells: Iterable[Cell]) -> Line:
     return Line(words.name(column), words.value(words.answer.values, column), list(cells))
 
 
+def _shared_words(column: str, rows: Sequence[SimilarRow]) -> list[Line]:
+    """The line under a column of text, if any row has words in common with the query."""
+    shared = [", ".join(row.words.get(column, ())) for row in rows]
+    return [_line("  words in common", shared)] if any(shared) else []
+
+
 def _comparables(words: Wording) -> tuple[str, list[Line], str]:
     """An appraiser's grid: each row's target, adjusted column by column."""
     neighbors = words.answer.neighbors
@@ -163,6 +169,7 @@ def _comparables(words: Wording) -> tuple[str, list[Line], str]:
         values = (words.value(kin.values, column) for kin in neighbors)
         texts = (own[place] if own[place][0] in "+-" else "0" for own in amounts)
         lines.append(_column_line(words, column, map(Cell, values, texts)))
+        lines += _shared_words(column, neighbors)
     if pooled:
         cells = [Cell("", own[-1]) for own in amounts]
         lines.append(Line(counted(len(pooled), "other column"), "", cells))
@@ -175,10 +182,10 @@ def _comparables(words: Wording) -> tuple[str, list[Line], str]:
 
 def _outcomes(words: Wording, rows: list[SimilarRow]) -> tuple[str, list[Line], str]:
     shown, _ = _split(words.reasons, _REASONS)
-    lines = [
-        _column_line(words, column, (Cell(words.value(row.values, column)) for row in rows))
-        for column in shown
-    ]
+    lines = []
+    for column in shown:
+        cells = (Cell(words.value(row.values, column)) for row in rows)
+        lines += [_column_line(words, column, cells), *_shared_words(column, rows)]
     lines.append(_line("distance", aligned(row.distance for row in rows)))
     voters = len(words.answer.neighbors) + words.answer.remainder_rows
     closing = f"The rate among similar rows counts {counted(voters, 'row')}, the nearer ones more."

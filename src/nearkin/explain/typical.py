@@ -17,6 +17,7 @@ from nearkin.search import distance_matrix
 _CANDIDATES = 192
 _SWAPS = 3  # passes that put the best candidate in each chosen row's place
 _LEAST_WEIGHT = 0.2  # of an even share
+_COMMON = 0.02  # of the rows; a rarer cell is not typical, and may be one person's
 
 
 def typical_rows(
@@ -81,4 +82,4 @@ def _typical(column: Any, has_levels: bool) -> Any:
     if not has_levels and isinstance(known[0], dt.date):
         return median_low(known)
     value, count = Counter(known).most_common(1)[0]
-    return value if count > 1 else None
+    return value if count >= max(2, _COMMON * len(known)) else None

@@ -78,6 +78,8 @@ class Wording:
 
     def spelled(self, value: Any, column: str) -> str:
         """Long numbers get separators, which would spoil a year or a code."""
+        if isinstance(value, list):  # a vector
+            return f"[{', '.join(f'{number:.2g}' for number in value[:2])}, …]"
         number = isinstance(value, int | float) and column not in self.topic.categories
         if number and 1e4 <= abs(value) < 1e15:
             return f"{round(value, 2):,.15g}"
