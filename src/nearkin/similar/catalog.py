@@ -17,6 +17,7 @@ from nearkin.similar.matches import Matches, Records
 from nearkin.similar.metrics import ModelMetric, RowMetric
 from nearkin.similar.remarks import Remarks
 from nearkin.table import Table
+from nearkin.table.names import is_named_like_a_key
 
 _PAIRS_AT_ONCE = 1 << 15
 
@@ -63,17 +64,17 @@ class Catalog:
 
     def over(self, table: Table, id_name: str | None = None) -> Self:
         """Another table's rows, under the same metric."""
+        id_name = id_name or self._identifier_in(table)
         rows = self.read(table, id_name)
         index = self.metric.index(rows.points, self.index.n_jobs)
-        id_name = None if rows.ids is None else id_name or self.id_name
         return replace(self, index=index, rows=rows, id_name=id_name)
 
     def read(self, table: Table, id_name: str | None = None) -> Rows:
-        """A table's rows. They have identifiers if it has the column for them."""
+        """A table's rows. Its identifiers are in the same column, or else one named so."""
         if not len(table):
             raise InputError(f"{table.source.name or 'The table'} has no rows.")
         points = self.metric.points(table)
-        return table_rows(table, points, self.shown(table), id_name or self.id_name)
+        return table_rows(table, points, self.shown(table), id_name or self._identifier_in(table))
 
     def nearest(
         self, queries: Rows | None, k: int, chosen: slice | np.ndarray = slice(None)
@@ -109,11 +110,15 @@ class Catalog:
                 yield self.matches(queries, limit, order[span])
                 advance(span.stop - span.start)
 
+    def _identifier_in(self, table: Table) -> str | None:
+        keys = (name for name in table.names if is_named_like_a_key(name))
+        spare = (name for name in keys if name not in self.metric.columns)
+        return (self.id_name and table.find(self.id_name)) or next(spare, None)
+
 
 def table_rows(table: Table, points: Any, columns: Mapping[str, Any], id_name: str | None) -> Rows:
     """The rows of `table`, whose compared `columns` gave the `points`."""
-    named = id_name is not None and table.find(id_name) is not None
-    ids = np.array(table.column(str(id_name)).texts(), object) if named else None
+    ids = np.array(table.column(id_name).texts(), object) if id_name else None
     return Rows(points, np.arange(len(table)), partial(_cells, columns), ids)
 
 

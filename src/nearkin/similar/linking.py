@@ -38,7 +38,7 @@ _ROWS_AT_ONCE = 4096
 class _Links(NamedTuple):
     first: np.ndarray
     second: np.ndarray
-    distances: np.ndarray
+    distances: np.ndarray  # the same both ways: text that one row lacks counts as different
 
 
 def find_duplicates(
@@ -53,10 +53,8 @@ def find_duplicates(
         bits = _surprise(metric, [cells[name].take(firsts) for name in metric.columns])
         links = _likely(metric, points[firsts], bits, n_jobs)
     else:
-        distances, found = _candidates(metric, points[firsts], n_jobs)
-        links = _chosen(distances, found, distances <= within)
-    graph = sparse.csr_array((np.ones(len(links.first)), links[:2]), (len(firsts),) * 2)
-    groups = connected_components(graph, directed=False)[1]
+        links = _within(metric, points[firsts], within, n_jobs)
+    groups = _groups(links, len(firsts))
     nearest = np.where(np.bincount(which) > 1, 0, np.inf)
     np.minimum.at(nearest, np.concatenate(links[:2]), np.tile(links.distances, 2))
     return _in_order(catalog, groups[which], nearest[which])
@@ -97,15 +95,34 @@ def _candidates(metric: TableMetric, points: Any, n_jobs: int | None) -> tuple[n
     return tuple(np.vstack(parts) for parts in zip(*found, strict=True))
 
 
-def _chosen(distances: np.ndarray, found: np.ndarray, chosen: np.ndarray) -> _Links:
-    return _Links(np.nonzero(chosen)[0], found[chosen], distances[chosen])
+def _within(metric: TableMetric, points: Any, distance: float, n_jobs: int | None) -> _Links:
+    """Enough links to join all pairs within `distance`, and to give each row its nearest.
+
+    As in Borůvka's method, each round links every row to the nearest outside its group, so that
+    even a distance that takes in all the rows never lists all the pairs.
+    """
+    index, groups = metric.index(points, n_jobs), np.arange(points.shape[0])
+    asking, links = groups, _Links(groups[:0], groups[:0], np.zeros(0))
+    while len(asking) and groups.any():
+        leave_out = LeaveOut(groups, groups[asking])
+        distances, found = (a[:, 0] for a in index.nearest(points[asking], 1, leave_out))
+        near = distances <= distance
+        asking = asking[near]
+        links = _Links(*map(np.append, links, (asking, found[near], distances[near])))
+        groups = _groups(links, len(groups))
+    return links
+
+
+def _groups(links: _Links, count: int) -> np.ndarray:
+    graph = sparse.csr_array((np.ones(len(links.first)), links[:2]), (count, count))
+    return connected_components(graph, directed=False)[1]
 
 
 def _likely(metric: TableMetric, points: Any, bits: np.ndarray, n_jobs: int | None) -> _Links:
     distances, found = _candidates(metric, points, n_jobs)
     around = distances[:, -1] if found.shape[1] == _CANDIDATES else np.ones(len(found))
     stand_out = distances <= _STANDS_OUT * np.minimum(around[:, None], around[found])
-    links = _chosen(distances, found, stand_out)
+    links = _Links(np.nonzero(stand_out)[0], found[stand_out], distances[stand_out])
     kept = np.zeros(len(links.first), bool)
     for span in spans(len(kept), _ROWS_AT_ONCE):
         first, second = links.first[span], links.second[span]
@@ -115,7 +132,8 @@ def _likely(metric: TableMetric, points: Any, bits: np.ndarray, n_jobs: int | No
         evidence = shared.sum(axis=1) - _MISMATCH_BITS * misses.sum(axis=1, where=~np.isnan(apart))
         mismatch = np.where(np.isnan(apart), 0.5, misses) @ metric.shares
         kept[span] = (mismatch <= _MOST_MISMATCH) & (evidence >= np.log2(len(found)) + _SPARE_BITS)
-    return _Links(*(part[kept] for part in links))
+    first, second = links.first[kept], links.second[kept]
+    return _Links(first, second, np.sqrt(((points[first] - points[second]) ** 2).sum(axis=1)))
 
 
 def _surprise(metric: TableMetric, columns: list[pa.Array]) -> np.ndarray:

@@ -151,7 +151,7 @@ class Matches:
     def __rich_console__(self, console: Any, options: Any) -> Iterator[Any]:
         for query in range(min(len(self), _SHOWN_QUERIES)):
             answer = self[query]
-            name = "" if answer.id is None else f" ({self.id_name} {answer.id})"
+            name = "" if answer.id is None else f" ({answer.id})"
             yield Text("\n" * bool(query) + printable(f"Rows like row {answer.row}{name}"), "bold")
             cells = [f"{printable(n)}: {cell(v, self._width(n))}" for n, v in answer.values.items()]
             yield Text(joined(cells, " · ", 2 * _SHOWN_NAMES))

@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from nearkin import load
+
+SHOPS = (
+    "shop_id,name,town,staff\n"
+    "s1,Miller & Sons Bakery,Leeds,4\n"
+    "s2,Miller and Sons Bakery,Leeds,4\n"
+    's3,"=HYPERLINK(""x"") Books",York,2\n'
+    "s4,[bold]Green\x1b[2J Grocer,Hull,9\n"
+    "s5,Harbour Fish Bar,Whitby,3\n"
+    "s6,Castle Tea Rooms,Durham,6\n"
+    "s7,Old Mill Garage,Ripon,12\n"
+    "s8,Abbey Florist,Selby,1\n"
+)
+
+
+@pytest.fixture
+def similar(nearkin):
+    Path("shops.csv").write_text(SHOPS)
+    Path("new.csv").write_text("staff;name;town;ID\n3;Harbor Fishbar;Whitby;a\n1;Abey Florist;;b\n")
+    return lambda *arguments: nearkin("similar", *arguments)
+
+
+def test_every_row_gets_its_nearest_and_text_stays_text(similar):
+    frame = similar("shops.csv", "--k", 2).frame
+    assert len(frame) == 16
+    first = frame.iloc[0][["query_id", "id", "agree", "close", "differ"]].tolist()
+    assert first == ["s1", "s2", "town, staff", "name", ""]
+    assert frame["query_name"][4].startswith("'=HYPERLINK")
+    shown = similar("shops.csv", "--row", 3).out
+    assert "Rows like row 3 (s4)" in shown
+    assert "[bold]Green\\x1b[2J Grocer" in shown
+
+
+def test_a_second_table_is_looked_up_in_the_first(similar):
+    assert similar("shops.csv", "--to", "new.csv", "--k", 1, "--out", "found.parquet").code == 0
+    assert pd.read_parquet("found.parquet")[["query_id", "id"]].sum(axis=1).tolist() == [
+        "as5",
+        "bs8",
+    ]
+    (answer,) = similar("shops.csv", "--to", "new.csv", "--row", 1, "--json").json["answers"]
+    assert (answer["row"], answer["neighbors"][0]["id"]) == (1, "s8")
+    weighed = similar("shops.csv", "--to", "new.csv", "--weight", "name=0", "--ignore", "town")
+    assert weighed.frame["agree"][0] == "staff"
+
+
+def test_duplicates_come_in_groups(similar):
+    assert "1 group of likely duplicates" in similar("shops.csv", "--duplicates").out
+    assert similar("shops.csv", "--duplicates", "--out", "-").frame["id"].tolist() == ["s1", "s2"]
+    assert similar("shops.csv", "--within", 0, "--json").json["groups"] == []
+
+
+def test_saved_rows_are_searched_again(similar):
+    assert similar("shops.csv", "--weight", "name=3", "--save", "shops.kin").out == ""
+    fresh = similar("shops.csv", "--weight", "name=3", "--to", "new.csv")
+    assert similar("shops.kin", "--to", "new.csv").out == fresh.out
+    assert len(similar("new.csv", "--model", "shops.kin").frame) == 2
+
+
+def test_a_predictor_lends_its_metric(similar, model):
+    distances, rows = load(model).kneighbors(pd.read_csv("penguins.csv")[:3], 4)
+    found = similar(model, "--to", "penguins.csv", "--k", 4).frame[:12]
+    assert found["distance"].astype(float).tolist() == pytest.approx(distances.ravel(), abs=1e-6)
+    own = similar("penguins.csv", "--model", model, "--row", 0, "--k", 3, "--json").json
+    assert [match["row"] for match in own["answers"][0]["neighbors"]] == rows[0, 1:].tolist()
+    assert "Rows like row 5" in similar(model, "--row", 5).out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("shops.csv --row 8", "There is no row 8"),
+        ("shops.csv --weight name", "--weight takes COLUMN=NUMBER"),
+        ("shops.csv --duplicates --to new.csv", "takes no --to"),
+        ("shops.csv --to penguins.csv", "has no columns 'name'"),
+        ("shops.csv --to new.csv --out new.csv", "new.csv"),
+        ("shops.csv --save shops.csv", "shops.csv"),
+        ("shops.csv --model shops.csv", "is not a nearkin model"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_lost(similar, arguments, message):
+    outcome = similar(*arguments.split())
+    assert (outcome.code, outcome.out) == (2, "")
+    assert message in outcome.err
+    assert Path("shops.csv").read_text() == SHOPS

@@ -1,0 +1,61 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from nearkin import AutoNeighbors, InputError
+
+
+def made_up(count, random):
+    syllables = [consonant + vowel for consonant in "bdgklmnprst" for vowel in "aeiou"]
+    return ["".join(own).title() for own in random.choice(syllables, (count, 4))]
+
+
+@pytest.fixture(scope="module")
+def customers():
+    random = np.random.default_rng(0)
+    first, last, street = (made_up(300, random) for _ in range(3))
+    frame = pd.DataFrame(
+        {
+            "name": [f"{a} {b}" for a, b in zip(first, last, strict=True)],
+            "address": [f"{random.integers(99)} {name} Road" for name in street],
+            "plan": random.choice(["basic", "gold"], 300),
+        }
+    )
+    again = frame.iloc[[5, 5, 40, 90, *[200] * 30]].reset_index(drop=True)
+    again.loc[0, "name"] = again.loc[0, "name"][:-1]
+    again.loc[1, "address"] = again.loc[1, "address"].replace("Road", "Rd")
+    again.loc[2, "address"] = None
+    again.loc[3, "name"] = again.loc[3, "name"].upper()
+    return pd.concat([frame, again], ignore_index=True)
+
+
+def test_records_with_typos_and_gaps_are_grouped_and_equal_ones_come_first(customers):
+    found = AutoNeighbors().fit(customers).duplicates()
+    assert found.groups[:2] == [[90, 303], [200, *range(304, 334)]]
+    assert sorted(found.groups[2:]) == [[5, 300, 301], [40, 302]]
+    frame = found.to_frame()
+    assert frame["name"].tolist() == customers["name"][frame["row"]].tolist()
+    assert "200, 304, and 29 more" in " ".join(repr(found).split())
+
+
+def test_the_groups_are_the_same_in_any_order(customers):
+    order = np.random.default_rng(1).permutation(len(customers))
+    shuffled = AutoNeighbors().fit(customers.iloc[order]).duplicates().groups
+    groups = AutoNeighbors().fit(customers).duplicates().groups
+    assert sorted(sorted(order[group]) for group in shuffled) == sorted(groups)
+
+
+def test_rows_that_agree_by_chance_are_no_duplicates(examples):
+    model = AutoNeighbors().fit(pd.read_csv(examples / "penguins.csv"))
+    assert repr(model.duplicates()) == "No likely duplicates."
+    assert len(model.duplicates().to_frame()) == 0
+
+
+@pytest.mark.parametrize("within", [0, 0.004, 0.3])
+def test_a_given_distance_links_every_pair_within_it(within):
+    values = np.concatenate([np.linspace(0, 0.01, 15), np.linspace(0.2, 0.21, 15), [5, 9, 9]])
+    groups = AutoNeighbors().fit(values[:, None]).duplicates(within).groups
+    near = {0: [], 0.004: [[*range(15)], [*range(15, 30)]], 0.3: [[*range(30)]]}[within]
+    assert sorted(groups) == [*near, [31, 32]]
+    with pytest.raises(InputError, match="from 0 up"):
+        AutoNeighbors().fit(values[:, None]).duplicates(-1)

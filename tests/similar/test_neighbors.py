@@ -1,0 +1,174 @@
+import pickle
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nearkin import AutoNeighbors, InputError, load, save
+
+pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
+
+FIRST = ["Annika", "Bernard", "Carla", "Dmitri", "Elena", "Farid", "Greta", "Hiroshi"]
+LAST = ["Schmidt", "Nilsson", "Ruiz", "Petrov", "Okafor", "Haddad", "Larsen", "Tanaka"]
+
+
+def people(count, seed):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "customer_id": [f"C{seed}{number:04}" for number in range(count)],
+            "name": [f"{random.choice(FIRST)} {random.choice(LAST)}" for _ in range(count)],
+            "email": [f"user{seed}.{number}@example.org" for number in range(count)],
+            "plan": random.choice(["basic", "gold", "trial"], count),
+            "spend": random.lognormal(size=count),
+        }
+    )
+    return frame.mask(random.random(frame.shape) < [0, 0.1, 0, 0.1, 0.1])
+
+
+def plain_distances(rows, queries, weights):
+    """The metric as docs/similar.md states it, pair by pair."""
+
+    def runs(text):
+        return Counter(f" {text.lower()} "[at : at + 3] for at in range(len(text)))
+
+    names = set(rows["name"].dropna())
+    holders = Counter(run for name in names for run in runs(name))
+
+    def spelling(text):
+        rarity = {run: 1 + np.log((1 + len(names)) / (1 + holders[run])) for run in runs(text)}
+        own = {run: np.sqrt(count) * rarity[run] for run, count in runs(text).items()}
+        return {run: value / np.linalg.norm([*own.values()]) for run, value in own.items()}
+
+    known = rows["spend"].dropna()  # too few for any to be clipped
+
+    def amount(value):
+        score = 2 * np.arcsinh((value - known.mean()) / known.std(ddof=0) / 2)
+        return np.array([0, 1] if np.isnan(value) else [score, 0])
+
+    def distance(query, row):
+        squares = {
+            "plan": str(query.plan) != str(row.plan),
+            "spend": np.square(amount(query.spend) - amount(row.spend)).sum() / 2,
+        }
+        if isinstance(query.name, str):
+            theirs = spelling(row.name) if isinstance(row.name, str) else {}
+            squares["name"] = 1 - sum(v * theirs.get(r, 0) for r, v in spelling(query.name).items())
+        shares = [weights.get(name, 1) for name in squares]
+        return np.sqrt(max(0, np.average([*squares.values()], weights=shares)))
+
+    return np.array([[distance(q, row) for row in rows.itertuples()] for q in queries.itertuples()])
+
+
+@pytest.mark.parametrize(("seed", "weights"), [(0, {}), (1, {"name": 3}), (2, {"spend": 0.2})])
+def test_the_nearest_rows_are_those_of_a_plain_reference(seed, weights):
+    rows, queries = people(45, seed), people(12, seed + 10)
+    queries["name"] = queries["name"].str.replace("r", "x", n=1)
+    queries.loc[0, ["name", "plan"]] = None, "platinum"
+    distances, found = AutoNeighbors(6, column_weights=weights).fit(rows).kneighbors(queries)
+    plain = plain_distances(rows, queries, weights)
+    np.testing.assert_allclose(distances, np.sort(plain)[:, :6], atol=1e-7)
+    np.testing.assert_allclose(distances, np.take_along_axis(plain, found, 1), atol=1e-7)
+
+
+def test_kinds_weights_and_identifiers(frame_of):
+    rows = people(60, 0).astype(object)
+    rows["label"] = [f"Customer {number}" for number in range(60)]
+    model = AutoNeighbors(column_weights={"Name": 2, "plan": 0})
+    model.fit(frame_of(rows.where(rows.notna(), None).to_dict("list")))
+    used = {name: weight for name, weight in model.feature_weights_.items() if weight}
+    assert used == pytest.approx({"name": 2 / 3, "spend": 1 / 3})
+    assert model.id_column_ == "customer_id"
+    assert model.explain(rows[["name", "spend"]][:1])[0].neighbors[0].id == "C00000"
+
+
+def test_a_row_is_nearest_to_itself_but_left_out_of_its_own_list():
+    rows = people(50, 0)
+    model = AutoNeighbors().fit(rows)
+    assert not model.kneighbors(rows)[0][:, 0].any()
+    assert (model.kneighbors(return_distance=False) != np.arange(50)[:, None]).all()
+    alone = [model.kneighbors(rows[row : row + 1])[0][0] for row in range(8)]
+    np.testing.assert_array_equal(alone, model.kneighbors(rows)[0][:8])
+
+
+@pytest.mark.parametrize(
+    ("names", "query"),
+    [
+        (["Château Latour", "Chablis Moreau", "Bodega Lanzaga"], "chateau LATUOR"),
+        (["Иван Петров", "Пётр Иванов", "Анна Смирнова"], "Иван Петорв"),
+        (["北京大学", "南京银行", "上海交通"], "北京大学院"),
+        (["Ben", "Alex", "Tin"], "Bn"),
+        (["pizza 🍕🍕", "pizza 🍔🍟", "sushi 🍣"], "🍕🍕"),
+    ],
+)
+def test_a_typo_in_any_script_finds_its_record(names, query):
+    model = AutoNeighbors().fit(pd.DataFrame({"name": names[::-1]}))
+    assert model.kneighbors(pd.DataFrame({"name": [query]}), 1)[1].item() == 2
+
+
+def test_odd_cells_get_an_answer():
+    model = AutoNeighbors().fit(people(40, 0)[["name"]])
+    cells = ["", None, "...", "🙂", "Carla Ruiz " * 90_000]
+    distances = model.kneighbors(pd.DataFrame({"name": cells}), 2)[0]
+    np.testing.assert_allclose(distances[:4], 1)
+    assert distances[4, 0] < 0.8
+    wild = pd.DataFrame({"x": [1e308, -1e308, 0.5, 1.5, 2.5], "y": [1.0, None, None, None, None]})
+    assert np.isfinite(AutoNeighbors(2).fit(wild).kneighbors()[0]).all()
+
+
+def test_an_explanation_sorts_the_columns():
+    rows = people(40, 0)
+    rows.loc[7, ["name", "plan", "spend"]] = "Wolfgang Amadeus", "gold", 1.0
+    query = pd.DataFrame({"name": ["Wolfgang Amadues"], "plan": ["GOLD"], "spend": [2.5]})
+    explanation = AutoNeighbors().fit(rows).explain(query, 3)
+    first = explanation[0].neighbors[0]
+    assert (first.row, first.id, first.values["name"]) == (7, "C00007", "Wolfgang Amadeus")
+    assert (first.agree, first.close, first.differ) == (("plan",), ("name",), ("spend",))
+    squares = np.square([*first.column_distances.values()])
+    assert first.distance == pytest.approx(np.sqrt(squares.mean()))
+    line = explanation.to_frame().iloc[0]
+    assert line[["rank", "id", "close", "query_name"]].tolist() == [
+        1,
+        first.id,
+        "name",
+        query.name[0],
+    ]
+    assert explanation.to_dict()["answers"][0]["neighbors"][0]["agree"] == ["plan"]
+
+
+def test_long_text_goes_by_its_words():
+    filler = "and it came on time and was much as the picture had shown it to be, " * 2
+    topics = ["zipper broke", "lovely linen", "colour faded", "zipper stuck", "runs small"]
+    model = AutoNeighbors().fit(pd.DataFrame({"review": [f"{t} {filler}" for t in topics]}))
+    first = model.explain(pd.DataFrame({"review": ["The linen is LOVELY"]}))[0].neighbors[0]
+    assert (first.row, first.words["review"][:2]) == (1, ["lovely", "linen"])
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_saved_model_gives_the_same_answers_and_holds_no_unused_cell(as_array, tmp_path):
+    rows = people(40, 0).assign(seen=pd.date_range("2024-01-01", periods=40, tz="CET"))
+    rows = rows.to_numpy() if as_array else rows
+    model = AutoNeighbors().fit(rows)
+    save(model, tmp_path / "m.kin")
+    assert b"example.org" not in (tmp_path / "m.kin").read_bytes()
+    for again in (load(tmp_path / "m.kin"), pickle.loads(pickle.dumps(model))):
+        assert again.explain(rows[:5]).to_json() == model.explain(rows[:5]).to_json()
+        assert again.columns_ == model.columns_
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"column_weights": {"nmae": 2}}, "Is 'name' meant"),
+        ({"column_weights": {"name": -1}}, "must be a number from 0 up"),
+        ({"column_weights": {"email": 2}}, "has a weight but is not compared"),
+        ({"column_weights": dict.fromkeys(["name", "plan", "spend"], 0)}, "nothing to compare"),
+        ({"kinds": dict.fromkeys(["name", "plan", "spend"], "id")}, "No column can be used"),
+        ({"n_neighbors": 0}, "whole number from 1"),
+        ({"n_neighbors": 31}, "there are 30 training rows"),
+    ],
+)
+def test_a_mistake_is_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        AutoNeighbors(**settings).fit(people(30, 0)).kneighbors(people(2, 1))
