@@ -1,19 +1,24 @@
 """Fill the gaps of a raw table, and measure on its known cells how good the filling is."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 from rich.table import Table
 from rich.text import Text
 
+from nearkin.auto.scaling import shares_of_columns
 from nearkin.core.display import counted, figure, percent, printable, rendered, text_table
 from nearkin.core.errors import InputError, warn
 from nearkin.plain.donors import Donors
-from nearkin.table import DateField, Field, Schema, as_table
+from nearkin.search import Index, fit_metric
+from nearkin.table import DateField, Field, NumberField, Schema, as_table
 from nearkin.table.filling import fill_gaps
+from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.worded import WordedCategoryField
 from nearkin.table.parse.gaps import value_gaps
+from nearkin.table.worded_columns import without_terms
 from nearkin.validation.duplicates import leave_out_groups
 
 _NEIGHBORS = 10
@@ -101,11 +106,9 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
             "another. Give the kind of a column that does.",
             remedy="kind",
         )
-    rows = schema.encode(table)
-    donors, fields = (
-        Donors.under_gower(schema, rows),
-        [schema.used[c.column] for c in schema.coordinates],
-    )
+    schema = _fillable(schema, table)
+    schema, rows = without_terms(schema, schema.encode(table))
+    donors, fields = _donors(schema, rows), [schema.used[c.column] for c in schema.coordinates]
     if blank := int(np.isnan(rows).all(axis=1).sum()):
         warn(
             f"With no cell to compare by, so filled with means and modes: {counted(blank, 'row')}."
@@ -122,6 +125,28 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     return Imputation(
         fill_gaps(X, schema, rows), [fills[name] for name in schema.names if name in fills]
     )
+
+
+def _fillable(schema: Schema, table: Any) -> Schema:
+    """A place with gaps is two numbers, and a category with gaps has no words to give it away."""
+    columns = {field.name: column for field, column in schema.paired(table)}
+    gappy = {name for name, column in columns.items() if value_gaps(column.trimmed).any()}
+    simple: dict[str, Field] = {}
+    for field in schema.used:
+        names = {field.name, *field.partners}
+        if names & gappy and field.partners:
+            simple |= {name: NumberField.asked(Profile(columns[name], table)) for name in names}
+        elif names & gappy and isinstance(field, WordedCategoryField):
+            simple[field.name] = field.without_words()
+    return replace(schema, fields=tuple(simple.get(field.name, field) for field in schema.fields))
+
+
+def _donors(schema: Schema, rows: np.ndarray) -> Donors:
+    """Under Gower's distance, in which each input column counts once."""
+    kinds = ["mismatch" if each.role == "category" else "absolute" for each in schema.coordinates]
+    ranges = np.nan_to_num(np.fmax.reduce(rows) / 2 - np.fmin.reduce(rows) / 2)
+    weights = shares_of_columns(schema.coordinates, ranges)
+    return Donors(Index(rows, fit_metric("gower", rows, columns=kinds, weights=weights)), schema)
 
 
 def _tested_fills(donors: Donors, fields: list[Field], gaps: np.ndarray) -> Iterator[ColumnFill]:

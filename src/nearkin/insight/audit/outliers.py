@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin.auto.scaling import Scaling
+from nearkin.auto.scaling import Scaling, shares_of_columns
 from nearkin.core.display import printable
 from nearkin.search import Index, LeaveOut, Metric, fit_metric
 from nearkin.table import Schema
+from nearkin.table.worded_columns import without_terms
 
 _NEIGHBORS = 5
 _FENCE = 3.0  # quartile spreads above the upper quartile, on a log scale
@@ -32,6 +33,7 @@ def find_outliers(
     _, first, places = np.unique(equals, return_index=True, return_inverse=True)
     if len(first) < 3:
         return np.ones(checked), []
+    schema, rows = without_terms(schema, rows)
     distinct = rows[first]  # or duplicates would vouch for each other
     index = Index(_filled(schema, distinct), _metric(schema, distinct))
     asked, places = np.unique(places[:checked], return_inverse=True)
@@ -76,8 +78,9 @@ def _metric(schema: Schema, rows: np.ndarray) -> Metric:
         "mismatch" if coordinate.role == "category" or _is_binary(values) else "squared"
         for coordinate, values in zip(schema.coordinates, rows.T, strict=True)
     ]
-    weights = [1 / schema.used[coordinate.column].width for coordinate in schema.coordinates]
-    return fit_metric("gower", rows, columns=kinds, weights=weights, ranges=_spreads(rows))
+    spreads, parts = _spreads(rows), [each.role == "part" for each in schema.coordinates]
+    weights = shares_of_columns(schema.coordinates, np.where(parts, spreads, 0) ** 2)
+    return fit_metric("gower", rows, columns=kinds, weights=weights, ranges=spreads)
 
 
 def _spreads(rows: np.ndarray) -> np.ndarray:
@@ -108,4 +111,6 @@ def _contrast(schema: Schema, place: int, row: np.ndarray, others: np.ndarray) -
         printable(schema.used[column].spell(schema.blocks(each)[column]), 30)
         for each in (row, usual)
     )
+    if not own or own == theirs:
+        return f"Its {printable(name, 40)} is unlike theirs."
     return f"Its {printable(name, 40)} is {own}, against their {theirs}."
