@@ -123,4 +123,5 @@ def table_rows(table: Table, points: Any, columns: Mapping[str, Any], id_name: s
 
 
 def _cells(columns: Mapping[str, Any], rows: np.ndarray) -> dict[str, list[Any]]:
-    return {name: column.cells.take(rows).to_pylist() for name, column in columns.items()}
+    cells = {name: column.cells.take(rows).to_pylist() for name, column in columns.items()}
+    return {name: [None if cell == "" else cell for cell in own] for name, own in cells.items()}

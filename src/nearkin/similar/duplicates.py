@@ -14,7 +14,8 @@ from nearkin.core.display import cell, counted, rendered, text_table
 from nearkin.core.python_values import jsonable
 from nearkin.similar.matches import Records, frame_of, joined
 
-_SHOWN_GROUPS, _SHOWN_VERSIONS, _SHOWN_CELLS, _CELL_WIDTH = 15, 5, 8, 50
+_SHOWN_GROUPS, _SHOWN_EQUAL = 15, 4  # the groups of equal rows give way to more telling ones
+_SHOWN_VERSIONS, _SHOWN_CELLS, _CELL_WIDTH = 5, 8, 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +70,9 @@ class Duplicates:
             "bold",
         )
         header = ["group", "rows", *[self.id_name or ""] * bool(self.id_name), "cells"]
-        shown = zip(range(_SHOWN_GROUPS), self._members(), strict=False)
+        groups = list(enumerate(self._members()))
+        inexact = groups[equal:][: _SHOWN_GROUPS - min(equal, _SHOWN_EQUAL)]
+        shown = groups[:equal][: _SHOWN_GROUPS - len(inexact)] + inexact
         yield Text("Each line after a group's first gives only the cells that differ.\n")
         yield text_table(header, (line for group in shown for line in self._lines(*group)), [0])
         if len(self) > _SHOWN_GROUPS:

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
@@ -82,8 +83,12 @@ class AutoNeighbors(BaseEstimator):
         """Take the rows to be searched: a pandas, polars or PyArrow frame, or a 2-D array."""
         thread_count(self.n_jobs)
         table = as_table(*computed(X))
-        if not (len(table) and table.columns):
-            raise InputError(f"X needs a row and a column, but its shape is {table.shape}.")
+        if not table.columns:  # scikit-learn's callers match these words, and the next
+            raise InputError(
+                f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
+            )
+        if len(table) < 2:
+            raise InputError(f"X has {counted(len(table), 'sample')}, and it takes two to compare.")
         schema, id_name = infer_schema(table, self.kinds, self.id_column)
         weights = column_weights(schema, self.column_weights)
         self._adopt(table, only_weighted(schema, weights), weights, id_name)

@@ -199,14 +199,15 @@ class Matches:
     def _cells(self, match: Match, names: Sequence[str]) -> Text:
         lines = []
         for name in names:
-            text = cell(match.values[name], _CELL_WIDTH)
+            label, text = name, cell(match.values[name], _CELL_WIDTH)
             if name in match.kilometres:
+                label = name if len(self._remarks.places) > 1 else "place"
                 text = f"{figure(match.kilometres[name])} km away"
             elif name in self._remarks.vectors and match.values[name] is not None:
                 text = f"distance {match.column_distances[name]:.2f}"
             elif match.words.get(name):
                 text += f" (shares {', '.join(match.words[name])})"
-            lines.append(f"{name}: {text}")
+            lines.append(f"{label}: {text}")
         return Text(joined(lines, "\n", _SHOWN_CELLS))
 
     def _width(self, name: str) -> int:
