@@ -1,182 +1,217 @@
-"""Turn encoded columns into plain numbers and codes: no gaps, no dates, and not too many."""
+"""Turn encoded columns into numbers and codes: no gaps, no dates, and not too many."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from nearkin.auto.features.components import Components
-from nearkin.auto.features.knots import among, knots_of, side_by_side, target_signals
-from nearkin.auto.scaling import Scaling
-from nearkin.auto.training_set import TrainingSet
+from nearkin.auto import recipe
+from nearkin.auto.features.components import Components, every_cell
+from nearkin.auto.features.lookup import Lookup, Source, read
+from nearkin.auto.features.terms import Terms
 from nearkin.core.threads import spans
+from nearkin.kernels.learning import lookup as form
+from nearkin.table import Coordinate
 
-VALUE, GAP, YEAR_SINE, YEAR_COSINE, HOUR, WEEKDAY = range(6)
-_DAY = 86_400.0
-_YEAR = 365.2425 * _DAY
-_MOST_NUMBERS, _SCREENED_NUMBERS, _MOST_CODES = 80, 24, 64
-_MOST_JAGGED, _JAGGED_LEVELS, _JAGGED_ROWS_PER_LEVEL = 3, 150, 40
-_JAGGED_EVIDENCE = 5.0  # standard errors
-_SAMPLE = 20_000
 _CELLS_AT_ONCE = 1 << 20
 
-Source = tuple[int, int]  # a column and the form in which it is read
+
+class Cells(NamedTuple):
+    """Some rows' features."""
+
+    positions: np.ndarray  # the numbers, the codes, then the combinations
+    terms: list[sparse.csr_array]  # of each text, then each long vector
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Numbers in standard units, with gaps at the centre, and category codes.
+    """`numbers` and `codes` read the encoded columns, followed by the principal components.
 
-    A source is a column and a form. A wide table's numbers are those at `kept`, then `components`.
+    `combinations` read two of those features, a number being cut into a few bins.
     """
 
-    number_sources: np.ndarray
-    scaling: Scaling
-    kept: np.ndarray
-    components: Components | None
-    code_sources: np.ndarray
-    levels: list[np.ndarray]
+    wide: list[Components]  # of a wide table's numbers, if it is one
+    vectors: list[Components]
+    texts: list[Terms]
+    numbers: Lookup
+    codes: Lookup
+    combinations: Lookup
+    width: int  # of the encoded rows
 
     @classmethod
-    def fit(cls, training: TrainingSet) -> "Features":
-        """Choose the features that vary, or the most telling ones if there are too many."""
-        rows, sample = training.rows, training.rows[:_SAMPLE]
-        signals = np.column_stack(target_signals(training, 10))[:_SAMPLE]
-        number_sources, code_sources = _sources(training, sample)
-        columns = _read_all(sample, number_sources)
-        scaling = Scaling.fit(columns)
-        numbers = np.nan_to_num(scaling.standard(columns), copy=False)
-        kept, components = np.arange(len(number_sources)), None
-        if len(kept) > _MOST_NUMBERS:
-            bins = [among(column, knots_of(column, 8)).round() for column in numbers.T]
-            kept = _most_telling(bins, signals, _SCREENED_NUMBERS)
-            components = Components.fit(numbers)
-        code_sources += [number_sources[kept[k]] for k in _jagged(numbers[:, kept], signals)]
-        if len(code_sources) > _MOST_CODES:
-            codes = [_read_level(sample, source) for source in code_sources]
-            code_sources = [code_sources[k] for k in _most_telling(codes, signals, _MOST_CODES)]
-        levels = [np.unique(_read_level(rows, source)) for source in code_sources]
-        return cls(_table(number_sources), scaling, kept, components, _table(code_sources), levels)
+    def fit(
+        cls, rows: np.ndarray, coordinates: Sequence[Coordinate], signals: np.ndarray
+    ) -> "Features":
+        """The features that vary, or those that tell most of the `signals` if there are too many."""
+        roles = np.array([coordinate.role for coordinate in coordinates])
+        owners = np.array([coordinate.column for coordinate in coordinates])
+        wide, vectors, texts = [], [], []
+        for owner in np.unique(owners[np.isin(roles, ("part", "term"))]):
+            parts, slots = (
+                np.flatnonzero((owners == owner) & (roles == r)) for r in ("part", "term")
+            )
+            if len(slots):
+                texts.append(Terms.fit(rows, slots))
+            if len(parts) > recipe.BLOCK_COMPONENTS:
+                vectors.append(Components.fit(rows, parts, recipe.BLOCK_COMPONENTS, alike=True))
+                roles[parts] = "unused"
+        numbers, codes = _sources(rows, roles)
+        if len(numbers) > recipe.MOST_NUMBERS:
+            columns = np.array(
+                [column for how, column, _ in numbers if how <= form.LEVEL], np.int64
+            )
+            wide = [Components.fit(rows, columns, recipe.WIDE_COMPONENTS, alike=False)]
+            numbers = _most_telling(rows, numbers, signals, recipe.WIDE_NUMBERS)
+        if len(codes) > recipe.MOST_CODES:
+            codes = _most_telling(rows, codes, signals, recipe.MOST_CODES)
+        none = Lookup.of_codes(rows, [])
+        bare = cls(wide, vectors, texts, none, none, none, len(roles))
+        numbers += [(form.VALUE, column, 0) for column in range(len(roles), bare.full_width)]
+        return bare.reading(rows, numbers, codes, [])
+
+    def reading(
+        self,
+        rows: np.ndarray,
+        numbers: Sequence[Source],
+        codes: Sequence[Source],
+        combinations: Sequence[Source],
+    ) -> "Features":
+        """With these sources instead, and their knots and levels taken from `rows`."""
+        rows = self.with_components(rows)
+        features = replace(
+            self, numbers=Lookup.of_numbers(rows, numbers), codes=Lookup.of_codes(rows, codes)
+        )
+        bins = features.bins(features._single_positions(rows))
+        return replace(features, combinations=Lookup.of_codes(bins, combinations))
 
     @property
-    def component_places(self) -> np.ndarray:
-        """Where the components stand among the numbers."""
-        return len(self.kept) + np.arange(self.components.count if self.components else 0)
+    def full_width(self) -> int:
+        return self.width + sum(each.loadings.shape[1] for each in self.wide + self.vectors)
 
-    def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows' numbers, and their codes. An unseen level has the code after the last."""
-        pieces = spans(len(rows), 1 + _CELLS_AT_ONCE // rows.shape[1])
-        return np.vstack([self._numbers(rows[span]) for span in pieces]), self._codes(rows)
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """How many knots or levels each of the cells' positions has."""
+        return np.concatenate([self.numbers.sizes, self.codes.sizes, self.combinations.sizes])
 
-    def _numbers(self, rows: np.ndarray) -> np.ndarray:
-        standard = self.scaling.standard(_read_all(rows, self.number_sources.tolist()))
-        standard[np.isnan(standard)] = 0
-        if self.components is None:
-            return standard
-        return np.hstack([standard[:, self.kept], self.components.project(standard)])
+    @property
+    def term_counts(self) -> list[int]:
+        return [text.count for text in self.texts] + [len(each.columns) for each in self.vectors]
 
-    def _codes(self, rows: np.ndarray) -> np.ndarray:
-        columns = []
-        for source, levels in zip(self.code_sources.tolist(), self.levels, strict=True):
-            values = _read_level(rows, source)
-            codes = np.searchsorted(levels, values)
-            columns.append(np.where(levels.take(codes, mode="clip") == values, codes, len(levels)))
-        return side_by_side(columns, len(rows), np.int64)
+    def read(self, rows: np.ndarray) -> Cells:
+        positions = self._single_positions(self.with_components(rows))
+        if len(self.combinations):
+            positions = np.hstack([positions, self.combinations.locate(self.bins(positions))])
+        terms = [text.weights(rows) for text in self.texts]
+        return Cells(positions, terms + [every_cell(each.centred(rows)) for each in self.vectors])
 
-    def owners(self, width: int) -> np.ndarray:
-        """For each number, then each code, the parts of it that the `width` columns supply."""
-        columns = sparse.eye_array(width, format="csr")
-        numbers = columns[self.number_sources[:, 0]]
-        parts = [numbers[self.kept].toarray(), columns[self.code_sources[:, 0]].toarray()]
-        if self.components is not None:
-            parts.insert(1, np.square(self.components.loadings.T) @ numbers)
-        return np.vstack(parts)
+    def with_components(self, rows: np.ndarray) -> np.ndarray:
+        """The columns that the numbers and the codes read."""
+        if not (blocks := self.wide + self.vectors) or not len(rows):
+            return np.ascontiguousarray(rows)
+        pieces = spans(len(rows), 1 + _CELLS_AT_ONCE // self.width)
+        projected = [np.vstack([each.project(rows[span]) for span in pieces]) for each in blocks]
+        return np.ascontiguousarray(np.hstack([rows, *projected]))
+
+    def bins(self, positions: np.ndarray) -> np.ndarray:
+        """What combinations read: the codes as they are, and each number in a few bins."""
+        return np.floor(positions[:, : len(self._bin_scales)] * self._bin_scales)
+
+    def owners(self) -> np.ndarray:
+        """For each position, then each block of terms, the parts that the columns supply."""
+        columns = sparse.eye_array(self.width, format="csr")
+        blocks = [
+            sparse.csr_array(np.square(each.loadings.T)) @ columns[each.columns]
+            for each in self.wide + self.vectors
+        ]
+        sources = np.vstack([self.numbers.sources, self.codes.sources])
+        single = _shared(sparse.vstack([columns, *blocks], "csr"), sources).toarray()
+        terms = [text.slots for text in self.texts] + [each.columns for each in self.vectors]
+        spread = [np.bincount(own, minlength=self.width) / len(own) for own in terms]
+        return np.vstack([single, _shared(single, self.combinations.sources), *spread])
+
+    def _single_positions(self, rows: np.ndarray) -> np.ndarray:
+        return np.hstack([self.numbers.locate(rows), self.codes.locate(rows)])
+
+    @cached_property
+    def _bin_scales(self) -> np.ndarray:
+        coarse = np.minimum(1, recipe.COMBINATION_BINS / self.numbers.sizes)
+        return np.append(coarse, np.ones(len(self.codes)))
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "wide": [each.to_state() for each in self.wide],
+            "vectors": [each.to_state() for each in self.vectors],
+            "texts": [each.to_state() for each in self.texts],
+            "numbers": self.numbers.to_state(),
+            "codes": self.codes.to_state(),
+            "combinations": self.combinations.to_state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], width: int) -> "Features":
+        wide, vectors = (
+            [Components.from_state(each, width) for each in state[name]]
+            for name in ("wide", "vectors")
+        )
+        texts = [Terms.from_state(each, width) for each in state["texts"]]
+        full_width = width + sum(each.loadings.shape[1] for each in wide + vectors)
+        numbers = Lookup.from_state(state["numbers"], full_width, codes=False)
+        codes = Lookup.from_state(state["codes"], full_width, codes=True)
+        combinations = Lookup.from_state(state["combinations"], len(numbers) + len(codes), True)
+        return cls(wide, vectors, texts, numbers, codes, combinations, width)
 
 
-def _sources(training: TrainingSet, sample: np.ndarray) -> tuple[list[Source], list[Source]]:
-    numbers, codes, gap_patterns = [], [], set()
-    for column, field in enumerate(training.coordinates):
-        if field.role == "category":
-            codes.append((column, VALUE))
+def _shared(owners: Any, sources: np.ndarray) -> Any:
+    """A feature of two columns belongs half to each."""
+    second = np.where(sources[:, 0] >= form.DIFFERENCE, sources[:, 2], sources[:, 1])
+    return (owners[sources[:, 1]] + owners[second]) / 2
+
+
+def _sources(rows: np.ndarray, roles: np.ndarray) -> tuple[list[Source], list[Source]]:
+    """A category of two levels is a number, which can have a slope and join a direction."""
+    numbers: list[Source] = []
+    codes: list[Source] = []
+    gap_patterns = set()
+    for column, role in enumerate(roles.tolist()):
+        if role in ("unused", "term"):
             continue
-        numbers.append((column, VALUE))
-        gaps = np.isnan(sample[:, column])
-        if gaps.tobytes() not in gap_patterns:
+        values = rows[:, column]
+        gaps = np.isnan(values)
+        if role == "category":
+            (codes if len(np.unique(values)) > 2 else numbers).append((form.LEVEL, column, 0))
+            continue
+        forms = [form.VALUE] * (role != "cycles")
+        if gaps.any() and gaps.tobytes() not in gap_patterns:
             gap_patterns.add(gaps.tobytes())
-            codes.append((column, GAP))
-        if field.role == "date" and not gaps.all():
-            span = np.ptp(sample[~gaps, column])
-            numbers += [(column, YEAR_SINE), (column, YEAR_COSINE)] * bool(span > 1.5 * _YEAR)
-            numbers += [(column, HOUR)] * bool(span > 2 * _DAY)
-            codes += [(column, WEEKDAY)] * bool(span > 14 * _DAY)
-    return (
-        [source for source in numbers if _varies(_read(sample, source))],
-        [source for source in codes if _varies(_read_level(sample, source))],
-    )
+            forms.append(form.GAP)
+        if role in ("date", "cycles") and not gaps.all():
+            span = np.ptp(values[~gaps])
+            forms += [form.YEAR_SINE, form.YEAR_COSINE] * bool(span > 1.2 * form.YEAR)
+            forms += [form.HOUR] * bool(span > 2 * form.DAY)
+            codes += [(form.WEEKDAY, column, 0)] * bool(span > 14 * form.DAY)
+        numbers += [(how, column, 0) for how in forms]
+    return _varying(rows, numbers), _varying(rows, codes)
 
 
-def _varies(values: np.ndarray) -> bool:
-    return bool(np.fmin.reduce(values) < np.fmax.reduce(values))
+def _varying(rows: np.ndarray, sources: list[Source]) -> list[Source]:
+    values = read(rows, sources)
+    varies = np.fmin.reduce(values, axis=1) < np.fmax.reduce(values, axis=1)
+    return [source for source, kept in zip(sources, varies, strict=True) if kept]
 
 
-def _table(sources: list[Source]) -> np.ndarray:
-    return np.array(sources, np.int64).reshape(-1, 2)
-
-
-def _read(rows: np.ndarray, source: Source) -> np.ndarray:
-    values, form = rows[:, source[0]], source[1]
-    if form == VALUE:
-        return values
-    if form == GAP:
-        return np.isnan(values) * 1.0
-    if form == HOUR:
-        return values % _DAY / 3600
-    if form == WEEKDAY:
-        return values // _DAY % 7
-    return (np.sin if form == YEAR_SINE else np.cos)(values % _YEAR * (2 * np.pi / _YEAR))
-
-
-def _read_all(rows: np.ndarray, sources: list[Source]) -> np.ndarray:
-    columns = rows[:, [column for column, _ in sources]]
-    for place, source in enumerate(sources):
-        if source[1] != VALUE:
-            columns[:, place] = _read(rows, source)
-    return columns
-
-
-def _read_level(rows: np.ndarray, source: Source) -> np.ndarray:
-    """A gap counts as a level of its own."""
-    values = _read(rows, source)
-    return np.where(np.isnan(values), np.finfo(np.float64).min, values)
-
-
-def _level_means(values: np.ndarray, signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each level's count of rows, and its mean of each standardised signal."""
-    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    sums = np.column_stack([np.bincount(codes, signal) for signal in signals.T])
-    means = sums / counts[:, None] - sums.sum(axis=0) / len(values)
-    return counts, means
-
-
-def _most_telling(columns: list[np.ndarray], signals: np.ndarray, count: int) -> np.ndarray:
-    """The places of the columns whose levels explain the most beyond chance."""
-    noise = signals.var(axis=0).sum()
-    gains = []
-    for column in columns:
-        counts, means = _level_means(column, signals)
-        gains.append((counts * np.square(means).sum(axis=1)).sum() - noise * (len(counts) - 1))
-    return np.sort(np.argsort(-np.array(gains), kind="stable")[:count])
-
-
-def _jagged(numbers: np.ndarray, signals: np.ndarray) -> list[int]:
-    """Numbers, such as the hour, whose adjacent values differ as much as categories do."""
-    most, noise = min(_JAGGED_LEVELS, len(numbers) / _JAGGED_ROWS_PER_LEVEL), signals[:, 0].var()
-    evidence = {}
-    for place, column in enumerate(numbers.T):
-        counts, means = _level_means(column, signals[:, :1])
-        if 4 < len(counts) <= most and noise > 0:
-            chance = noise * (1 / counts[2:] + 4 / counts[1:-1] + 1 / counts[:-2])
-            bends = np.diff(means[:, 0], 2) ** 2 / chance
-            evidence[place] = (bends - 1).sum() / np.sqrt(4 * len(bends))
-    strongest = sorted(evidence, key=lambda place: -evidence[place])[:_MOST_JAGGED]
-    return [place for place in strongest if evidence[place] > _JAGGED_EVIDENCE]
+def _most_telling(
+    rows: np.ndarray, sources: list[Source], signals: np.ndarray, count: int
+) -> list[Source]:
+    """The features whose levels, or eighths, explain the most of the signals beyond chance."""
+    rows, signals = rows[: 4 * recipe.SAMPLE_ROWS], signals[:, : 4 * recipe.SAMPLE_ROWS]
+    signals, gains = signals - signals.mean(axis=1, keepdims=True), []
+    for source, values in zip(sources, read(rows, sources), strict=True):
+        if source[0] != form.LEVEL:
+            values = np.searchsorted(np.sort(values)[:: 1 + len(values) // 8], values)
+        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+        explained = sum((np.bincount(codes, signal) ** 2 / counts).sum() for signal in signals)
+        gains.append(explained - signals.var(axis=1).sum() * (len(counts) - 1))
+    return [sources[k] for k in np.sort(np.argsort(-np.array(gains), kind="stable")[:count])]

@@ -1,197 +1,244 @@
-"""The trend: a projection of the rows onto one axis, along which the target rises.
+"""The trend: a sum of one effect per feature, along which the target rises.
 
-It is linear in a basis with a slope and a few bends for each number, and a step for each common
-level. Each group of coefficients is shrunk by as much as the data say (empirical Bayes). The
-trend only places rows; their targets still come from the neighbours.
+A number has a slope and a curve through its knots, a level has a step, and a term has a slope.
+Each block of coefficients is shrunk by as much as the data say (empirical Bayes).
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, logit
 
-from nearkin.auto.features.knots import among, knots_of, side_by_side
-from nearkin.auto.scaling import inner_range
-from nearkin.kernels.learning.cholesky import solve_normal_equations
+from nearkin.auto import recipe
+from nearkin.auto.features.features import Cells, Features
+from nearkin.auto.features.link import Link
+from nearkin.core.arrays import floats
+from nearkin.kernels.learning import backfit
+from nearkin.kernels.learning.float_lanes import aligned_zeros, padded
+from nearkin.kernels.learning.lookup import LEVEL
 
-LINKS = ("identity", "log", "logit")
-SLOPE, BENDS, STEPS = range(3)
-_KNOTS_IN_ALL, _MOST_KNOTS, _MOST_BENT = 300, 16, 120
-_STEPS_IN_ALL, _MOST_STEPS, _FEWEST_ROWS_PER_STEP = 480, 60, 3
-_COLD_PASSES, _WARM_PASSES = 7, 3
-_BEND_RIDGE = 0.02  # beside the penalty on differences, which leaves the level free
-_SKEWED = 0.7
-_SLOPE_TAIL = 0.005
+SLOPES, CURVES, STEPS, NUMBER_STEPS, COMBINED_STEPS = range(5)
 
 
-@dataclass(frozen=True, eq=False)
-class Design:
-    """Rows in the basis: each has `amounts` at `places`. Place 0 is the intercept."""
-
-    places: np.ndarray
-    amounts: np.ndarray
-    owners: np.ndarray  # per entry of a row, its feature
-
-    def take(self, rows: np.ndarray) -> "Design":
-        return Design(self.places[rows], self.amounts[rows], self.owners)
-
-    def matrix(self, size: int) -> sparse.csr_array:
-        count, width = self.places.shape
-        parts = self.amounts.ravel(), self.places.ravel(), np.arange(count + 1) * width
-        return sparse.csr_array(parts, (count, size))
+def block_starts(sizes: np.ndarray) -> np.ndarray:
+    """Each block of a table ends with two zeros: for unseen levels, and to interpolate towards."""
+    return np.append(0, np.cumsum(sizes + 2))
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
-    """Per number: the range of its slope, and its knots. Per code: each level's step, or -1."""
+class Trend:
+    """A line per signal: each position's effect at its knots or levels, and each term's slope."""
 
-    ranges: np.ndarray
-    knots: list[np.ndarray]
-    steps: list[np.ndarray]
+    starts: np.ndarray
+    intercepts: np.ndarray
+    tables: np.ndarray
+    slopes: list[np.ndarray]  # per block of terms, (terms, signals)
+
+    def of(self, cells: Cells) -> np.ndarray:
+        """As (rows, signals)."""
+        sums = np.empty((len(cells.positions), len(self.tables)))
+        sums[:] = self.intercepts
+        backfit.add_blocks(cells.positions, self.starts, self.tables, sums)
+        for terms, slopes in zip(cells.terms, self.slopes, strict=True):
+            sums += terms @ slopes
+        return sums
+
+    def effects(self, cells: Cells, count: int) -> np.ndarray:
+        """For the first rows, as (signals, positions and then blocks of terms, rows)."""
+        positions = np.minimum(cells.positions[:count], np.diff(self.starts) - 2).T
+        knots = positions.astype(np.int64)
+        low, high = (self.tables[:, self.starts[:-1, None] + knots + up] for up in (0, 1))
+        blocks = zip(cells.terms, self.slopes, strict=True)
+        terms = [(own[:count] @ slopes).T[:, None] for own, slopes in blocks]
+        return np.hstack([low + (positions - knots) * (high - low), *terms])
+
+    def shares(self, cells: Cells) -> np.ndarray:
+        """The part of the trend's variation that each position and block of terms supplies."""
+        sizes = self.effects(cells, recipe.SAMPLE_ROWS // 4).std(axis=2).sum(axis=0) + 1e-12
+        return sizes / sizes.sum()
+
+    def to_state(self) -> dict[str, Any]:
+        return {"intercepts": self.intercepts, "tables": self.tables, "slopes": self.slopes}
 
     @classmethod
-    def fit(
-        cls, numbers: np.ndarray, codes: np.ndarray, n_levels: list[int], n_trends: int
-    ) -> "Basis":
-        """Many trends over many numbers get no bends, which would take most of the time."""
-        most = min(_MOST_KNOTS, max(5, np.sqrt(len(numbers)) / 2))
-        most = int(np.clip(_KNOTS_IN_ALL // max(1, numbers.shape[1]), 4, most))
-        most = most if n_trends * numbers.shape[1] <= _MOST_BENT else 2
-        ranges = np.reshape([inner_range(column, _SLOPE_TAIL) for column in numbers.T], (-1, 2))
-        counts = [np.bincount(c, minlength=n + 1) for c, n in zip(codes.T, n_levels, strict=True)]
-        allowed = _MOST_STEPS
-        while sum(min(allowed, n) for n in n_levels) > _STEPS_IN_ALL:
-            allowed -= 1
-        steps = [_steps(count, allowed) for count in counts]
-        return cls(ranges, [knots_of(column, most) for column in numbers.T], steps)
+    def from_state(cls, state: dict[str, Any], features: Features, count: int) -> "Trend":
+        starts, blocks = block_starts(features.sizes), features.term_counts
+        return cls(
+            starts,
+            floats(state["intercepts"], (count,)),
+            floats(state["tables"], (count, int(starts[-1]))),
+            [floats(own, (size, count)) for own, size in zip(state["slopes"], blocks, strict=True)],
+        )
+
+
+class Fitted(NamedTuple):
+    """A trend, and what it leaves: per signal and row, the gradient and curvature of its loss."""
+
+    trend: Trend
+    pulls: np.ndarray
+    weights: np.ndarray
+    freedom: np.ndarray  # per position, the degrees of freedom of its curve or steps
+
+
+class Design:
+    """Rows laid out for fitting trends, under any weights."""
+
+    def __init__(self, features: Features, cells: Cells) -> None:
+        self.features, self.cells = features, cells
+        self.count, numbers = len(cells.positions), features.numbers
+        self.heights = numbers.standard_knots(cells.positions[:, : len(numbers)])
+        self.lines = aligned_zeros(1 + len(numbers), padded(self.count))
+        self.lines[-1] = 1
+        for line, heights, at in zip(self.lines, self.heights, cells.positions.T, strict=False):
+            line[: self.count] = np.interp(at, np.arange(len(heights)), heights)
+        self.blocks = np.flatnonzero((features.sizes > 2) | (self.position_kinds != CURVES))
+        self.kinds, self.sizes = self.position_kinds[self.blocks], features.sizes[self.blocks]
+        self.positions = np.ascontiguousarray(
+            np.minimum(cells.positions[:, self.blocks].T, self.sizes[:, None]), np.float32
+        )
+        self.terms = [sparse.csc_array(own) for own in cells.terms]
 
     @cached_property
-    def blocks(self) -> tuple[np.ndarray, np.ndarray]:
-        """The kind and size of each group of coefficients after the intercept."""
-        blocks = []
-        for knots in self.knots:
-            blocks += [(SLOPE, 1)] + [(BENDS, len(knots))] * (len(knots) > 2)
-        for steps in self.steps:
-            blocks.append((SLOPE, 1) if len(steps) == 3 else (STEPS, max(1, steps.max() + 1)))
-        kinds, sizes = np.array(blocks).T
-        return kinds, sizes
+    def position_kinds(self) -> np.ndarray:
+        features = self.features
+        numbers = features.numbers.sources[:, 1]
+        forms, columns = features.codes.sources[:, :2].T
+        steps = np.where((forms == LEVEL) & np.isin(columns, numbers), NUMBER_STEPS, STEPS)
+        combined = np.full(len(features.combinations), COMBINED_STEPS)
+        return np.concatenate([np.full(len(numbers), CURVES), steps, combined])
 
-    @property
-    def size(self) -> int:
-        return 1 + int(self.blocks[1].sum())
+    def fit(self, signals: np.ndarray, row_weights: np.ndarray, link: Link) -> Fitted:
+        """Rows of weight 0 take no part."""
+        fits = [_Fit(self, signal, row_weights, link) for signal in signals[: link.n_trends]]
+        starts = block_starts(self.features.sizes)
+        tables, freedom = np.zeros((len(fits), starts[-1])), np.zeros(len(self.features.sizes))
+        for table, fit in zip(tables, fits, strict=True):
+            fit.run()
+            for block, own in zip(self.blocks, np.split(fit.table, fit.starts[1:-1]), strict=False):
+                table[starts[block] : starts[block + 1]] = own
+            for start, slope, heights in zip(starts, fit.slopes, self.heights, strict=False):
+                table[start : start + len(heights)] += slope * heights
+            freedom[self.blocks] += fit.evidence[1] / len(fits)
+        slopes = [
+            np.reshape([fit.ridges[block].slopes for fit in fits], (-1, own.shape[1])).T.copy()
+            for block, own in enumerate(self.terms)
+        ]
+        trend = Trend(starts, np.array([fit.slopes[-1] for fit in fits]), tables, slopes)
+        pulls = np.array([fit.pulls[: self.count] for fit in fits], np.float32)
+        weights = np.array([fit.weights[: self.count] for fit in fits], np.float32)
+        return Fitted(trend, pulls, weights, freedom)
 
-    def design(self, numbers: np.ndarray, codes: np.ndarray) -> Design:
-        """Express rows in this basis."""
-        count = len(numbers)
-        starts = iter(np.cumsum([1, *self.blocks[1]]).tolist())
-        entries = [(0, 0, np.ones(count))]
-        for owner, (column, knots) in enumerate(zip(numbers.T, self.knots, strict=True)):
-            entries.append((owner, next(starts), column.clip(*self.ranges[owner])))
-            if len(knots) > 2:
-                position, start = among(column, knots), next(starts)
-                knot = position.astype(np.int64).clip(max=len(knots) - 2)
-                entries.append((owner, start + knot, 1 - (position - knot)))
-                entries.append((owner, start + knot + 1, position - knot))
-        for owner, (column, steps) in enumerate(zip(codes.T, self.steps, strict=True)):
-            step, start, owner = steps[column], next(starts), owner + len(self.knots)
-            if len(steps) == 3:  # two levels make a slope, with the unseen one between them
-                entries.append((owner, start, np.array([-1.0, 1.0, 0.0])[column]))
-            else:
-                entries.append((owner, start + step.clip(min=0), step >= 0))
-        owners, places, amounts = zip(*entries, strict=True)
-        return Design(
-            side_by_side([np.broadcast_to(p, count) for p in places], count, np.uint32).copy(),
-            side_by_side(list(amounts), count).copy(),
-            np.array(owners),
+
+class _Fit:
+    """One signal's coefficients, by Newton steps that also estimate each block's prior variance."""
+
+    def __init__(
+        self, design: Design, signal: np.ndarray, row_weights: np.ndarray, link: Link
+    ) -> None:
+        self.design, self.signal, self.row_weights, self.link = design, signal, row_weights, link
+        self.starts, n_slopes = block_starts(design.sizes), len(design.heights)
+        self.slopes, self.table = np.zeros(n_slopes + 1), np.zeros(self.starts[-1])
+        self.trend, self.pulls, self.weights = aligned_zeros(3, padded(design.count))
+        self.kinds = np.append(np.full(n_slopes, SLOPES), design.kinds)
+        self.variances = np.full(
+            len(self.kinds), recipe.TREND_SPREAD / np.sqrt(len(self.kinds) or 1)
         )
+        self.evidence = np.zeros((2, len(design.blocks)))
+        self.ridges = [_Ridge(terms) for terms in design.terms]
+        self.freedom = 0.0
+        if link.name == "logit":
+            rate = np.clip(np.average(signal, weights=row_weights), 1e-4, 1 - 1e-4)
+            self.trend[:] = self.slopes[-1] = np.log(rate / (1 - rate))
 
+    def run(self) -> None:
+        design, n_slopes = self.design, len(self.slopes) - 1
+        work = np.zeros((3, design.sizes.max(initial=0) + 2))
+        n_curves = int((design.kinds == CURVES).sum())
+        for _ in range(recipe.TREND_PASSES):
+            self._linearise()
+            precisions = np.append(1 / self.variances[:n_slopes], 1e-4)
+            products = np.zeros((n_slopes + 1,) * 2)
+            backfit.gram(design.lines, self.weights, products)
+            covariance = (
+                products
+                + np.tril(products, -1).T
+                + np.diag(precisions + 1e-5 * products.diagonal())
+            )
+            backfit.invert(covariance)
+            for _ in range(recipe.TREND_SWEEPS):
+                backfit.step_slopes(
+                    design.lines, self.weights, covariance, precisions, self.slopes, self.pulls,
+                    self.trend, np.zeros(n_slopes + 1),
+                )  # fmt: skip
+                backfit.step_blocks(
+                    design.positions, self.starts, n_curves, self.weights,
+                    self.variances[n_slopes:], self.table, self.pulls, self.trend, work,
+                    self.evidence,
+                )  # fmt: skip
+                for ridge in self.ridges:
+                    ridge.step(self.weights, self.pulls, self.trend)
+            self._update_variances((1 - precisions * covariance.diagonal())[:-1])
+        self._linearise()
 
-def _steps(counts: np.ndarray, allowed: int) -> np.ndarray:
-    common = np.argsort(-counts, kind="stable")[:allowed]
-    common = common[counts[common] >= _FEWEST_ROWS_PER_STEP]
-    steps = np.full(len(counts), -1)
-    steps[common] = np.arange(len(common))
-    return steps
+    def _linearise(self) -> None:
+        count, row_weights = self.design.count, self.row_weights
+        means = self.link.means(self.trend[:count].astype(np.float64))
+        misses, curvatures, noise = self.signal - means, np.ones(count), 1.0
+        if self.link.name != "identity":
+            curvatures = means * (1 - means) if self.link.name == "logit" else means
+            curvatures = np.maximum(curvatures, np.abs(misses) / recipe.LONGEST_STEP)
+        if self.link.name != "logit":
+            rows = row_weights.sum()
+            squares = (row_weights * misses * misses / curvatures).sum()
+            noise = max(squares / max(rows - self.freedom, rows / 4), 1e-5)
+        self.weights[:count] = row_weights * curvatures / noise
+        self.pulls[:count] = row_weights * misses / noise
 
-
-def link_for(values: np.ndarray) -> str:
-    """Effects on a skewed amount that is never negative tend to multiply, not add."""
-    scaled = values / np.abs(values).max()
-    skew = np.mean((scaled - scaled.mean()) ** 3) / scaled.std() ** 3
-    return "log" if values.min() >= 0 and skew > _SKEWED else "identity"
-
-
-def on_target_scale(trend: np.ndarray, link: str) -> np.ndarray:
-    """Undo the link."""
-    return expit(trend) if link == "logit" else np.exp(trend) if link == "log" else trend
-
-
-def fit_trend(
-    basis: Basis, design: Design, signal: np.ndarray, link: str, start: np.ndarray | None = None
-) -> np.ndarray:
-    """The coefficients, by Newton steps that also re-estimate each group's prior variance."""
-    prior, matrix = _Prior(basis, link), design.matrix(basis.size)
-    coefficients = np.zeros(basis.size) if start is None else start
-    if start is None and link == "logit":
-        coefficients[0] = logit(np.clip(signal.mean(), 1e-3, 1 - 1e-3))
-    ceiling = np.log1p(signal.max()) + 1 if link == "log" else np.inf
-    for _ in range(_COLD_PASSES if start is None else _WARM_PASSES):
-        trend = np.minimum(matrix @ coefficients, ceiling)
-        mean = on_target_scale(trend, link)
-        weights, noise = _weights_and_noise(signal, mean, link)
-        coefficients = matrix.T @ (weights * trend + signal - mean) / noise
-        halves = np.eye(basis.size)
-        solve_normal_equations(
-            design.places, design.amounts, weights / noise, prior.precision(), coefficients, halves
+    def _update_variances(self, slope_freedom: np.ndarray) -> None:
+        """Set each variance to its block's size per degree of freedom, shrunk to its kind's."""
+        design, freedom = self.design, self.evidence[1]
+        # A block alone counts its level, and a curve its slope, which others have already fitted.
+        bends = np.maximum(freedom - 1, 0) ** 2 / np.maximum(freedom + 0.6, 1)
+        freedom[:] = np.where(
+            design.kinds == CURVES,
+            bends + 0.2 * np.minimum(freedom, 1),
+            freedom * (1 - 1 / design.sizes),
         )
-        prior.update(coefficients, halves)
-    return coefficients
+        squares = np.append(np.square(self.slopes[:-1]), self.evidence[0])
+        freedom, kinds = np.append(slope_freedom, freedom).clip(1e-6), self.kinds
+        usual = (np.bincount(kinds, squares) + 1e-5) / (np.bincount(kinds, freedom) + 1e-3)
+        pooled = (squares + recipe.TREND_POOLING * usual[kinds]) / (freedom + recipe.TREND_POOLING)
+        self.variances = pooled.clip(1e-6, 25)
+        self.freedom = freedom.sum() + sum(ridge.update_variance() for ridge in self.ridges)
 
 
-def _weights_and_noise(signal: np.ndarray, mean: np.ndarray, link: str) -> tuple[np.ndarray, float]:
-    if link == "logit":
-        return np.maximum(mean * (1 - mean), 1e-3), 1.0
-    weights = np.maximum(mean, 1e-3) if link == "log" else np.ones(len(mean))
-    return weights, max(float(np.mean((signal - mean) ** 2 / weights)), 1e-4)
+class _Ridge:
+    """The slopes of one block of terms, under one prior variance.
 
+    Terms overlap too much to count their degrees of freedom one by one. The same steps are taken
+    towards random signs, and how well those are fitted gives the count.
+    """
 
-class _Prior:
-    """A variance per group of coefficients. Bends are a random walk from knot to knot."""
+    def __init__(self, terms: sparse.csc_array) -> None:
+        count, size = terms.shape
+        self.parts = terms.indptr.astype(np.int64), terms.indices.astype(np.uint32), terms.data
+        self.slopes, self.probe_slopes = np.zeros((2, size))
+        self.signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), padded(count))
+        self.probe_trend, self.freedom = np.zeros_like(self.signs), 0.0
+        self.variance = recipe.TREND_SPREAD * count / (np.square(terms.data).sum() or 1.0)
 
-    def __init__(self, basis: Basis, link: str) -> None:
-        self.kinds, self.sizes = basis.blocks
-        self.groups = groups = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        bends = self.kinds[groups] == BENDS
-        self.ridges = np.where(bends, _BEND_RIDGE, 1.0)
-        self.lefts = 1 + np.flatnonzero(bends[1:] & (groups[1:] == groups[:-1]))
-        self.pair_groups = groups[self.lefts]
-        spread = 0.3 if link == "logit" else 0.09
-        self.variances = np.full(len(self.sizes), spread / np.sqrt(len(self.sizes)))
+    def step(self, weights: np.ndarray, pulls: np.ndarray, trend: np.ndarray) -> None:
+        backfit.step_terms(*self.parts, weights, 1 / self.variance, self.slopes, pulls, trend)
+        probe = self.signs * np.sqrt(weights)
+        backfit.step_terms(
+            *self.parts, weights, 1 / self.variance, self.probe_slopes,
+            probe - weights * self.probe_trend, self.probe_trend,
+        )  # fmt: skip
+        self.freedom = max(float((probe * self.probe_trend).sum()), 1e-3)
 
-    def precision(self) -> np.ndarray:
-        """The lower triangle of the penalty."""
-        diagonal = np.append(1e-4, self.ridges / self.variances[self.groups])
-        stiffness = (self.sizes / self.variances)[self.pair_groups]
-        diagonal[self.lefts] += stiffness
-        diagonal[self.lefts + 1] += stiffness
-        matrix = np.diag(diagonal)
-        matrix[self.lefts + 1, self.lefts] = -stiffness
-        return matrix
-
-    def update(self, coefficients: np.ndarray, halves: np.ndarray) -> None:
-        """Set each variance to the group's size per degree of freedom, shrunk to its kind's."""
-        squares = self._penalties(coefficients[:, None])
-        freedom = np.maximum(self.sizes - self._penalties(halves) / self.variances, 1e-6)
-        usual = (np.bincount(self.kinds, squares) + 1e-5) / (
-            np.bincount(self.kinds, freedom) + 1e-3
-        )
-        self.variances = np.clip((squares + usual[self.kinds]) / (freedom + 1), 1e-6, 25)
-
-    def _penalties(self, columns: np.ndarray) -> np.ndarray:
-        """Each group's penalty at unit variance, summed over columns of coefficients."""
-        rises = columns[self.lefts + 1] - columns[self.lefts]
-        own = np.bincount(self.groups, self.ridges * np.einsum("ij,ij->i", columns, columns)[1:])
-        pairs = np.bincount(self.pair_groups, np.einsum("ij,ij->i", rises, rises), len(own))
-        return own + self.sizes * pairs
+    def update_variance(self) -> float:
+        """Returns the degrees of freedom."""
+        self.variance = max(float(np.square(self.slopes).sum()) / self.freedom, 1e-9)
+        return self.freedom

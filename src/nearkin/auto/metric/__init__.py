@@ -1,6 +1,6 @@
 """The learned metric, and the ensemble that votes under it."""
 
-from nearkin.auto.metric.blending import Learning, learn
-from nearkin.auto.metric.committee import Ensemble
+from nearkin.auto.metric.ensemble import Ensemble
+from nearkin.auto.metric.learning import Learning, learn
 
 __all__ = ["Ensemble", "Learning", "learn"]

@@ -1,104 +1,115 @@
-"""One learned metric: where it puts the rows, and what each neighbour found in it counts for."""
+"""The one metric: the mean of the members' distances, in which the shortlist is searched for.
 
+Every warp rises, so the mean of the members' distances along a view is the distance between the
+means of their coordinates. The members' directions start alike, and are averaged likewise.
+"""
+
+import threading
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from nearkin.core.threads import run_all, spans
-from nearkin.kernels.learning import local_fit, warp
-from nearkin.kernels.learning.local_fit import VOTE
-from nearkin.search import TIE, Index, Neighborhoods, fit_metric
+from nearkin.auto import recipe
+from nearkin.auto.metric.member import Member, weighted_index
+from nearkin.kernels.learning import warp
+from nearkin.kernels.learning.float_lanes import aligned_zeros, padded
+from nearkin.kernels.learning.local_fit import VOTE, Scratch
+from nearkin.search import Index
 
-_QUERIES_PER_JOB = 128
-MOST_CLOSE = 128
-
-
-def usual_weight(n_axes: int) -> float:
-    """A weight for axes of unit variance at which a vote is neither one row's nor everyone's."""
-    return 2 / n_axes**0.5
+_own = threading.local()
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """Its `axes` are some of: the warped numbers among `views`, their codes, the `directions`."""
+    """An axis is one of the `n_views` views, or after those a direction."""
 
-    views: np.ndarray  # ascending, so numbers come first
-    heights: np.ndarray  # (numbers, knots + 1): where each knot lands
-    directions: np.ndarray  # (directions, numbers)
-    axes: np.ndarray
-    weights: np.ndarray  # (3, axes); see kernels/local_fit.py
-    ridge: float
-    n_voters: int
-    n_close: int
-    contrast: float = 1.0  # multiplies the differences between class probabilities
+    members: list[Member]
+    n_views: int
 
     @cached_property
-    def caps(self) -> np.ndarray:
-        codes = (len(self.heights) <= self.axes) & (self.axes < len(self.views))
-        return np.where(codes, 1, np.inf).astype(np.float32)
+    def width(self) -> int:
+        return padded(max(member.n_axes for member in self.members))
 
-    def points(self, positions: np.ndarray) -> np.ndarray:
-        """Place rows, given their positions in this space's own views."""
-        return self.candidates(positions).take(self.axes, axis=1)
+    @cached_property
+    def kernel_arguments(self) -> tuple[np.ndarray, np.ndarray, int]:
+        """The members' weights and settings, and the most axes that any has."""
+        weights = np.array([member.padded_weights(self.width) for member in self.members])
+        settings = np.array([member.settings for member in self.members])
+        return weights, settings, max(member.n_axes for member in self.members)
 
-    def candidates(self, positions: np.ndarray) -> np.ndarray:
-        """The rows' coordinates on all that `axes` picks from."""
-        points = np.empty((len(positions), len(self.views) + len(self.directions)), np.float32)
-        warp.place(positions, self.heights, self.directions, points)
+    @cached_property
+    def heads(self) -> np.ndarray:
+        return np.array([member.head for member in self.members])
+
+    def scratch(self, n_entries: int, n_signals: int) -> Scratch:
+        """This thread's room for the kernel, kept between calls: a single query would wait for it."""
+        shape = padded(max(n_entries, 2 * recipe.SHORTLIST)), recipe.CLOSE, self.width, n_signals
+        if getattr(_own, "shape", None) != shape:
+            _own.shape, _own.scratch = shape, Scratch.of(1, *shape)
+        return _own.scratch
+
+    def room(self, n_rows: int) -> np.ndarray:
+        return aligned_zeros(n_rows, len(self.members), self.width)
+
+    def member_points(self, positions: np.ndarray, room: np.ndarray | None = None) -> np.ndarray:
+        """As (rows, members, axes)."""
+        points = self.room(len(positions)) if room is None else room
+        rows = np.arange(len(positions), dtype=np.uint32)
+        for place, member in enumerate(self.members):
+            member.place(positions, rows, points, place)
         return points
 
-    def own(self, positions: np.ndarray) -> np.ndarray:
-        """This space's views among all of them."""
-        return np.ascontiguousarray(positions.take(self.views, axis=1))
+    def points(self, member_points: np.ndarray) -> np.ndarray:
+        """As the index takes them."""
+        points = np.zeros((len(member_points), len(self.axes)), np.float32)
+        warp.mix(member_points, *self._terms, points)
+        return points
 
-    def index(self, points: np.ndarray, n_jobs: int | None, algorithm: str = "auto") -> Index:
-        """A search of `points` by the vote's distance."""
-        columns, weights = np.where(self.caps == 1, "mismatch", "absolute"), self.weights[VOTE]
-        metric = fit_metric("gower", points, columns=columns, weights=weights, ranges=1, typical=1)
-        return Index(points, metric, algorithm, n_jobs)
+    def index(self, points: np.ndarray, n_jobs: int | None) -> Index:
+        return weighted_index(points, self.weights, self.is_code, n_jobs)
 
-    def weigh(
-        self,
-        points: np.ndarray,
-        queries: np.ndarray,
-        found: Neighborhoods,
-        masses: np.ndarray,
-        values: np.ndarray,
-        n_jobs: int | None,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each entry's share of the vote, and its coefficient once the vote is corrected.
+    @cached_property
+    def axes(self) -> np.ndarray:
+        return np.flatnonzero(self._all_weights >= recipe.FAINT_AXIS * self._all_weights.sum())
 
-        Also each query's likely error, given the entries' `values`, which may be empty.
-        """
-        rows, closes = found.bundles.first[found.ids], self._closes(found)
-        shares, reliances = np.zeros(len(rows), np.float32), np.zeros(len(rows))
-        doubts = np.zeros(len(queries))
-        masses, most = masses.astype(np.float32), int(np.diff(found.offsets).max())
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self._all_weights[self.axes]
 
-        def weigh(span: slice) -> None:
-            local_fit.weigh_neighbors(
-                points, queries[span], found.offsets[span.start : span.stop + 1], rows, masses,
-                values, closes[span], self.weights, self.caps, self.ridge, self.scratch(most),
-                shares, reliances, doubts[span],
-            )  # fmt: skip
+    @cached_property
+    def is_code(self) -> np.ndarray:
+        codes = [self._axes_of(member)[member.is_code] for member in self.members]
+        return np.isin(self.axes, np.concatenate(codes))
 
-        run_all(weigh, spans(len(queries), _QUERIES_PER_JOB), n_jobs)
-        owners = found.owners
-        exact_shares = shares / np.bincount(owners, shares)[owners]
-        kept = 1 - np.bincount(owners, reliances)
-        return exact_shares, reliances + exact_shares * kept[owners], doubts
+    def makeup(self) -> np.ndarray:
+        """(axes, views): the part of each axis that each view supplies."""
+        parts = np.eye(len(self._all_weights), self.n_views)
+        for member in self.members:
+            lines = self.n_views + np.arange(len(member.directions))
+            parts[np.ix_(lines, member.views[: len(member.heights)])] += member.directions**2
+        return parts[self.axes] / parts[self.axes].sum(axis=1, keepdims=True).clip(1e-30)
 
-    def scratch(self, n_voters: int) -> tuple[np.ndarray, ...]:
-        """Room for the kernels to work on one query."""
-        axes, side = len(self.caps), self.n_close + 1
-        shapes = [(axes, n_voters), axes, (side, side), side]
-        return (*(np.zeros(shape, np.float32) for shape in shapes), np.zeros((side, side)))
+    def _axes_of(self, member: Member) -> np.ndarray:
+        directions = self.n_views + np.arange(len(member.directions))
+        return np.insert(member.views, len(member.heights), directions)
 
-    def _closes(self, found: Neighborhoods) -> np.ndarray:
-        """How many entries join the correction: none that ties with one that does not."""
-        counts, owners = np.diff(found.offsets), found.owners
-        limits = np.full(len(counts), np.inf)
-        cut = counts > self.n_close
-        limits[cut] = found.distances[found.offsets[:-1][cut] + self.n_close] * (1 - TIE)
-        return np.bincount(owners[found.distances < limits[owners]], minlength=len(counts))
+    @cached_property
+    def _all_weights(self) -> np.ndarray:
+        axes = np.concatenate([self._axes_of(member) for member in self.members])
+        weights = np.concatenate([member.weights[VOTE] for member in self.members])
+        return np.bincount(axes, weights, self.n_views) / len(self.members)
+
+    @cached_property
+    def _terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which of the members' coordinates make up each axis, and by what factors."""
+        sources, factors = [], []
+        for target, (axis, is_code) in enumerate(zip(self.axes, self.is_code, strict=True)):
+            for place, member in enumerate(self.members):
+                if len(own := np.flatnonzero(self._axes_of(member) == axis)):
+                    share = member.weights[VOTE, own[0]] / self.weights[target] / len(self.members)
+                    sources.append((place, own[0], target))
+                    factors.append(1 if is_code else share)
+                    if is_code:
+                        break
+        return np.array(sources, np.uint32), np.array(factors, np.float32)

@@ -1,4 +1,4 @@
-"""On a first run, compile the learning kernels in a second process while this one does the rest.
+"""On a first run, compile the largest kernels in a second process while this one does the rest.
 
 Numba compiles one function at a time in a process. The second process only fills the cache, so if
 it fails or comes late, this one compiles for itself as usual.
@@ -8,24 +8,41 @@ import atexit
 import subprocess
 import sys
 
-from numba import float32, float64, int64, types
+from numba import float32, float64, int64, types, uint32, uint64
 
 from nearkin.kernels.jit.compiling import is_cached
-from nearkin.kernels.learning.local_fit import add_gradients, weigh_neighbors
+from nearkin.kernels.learning.local_fit import Scratch, Shortlists, Signals, smooth
+from nearkin.kernels.learning.local_gradient import add_gradients
 
-_LINE, _GRID = float32[::1], float32[:, ::1]
-_PLACES, _EXACT_LINE, _EXACT_GRID = int64[::1], float64[::1], float64[:, ::1]
-_SCRATCH = types.Tuple((_GRID, _LINE, _GRID, _LINE, _EXACT_GRID))
-_WORK = types.Tuple((_LINE, _LINE, _LINE, _GRID, *[_EXACT_LINE] * 4))
+_LINE, _GRID, _CUBE, _FOUR, _FIVE = (types.Array(float32, axes, "C") for axes in range(1, 6))
+_ROWS = uint32[::1]
+_LISTS = types.NamedTuple((int64[::1], _ROWS, _ROWS, _LINE), Shortlists)
+_SIGNALS = types.NamedTuple((uint64[::1], _ROWS, _LINE), Signals)
+_SCRATCH = types.NamedTuple(
+    (
+        _CUBE,
+        uint32[:, :, ::1],
+        _CUBE,
+        _FIVE,
+        _FOUR,
+        _FOUR,
+        _CUBE,
+        _CUBE,
+        _FOUR,
+        _CUBE,
+        _CUBE,
+        _LINE,
+    ),
+    Scratch,
+)
 
 ARGUMENT_TYPES = {
-    add_gradients: (
-        _GRID, _PLACES, int64[:, ::1], int64, _GRID, _LINE, float64, _PLACES, _EXACT_LINE,
-        float64, float64, _SCRATCH, _WORK, _GRID, _EXACT_GRID,
+    smooth: (
+        _CUBE, _CUBE, _LISTS, _SIGNALS, _CUBE, _GRID, int64, _SCRATCH, _FOUR, _GRID, float64[::1],
     ),
-    weigh_neighbors: (
-        _GRID, _GRID, _PLACES, _PLACES, _LINE, _EXACT_LINE, _PLACES, _GRID, _LINE, float64,
-        _SCRATCH, _LINE, _EXACT_LINE, _EXACT_LINE,
+    add_gradients: (
+        _CUBE, _LISTS, _SIGNALS, _GRID, _LINE, int64, _SCRATCH, _CUBE,
+        types.Tuple((_GRID, _GRID, _FOUR)), _GRID, _GRID, float64[::1],
     ),
 }  # fmt: skip
 

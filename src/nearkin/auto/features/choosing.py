@@ -1,0 +1,99 @@
+"""Choose the features and the link, by what a first trend makes of the plain columns."""
+
+import numpy as np
+
+from nearkin.auto import recipe
+from nearkin.auto.features.features import Cells, Features
+from nearkin.auto.features.link import Link
+from nearkin.auto.features.lookup import Source, read
+from nearkin.auto.features.pairs import telling_pairs
+from nearkin.auto.features.trend import NUMBER_STEPS, Design, Fitted
+from nearkin.auto.features.views import Views, fit_views
+from nearkin.auto.training_set import FOLDS, TrainingSet
+from nearkin.core.threads import run_all
+from nearkin.kernels.learning.lookup import COMBINATION, LEVEL, VALUE
+
+
+def choose_views(training: TrainingSet) -> tuple[Cells, list[Views]] | None:
+    """The rows' features and `fit_views`, without the texts and vectors that tell nothing.
+
+    None if no feature varies.
+    """
+    if not (chosen := _choose_features(training)):
+        return None
+    features, link = chosen
+    cells = features.read(training.rows)
+    views = fit_views(training, features, cells, link)
+    if idle := _idle_coordinates(training, cells, views):
+        return choose_views(training.with_roles(dict.fromkeys(idle, "unused")))
+    return cells, views
+
+
+def _idle_coordinates(training: TrainingSet, cells: Cells, views: list[Views]) -> list[int]:
+    """Those of each text and long vector whose effect does not hold for rows that it never saw."""
+    features, link = views[0].features, views[0].link
+    if not (link.n_trends and features.term_counts):
+        return []
+    owners, signals, count = features.owners(), link.signals(training), recipe.BLENDING_ROWS
+    columns = np.array(
+        [own.column if own.role in ("part", "term") else -1 for own in training.coordinates]
+    )
+    blocks = np.unique(columns[owners[len(features.sizes) :].argmax(axis=1)])
+    members = (owners[:, None] * (columns == blocks[:, None])).any(axis=2)
+    gains = np.zeros((len(blocks), len(signals[0, :count])))
+    for fold in range(FOLDS):
+        rows = np.flatnonzero(training.folds[:count] == fold)
+        own = Cells(cells.positions[rows], [terms[rows] for terms in cells.terms])
+        effects = np.einsum("sfn,fb->bsn", views[fold].trend.effects(own, count), members * 1.0)
+        effects -= effects.mean(axis=2, keepdims=True)
+        misses = signals[:, rows] - link.means(views[fold].trend.of(own).T - effects)
+        gains[:, rows] = (misses * effects).sum(axis=1)
+    idle = gains.sum(axis=1) <= recipe.USEFUL_EVIDENCE * np.sqrt(np.square(gains).sum(axis=1))
+    return np.flatnonzero(np.isin(columns, blocks[idle])).tolist()
+
+
+def _choose_features(training: TrainingSet) -> tuple[Features, Link] | None:
+    rows, links = training.rows, Link.candidates(training)
+    features = Features.fit(rows, training.coordinates, links[0].signals(training))
+    numbers: list[Source] = list(map(tuple, features.numbers.sources.tolist()))
+    codes: list[Source] = list(map(tuple, features.codes.sources.tolist()))
+    if not numbers + codes:
+        return None
+    if not links[0].n_trends:
+        return features, links[0]
+    jagged = _few_valued(features.with_components(rows), numbers)
+    features = features.reading(rows, numbers, codes + jagged, [])
+    design = Design(features, features.read(rows))
+    fits = run_all(
+        lambda link: design.fit(link.signals(training), training.weights, link),
+        links,
+        training.n_jobs,
+    )
+    best = _better_link(training, design, links, fits) if len(links) > 1 else 0
+    freedom = fits[best].freedom[design.position_kinds == NUMBER_STEPS]
+    strongest = np.argsort(-freedom, kind="stable")[: recipe.MOST_JAGGED]
+    codes += [jagged[k] for k in strongest if freedom[k] > recipe.JAGGED_FREEDOM]
+    pairs = telling_pairs(design, rows, fits[best])
+    derived = [pair for pair in pairs if pair[0] != COMBINATION]
+    moved = np.arange(len(features.sizes))
+    moved[len(numbers) :] += len(derived)
+    combined = [(how, moved[a], moved[b]) for how, a, b in pairs if how == COMBINATION]
+    return features.reading(rows, numbers + derived, codes, combined), links[best]
+
+
+def _few_valued(rows: np.ndarray, numbers: list[Source]) -> list[Source]:
+    """Numbers, such as the hour, whose adjacent values might differ as much as categories do."""
+    most = min(recipe.MOST_NUMBER_LEVELS, len(rows) / recipe.ROWS_PER_NUMBER_LEVEL)
+    sources = [(LEVEL, column, 0) for how, column, _ in numbers if how == VALUE]
+    counts = [len(np.unique(values)) for values in read(rows, sources)]
+    return [source for source, count in zip(sources, counts, strict=True) if 4 < count <= most]
+
+
+def _better_link(
+    training: TrainingSet, design: Design, links: list[Link], fits: list[Fitted]
+) -> int:
+    errors = [
+        np.square(link.expected(fit.trend.of(design.cells))[:, 0] - link.values(training)).sum()
+        for link, fit in zip(links, fits, strict=True)
+    ]
+    return int(np.argmin(errors))

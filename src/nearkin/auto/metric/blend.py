@@ -1,0 +1,118 @@
+"""Mix the families' answers with the trend's, by how well they predict rows that they never saw."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from nearkin.auto import recipe
+from nearkin.auto.estimates import Estimates
+from nearkin.auto.features.link import Link
+from nearkin.auto.metric.electorate import Votes
+from nearkin.auto.metric.head import head_for, truth_of
+from nearkin.auto.training_set import TrainingSet
+from nearkin.core.arrays import floats, require
+
+_NEWTON_STEPS = 8
+_UNLIMITED = 1e15
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """`parts` weigh the families, the trend and the prior: as logits, or as values."""
+
+    link: Link
+    parts: np.ndarray
+    floor: float  # the probability that is spread evenly, so that no class is impossible
+    limits: np.ndarray  # that a value never passes
+
+    @classmethod
+    def even(cls, training: TrainingSet, link: Link) -> "Blend":
+        """A value stops where many targets pile up, and at 0 if none is negative."""
+        limits = np.array([-1, 1]) * _UNLIMITED
+        if not link.n_classes:
+            piles = (link.values(training) == link.tame[:, None]).sum(axis=1)
+            limits[0] = link.zero if link.zero <= link.tame[0] else limits[0]
+            limits = np.where(piles >= max(3, recipe.PILE * len(training)), link.tame, limits)
+        return cls(link, np.array([*recipe.BLEND_START, 0.0]), 1 / len(training), limits)
+
+    def fitted(self, votes: Votes, training: TrainingSet) -> "Blend":
+        """To the out-of-fold votes on the first rows."""
+        truth, weights = truth_of(training, self.link), training.weights
+        opinions = np.array(np.broadcast_arrays(*self._opinions(votes)))
+        count = len(votes.answers)
+        parts = _best_parts(self.link, self.parts, opinions, truth[:count], weights[:count])
+        return replace(self, parts=parts)
+
+    def estimates(self, votes: Votes) -> Estimates:
+        weighted = zip(self.parts.tolist(), self._opinions(votes), strict=True)
+        mixed = sum((part * opinion for part, opinion in weighted), np.zeros(1))
+        link, bare, found = self.link, votes.bare, head_for(self.link).targets(votes.bare)
+        if link.n_classes:
+            spreads = np.sqrt(np.abs(1 - np.square(found).sum(axis=1)))
+            return Estimates(
+                self._probabilities(mixed, found), found, spreads, 0 * spreads, votes.nearest
+            )
+        margin, scales = recipe.OVERSHOOT * np.ptp(link.tame), link.scales(votes.expected)[:, 0]
+        values = (mixed.clip(link.tame[0] - margin, link.tame[1] + margin) + votes.beyond).clip(
+            *self.limits
+        )
+        spreads = scales * np.sqrt(np.abs(bare[:, 2] - np.square(bare[:, 1])))
+        return Estimates(values, found, spreads, scales * np.sqrt(votes.doubts), votes.nearest)
+
+    def _probabilities(self, logits: np.ndarray, found: np.ndarray) -> np.ndarray:
+        """Classes that came after learning keep their bare vote."""
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        values, later = odds / odds.sum(axis=1, keepdims=True), found[:, logits.shape[1] :]
+        if later.shape[1]:
+            values = np.hstack([values * (1 - later.sum(axis=1, keepdims=True)).clip(0), later])
+            values /= values.sum(axis=1, keepdims=True)
+        return values + self.floor * (1 / values.shape[1] - values)
+
+    def _opinions(self, votes: Votes) -> list[np.ndarray]:
+        plain = [votes.expected, self.link.prior[None]]
+        return [
+            *votes.answers.swapaxes(0, 1),
+            *(map(np.log, plain) if self.link.n_classes else plain),
+        ]
+
+    def to_state(self) -> dict[str, Any]:
+        return {"parts": self.parts, "floor": self.floor, "limits": self.limits}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], link: Link) -> "Blend":
+        parts, floor = floats(state["parts"], (len(recipe.FAMILIES) + 2,)), float(state["floor"])
+        require(0 < floor < 1)
+        return cls(link, parts, floor, floats(state["limits"], (2,)))
+
+
+def _best_parts(
+    link: Link, start: np.ndarray, opinions: np.ndarray, truth: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Those of least log loss, drawn towards where they start. Only the prior's may be negative."""
+    parts, free = start.copy(), np.ones(len(start), bool)
+    for _ in range(_NEWTON_STEPS):
+        mixed = np.einsum("k,knc->nc", parts, opinions)
+        if link.n_classes:
+            curvatures = softmax(mixed, axis=1)
+            misses = curvatures - (truth[:, None] == np.arange(link.n_classes))
+            centred = opinions - np.einsum("knc,nc->kn", opinions, curvatures)[:, :, None]
+        else:  # heavy tails leave fewer rows' worth of evidence than there are rows
+            misses, centred = mixed - truth[:, None], opinions
+            noise = np.mean(misses**4) / (3 * np.mean(misses**2) + 1e-30) + 1e-9
+            misses, curvatures = misses / noise, np.full(misses.shape, 1 / noise)
+        gradient = np.einsum("knc,nc->k", opinions, weights[:, None] * misses)
+        gradient += recipe.BLEND_PRECISION * (parts - start)
+        hessian = np.einsum("knc,lnc->kl", centred * (weights[:, None] * curvatures), centred)
+        hessian += recipe.BLEND_PRECISION * np.eye(len(parts))
+        free |= gradient < 0
+        while True:
+            step = -parts.copy()
+            pushed = gradient[free] + hessian[np.ix_(free, ~free)] @ step[~free]
+            step[free] = -np.linalg.solve(hessian[np.ix_(free, free)], pushed)
+            if (parts + step)[:-1].min() >= 0:
+                break
+            free[(parts + step)[:-1].argmin()] = False
+        parts += step
+    return parts
