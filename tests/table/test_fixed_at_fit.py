@@ -261,6 +261,13 @@ def test_reading_by_stand_ins_agrees_with_reading_each_cell(notation):
     assert forms[read].tolist() == np.array(expected)[read].tolist()
 
 
+@pytest.mark.parametrize("more", [{}, {"word": ["a", "b"], "flag": pd.array([True, None])}])
+def test_one_row_of_a_frame_keeps_its_types(more):
+    frame = pd.DataFrame({"code": [2**60, 2**60 + 1], "x": np.float32([0.1, 0.2])} | more)
+    schema = Schema.infer(frame)
+    np.testing.assert_array_equal(schema.encode(frame[1:]), schema.encode(frame)[1:])
+
+
 def test_dicts_are_rows_or_columns():
     schema = Schema.infer({"a": np.array([1.5, 2.5]), "b": pd.Series(["x", "y"], name="other")})
     assert schema.encode({"B": "y", "a": 3, "extra": [1, 2]}).tolist() == [[3, 1]]

@@ -62,7 +62,9 @@ def few_rows(data: Any) -> tuple[list[str], bool, Sequence[Sequence[Any]]] | Non
     if type(data) is pd.DataFrame:
         if len(data) != 1 or "utc" in data.attrs:
             return None
-        return *_labels(data.columns.tolist()), data.to_numpy(object).tolist()
+        row = data.iloc[0]  # the quicker way, but it turns whole numbers beside floats into floats
+        cells = row.tolist() if row.dtype == object else data.to_numpy(object)[0].tolist()
+        return *_labels(data.columns.tolist()), [cells]
     return None if isinstance(data, list) and len(data) > _FEW_ROWS else _records(data)
 
 

@@ -162,10 +162,12 @@ class Schema:
     ) -> NDArray[np.float64] | None:
         """A few rows, cell by cell; None if any cell needs more than that, or is at fault."""
         positions = self._positions(names, named, "The table")
+        places = {field.name: place for field, place in zip(self.used, positions, strict=True)}
         encoded: list[float] = []
         for row in rows:
             for field, position in zip(self.used, positions, strict=True):
-                if (block := field.encode_cell(plain_cell(row[position]))) is None:
+                partners = field.partners and [plain_cell(row[places[n]]) for n in field.partners]
+                if (block := field.encode_cell(plain_cell(row[position]), *partners)) is None:
                     return None
                 encoded += block
         return np.array(encoded, np.float64).reshape(len(rows), len(self.coordinates))

@@ -28,7 +28,7 @@ class LevelsField(Field):
         values, positions = column.distinct()
         return np.array([*map(self._find_level, values), np.nan], np.float64)[positions]
 
-    def encode_cell(self, value: Any) -> tuple[float, ...] | None:
+    def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
         if self.width > 1 or not isinstance(value, str | int | float | None):
             return None
         code = np.nan if value is None else self._find_level(value)

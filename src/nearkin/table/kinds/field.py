@@ -109,7 +109,7 @@ class Field:
         """The block, with NaN for gaps: of shape (rows,) if `width` is 1, else (rows, width)."""
         return np.empty((len(column), 0))
 
-    def encode_cell(self, value: Any) -> tuple[float, ...] | None:
+    def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
         """What `encode` gives for one cell in memory, which is None if it is a gap.
 
         This spares a few rows the cost of columns. It returns None to leave the cell to `encode`.

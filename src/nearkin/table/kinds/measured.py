@@ -80,7 +80,7 @@ class MeasuredField(Field):
         codes = np.array([self._code(form) or 0 for form in parsed.forms])[parsed.form_of]
         return np.column_stack([values, np.where(np.isnan(values) & (codes == 0), np.nan, codes)])
 
-    def encode_cell(self, value: Any) -> tuple[float, ...] | None:
+    def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
         code: int | None = 0
         if type(value) is str:
             notation, convention = self.writing
