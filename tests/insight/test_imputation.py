@@ -53,6 +53,16 @@ def test_dates_are_measured_in_days_and_unused_columns_are_left():
     assert "Left 1 cell empty in note (free text)." in str(imputation)
 
 
+def test_numbers_among_a_recurring_word_are_filled_with_either():
+    x = np.arange(60) * 1.5
+    years = [str(1990 + n // 2) if n < 40 else "N.V." for n in range(60)]
+    years[11] = years[50] = None
+    imputation = impute_table(pd.DataFrame({"x": x, "vintage": years}))
+    assert abs(float(imputation.table["vintage"][11]) - 1995) <= 1
+    assert imputation.table["vintage"][50] == "N.V."
+    assert [(column.filled, column.left) for column in imputation.columns] == [(2, 0)]
+
+
 def test_a_table_without_gaps_comes_back_as_it_was():
     table = pd.DataFrame({"x": [1.5, 2.5, 0.5]})
     imputation = impute_table(table)

@@ -45,6 +45,7 @@ def describe_fit(
         "time_column": model.time_column_,
         "group_column": model.group_column_,
         "settings": {key: model.selection_[key] for key in settings},
+        "pairs": model.selection_.get("pairs", []),
         "likely_leaks": list(model.leaks_),
     })  # fmt: skip
 
@@ -67,6 +68,8 @@ def fit_parts(fit: dict[str, Any]) -> list[Any]:
         for c in sorted(fit["columns"], key=lambda c: (not c["used"], -c["weight"]))
     ]
     parts += ["", text_table(("column", "kind", "weight", "why"), lines, numbers=[2]), ""]
+    if fit["pairs"]:
+        parts.append(f"Also compared by: {', '.join(fit['pairs'])}.")
     return [*parts, *_leaks(fit), f"Settings: {fit['settings']['description']}"]
 
 

@@ -15,6 +15,7 @@ from nearkin.plain.donors import Donors
 from nearkin.search import Index, fit_metric
 from nearkin.table import DateField, Field, NumberField, Schema, as_table
 from nearkin.table.filling import fill_gaps
+from nearkin.table.kinds.measured import MeasuredField
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.kinds.worded import WordedCategoryField
 from nearkin.table.parse.gaps import value_gaps
@@ -106,28 +107,44 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
             "another. Give the kind of a column that does.",
             remedy="kind",
         )
-    schema = _fillable(schema, table)
+    schema = _simplified(schema, table)
     schema, rows = without_terms(schema, schema.encode(table))
     donors, fields = _donors(schema, rows), [schema.used[c.column] for c in schema.coordinates]
     if blank := int(np.isnan(rows).all(axis=1).sum()):
         warn(
             f"With no cell to compare by, so filled with means and modes: {counted(blank, 'row')}."
         )
-    gaps = np.isnan(rows) & [field.width == 1 for field in fields]
-    for voted, weights in _WEIGHTS.items():
-        own = gaps & (donors.voted == voted)
-        rows[own] = donors.values(donors.index.rows, own, _NEIGHBORS, weights)
-
+    gaps = _fill(schema, rows, donors)
     fills = {fill.name: fill for fill in _tested_fills(donors, fields, gaps)}
     for field, column in zip(schema.fields, table.columns, strict=True):
-        if field.width != 1 and (left := int(value_gaps(column.trimmed).sum())):
+        if not _is_fillable(field) and (left := int(value_gaps(column.trimmed).sum())):
             fills[field.name] = ColumnFill(field.name, field.kind, 0, left)
     return Imputation(
         fill_gaps(X, schema, rows), [fills[name] for name in schema.names if name in fills]
     )
 
 
-def _fillable(schema: Schema, table: Any) -> Schema:
+def _fill(schema: Schema, rows: np.ndarray, donors: Donors) -> np.ndarray:
+    """Fill `rows`, and return where the gaps were, in the first coordinate of each field."""
+    fillable = [_is_fillable(field) for field in schema.used]
+    columns = np.array([coordinate.column for coordinate in schema.coordinates])
+    blank = [np.isnan(block).reshape(len(rows), -1).all(axis=1) for block in schema.blocks(rows)]
+    gaps = (np.column_stack(blank) & fillable)[:, columns]
+    for voted, weights in _WEIGHTS.items():
+        own = gaps & (donors.voted == voted)
+        rows[own] = donors.values(donors.index.rows, own, _NEIGHBORS, weights)
+    first = np.diff(columns, prepend=-1) > 0
+    for words in np.flatnonzero(~first & gaps.any(axis=0)):  # a word that won takes no number
+        rows[gaps[:, words] & (rows[:, words] > 0), words - 1] = np.nan
+    return gaps & first
+
+
+def _is_fillable(field: Field) -> bool:
+    """Numbers and dates are, even with a second coordinate for the words among them."""
+    return field.width == 1 or isinstance(field, MeasuredField)
+
+
+def _simplified(schema: Schema, table: Any) -> Schema:
     """A place with gaps is two numbers, and a category with gaps has no words to give it away."""
     columns = {field.name: column for field, column in schema.paired(table)}
     gappy = {name for name, column in columns.items() if value_gaps(column.trimmed).any()}
@@ -158,7 +175,7 @@ def _tested_fills(donors: Donors, fields: list[Field], gaps: np.ndarray) -> Iter
     most = np.clip(_TRIALS_IN_ALL // len(columns), _FEWEST_TRIALS, _TRIALS_A_COLUMN)
     shuffled, tested = np.random.default_rng(0).permutation(len(rows)), np.zeros_like(gaps)
     for column in columns:
-        chosen = shuffled[~gaps[shuffled, column]][:most]
+        chosen = shuffled[~np.isnan(rows[shuffled, column])][:most]
         tested[chosen, column] = len(np.unique(duplicates[chosen])) > 1  # else none could fill it
     guesses = {
         voted: donors.refilled(tested & (donors.voted == voted), _NEIGHBORS, weights, duplicates)

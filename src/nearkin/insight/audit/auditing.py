@@ -18,8 +18,9 @@ from nearkin.insight.audit.labels import COVERAGE, WITNESSES, Judge, wrong_label
 from nearkin.insight.audit.outliers import find_outliers
 from nearkin.insight.evaluation import Evaluation
 from nearkin.insight.identifiers import identifiers
-from nearkin.table import Schema, as_table, read_target
+from nearkin.table import Schema, Table, as_table, read_target
 from nearkin.table.kinds.registry import asked_kinds
+from nearkin.table.worded_columns import free_texts
 from nearkin.validation.duplicates import equal_rows
 
 
@@ -32,6 +33,7 @@ class _Sheet:
     numbers: np.ndarray
     ids: list[Any] | None
     targets: list[Any] | None
+    texts: dict[str, np.ndarray]  # the free text, which the rows do not hold
     most: int | None = None  # only this many of the first rows are checked, against all
 
     @cached_property
@@ -42,13 +44,20 @@ class _Sheet:
     def equals(self) -> np.ndarray:
         return equal_rows(self.rows)
 
+    @classmethod
+    def of_table(
+        cls, schema: Schema, table: Table, numbers: np.ndarray, ids: Any, targets: Any = None
+    ) -> "_Sheet":
+        return cls(schema, schema.encode(table), numbers, ids, targets, free_texts(schema, table))
+
     def row_at(self, place: int) -> Row:
         cells = self.schema.decode(self.rows[place : place + 1])
         return Row(
             row=int(self.numbers[place]),
             id=self.ids[place] if self.ids else None,
             target=self.targets[place] if self.targets else None,
-            values={name: column[0] for name, column in cells.items()},
+            values={name: column[0] for name, column in cells.items()}
+            | {name: texts[place] for name, texts in self.texts.items()},
         )
 
 
@@ -102,7 +111,7 @@ def audit(
             raise InputError(
                 "No column can be compared: all are identifiers or constant.", remedy="kind"
             )
-        scores, outliers = _outliers(_Sheet(schema, schema.encode(table), numbers, ids, None))
+        scores, outliers = _outliers(_Sheet.of_table(schema, table, numbers, ids))
         return Audit(outliers, None, scores, None, ids)
 
     target, values = read_target(y, task)
@@ -114,9 +123,7 @@ def audit(
     label_scores = np.full(len(table), np.nan)
     label_scores[own.numbers], findings = _labels_and_conflicts(model, own)
     targets = target.field.decode(values)
-    scores, outliers = _outliers(
-        _Sheet(own.schema, own.schema.encode(table), numbers, ids, targets)
-    )
+    scores, outliers = _outliers(_Sheet.of_table(own.schema, table, numbers, ids, targets))
     return Audit(findings + outliers, label_scores, scores, targets, ids)
 
 
@@ -137,8 +144,8 @@ def suspects_among(
     numbers = evaluation.positions[known]
     table = as_table(X).take(numbers)
     ids = identifiers(model, table)
-    rows, labels = model.schema_.encode(table), plain_values(actual[known])
-    sheet = _Sheet(model.schema_, rows, numbers, None if ids is None else ids.texts(), labels)
+    names, labels = None if ids is None else ids.texts(), plain_values(actual[known])
+    sheet = _Sheet.of_table(model.schema_, table, numbers, names, labels)
     judge = Judge(
         _class_count(model),
         assess=lambda places: model.assess(table.take(places), COVERAGE),
@@ -155,7 +162,8 @@ def _sheet_of(model: AutoEstimator) -> _Sheet:
     stored = model.stored_rows()
     ids = None if stored.ids is None else plain_values(stored.ids)
     targets = model.targets_ if stored.classes is None else stored.classes[model.targets_]
-    return _Sheet(model.schema_, model.rows_, model.row_numbers_, ids, plain_values(targets))
+    texts = model.fitted_.layout.texts
+    return _Sheet(model.schema_, model.rows_, model.row_numbers_, ids, plain_values(targets), texts)
 
 
 def _labels_and_conflicts(model: AutoEstimator, sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
