@@ -13,12 +13,12 @@ def distances(Q, X, metric="euclidean", **params):
 
 
 def _minkowski(q, X, p=2, w=1.0):
-    gaps = np.abs(X - q) * (np.sign(w) if p == np.inf else np.power(w, 1 / p))
-    largest = gaps.max(axis=1)
+    differences = np.abs(X - q) * (np.sign(w) if p == np.inf else np.power(w, 1 / p))
+    largest = differences.max(axis=1)
     if p == np.inf:
         return largest
     shift = np.ldexp(1.0, np.frexp(largest)[1])  # a power of two, so whole numbers stay exact
-    return shift * ((gaps / shift[:, None]) ** p).sum(axis=1) ** (1 / p)
+    return shift * ((differences / shift[:, None]) ** p).sum(axis=1) ** (1 / p)
 
 
 def _unit(rows):
@@ -60,10 +60,10 @@ def _haversine(q, X):
     return 2 * np.arcsin(np.sqrt((np.sin((X[:, 0] - q[0]) / 2) ** 2 + across).clip(0, 1)))
 
 
-def _column_distances(gaps, kinds, ranges):
-    scaled = gaps / np.where(ranges > 0, ranges, np.inf)
+def _column_distances(differences, kinds, ranges):
+    scaled = differences / np.where(ranges > 0, ranges, np.inf)
     return np.where(
-        kinds == "mismatch", np.sign(gaps), scaled ** np.where(kinds == "squared", 2, 1)
+        kinds == "mismatch", np.sign(differences), scaled ** np.where(kinds == "squared", 2, 1)
     )
 
 

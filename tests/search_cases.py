@@ -19,7 +19,9 @@ SHAPES = {
     "heavy": lambda rng, size: rng.standard_cauchy(size) ** 3,
     "units": lambda rng, size: rng.normal(size=size) * 10.0 ** rng.integers(-8, 8, size[1]),
     "clusters": lambda rng, size: rng.normal(size=size) + 1e7 * rng.integers(2, size=(size[0], 1)),
-    "copies": lambda rng, size: rng.normal(size=(40, size[1]))[rng.geometric(0.3, size[0]) % 40],
+    "duplicates": lambda rng, size: rng.normal(size=(40, size[1]))[
+        rng.geometric(0.3, size[0]) % 40
+    ],
 }
 METRICS = [
     *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "seuclidean"),

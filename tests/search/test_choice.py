@@ -18,9 +18,7 @@ def searched(table, metric="euclidean", queries=2000):
 def work_for(index, queries):
     """Rows measured, panels or leaves scored and nodes opened, per query."""
     found = batches.nothing_found(index._request(queries, 10, np.inf, 10, None)[0])
-    return index._runs[0].chooser.engine.collect(queries, np.arange(len(queries)), found) / len(
-        queries
-    )
+    return index._choosers[0].engine.collect(queries, np.arange(len(queries)), found) / len(queries)
 
 
 @pytest.mark.parametrize(

@@ -28,13 +28,13 @@ def assert_same_answers(grown, fresh, Q, k, leave_out):
 
 def check_growing(seed, name, convert=np.asarray):
     rng = np.random.default_rng(seed)
-    shape = SHAPES[rng.choice(["normal", "grid", "binary", "copies"])]
+    shape = SHAPES[rng.choice(["normal", "grid", "binary", "duplicates"])]
     table = convert(shape(rng, (1010, int(rng.choice([2, 9])))))
     metric, Q = fit_metric(name, table), table[995:]
     grown = Index(table[:900], metric)
     for stop in [*np.sort(rng.integers(900, 1000, 5)), 1000]:
         grown = grown.extended(table[grown.n_rows : stop])
-    assert len(grown._runs) > 1
+    assert len(grown._choosers) > 1
     leave_out = LeaveOut(rng.integers(5, size=1000), rng.integers(6, size=15))
     for groups in (None, leave_out):
         assert_same_answers(grown, Index(table[:1000], metric), Q, rng.choice([1, 7, 120]), groups)
@@ -63,11 +63,11 @@ def test_the_first_rows_keep_their_engine_until_the_table_has_grown_much():
     packed = []
     for stop in range(16_010, 18_000, 10):
         index = index.extended(ROWS[stop - 10 : stop])
-        assert index._runs[0] is first._runs[0]
-        assert len(index._runs) <= 3
-        packed.append(index._runs[-1].n_rows)
+        assert index._choosers[0] is first._choosers[0]
+        assert len(index._choosers) <= 3
+        packed.append(index._choosers[-1].n_rows)
     assert np.mean(packed) < 600
-    assert len(index.extended(ROWS[index.n_rows :])._runs) == 1
+    assert len(index.extended(ROWS[index.n_rows :])._choosers) == 1
     assert_array_equal(pickle.loads(pickle.dumps(index)).rows, ROWS[:17_990])
 
 

@@ -158,7 +158,7 @@ def _on_sphere(rows: np.ndarray) -> np.ndarray:
 def _nan_euclidean(metric: Metric) -> Geometry:
     return _euclidean(
         metric.width,
-        distance=measures.nan_euclidean,
+        distance=Norm(squared=True, rooted=True, scaled=False, skips_gaps=True),
         terms={"squared_if_known": np.arange(metric.width)},
         query_share=partial(_known_share, np.full(metric.width, 1 / metric.width), 0.5),
     )
@@ -171,10 +171,10 @@ def _known_share(weights: np.ndarray, power: float, queries: np.ndarray) -> np.n
 def _hamming(metric: Metric) -> Geometry:
     weights = metric.params.get("w", np.ones(metric.width))
     divisor = weights.sum() if metric.params.get("normalize", True) else 1.0
-    constants, terms = np.append(weights, divisor), {"mismatch": np.flatnonzero(weights)}
-    heaviest = weights.max()
+    constants = np.concatenate([weights, np.zeros(4 * metric.width), [divisor]])  # all mismatches
+    terms, heaviest = {"mismatch": np.flatnonzero(weights)}, weights.max()
     return Geometry(
-        measures.hamming, constants, terms, weights / heaviest,
+        Gower(divided=False, squared=False), constants, terms, weights / heaviest,
         factor=divisor / heaviest, scale_free=False,
     )  # fmt: skip
 

@@ -2,9 +2,8 @@
 
 import threading
 from collections.abc import Iterator
-from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
@@ -59,30 +58,17 @@ class Index:
         self._duplicates = find_duplicates(searched, n_jobs) if self._geometry else None
         if self._duplicates:
             searched = self._duplicates.searched(searched)
-        self._runs = [self._run_of(searched, algorithm)]
+        self.bundles = (
+            self._duplicates.bundles if self._duplicates else Bundles.single_rows(self.n_rows)
+        )
+        # A chooser for each run of consecutive rows. `extended` adds runs.
+        self._n_searched, self._choosers = searched.shape[0], [self._chooser(searched, algorithm)]
 
-    def _run_of(self, searched: Any, algorithm: str) -> "_Run":
-        count = searched.shape[0]
+    def _chooser(self, searched: Any, algorithm: str) -> Any:
         if self._geometry is None:
-            return _Run(count, _Only(general_engine(self.metric, searched)))
+            return general_engine(self.metric, searched)
         exact = Chooser(self._geometry, searched, algorithm)
-        approximate = algorithm == "approximate"
-        return _Run(count, ApproximateChooser(exact, self.recall) if approximate else exact)
-
-    @cached_property
-    def bundles(self) -> Bundles:
-        return self._duplicates.bundles if self._duplicates else Bundles.single_rows(self.n_rows)
-
-    @cached_property
-    def _n_searched(self) -> int:
-        return sum(run.n_rows for run in self._runs)
-
-    def _changed(self, **changes: Any) -> "Index":
-        """An index that shares all else with this one, engines and their lock included."""
-        twin = object.__new__(Index)
-        own = {name: value for name, value in vars(self).items() if not hasattr(Index, name)}
-        vars(twin).update(own, **changes)
-        return twin
+        return ApproximateChooser(exact, self.recall) if algorithm == "approximate" else exact
 
     def _check_rows(self) -> None:
         if not 0 < self.n_rows <= MOST_ROWS:
@@ -113,31 +99,36 @@ class Index:
             raise InputError("Add sparse rows to sparse ones only, and dense rows to dense ones.")
         if not rows.shape[0]:
             return self
-        whole, runs, count = appended(self.rows, rows), self._runs[:], rows.shape[0]
+        whole, runs, count = appended(self.rows, rows), self._choosers[:], rows.shape[0]
         while len(runs) > 1 and runs[-1].n_rows < max(_RUN_GROWTH * count, _SHORT_RUN):
             count += runs.pop().n_rows
         if _RUN_GROWTH * count > self.n_rows or whole.shape[0] > MOST_ROWS:
             return Index(whole, self.metric, self.algorithm, self.n_jobs, self.recall)
         latest = self._geometry.points(whole[-count:]) if self._geometry else whole[-count:]
-        runs.append(self._run_of(latest, "brute" if self.algorithm == "brute" else "auto"))
-        duplicates = self._duplicates and self._duplicates.extended(rows.shape[0])
-        return self._changed(rows=whole, n_rows=whole.shape[0], _runs=runs, _duplicates=duplicates)
+        runs.append(self._chooser(latest, "brute" if self.algorithm == "brute" else "auto"))
+        grown = self.with_n_jobs(self.n_jobs)
+        grown.rows, grown.n_rows, grown._choosers = whole, whole.shape[0], runs
+        grown._n_searched += rows.shape[0]
+        grown._duplicates = self._duplicates and self._duplicates.extended(rows.shape[0])
+        grown.bundles = Bundles(grown.n_rows, self.bundles.members, self.bundles.offsets)
+        return grown
 
     def with_n_jobs(self, n_jobs: int | None) -> "Index":
         """The same rows and engines, searched on other threads."""
         thread_count(n_jobs)
-        return self._changed(n_jobs=n_jobs)
+        twin = object.__new__(Index)
+        vars(twin).update(vars(self), n_jobs=n_jobs)
+        return twin
 
     @property
     def choice(self) -> Choice:
         """The engine that answered the last query, and why."""
-        chooser = self._runs[0].chooser
-        return Choice(chooser.engine.name if chooser.engine else "none", chooser.reason)
+        return Choice(self._choosers[0].name, self._choosers[0].reason)
 
     @property
     def measured_recall(self) -> float | None:
         """What an approximate search found of the exact neighbours when it tuned itself."""
-        return getattr(self._runs[0].chooser, "measured_recall", None)
+        return getattr(self._choosers[0], "measured_recall", None)
 
     def nearest(
         self, Q: Any, k: int, leave_out: LeaveOut | None = None
@@ -149,21 +140,17 @@ class Index:
             request.k = request.keep = min(k, self._n_searched)
             found = search(self._engine_for(request), request)
             self._need(request.k, found.counts)
-            return (
-                self._duplicates.first_rows(found, k)
-                if self._duplicates
-                else (found.distances, found.rows)
-            )
+            if self._duplicates:
+                return self._duplicates.first_rows(found, k)
+            return found.distances, found.rows
         shape, request.keep = (len(request.reach), k), self._room_for_ties(k)
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
         for batch in self._batches(request, bundles, k):
             listed = batch.listed(k)
             self._need(k, np.diff(listed.offsets))
             first = listed.offsets[:-1, None] + np.arange(k)
-            distances[batch.queries], rows[batch.queries] = (
-                listed.distances[first],
-                listed.ids[first],
-            )
+            distances[batch.queries] = listed.distances[first]
+            rows[batch.queries] = listed.ids[first]
         return distances, rows
 
     def neighborhoods(
@@ -183,10 +170,8 @@ class Index:
             )
         if not np.all(np.asarray(radius) >= 0):
             raise InputError(f"The radius must be at least 0, not {radius!r}.")
-        reach, keep = (
-            np.minimum(np.asarray(radius, float), _FARTHEST),
-            min(_RADIUS_GUESS, self._n_searched),
-        )
+        reach = np.minimum(np.asarray(radius, float), _FARTHEST)
+        keep = min(_RADIUS_GUESS, self._n_searched)
         return self._batches(*self._request(Q, EVERY, reach, keep, leave_out), None)
 
     def column_shares(self, Q: Any, rows: np.ndarray) -> np.ndarray | None:
@@ -240,7 +225,7 @@ class Index:
 
     def _engine_for(self, request: Request) -> Engine:
         with self._lock:
-            engines = [run.chooser.engine_for(request) for run in self._runs]
+            engines = [chooser.engine_for(request) for chooser in self._choosers]
         return Joined(engines) if len(engines) > 1 else engines[0]
 
     def _batches(
@@ -249,30 +234,8 @@ class Index:
         if not len(request.reach):
             return
         for queries, offsets, distances, rows in ragged(self._engine_for(request), request):
-            found = Neighborhoods(
-                queries, offsets, distances, rows, np.ones(len(rows), np.int64), bundles
-            )
-            yield (
-                self._duplicates.restore(found, request.query_groups, k)
-                if self._duplicates
-                else found
-            )
-
-
-class _Run(NamedTuple):
-    """Consecutive rows that have an engine of their own."""
-
-    n_rows: int
-    chooser: Any
-
-
-class _Only:
-    """Stands in for the chooser where a single engine can serve."""
-
-    reason = "no other engine takes these rows under this metric"
-
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-
-    def engine_for(self, request: Request) -> Engine:
-        return self.engine
+            sizes = np.ones(len(rows), np.int64)
+            found = Neighborhoods(queries, offsets, distances, rows, sizes, bundles)
+            if self._duplicates:
+                found = self._duplicates.restore(found, request.query_groups, k)
+            yield found

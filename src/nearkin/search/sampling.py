@@ -25,9 +25,6 @@ def sample_of(geometry: Geometry, points: np.ndarray, columns: np.ndarray, most:
 def low_middle_high(sample: np.ndarray) -> np.ndarray:
     """Each line's second least, median and second largest known value; 0 if it has none."""
     ordered = np.sort(sample)  # gaps go last
-    if (ordered[:, -1] == ordered[:, -1]).all():
-        last = ordered.shape[1] - 1
-        return ordered.T.take([min(1, last // 4), last // 2, last - min(1, last // 4)], axis=0)
     last = np.maximum((ordered == ordered).sum(axis=1) - 1, 0)
     skipped = np.minimum(1, last // 4)
     values = ordered[np.arange(len(ordered)), [skipped, last // 2, last - skipped]]

@@ -25,17 +25,17 @@ def _parts(metric: Metric, scales: np.ndarray, queries: np.ndarray, rows: np.nda
         return ((queries != 0) != (rows != 0)) * 1.0
     if metric.name == "cosine":
         queries, rows = _unit(queries), _unit(rows)
-    gaps = np.abs(queries - rows)
+    apart = np.abs(queries - rows)
     if metric.name == "hamming":
-        return (gaps > 0) * scales
+        return (apart > 0) * scales
     if metric.name == "gower":
         params, kinds = metric.params, np.array(metric.params["columns"])
-        sized = np.where(kinds == "squared", (gaps * scales) ** 2, gaps * scales)
-        parts = np.where(kinds == "mismatch", np.sign(gaps) * scales, sized)
+        sized = np.where(kinds == "squared", (apart * scales) ** 2, apart * scales)
+        parts = np.where(kinds == "mismatch", np.sign(apart) * scales, sized)
         typical = params["typical"] if params["missing"] == "typical" else 0
         charges = typical * params["weights"] / params["weights"].sum()
         return np.where(np.isnan(rows) & ~np.isnan(queries), charges, parts)
-    return _over_largest(np.nan_to_num(gaps) * scales) ** (metric.power or 2)
+    return _over_largest(np.nan_to_num(apart) * scales) ** (metric.power or 2)
 
 
 def _over_largest(values: np.ndarray) -> np.ndarray:

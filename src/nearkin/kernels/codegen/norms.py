@@ -22,15 +22,19 @@ _VECTOR = ir.VectorType(F64, _LANES)
 
 
 class Norm(NamedTuple):
-    """The sum of the differences' sizes or squares. If `scaled`, each is times a constant."""
+    """The sum of the differences' sizes or squares. If `scaled`, each is times a constant.
+
+    If it `skips_gaps`, the sum over the columns that both rows have is scaled up to all columns.
+    """
 
     squared: bool
     rooted: bool
     scaled: bool
+    skips_gaps: bool = False
 
 
 class Gower(NamedTuple):
-    """Its constants are five lines, with a value for each column, and then the sum of the weights.
+    """Its constants are five lines, with a value for each column, and then the divisor of the sum.
 
     The lines: the weight; the range; 1 if the part is squared; the difference above which the part
     is 1, which is 0 for a mismatch and else infinite; the typical distance, or NaN to skip gaps.
@@ -158,13 +162,19 @@ class _MeasureNorm(_Measure):
             shifts = b.select(low, b.like(totals, RESCALE), b.like(totals, 1 / RESCALE))
             return b.fdiv(b.generic("sqrt", self.sums(rows, self.part, own=shifts)), shifts)
 
-        return self.mended(b.generic("sqrt", totals), unsafe, rescaled)
+        roots = self.mended(b.generic("sqrt", totals), unsafe, rescaled)
+        if not self.norm.skips_gaps:
+            return roots
+        known = self.sums(rows, lambda x, q, *_: b.uitofp(b.fcmp_ordered("ord", x, q), _VECTOR))
+        width = b.splat(b.sitofp(self.width, F64), _LANES)
+        exact = b.generic("sqrt", b.fdiv(b.fmul(totals, width), known))  # so that whole numbers tie
+        return b.select(unsafe, b.fmul(roots, b.generic("sqrt", b.fdiv(width, known))), exact)
 
     def part(self, x: Value, q: Value, constant: Any, shift: Value) -> Value:
         b = self.b
         apart = b.fmul(b.fsub(x, q), constant(0)) if self.norm.scaled else b.fsub(x, q)
-        if shift:
-            apart = b.fmul(apart, shift)
+        if shift or self.norm.skips_gaps:
+            apart = b.fmul(apart, shift) if shift else apart
             return b.larger(b.fmul(apart, apart), b.like(x, 0))
         return b.fmul(apart, apart, flags=_FUSED) if self.norm.squared else b.generic("fabs", apart)
 

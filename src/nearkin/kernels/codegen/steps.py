@@ -118,12 +118,6 @@ def _byte_differences(b: VectorBuilder, total: Value, q: Value, x: Value, _: Val
     return b.add(total, b.intrinsic(f"llvm.x86.{name[bits_of(x.type)]}", x.type, *operands))
 
 
-def _portable_differences(b: VectorBuilder, total: Value, q: Value, x: Value, _: Value) -> Value:
-    operands = b.as_lanes(x, I8), b.as_lanes(q, I8)
-    apart = b.as_lanes(b.sub(b.generic("umax", *operands), b.generic("umin", *operands)), I16)
-    return b.add(total, b.add(b.and_(apart, b.like(x, 255)), b.lshr(apart, b.like(x, 8))))
-
-
 TERMS: dict[str, Term] = {
     "absolute": lambda b, total, q, x, _: b.fadd(total, _difference(b, q, x)),
     "absolute_if_known": lambda b, total, q, x, _: b.fadd(total, _known_difference(b, q, x)),
@@ -143,7 +137,6 @@ TERMS: dict[str, Term] = {
     "vnni_products": _vnni_products,
     "arm_products": _arm_products,
     "byte_differences": _byte_differences,
-    "portable_differences": _portable_differences,
     "differing_bits": lambda b, total, q, x, _: b.add(total, b.generic("ctpop", b.xor(q, x))),
 }
 
@@ -222,11 +215,9 @@ class Step:
 
 
 def byte_step(processor: Processor, squared: bool) -> Step:
-    """The processor's fastest step over bytes, for squared or for absolute differences."""
+    """The processor's fastest step over bytes, for squared or, on x86, absolute differences."""
     if not squared:
-        term, size = (
-            ("byte_differences", 8) if processor.has("sse2") else ("portable_differences", 2)
-        )
+        term, size = "byte_differences", 8
     elif processor.has("avx512vnni") or (processor.has("avxvnni") and processor.vector_bits == 256):
         term, size = "vnni_products", 4
     elif processor.has("dotprod"):

@@ -4,7 +4,6 @@ They are written for more lanes than a register has, which LLVM splits to suit t
 may read a whole `BLOCK` of items, however few are asked about.
 """
 
-from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
@@ -12,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nearkin.kernels.jit.intrinsics import intrinsic
+from nearkin.kernels.jit.intrinsics import emitting, intrinsic
 from nearkin.kernels.jit.vectors import I1, I8, I16, I32, I64, Value, VectorBuilder
 
 BLOCK = 64
@@ -22,32 +21,22 @@ MOST_RANKED = 128
 _RANKED_AT_ONCE = 16
 
 
-def _emitting(body: Callable[..., Value]) -> Callable[..., Value]:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Value:
-        b = VectorBuilder(builder.block)
-        result = body(b, *values)
-        builder.position_at_end(b.block)
-        return result
-
-    return emit
-
-
 @intrinsic
 def lowest_bit(typing: Any, mask: Any) -> Any:
     """The place of a mask's lowest set bit, or 64 if it has none."""
-    return types.int64(types.int64), _emitting(lambda b, mask: b.generic("cttz", mask, I1(0)))
+    return types.int64(types.int64), emitting(lambda b, mask: b.generic("cttz", mask, I1(0)))
 
 
 @intrinsic
 def bit_count(typing: Any, mask: Any) -> Any:
-    return types.int64(types.int64), _emitting(lambda b, mask: b.generic("ctpop", mask))
+    return types.int64(types.int64), emitting(lambda b, mask: b.generic("ctpop", mask))
 
 
 @intrinsic
 def copy_block(typing: Any, source: Any, target: Any) -> Any:
     """Copy a block of 32-bit items."""
     kind = ir.VectorType(I32, BLOCK)
-    return types.void(source, target), _emitting(lambda b, at, to: b.write(b.read(at, kind), to))
+    return types.void(source, target), emitting(lambda b, at, to: b.write(b.read(at, kind), to))
 
 
 @intrinsic
@@ -59,7 +48,7 @@ def mask_between(typing: Any, keys: Any, count: Any, least: Any, most: Any) -> A
         offsets = b.sub(b.read(keys, start.type), start)
         return b.and_(b.mask(b.icmp_unsigned("<=", offsets, span)), b.first_bits(count))
 
-    return types.int64(keys, *[types.int64] * 3), _emitting(body)
+    return types.int64(keys, *[types.int64] * 3), emitting(body)
 
 
 @intrinsic
@@ -74,7 +63,7 @@ def any_between(typing: Any, keys: Any, least: Any, most: Any) -> Any:
             b.icmp_unsigned("!=", b.mask(b.icmp_unsigned("<=", nearest, span)), I64(0)), I64
         )
 
-    return types.int64(keys, types.int64, types.int64), _emitting(body)
+    return types.int64(keys, types.int64, types.int64), emitting(body)
 
 
 @intrinsic
@@ -107,7 +96,7 @@ def bucket_bound(typing: Any, keys: Any, count: Any, wanted: Any) -> Any:
         early = b.icmp_signed("<", below, b.splat(b.trunc(wanted, I16), BUCKETS))
         return b.zext(b.across("umax", b.select(early, least, kind(None))), I64)
 
-    return types.int64(keys, types.int64, types.int64), _emitting(body)
+    return types.int64(keys, types.int64, types.int64), emitting(body)
 
 
 @intrinsic
@@ -156,7 +145,7 @@ def sort_roughly(typing: Any, distances: Any, rows: Any, count: Any) -> Any:
         for_blocks(make_keys)
         for_blocks(move)
 
-    return types.void(distances, rows, types.int64), _emitting(body)
+    return types.void(distances, rows, types.int64), emitting(body)
 
 
 @intrinsic
@@ -180,4 +169,4 @@ def transpose_square(typing: Any, source: Any, source_step: Any, target: Any, st
         for number, column in enumerate(lines):
             b.write(column, line(target, step, number))
 
-    return types.void(source, types.int64, target, types.int64), _emitting(body)
+    return types.void(source, types.int64, target, types.int64), emitting(body)

@@ -151,12 +151,13 @@ def collect_known(
 
 
 @kernel(_nrt=False)
-def copy_runs(
-    distances: np.ndarray, rows: np.ndarray, starts: np.ndarray, counts: np.ndarray,
-    to_distances: np.ndarray, to_rows: np.ndarray, to_starts: np.ndarray,
+def close_up(
+    distances: np.ndarray, rows: np.ndarray, counts: np.ndarray, starts: np.ndarray,
+    to_distances: np.ndarray, to_rows: np.ndarray,
 ) -> None:  # fmt: skip
-    for run in range(counts.size):
-        source, target = starts[run], to_starts[run]
-        for i in range(counts[run]):
-            start_of(to_distances, target)[i] = start_of(distances, source)[i]
-            start_of(to_rows, target)[i] = start_of(rows, source)[i]
+    """Copy the first `counts` entries of each line to its start in two lists."""
+    for line in range(counts.size):
+        start = starts[line]
+        for i in range(counts[line]):
+            start_of(to_distances, start)[i] = distances[line, i]
+            start_of(to_rows, start)[i] = rows[line, i]

@@ -55,16 +55,6 @@ def _square(value: float) -> float:
     return value * value
 
 
-@subroutine
-def _rescaled_norm(x: Pointer, q: Pointer, width: int, scales: Pointer, rough: float) -> float:
-    """The Euclidean distance over the shared columns, where squares overflow or underflow."""
-    shift, total = RESCALE if rough < 1 else 1 / RESCALE, 0.0
-    for j in range(width):
-        difference = abs(x[j] - q[j]) * scales[j] * shift
-        total += difference * difference if difference > 0 else 0.0
-    return math.sqrt(total) / shift
-
-
 @_summing
 def minkowski(x: Pointer, q: Pointer, width: int, scales: Pointer) -> float:
     """`scales[width]` is p."""
@@ -92,20 +82,6 @@ def _whole_power(base: float, p: int) -> float:
         result *= base if p >> place & 1 else 1.0
         base *= base
     return result
-
-
-@_summing
-def nan_euclidean(x: Pointer, q: Pointer, width: int, scales: Pointer) -> float:
-    total, known = 0.0, 0
-    for j in range(width):
-        square = _square(x[j] - q[j])
-        total += square if square >= 0 else 0.0
-        known += square >= 0
-    if known == 0:
-        return math.inf
-    if SAFE_LOW < total < SAFE_HIGH:
-        return math.sqrt(total * width / known)
-    return _rescaled_norm(x, q, width, scales, total) * math.sqrt(width / known)
 
 
 @_summing
@@ -149,15 +125,6 @@ def cosine(x: Pointer, q: Pointer, width: int, _: Pointer) -> float:
     for j in range(width):
         total += _square(_product(x[j], x_shift, x_factor) - _product(q[j], q_shift, q_factor))
     return 0.0 if total <= 2 * ZERO_COSINE else total / 2 if total < 4 else 2.0
-
-
-@_summing
-def hamming(x: Pointer, q: Pointer, width: int, weights: Pointer) -> float:
-    """`weights[width]` is the divisor."""
-    total = 0.0
-    for j in range(width):
-        total += weights[j] if x[j] != q[j] else 0.0
-    return total / weights[width]
 
 
 @subroutine

@@ -110,9 +110,9 @@ def _merge(
 
 @subroutine
 def insert_pair(
-    distances: Pointer, rows: Pointer, count: int, gap: int, distance: float, row: int
+    distances: Pointer, rows: Pointer, count: int, shift: int, distance: float, row: int
 ) -> int:
-    """Move the farther of `count` sorted pairs up by `gap`, and put one just below them.
+    """Move the farther of `count` sorted pairs up by `shift`, and put one just below them.
 
     Returns how many did not move.
     """
@@ -122,6 +122,6 @@ def insert_pair(
     ):
         few_turns()
         count -= 1
-        distances[count + gap], rows[count + gap] = distances[count], rows[count]
-    distances[count + gap - 1], rows[count + gap - 1] = distance, row
+        distances[count + shift], rows[count + shift] = distances[count], rows[count]
+    distances[count + shift - 1], rows[count + shift - 1] = distance, row
     return count

@@ -44,8 +44,8 @@ def _widest(
         one = advanced(table, cell[_sampled(count, 2 * pairs, pair)] * words)
         other = advanced(table, cell[_sampled(count, 2 * pairs, pairs + pair)] * words)
         for word in range(1, words):
-            gap = abs(one[word] - other[word])
-            spreads[word] += gap if gap < caps[word] else caps[word]
+            apart = abs(one[word] - other[word])
+            spreads[word] += apart if apart < caps[word] else caps[word]
     widest = 1
     for word in range(2, words):
         widest = word if spreads[word] > spreads[widest] else widest

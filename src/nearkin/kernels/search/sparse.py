@@ -36,10 +36,10 @@ def _from_differences(
     while i < i_end or j < j_end:
         left = j == j_end or (i < i_end and queries.indices[i] <= rows.indices[j])
         right = i == i_end or (j < j_end and rows.indices[j] <= queries.indices[i])
-        gap = ((queries.values[i] if left else 0.0) - (rows.values[j] if right else 0.0)) * shift
+        apart = ((queries.values[i] if left else 0.0) - (rows.values[j] if right else 0.0)) * shift
         if rows.scales.size + queries.scales.size:
-            gap *= queries.scales[i] if left else rows.scales[j]
-        total += abs(gap) if kind == MANHATTAN else gap * gap
+            apart *= queries.scales[i] if left else rows.scales[j]
+        total += abs(apart) if kind == MANHATTAN else apart * apart
         i, j = i + left, j + right
     return total
 

@@ -116,7 +116,7 @@ class _Shortlisted(Engine):
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> None:
         """A query with too few rows left, in small clusters or left out, looks twice as far."""
         queries, pending = dense_queries(queries), np.arange(len(picks))
-        probes, length, pieces = self.probes, self.length + (found.row_groups.size > 0), []
+        probes, length = self.probes, self.length + (found.row_groups.size > 0)
         while len(pending):
             distances, rows = self.clusters.shortlist(queries[pending], probes, length)
             usable = rows >= 0
@@ -125,16 +125,9 @@ class _Shortlisted(Engine):
             everything = probes >= self.clusters.count and length >= self.n_rows
             done = (usable.sum(axis=1) >= min(found.k, self.length)) | everything
             usable[~done] = False
-            pieces.append((np.repeat(pending, usable.sum(axis=1)), rows[usable], distances[usable]))
+            lines = offsets_of(usable.sum(axis=1)[done]), rows[usable], distances[usable]
+            collect_known(collector_for(found, picks[pending[done]]), 0, *lines)
             pending, probes, length = pending[~done], 2 * probes, min(2 * length, self.n_rows)
-        owners, rows, distances = map(np.concatenate, zip(*pieces, strict=True))
-        order, counts = (
-            np.argsort(owners, kind="stable"),
-            np.bincount(owners, minlength=len(queries)),
-        )
-        collect_known(
-            collector_for(found, picks), 0, offsets_of(counts), rows[order], distances[order]
-        )
 
 
 class ApproximateChooser:
@@ -142,30 +135,29 @@ class ApproximateChooser:
 
     def __init__(self, exact: Chooser, recall: float) -> None:
         self.exact, self.recall = exact, recall
-        self.engine: Engine | None = None
-        self.reason = exact.reason
+        self.n_rows, self.name, self.reason = exact.n_rows, exact.name, exact.reason
         self.measured_recall: float | None = None
         self._clusters: _Clusters | None = None
         self._tuned: dict[int, _Shortlisted | None] = {}
 
     def engine_for(self, request: Request) -> Engine:
-        k, rows, self._n_jobs = request.k, len(self.exact.points), request.n_jobs
+        k, rows, self._n_jobs = request.k, self.n_rows, request.n_jobs
         if k not in self._tuned:
             worthwhile = rows >= max(_FEW_ROWS, 50 * k) and self.recall < 1
             self._tuned[k] = self._tune(k) if worthwhile else None
-        if tuned := self._tuned[k]:
-            self.engine, self.measured_recall = tuned, tuned.recall
+        tuned = self._tuned[k]
+        engine = tuned or self.exact.engine_for(request)
+        self.name, self.measured_recall = engine.name, tuned.recall if tuned else 1.0
+        self.reason = f"no shortlist would reach recall {self.recall} with less work"
+        if tuned:
             self.reason = (
                 f"it was asked for; {tuned.probes} of {tuned.clusters.count} clusters and a "
                 f"shortlist of {tuned.length} gave recall {tuned.recall:.3f} at k = {k}"
             )
-        else:
-            self.engine, self.measured_recall = self.exact.engine_for(request), 1.0
-            self.reason = f"no shortlist would reach recall {self.recall} with less work"
-        return self.engine
+        return engine
 
     def _tune(self, k: int) -> _Shortlisted | None:
-        rows = len(self.exact.points)
+        rows = self.n_rows
         # The rows that test the index take no part in its training.
         shuffled = np.random.default_rng(0).permutation(rows)
         held_out, trainable = np.split(shuffled, [min(6000, rows // 4)])

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nearkin.core.threads import run_all, spans, thread_count
-from nearkin.kernels.search.collector import Found, copy_runs
+from nearkin.kernels.search.collector import Found, close_up
 from nearkin.search.engines.scan import Engine
 from nearkin.search.neighborhoods import offsets_of
 
@@ -41,15 +41,6 @@ class Request:
         groups = self.query_groups[picks] if self.query_groups.size else NO_GROUPS
         queries = _rows_of(self.queries, picks)
         return replace(self, queries=queries, reach=self.reach[picks], query_groups=groups)
-
-
-class Runs(NamedTuple):
-    """Query i's rows are `counts[i]` entries from `starts[i]`."""
-
-    distances: np.ndarray
-    rows: np.ndarray
-    starts: np.ndarray
-    counts: np.ndarray
 
 
 def _rows_of(table: Any, picks: Picks) -> Any:
@@ -101,47 +92,34 @@ def ragged(
     for batch in spans(count, 1 + ENTRIES_AT_ONCE // request.keep):
         part = request if batch.stop - batch.start == count else request.part(batch)
         found = search(engine, part)
-        runs, needed = _runs_of(found), found.needed
+        needed, lines = found.needed, (found.distances, found.rows, found.counts)
         if not (needed > found.counts).any():
-            offsets = offsets_of(runs.counts)
-            copy_runs(*runs, runs.distances, runs.rows, offsets[:-1])  # close up in place
-            yield batch, offsets, runs.distances[: offsets[-1]], runs.rows[: offsets[-1]]
+            yield batch, *_joined(found.counts, [(slice(None), lines)], *lines[:2])  # in place
             continue
         totals = np.cumsum(needed) // ENTRIES_AT_ONCE
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(totals)) + 1), len(needed)]):
             span = slice(start, stop)
-            counts = runs.counts[span].copy()
+            counts = found.counts[span].copy()
+            pieces: list[tuple[Picks, Any]] = [(slice(None), [each[span] for each in lines])]
             again = np.flatnonzero(needed[span] > counts)
-            retry = replace(part, reach=found.reach, k=EVERY).part(again + start)
-            pieces = [(slice(None), Runs(*runs[:2], runs.starts[span], runs.counts[span]))]
-            for picks, later in _second_pass(engine, retry, needed[span][again]):
-                counts[again[picks]] = later.counts
-                pieces.append((again[picks], later))
-            yield slice(batch.start + int(start), batch.start + int(stop)), *_joined(counts, pieces)
-
-
-def _second_pass(
-    engine: Engine, request: Request, needed: np.ndarray
-) -> Iterator[tuple[np.ndarray, Runs]]:
-    """Search queries in groups that need room for about as many rows."""
-    classes = np.frexp(needed)[1]
-    for size in np.unique(classes):
-        group = np.flatnonzero(classes == size)
-        roomy = replace(request.part(group), keep=int(needed[group].max()))
-        yield group, _runs_of(search(engine, roomy))
-
-
-def _runs_of(found: Found) -> Runs:
-    starts = np.arange(0, found.rows.size, found.rows.shape[1])
-    return Runs(found.distances.ravel(), found.rows.ravel(), starts, found.counts)
+            sizes = np.frexp(needed[span][again])[1]
+            for size in np.unique(sizes):  # those that need about as much room go together
+                picks = again[sizes == size]
+                keep = int(needed[span][picks].max())
+                retry = replace(part, reach=found.reach, k=EVERY, keep=keep).part(picks + start)
+                later = search(engine, retry)
+                counts[picks] = later.counts
+                pieces.append((picks, (later.distances, later.rows, later.counts)))
+            lists = np.empty(counts.sum()), np.empty(counts.sum(), np.int64)
+            queries = slice(batch.start + int(start), batch.start + int(stop))
+            yield queries, *_joined(counts, pieces, *lists)
 
 
 def _joined(
-    counts: np.ndarray, pieces: list[tuple[Any, Runs]]
+    counts: np.ndarray, pieces: list[tuple[Picks, Any]], distances: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Offsets, distances and rows with no space between queries. Later pieces overwrite earlier."""
-    offsets = offsets_of(counts)
-    distances, rows = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
-    for picks, runs in pieces:
-        copy_runs(*runs, distances, rows, offsets[:-1][picks])
-    return offsets, distances, rows
+    offsets, lists = offsets_of(counts), (distances.ravel(), rows.ravel())
+    for picks, lines in pieces:
+        close_up(*lines, offsets[:-1][picks], *lists)
+    return offsets, lists[0][: offsets[-1]], lists[1][: offsets[-1]]

@@ -37,7 +37,7 @@ class Chooser:
     def __init__(self, geometry: Geometry, points: np.ndarray, algorithm: str) -> None:
         self.geometry, self.points, self.algorithm = geometry, points, algorithm
         self.engine: Engine | None = None
-        self.reason = "no query has been made yet"
+        self.n_rows, self.name, self.reason = len(points), "none", "no query has been made yet"
         self.seen, self.look_again_at = 0, 0.0
         self._costs = Costs(geometry, *points.shape)
         self._untried: list[Rounded] = [
@@ -52,6 +52,7 @@ class Chooser:
         if self.engine is None or self.seen >= self.look_again_at:
             self.look_again_at = np.inf
             self.engine, self.reason = self._choose(request)
+            self.name = self.engine.name
         return self.engine
 
     def _choose(self, request: Request) -> tuple[Engine, str]:
@@ -61,7 +62,7 @@ class Chooser:
             return Scan(bits, request.n_jobs), "the columns are binary"
         if self.algorithm in ("kd_tree", "ball_tree"):
             return Tree(self._floats, request.n_jobs), "a tree was asked for"
-        narrow = columns <= _FEW_COLUMNS and len(self.points) >= _FEW_ROWS
+        narrow = columns <= _FEW_COLUMNS and self.n_rows >= _FEW_ROWS
         if self._tree_untried and narrow and not self._costs.prefers_flat_tree(request.few):
             return Tree(self._floats, request.n_jobs), f"boxes prune well in {columns} columns"
         return self._by_trial(request)
@@ -107,7 +108,7 @@ class Chooser:
 
     def _tree_promises(self, request: Request, cost: float) -> bool:
         """Judged from the least that a tree can cost, and then from a sample of the rows."""
-        costs, rows, k = self._costs, len(self.points), request.few
+        costs, rows, k = self._costs, self.n_rows, request.few
         saving, sampled = cost - costs.tree(k, 2 * k, 3, 4), max(1024, rows // 32)
         if not self._tree_untried or saving <= 0:
             return False

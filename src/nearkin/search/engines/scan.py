@@ -51,8 +51,14 @@ class Engine(ABC):
 class KnownDistances(Engine):
     """The general path: distances are worked out a small block at a time, then collected."""
 
+    reason = "no other engine takes these rows under this metric"
+
     def __init__(self, name: str, blocks_of: Blocks, n_rows: int, cycles: float) -> None:
         self.name, self._blocks_of, self.n_rows, self.cycles = name, blocks_of, n_rows, cycles
+
+    def engine_for(self, request: object) -> Engine:
+        """With no rival, it is its own chooser."""
+        return self
 
     def blocks_of(self, queries: Any) -> Callable[[slice], Any]:
         """A function from a span of the queries to their distances to every row."""

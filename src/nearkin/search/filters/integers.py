@@ -118,10 +118,8 @@ class ByteFilter(_Rounded):
 
     @staticmethod
     def serves(geometry: Geometry) -> bool:
-        return (
-            list(geometry.terms) in (["squared"], ["absolute"])
-            and len(geometry.scales) <= _MOST_COLUMNS
-        )
+        terms = (["squared"], ["absolute"]) if processor.host().has("sse2") else (["squared"],)
+        return list(geometry.terms) in terms and len(geometry.scales) <= _MOST_COLUMNS
 
     def _plan(self, spread: _Spread, step: Step, rows: int, largest_score: int) -> _Plan:
         power, pairs = 1 + step.products, (spread.sample.shape[1] + 1) // 2
