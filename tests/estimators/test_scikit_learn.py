@@ -27,6 +27,7 @@ NAMES = [
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
 ]
+IS_1_9 = sklearn.__version__.startswith("1.9")
 
 # docs/scikit-learn.md gives the reasons.
 DIFFERENCES = {
@@ -63,7 +64,7 @@ def expected_failures(estimator):
         nearkin.KNNImputer(metric="gower"),
     ],
     expected_failed_checks=expected_failures,
-    xfail_strict=True,
+    **{"xfail_strict": True} if IS_1_9 else {},
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -105,7 +106,7 @@ def test_imbalanced_learn_takes_the_classifier(name):
     assert type(ours.estimators_[0]) is nearkin.KNeighborsClassifier
 
 
-@pytest.mark.skipif(not sklearn.__version__.startswith("1.9"), reason="counts the cases of 1.9")
+@pytest.mark.skipif(not IS_1_9, reason="counts the cases of 1.9")
 def test_scikit_learns_own_tests(tmp_path):
     command = [
         sys.executable, "-m", "pytest", "--tb=no", "--junitxml=report.xml", "-p", "sklearn_plugin",
