@@ -16,10 +16,10 @@ harness.free_the_peers()
 
 import numpy as np  # noqa: E402
 import pandas as pd  # noqa: E402
-from embeddings import sentence_embeddings  # noqa: E402
 from scipy import sparse  # noqa: E402
 from sklearn.feature_extraction.text import TfidfVectorizer  # noqa: E402
 
+from embeddings import sentence_embeddings  # noqa: E402
 from peers import for_faiss, our_model, ours, peers_for  # noqa: E402
 
 SUITE = harness.DATA / "suite"

@@ -133,6 +133,10 @@ def test_duplicates_are_listed_by_row_number_among_their_ties(seed):
     index = Index(X, fit_metric("euclidean", X))
     assert index.bundles.n_sets
     assert_array_equal(index.nearest(Q, k), naive.nearest(naive.distances(Q, X), k))
+    groups = np.arange(560) // rng.choice([1, 7, 150])
+    own = rng.choice(groups, 20)
+    truth = np.where(own[:, None] == groups, np.inf, naive.distances(Q, X))
+    assert_array_equal(index.nearest(Q, k, LeaveOut(groups, own)), naive.nearest(truth, k))
 
 
 def test_ties_past_the_room_held_come_in_bounded_batches(engine, monkeypatch):

@@ -10,8 +10,7 @@ import numpy as np
 
 from nearkin.core.growing import appended
 from nearkin.core.threads import run_spans
-from nearkin.kernels.search.collector import Found
-from nearkin.kernels.search.duplicates import list_nearest
+from nearkin.kernels.search.duplicates import Sets
 from nearkin.search.neighborhoods import Bundles, Neighborhoods, offsets_of
 from nearkin.search.sampling import scattered
 
@@ -54,12 +53,13 @@ class Duplicates:
         searched = self.searched(groups, np.where(mixed, unused_group, own[starts]))
         return Bundles(plain.n_rows, plain.members, plain.offsets, groups), searched
 
-    def first_rows(self, found: Found, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """The k nearest rows, from the k nearest that were searched with none left out."""
-        shape, sets = (len(found.rows), k), (self.bundles.offsets, self.bundles.members)
-        distances, rows = np.empty(shape), np.empty(shape, np.int64)
-        list_nearest(found.distances, found.rows, self.ids, *sets, distances, rows)
-        return distances, rows
+    def sets(self, groups: np.ndarray | None) -> Sets:
+        """As `list_nearest` takes them, given the groups of all rows if any are left out."""
+        members = self.bundles.members
+        own = members[:0] if groups is None else groups[members]
+        ends = np.append(np.flatnonzero(own[1:] != own[:-1]) + 1, len(own))
+        changes = np.repeat(ends, np.diff(ends, prepend=0))
+        return Sets(self.ids, self.bundles.offsets, members, own, changes)
 
     def restore(
         self, found: Neighborhoods, query_groups: np.ndarray, k: int | None

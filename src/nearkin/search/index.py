@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 from nearkin.core.errors import InputError
 from nearkin.core.growing import appended
 from nearkin.core.threads import thread_count
+from nearkin.kernels.search.duplicates import list_nearest
 from nearkin.search.checks import checked_rows, dense_queries
 from nearkin.search.duplicates import find_duplicates
 from nearkin.search.engines.approximate import ApproximateChooser, check_approximable
@@ -136,21 +137,20 @@ class Index:
         """The distances and numbers of each query's k nearest rows, by distance then number."""
         k = self._checked_k(k)
         request, bundles = self._request(Q, k, np.inf, k, leave_out)
-        if len(request.reach) and not (self._duplicates and leave_out):
-            request.k = request.keep = min(k, self._n_searched)
+        count = len(request.reach)
+        if count and not self._duplicates:
             found = search(self._engine_for(request), request)
-            self._need(request.k, found.counts)
-            if self._duplicates:
-                return self._duplicates.first_rows(found, k)
+            self._need(k, found.counts[found.counts.argmin()])
             return found.distances, found.rows
-        shape, request.keep = (len(request.reach), k), self._room_for_ties(k)
-        distances, rows = np.empty(shape), np.empty(shape, np.int64)
-        for batch in self._batches(request, bundles, k):
-            listed = batch.listed(k)
-            self._need(k, np.diff(listed.offsets))
-            first = listed.offsets[:-1, None] + np.arange(k)
-            distances[batch.queries] = listed.distances[first]
-            rows[batch.queries] = listed.ids[first]
+        distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
+        if count and self._duplicates:
+            # A set whose first row is left out can lose its place among ties, so all are needed.
+            request.k = min(k, self._n_searched)
+            request.keep = self._room_for_ties(k) if leave_out else request.k
+            sets, engine = self._duplicates.sets(bundles.groups), self._engine_for(request)
+            for span, *lists in ragged(engine, request, all_ties=bool(leave_out)):
+                out = distances[span], rows[span]
+                self._need(k, list_nearest(sets, *lists, request.query_groups[span], *out))
         return distances, rows
 
     def neighborhoods(
@@ -193,8 +193,8 @@ class Index:
             )
         return int(k)
 
-    def _need(self, k: int, counts: np.ndarray) -> None:
-        if (fewest := counts[counts.argmin()]) < k:
+    def _need(self, k: int, fewest: int) -> None:
+        if fewest < k:
             raise InputError(
                 f"{k:,} neighbours were asked for, but a query has {fewest:,} rows to pick from."
             )

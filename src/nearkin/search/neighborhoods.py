@@ -33,6 +33,14 @@ def offsets_of(counts: np.ndarray) -> np.ndarray:
     return offsets
 
 
+class _Cells(NamedTuple):
+    """A cell is the rows of one set that are in one group."""
+
+    groups: np.ndarray
+    keys: np.ndarray  # from the set, and the group's place among `groups`
+    of_members: np.ndarray
+
+
 class Bundles:
     """Numbers for sets of duplicates, so that a large set is never listed row by row.
 
@@ -50,10 +58,13 @@ class Bundles:
         self.n_rows, self.members, self.offsets, self.groups = n_rows, members, offsets, groups
         self.n_sets = len(offsets) - 1
         self.set_sizes = offsets[1:] - offsets[:-1]
-        if groups is not None:
-            self._known_groups, ranks = np.unique(groups[members], return_inverse=True)
-            keys = np.repeat(np.arange(self.n_sets), self.set_sizes) * len(members) + ranks
-            self._cell_keys, self._cell_of = np.unique(keys, return_inverse=True)
+
+    @cached_property
+    def _cells(self) -> "_Cells":
+        assert self.groups is not None
+        groups, ranks = np.unique(self.groups[self.members], return_inverse=True)
+        keys = np.repeat(np.arange(self.n_sets), self.set_sizes) * len(self.members) + ranks
+        return _Cells(groups, *np.unique(keys, return_inverse=True))
 
     @classmethod
     def single_rows(cls, n_rows: int) -> "Bundles":
@@ -66,8 +77,8 @@ class Bundles:
         ones, shape = np.ones(len(self.members)), (self.n_sets, self.n_rows)
         parts = [values, sparse.csr_array((ones, self.members, self.offsets), shape) @ values]
         if self.groups is not None:
-            shape = len(self._cell_keys), self.n_rows
-            cells = sparse.csr_array((ones, (self._cell_of, self.members)), shape) @ values
+            shape = len(self._cells.keys), self.n_rows
+            cells = sparse.csr_array((ones, (self._cells.of_members, self.members)), shape) @ values
             parts.append(parts[1][self._set_of[self.n_sets :]] - cells)
         return sparse.vstack(parts, "csr") if sparse.issparse(values) else np.concatenate(parts)
 
@@ -85,7 +96,7 @@ class Bundles:
         """The sizes of the bundles from `n_rows` on."""
         sizes = self.set_sizes[self._set_of]
         if self.groups is not None:
-            sizes[self.n_sets :] -= np.bincount(self._cell_of)
+            sizes[self.n_sets :] -= np.bincount(self._cells.of_members)
         return sizes
 
     @cached_property
@@ -93,14 +104,14 @@ class Bundles:
         sets = np.arange(self.n_sets)
         if self.groups is None:
             return sets
-        return np.append(sets, self._cell_keys // len(self.members))
+        return np.append(sets, self._cells.keys // len(self.members))
 
     def without(self, sets: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """The bundle that is each set less the rows of the matching group."""
-        ranks = np.searchsorted(self._known_groups, groups).clip(max=len(self._known_groups) - 1)
+        ranks = np.searchsorted(self._cells.groups, groups).clip(max=len(self._cells.groups) - 1)
         keys = sets * len(self.members) + ranks
-        cells = np.searchsorted(self._cell_keys, keys).clip(max=len(self._cell_keys) - 1)
-        present = (self._known_groups[ranks] == groups) & (self._cell_keys[cells] == keys)
+        cells = np.searchsorted(self._cells.keys, keys).clip(max=len(self._cells.keys) - 1)
+        present = (self._cells.groups[ranks] == groups) & (self._cells.keys[cells] == keys)
         return self.n_rows + np.where(present, self.n_sets + cells, sets)
 
     def rows_of(self, ids: np.ndarray, limit: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -111,7 +122,7 @@ class Bundles:
         looked_at = counts + self.set_sizes[sets] - sizes
         positions = ranges(self.offsets[sets], looked_at)
         if self.groups is not None:
-            kept = self._cell_of[positions] != np.repeat(bundles - self.n_sets, looked_at)
+            kept = self._cells.of_members[positions] != np.repeat(bundles - self.n_sets, looked_at)
             looked_at = np.add.reduceat(kept, offsets_of(looked_at)[:-1], dtype=np.int64)
             positions = positions[kept]
         chosen = ranges(offsets_of(looked_at)[places], counts[places])

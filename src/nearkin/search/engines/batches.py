@@ -82,18 +82,19 @@ def _chunk_size(engine: Engine, request: Request, threads: int) -> int:
 
 
 def ragged(
-    engine: Engine, request: Request
+    engine: Engine, request: Request, all_ties: bool = True
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
     """Yield (queries, offsets, distances, rows) with every row asked for, in bounded batches.
 
-    Queries with more rows than `request.keep` are searched again, with their reach and count known.
+    For `all_ties`, queries with more rows than `request.keep` are searched again, with their reach
+    and count known.
     """
     count = len(request.reach)
     for batch in spans(count, 1 + ENTRIES_AT_ONCE // request.keep):
         part = request if batch.stop - batch.start == count else request.part(batch)
         found = search(engine, part)
         needed, lines = found.needed, (found.distances, found.rows, found.counts)
-        if not (needed > found.counts).any():
+        if not all_ties or not (needed > found.counts).any():
             yield batch, *_joined(found.counts, [(slice(None), lines)], *lines[:2])  # in place
             continue
         totals = np.cumsum(needed) // ENTRIES_AT_ONCE
