@@ -1,7 +1,7 @@
 """Exact search against the fastest of FAISS, intelex, scikit-learn, cKDTree and pykdtree.
 
 python benchmarks/search.py [main] [others] [tables] [single] [awkward] [memory]
-                            [--plot FILE.png]
+                            [weighted] [--only TEXT] [--plot FILE.png]
 """
 
 import argparse
@@ -18,6 +18,8 @@ import numpy as np  # noqa: E402
 import pandas as pd  # noqa: E402
 from scipy import sparse  # noqa: E402
 from sklearn.feature_extraction.text import TfidfVectorizer  # noqa: E402
+
+import nearkin  # noqa: E402
 
 from embeddings import sentence_embeddings  # noqa: E402
 from peers import for_faiss, our_model, ours, peers_for  # noqa: E402
@@ -213,6 +215,24 @@ def one_at_a_time():
         yield name, f"{mine:.0f}", peer, f"{theirs:.0f}"
 
 
+def weighted():
+    """One thread's µs for 128 neighbours under Gower, with each weight a share of the last."""
+    for rows, width, share in [(16_000, 16, 0.8), (50_000, 40, 0.9), (1_000_000, 20, 0.7)]:
+        X, Q = normal(rows, 2000, width)
+        for table in (X, Q):
+            table[:, ::8] = table[:, ::8].round()
+        kinds = np.where(np.arange(width) % 8, "absolute", "mismatch").tolist()
+        params = {"columns": kinds, "weights": share ** np.arange(width), "ranges": 1}
+        model = nearkin.NearestNeighbors(metric="gower", metric_params=params, n_jobs=1).fit(X)
+        batch, one = (harness.best_time(partial(model.kneighbors, q, 128), 3) for q in (Q, Q[:1]))
+        yield (
+            f"{rows:,} × {width}",
+            model.engine_,
+            f"{batch / len(Q) * 1e6:.1f}",
+            f"{one * 1e6:.0f}",
+        )
+
+
 def awkward():
     for width in (3, 16, 128):
         X, Q = normal(100_000, 5_000, width)
@@ -268,6 +288,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["main"])
     parser.add_argument("--plot", help="draw the main table")
+    parser.add_argument("--only", default="", help="take the workloads with this in their name")
     asked = parser.parse_args()
     harness.describe_machine()
     header = [
@@ -282,8 +303,8 @@ def main():
     ]
     for part, workloads in (("main", MAIN), ("others", OTHERS), ("tables", TABLES)):
         if part in asked.parts:
-            ratios = {}
-            harness.print_table(header, compare(workloads, ratios))
+            ratios, chosen = {}, {name: workloads[name] for name in workloads if asked.only in name}
+            harness.print_table(header, compare(chosen, ratios))
             print(f"Geometric mean: {np.exp(np.log(list(ratios.values())).mean()):.1f}")
             if asked.plot and part == "main":
                 plot(ratios, asked.plot)
@@ -291,6 +312,8 @@ def main():
         harness.print_table(
             ["Workload", "nearkin, µs", "Fastest peer", "Peer, µs"], one_at_a_time()
         )
+    if "weighted" in asked.parts:
+        harness.print_table(["Table", "Engine", "In a batch, µs", "Alone, µs"], weighted())
     if "awkward" in asked.parts:
         harness.print_table(["Columns", "All rows identical", "One value of 1e12"], awkward())
     if "memory" in asked.parts:

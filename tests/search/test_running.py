@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import joblib
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nearkin import InputError
-from nearkin.core import threads
+from nearkin.core import progress, threads
 from nearkin.core.threads import run_all, thread_count
 from nearkin.kernels.jit import compiling
 from nearkin.kernels.search import collector, scan
@@ -107,3 +108,19 @@ def test_a_quota_of_cores_is_heeded(monkeypatch):
     monkeypatch.setattr(joblib, "cpu_count", lambda: 5)
     monkeypatch.setattr(threads, "_usable_cores", threads._usable_cores.__wrapped__)
     assert (thread_count(None), thread_count(-2)) == (5, 4)
+
+
+def test_compiling_a_kernel_is_announced_once_and_loading_it_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiling, "_folder", lambda: tmp_path)
+    heard, inner = [], compiling.subroutine(lambda number: number + 1)
+
+    def outer(number):
+        return inner(number)
+
+    def listener(label, total):
+        heard.append(label)
+        return nullcontext()
+
+    with progress.listening(listener):
+        assert [compiling.kernel(outer)(1) for _ in range(2)] == [2, 2]
+    assert heard == [progress.COMPILING]
