@@ -25,8 +25,10 @@ def test_raw_files_need_only_a_target(nearkin, data, file, target, metric, floor
 @pytest.mark.parametrize("copies", [1, 3])
 def test_a_shuffled_target_scores_as_chance(nearkin, penguins, copies):
     penguins["species"] = np.random.default_rng(0).permutation(penguins["species"])
-    pd.concat([penguins] * copies).to_csv("shuffled.csv", index=False)
-    score = nearkin("fit", "shuffled.csv", "--target", "species", "--json").json["score"]
+    pd.concat([penguins[::2]] * copies).to_csv("shuffled.csv", index=False)
+    fit = ("fit", "shuffled.csv", "--target", "species", "--no-time", "--json")
+    score = nearkin(*fit).json["score"]
+    assert not score["beats_baseline"]
     assert score["value"] < score["baseline"] + 0.05
 
 
@@ -108,7 +110,7 @@ def test_a_test_table_scores_as_evaluate_does(nearkin, penguins):
     penguins[::2].to_csv("train.csv", index=False)
     penguins[1::2].to_parquet("test.parquet")
     fit = ("fit", "train.csv", "--target", "species", "--out", "m.kin", "--test", "test.parquet")
-    score = nearkin(*fit, "--json").json["score"]
+    score = nearkin(*fit, "--k", 5, "--json").json["score"]
     evaluation = nearkin("evaluate", "m.kin", "test.parquet", "--json", "--report", "r.html").json
     assert (evaluation["score"], evaluation["rows"]) == (score, 172)
     assert "real rows" in Path("r.html").read_text(encoding="utf-8")

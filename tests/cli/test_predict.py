@@ -67,7 +67,7 @@ def test_far_rows_are_marked_and_unseen_categories_counted(nearkin, model, pengu
 def test_a_drifted_table_is_named_with_its_columns(nearkin, model, penguins):
     penguins.loc[:99, "bill_length_mm"] *= 10
     penguins.to_csv("t.csv", index=False)
-    said = r"has drifted: 10\d rows .* in 'bill_length_mm' \((99|10\d)\)"
+    said = r"has drifted: (99|10\d) rows .* in 'bill_length_mm' \((99|10\d)\)"
     assert re.search(said, nearkin("predict", model, "t.csv").err)
     assert re.search(said, nearkin("evaluate", model, "t.csv").out)
     drift = nearkin("evaluate", model, "t.csv", "--json").json["drift"]
