@@ -14,7 +14,6 @@ HALF = np.sqrt(0.5)  # two coordinates of this size at right angles are 1 apart
 _TAME = 0.99  # of the rows; the rest count as no farther out when the spread is measured
 _LINEAR_UP_TO = 2.0  # standard deviations, about; beyond, a number is compared by its logarithm
 _SPELLED_UP_TO = 100  # characters in the average cell; longer cells are compared by their words
-_SHORT = 6  # characters; one typo can spoil every run of three in such a cell, so pairs count too
 _SPARE_TERMS = 4096  # coordinates that the terms which no training cell has are hashed to
 
 
@@ -108,5 +107,5 @@ class Spelling:
 def _terms(texts: list[str], by_words: bool) -> Terms:
     if by_words:
         return counted_terms(Letters(texts).words)
-    short = Letters([text if len(text) <= _SHORT else "" for text in texts])
-    return counted_terms(Letters(texts).runs(3), short.runs(2))
+    letters = Letters(texts).run_together()
+    return counted_terms(letters.runs(3), letters.ends)

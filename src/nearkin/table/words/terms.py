@@ -71,6 +71,22 @@ class Letters:
         return self._cells[:count][within], mixed(hashes[within])
 
     @cached_property
+    def ends(self) -> Found:
+        """Each cell's first and last character, which is all that a typo leaves of a short one."""
+        cells, hashes = self.runs(2)
+        outer = (np.diff(cells, prepend=-1) > 0) | (np.diff(cells, append=len(self._cells)) > 0)
+        return cells[outer], hashes[outer]
+
+    def run_together(self) -> "Letters":
+        """The same without the spaces between words, which people misplace."""
+        inner = np.zeros(len(self._cells), bool)
+        inner[1:-1] = (self._cells[:-2] == self._cells[2:]) & (self._sorts[1:-1] == _SPACE)
+        joined = Letters([])
+        joined._cells, joined._sorts = self._cells[~inner], self._sorts[~inner]
+        joined._codes = self._codes[~inner]
+        return joined
+
+    @cached_property
     def words(self) -> Found:
         """Every word. A symbol, such as an emoji or a currency sign, is a word of its own."""
         places = np.flatnonzero(self._sorts != _SPACE)

@@ -102,8 +102,8 @@ class Vocabulary:
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Vocabulary":
         """The vocabulary that `state` wrote."""
-        arrays = (base64.b64decode(state[name], validate=True) for name in _ARRAYS)
-        read = cls(*arrays, int(state["n_slots"]), bool(state["spelled"]))  # type: ignore[arg-type]
+        arrays = {name: base64.b64decode(state[name], validate=True) for name in _ARRAYS}
+        read = cls(**arrays, n_slots=int(state["n_slots"]), spelled=bool(state["spelled"]))
         hashes, rarities, loadings = map(read._array, _ARRAYS)
         require(len(hashes) == len(rarities) > 0 and len(loadings) % len(hashes) == 0)
         require(np.all(hashes[:-1] < hashes[1:]) and np.all(np.isfinite(rarities) & (rarities > 0)))
