@@ -4,6 +4,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics.pairwise import haversine_distances
 
 from nearkin import AutoNeighbors, InputError, load, save
 
@@ -31,7 +32,8 @@ def plain_distances(rows, queries, weights):
     """The metric as docs/similar.md states it, pair by pair."""
 
     def runs(text):
-        return Counter(f" {text.lower()} "[at : at + 3] for at in range(len(text)))
+        text = f" {text.lower().replace(' ', '')} "
+        return Counter([text[:2], text[-2:], *(text[at : at + 3] for at in range(len(text) - 2))])
 
     names = set(rows["name"].dropna())
     holders = Counter(run for name in names for run in runs(name))
@@ -143,6 +145,21 @@ def test_long_text_goes_by_its_words():
     model = AutoNeighbors().fit(pd.DataFrame({"review": [f"{t} {filler}" for t in topics]}))
     first = model.explain(pd.DataFrame({"review": ["The linen is LOVELY"]}))[0].neighbors[0]
     assert (first.row, first.words["review"][:2]) == (1, ["lovely", "linen"])
+
+
+def test_places_are_compared_along_the_globe_and_vectors_as_a_whole():
+    random = np.random.default_rng(0)
+    places = pd.DataFrame({"lat": random.uniform(50, 70, 40), "lon": random.uniform(-9, 9, 40)})
+    places["lon"] = places["lon"] % 360 - 180
+    found = AutoNeighbors(3).fit(places).explain().to_frame()
+    plain = np.sort(6371.0088 * haversine_distances(np.radians(places)))[:, 1:4]
+    np.testing.assert_allclose(found["km"], plain.ravel())
+
+    vectors = (random.normal(size=(40, 6)) * [9, 1, 1, 1, 1, 0.1]).astype(np.float32)
+    model = AutoNeighbors(3).fit(pd.DataFrame({"v": list(vectors)}))
+    plain = np.linalg.norm(vectors[:, None] - vectors, axis=2).argsort()[:, 1:4]
+    np.testing.assert_array_equal(model.kneighbors()[1], plain)
+    assert "v: distance" in repr(model.explain())
 
 
 @pytest.mark.parametrize("as_array", [False, True])

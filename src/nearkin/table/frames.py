@@ -256,7 +256,19 @@ def _simplified(cells: pa.Array) -> pa.Array:
         return _as_text(c and c.decode(errors="backslashreplace") for c in cells.to_pylist())
     if isinstance(kind, pa.ExtensionType):  # pandas periods and intervals
         return _as_text(cells.to_pandas())
+    lists = (types.is_list, types.is_large_list, types.is_fixed_size_list)
+    if any(test(kind) for test in lists) and kind.value_type in (pa.float32(), pa.float64()):
+        return _vectors_as_text(cells)
     return _as_text(cells.to_pylist())
+
+
+def _vectors_as_text(cells: pa.Array) -> pa.Array:
+    """As Python would print them, in a fraction of the time."""
+    starts = np.append(0, pc.list_value_length(cells).fill_null(0).to_numpy().cumsum())
+    items = cells.flatten().cast(pa.large_string()).fill_null("None")
+    lists = pa.LargeListArray.from_arrays(starts, items, mask=cells.is_null())
+    opening, comma, closing, nothing = pa.array(["[", ", ", "]", ""], pa.large_string())
+    return pc.binary_join_element_wise(opening, pc.binary_join(lists, comma), closing, nothing)
 
 
 def _whole(decimals: pa.Array) -> pa.Array:

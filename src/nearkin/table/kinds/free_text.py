@@ -85,11 +85,11 @@ class FreeTextField(TextField):
             return None
         if _words_per_cell(column.trimmed.unique()) < _FEWEST_WORDS:
             return None
-        return cls(column.name, profile.why_unshared, "text")
+        return cls.learned(column, profile.why_unshared)
 
     @classmethod
     def asked(cls, profile: Profile) -> Self:
-        return cls(profile.name, ASKED, "text")
+        return cls.learned(profile.column, ASKED)
 
     @classmethod
     def learned(cls, column: Column, reason: str) -> Self:

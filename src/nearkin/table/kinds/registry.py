@@ -19,7 +19,10 @@ from nearkin.table.kinds.free_text import FreeTextField
 from nearkin.table.kinds.identifier import IdentifierField
 from nearkin.table.kinds.number import NumberField
 from nearkin.table.kinds.ordered import OrderedField
+from nearkin.table.kinds.place import PlaceField, with_places
 from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.vector import VectorField
+from nearkin.table.kinds.worded import WordedCategoryField
 from nearkin.table.parse.contents import Contents
 from nearkin.table.parse.levels import as_level
 from nearkin.table.table import Table
@@ -29,15 +32,19 @@ Kind = str | Sequence[Any]  # a kind's name, or an ordered column's levels from 
 
 # A column gets the first kind that recognises it. The last takes any.
 _IN_TURN: tuple[type[Field], ...] = (
+    PlaceField,
+    VectorField,
     FreeTextField,
     IdentifierField,
     ConstantField,
     DateField,
     NumberField,
     OrderedField,
+    WordedCategoryField,
     CategoryField,
 )
 KINDS = {cls.kind: cls for cls in _IN_TURN}
+_SAVED = KINDS | {WordedCategoryField.saved_as: WordedCategoryField}
 _ALIASES = {alias: cls.kind for cls in _IN_TURN for alias in cls.aliases}
 
 
@@ -54,7 +61,7 @@ def infer_fields(table: Table, kinds: Mapping[Any, Kind] | None = None) -> list[
             doubts.look_at(profile, field)
         return field
 
-    fields = for_each(infer, table.columns)
+    fields = with_places(for_each(infer, table.columns), table, asked)
     if any(field.used for field in fields):
         doubts.tell(table.source)
         return fields
@@ -91,9 +98,9 @@ def field_of_dtype(column: Column) -> Field:
 
 def field_from_state(state: dict[str, Any]) -> Field:
     """The field that `Field.state` wrote."""
-    if state["kind"] not in KINDS:
+    if state["kind"] not in _SAVED:
         raise InputError(f"The description of column {quoted(state['name'])} is damaged.")
-    return KINDS[state["kind"]].restored(state)
+    return _SAVED[state["kind"]].restored(state)
 
 
 def asked_kinds(table: Table, kinds: Mapping[Any, Kind] | None) -> dict[str, Kind]:
