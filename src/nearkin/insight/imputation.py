@@ -12,7 +12,6 @@ from nearkin.auto.scaling import shares_of_columns
 from nearkin.core.display import counted, figure, percent, printable, rendered, text_table
 from nearkin.core.errors import InputError, warn
 from nearkin.plain.donors import Donors
-from nearkin.search import Index, fit_metric
 from nearkin.table import DateField, Field, NumberField, Schema, as_table
 from nearkin.table.filling import fill_gaps
 from nearkin.table.kinds.measured import MeasuredField
@@ -160,10 +159,9 @@ def _simplified(schema: Schema, table: Any) -> Schema:
 
 def _donors(schema: Schema, rows: np.ndarray) -> Donors:
     """Under Gower's distance, in which each input column counts once."""
-    kinds = ["mismatch" if each.role == "category" else "absolute" for each in schema.coordinates]
     ranges = np.nan_to_num(np.fmax.reduce(rows) / 2 - np.fmin.reduce(rows) / 2)
     weights = shares_of_columns(schema.coordinates, ranges)
-    return Donors(Index(rows, fit_metric("gower", rows, columns=kinds, weights=weights)), schema)
+    return Donors.under_gower(schema, rows, weights)
 
 
 def _tested_fills(donors: Donors, fields: list[Field], gaps: np.ndarray) -> Iterator[ColumnFill]:

@@ -41,9 +41,10 @@ class Donors:
             self._orders = dict(_unsorted_levels(fields))
 
     @classmethod
-    def under_gower(cls, schema: Schema, rows: np.ndarray) -> "Donors":
-        """The donors among rows that `schema` encoded."""
-        metric = Settings("gower").metric_for(Encoder(rows.shape[1], schema), rows)
+    def under_gower(cls, schema: Schema, rows: np.ndarray, weights: np.ndarray) -> "Donors":
+        """The donors among rows that `schema` encoded, with a weight for each coordinate."""
+        settings = Settings("gower", {"weights": weights})
+        metric = settings.metric_for(Encoder(rows.shape[1], schema), rows)
         return cls(Index(rows, metric), schema)
 
     @cached_property
