@@ -131,7 +131,7 @@ class Explainer:
                 points,
                 votes,
                 estimate,
-                correction=estimate - model.in_units(estimates.votes),
+                corrected=True,
                 beyond=cautions.beyond(model, own),
                 limit=limit,
             )

@@ -24,7 +24,7 @@ def explain_votes(
     votes: Iterable[tuple[Neighborhoods, np.ndarray]],
     estimate: np.ndarray,
     *,
-    correction: np.ndarray | None = None,
+    corrected: bool = False,
     beyond: Sequence[Collection[str]] = (),
     limit: int = 10,
 ) -> Explanation:
@@ -32,6 +32,7 @@ def explain_votes(
 
     `cells` and `encoded` are the queries as given and as searched. `votes` yields each batch of
     neighbours with its entries' shares, which sum to 1 for each query that has a voter.
+    `corrected` says that the estimate is more than that vote.
     `beyond` names each query's columns that are out of the training rows' range.
     """
     if not isinstance(limit, Integral) or limit < 1:
@@ -40,14 +41,13 @@ def explain_votes(
     listed = np.unique(np.concatenate([[0], *(vote.rows for vote in listings)])).astype(int)
     training = dict(zip(listed.tolist(), records(stored.decode(listed), len(listed)), strict=True))
     columns = list(training[0])
-    correction = np.zeros_like(estimate) if correction is None else correction
     answers, labels = [], stored.labels
     queries = records({name: cells[name] for name in columns}, len(listings))
     for row, (vote, values) in enumerate(zip(listings, queries, strict=True)):
         outside = beyond[row] if beyond else ()
         closeness = nearness(stored, encoded[row : row + 1], vote.rows, columns, outside)
         neighbors = list(_neighbors(stored, values, vote, closeness, training))
-        whole = vote.total if vote.voters else estimate[row] - correction[row]
+        whole = vote.total if vote.voters else estimate[row]
         unlisted = vote.voters - len(neighbors)
         all_listed = bool(neighbors) and not unlisted
         rest = whole - sum(neighbor.contribution for neighbor in neighbors)
@@ -61,7 +61,7 @@ def explain_votes(
                 remainder=as_amount(np.zeros_like(rest) if all_listed else rest),
                 remainder_rows=unlisted,
                 remainder_share=0.0 if all_listed else float(1 - vote.shares.sum()),
-                correction=as_amount(correction[row]),
+                correction=as_amount(estimate[row] - whole if corrected else np.zeros_like(whole)),
             )
         )
     return Explanation(

@@ -8,11 +8,13 @@ import numpy as np
 
 from nearkin.explain.fitted import StoredRows
 from nearkin.explain.shapley import MOST_WALKS, Walks
-from nearkin.explain.typical import typical_rows
+from nearkin.explain.typical import Typical, typical_rows
 
 # How many estimates to spend, so that a whole explanation costs less than 1,000 predictions.
 FOR_REASONS, _FOR_A_COMPARABLE = 400, 24
-_FEWEST_TYPICAL = 8
+_FEWEST_TYPICAL = 4
+_MOST_CLASSES = 16  # up to here, there are typical rows enough for every class
+_CHECKED, _LENDERS = 3, 24  # the leading reasons, and the typical cells that each is tried with
 NOBODY = -1
 
 
@@ -33,18 +35,13 @@ class Reasoner:
         self, queries: np.ndarray, estimates: np.ndarray, without: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Baselines, and the (queries, columns, outputs) that lead from them to `estimates`."""
-        typical, weights = self._typical
-        query, order = np.divmod(np.arange(len(queries) * len(typical)), len(typical))
-        starts, credits = self.walks.credits(
-            lambda rows, walks: self.estimate(rows, without[query[walks]]),
-            self.rows[typical[order]],
-            queries[query],
-            order,
-        )
-        baselines, reasons = (
-            np.einsum("t,qt...->q...", weights, part.reshape(-1, len(typical), *part.shape[1:]))
-            for part in (starts, credits)
-        )
+        baselines, reasons = self._shapley_values(queries, without)
+        leading = np.argsort(-np.abs(reasons).sum(axis=2), axis=1, kind="stable")[:, :_CHECKED]
+        at = np.arange(len(queries))[:, None], leading
+        # Shapley values average over mixtures that are mostly unlike the query. Where columns
+        # interact, they put first a column that matters less at the query itself one time in five.
+        alone = estimates[:, None] - self._with_typical_cells(queries, leading, without)
+        reasons[at] = (reasons[at] + alone) / 2
         return baselines, _settled(reasons, estimates - baselines)
 
     def adjustments(
@@ -64,23 +61,55 @@ class Reasoner:
         means = np.add.reduceat(credits, np.flatnonzero(order == 0)) / counts[:, None, None]
         return _settled(means, estimate - starts[order == 0])
 
+    def _shapley_values(
+        self, queries: np.ndarray, without: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From each typical row there is one walk, and one in the reverse order."""
+        typical, weights = (np.repeat(part, 2) for part in self._typical[0])
+        query, order = np.divmod(np.arange(len(queries) * len(typical)), len(typical))
+        starts, credits = self.walks.credits(
+            lambda rows, walks: self.estimate(rows, without[query[walks]]),
+            self.rows[typical[order]],
+            queries[query],
+            order,
+        )
+        return _means(starts, weights), _means(credits, weights)
+
+    def _with_typical_cells(
+        self, queries: np.ndarray, columns: np.ndarray, without: np.ndarray
+    ) -> np.ndarray:
+        """Each query's mean estimate when one of its `columns` at a time takes typical values."""
+        typical, weights = self._typical[1]
+        replaced = self.walks.columns == columns[:, :, None, None]
+        rows = np.where(replaced, self.rows[typical], queries[:, None, None])
+        left_out = np.repeat(without, columns.shape[1] * len(typical))
+        estimates = self.estimate(rows.reshape(len(left_out), -1), left_out)
+        return _means(estimates, weights).reshape(*columns.shape, -1)
+
     @cached_property
-    def _typical(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where each walk starts, and its weight."""
+    def _typical(self) -> list[Typical]:
+        """The rows that walks start from, and those that lend single cells."""
         sample = self.rows[self.stored.sample[:128]]
         length = self.walks.lengths(sample, np.roll(sample, 1, axis=0)).mean()
-        count = 2 * int(np.clip(FOR_REASONS / length, _FEWEST_TYPICAL, MOST_WALKS) / 2)
+        affordable = (FOR_REASONS - _CHECKED * _LENDERS) // (2 * length)
+        fewest = max(_FEWEST_TYPICAL, min(np.size(self.stored.overall), _MOST_CLASSES))
 
         def estimate(positions: np.ndarray) -> np.ndarray:
             return self.estimate(self.rows[positions], np.full(len(positions), NOBODY))
 
-        return typical_rows(self.stored, estimate, count)
+        count = int(np.clip(affordable, fewest, MOST_WALKS // 2))
+        return list(typical_rows(self.stored, estimate, [count, _LENDERS]))
+
+
+def _means(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted mean of each run of `len(weights)` lines."""
+    return np.average(values.reshape(-1, len(weights), *values.shape[1:]), 1, weights)
 
 
 def _settled(credits: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """Share out, by size, what the credits lack of their totals.
 
-    That is rounding, except for a training row: its own answer uses level means that leave it out.
+    Walks alone lack only rounding, but a training row's own answer also leaves it out of the trend.
     """
     sizes = np.abs(credits).sum(axis=2, keepdims=True)
     sizes[sizes.sum(axis=1)[:, 0] == 0] = 1

@@ -3,9 +3,9 @@
 import datetime as dt
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from statistics import median_low
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
@@ -15,31 +15,34 @@ from nearkin.explain.fitted import StoredRows
 from nearkin.search import distance_matrix
 
 _CANDIDATES = 192
+_ESTIMATES_PART = 0.25  # what a difference in estimates counts for, beside the distance
 _SWAPS = 3  # passes that put the best candidate in each chosen row's place
 _LEAST_WEIGHT = 0.2  # of an even share
 _COMMON = 0.02  # of the rows; a rarer cell is not typical, and may be one person's
 
 
+class Typical(NamedTuple):
+    rows: np.ndarray  # positions among the stored ones
+    weights: np.ndarray  # under which their mean estimate is the mean target, or close
+
+
 def typical_rows(
-    stored: StoredRows, estimate: Callable[[np.ndarray], np.ndarray], count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """`count` stored rows, and weights under which their mean estimate is the mean target.
+    stored: StoredRows, estimate: Callable[[np.ndarray], np.ndarray], counts: Iterable[int]
+) -> Iterator[Typical]:
+    """For each count, that many rows. `estimate` takes positions.
 
     They are spread as all the rows are, both in the model's space and in its estimates, which a
-    random handful is not. `estimate` takes positions.
+    random handful is not.
     """
     sample, index = stored.sample, stored.index
-    candidates = sample[:_CANDIDATES]
-    estimates = estimate(candidates)
-    points = index.rows[sample]
+    candidates, points = sample[:_CANDIDATES], index.rows[sample]
+    excess = (estimate(candidates) - stored.overall) / stored.spread
     apart = _relative(distance_matrix(points[: len(candidates)], points, index.metric, 1))
-    unlike = _relative(euclidean_distances((estimates - stored.overall) / stored.spread))
-    chosen = _support_points(
-        apart[:, : len(candidates)] + unlike / 4,
-        apart.mean(axis=1) + unlike.mean(axis=1) / 4,
-        count,
-    )
-    return candidates[chosen], _tilted((estimates[chosen] - stored.overall) / stored.spread)
+    unlike = _ESTIMATES_PART * _relative(euclidean_distances(excess))
+    between, to_all = apart[:, : len(candidates)] + unlike, apart.mean(axis=1) + unlike.mean(axis=1)
+    for count in counts:
+        chosen = _support_points(between, to_all, count)
+        yield Typical(candidates[chosen], _tilted(excess[chosen]))
 
 
 def _relative(distances: np.ndarray) -> np.ndarray:
