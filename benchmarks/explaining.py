@@ -109,9 +109,10 @@ def against_shap(name, rows):
 
     def moves(row):
         """How far the prediction moves as each cell in turn is replaced with typical ones."""
-        mixed = np.where(np.eye(len(names), dtype=bool)[:, None], background[:30], row)
-        means = function(mixed.reshape(-1, len(names))).reshape(len(names), -1).mean(axis=1)
-        return np.abs(means - function(row[None]))
+        mixed = np.where(np.eye(len(names), dtype=bool)[:, None], background[:50], row)
+        changed, changes = (mixed != row).any(axis=2), np.zeros(mixed.shape[:2])
+        changes[changed] = function(mixed[changed]) - function(row[None])
+        return np.abs(changes.mean(axis=1))
 
     most = np.array([moves(row).argmax() for row in inputs])
     return (

@@ -1,5 +1,6 @@
 """Turn what NumPy and pandas hold into Python's own values."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,10 +22,12 @@ def jsonable(value: Any) -> Any:
     """`value` in strict JSON's types: gaps become None, and dates and the like become text."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): jsonable(item) for key, item in value.items()}
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
     if isinstance(value, list | tuple):
         return [jsonable(item) for item in value]
-    if isinstance(value, float):
-        return value if np.isfinite(value) else None
-    return value if value is None or isinstance(value, str | int) else str(value)
+    if isinstance(value, Mapping):
+        return {str(key): jsonable(item) for key, item in value.items()}
+    return str(value)

@@ -11,7 +11,7 @@ from nearkin.explain.shapley import MOST_WALKS, Walks
 from nearkin.explain.typical import Typical, typical_rows
 
 # How many estimates to spend, so that a whole explanation costs less than 1,000 predictions.
-FOR_REASONS, _FOR_A_COMPARABLE = 400, 24
+FOR_REASONS, _FOR_A_COMPARABLE = 320, 20
 _FEWEST_TYPICAL = 4
 _MOST_CLASSES = 16  # up to here, there are typical rows enough for every class
 _CHECKED, _LENDERS = 3, 24  # the leading reasons, and the typical cells that each is tried with
