@@ -33,7 +33,7 @@ for columns in (["Review Text"], ["embedding"], ["Review Text", "embedding"]):
     error = root_mean_squared_error(test["target"], model.predict(test[columns]))
     print(f"RMSE {error:.3f} from {' and '.join(columns)}")
 
-# Words find the reviews that say the same; an embedding also finds those that mean the same.
+# Either column also finds similar reviews, with no target.
 query = pd.DataFrame({"Review Text": ["The textile irritated my skin."]})
 query["embedding"] = list(encoder.encode(query["Review Text"].tolist()))
 for column in ("Review Text", "embedding"):

@@ -65,7 +65,7 @@ def test_an_explanation_shows_the_cells_and_their_words_as_text(model):
 
 @pytest.mark.parametrize("settings", [{}, {"n_neighbors": 5}, {"metric": "euclidean"}])
 def test_a_table_of_text_alone_takes_any_cell(settings):
-    X, y = reviews(150, 0)
+    X = reviews(150, 0)[0]
     labels = X["review"].str.endswith("wonderful")
     model = AutoClassifier(**settings).fit(X[["review"]], labels)
     cells = ["tun kol wonderful", "tun kol dreadful", "", None, "🙂", "ban " * 250_000]
