@@ -1,6 +1,6 @@
-"""Whether the scores hold, how well the audit finds flipped labels, and what the report costs.
+"""Whether R²'s interval holds, how well the audit finds flipped labels, and what the report costs.
 
-python benchmarks/insight.py [intervals] [headline] [audit] [classes] [report]
+python benchmarks/insight.py [intervals] [audit] [classes] [report]
 """
 
 import subprocess
@@ -14,7 +14,6 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import nearkin
-from nearkin.insight.evaluation import assess, evaluate
 from nearkin.validation import scores
 
 from harness import DATA, best_time, describe_machine, print_table
@@ -32,16 +31,6 @@ def coverage(errors, rows, repeats=4000):
         score = scores.r2(actual, signal, np.zeros(rows), evidence)
         covered += score.low <= 4 / (4 + variance) <= score.high
     return f"{covered / repeats:.0%}"
-
-
-def headline_row(name, task):
-    table = pd.read_parquet(DATA / "time" / f"{name}.parquet")
-    y, later = table.pop("target"), table.pop("is_test").astype(bool)
-    estimator = nearkin.AutoRegressor if task.startswith("reg") else nearkin.AutoClassifier
-    model = estimator().fit(table[~later], y[~later])
-    result, real = assess(model), evaluate(model, table[later], y[later])
-    each = {part.scheme: part.score.value for part in (result, *result.other_scores)}
-    return name, *(f"{v:.3f}" for v in (each["random"], result.score.value, real.score.value))
 
 
 def many_classes_row(rows=30_000, classes=10_000):
@@ -85,7 +74,7 @@ def report_row(name):
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["intervals", "headline", "audit", "classes", "report"]
+    parts = sys.argv[1:] or ["intervals", "audit", "classes", "report"]
     describe_machine()
     if "intervals" in parts:
         lines = [
@@ -93,10 +82,6 @@ if __name__ == "__main__":
             for errors in ("normal", "lognormal")
         ]
         print_table(["Errors", "30 rows", "100 rows", "500 rows"], lines)
-    if "headline" in parts:
-        index = pd.read_csv(DATA / "time" / "index.csv")
-        lines = map(headline_row, index["name"], index["task"])
-        print_table(["Data", "Random rows", "Headline", "The last quarter"], lines)
     if "classes" in parts:
         print_table(["Rows", "Classes", "Peak of audit's arrays"], [many_classes_row()])
     if "audit" in parts:

@@ -16,7 +16,7 @@ from nearkin.insight.blocks import row_blocks
 COVERAGE = 0.9  # of the intervals that a regressor's errors are measured in
 WITNESSES = 5
 _SMOOTHING = 0.02  # so that 2% against 0% is not taken for certainty
-_DOUBTED_CLASS = 0.85
+_DOUBTED_CLASS = 0.88
 _CLEAR_RIVAL = 2 / 3
 _CLEAR_ODDS = 9.0  # of its own class, for a row that is plainly in it
 _DOUBTED_VALUE = 3.0
