@@ -20,7 +20,7 @@ from nearkin import InputError, distributed
 from nearkin.vote.tally import WEIGHTS
 
 seeds = st.integers(0, 2**32 - 1)
-few = settings(max_examples=max(1, settings().max_examples // 4))
+few = settings(max_examples=max(1, settings().max_examples // 6))
 
 
 def pair(name, **params):

@@ -52,11 +52,12 @@ def test_answers_equal_scikit_learns_where_no_rows_tie(options):
     assert_array_equal(ours.predict(queries), theirs.predict(queries))
 
 
-def test_gower_finds_a_bird_that_is_odd_only_for_its_species(examples):
+def test_gower_finds_a_bird_that_is_odd_only_for_its_species(examples, tmp_path):
     birds = pd.read_csv(examples / "penguins.csv")
     birds.loc[300, "species"] = "Gentoo" if birds["species"][300] != "Gentoo" else "Adelie"
     birds.loc[344] = None
-    factors = -LocalOutlierFactor(metric="gower").fit(birds).negative_outlier_factor_
+    nearkin.save(LocalOutlierFactor(metric="gower").fit(birds), tmp_path / "model.kin")
+    factors = -nearkin.load(tmp_path / "model.kin").negative_outlier_factor_
     assert 300 in np.argsort(factors)[-3:]
     assert factors[344] == 1  # it has nothing to be compared by
 

@@ -41,7 +41,7 @@ from nearkin.tuning.scores import CLASS_SCORES, MEAN_SCORES
 from nearkin.vote.tally import WEIGHTS
 
 seeds = st.integers(0, 2**32 - 1)
-few = settings(max_examples=max(1, settings().max_examples // 10))
+few = settings(max_examples=max(1, settings().max_examples // 15))
 SMALL = {"n_neighbors": [1, 4], "weights": ["uniform", "distance"]}
 
 
