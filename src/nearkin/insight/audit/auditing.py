@@ -13,7 +13,7 @@ from nearkin.core import progress
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.insight.audit.duplicates import conflict_findings
-from nearkin.insight.audit.findings import OUTLIER, Audit, Finding, Row
+from nearkin.insight.audit.findings import Audit, Finding, Row
 from nearkin.insight.audit.labels import COVERAGE, WITNESSES, Judge, wrong_labels
 from nearkin.insight.audit.outliers import find_outliers
 from nearkin.insight.evaluation import Evaluation
@@ -179,16 +179,5 @@ def _labels_and_conflicts(model: AutoEstimator, sheet: _Sheet) -> tuple[np.ndarr
 
 def _outliers(sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
     with progress.task("Looking for outliers"):
-        scores, outliers = find_outliers(sheet.schema, sheet.rows, sheet.equals, len(sheet.checked))
-    findings = [
-        Finding(
-            **vars(sheet.row_at(outlier.row)),
-            issue=OUTLIER,
-            score=float(scores[outlier.row]),
-            expected=None,
-            reason=outlier.reason,
-            neighbors=[sheet.row_at(place) for place in outlier.neighbors],
-        )
-        for outlier in outliers
-    ]
-    return scores, findings
+        checked = len(sheet.checked)
+        return find_outliers(sheet.schema, sheet.rows, sheet.equals, checked, sheet.row_at)

@@ -42,13 +42,6 @@ def conflict_findings(
             row, expected = row_at(place), witnesses[0].target
             reason = f"Recorded as {cell(row.target, 30)}, but {theirs} {cell(expected, 30)}."
             score = votes / len(members)
-            finding = Finding(
-                **vars(row),
-                issue=CONFLICT,
-                score=score,
-                expected=expected,
-                reason=reason,
-                neighbors=witnesses,
-            )
+            finding = row.suspected(CONFLICT, score, expected, reason, witnesses)
             ranked.append(((-score, -doubts[place], place), finding))
     return [finding for _, finding in sorted(ranked, key=lambda pair: pair[0])]

@@ -30,6 +30,12 @@ class Row:
     target: Any
     values: Mapping[str, Any]
 
+    def suspected(
+        self, issue: str, score: float, expected: Any, reason: str, neighbors: list["Row"]
+    ) -> "Finding":
+        cells = self.row, self.id, self.target, self.values
+        return Finding(*cells, issue, score, expected, reason, neighbors)
+
 
 @dataclass(frozen=True)
 class Finding(Row):

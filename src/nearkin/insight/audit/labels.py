@@ -88,11 +88,6 @@ def _finding(row: Row, score: float, answer: Answer, classify: bool) -> Finding:
         expected = f"{cell(answer.prediction, 30)} ({percent(np.max(answer.estimate), 0)})"
     else:
         expected = f"about {figure(answer.prediction)}"
-    return Finding(
-        **vars(row),
-        issue=WRONG_LABEL,
-        score=score,
-        expected=answer.prediction,
-        reason=f"Recorded as {cell(row.target, 30)}, but the rows like it say {expected}.",
-        neighbors=[Row(kin.row, kin.id, kin.target, kin.values) for kin in answer.neighbors],
-    )
+    reason = f"Recorded as {cell(row.target, 30)}, but the rows like it say {expected}."
+    witnesses = [Row(kin.row, kin.id, kin.target, kin.values) for kin in answer.neighbors]
+    return row.suspected(WRONG_LABEL, score, answer.prediction, reason, witnesses)

@@ -4,12 +4,13 @@ The distance here is not a fitted model's. That one mutes the columns that do no
 flattens extreme values, and so hides the very cells that an audit is for.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 
 from nearkin.auto.scaling import Scaling, shares_of_columns
 from nearkin.core.display import printable
+from nearkin.insight.audit.findings import OUTLIER, Finding, Row
 from nearkin.search import Index, LeaveOut, Metric, fit_metric
 from nearkin.table import Schema
 from nearkin.table.worded_columns import without_terms
@@ -19,16 +20,9 @@ _FENCE = 3.0  # quartile spreads above the upper quartile, on a log scale
 _LEAST_EXCESS, _PLAIN_EXCESS = 2.5, 6.0  # standard deviations in one cell
 
 
-@dataclass(frozen=True)
-class Outlier:
-    row: int
-    neighbors: list[int]
-    reason: str
-
-
 def find_outliers(
-    schema: Schema, rows: np.ndarray, equals: np.ndarray, checked: int
-) -> tuple[np.ndarray, list[Outlier]]:
+    schema: Schema, rows: np.ndarray, equals: np.ndarray, checked: int, row_at: Callable[[int], Row]
+) -> tuple[np.ndarray, list[Finding]]:
     """The scores of the first `checked` rows, and the outliers among them from the farthest in."""
     _, first, places = np.unique(equals, return_index=True, return_inverse=True)
     if len(first) < 3:
@@ -51,7 +45,8 @@ def find_outliers(
         coordinate = int(parts[0].sum(axis=0).argmax())
         why = _contrast(schema, coordinate, rows[row], distinct[others])
         reason = f"Its nearest rows are {scores[row]:,.1f} times as far as usual. {why}"
-        outliers.append(Outlier(row, first[others].tolist(), reason))
+        witnesses = list(map(row_at, first[others].tolist()))
+        outliers.append(row_at(row).suspected(OUTLIER, float(scores[row]), None, reason, witnesses))
     return scores, outliers
 
 
