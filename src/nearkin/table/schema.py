@@ -69,6 +69,8 @@ class Schema:
     def extended(self, X: Any) -> "Schema":
         """This schema with the new levels of `X` after the old ones, whose codes stay."""
         grown = {field.name: field.extended(column) for field, column in self.paired(as_table(X))}
+        if all(grown[field.name] is field for field in self.used):
+            return self
         return replace(self, fields=tuple(grown.get(field.name, field) for field in self.fields))
 
     def encode(self, X: Any) -> NDArray[np.float64]:
@@ -114,6 +116,12 @@ class Schema:
         positions = self._positions(table.names, table.named, table.source.name or "The table")
         columns = (table.columns[position].without(self.missing) for position in positions)
         return zip(self.used, columns, strict=True)
+
+    def find(self, table: Table, name: str) -> Column | None:
+        """The column of `table` for one of the fields, used or not, if it has one."""
+        if not self.matches_by_name(table.names, table.named):
+            return table.columns[self.names.index(name)]
+        return None if table.find(name) is None else table.column(name)
 
     def matches_by_name(self, names: Sequence[str], named: bool) -> bool:
         """Whether a table's columns are found by these names, rather than by position.

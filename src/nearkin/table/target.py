@@ -59,6 +59,35 @@ class Target:
         """Class codes or amounts: NaN where there is no target, one past the last class if new."""
         return np.array(self.field.encode(as_column(y).without(self.missing)))
 
+    def extended(self, column: Column) -> "Target":
+        """The target with the new classes of `column` after the old ones, whose codes stay."""
+        column, old = column.without(self.missing), self.field
+        if (field := old.extended(column)) is old:
+            return self
+        _check_count(field.name, len(field.levels))
+        if self.dtype == "object":
+            return replace(self, field=field)
+        for label in field.levels[len(old.levels) :]:
+            if type(label) is not type(old.levels[0]) or not abs(label) < 2**63:
+                raise column.refuse(
+                    int(np.argmax(field.encode(column) == field.levels.index(label))),
+                    f"cannot be a new class, because the model's are of the type {self.dtype}.",
+                )
+        needed = np.array(field.levels)
+        fits = np.array_equal(needed.astype(self.dtype), needed)
+        return replace(self, field=field, dtype=self.dtype if fits else needed.dtype.name)
+
+    def restricted(self, values: NDArray[Any]) -> tuple["Target", NDArray[np.float64]]:
+        """The target that `read_target` would find in these encoded values, and their codes."""
+        if not (old := self.field.levels):
+            return self, values
+        labels = sorted(old[code] for code in np.unique(values))
+        if self.dtype == "object" and list(old) != sorted(old):
+            labels = _as_in_a_file(labels)
+        code_of = {label: code for code, label in enumerate(labels)}
+        codes = np.array([code_of.get(label, np.nan) for label in old], np.float64)
+        return replace(self, field=replace(self.field, levels=tuple(labels))), codes[values]
+
     def state(self) -> dict[str, Any]:
         """The target as JSON."""
         return {"column": self.field.state(), "dtype": self.dtype, "missing": list(self.missing)}
@@ -133,22 +162,29 @@ def _classes(column: Column) -> Target:
         labels = sorted(filter(str.strip, column.distinct()[0]))  # the caller's own, as they are
     else:
         labels = list(count_levels(column))
-    if len(labels) > CLASSES:
-        raise InputError(
-            f"The target {quoted(column.name)} has {len(labels):,} classes, and the limit is "
-            f"{CLASSES:,}. If it holds amounts, ask for regression (AutoRegressor).",
-            "task",
-        )
+    _check_count(column.name, len(labels))
     if column.holds == "number" and np.isinf(labels).any():
         NumberField(column.name).encode(column)  # refuses the infinity by its place
     if column.holds == "text" and column.source.name:
-        cells = pa.array(labels, pa.large_string())
-        labels = (
-            natural_order(labels) if (looks_numeric(cells) | value_gaps(cells)).all() else labels
-        )
+        labels = _as_in_a_file(labels)
     typed = column.holds in ("number", "integer", "boolean") and labels
     dtype = np.dtype(column.cells.type.to_pandas_dtype()).name if typed else "object"
     return Target(CategoryField(column.name, "", column.holds, tuple(labels)), dtype)
+
+
+def _check_count(name: str, n_classes: int) -> None:
+    if n_classes > CLASSES:
+        raise InputError(
+            f"The target {quoted(name)} has {n_classes:,} classes, and the limit is "
+            f"{CLASSES:,}. If it holds amounts, ask for regression (AutoRegressor).",
+            "task",
+        )
+
+
+def _as_in_a_file(labels: list[str]) -> list[str]:
+    """Sorted labels, but in the order of their values if they are numbers."""
+    cells = pa.array(labels, pa.large_string())
+    return natural_order(labels) if (looks_numeric(cells) | value_gaps(cells)).all() else labels
 
 
 def _amounts(column: Column) -> Target:

@@ -12,7 +12,7 @@ from nearkin.core.display import counted
 from nearkin.table.column import Column
 from nearkin.table.kinds.field import ASKED, Field, Role
 from nearkin.table.kinds.profile import Profile
-from nearkin.table.parse.levels import LevelFinder, as_level
+from nearkin.table.parse.levels import LevelFinder, as_level, count_levels, typed_as
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,5 +90,10 @@ class CategoryField(LevelsField):
         return self.codes(column)
 
     def extended(self, column: Column) -> Self:
-        new = column.take(self.unseen(column)) if self.levels else column
-        return replace(self, levels=(*self.levels, *sorted(map(as_level, new.distinct()[0]))))
+        if self.levels and not len(column := column.take(self.unseen(column))):
+            return self
+        if self.exact:
+            new = sorted(map(as_level, column.distinct()[0]))
+        else:
+            new = list(dict.fromkeys(typed_as(level, self.holds) for level in count_levels(column)))
+        return replace(self, levels=(*self.levels, *new))

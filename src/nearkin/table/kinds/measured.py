@@ -14,6 +14,8 @@ from nearkin.table.parse.contents import Contents
 from nearkin.table.parse.notation import BARE, Notation, Parsed, binds, read_cell
 from nearkin.table.text import fold, listed, quoted
 
+_AND = ", and "  # in a reason, before the words
+
 
 @dataclass(frozen=True, repr=False)
 class MeasuredField(Field):
@@ -106,19 +108,23 @@ class MeasuredField(Field):
         notation, convention = self.writing
         return texts and convention in ("", *notation.conventions) and super().is_sound()
 
+    def with_only(self, words: tuple[str, ...]) -> Self:
+        """The field with these as its words, and no trace of any others."""
+        reason = self.reason.partition(_AND)[0] if self.words else self.reason
+        return replace(self, reason=reason + (_AND + _shown(words) if words else ""), words=words)
+
     def _with_words(self, column: Column, contents: Contents) -> Self:
         """The field with the odd cells of an inferred column as its words."""
         if not contents.odd:
             return self
         commonest_last = sorted(contents.odd, key=contents.parsed.rows.__getitem__)
         words = tuple(sorted({fold(form): form for form in commonest_last}.values()))
-        shown = listed([word.replace(BARE, "…") for word in words])
         column.source.note(
-            f"Column {quoted(column.name)} has {shown} among its {self.kind}s, read as "
+            f"Column {quoted(column.name)} has {_shown(words)} among its {self.kind}s, read as "
             + ("a value of its own." if len(words) == 1 else "values of their own."),
             "kind",
         )
-        return replace(self, reason=f"{self.reason}, and {shown}", words=words)
+        return self.with_only(words)
 
     def _with_gap_words(self, column: Column, contents: Contents) -> Self:
         """The field with the odd cells of a column whose kind was given as gaps."""
@@ -149,3 +155,7 @@ class MeasuredField(Field):
     @cached_property
     def _word_codes(self) -> dict[str, int]:
         return {fold(word): code for code, word in enumerate(self.words, 1)}
+
+
+def _shown(words: tuple[str, ...]) -> str:
+    return listed([word.replace(BARE, "…") for word in words])

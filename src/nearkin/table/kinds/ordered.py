@@ -1,7 +1,7 @@
 """Columns of labels that run from low to high."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -30,20 +30,26 @@ class OrderedField(LevelsField):
     kind = "ordered"
     aliases = ("ordinal",)
 
+    declared: bool = False  # whether the levels came from a dtype or a list, and not from the cells
+
     @classmethod
     def infer(cls, profile: Profile) -> Self | None:
         order = _own_order(profile) if len(profile.counts) > 1 else None
-        return cls(profile.name, _chain(order), profile.column.holds, order) if order else None
+        if not order:
+            return None
+        column = profile.column
+        return cls(column.name, _chain(order), column.holds, order, declared=column.ordered)
 
     @classmethod
     def asked(cls, profile: Profile) -> Self:
-        return cls.in_order(profile.column, _own_order(profile) or natural_order([*profile.counts]))
+        order = _own_order(profile) or natural_order([*profile.counts])
+        return replace(cls.in_order(profile.column, order), declared=profile.column.ordered)
 
     @classmethod
     def in_order(cls, column: Column, order: Sequence[Any]) -> Self:
         """The field of a column whose levels the user gave, from low to high."""
         levels = tuple(dict.fromkeys(map(as_level, order)))
-        field = cls(column.name, f"{ASKED}: {_chain(levels)}", column.holds, levels)
+        field = cls(column.name, f"{ASKED}: {_chain(levels)}", column.holds, levels, declared=True)
         if (unlisted := field.unseen(column)).any():
             raise column.refuse(
                 int(unlisted.argmax()), f"is not among the levels given for it: {listed(levels)}."

@@ -29,6 +29,17 @@ def as_level(value: Any) -> Any:
     return value if isinstance(value, bool | int | float | str) else spelled(value)
 
 
+def typed_as(level: Any, holds: str) -> Any:
+    """A new level in the type that the old ones have, if it can be."""
+    if holds == "text":
+        return spelled(level)
+    if holds == "boolean":
+        return level if _truth(level) is None else _truth(level)
+    if holds in ("number", "integer") and (number := _numeric(level)) is not None:
+        return int(number) if holds == "integer" and number == int(number) else float(number)
+    return level
+
+
 def count_levels(column: Column) -> dict[Any, int]:
     """Each level in its commonest spelling, with its number of rows; sorted, gaps left out."""
     values, positions = column.distinct()

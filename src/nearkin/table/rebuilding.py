@@ -1,0 +1,190 @@
+"""Encoded rows as a table again, from which a schema is learned as if they were all there was.
+
+The new schema has its own kinds, levels, words and origins. It reads text as the old one did, and
+has no use for a column of which the old one kept no cell.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin.table.column import Column, spelled
+from nearkin.table.frames import column_of
+from nearkin.table.kinds.category import LevelsField
+from nearkin.table.kinds.constant import ConstantField
+from nearkin.table.kinds.date import DateField
+from nearkin.table.kinds.field import ASKED, Field
+from nearkin.table.kinds.measured import MeasuredField
+from nearkin.table.kinds.number import NumberField
+from nearkin.table.kinds.ordered import OrderedField
+from nearkin.table.kinds.place import PlaceField, degrees
+from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.registry import Kind
+from nearkin.table.kinds.vector import VectorField
+from nearkin.table.names import is_named_like_a_key
+from nearkin.table.parse.dates import as_timestamps
+from nearkin.table.parse.notation import BARE
+from nearkin.table.parse.numbers import as_numbers
+from nearkin.table.parse.scales import known_order
+from nearkin.table.schema import Schema
+from nearkin.table.source import Source
+from nearkin.table.table import Table
+
+Cells = Mapping[str, np.ndarray]  # by column: floats, or text and None
+
+
+def lost_cells(schema: Schema, table: Table) -> dict[str, np.ndarray]:
+    """The cells that encoding rounds off or turns into gaps. Free text is not among them."""
+    lost = {}
+    for field, column in schema.paired(table):
+        if isinstance(field, PlaceField):
+            lost[field.name] = degrees(column, "longitude")
+            continue
+        if isinstance(field, OrderedField):
+            strays = field.unseen(column)
+        elif isinstance(field, MeasuredField) and field.gap_words:
+            strays = np.isin(np.array(column.trimmed, object), field.gap_words)
+        else:
+            continue
+        if strays.any():
+            lost[field.name] = np.where(strays, np.array(column.trimmed, object), None)
+    return lost
+
+
+class _ReadBefore(Source):
+    """Whatever there is to remark on these cells was said when they were first read."""
+
+    def note(self, text: str, remedy: str | None = None) -> None:
+        pass
+
+
+@dataclass(frozen=True, eq=False)
+class Rebuilt:
+    """The table behind some encoded rows."""
+
+    schema: Schema
+    table: Table
+    words: dict[str, MeasuredField]  # these fields, with only the words that their cells have
+
+    @classmethod
+    def of(
+        cls, schema: Schema, rows: np.ndarray, cells: Cells, places: np.ndarray, subject: str | None
+    ) -> "Rebuilt":
+        """`cells` has the lost cells, the free text, and any unused column that is still known."""
+        source = _ReadBefore(missing=schema.missing)
+        blocks = dict(zip((f.name for f in schema.used), schema.blocks(rows), strict=True))
+        columns, words = [], {}
+        for field in schema.fields:
+            block, own = blocks.get(field.name), cells.get(field.name)
+            if block is not None and isinstance(field, MeasuredField):
+                column = _measures(field, block, own, source)
+                words[field.name] = _with_words_of(field, block, own)
+            elif block is not None and isinstance(field, LevelsField):
+                column = _labels(field, block, own, source, field.name == subject)
+            else:
+                column = column_of(field.name, _others(field, block, own, len(rows)), source)
+            columns.append(replace(column, places=places))
+        return cls(schema, Table(columns, len(rows), source, schema.named), words)
+
+    def infer(self, table: Table, asked: Mapping[str, Kind]) -> Schema:
+        """In the place of `Schema.infer`."""
+        kept = {field.name: field for field in self.schema.fields if not field.used}
+        for name, field in self.words.items():
+            if _is_known_by_its_text(field) and asked.get(name, field.kind) == field.kind:
+                stays, profile = name in asked or field.words, Profile(table.column(name), table)
+                kept[name] = field if stays else ConstantField.infer(profile) or field
+        fresh = Schema.infer(table, {**asked, **dict.fromkeys(kept, "identifier")})
+        fields = (kept.get(f.name) or _reading_as(self.words.get(f.name), f) for f in fresh.fields)
+        return replace(fresh, fields=tuple(fields))
+
+
+def _is_known_by_its_text(field: MeasuredField) -> bool:
+    """Whether its bare values would not show what kind of column it is."""
+    has_unit = isinstance(field, NumberField) and field.unit
+    return bool(field.words or field.gap_words or has_unit or field.holds == "duration")
+
+
+def _reading_as(old: MeasuredField | None, fresh: Field) -> Field:
+    """A field that was inferred from typed values, with the old one's way of reading text."""
+    if old is None or type(fresh) is not type(old):
+        return fresh
+    if isinstance(old, NumberField) and isinstance(fresh, NumberField):
+        holds = "boolean" if old.holds == "boolean" else fresh.holds
+        return replace(old, reason=fresh.reason, holds=holds, fractions=fresh.fractions)
+    return old
+
+
+def _with_words_of(
+    field: MeasuredField, block: np.ndarray, lost: np.ndarray | None
+) -> MeasuredField:
+    codes = np.unique(block[:, 1]) if field.words else ()
+    field = field.with_only(tuple(field.words[int(code) - 1] for code in codes if code > 0))
+    present = set() if lost is None else set(lost)
+    return replace(field, gap_words=tuple(word for word in field.gap_words if word in present))
+
+
+def _measures(
+    field: MeasuredField, block: np.ndarray, lost: np.ndarray | None, source: Source
+) -> Column:
+    """Typed values, unless there are words among them."""
+    values, codes = block.T if field.words else (block, np.zeros(len(block)))
+    if not (codes > 0).any() and (lost is None or not any(lost)):
+        return column_of(field.name, _typed(field, np.ascontiguousarray(values)), source)
+    mark = field.decimal or "." if isinstance(field, NumberField) else "."
+
+    def spell(value: float, code: float) -> str | None:
+        if code > 0:
+            digits = np.format_float_positional(value, trim="-").replace(".", mark)
+            return field.words[int(code) - 1].replace(BARE, digits)
+        return spelled(field.value_at(value)) if value == value else None
+
+    texts = _with_lost(list(map(spell, values.tolist(), codes.tolist())), lost)
+    return Column(field.name, texts, source, numbers=np.where(codes > 0, np.nan, values))
+
+
+def _with_lost(texts: list[str | None], lost: np.ndarray | None) -> pa.Array:
+    if lost is not None:
+        texts = [stray or text for stray, text in zip(lost, texts, strict=True)]
+    return pa.array(texts, pa.large_string())
+
+
+def _typed(field: MeasuredField, values: np.ndarray) -> pa.Array:
+    if isinstance(field, DateField):
+        return as_timestamps(values).cast(pa.timestamp("us", "UTC" if field.zone else None))
+    return as_numbers(values) if field.holds == "integer" else pa.array(values, from_pandas=True)
+
+
+def _labels(
+    field: LevelsField, block: np.ndarray, lost: np.ndarray | None, source: Source, is_subject: bool
+) -> Column:
+    """Declared as labels, unless they are numbers that became labels for a reason of their own."""
+    codes = block.reshape(len(block), -1)[:, 0]
+    levels = column_of(field.name, list(field.levels), source).cells
+    column = Column(
+        field.name, levels.take(pa.array(codes, from_pandas=True).cast("int64")), source
+    )
+    has_strays = lost is not None and any(lost)
+    if has_strays:
+        column = replace(column, cells=_with_lost(column.texts(), lost))
+    if column.holds != "text" and (is_subject or is_named_like_a_key(field.name)):
+        return column
+    return replace(column, declared=field.levels, ordered=_is_declared(field) and not has_strays)
+
+
+def _is_declared(field: Field) -> bool:
+    if not isinstance(field, OrderedField):
+        return False
+    # Format 1 did not say so, but an order that is neither known nor asked for has no other source.
+    found = field.reason.startswith(ASKED) or known_order(field.levels) == list(field.levels)
+    return field.declared or not found
+
+
+def _others(field: Field, block: np.ndarray | None, cells: np.ndarray | None, count: int) -> Any:
+    if cells is not None:
+        return cells
+    if isinstance(field, VectorField) and block is not None:
+        return [vector and str(vector) for vector in field.decode(block)]
+    return np.zeros(count) if isinstance(field, ConstantField) else np.arange(count)
