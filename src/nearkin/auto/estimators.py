@@ -1,6 +1,7 @@
 """AutoClassifier and AutoRegressor: a raw table in, a tuned nearest-neighbour model out."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -20,6 +21,10 @@ from nearkin.auto.fitting.schemes import HeldOut, held_out
 from nearkin.auto.fitting.selection import VoteSettings
 from nearkin.auto.model import Model
 from nearkin.auto.state import fitted_state, restored
+from nearkin.auto.updating.adding import with_rows
+from nearkin.auto.updating.numbering import stored_positions
+from nearkin.auto.updating.relearning import relearned
+from nearkin.auto.updating.turns import turn
 from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed, lazy_for_dask
@@ -66,7 +71,7 @@ _SHARED_DOCS = """
         The weight of each of `rows_`.
     rows_, targets_, groups_, row_numbers_ : ndarray
         The encoded training rows in the model's own order; their targets; a number shared by rows
-        that are left out together; and their positions in the table given to `fit`.
+        that are left out together; and their positions among all given to `fit` and `partial_fit`.
     """
 
 
@@ -74,6 +79,8 @@ class AutoEstimator(BaseEstimator):
     """What `AutoClassifier` and `AutoRegressor` share."""
 
     _task: ClassVar[str]
+    _fitted: Fitted
+    _explaining: Explainer
 
     def __init__(
         self,
@@ -103,13 +110,15 @@ class AutoEstimator(BaseEstimator):
             check_is_fitted(self)
         if self._fitted.training.n_jobs != self.n_jobs:
             thread_count(self.n_jobs)
-            self._fitted: Fitted = self._fitted.changed(lambda t: replace(t, n_jobs=self.n_jobs))
+            with turn(self):
+                self._adopt(self._fitted.changed(lambda t: replace(t, n_jobs=self.n_jobs)))
         return self._fitted
 
     @property
     def rows_(self) -> np.ndarray:
         """The encoded training rows, in the model's own order."""
-        return self.fitted_.layout.in_table_order(self.fitted_.training.rows)
+        fitted = self.fitted_
+        return fitted.layout.in_table_order(fitted.training.rows)
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Learn from a table. Rows with no target are left out.
@@ -123,11 +132,8 @@ class AutoEstimator(BaseEstimator):
         sample_weight : array-like of shape (n_rows,), optional
             What each row counts for in learning, voting, calibration and scoring. 0 leaves it out.
         """
-        settings = VoteSettings(self.n_neighbors, self.metric, self.weights)
-        settings.check()
-        thread_count(self.n_jobs)
+        columns, settings = self._settings()
         X, y, groups, sample_weight = computed(X, y, groups, sample_weight)
-        columns = ColumnSettings(self.kinds, self.id_column, self.time_column, self.group_column)
         read = partial(read_training, X, y, groups, sample_weight, self._task, columns, self.n_jobs)
         layout, training = read()
         if (self.n_neighbors or 0) > len(training):
@@ -135,7 +141,50 @@ class AutoEstimator(BaseEstimator):
                 f"{self.n_neighbors:,} neighbours were asked for, but there are only "
                 f"{len(training):,} training rows. Ask for fewer, or leave k to be chosen."
             )
-        self._adopt(fit_without_idle_text(layout, training, settings, read))
+        with turn(self):
+            self._adopt(fit_without_idle_text(layout, training, settings, read))
+        warn_of_leaks(self.leaks_)
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, classes: Any = None
+    ) -> Self:
+        """Add rows under the metric as it is, new levels and classes too. A first call is `fit`.
+
+        Each row is first predicted. That keeps intervals and sets calibrated, and gives a warning
+        once the error has drifted. The rows are numbered on from all that were given before.
+
+        Parameters
+        ----------
+        X, y, groups, sample_weight
+            As for `fit`. With an `id_column`, each row needs an identifier that no other has.
+        classes : optional
+            Not needed, and accepted only because scikit-learn passes it.
+        """
+        X, y, groups, sample_weight = computed(X, y, groups, sample_weight)
+        with turn(self):
+            if not hasattr(self, "_fitted"):
+                return self.fit(X, y, groups, sample_weight)
+            self._adopt(with_rows(self.fitted_, X, y, groups, sample_weight))
+        return self
+
+    def forget(self, ids: Any) -> Self:
+        """Become the model that `fit` gives without some rows. It takes as long as `fit`.
+
+        Parameters
+        ----------
+        ids : one identifier, or several
+            Values of `id_column`; without one, `row_numbers_`. The other rows keep their numbers.
+        """
+        with turn(self):
+            if len(positions := stored_positions(self.fitted_.layout, ids)):
+                self._adopt(relearned(self.fitted_, positions, *self._settings()))
+        return self
+
+    def relearn(self) -> Self:
+        """Become the model that `fit` gives for the stored rows, which keep their numbers."""
+        with turn(self):
+            self._adopt(relearned(self.fitted_, np.zeros(0, np.int64), *self._settings()))
         warn_of_leaks(self.leaks_)
         return self
 
@@ -153,8 +202,9 @@ class AutoEstimator(BaseEstimator):
         """The accuracy, or R². `y` is read as `fit` reads it: rows with no target are left out."""
         from sklearn.metrics import r2_score
 
-        fitted = self.fitted_
-        predicted, y, sample_weight = computed(X, y, sample_weight, through=self.predict)
+        model = copy(self)  # which no other thread updates
+        fitted = model.fitted_
+        predicted, y, sample_weight = computed(X, y, sample_weight, through=model.predict)
         actual = fitted.layout.target.encode(y)
         if len(actual) != len(predicted):
             raise InputError(f"X has {len(predicted):,} rows, but y has {len(actual):,}.")
@@ -182,7 +232,7 @@ class AutoEstimator(BaseEstimator):
         -------
         distances : ndarray of shape (n_rows, n_neighbors), if `return_distance`
         positions : ndarray of shape (n_rows, n_neighbors)
-            In the table given to `fit`, the nearest first.
+            Values of `row_numbers_`, the nearest first.
         """
         fitted = self.fitted_
         distances, positions = fitted.nearest(fitted.encode(X), n_neighbors)
@@ -251,8 +301,9 @@ class AutoEstimator(BaseEstimator):
         self, rows: Any, *, limit: int = 10, label: Any = None, coverage: float = 0.9
     ) -> Explanation:
         """`explain` for positions in `rows_`, each without its group."""
-        positions = np.arange(len(self.fitted_.training))[rows]
-        return self._explainer().explain_stored(positions, limit, label, coverage)
+        explainer = self._explainer()
+        positions = np.arange(len(explainer.fitted.training))[rows]
+        return explainer.explain_stored(positions, limit, label, coverage)
 
     def reasons(self, X: Any, *, label: Any = None, training: bool = False) -> Any:
         """The reasons of `explain` alone, as a pandas frame with a line per row of `X`.
@@ -265,10 +316,15 @@ class AutoEstimator(BaseEstimator):
         return self._explainer().stored
 
     def _explainer(self) -> Explainer:
-        fitted = self.fitted_
-        if self._explaining.fitted is not fitted:
-            self._explaining: Explainer = Explainer(fitted)
-        return self._explaining
+        fitted, explainer = self.fitted_, self._explaining
+        return explainer if explainer.fitted is fitted else Explainer(fitted)
+
+    def _settings(self) -> tuple[ColumnSettings, VoteSettings]:
+        settings = VoteSettings(self.n_neighbors, self.metric, self.weights)
+        settings.check()
+        thread_count(self.n_jobs)
+        columns = ColumnSettings(self.kinds, self.id_column, self.time_column, self.group_column)
+        return columns, settings
 
     def to_state(self) -> dict[str, Any]:
         return fitted_state(self.fitted_)
@@ -278,6 +334,14 @@ class AutoEstimator(BaseEstimator):
         self._adopt(restored(state, self._task, self.n_jobs))
 
     def _adopt(self, fitted: Fitted) -> None:
+        """All the attributes change in one step, so that no thread sees some of each model."""
+        successor = copy(self)
+        successor._describe(fitted)
+        vars(self).update({k: v for k, v in vars(successor).items() if "_" in (k[0], k[-1])})
+        if not fitted.layout.schema.named:
+            vars(self).pop("feature_names_in_", None)
+
+    def _describe(self, fitted: Fitted) -> None:
         self._fitted, self._explaining = fitted, Explainer(fitted)
         layout, training, schema = fitted.layout, fitted.training, fitted.layout.schema
         self.schema_: Schema = schema
@@ -285,8 +349,6 @@ class AutoEstimator(BaseEstimator):
         self.n_features_in_ = len(schema.fields)
         if schema.named:
             self.feature_names_in_ = np.array(schema.names, object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
         if layout.target.classes is not None:
             self.classes_ = layout.target.classes
         self.feature_weights_ = dict.fromkeys(schema.names, 0.0)

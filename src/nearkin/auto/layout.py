@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin.auto.originals import Originals
 from nearkin.table import Coordinate, Schema, Target
 
 
@@ -16,7 +17,8 @@ class Layout:
     schema: Schema
     target: Target
     columns: np.ndarray  # positions among the schema's coordinates
-    row_numbers: np.ndarray  # of the stored rows, in the table given to `fit`
+    row_numbers: np.ndarray  # of the stored rows, among all that `fit` and `partial_fit` got
+    originals: Originals
     ids: np.ndarray | None = None
     id_name: str | None = None
     time_name: str | None = None

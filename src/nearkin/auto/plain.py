@@ -101,7 +101,9 @@ class PlainVoters:
     def extended(
         self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
     ) -> "PlainVoters":
-        return replace(self, training=self.training.extended(rows, targets, weights, groups))
+        grown = replace(self, training=self.training.extended(rows, targets, weights, groups))
+        vars(grown)["index"] = self.index.extended(self.points(rows))
+        return grown
 
     @property
     def _k(self) -> int:

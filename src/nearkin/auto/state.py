@@ -11,11 +11,13 @@ from nearkin.auto.fitting.selection import VoteSettings
 from nearkin.auto.layout import Layout
 from nearkin.auto.metric import Ensemble
 from nearkin.auto.model import Model
+from nearkin.auto.originals import Originals
 from nearkin.auto.plain import Plain
 from nearkin.auto.training_set import FOLDS, TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration
 from nearkin.core.arrays import floats, require, shaped, whole_numbers
 from nearkin.table import Schema, Target
+from nearkin.validation.duplicates import equal_rows, joined
 
 State = dict[str, Any]
 
@@ -34,6 +36,7 @@ def fitted_state(fitted: Fitted) -> State:
         "targets": training.targets,
         "groups": training.groups,
         "row_numbers": layout.row_numbers,
+        "originals": vars(layout.originals),
         "ids": None if layout.ids is None else layout.ids.tolist(),
         "texts": {name: cells.tolist() for name, cells in layout.texts.items()},
         "settings": fitted.settings._asdict(),
@@ -71,7 +74,21 @@ def _layout(state: State) -> Layout:
     stored = state.get("texts", {}).items()
     texts = {name: np.array(cells, object).reshape(count) for name, cells in stored}
     require(all(isinstance(cell, str | None) for cells in texts.values() for cell in cells))
-    return Layout(schema, target, columns, numbers, ids, names[0], names[1], names[2], unit, texts)
+    originals = _originals(state, count)
+    require(originals.n_given > numbers.max())
+    given = ids, names[0], names[1], names[2], unit, texts
+    return Layout(schema, target, columns, numbers, originals, *given)
+
+
+def _originals(state: State, count: int) -> Originals:
+    if "originals" in state:
+        return Originals.from_state(state["originals"], count)
+    # Format 1 has only the groups, which were given if any holds more than duplicates.
+    groups, equal = _groups(state, count), equal_rows(np.asarray(state["rows"]))
+    given = joined(groups, equal).max() < equal.max()
+    return Originals(
+        int(np.max(state["row_numbers"])) + 1, count, groups=groups + 1 if given else None
+    )
 
 
 def _training(state: State, layout: Layout, n_jobs: int | None) -> TrainingSet:

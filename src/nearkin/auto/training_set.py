@@ -12,6 +12,7 @@ from nearkin.auto.scaling import tame_range
 from nearkin.core.growing import appended
 from nearkin.search import LeaveOut
 from nearkin.table import Coordinate
+from nearkin.validation.fingerprints import fingerprints
 from nearkin.validation.plan import fold_numbers
 from nearkin.vote.tally import ClassVote, MeanVote
 
@@ -72,7 +73,7 @@ class TrainingSet:
         """With more rows at the end, in the same units. A known group keeps its fold."""
         fold_of = np.arange(max(self.groups.max(), groups.max(initial=0)) + 1) % FOLDS
         fold_of[self.groups] = self.folds
-        return replace(
+        grown = replace(
             self,
             rows=appended(self.rows, rows),
             targets=appended(self.targets, targets),
@@ -81,6 +82,8 @@ class TrainingSet:
             groups=appended(self.groups, groups),
             folds=appended(self.folds, fold_of[groups]),
         )
+        vars(grown)["prints"] = appended(self.prints, fingerprints(rows))
+        return grown
 
     def refolded(self) -> "TrainingSet":
         """Ready to be learned from, after a change of rows, groups or weights."""
@@ -99,6 +102,11 @@ class TrainingSet:
         roles = np.array([each.role for each in self.coordinates])
         hidden = np.isin(roles, ("unused", "cycles", "term"))
         return np.flatnonzero((roles != "term") & (~hidden | hidden.all()))
+
+    @cached_property
+    def prints(self) -> np.ndarray:
+        """The rows' fingerprints."""
+        return fingerprints(self.rows)
 
     @cached_property
     def target_matrix(self) -> sparse.csr_array:

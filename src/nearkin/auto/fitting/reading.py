@@ -1,7 +1,8 @@
 """From what `fit` is given to a training set, with a warning for whatever is left out of it."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +16,11 @@ from nearkin.auto.fitting.structure import (
     settle_time,
 )
 from nearkin.auto.layout import Layout
+from nearkin.auto.originals import Originals, name_of, read_groups
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
 from nearkin.table import Schema, Table, Target, as_table, read_target
-from nearkin.table.frames import as_column
 from nearkin.table.kinds.registry import asked_kinds
 from nearkin.table.text import listed, quoted
 from nearkin.table.worded_columns import free_texts, without_words
@@ -37,6 +38,14 @@ class ColumnSettings(NamedTuple):
     id_column: Any = None
     time_column: Any = AUTO
     group_column: Any = AUTO
+    infer: Callable[[Table, Any], Schema] = Schema.infer
+
+
+class KnownTarget(NamedTuple):
+    """In the place of a `y` that has been read already."""
+
+    target: Target
+    values: np.ndarray
 
 
 def read_training(
@@ -54,11 +63,10 @@ def read_training(
     `idle` names the columns of free text that have proved useless.
     """
     table = _filled_table(X)
-    target, values = _read_target(y, task)
-    codes = None if groups is None else as_column(groups, "groups").group_codes()
-    for name, column in (("y", values), ("groups", codes)):
-        if column is not None and len(column) != len(table):
-            raise InputError(f"X has {len(table):,} rows, but {name} has {len(column):,}.")
+    target, values = y if isinstance(y, KnownTarget) else _read_target(y, task)
+    labels, n_given = read_groups(groups), len(table)
+    codes = None if labels is None else labels.group_codes()
+    check_lengths(table, y=values, groups=codes)
     given = read_sample_weight(sample_weight, len(table))
     weights = np.ones(len(table)) if given is None else given / (given.max() or 1)
     kept = _rows_that_count(values, weights)
@@ -89,11 +97,24 @@ def read_training(
     unit = None if given is None else float(weights[order].mean() * given.max())
     names = id_name, time_name, subject_name
     texts = {name: cells[order] for name, cells in free_texts(schema, table).items()}
-    layout = Layout(schema, target, columns, kept[order], ids, *names, unit, texts)
+    own = None if labels is None else labels.take(kept), None if given is None else given[kept]
+    originals = replace(
+        Originals.of(schema, table, subject_name, *own).take(order),
+        n_given=n_given,
+        weight_name=name_of(sample_weight),
+        group_name=name_of(groups),
+    )
+    layout = Layout(schema, target, columns, kept[order], originals, ids, *names, unit, texts)
     parts = targets[order], n_classes, numbers[order], weights[order], n_jobs
     training = TrainingSet.of(rows[order], layout.coordinates, *parts)
     _warn_of_wild_targets(table, np.sort(order[training.wild]), values)
     return layout, training
+
+
+def check_lengths(table: Table, **columns: Any) -> None:
+    for name, column in columns.items():
+        if column is not None and len(column) != len(table):
+            raise InputError(f"X has {len(table):,} rows, but {name} has {len(column):,}.")
 
 
 def _rows_that_count(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -114,7 +135,7 @@ def _read_columns(
     id_name = None if settings.id_column is None else column_name(table, settings.id_column)
     asked = asked_kinds(table, settings.kinds) | ({id_name: "identifier"} if id_name else {})
     asked = counting_time(table, settings.time_column) | asked
-    schema = Schema.infer(table, asked)
+    schema = settings.infer(table, asked)
     time = settle_time(table, schema, settings.time_column)
     schema, subject = settle_subject(table, schema, settings.group_column, asked, time, values)
     if not schema.used:
@@ -149,13 +170,17 @@ def _filled_table(X: Any) -> Table:
     return table
 
 
-def _read_target(y: Any, task: str) -> tuple[Target, np.ndarray]:
+def flat_target(y: Any) -> Any:
     if y is None:
         raise InputError("y should be a 1d array of targets, but is None.")
     if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected; it is flattened."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
-    target, values = read_target(y, task)
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
+    return y
+
+
+def _read_target(y: Any, task: str) -> tuple[Target, np.ndarray]:
+    target, values = read_target(flat_target(y), task)
     classes = target.classes
     amounts = classes is not None and classes.dtype.kind == "f" and (classes % 1).any()
     if amounts and 2 * len(target.field.levels) > len(values):

@@ -1,7 +1,7 @@
 """Intervals and sets, calibrated on estimates that did not see their row."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -21,6 +21,8 @@ _WIDEST = 10  # standard units, so that the voters around a wild target choose n
 _MARGIN = 0.5  # standard errors of the coverage, because the same rows also chose the model
 _FEWEST_PER_CLASS = 20  # rows; smaller classes are pooled
 _FEWEST_POOLED = 5  # or one mistyped label would be in every set
+_NEWEST, _NEWEST_PER_CLASS = 4000, 150  # scores that are kept as rows are added
+_RECENT = 500  # losses, or those of a larger batch
 
 
 def check_coverage(coverage: object) -> None:
@@ -44,6 +46,7 @@ class Calibration:
     error: float  # of those estimates
     trust: float = 0.0
     cushion: float = 0.0
+    recent: np.ndarray = field(default_factory=lambda: np.zeros(0))  # losses of rows added since
 
     @classmethod
     def fit(cls, estimates: Estimates, judges: TrainingSet, evidence: np.ndarray) -> "Calibration":
@@ -59,6 +62,39 @@ class Calibration:
         order, evidence = np.argsort(scores, kind="stable"), np.unique(evidence, False, True)[1]
         parts = (part[order] for part in (scores, judges.weights, classes, evidence))
         return cls(*parts, judges.error(values), *scale)
+
+    def having_met(self, estimates: Estimates, judges: TrainingSet) -> "Calibration":
+        """With the losses of new rows, by their estimates from before they were added."""
+        recent = np.append(self.recent, judges.losses(_with_every_class(estimates, judges)))
+        return replace(self, recent=recent[-np.clip(len(judges), _RECENT, _NEWEST) :])
+
+    def extended(self, estimates: Estimates, judges: TrainingSet) -> "Calibration":
+        """With the scores of new rows, which in time push out the oldest.
+
+        A row of a class that its estimate did not know says nothing of how that class will fare.
+        """
+        width, values = estimates.values.shape[1], _with_every_class(estimates, judges)
+        classes = judges.targets if judges.n_classes else np.zeros(len(judges), np.int64)
+        if judges.n_classes:
+            scores = _class_scores(values)[np.arange(len(values)), classes]
+        else:
+            misses = np.abs(judges.misses(values)[:, 0])
+            scores = misses / _scales(estimates, self.trust, self.cushion)
+        # Evidence counts up with time, and at random within a batch, which may have been sorted.
+        _, first, places = np.unique(judges.groups, True, True)
+        evidence = len(self.scores) + np.argsort(np.argsort(judges.prints[first]))[places]
+        old = self.scores, self.weights, self.classes, self.evidence
+        new = (part[classes < width] for part in (scores, judges.weights, classes, evidence))
+        scores, weights, classes, evidence = map(np.append, old, new)
+        kept = _newest(evidence, classes)
+        kept = kept[np.argsort(scores[kept], kind="stable")]
+        return replace(
+            self,
+            scores=scores[kept],
+            weights=weights[kept],
+            classes=classes[kept],
+            evidence=np.unique(evidence[kept], return_inverse=True)[1],
+        )
 
     def half_widths(self, estimates: Estimates, slack: np.ndarray, coverage: float) -> np.ndarray:
         """In standard units. `slack` is the standard error that guessed cells add."""
@@ -81,7 +117,7 @@ class Calibration:
         return _class_scores(probabilities) - slack * (limits > 0) <= limits
 
     def to_state(self) -> dict[str, Any]:
-        arrays = ("scores", "weights", "classes", "evidence")
+        arrays = ("scores", "weights", "classes", "evidence", "recent")
         return {name: getattr(self, name) for name in (*arrays, "error", "trust", "cushion")}
 
     @classmethod
@@ -93,6 +129,7 @@ class Calibration:
             whole_numbers(state["classes"], scores.shape, 0, n_classes or 1),
             whole_numbers(state["evidence"], scores.shape, 0, len(scores)),
             *(float(floats(state[name], (), least=0)) for name in ("error", "trust", "cushion")),
+            floats(state.get("recent", []), (None,), least=0),
         )
 
     def _vouches(self, rows: Any, coverage: float) -> bool:
@@ -107,6 +144,22 @@ class Calibration:
         share = coverage * (1 + 1 / _effective_count(weights)) + margin
         rank = weights.cumsum().searchsorted(share * weights.sum())
         return float(scores[min(rank, len(scores) - 1)])
+
+
+def _with_every_class(estimates: Estimates, judges: TrainingSet) -> np.ndarray:
+    values = np.zeros((len(judges), judges.n_classes or 1))
+    values[:, : estimates.values.shape[1]] = estimates.values
+    return values
+
+
+def _newest(evidence: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The positions of the latest scores, and of more for a class that has few among them."""
+    shuffled = np.random.default_rng(0).permutation(len(evidence))  # or ties would go by score
+    latest = shuffled[np.argsort(-evidence[shuffled], kind="stable")]
+    by_class = np.argsort(classes[latest], kind="stable")
+    codes = classes[latest[by_class]]
+    ranks = np.arange(len(codes)) - codes.searchsorted(codes)
+    return latest[by_class[(by_class < _NEWEST) | (ranks < _NEWEST_PER_CLASS)]]
 
 
 def _effective_count(weights: np.ndarray) -> float:

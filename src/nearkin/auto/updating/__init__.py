@@ -1,0 +1,1 @@
+"""Rows come and go: adding them under frozen parameters, and learning again without some."""

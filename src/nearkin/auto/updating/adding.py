@@ -1,0 +1,180 @@
+"""Take in labelled rows under the frozen parameters, having first predicted them."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.auto.estimates import Estimates
+from nearkin.auto.fitted import Fitted
+from nearkin.auto.fitting.reading import check_lengths, flat_target
+from nearkin.auto.layout import Layout
+from nearkin.auto.model import Model
+from nearkin.auto.originals import ALONE, Originals, read_groups
+from nearkin.auto.training_set import TrainingSet
+from nearkin.auto.updating.drift import warn_of_drift, warn_of_growth
+from nearkin.auto.updating.numbering import new_ids
+from nearkin.core.display import counted
+from nearkin.core.errors import InputError, warn
+from nearkin.core.growing import appended
+from nearkin.core.threads import spans
+from nearkin.table import OrderedField, Schema, Table
+from nearkin.table.frames import as_column
+from nearkin.table.kinds.field import ASKED
+from nearkin.table.text import listed
+from nearkin.table.worded_columns import free_texts
+from nearkin.validation.duplicates import joined
+from nearkin.validation.fingerprints import fingerprints
+from nearkin.vote.targets import read_sample_weight
+
+_HEAVIEST = 1e12  # times the mean weight at fit; the kernels sum weights in float32
+_SAMPLE = 20_000
+_LARGE = 0.05  # of the stored rows. Such a batch changes the model, so it is scored in the new one.
+
+
+class _Batch(NamedTuple):
+    layout: Layout  # of the stored rows and then these
+    rows: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+
+
+def with_rows(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -> Fitted:
+    """The model with these rows too. Those with no target or no weight only use up a number."""
+    layout, rows, targets, weights = _read(fitted, X, y, groups, sample_weight)
+    if not len(rows):
+        return replace(fitted, layout=layout)
+    numbers, partners = _groups(fitted.training, layout.originals, rows)
+    grown = fitted.extended(layout, rows, targets, weights, numbers)
+
+    models, before = dict(grown.models), replace(fitted, layout=layout)
+    schemes = {id(model): scheme for scheme, model in fitted.models.items()}
+    for model, own in before.routed(rows):
+        scheme = schemes[id(model)]
+        after, positions = models[scheme], len(fitted.training) + own
+        judges = after.training.take(positions)
+        estimates = _estimates(model, rows[own], partners[own], fitted.batch_size)
+        calibration = model.calibration.having_met(estimates, judges)
+        warn_of_drift(calibration, judges)
+        if scheme != "later" and len(rows) > _LARGE * len(fitted.training):
+            estimates = _estimates(after, rows[own], positions, fitted.batch_size)
+        models[scheme] = replace(after, calibration=calibration.extended(estimates, judges))
+    warn_of_growth(layout.originals.n_learned, len(fitted.training), len(grown.training))
+    return replace(grown, models=models)
+
+
+def _read(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -> _Batch:
+    old, table = fitted.layout, fitted.table(X)
+    labels, groups = as_column(flat_target(y)), read_groups(groups)
+    check_lengths(table, y=labels, groups=groups)
+    given, n_given = read_sample_weight(sample_weight, len(table)), len(table)
+    _warn_of_absent(old.originals, groups, given)
+    weights = np.ones(n_given) if given is None else given
+    labelled = ~np.isnan(old.target.encode(labels))
+    if unlabelled := n_given - int(labelled.sum()):
+        warn(f"Left out for having no target: {counted(unlabelled, 'row')}.")
+    kept = np.flatnonzero(labelled & (weights > 0))
+    if len(kept) < n_given:
+        table, labels, weights = table.take(kept), labels.take(kept), weights[kept]
+        groups = None if groups is None else groups.take(kept)
+
+    schema, target = old.schema.extended(table), old.target.extended(labels)
+    rows, targets = schema.encode(table).take(old.columns, axis=1), target.encode(labels)
+    _check_orders(schema, table)
+    more = Originals.of(schema, table, old.subject_name, groups, None if given is None else weights)
+    counts, ids = (len(old.row_numbers), len(kept)), new_ids(old, table)
+    layout = replace(
+        old,
+        schema=schema,
+        target=target,
+        row_numbers=appended(old.row_numbers, old.originals.n_given + kept),
+        ids=None if ids is None else appended(old.ids, ids),
+        weight_unit=old.weight_unit or (None if given is None else 1.0),
+        texts={n: appended(old.texts[n], own) for n, own in free_texts(schema, table).items()},
+        originals=old.originals.extended(replace(more, n_given=n_given), counts),
+    )
+    if new := target.field.levels[len(old.target.field.levels) :]:
+        warn(f"New among the classes, and listed after the others: {listed(new)}.")
+    targets = targets if target.classes is None else targets.astype(np.int64)
+    return _Batch(layout, rows, targets, _in_units(weights, old.weight_unit or 1.0))
+
+
+def _in_units(weights: np.ndarray, unit: float) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        scaled = weights / unit
+    if (scaled > _HEAVIEST).any():
+        raise InputError(
+            f"A sample_weight of {weights.max():g} is too far from those of the stored rows, whose "
+            f"mean was {unit:g}. Give the new rows weights on the same scale."
+        )
+    return scaled.clip(min=1 / _HEAVIEST)
+
+
+def _warn_of_absent(originals: Originals, groups: Any, weights: Any) -> None:
+    if originals.groups is not None and groups is None:
+        warn("The stored rows have groups and the new ones do not, so each is one by itself.")
+    if originals.weights is not None and weights is None:
+        warn("The stored rows have weights and the new ones do not, so each has the weight 1.")
+
+
+def _check_orders(schema: Schema, table: Table) -> None:
+    """A new level has no rank until the ranks are learned again; in a given order it never has."""
+    for field, column in schema.paired(table):
+        if isinstance(field, OrderedField) and (unseen := field.unseen(column)).any():
+            stray = column.refuse(
+                int(unseen.argmax()), f"is not among that column's levels: {listed(field.levels)}."
+            )
+            if field.declared and field.reason.startswith(ASKED):
+                raise stray
+            warn(f"{stray} It counts as a gap until the model learns again.", "relearn")
+
+
+def _groups(
+    training: TrainingSet, originals: Originals, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each new row, its group's number, and a stored row of that group or else -1.
+
+    A row joins those with the same key, and its duplicates unless repeats are natural.
+    """
+    count, stored = len(rows), len(training)
+    keyed = (keys for keys in (originals.groups, originals.subjects) if keys is not None)
+    links = [_links(keys[:stored], keys[stored:]) for keys in keyed]
+    equal = _links(training.prints.view(np.int64), fingerprints(rows).view(np.int64))
+    if _links_any(*equal) and not _repeats_naturally(training):
+        links.append(equal)
+    together, partners = np.arange(count), np.full(count, -1)
+    for codes, found in links:
+        together, partners = joined(together, codes), np.maximum(partners, found)
+    shared = np.full(count, -1)
+    np.maximum.at(shared, together, partners)
+    partners = shared[together]
+    fresh = training.groups.max() + 1 + together
+    return np.where(partners < 0, fresh, training.groups[partners]), partners
+
+
+def _links(stored: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A code that new rows with one key share, and for each a stored row with that key, or -1."""
+    keys, codes = np.unique(new, return_inverse=True)
+    hits, found = np.flatnonzero(np.isin(stored, keys[keys != ALONE])), np.full(len(keys), -1)
+    found[keys.searchsorted(stored[hits])] = hits
+    return np.where(new == ALONE, len(keys) + np.arange(len(new)), codes), found[codes]
+
+
+def _links_any(codes: np.ndarray, found: np.ndarray) -> bool:
+    return bool((found >= 0).any() or len(np.unique(codes)) < len(codes))
+
+
+def _repeats_naturally(training: TrainingSet) -> bool:
+    """Whether `fit` left equal rows in different groups."""
+    prints, groups = training.prints[:_SAMPLE], training.groups[:_SAMPLE]
+    order = np.argsort(prints)
+    return bool(((np.diff(prints[order]) == 0) & (np.diff(groups[order]) != 0)).any())
+
+
+def _estimates(model: Model, rows: np.ndarray, partners: np.ndarray, size: int) -> Estimates:
+    """Without each row's own group, as at fit."""
+    alone, linked = np.flatnonzero(partners < 0), np.flatnonzero(partners >= 0)
+    parts = [model.estimate(rows[alone[span]]) for span in spans(len(alone), size)]
+    for span in spans(len(linked), size):
+        parts.append(model.estimate(rows[linked[span]], partners[linked[span]]))
+    return Estimates.joined(parts).take(np.argsort(np.append(alone, linked)))

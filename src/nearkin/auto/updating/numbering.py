@@ -1,0 +1,65 @@
+"""Which stored row an identifier means, and whether a new row's identifier is free."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from nearkin.auto.layout import Layout
+from nearkin.core.display import counted
+from nearkin.core.errors import InputError, warn
+from nearkin.table import Table
+from nearkin.table.frames import as_column
+from nearkin.table.text import listed, quoted
+
+_UNCHANGED = "The model is unchanged."
+
+
+def stored_positions(layout: Layout, ids: Any) -> np.ndarray:
+    """Where the rows with these values of the id column, or else these row numbers, are stored."""
+    wanted = _texts(ids)
+    noun = "row number" if layout.id_name is None else quoted(layout.id_name)
+    if repeated := [text for text, count in Counter(wanted).items() if count > 1]:
+        raise InputError(f"The {noun} {listed(repeated)} is given more than once. {_UNCHANGED}")
+    own = layout.row_numbers.astype(str) if layout.ids is None else layout.ids
+    stored, sought = [text and text.strip() for text in own.tolist()], set(wanted)
+    positions = [position for position, text in enumerate(stored) if text in sought]
+    found = Counter(stored[position] for position in positions)
+    if unknown := [text for text in wanted if text not in found]:
+        raise InputError(f"No stored row has the {noun} {listed(unknown)}. {_UNCHANGED}")
+    if shared := [text for text in wanted if found[text] > 1]:
+        count = counted(sum(found[text] for text in shared), "row")
+        warn(f"Forgetting all {count} that share the {noun} {listed(shared)}.")
+    return np.array(positions, np.int64)
+
+
+def new_ids(layout: Layout, table: Table) -> np.ndarray | None:
+    """The identifiers of new rows. Each needs one of its own, or it could not be forgotten."""
+    if layout.id_name is None or layout.ids is None:
+        return None
+    column = layout.schema.find(table, layout.id_name)
+    if column is None:
+        raise InputError(
+            f"{table.source.name or 'The table'} has no column {quoted(layout.id_name)}, which "
+            f"names the model's rows. {_UNCHANGED}"
+        )
+    ids = [(text or "").strip() for text in column.texts()]
+    taken = set(ids).intersection(layout.ids.tolist())
+    for row, text in enumerate(ids):
+        if not text:
+            raise InputError(f"{column.where(row)} is empty, but must name the row. {_UNCHANGED}")
+        if text in taken:
+            fault = "already names another row. To replace that one, forget it first."
+            raise column.refuse(row, f"{fault} {_UNCHANGED}")
+        taken.add(text)
+    return np.array(ids, object)
+
+
+def _texts(ids: Any) -> list[str]:
+    if isinstance(ids, str) or not isinstance(ids, Iterable):
+        ids = [ids]
+    column = as_column(ids if hasattr(ids, "shape") else list(ids), "list of rows to forget")
+    if column.holds == "boolean":
+        raise InputError("Rows are forgotten by their identifiers or numbers, not by a mask.")
+    return [(text or "").strip() for text in column.texts()]
