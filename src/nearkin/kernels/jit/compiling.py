@@ -37,7 +37,8 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """
     if function is None:
         return lambda function: kernel(function, **options)
-    dispatcher: Any = numba.njit(function, **_ALWAYS | {"nogil": True} | options)
+    options = {**_ALWAYS, "nogil": True, **options}
+    dispatcher: Any = numba.njit(function, **options)
     dispatcher._cache = _KernelCache(function)  # Numba has no public way to swap a cache
     return dispatcher
 
@@ -47,8 +48,8 @@ def subroutine(function: Callable[..., Any] | None = None, /, **options: Any) ->
     if function is None:
         return lambda function: subroutine(function, **options)
     # Without a `fastmath` of its own, it would inherit that of its first caller.
-    options = {"fastmath": False, "no_cpython_wrapper": True, **options}
-    dispatcher: Any = numba.njit(function, **_ALWAYS, **options)
+    options = {**_ALWAYS, "fastmath": False, "no_cpython_wrapper": True, **options}
+    dispatcher: Any = numba.njit(function, **options)
     resolve = dispatcher.get_call_template
     # Left alone, Numba compiles another copy for each constant argument, such as a counter's 0.
     dispatcher.get_call_template = lambda args, keywords: resolve(

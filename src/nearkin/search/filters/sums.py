@@ -69,7 +69,8 @@ class SumFilter(Filter):
         codes, has_gaps = self._pack(self.grid.source(queries))
         words, errors = query_words(codes), np.zeros(len(queries))
         if not has_gaps or not self.geometry.query_share:
-            return PackedQueries(self.step if self.has_gaps else self.quick_step, words, errors)
+            step = self.step if has_gaps or self.has_gaps else self.quick_step
+            return PackedQueries(step, words, errors)
         amendments = np.column_stack([self.geometry.query_share(queries), errors])
         return PackedQueries(self.step, words, errors, amendments)
 
