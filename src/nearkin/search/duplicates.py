@@ -8,7 +8,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from nearkin.core.growing import appended
 from nearkin.core.threads import run_spans
 from nearkin.kernels.search.duplicates import Sets
 from nearkin.search.neighborhoods import Bundles, Neighborhoods, offsets_of
@@ -24,19 +23,6 @@ class Duplicates:
 
     bundles: Bundles
     ids: np.ndarray  # for each row that is searched, its number, or ~n if it stands for set n
-
-    @classmethod
-    def of(cls, n_rows: int, members: np.ndarray, sizes: np.ndarray) -> "Duplicates":
-        bundles, searched = Bundles(n_rows, members, offsets_of(sizes)), np.ones(n_rows, bool)
-        ids, leaders = np.arange(n_rows), members[bundles.offsets[:-1]]
-        searched[members], searched[leaders], ids[leaders] = False, True, ~np.arange(len(sizes))
-        return cls(bundles, ids[searched])
-
-    def extended(self, count: int) -> "Duplicates":
-        """The same sets, with `count` more rows that are searched one by one."""
-        old = self.bundles
-        ids = appended(self.ids, np.arange(old.n_rows, old.n_rows + count))
-        return Duplicates(Bundles(old.n_rows + count, old.members, old.offsets), ids)
 
     def searched(self, rows: np.ndarray, of_sets: np.ndarray | None = None) -> np.ndarray:
         """The lines of `rows` that are searched. A set's is its first row's, or from `of_sets`."""
@@ -103,8 +89,13 @@ def find_duplicates(points: np.ndarray, n_jobs: int | None) -> Duplicates | None
     run_spans(confirm, words.shape, n_jobs)
     sizes = np.diff(np.flatnonzero(starts), append=count)
     large = sizes >= SMALLEST_SET
-    members = order[np.repeat(large, sizes)]
-    return Duplicates.of(count, members, sizes[large]) if len(members) else None
+    if not large.any():
+        return None
+    bundles = Bundles(count, order[np.repeat(large, sizes)], offsets_of(sizes[large]))
+    ids, searched, leaders = np.arange(count), np.ones(count, bool), order[starts][large]
+    searched[bundles.members], searched[leaders] = False, True
+    ids[leaders] = ~np.arange(len(leaders))
+    return Duplicates(bundles, ids[searched])
 
 
 @lru_cache(8)

@@ -13,7 +13,7 @@ from nearkin.core.growing import appended
 from nearkin.core.threads import thread_count
 from nearkin.kernels.search.duplicates import list_nearest
 from nearkin.search.checks import checked_rows, dense_queries
-from nearkin.search.duplicates import find_duplicates
+from nearkin.search.duplicates import Duplicates, find_duplicates
 from nearkin.search.engines.approximate import ApproximateChooser, check_approximable
 from nearkin.search.engines.batches import EVERY, Request, ragged, search
 from nearkin.search.engines.choice import Choice, Chooser
@@ -110,8 +110,10 @@ class Index:
         grown = self.with_n_jobs(self.n_jobs)
         grown.rows, grown.n_rows, grown._choosers = whole, whole.shape[0], runs
         grown._n_searched += rows.shape[0]
-        grown._duplicates = self._duplicates and self._duplicates.extended(rows.shape[0])
         grown.bundles = Bundles(grown.n_rows, self.bundles.members, self.bundles.offsets)
+        if self._duplicates:
+            ids = appended(self._duplicates.ids, np.arange(self.n_rows, grown.n_rows))
+            grown._duplicates = Duplicates(grown.bundles, ids)
         return grown
 
     def with_n_jobs(self, n_jobs: int | None) -> "Index":

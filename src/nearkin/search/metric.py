@@ -169,8 +169,7 @@ def _fit_gower(X: np.ndarray, params: dict[str, Any]) -> tuple[str, ...]:
         ordered = np.sort(checked_rows(X, allow_gaps=True).T.astype(np.float64, order="C"))
         known = [column[: np.searchsorted(column, np.inf)] for column in ordered]
     if "ranges" in learned:
-        pairs = zip(known, kinds, strict=True)
-        params["ranges"] = [_range(values, kind) for values, kind in pairs]
+        params["ranges"] = list(map(_range, known, kinds))
         if np.inf in params["ranges"]:
             raise InputError(
                 f"The values in column {params['ranges'].index(np.inf)} lie too far apart to "

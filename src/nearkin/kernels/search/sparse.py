@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.kernels.codegen.norms import RESCALE, SAFE_HIGH, SAFE_LOW
 from nearkin.kernels.jit.compiling import kernel, subroutine
 from nearkin.kernels.jit.intrinsics import start_of
 from nearkin.kernels.search.measures import ZERO_COSINE
@@ -51,9 +52,9 @@ def careful_distance(kind: int, queries: Lines, query: int, rows: Lines, row: in
         return total
     if kind == COSINE:
         return total / 2 if total > 2 * ZERO_COSINE else 0.0
-    if 1e-270 < total < 1e270:
+    if SAFE_LOW < total < SAFE_HIGH:
         return math.sqrt(total)
-    shift = 2.0**600 if total < 1 else 2.0**-600
+    shift = RESCALE if total < 1 else 1 / RESCALE
     return math.sqrt(_from_differences(kind, queries, query, rows, row, shift)) / shift
 
 
@@ -65,7 +66,7 @@ def quick_distance(kind: int, both: float, shared: float) -> float:
         return distance / (both - shared) if both > 0 else 0.0
     if kind == COSINE:
         return 1 - shared if 1 - shared > _CANCELS else -1.0
-    if (distance > _CANCELS * both) & (both > 1e-270) & (both < 1e270):
+    if (distance > _CANCELS * both) & (both > SAFE_LOW) & (both < SAFE_HIGH):
         return math.sqrt(distance) if kind == EUCLIDEAN else distance
     return -1.0
 

@@ -47,23 +47,16 @@ class InvertedIndex(KnownDistances):
     @cached_property
     def _graded(self) -> Graded | None:
         """None unless distances come from plain products, which float32 can hold."""
-        rows, count, products = (
-            self.rows,
-            self.n_rows,
-            self.kind in (sparse.COSINE, sparse.EUCLIDEAN),
-        )
+        rows, count = self.rows, self.n_rows
+        products = self.kind in (sparse.COSINE, sparse.EUCLIDEAN)
         if not products or self.scales is not None or not self.sizes.max() < 1e30:
             return None
         grades = np.frexp(np.diff(self.columns.offsets) * 2 ** (_GRADES - 1) // (count + 1))[1]
         by_grade = rows.values**2, grades[rows.indices], rows.offsets
         squares = csr_array(by_grade, shape=(count, _GRADES + 1)).toarray().T
-        tails = np.sqrt(np.cumsum(squares[:0:-1], axis=0)[::-1])
+        tails = np.sqrt(np.cumsum(squares[:0:-1], axis=0)[::-1]).astype(np.float32, "C")
         sizes = np.ones(count) if self.kind == sparse.COSINE else self.sizes
-        bounds = (
-            (sizes / 2).astype(np.float32),
-            grades.astype(np.uint8),
-            tails.astype(np.float32, "C"),
-        )
+        bounds = (sizes / 2).astype(np.float32), grades.astype(np.uint8), tails
         return Graded(self.kind, rows, self.columns, sizes, float(np.median(sizes)), *bounds)
 
     def blocks_of(self, queries: Any) -> Callable[[slice], np.ndarray]:
@@ -79,18 +72,18 @@ class InvertedIndex(KnownDistances):
 
     def _scaled(self, rows: csr_array) -> tuple[csr_array, np.ndarray]:
         """The rows as the kernel takes them, and their sizes."""
-        counts, values = np.diff(rows.indptr), rows.data
+        counts, values, sizes = np.diff(rows.indptr), rows.data, np.zeros(rows.shape[0])
+        starts, lengths = rows.indptr[:-1][counts > 0], counts[counts > 0]
         if self.kind == sparse.JACCARD:
             values = (values != 0) * 1.0
         elif self.kind == sparse.COSINE:
-            filled, sizes = rows.indptr[:-1][counts > 0], counts[counts > 0]
-            largest = np.maximum.reduceat(np.abs(values), filled).clip(5e-324)
-            values = values / np.repeat(largest, sizes)
-            values /= np.repeat(np.sqrt(np.add.reduceat(values**2, filled)).clip(1e-300), sizes)
+            largest = np.maximum.reduceat(np.abs(values), starts).clip(5e-324)
+            values = values / np.repeat(largest, lengths)
+            values /= np.repeat(np.sqrt(np.add.reduceat(values**2, starts)).clip(1e-300), lengths)
         with np.errstate(over="ignore"):
             sized = values if self.scales is None else values * self.scales[rows.indices]
             parts = np.abs(sized) if self.kind == sparse.MANHATTAN else sized * sized
-        sizes = csr_array((parts, rows.indices, rows.indptr), rows.shape) @ np.ones(rows.shape[1])
+            sizes[counts > 0] = np.add.reduceat(parts, starts)
         return csr_array((values, rows.indices, rows.indptr), rows.shape), sizes
 
 
