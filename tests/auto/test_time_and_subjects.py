@@ -31,6 +31,7 @@ def columns_found(columns, groups=None, **settings):
         ({"order_timestamp": 1.7e9 + RNG.uniform(0, 1e6, COUNT)}, "order_timestamp"),
         ({"year_built": 1900 + OWNERS, "lead_time": STEPS % 90, "dob": DAYS}, None),
         ({"day": 1 + STEPS % 31, "hour": STEPS % 24, "month": 1 + STEPS % 12}, None),
+        ({"Year": 2020 - RNG.geometric(0.25, COUNT)}, None),
         ({"time": RNG.integers(2000, size=COUNT)}, None),
     ],
 )

@@ -13,7 +13,7 @@ Scheme = Literal["random", "later", "group"]
 _FOLDS = 5
 _SMALL_TABLE = 5000  # rows; up to here, every fold takes its turn
 _ENOUGH_GROUPS = 500  # in one fold, for it to stand alone
-_FORWARD_CUTS = (0.55, 0.7, 0.85, 1.0)  # shares of the rows, in time order
+_FORWARD_CUTS = (0.55, 0.85, 1.0)  # shares of the rows, in time order
 _FEWEST_EARLIER, _FEWEST_LATER = 20, 15  # rows before the first cut, and after it
 _BLOCKS, _FEWEST_BLOCKS = 30, 8
 
@@ -57,7 +57,7 @@ class Plan:
     def splits(self, scheme: Scheme, classes: np.ndarray | None = None) -> list[Split]:
         """The folds of a score. There is none forward if the rows span too little time."""
         if scheme == "later":
-            return self._forward()
+            return self.forward()
         groups = self.groups_for(scheme)
         folds = fold_numbers(groups, classes, _FOLDS)
         sizes = np.bincount(folds[np.unique(groups, return_index=True)[1]])
@@ -67,8 +67,11 @@ class Plan:
             for fold in range(1 if alone else len(sizes))
         ]
 
-    def _forward(self) -> list[Split]:
-        """Each period judges the rows before it. A row with no time counts as early."""
+    def forward(self, *, to_the_end: bool = False) -> list[Split]:
+        """Each period judges the rows before it. A row with no time counts as early.
+
+        `to_the_end`, all later periods judge too, which shows what lasts.
+        """
         if self.times is None or np.isnan(self.times).all():
             return []
         times = np.nan_to_num(self.times, nan=np.nanmin(self.times))
@@ -76,7 +79,7 @@ class Plan:
         if len(ends) == 1 and ends[0] > times.min():  # the last time holds nearly half the rows
             ends = np.array([times[times < ends[0]].max(), ends[0]])
         periods = (
-            self._apart(times <= start, (start < times) & (times <= end))
+            self._apart(times <= start, (start < times) & ((times <= end) | to_the_end))
             for start, end in pairwise(ends)
         )
         splits = [split for split in periods if self._is_usable(split)]

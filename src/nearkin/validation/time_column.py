@@ -19,6 +19,7 @@ _FACT_WORDS = frozenset(
 _CYCLES = {"sec": 60, "minute": 60, "hour": 24, "day": 31}
 _FEWEST_TIMES, _FEWEST_STEPS = 3, 20  # distinct dates or years; other numbers
 _MANY_TICKS = 1000
+_THIN_YEAR = 0.2  # of the rows of the fullest
 _MOST_GAPS = 0.1
 _EARLIEST_MEDIAN = 0.3  # of the range; durations crowd at the low end, and moments do not
 
@@ -40,7 +41,7 @@ def find_time(dates: Mapping[str, np.ndarray], numbers: Mapping[str, np.ndarray]
     steps = {name: values for name, values in numbers.items() if _counts_time(name, values)}
     if years:  # beside a year, a week or a day starts again
         steps = {name: values for name, values in steps.items() if np.nanmax(values) > 366}
-    found = dates or steps | {n: v for n, v in years.items() if _count(v) >= _FEWEST_TIMES}
+    found = dates or steps | {name: values for name, values in years.items() if _is_steady(values)}
     return min(found, key=lambda n: (np.isnan(found[n]).sum(), -_count(found[n]), n), default=None)
 
 
@@ -52,6 +53,12 @@ def _count(values: np.ndarray) -> int:
 
 def _holds_years(name: str, values: np.ndarray) -> bool:
     return _count(values) > 1 and not {"year", "yr"}.isdisjoint(words_of(name))
+
+
+def _is_steady(years: np.ndarray) -> bool:
+    """Rows arrive at some rate. A vintage or a model year thins out into a long tail instead."""
+    sizes = np.unique(years[~np.isnan(years)], return_counts=True)[1]
+    return len(sizes) >= _FEWEST_TIMES and np.quantile(sizes, 0.25) >= _THIN_YEAR * sizes.max()
 
 
 def _counts_time(name: str, values: np.ndarray) -> bool:

@@ -58,7 +58,8 @@ def fit_models(
         models["later"] = fit_future(training, plan, settings, main)
     by_subject = _by_subject(training, plan, layout.subject)
     if by_subject is not None:
-        models["group"] = fit_model(by_subject, settings)
+        clocks = models.get("later", main).clocks  # a new subject may well come later too
+        models["group"] = replace(fit_model(by_subject, settings), clocks=clocks)
     leaks = likely_leaks(training, plan.groups_for("group"))
     leaks = {name: skill for name, skill in leaks.items() if name != layout.time_name}
     return Fitted(layout, models, settings, leaks)

@@ -72,6 +72,7 @@ def fit_model(training: TrainingSet, settings: VoteSettings) -> Model:
             for name, error in errors.items()
         ],
         "families": learned.families if learned else [],
+        "pairs": list(recipe.pairs) if isinstance(recipe, Ensemble) else [],
         "sweep": curves,
     }
     voters = recipe.over(training)
