@@ -122,3 +122,28 @@ def test_a_random_walk_is_unpredictable_and_its_intervals_say_so():
     assert found.later.tolist() == [False] * 10 + [True] * 10
     assert np.diff(found.interval)[10:].mean() > 1.5 * np.diff(found.interval)[:10].mean()
     assert not found.outside.get("day")
+
+
+def changing(name):
+    """A level that rises, or an effect that changes sign halfway."""
+    rng, steps = np.random.default_rng(0), np.arange(480)
+    X = pd.DataFrame({"step": steps, "x": rng.normal(size=480)})
+    y = X["x"] + steps / 100 if name == "trend" else X["x"] * np.sign(steps - 150)
+    return X, y + rng.normal(0, 0.2, 480)
+
+
+@pytest.mark.parametrize("name", ["trend", "switch"])
+def test_later_rows_are_predicted_and_covered(name):
+    X, y = changing(name)
+    model = AutoRegressor().fit(X[:360], y[:360])
+    assert model.score(X[360:], y[360:]) > 0.8
+    assert coverage(model, X[360:], y[360:]) > 0.85
+
+
+def test_a_date_that_only_marks_passing_shocks_is_not_trusted():
+    rng, steps = np.random.default_rng(0), np.arange(600)
+    X = pd.DataFrame({"step": steps, "x": rng.normal(size=600)})
+    y = X["x"] + np.where(steps // 15 % 2, 1, -1) + rng.normal(0, 0.1, 600)
+    model = AutoRegressor().fit(X[:450], y[:450])
+    assert np.abs(model.predict(X[450:]) - X["x"][450:]).mean() < 0.4
+    assert model.score(X[:450], y[:450]) > 0.6  # x alone gives 0.5

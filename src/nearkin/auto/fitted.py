@@ -131,7 +131,9 @@ class Fitted:
         models = {}
         for scheme, model in self.models.items():
             own = self._subject_groups(rows) if scheme == "group" else groups
-            voters = model.voters.extended(rows, targets, weights, own)
+            # Where older rows weigh less, a new one weighs as much as the latest.
+            recency = (model.training.weights / self.training.weights).max()
+            voters = model.voters.extended(rows, targets, weights * recency, own)
             models[scheme] = replace(model, voters=voters)
         return replace(self, layout=layout, models=models)
 
