@@ -92,6 +92,13 @@ def test_a_place_and_a_vector_are_one_column_each():
     assert "km away" in repr(model.explain(places_and_vectors(1, 1)[0]))
 
 
+def test_a_random_vector_costs_nothing():
+    X, y = reviews(200, 0)
+    noisy = X[["size"]].assign(v=list(np.random.default_rng(5).normal(size=(200, 64))))
+    model, without = AutoRegressor().fit(noisy, y), AutoRegressor().fit(X[["size"]], y)
+    np.testing.assert_array_equal(model.predict(noisy), without.predict(noisy))
+
+
 def test_an_audit_sees_places_and_shows_text():
     frame = places_and_vectors(200, 0)[0].assign(review=reviews(200, 0)[0]["review"])
     frame.loc[7, ["lat", "lon"]] = 40, 150

@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from nearkin import load
+from nearkin import KNeighborsRegressor, load, save
 
 SHOPS = (
     "shop_id,name,town,staff\n"
@@ -65,6 +65,8 @@ def test_a_predictor_lends_its_metric(similar, model):
     distances, rows = load(model).kneighbors(pd.read_csv("penguins.csv")[:3], 4)
     found = similar(model, "--to", "penguins.csv", "--k", 4).frame[:12]
     assert found["distance"].astype(float).tolist() == pytest.approx(distances.ravel(), abs=1e-6)
+    assert "body_mass_g" in found["agree"][0]
+    assert found["close"][0] == found["differ"][0] == ""
     own = similar("penguins.csv", "--model", model, "--row", 0, "--k", 3, "--json").json
     assert [match["row"] for match in own["answers"][0]["neighbors"]] == rows[0, 1:].tolist()
     assert "Rows like row 5" in similar(model, "--row", 5).out
@@ -87,3 +89,10 @@ def test_a_mistake_is_named_and_nothing_is_lost(similar, arguments, message):
     assert (outcome.code, outcome.out) == (2, "")
     assert message in outcome.err
     assert Path("shops.csv").read_text() == SHOPS
+
+
+def test_a_plain_model_fitted_on_an_array_lends_its_metric(similar):
+    save(KNeighborsRegressor(1).fit([[0, 0], [3, 4], [3, 9]], [1, 2, 3]), "plain.kin")
+    Path("points.csv").write_text("a,b\n3,5\n")
+    found = similar("plain.kin", "--to", "points.csv", "--k", 1).frame
+    assert found.loc[0, ["row", "distance", "agree"]].tolist() == ["1", "1", "x0"]

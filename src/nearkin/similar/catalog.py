@@ -13,11 +13,13 @@ from nearkin.core.python_values import plain_values
 from nearkin.core.threads import spans
 from nearkin.explain.fitted import unwrap
 from nearkin.search import Index, LeaveOut
-from nearkin.similar.matches import Matches, Records
+from nearkin.similar.matches import EQUAL, Matches, Records
 from nearkin.similar.metrics import ModelMetric, RowMetric
-from nearkin.similar.remarks import Remarks
+from nearkin.similar.remarks import Cells, Remarks
 from nearkin.table import Table
+from nearkin.table.column import spelled
 from nearkin.table.names import is_named_like_a_key
+from nearkin.table.text import fold
 
 _PAIRS_AT_ONCE = 1 << 15
 
@@ -55,12 +57,15 @@ class Catalog:
         metric, count = ModelMetric(stored), stored.index.n_rows
         numbers = np.arange(count) if stored.row_numbers is None else stored.row_numbers
         rows = Rows(stored.index.rows, numbers, stored.decode, stored.ids)
+        fields = getattr(model, "columns_", ())  # an Auto estimator's, the unused among them
 
         def shown(table: Table) -> dict[str, Any]:
-            return {name: table.column(name) for name in metric.columns if table.find(name)}
+            if stored.required_names and table.named:
+                return {name: table.column(name) for name in metric.columns}
+            names = [field.name for field in fields] or metric.columns  # matched by position
+            return {n: c for n, c in zip(names, table.columns, strict=True) if n in metric.columns}
 
-        remarks = Remarks.of(getattr(model, "columns_", ()))
-        return cls(metric, stored.index, rows, stored.id_name, shown, remarks)
+        return cls(metric, stored.index, rows, stored.id_name, shown, Remarks.of(fields))
 
     def over(self, table: Table, id_name: str | None = None) -> Self:
         """Another table's rows, under the same metric."""
@@ -94,12 +99,15 @@ class Catalog:
         distances, found = self.nearest(queries, min(limit, others), chosen)
         asked, own = self.rows if queries is None else queries, found.ravel()
         pairs = asked.points[np.repeat(chosen, found.shape[1])], self.rows.points[own]
-        by_column = self.metric.column_distances(*pairs).reshape(
-            *found.shape, len(self.metric.close)
-        )
+        by_column = self.metric.column_distances(*pairs)
+        first, second = asked.records(chosen), self.rows.records(own)
+        if isinstance(self.metric, ModelMetric):  # whose axes mix the columns
+            equal = self._equal_cells(first.repeated(found.shape[1]).cells, second.cells)
+            by_column = by_column.clip(min=EQUAL) * ~equal
         return Matches(
-            self.metric.columns, self.id_name, asked.records(chosen), self.rows.records(own),
-            distances, by_column, self.metric.close, self.remarks,
+            self.metric.columns, self.id_name, first, second, distances,
+            by_column.reshape(*found.shape, len(self.metric.columns)), self.metric.close,
+            self.remarks,
         )  # fmt: skip
 
     def batches(self, queries: Rows | None, limit: int) -> Iterator[Matches]:
@@ -109,6 +117,15 @@ class Catalog:
             for span in spans(len(order), 1 + _PAIRS_AT_ONCE // limit):
                 yield self.matches(queries, limit, order[span])
                 advance(span.stop - span.start)
+
+    def _equal_cells(self, queries: Cells, rows: Cells) -> np.ndarray:
+        """Pairs by columns. A place is equal if both its halves are."""
+        equal = {
+            name: np.array([*map(_are_equal, queries[name], cells)]) for name, cells in rows.items()
+        }
+        for place in self.remarks.places:
+            equal[place.name] &= equal[place.longitude]
+        return np.column_stack([equal[name] for name in self.metric.columns])
 
     def _identifier_in(self, table: Table) -> str | None:
         keys = (name for name in table.names if is_named_like_a_key(name))
@@ -125,3 +142,11 @@ def table_rows(table: Table, points: Any, columns: Mapping[str, Any], id_name: s
 def _cells(columns: Mapping[str, Any], rows: np.ndarray) -> dict[str, list[Any]]:
     cells = {name: column.cells.take(rows).to_pylist() for name, column in columns.items()}
     return {name: [None if cell == "" else cell for cell in own] for name, own in cells.items()}
+
+
+def _are_equal(cell: Any, other: Any) -> bool:
+    """One may be as it was typed, and the other as the model read it."""
+    try:
+        return bool(cell == other or float(cell) == float(other))
+    except (TypeError, ValueError):
+        return fold(spelled(cell)) == fold(spelled(other))

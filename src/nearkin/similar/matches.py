@@ -133,7 +133,7 @@ class Matches:
         named += [("km" if len(ways) == 1 else f"km_{name}", way) for name, way in ways.items()]
         for name in rows.cells:
             if name not in self._remarks.vectors:
-                named += [(f"query_{name}", queries.cells.get(name)), (name, rows.cells[name])]
+                named += [(f"query_{name}", queries.cells[name]), (name, rows.cells[name])]
         return frame_of(named)
 
     def to_dict(self) -> dict[str, Any]:

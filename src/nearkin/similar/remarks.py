@@ -31,7 +31,7 @@ class Remarks:
         fields = list(fields)
         return cls(
             [field for field in fields if isinstance(field, PlaceField) and field.longitude],
-            [field.name for field in fields if isinstance(field, VectorField)],
+            [field.name for field in fields if isinstance(field, VectorField) and field.used],
             {name: spelling for name, spelling in (spellings or {}).items() if spelling.by_words},
         )
 
@@ -42,8 +42,7 @@ class Remarks:
             north, east = (as_column(cells[name], name) for name in (place.name, place.longitude))
             return place.at(degrees(north, "latitude"), degrees(east, "longitude"))
 
-        places = (place for place in self.places if place.name in queries)
-        return {p.name: kilometres(block(p, queries), block(p, rows)) for p in places}
+        return {p.name: kilometres(block(p, queries), block(p, rows)) for p in self.places}
 
     def shared_words(
         self, query: Mapping[str, Any], row: Mapping[str, Any]

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from nearkin.table.kinds.field import Field
 from nearkin.table.kinds.free_text import FreeTextField, TextField, distinct_texts
+from nearkin.table.kinds.vector import VectorField
 from nearkin.table.schema import Schema
 from nearkin.table.table import Table
 
@@ -21,12 +23,16 @@ def free_texts(schema: Schema, table: Table) -> dict[str, np.ndarray]:
 
 
 def without_words(schema: Schema, names: Collection[str]) -> Schema:
-    """The schema in which these columns are not compared by their words."""
-    fields = (
-        field.without_words() if isinstance(field, TextField) and field.name in names else field
-        for field in schema.fields
+    """The schema in which these columns of text, or of its embeddings, are of no more use."""
+
+    def emptied(field: Field) -> Field:
+        if isinstance(field, VectorField):
+            return replace(field, reason="it did not help", length=0)
+        return field.without_words() if isinstance(field, TextField) else field
+
+    return replace(
+        schema, fields=tuple(emptied(f) if f.name in names else f for f in schema.fields)
     )
-    return replace(schema, fields=tuple(fields))
 
 
 def without_terms(schema: Schema, rows: np.ndarray) -> tuple[Schema, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Free text that does not help leaves no trace in a model: no weight, cells or vocabulary."""
+"""Text or a vector that does not help leaves no trace in a model: no weight, cell or term."""
 
 import warnings
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from nearkin.auto.fitting.selection import VoteSettings, fit_model
 from nearkin.auto.layout import Layout
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.errors import NearkinWarning
+from nearkin.table.kinds.vector import VectorField
 
 
 def fit_without_idle_text(
@@ -17,14 +18,16 @@ def fit_without_idle_text(
     settings: VoteSettings,
     read: Callable[[set[str]], tuple[Layout, TrainingSet]],
 ) -> Fitted:
-    """Fit, and if some text got no weight, `read` the table without it and fit again."""
+    """Fit, and if such a column got no weight, `read` the table without it and fit again."""
     idle: set[str] = set()
     while True:
         main = fit_model(training, settings)
         pairs = zip(layout.coordinates, main.column_weights, strict=True)
         weighted = {coordinate.name for coordinate, weight in pairs if weight}
-        if weighted >= {*layout.texts} or not weighted:
+        vectors = {field.name for field in layout.schema.used if isinstance(field, VectorField)}
+        useless = (vectors | {*layout.texts}) - weighted
+        if not (useless and weighted):
             return fit_models(layout, training, settings, main)
-        idle |= {*layout.texts} - weighted
+        idle |= useless
         with warnings.catch_warnings(action="ignore", category=NearkinWarning):  # said already
             layout, training = read(idle)
