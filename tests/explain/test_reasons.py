@@ -150,8 +150,8 @@ def test_new_levels_gaps_and_empty_rows_are_explained_and_named(appraiser, listi
     X.loc[0, "town"], X.loc[1, "sqft"] = "Dover", np.nan
     X.loc[2] = None
     explanation = appraiser.explain(X)
-    assert any("town is Dover" in note for note in explanation[0].notes)
-    assert any("for lack of sqft" in note for note in explanation[1].notes)
+    assert any("Dover as its town" in note for note in explanation[0].notes)
+    assert any("Not given: sqft" in note for note in explanation[1].notes)
     assert "Row 2" in repr(explanation)
     for answer in json.loads(explanation.to_json())["answers"]:
         total = answer["baseline"] + sum(answer["reasons"].values())

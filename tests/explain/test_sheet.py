@@ -1,12 +1,13 @@
 """What a reader sees adds up, and says what the numbers say."""
 
+import math
 import re
-from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from nearkin import InputError
+from nearkin import AutoRegressor, InputError
 from nearkin.explain.answers import SimilarRow
 from nearkin.explain.places import kilometres, map_of
 from nearkin.explain.sheet import sheets
@@ -72,17 +73,22 @@ def test_a_map_has_true_bearings_and_distances_across_the_date_line():
     cells = [(0.0, -179.5), (0.5, 179.5), (0.501, 179.5), (None, None)]
     rows = [SimilarRow(0, None, 0, 0, dict(zip(PLACE, pair, strict=True)), {}) for pair in cells]
     assert kilometres(PLACE, query, rows[0].values) == pytest.approx(111.2, abs=0.01)
-    (east, north, hidden), rings = map_of(PLACE, query, rows)
-    assert (east.numbers, north.numbers, hidden.numbers) == ([1], [2, 3], [])
-    assert (east.y, north.x, 0.5 - north.y) == pytest.approx((0.5, 0.5, (east.x - 0.5) / 2))
-    assert rings[0] == (pytest.approx((east.x - 0.5) * 50 / 111.2, rel=1e-3), "50 km")
+    (east, north, beside), rings = map_of(PLACE, query, rows)
+    radius = east.point[0] - 0.5
+    assert (east.point[1], *north.point) == pytest.approx((0.5, 0.5, 0.5 - radius / 2))
+    assert math.dist(north.point, beside.point) < 0.01 < 0.07 < math.dist(north.label, beside.label)
+    assert rings[0] == (pytest.approx(radius * 50 / 111.2, rel=1e-3), "50 km")
     assert map_of(PLACE, rows[3].values, rows) is None
 
 
-def test_a_place_takes_one_line(appraiser, listings):
-    explanation = replace(appraiser.explain(listings[0][:1]), places=(("noise", "age"),))
+def test_a_place_is_one_reason_and_keeps_its_two_cells():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal([38.6, -121.4, 0], 0.1, (80, 3)).round(4), columns=[*PLACE, "z"])
+    explanation = AutoRegressor(n_neighbors=5).fit(X[1:], X[1:].sum(axis=1)).explain(X[:1])
+    assert explanation[0].values == pytest.approx(X.iloc[0].to_dict())
     sheet = sheet_of(explanation)
+    assert {step.name for step in sheet.steps[1:-1]} == {"location", "z"}
+    assert number(sheet.steps[-1].amount) == pytest.approx(explanation[0].estimate, abs=1e-3)
     (line,) = (line for line in sheet.grid if line.name == "location")
     assert line.cells[0].text.endswith(" km away")
-    assert "age" not in [step.name for step in sheet.steps]
-    assert sheet.map.dots
+    assert len(sheet.map.dots) == 5

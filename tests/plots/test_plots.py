@@ -46,7 +46,8 @@ def numbers():
 
 @pytest.mark.parametrize("auto", [False, True])
 @pytest.mark.parametrize("target", ["species", "body_mass_g"])
-def test_every_model_plot_takes_a_raw_table(birds, target, auto):
+def test_every_model_plot_takes_a_raw_table(birds, target, auto, monkeypatch):
+    monkeypatch.setattr(plots.regions, "_STEPS", 30)
     birds = birds[birds[target].notna()][::3]
     X, classify = birds.drop(columns=target), target == "species"
     if auto:

@@ -1,7 +1,6 @@
 """The page for one case, in a real browser."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ def case(request, tmp_path_factory):
     y = price > 700_000 if request.param is AutoClassifier else price
     model = request.param(n_neighbors=9).fit(X[1:], y[1:].rename("price"))
     path = tmp_path_factory.mktemp("case") / "case.html"
-    explanation = replace(model.explain(X[:1], limit=5), places=(("lat", "lon"),))
+    explanation = model.explain(X[:1], limit=5)
     path.write_text(explanation.to_html(), encoding="utf-8")
     return path
 
@@ -28,10 +27,7 @@ def test_the_answer_is_on_a_phones_first_screen(case, opened):
     page = opened(case, 360)
     lead = page.locator(".lead").bounding_box()
     assert lead["y"] + lead["height"] < 640
-    numbers = re.findall(
-        r"\d", " ".join(page.locator("svg text:not(.distance)").all_text_contents())
-    )
-    assert sorted(numbers)[:5] == list("12345")
+    assert page.locator("svg .number").all_text_contents()[:5] == list("12345")
 
 
 def test_it_prints_on_one_page_with_nothing_cut_off(case, opened):

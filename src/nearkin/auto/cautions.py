@@ -53,9 +53,9 @@ class Cautions:
             new = [name for name, found in self.unseen.items() if query in found]
             for name in new:
                 level = cell(self.cells[name][query], 40)
-                yield f"{_listed([name])} is {level}, which it is in no training row."
+                yield f"No training row has {level} as its {_listed([name])}."
             if gaps := _listed([x for x in self._names(filled[place]) if x not in new]):
-                yield f"The answer is less sure for lack of {gaps}, which training rows mostly had."
+                yield f"Not given: {gaps}. Few training rows lack that, so the answer is less sure."
 
         return [tuple(sentences(place, query)) for place, query in enumerate(queries.tolist())]
 

@@ -202,5 +202,5 @@ class Topic:
 
     @property
     def typical(self) -> Cells | None:
-        """From an Auto estimator, each column's mean or commonest cell."""
+        """From an Auto estimator, each column's mean, or the level that most rows have."""
         return None if self._typical is None else self._typical.value

@@ -8,15 +8,18 @@ from nearkin.explain.answers import Cells, SimilarRow
 from nearkin.table.kinds.place import EARTH_RADIUS
 
 _REACH = 0.38  # of the map's side, from its middle to the farthest row
-_TOUCHING = 0.075  # dots nearer than this would hide each other's numbers
+_TOUCHING = 0.075  # the width of a numbered dot
+_MIDDLE = (0.5, 0.5)
+
+Point = tuple[float, float]
 
 
 class Dot(NamedTuple):
-    """`x` and `y` run from 0 to 1, rightwards and downwards."""
+    """Points run from 0 to 1, rightwards and downwards."""
 
-    x: float
-    y: float
-    numbers: list[int]  # none if it is so near an earlier dot that the two share a label
+    number: int
+    point: Point
+    label: Point  # the same, unless its number would hide another
 
 
 class Map(NamedTuple):
@@ -41,13 +44,21 @@ def map_of(place: tuple[str, str], query: Cells, rows: Sequence[SimilarRow]) -> 
     farthest = max(0.1, *(math.hypot(*offset) for offset in offsets.values()))
     scale, dots = _REACH / farthest, list[Dot]()
     for number, (east, north) in offsets.items():
-        x, y = 0.5 + scale * east, 0.5 - scale * north
-        dots.append(Dot(x, y, []))
-        touching = (dot for dot in dots if dot.numbers and math.dist(dot[:2], (x, y)) < _TOUCHING)
-        next(touching, dots[-1]).numbers.append(number)
+        point = 0.5 + scale * east, 0.5 - scale * north
+        dots.append(Dot(number, point, _free_spot(point, [_MIDDLE, *(x.label for x in dots)])))
     power = 10.0 ** math.floor(math.log10(0.6 * farthest))
     step = max(power * size for size in (1, 2, 5) if power * size <= 0.6 * farthest)
     return Map(dots, [(scale * km, f"{km:,g} km") for km in (step, 2 * step)])
+
+
+def _free_spot(point: Point, taken: list[Point]) -> Point:
+    """The first spot, on a spiral out from `point`, that touches none of those taken."""
+    turn, spot = 0, point
+    while any(math.dist(spot, other) < _TOUCHING for other in taken):
+        turn += 1
+        radius = _TOUCHING * math.sqrt(turn) / 3
+        spot = point[0] + radius * math.cos(2.4 * turn), point[1] + radius * math.sin(2.4 * turn)
+    return spot
 
 
 def _offset(place: tuple[str, str], query: Cells, row: Cells) -> tuple[float, float] | None:

@@ -119,7 +119,7 @@ def _waterfall(words: Wording) -> list[Step]:
 def _typical(words: Wording, column: str) -> str:
     value = (words.topic.typical or {})[column]
     if value is None or column in dict(words.topic.places):
-        return ""
+        return "various"
     if isinstance(value, float):  # a mean, whose last digits say nothing
         value = float(round(value) if abs(value) >= 100 else f"{value:.3g}")
     return words.spelled(value, column)

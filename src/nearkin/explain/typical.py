@@ -18,7 +18,6 @@ _CANDIDATES = 192
 _ESTIMATES_PART = 0.25  # what a difference in estimates counts for, beside the distance
 _SWAPS = 3  # passes that put the best candidate in each chosen row's place
 _LEAST_WEIGHT = 0.2  # of an even share
-_COMMON = 0.02  # of the rows; a rarer cell is not typical, and may be one person's
 
 
 class Typical(NamedTuple):
@@ -71,7 +70,7 @@ def _tilted(excess: np.ndarray) -> np.ndarray:
 
 
 def typical_cells(stored: StoredRows) -> dict[str, Any]:
-    """Each column's mean, middle date or commonest level; None where no cell is typical."""
+    """Each column's mean, middle date or majority's level; None where no cell is typical."""
     cells = stored.decode(stored.sample)
     return {name: _typical(cells[name], name in stored.categories) for name in cells}
 
@@ -85,4 +84,4 @@ def _typical(column: Any, has_levels: bool) -> Any:
     if not has_levels and isinstance(known[0], dt.date):
         return median_low(known)
     value, count = Counter(known).most_common(1)[0]
-    return value if count >= max(2, _COMMON * len(known)) else None
+    return value if 2 * count > len(known) else None

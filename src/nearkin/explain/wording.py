@@ -147,7 +147,7 @@ class Wording:
         )
         if answer.label not in (None, answer.prediction):
             chance = f"{self.target} is {cell(answer.label, 40)} is {self.total(self.of(estimate))}"
-            return f"{self.query}: the chance that {chance}. The likeliest is {first}."
+            return f"{self.query}: the chance that {chance}. The likeliest outcome is {first}."
         return f"{start} {first}" + (f", ahead of {_joined(others)}." if others else ".")
 
     def _voters(self) -> str:
@@ -226,10 +226,8 @@ class Wording:
             return f"{start}, which is the prediction."
         others = counted(self.answer.remainder_rows, "more row")
         draws = f", which also draws on {others}," if self.answer.remainder_rows else ""
-        side = "higher" if difference[0] == "+" else "lower"
-        return (
-            f"{start}. The prediction{draws} is {difference[1:]} {side}: {self.total(prediction)}."
-        )
+        change = f"{difference[1:]} {'higher' if difference[0] == '+' else 'lower'}"
+        return f"{start}. The prediction of {self.total(prediction)}{draws} is {change}."
 
 
 def _joined(words: list[str]) -> str:
