@@ -12,6 +12,7 @@ from nearkin.cli.commands.fit import fit
 from nearkin.cli.commands.impute import impute
 from nearkin.cli.commands.predict import predict
 from nearkin.cli.commands.similar import similar
+from nearkin.cli.commands.update import update
 
 app = typer.Typer(
     add_completion=False,
@@ -23,6 +24,7 @@ app.command()(fit)
 app.command()(predict)
 app.command()(evaluate)
 app.command()(explain)
+app.command()(update)
 app.command()(impute)
 app.command()(audit)
 app.command()(similar)

@@ -43,7 +43,7 @@ class _TestParts(NamedTuple):
     X: Table
     y: Column
     groups: Column | None
-    sample_weight: np.ndarray | None
+    sample_weight: Any
 
     @classmethod
     def of(cls, table: Table, target: str, group: str | None, weight: str | None) -> "_TestParts":

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
+import pandas as pd
 
 from nearkin.core.errors import InputError
 from nearkin.explain.fitted import Predictor
@@ -31,7 +31,7 @@ class Parts(NamedTuple):
     X: Table
     y: Column | None
     groups: Column | None
-    row_weights: np.ndarray | None
+    row_weights: pd.Series | None
     id_column: str | None
     kinds: dict[str, Any] | None
     set_aside: dict[str, str]  # the columns that are not in X, other than the target, and why
@@ -71,7 +71,7 @@ def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
     return Parts(X, y, groups, numbers, id_name, kinds or None, set_aside, table.names)
 
 
-def row_weights(table: Table, name: str | None) -> np.ndarray | None:
+def row_weights(table: Table, name: str | None) -> pd.Series | None:
     if name is None:
         return None
     column = table.select([name])
@@ -80,7 +80,7 @@ def row_weights(table: Table, name: str | None) -> np.ndarray | None:
         raise table.column(name).refuse(
             int(wrong.argmax()), "is not a weight. --row-weight needs a number from 0 in every row."
         )
-    return weights
+    return pd.Series(weights, name=column.names[0])  # a model remembers the name
 
 
 def _kind(table: Table, given: str, dropped: list[str]) -> tuple[str, Any]:

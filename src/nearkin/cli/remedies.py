@@ -8,6 +8,7 @@ SENTENCES = {
     "kind": "--kind COLUMN=KIND gives a column's kind.",
     "leak": "If not, leave it out with --ignore.",
     "missing": "--missing VALUE reads a value as a gap.",
+    "relearn": "nearkin update --relearn learns again.",
     "sep": "--sep names the separator.",
     "sheet": "--sheet picks a sheet, by name or by number from 1.",
     "task": "--task chooses classification or regression.",

@@ -1,9 +1,11 @@
 """Writing a file completely or not at all."""
 
+import glob
 import os
 import re
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -63,6 +65,12 @@ def atomic(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> Iterator[B
         raise InputError(f"Cannot write {printable(os.fspath(path))}: {cause}.") from error
 
 
+def remove_drafts(path: Path) -> None:
+    """Those that a killed writer left. They may hold what the file itself no longer should."""
+    for draft in path.parent.glob(f"{glob.escape(_stem(path))}.*.part"):
+        draft.unlink(missing_ok=True)
+
+
 def _is_stream(path: str) -> bool:
     """Whether `path` is a device, a pipe, or a file that the shell opened and may append to."""
     special = os.path.exists(path) and not os.path.isfile(path)
@@ -70,7 +78,12 @@ def _is_stream(path: str) -> bool:
 
 
 def _draft(path: Path) -> Path:
-    return path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}.part")
+    return path.with_name(f"{_stem(path)}.{secrets.token_hex(4)}.part")
+
+
+def _stem(path: Path) -> str:
+    """How the drafts of `path` begin: short, and like no other's."""
+    return f".{path.name[:40]}.{zlib.crc32(os.fsencode(path.name)):08x}"
 
 
 @contextmanager

@@ -1,0 +1,128 @@
+"""`nearkin update`, alone, two at once and killed; and the example that serves a model."""
+
+import runpy
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nearkin import AutoRegressor, KNeighborsRegressor, load, save
+from nearkin.cli.app import app
+from nearkin.cli.running import run
+
+UPDATE = "update", "m.kin", "--out", "m.kin"
+_OPTIONS = "--target", "species", "--id", "tag", "--k", "3", "--group", "nest", "--row-weight", "w"
+
+
+@pytest.fixture(scope="module")
+def birds(examples):
+    table = pd.read_csv(examples / "penguins.csv")[::3].reset_index(drop=True)
+    return table.assign(tag=[f"bird-{n}" for n in table.index], nest=table.index % 40, w=2.5)
+
+
+@pytest.fixture(scope="module")
+def _first(birds, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("update")
+    birds[:80].to_csv(table := folder / "old.csv", index=False)
+    birds[80:].to_csv(folder / "new.csv", index=False, sep=";", decimal=",")
+    arguments = "fit", table, *_OPTIONS, "--test", table, "--out", folder / "m.kin"
+    assert run(list(map(str, arguments))) == 0
+    return folder
+
+
+@pytest.fixture
+def old(nearkin, _first):
+    """The bytes of m.kin, a model of the first 80 birds, which lies beside new.csv."""
+    shutil.copytree(_first, ".", dirs_exist_ok=True)
+    return Path("m.kin").read_bytes()
+
+
+def test_updating_gives_the_model_of_the_edited_file(nearkin, old, birds):
+    done = nearkin(*UPDATE, "--add", "new.csv", "--forget", "bird-5", "--forget", "bird-17")
+    assert (done.code, done.out) == (0, "")
+    assert "Forgot 2 rows.\nAdded 35 rows.\nSaved m.kin, which holds 113" in done.err
+    assert "New among the classes" in done.err
+    assert b'"bird-17"' in old
+    assert b'"bird-17"' not in Path("m.kin").read_bytes()
+
+    assert nearkin("update", "m.kin", "--relearn", "--out", "again.kin").code == 0
+    birds.drop([5, 17]).to_csv("all.csv", index=False)
+    assert nearkin("fit", "all.csv", *_OPTIONS, "--test", "all.csv", "--out", "fresh.kin").code == 0
+    answers = (
+        nearkin("predict", name, "all.csv", "--training", "--coverage", "0.9").frame
+        for name in ("again.kin", "fresh.kin")
+    )
+    pd.testing.assert_frame_equal(*answers)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "nothing to do"),
+        (["--add", "new.csv", "--forget", "bird-999"], "No stored row has the 'tag' 'bird-999'"),
+        (["--forget", "bird-1", "--forget", "bird-1"], "more than once"),
+        (["--forget", "bird-0", "--add", "old.csv"], "line 3, column 'tag': 'bird-1' already"),
+        (["--add", "penguins.csv"], "has no column 'tag'"),
+        (["--add", "new.csv", "--out", "new.csv"], "would overwrite an input"),
+        (["--relearn", "--group", "nest"], "for the table of --add"),
+    ],
+)
+def test_a_mistake_changes_nothing(arguments, message, nearkin, old):
+    done = nearkin(*UPDATE, *arguments)
+    assert done.code == 2
+    assert message in done.err
+    assert Path("m.kin").read_bytes() == old
+
+
+def test_only_an_auto_model_is_updated(nearkin):
+    save(KNeighborsRegressor(1).fit([[0], [1]], [0, 1]), "m.kin")
+    assert "holds a KNeighborsRegressor" in nearkin(*UPDATE, "--relearn").err
+
+
+def test_updates_at_once_lose_no_rows(old, birds):
+    def add(row):
+        birds[row : row + 2].to_csv(f"{row}.csv", index=False)
+        app([*UPDATE, "--add", f"{row}.csv"], standalone_mode=False)
+
+    with ThreadPoolExecutor(4) as pool:  # each takes the file's lock, as a process would
+        list(pool.map(add, range(80, 96, 2)))
+    assert sorted(load("m.kin").stored_rows().ids) == sorted(birds["tag"][:96])
+
+
+_STALLING = """
+import os, sys, time
+from nearkin.cli.running import run
+os.fsync = lambda file: (print("written", flush=True), time.sleep(60))
+run(sys.argv[1:])
+"""
+
+
+def test_a_kill_leaves_the_old_file_whole_and_blocks_no_later_update(nearkin, old):
+    command = sys.executable, "-c", _STALLING, *UPDATE, "--add", "new.csv"
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        line = process.stdout.readline()
+        process.kill()
+    assert line.strip() == b"written"
+    assert Path("m.kin").read_bytes() == old
+    assert list(Path().glob(".*.part"))
+    assert nearkin(*UPDATE, "--forget", "bird-17").code == 0
+    assert not list(Path().glob(".*.part"))
+
+
+def test_the_example_serves_a_model_and_keeps_its_file_current(examples, tmp_path):
+    client = pytest.importorskip("fastapi.testclient").TestClient
+    X, path = pd.DataFrame({"x": np.arange(10) / 3}), tmp_path / "m.kin"
+    save(AutoRegressor(n_neighbors=1).fit(X, np.arange(10)), path)
+    served = runpy.run_path(str(examples / "serve.py"))["serving"](path)
+    ask, row = client(served, "http://127.0.0.1"), [{"x": 9}]
+    assert ask.post("/rows", json={"rows": row, "targets": [50]}).json() == {"rows": 11}
+    assert ask.post("/predict", json=row).json() == pytest.approx([50])
+    assert ask.delete("/rows/10").json() == {"rows": 10}
+    assert ask.post("/predict", json=row).json() == pytest.approx(load(path).predict(row))
+    assert "No stored row" in ask.delete("/rows/10").json()["detail"]
+    assert ask.post("/predict", json=[{"y": 1}]).status_code == 422
