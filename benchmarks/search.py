@@ -1,7 +1,7 @@
 """Exact search against the fastest of FAISS, intelex, scikit-learn, cKDTree and pykdtree.
 
 python benchmarks/search.py [main] [others] [tables] [single] [awkward] [memory]
-                            [weighted] [--only TEXT] [--plot FILE.png]
+                            [gower] [--only TEXT] [--plot FILE.png]
 """
 
 import argparse
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from itertools import starmap
 
 import harness
 
@@ -46,11 +47,11 @@ def standardised(name):
     return table[len(table) // 5 :], table[: len(table) // 5]
 
 
-def mixed(name):
-    """A real table with its categories and gaps, with a fifth of the rows as the queries."""
+def mixed(name, queries):
+    """A real table with its categories and gaps, as FAISS takes it."""
     frame = pd.read_parquet(SUITE / f"{name}.parquet").drop(columns="target")
     table = for_faiss(frame.sample(frac=1, random_state=0))
-    return table[len(table) // 5 :], table[: len(table) // 5]
+    return table[queries:], table[:queries]
 
 
 def sentences(rows, queries):
@@ -126,7 +127,7 @@ MAIN = {
     "Manhattan, 32 columns": ("manhattan", 10, lambda: normal(100_000, 2_000, 32)),
     "cosine, 128 columns": ("cosine", 10, lambda: normal(100_000, 2_000, 128)),
     "sentence embeddings, cosine": ("cosine", 10, lambda: sentences(25_000, 2_000)),
-    "adult, Gower": ("gower", 10, lambda: mixed("adult")),
+    "adult, Gower": ("gower", 10, lambda: mixed("adult", 1_000)),
 }
 OTHERS = {
     "normal, 3 columns, k = 1": ("euclidean", 1, lambda: normal(1_000_000, 100_000, 3, float)),
@@ -215,22 +216,25 @@ def one_at_a_time():
         yield name, f"{mine:.0f}", peer, f"{theirs:.0f}"
 
 
-def weighted():
-    """One thread's µs for 128 neighbours under Gower, with each weight a share of the last."""
-    for rows, width, share in [(16_000, 16, 0.8), (50_000, 40, 0.9), (1_000_000, 20, 0.7)]:
-        X, Q = normal(rows, 2000, width)
-        for table in (X, Q):
-            table[:, ::8] = table[:, ::8].round()
-        kinds = np.where(np.arange(width) % 8, "absolute", "mismatch").tolist()
-        params = {"columns": kinds, "weights": share ** np.arange(width), "ranges": 1}
-        model = nearkin.NearestNeighbors(metric="gower", metric_params=params, n_jobs=1).fit(X)
-        batch, one = (harness.best_time(partial(model.kneighbors, q, 128), 3) for q in (Q, Q[:1]))
-        yield (
-            f"{rows:,} × {width}",
-            model.engine_,
-            f"{batch / len(Q) * 1e6:.1f}",
-            f"{one * 1e6:.0f}",
-        )
+def unequal(rows, width, share):
+    """Every eighth column is a category, and each weight is a share of the last."""
+    X, Q = normal(rows, 2000, width)
+    for table in (X, Q):
+        table[:, ::8] = table[:, ::8].round()
+    kinds = np.where(np.arange(width) % 8, "absolute", "mismatch").tolist()
+    return X, Q, 128, {"columns": kinds, "weights": share ** np.arange(width), "ranges": 1}
+
+
+def gower():
+    """On one thread, with no peer: compare versions of nearkin."""
+    adult = pd.read_parquet(SUITE / "adult.parquet").drop(columns="target")
+    shapes = [(16_000, 16, 0.8), (50_000, 40, 0.9), (1_000_000, 20, 0.7)]
+    for X, Q, k, params in [(adult[9768:], adult[:9768], 10, None), *starmap(unequal, shapes)]:
+        model = nearkin.NearestNeighbors(metric="gower", metric_params=params, n_jobs=1)
+        both = harness.best_time(lambda m=model, X=X, Q=Q, k=k: m.fit(X).kneighbors(Q, k))
+        batch, one = (harness.best_time(partial(model.kneighbors, q, k)) for q in (Q, Q[:1]))
+        times = f"{both * 1e3:.0f}", f"{batch / len(Q) * 1e6:.1f}", f"{one * 1e6:.0f}"
+        yield f"{X.shape[0]:,} × {X.shape[1]}", len(Q), k, model.engine_, *times
 
 
 def awkward():
@@ -305,15 +309,20 @@ def main():
         if part in asked.parts:
             ratios, chosen = {}, {name: workloads[name] for name in workloads if asked.only in name}
             harness.print_table(header, compare(chosen, ratios))
-            print(f"Geometric mean: {np.exp(np.log(list(ratios.values())).mean()):.1f}")
+            # Gower's only peer is so slow that it would flatter the mean.
+            ratios = {name: ratios[name] for name in ratios if workloads[name][0] != "gower"}
+            if ratios:
+                mean = np.exp(np.log(list(ratios.values())).mean())
+                print(f"Geometric mean, but for Gower: {mean:.1f}")
             if asked.plot and part == "main":
                 plot(ratios, asked.plot)
     if "single" in asked.parts:
         harness.print_table(
             ["Workload", "nearkin, µs", "Fastest peer", "Peer, µs"], one_at_a_time()
         )
-    if "weighted" in asked.parts:
-        harness.print_table(["Table", "Engine", "In a batch, µs", "Alone, µs"], weighted())
+    if "gower" in asked.parts:
+        times = "Fit and query, ms", "A query in a batch, µs", "Alone, µs"
+        harness.print_table(["Table", "Queries", "k", "Engine", *times], gower())
     if "awkward" in asked.parts:
         harness.print_table(["Columns", "All rows identical", "One value of 1e12"], awkward())
     if "memory" in asked.parts:
