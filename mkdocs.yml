@@ -35,6 +35,8 @@ nav:
   - validation.md
   - uncertainty.md
   - explaining.md
+  - scoring.md
+  - similar.md
   - imputation.md
   - plots.md
   - scikit-learn.md
