@@ -13,7 +13,7 @@ from nearkin.core.python_values import plain_values
 from nearkin.core.threads import spans
 from nearkin.explain.fitted import unwrap
 from nearkin.search import Index, LeaveOut
-from nearkin.similar.matches import EQUAL, Matches, Records
+from nearkin.similar.matches import EQUAL, Matches, ShownRows
 from nearkin.similar.metrics import ModelMetric, RowMetric
 from nearkin.similar.remarks import Cells, Remarks
 from nearkin.table import Table
@@ -33,10 +33,10 @@ class Rows:
     cells: Callable[[np.ndarray], Mapping[str, Any]]  # of some rows, by column
     ids: np.ndarray | None
 
-    def records(self, rows: np.ndarray) -> Records:
+    def records(self, rows: np.ndarray) -> ShownRows:
         cells = {name: plain_values(values) for name, values in self.cells(rows).items()}
         ids = [None] * len(rows) if self.ids is None else plain_values(self.ids[rows])
-        return Records(self.numbers[rows].tolist(), ids, cells)
+        return ShownRows(self.numbers[rows].tolist(), ids, cells)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,14 +12,14 @@ from rich.text import Text
 
 from nearkin.core.display import cell, counted, rendered, text_table
 from nearkin.core.python_values import jsonable
-from nearkin.similar.matches import Records, frame_of, joined
+from nearkin.similar.matches import ShownRows, frame_of, joined
 
 _SHOWN_GROUPS, _SHOWN_EQUAL = 15, 4  # the groups of equal rows give way to more telling ones
 _SHOWN_VERSIONS, _SHOWN_CELLS, _CELL_WIDTH = 5, 8, 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Duplicates:
+class DuplicateGroups:
     """Likely duplicate records, the surest first. It prints as a table.
 
     Attributes
@@ -30,7 +30,7 @@ class Duplicates:
 
     groups: list[list[int]]
     id_name: str | None
-    _rows: Records  # those of each group in turn
+    _rows: ShownRows  # those of each group in turn
     _distances: np.ndarray  # from each to the nearest other row of its group
 
     def __len__(self) -> int:

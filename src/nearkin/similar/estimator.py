@@ -17,7 +17,7 @@ from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
 from nearkin.similar.catalog import Catalog, Rows, table_rows
 from nearkin.similar.columns import SpelledField, column_weights, infer_schema, only_weighted
-from nearkin.similar.duplicates import Duplicates
+from nearkin.similar.duplicates import DuplicateGroups
 from nearkin.similar.linking import find_duplicates
 from nearkin.similar.matches import Matches
 from nearkin.similar.metrics import TableMetric, compared_columns
@@ -120,7 +120,7 @@ class AutoNeighbors(BaseEstimator):
         every = np.arange(len((catalog.rows if queries is None else queries).numbers))
         return catalog.matches(queries, self._count(n_neighbors), every)
 
-    def duplicates(self, within: float | None = None) -> Duplicates:
+    def duplicates(self, within: float | None = None) -> DuplicateGroups:
         """The fitted rows that are likely records of one thing, in groups.
 
         Parameters

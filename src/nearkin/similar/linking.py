@@ -20,7 +20,7 @@ from nearkin.core import progress
 from nearkin.core.threads import spans
 from nearkin.search import LeaveOut
 from nearkin.similar.catalog import Catalog
-from nearkin.similar.duplicates import Duplicates
+from nearkin.similar.duplicates import DuplicateGroups
 from nearkin.similar.matches import EQUAL
 from nearkin.similar.metrics import TableMetric
 from nearkin.table.column import distinct
@@ -43,7 +43,7 @@ class _Links(NamedTuple):
 
 def find_duplicates(
     catalog: Catalog, metric: TableMetric, cells: Mapping[str, pa.Array], within: float | None
-) -> Duplicates:
+) -> DuplicateGroups:
     """The groups of linked rows. Given a distance `within`, that alone links two rows."""
     points, n_jobs = catalog.rows.points, catalog.index.n_jobs
     _, firsts, which = np.unique(_equal_rows(points), return_index=True, return_inverse=True)
@@ -60,7 +60,7 @@ def find_duplicates(
     return _in_order(catalog, groups[which], nearest[which])
 
 
-def _in_order(catalog: Catalog, groups: np.ndarray, nearest: np.ndarray) -> Duplicates:
+def _in_order(catalog: Catalog, groups: np.ndarray, nearest: np.ndarray) -> DuplicateGroups:
     """The rows that have a link, by their group's longest distance and then by position."""
     rows = np.flatnonzero(np.isfinite(nearest))
     longest, earliest = np.zeros(len(groups)), np.full(len(groups), len(groups))
@@ -69,7 +69,7 @@ def _in_order(catalog: Catalog, groups: np.ndarray, nearest: np.ndarray) -> Dupl
     rows = rows[np.lexsort((earliest[groups[rows]], longest[groups[rows]]))]
     members = np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1)
     listed = [group.tolist() for group in members if len(group)]
-    return Duplicates(listed, catalog.id_name, catalog.rows.records(rows), nearest[rows])
+    return DuplicateGroups(listed, catalog.id_name, catalog.rows.records(rows), nearest[rows])
 
 
 def _equal_rows(points: Any) -> np.ndarray:

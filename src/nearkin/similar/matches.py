@@ -20,7 +20,7 @@ _SHOWN_QUERIES, _SHOWN_CELLS, _SHOWN_NAMES = 5, 6, 12
 _QUERY_WIDTH, _CELL_WIDTH = 240, 60
 
 
-class Records(NamedTuple):
+class ShownRows(NamedTuple):
     """Some rows of a table, for a reader."""
 
     numbers: list[int]
@@ -30,12 +30,12 @@ class Records(NamedTuple):
     def values(self, at: int) -> dict[str, Any]:
         return {name: values[at] for name, values in self.cells.items()}
 
-    def repeated(self, times: int) -> "Records":
+    def repeated(self, times: int) -> "ShownRows":
         def each(values: list[Any]) -> list[Any]:
             return [value for value in values for _ in range(times)]
 
         cells = {name: each(values) for name, values in self.cells.items()}
-        return Records(each(self.numbers), each(self.ids), cells)
+        return ShownRows(each(self.numbers), each(self.ids), cells)
 
 
 @dataclass(frozen=True)
@@ -89,8 +89,8 @@ class Matches:
 
     columns: list[str]
     id_name: str | None
-    _queries: Records
-    _rows: Records  # those of each query in turn
+    _queries: ShownRows
+    _rows: ShownRows  # those of each query in turn
     _distances: np.ndarray
     _by_column: np.ndarray  # queries by rows by columns
     _close: np.ndarray

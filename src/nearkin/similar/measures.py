@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nearkin.table import Column
 from nearkin.table.kinds.free_text import distinct_texts
-from nearkin.table.words.terms import Letters, Terms, batches, counted_terms
+from nearkin.table.words.terms import CountedTerms, Letters, batches, counted_terms
 
 HALF = np.sqrt(0.5)  # two coordinates of this size at right angles are 1 apart
 _TAME = 0.99  # of the rows; the rest count as no farther out when the spread is measured
@@ -51,7 +51,7 @@ class Amounts:
 
 
 @dataclass(frozen=True)
-class Levels:
+class LevelAxes:
     """A category: an axis for each level, one for those that are unseen, and one for a gap."""
 
     count: int
@@ -104,7 +104,7 @@ class Spelling:
         return sparse.csr_array((values, (terms.cells, axes)), (len(texts), len(self.rarities)))
 
 
-def _terms(texts: list[str], by_words: bool) -> Terms:
+def _terms(texts: list[str], by_words: bool) -> CountedTerms:
     if by_words:
         return counted_terms(Letters(texts).words)
     letters = Letters(texts).run_together()

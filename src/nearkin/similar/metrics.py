@@ -13,10 +13,10 @@ from nearkin.explain.fitted import StoredRows
 from nearkin.search import Index, LeaveOut, fit_metric
 from nearkin.search.shares import column_shares
 from nearkin.similar.columns import SpelledField
-from nearkin.similar.measures import Amounts, Levels, Spelling
+from nearkin.similar.measures import Amounts, LevelAxes, Spelling
 from nearkin.table import Column, Schema, Table
 
-Measure = Amounts | Levels | Spelling
+Measure = Amounts | LevelAxes | Spelling
 
 _CLOSE, _CLOSE_SPELLING = 0.35, 0.7  # half a standard deviation; half the spelling in common
 _MOST_EMPTY_AXES = 128  # in the average row; with more, the rows are searched as sparse ones
@@ -159,7 +159,7 @@ def _inputs(
         block, start = block.reshape(len(column), field.width), 0
         for role, run in groupby(field.roles):
             stop = start + len(list(run))
-            yield position, Levels if role == "category" else Amounts, block[:, start:stop]
+            yield position, LevelAxes if role == "category" else Amounts, block[:, start:stop]
             start = stop
 
 

@@ -30,7 +30,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _CHARACTERS_AT_ONCE = 1 << 18
 
 
-class Terms(NamedTuple):
+class CountedTerms(NamedTuple):
     """The distinct terms of each cell, in order of cell and then of hash."""
 
     cells: NDArray[np.int64]
@@ -104,12 +104,12 @@ class Letters:
         return cells[1:][within], mixed(hashes[:-1] * _ODD + hashes[1:])[within]
 
 
-def counted_terms(*found: Found) -> Terms:
+def counted_terms(*found: Found) -> CountedTerms:
     """Each cell's distinct terms, with the number of times that it has them."""
     half = np.uint64(32)
     keys = np.concatenate([cells.astype(np.uint64) << half | own >> half for cells, own in found])
     keys, counts = np.unique(keys, return_counts=True)
-    return Terms((keys >> half).astype(np.int64), keys.astype(np.uint32), counts)
+    return CountedTerms((keys >> half).astype(np.int64), keys.astype(np.uint32), counts)
 
 
 def words_in(text: str) -> list[str]:

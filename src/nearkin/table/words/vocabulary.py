@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nearkin.core.arrays import require
-from nearkin.table.words.terms import Letters, Terms, batches, counted_terms, words_in
+from nearkin.table.words.terms import CountedTerms, Letters, batches, counted_terms, words_in
 
 MOST_SLOTS = 192
 _MOST_TERMS = 1 << 15
@@ -117,7 +117,7 @@ class Vocabulary:
     def _loadings(self) -> NDArray[np.float64]:
         return self._array("loadings").reshape(len(self), -1).astype(np.float64)
 
-    def _weights(self, terms: Terms, n_cells: int, unit: bool = True) -> sparse.csr_array:
+    def _weights(self, terms: CountedTerms, n_cells: int, unit: bool = True) -> sparse.csr_array:
         """TF-IDF of the known terms, by default in rows of unit length."""
         hashes = self._array("hashes")
         numbers = np.minimum(np.searchsorted(hashes, terms.hashes), len(hashes) - 1)
@@ -129,7 +129,7 @@ class Vocabulary:
         return sparse.csr_array((values, numbers, starts), (n_cells, len(hashes)))
 
 
-def _terms(texts: Sequence[str], spelled: bool) -> Terms:
+def _terms(texts: Sequence[str], spelled: bool) -> CountedTerms:
     letters = Letters(texts)
     runs = (letters.runs(3), letters.runs(4)) if spelled else ()
     return counted_terms(letters.words, letters.pairs, *runs)
