@@ -24,20 +24,23 @@ USEFUL_EVIDENCE = 2.5  # standard errors of out-of-fold gain that keep a text or
 # Pairs of columns
 PAIRED_NUMBERS, COMBINED_FEATURES = 64, 24  # the pairs grow with the square of these
 PAIR_CELLS = 40_000_000  # candidates times rows
-PAIR_BINS, COMBINATION_BINS = 32, 6
-PAIR_PRIORS = (2.0, 10.0, 50.0, 250.0)  # rows' worth of evidence against an effect in a bin
+PAIR_BINS, COMBINATION_BINS = 32, 5
+PAIR_PRIORS = (2.0, 10.0, 50.0, 250.0, 1250.0)  # rows' worth of evidence against an effect in a bin
+FEWEST_COMBINED = 2
+BOOST = (1,1,1.2,1.2,1.3)
+CHIEF_FEATURES = (6, 10)
 PAIR_MARGIN = 3.0  # log odds, beyond those of the best of that many candidates by chance
 PAIR_FINALISTS, MOST_PAIRS = 48, 12
 
 # The trend
 MOST_TRENDS = (10, 32)  # one per class; with more classes it takes most of the time and adds little
-TREND_PASSES, TREND_SWEEPS = 8, 2  # Newton steps, which also set the priors; sweeps in each
-TREND_SPREAD = 0.2  # the first guess at the blocks' prior variances, over the root of their count
-TREND_POOLING = 1.0  # degrees of freedom by which a block's variance leans to that of its kind
+TREND_PASSES, TREND_SWEEPS = 14, 2  # Newton steps, which also set the priors; sweeps in each
+TREND_SPREAD = 1.0  # the first guess at the blocks' prior variances, over the root of their count
+TREND_POOLING = 0.2  # degrees of freedom by which a block's variance leans to that of its kind
 LONGEST_STEP = 3.0  # on the link's scale, for one row; a longer Newton step can diverge
 SKEWED = 0.7  # past this skew, the effects on a positive amount may multiply
 SCALE_FLOOR = 0.05  # of the mean, under which a multiplied residual shrinks no further
-STRAIGHT = 4.0  # spreads from the centre within which a slope is a straight line
+STRAIGHT = 2.5  # spreads from the centre within which a slope is a straight line
 
 # Past the edges
 EDGE_ROWS = 20_000
@@ -62,11 +65,11 @@ FIRST_AXES, MOST_AXES = 96, 32  # learning gives up the lightest, which cost as 
 SURVIVING = 0.75  # of the axes, each round, while there are too many
 FAINT = 0.08  # of the mean weight
 SHORTLIST = 128
-LEARNING_SHARE = 0.75
-CLOSE, LEARNING_CLOSE = 47, 31  # rows in the fit; with the query they fill whole tiles
+LEARNING_SHARE = 0.5
+CLOSE, LEARNING_CLOSE = 31, 27  # rows in the fit; with the query they fill whole tiles
 
 # Gradient descent
-STEPS_PER_ROOT_ROW, FEWEST_STEPS, MOST_STEPS = 2.2, 36, 400  # few rows are soon learned by heart
+STEPS_PER_ROOT_ROW, FEWEST_STEPS, MOST_STEPS = 1.7, 48, 300  # few rows are soon learned by heart
 STEPS_PER_ROUND = 6  # each round searches afresh
 EPOCHS, LARGEST_BATCH = 4, 96
 RATE, MOMENTUM, MEMORY = 0.15, 0.7, 0.97  # Adam's

@@ -6,7 +6,7 @@ from nearkin.auto import recipe
 from nearkin.auto.features.features import Cells, Features
 from nearkin.auto.features.link import Link
 from nearkin.auto.features.lookup import Source, read
-from nearkin.auto.features.pairs import telling_pairs
+from nearkin.auto.features.pairs import chief_combinations, telling_pairs
 from nearkin.auto.features.trend import NUMBER_STEPS, Design, Fitted
 from nearkin.auto.features.views import Views, fit_views
 from nearkin.auto.training_set import FOLDS, TrainingSet
@@ -74,6 +74,7 @@ def _choose_features(training: TrainingSet) -> tuple[Features, Link] | None:
     strongest = np.argsort(-freedom, kind="stable")[: recipe.MOST_JAGGED]
     codes += [jagged[k] for k in strongest if freedom[k] > recipe.JAGGED_FREEDOM]
     pairs = telling_pairs(design, rows, fits[best])
+    pairs = list(dict.fromkeys(pairs + chief_combinations(design, fits[best])))
     derived = [pair for pair in pairs if pair[0] != COMBINATION]
     moved = np.arange(len(features.sizes))
     moved[len(numbers) :] += len(derived)

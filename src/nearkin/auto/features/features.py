@@ -12,6 +12,7 @@ from nearkin.auto import recipe
 from nearkin.auto.features.components import Components, every_cell
 from nearkin.auto.features.lookup import Lookup, Source, read
 from nearkin.auto.features.terms import Terms
+from nearkin.core.arrays import floats
 from nearkin.core.threads import spans
 from nearkin.kernels.learning import lookup as form
 from nearkin.table import Coordinate
@@ -39,6 +40,7 @@ class Features:
     numbers: Lookup
     codes: Lookup
     combinations: Lookup
+    knot_bins: np.ndarray  # for each knot of `numbers`
     width: int  # of the encoded rows
 
     @classmethod
@@ -68,7 +70,7 @@ class Features:
         if len(codes) > recipe.MOST_CODES:
             codes = _most_telling(rows, codes, signals, recipe.MOST_CODES)
         none = Lookup.of_codes(rows, [])
-        bare = cls(wide, vectors, texts, none, none, none, len(roles))
+        bare = cls(wide, vectors, texts, none, none, none, np.zeros(0), len(roles))
         numbers += [(form.VALUE, column, 0) for column in range(len(roles), bare.full_width)]
         return bare.reading(rows, numbers, codes, [])
 
@@ -84,8 +86,10 @@ class Features:
         features = replace(
             self, numbers=Lookup.of_numbers(rows, numbers), codes=Lookup.of_codes(rows, codes)
         )
-        bins = features.bins(features._single_positions(rows))
-        return replace(features, combinations=Lookup.of_codes(bins, combinations))
+        positions = features._single_positions(rows)
+        features = replace(features, knot_bins=_knot_bins(features.numbers, positions))
+        repeated = Lookup.of_codes(features.bins(positions), combinations, recipe.FEWEST_COMBINED)
+        return replace(features, combinations=repeated)
 
     @property
     def full_width(self) -> int:
@@ -117,7 +121,9 @@ class Features:
 
     def bins(self, positions: np.ndarray) -> np.ndarray:
         """What combinations read: the codes as they are, and each number in a few bins."""
-        return np.floor(positions[:, : len(self._bin_scales)] * self._bin_scales)
+        count = len(self.numbers)
+        knots = self.numbers.starts[:-1] + (positions[:, :count] + 0.5).astype(np.int64)
+        return np.hstack([self.knot_bins[knots], positions[:, count : count + len(self.codes)]])
 
     def owners(self) -> np.ndarray:
         """For each position, then each block of terms, the parts that the columns supply."""
@@ -135,11 +141,6 @@ class Features:
     def _single_positions(self, rows: np.ndarray) -> np.ndarray:
         return np.hstack([self.numbers.locate(rows), self.codes.locate(rows)])
 
-    @cached_property
-    def _bin_scales(self) -> np.ndarray:
-        coarse = np.minimum(1, recipe.COMBINATION_BINS / self.numbers.sizes)
-        return np.append(coarse, np.ones(len(self.codes)))
-
     def to_state(self) -> dict[str, Any]:
         return {
             "wide": [each.to_state() for each in self.wide],
@@ -148,6 +149,7 @@ class Features:
             "numbers": self.numbers.to_state(),
             "codes": self.codes.to_state(),
             "combinations": self.combinations.to_state(),
+            "knot_bins": self.knot_bins,
         }
 
     @classmethod
@@ -161,7 +163,19 @@ class Features:
         numbers = Lookup.from_state(state["numbers"], full_width, codes=False)
         codes = Lookup.from_state(state["codes"], full_width, codes=True)
         combinations = Lookup.from_state(state["combinations"], len(numbers) + len(codes), True)
-        return cls(wide, vectors, texts, numbers, codes, combinations, width)
+        knot_bins = floats(state["knot_bins"], numbers.knots.shape)
+        return cls(wide, vectors, texts, numbers, codes, combinations, knot_bins, width)
+
+
+def _knot_bins(numbers: Lookup, positions: np.ndarray) -> np.ndarray:
+    """A common value has a bin to itself, and a thin tail still gets its share of the others."""
+    bins, count = [np.zeros(0)], recipe.COMBINATION_BINS
+    for own, size in zip(positions.T, numbers.sizes, strict=False):
+        widths = np.sqrt(np.bincount((own + 0.5).astype(np.int64), minlength=size))
+        for _ in range(count):
+            widths = widths.clip(max=widths.sum() / min(count, size))
+        bins.append(np.floor((widths.cumsum() - widths / 2) * count / widths.sum()))
+    return np.concatenate(bins)
 
 
 def _shared(owners: Any, sources: np.ndarray) -> Any:

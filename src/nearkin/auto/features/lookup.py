@@ -46,9 +46,10 @@ class Lookup:
         return cls._of(sources, all_knots, fallbacks)
 
     @classmethod
-    def of_codes(cls, rows: np.ndarray, sources: Sequence[Source]) -> "Lookup":
-        """An unseen level comes after the last."""
-        levels = [np.unique(values) for values in read(rows, sources)]
+    def of_codes(cls, rows: np.ndarray, sources: Sequence[Source], fewest: int = 1) -> "Lookup":
+        """An unseen level, or one with too few rows, comes after the last."""
+        counted = [np.unique(values, return_counts=True) for values in read(rows, sources)]
+        levels = [own[counts >= min(fewest, counts.max())] for own, counts in counted]
         return cls._of(sources, levels, [len(own) for own in levels])
 
     @classmethod

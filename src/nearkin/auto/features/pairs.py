@@ -93,6 +93,18 @@ def telling_pairs(design: Design, rows: np.ndarray, fitted: Fitted) -> list[Sour
     return chosen
 
 
+def chief_combinations(design: Design, fitted: Fitted) -> list[Source]:
+    """Those of the trend's chief features. Many weak ones add up, though none stands out alone."""
+    count = np.interp(np.log(design.count), np.log(recipe.SMALL_AND_LARGE), recipe.CHIEF_FEATURES)
+    chief = _combinable(design, fitted.trend.shares(design.cells))[: int(count)]
+    return [(COMBINATION, *pair) for pair in combinations(chief, 2)]
+
+
+def _combinable(design: Design, shares: np.ndarray) -> list[int]:
+    order = np.argsort(-shares[: len(design.position_kinds)], kind="stable")
+    return order[design.position_kinds[order] != NUMBER_STEPS].tolist()
+
+
 def _candidates(design: Design, shares: np.ndarray) -> Iterator[list[Source]]:
     """Among the features that the trend draws on most."""
     numbers, kinds = design.features.numbers, design.position_kinds
@@ -103,6 +115,6 @@ def _candidates(design: Design, shares: np.ndarray) -> Iterator[list[Source]]:
     if len(paired) > 1:
         both = list(combinations(paired[: recipe.PAIRED_NUMBERS], 2))
         yield [(how, *pair) for how in (DIFFERENCE, RATIO) for pair in both]
-    combined = order[kinds[order] != NUMBER_STEPS][: recipe.COMBINED_FEATURES].tolist()
+    combined = _combinable(design, shares)[: recipe.COMBINED_FEATURES]
     if len(combined) > 1:
         yield [(COMBINATION, *pair) for pair in combinations(combined, 2)]

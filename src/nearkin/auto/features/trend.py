@@ -206,7 +206,7 @@ class _Fit:
             bends + 0.2 * np.minimum(freedom, 1),
             freedom * (1 - 1 / design.sizes),
         )
-        squares = np.append(np.square(self.slopes[:-1]), self.evidence[0])
+        squares = np.append(np.square(self.slopes[:-1]), self.evidence[0]) * np.array(recipe.BOOST)[self.kinds]
         freedom, kinds = np.append(slope_freedom, freedom).clip(1e-6), self.kinds
         usual = (np.bincount(kinds, squares) + 1e-5) / (np.bincount(kinds, freedom) + 1e-3)
         pooled = (squares + recipe.TREND_POOLING * usual[kinds]) / (freedom + recipe.TREND_POOLING)
