@@ -95,6 +95,7 @@ def test_many_classes_each_look_different_and_the_rarest_are_pooled():
         (tuple(line.get_color()), line.get_marker()) for line in ax.get_legend().legend_handles
     }
     assert len(looks) == 31
+    assert len({text.get_text() for text in ax.texts} & set(legend(ax))) > 5
     assert "20 others" in legend(ax)
     assert drawn(plots.confusion_matrix, y, y).get_yticklabels()[-1].get_text() == "21 others"
 

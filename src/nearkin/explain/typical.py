@@ -18,6 +18,7 @@ _CANDIDATES = 192
 _ESTIMATES_PART = 0.25  # what a difference in estimates counts for, beside the distance
 _SWAPS = 3  # passes that put the best candidate in each chosen row's place
 _LEAST_WEIGHT = 0.2  # of an even share
+_MOST = 2 / 3  # of the rows must have a level for it to be typical
 
 
 class Typical(NamedTuple):
@@ -84,4 +85,4 @@ def _typical(column: Any, has_levels: bool) -> Any:
     if not has_levels and isinstance(known[0], dt.date):
         return median_low(known)
     value, count = Counter(known).most_common(1)[0]
-    return value if 2 * count > len(known) else None
+    return value if count >= _MOST * len(known) else None

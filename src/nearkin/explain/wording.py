@@ -184,8 +184,12 @@ class Wording:
         base = 100 if overall >= 2 else 1000 if overall >= 0.2 else 10_000
 
         def rate(percentage: float) -> str:
-            count = round(percentage * base / 100)
-            return f"{'under 1' if not count and percentage > 1e-9 else f'{count:,}'} in {base:,}"
+            exact = percentage * base / 100
+            if 1e-6 < exact <= 0.5:
+                return f"under 1 in {base:,}"
+            if 1e-6 < base - exact <= 0.5:
+                return f"over {base - 1:,} in {base:,}"
+            return f"{exact:,.0f} in {base:,}"
 
         text = (
             f"{self.target} was {cell(answer.label, 40)} for {rate(vote)} similar rows, against "

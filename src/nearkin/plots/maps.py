@@ -87,6 +87,7 @@ def row_map(
     key.scatter(ax, points, targets)
     key.describe(ax, targets, drop=0.3)
     if isinstance(key, ClassKey) and len(key.named) > len(COLORS):
+        ax.autoscale_view()  # labels are measured now, not when the figure is drawn
         drop_overlapping(_class_names(ax, key, points, targets))
     ax.set(xticks=[], yticks=[], xlabel=labels[0], ylabel=labels[1])
     entitle(ax, "The rows as the model sees them", detail)

@@ -25,7 +25,7 @@ def verdict(evaluation: Evaluation, leaks: dict[str, float]) -> Verdict:
         contrast = f"Always answering the commonest class is right for {percent(score.baseline)}."
     else:
         worded, name = _r2, "R², the share of variance explained"
-        claim = f"The model is off by {figure(errors.mae)} on average{scope}."
+        claim = f"On average, the model is off by {figure(errors.mae)}{scope}."
         contrast = f"Always answering the mean is off by {figure(errors.baseline_mae)}."
     figures = [
         (worded(score.value), name),
