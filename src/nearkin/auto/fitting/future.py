@@ -11,6 +11,7 @@ from nearkin.auto.metric import learn
 from nearkin.auto.model import Model
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration
+from nearkin.auto.uncertainty.remoteness import reach_of, usual_reach
 from nearkin.core import progress
 from nearkin.validation.plan import Plan, Split
 
@@ -64,7 +65,9 @@ def fit_future(
             earlier = outlook.applied(training.take(old), times[old], clocks)
             learning = None if settings.are_given else learn(earlier, _EFFORT)
             recipe = learning.ensemble if learning else tune_plain(earlier, settings)[0]
-            parts.append(recipe.over(earlier).estimate(training.rows[new]))
+            voters = recipe.over(earlier)
+            estimates = voters.estimate(training.rows[new])
+            parts.append(estimates._replace(nearest=estimates.nearest / usual_reach(voters)))
         tried[outlook] = Estimates.joined(parts)
         return judges.error(tried[outlook].values) * (1 + _LEAST_GAIN * (outlook != _AS_IT_IS))
 
@@ -78,6 +81,7 @@ def fit_future(
     return replace(
         main,
         calibration=Calibration.fit(tried[best], judges, plan.evidence("later", judged)),
+        reach=main.reach * max(1.0, reach_of(tried[best].nearest)),  # later rows are all farther
         selection=main.selection | {"outlook": best.description},
         clocks=clocks,
     )

@@ -14,10 +14,15 @@ def usual_reach(voters: Voters) -> float:
     """The distance past which a row is far."""
     index, rows = voters.index, voters.training.checked[:_SAMPLE]
     nearest = index.nearest(index.rows[rows], 1, voters.training.leaving_out(rows))[0]
-    usual = np.quantile(np.nan_to_num(nearest, posinf=0), _USUAL_SHARE, method="higher")
     apart = distance_matrix(index.rows[:_PAIRED], index.rows[:_PAIRED], index.metric, 1)
     at_random = np.nan_to_num(apart, posinf=0).mean() or 1.0
-    return _MARGIN * float(max(usual, _LEAST_REACH * at_random))
+    return max(reach_of(nearest), _MARGIN * _LEAST_REACH * float(at_random))
+
+
+def reach_of(nearest: np.ndarray) -> float:
+    """Somewhat more than nearly all of these distances."""
+    usual = np.quantile(np.nan_to_num(nearest, posinf=0), _USUAL_SHARE, method="higher")
+    return _MARGIN * float(usual)
 
 
 def chief_differences(voters: Voters, points: np.ndarray) -> np.ndarray:
