@@ -22,10 +22,10 @@ def test_raw_files_need_only_a_target(nearkin, data, file, target, metric, floor
     assert score["value"] >= floor > score["baseline"]
 
 
-@pytest.mark.parametrize("copies", [1, 3])
-def test_a_shuffled_target_scores_as_chance(nearkin, penguins, copies):
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_a_shuffled_target_scores_as_chance(nearkin, penguins, repeats):
     penguins["species"] = np.random.default_rng(0).permutation(penguins["species"])
-    pd.concat([penguins[::2]] * copies).to_csv("shuffled.csv", index=False)
+    pd.concat([penguins[::2]] * repeats).to_csv("shuffled.csv", index=False)
     fit = ("fit", "shuffled.csv", "--target", "species", "--no-time", "--json")
     score = nearkin(*fit).json["score"]
     assert not score["beats_baseline"]

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from nearkin.kernels.jit.compiling import is_cached
-from nearkin.kernels.learning import head_start
+from nearkin.kernels.learning import precompiling
 
 NEARKIN = [sys.executable, "-m", "nearkin"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and pipes")
@@ -86,7 +86,7 @@ def test_cold_processes_share_one_cache_and_say_that_they_compile(model, example
 
 
 @pytest.mark.usefixtures("model")
-def test_the_head_start_compiles_what_learning_calls():
-    for kernel, arguments in head_start.ARGUMENT_TYPES.items():
+def test_precompiling_covers_what_learning_calls():
+    for kernel, arguments in precompiling.ARGUMENT_TYPES.items():
         assert kernel.signatures == [arguments]
         assert is_cached(kernel, arguments)

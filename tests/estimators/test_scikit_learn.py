@@ -47,7 +47,7 @@ WEIGHTS_AS_COPIES = [
 
 def expected_failures(estimator):
     if isinstance(estimator, nearkin.KNeighborsClassifier | nearkin.KNeighborsRegressor):
-        reason = "a weight multiplies a row's vote, while copies of the row take more places"
+        reason = "a weight multiplies a row's vote, while duplicates of the row take more places"
         return dict.fromkeys(WEIGHTS_AS_COPIES, reason)
     if isinstance(estimator, nearkin.RadiusNeighborsClassifier) and estimator.radius == 1:
         reason = "the check's data leave a radius of 1 empty, which scikit-learn refuses too"

@@ -41,12 +41,12 @@ def test_penguins_score_well_in_any_row_order(birds):
     assert assess_species(birds.sample(frac=1, random_state=0)).to_dict() == result.to_dict()
 
 
-@pytest.mark.parametrize(("copies", "settings"), [(1, QUICK), (3, QUICK), (3, {})])
-def test_a_shuffled_target_scores_as_chance(copies, settings):
+@pytest.mark.parametrize(("repeats", "settings"), [(1, QUICK), (3, QUICK), (3, {})])
+def test_a_shuffled_target_scores_as_chance(repeats, settings):
     rng = np.random.default_rng(0)
     X, values = (
-        np.tile(rng.normal(size=(120, 3)), (copies, 1)),
-        np.tile(rng.normal(size=120), copies),
+        np.tile(rng.normal(size=(120, 3)), (repeats, 1)),
+        np.tile(rng.normal(size=120), repeats),
     )
     labels = assess(AutoClassifier(**settings).fit(X, values > np.median(values))).score
     assert labels.low <= 0.5

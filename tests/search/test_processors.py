@@ -14,7 +14,7 @@ from llvmlite import binding
 
 from nearkin.kernels.codegen import steps
 from nearkin.kernels.codegen.norms import Gower, Norm, emit_norm
-from nearkin.kernels.codegen.placing import Placing, emit_placing
+from nearkin.kernels.codegen.placing import Placement, emit_placing
 from nearkin.kernels.codegen.tiles import emit_box_tile, emit_tiles
 from nearkin.kernels.codegen.tree_tiles import emit_tree_tiles
 from nearkin.kernels.jit import processor
@@ -99,7 +99,7 @@ def test_each_processor_gets_its_own_instructions(triple, features, floats, prod
     sums = steps.Step(("short_absolute_if_known", "short_mismatch_if_known"), 2, floating=False)
     assert "abs" in assembly(sums) or "abd" in assembly(sums)
     assert "max" in compiled(emit_box_tile, sums)
-    assert "place" in compiled(emit_placing, Placing(0.0, 255.0, False, True), "uint8")
+    assert "place" in compiled(emit_placing, Placement(0.0, 255.0, False, True), "uint8")
     if triple == X86:
         assert re.search("vpmaddwd|vpdpwssd", assembly(replace(steps.SHORT_STEP, staged=True)))
         assert differences in assembly(steps.byte_step(target, squared=False))

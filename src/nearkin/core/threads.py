@@ -61,11 +61,11 @@ def run_all(
             _inside.job = False
 
     pool = _pool(os.getpid())
-    helpers = [pool.submit(copy_context().run, drain) for _ in range(min(threads, len(jobs)) - 1)]
+    futures = [pool.submit(copy_context().run, drain) for _ in range(min(threads, len(jobs)) - 1)]
     drain()  # the calling thread works too, and so hears Ctrl-C between jobs
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    for future in futures:
+        if not future.cancel():
+            future.result()
     return results
 
 

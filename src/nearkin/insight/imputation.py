@@ -204,6 +204,6 @@ def _errors(
 
 def _figures(column: ColumnFill) -> list[str]:
     spell: Any = percent if column.measure == "error rate" else figure
-    unit = " days" * (column.kind == "date" and column.tested > 0)
+    unit = " days" * (column.kind == DateField.kind and column.tested > 0)
     errors = [spell(value) + unit for value in (column.error, column.baseline)]
     return [column.name, column.kind, f"{column.filled:,}", f"{column.tested:,}", *errors]

@@ -20,7 +20,7 @@ _UNIT = re.compile(r"\D{1,14}[23]?\)?")
 _COMMENT_SIGN = re.compile(r"#+(?: +(?! |of )|$)")  # "# of rooms" is a name
 
 
-class Layout:
+class FileLayout:
     """The header among a file's first `rows`, and what it says of the rows from `start` on."""
 
     def __init__(self, rows: Sequence[Row], places: Sequence[int], source: FileSource) -> None:

@@ -67,7 +67,7 @@ def fit(
         raise InputError("Give --group or --no-group, not both.")
 
     from nearkin.core.threads import thread_count
-    from nearkin.kernels.learning.head_start import compile_alongside
+    from nearkin.kernels.learning.precompiling import compile_alongside
 
     if k is None and metric is None and weights is None and thread_count() > 1:
         compile_alongside()

@@ -16,7 +16,7 @@ from nearkin.core.errors import InputError
 from nearkin.io.csv.dialect import detect_encoding, detect_separator
 from nearkin.io.csv.records import Records, parse_plain, split_lines
 from nearkin.io.header import BLANK, Row, is_blank, is_values
-from nearkin.io.layout import Layout
+from nearkin.io.layout import FileLayout
 from nearkin.io.source import Block, FileSource
 from nearkin.table.text import quoted
 
@@ -42,7 +42,7 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
         rows, lines = records.parse(head)
         if source.options.header:
             _align_header(rows, source, is_quoted="".join(head[:1]).startswith('"'))
-        layout = Layout(rows, lines.tolist(), source)
+        layout = FileLayout(rows, lines.tolist(), source)
         rows, lines = rows[layout.start :], lines[layout.start :]
         # The rows may end in a separator that the header lacks.
         width = mode([len(row) for row in rows if not is_blank(row)] or [len(layout.header)])
@@ -70,7 +70,7 @@ def _align_header(rows: list[list[str]], source: FileSource, is_quoted: bool) ->
         header.insert(0, "")
 
 
-def _is_all_data(grid: pa.Table, layout: Layout) -> bool:
+def _is_all_data(grid: pa.Table, layout: FileLayout) -> bool:
     """Whether no row of a plain block needs a closer look."""
     unnamed = (grid[at] for at in range(grid.num_columns) if at not in layout.names)
     if grid.num_columns <= max(layout.names) or any(
@@ -90,7 +90,7 @@ def _is_all_data(grid: pa.Table, layout: Layout) -> bool:
     return not any(is_blank(row) or layout.sort_of(list(row)) for row in rows)
 
 
-def _block(rows: Sequence[Row], lines: NDArray[np.int64], layout: Layout, width: int) -> Block:
+def _block(rows: Sequence[Row], lines: NDArray[np.int64], layout: FileLayout, width: int) -> Block:
     """The rows of data as columns. A row of another shape is refused."""
     kept = [at for at, row in enumerate(rows) if layout.is_data(row, lines[at])]
     rows, lines, needed = [rows[at] for at in kept], lines[kept], max(layout.names) + 1
@@ -109,7 +109,7 @@ def _block(rows: Sequence[Row], lines: NDArray[np.int64], layout: Layout, width:
     return pa.table(cells), lines
 
 
-def _ragged(row: Row, line: int, layout: Layout) -> InputError:
+def _ragged(row: Row, line: int, layout: FileLayout) -> InputError:
     separator, needed = str(layout.source.separator), max(layout.names) + 1
     where, shown = layout.source.where(line), quoted(separator.join(row))
     if needed <= len(row) <= len(layout.header):

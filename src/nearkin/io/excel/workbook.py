@@ -16,7 +16,7 @@ from nearkin.io import limits
 from nearkin.io.cells import array_of
 from nearkin.io.excel import ods, xlsx
 from nearkin.io.header import SAMPLE_ROWS, find_header, is_blank, names_held
-from nearkin.io.layout import Layout
+from nearkin.io.layout import FileLayout
 from nearkin.io.source import Block, FileSource
 from nearkin.io.totals import SUM
 from nearkin.table.column import spelled
@@ -49,7 +49,7 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
     source.name = f"{source.name}, sheet {quoted(sheet.name)}"
     texts = [list(map(spelled, row)) for row in rows]
     places = sheet.start[0] + 1 + np.arange(len(rows))
-    layout = Layout(texts, places.tolist(), source)
+    layout = FileLayout(texts, places.tolist(), source)
     totals = places[-1] if any(re.fullmatch(SUM, cell) for cell in texts[-1]) else None
     for (row, column), value in sorted(patches[sheet.name].items()):
         if value is xlsx.UNSAVED and places[max(0, layout.start - 1)] <= row + 1 != totals:

@@ -12,7 +12,7 @@ from nearkin.kernels.jit.vectors import CELLS, F32, F64, I32, I64, Value, Vector
 _ROWS_AHEAD = 8
 
 
-class Placing(NamedTuple):
+class Placement(NamedTuple):
     low: float  # a gap stays a gap unless this is 0
     high: float
     in_order: bool  # whether the columns wanted are the first ones, as they come
@@ -20,11 +20,11 @@ class Placing(NamedTuple):
 
 
 @cache
-def placing_address(processor: Processor, placing: Placing, dtype: np.dtype) -> int:
+def placing_address(processor: Processor, placing: Placement, dtype: np.dtype) -> int:
     return load(emit_placing, processor, placing, dtype.name)("place")
 
 
-def emit_placing(processor: Processor, placing: Placing, dtype: str) -> ir.Module:
+def emit_placing(processor: Processor, placing: Placement, dtype: str) -> ir.Module:
     """place(table, width, rows, n_rows, columns, n_columns, grid, factors, first, last, out)
 
     Places those of the `rows` from `first` to `last`. In `out`, each starts with a word of zero.

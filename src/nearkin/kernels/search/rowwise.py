@@ -1,4 +1,4 @@
-"""Row-by-row helpers whose result for a row never depends on its batch, as a BLAS call's can."""
+"""Row-by-row kernels whose result for a row never depends on its batch, as a BLAS call's can."""
 
 from collections.abc import Callable
 from typing import Any

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.core.threads import run_spans
-from nearkin.kernels.codegen.placing import Placing, placing_address
+from nearkin.kernels.codegen.placing import Placement, placing_address
 from nearkin.kernels.codegen.steps import Step
 from nearkin.kernels.jit import processor
 from nearkin.kernels.search.packing import RowsOnGrid, fill_panels, find_unit_factors, pack_floats
@@ -81,7 +81,7 @@ class Grid:
         self, columns: np.ndarray, lines: np.ndarray, low: float, high: float, unit: bool
     ) -> None:
         self.columns, self.lines, self.processor = columns, lines, processor.host()
-        self.placing = Placing(low, high, columns.tolist() == list(range(len(columns))), unit)
+        self.placing = Placement(low, high, columns.tolist() == list(range(len(columns))), unit)
 
     def far_outside(self, rows: np.ndarray) -> np.ndarray:
         """Which rows have a value that clamping moves by more than half the box."""
