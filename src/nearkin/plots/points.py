@@ -93,6 +93,11 @@ def key_for(stored: StoredRows) -> ClassKey | ValueKey:
 
 
 def _dots(ax: Axes, points: np.ndarray, colors: Any, style: dict[str, Any]) -> PathCollection:
-    usual = {"s": dot_area(len(points)), "alpha": 0.85, "edgecolors": "white", "linewidths": 0.3}
+    usual: Any = {
+        "s": dot_area(len(points)),
+        "alpha": 0.85,
+        "edgecolors": "white",
+        "linewidths": 0.3,
+    }
     style = usual | style
     return ax.scatter(points[:, 0], points[:, 1], c=colors, **style)
