@@ -51,18 +51,16 @@ def test_an_old_auto_model_is_learned_again_whole_and_as_accurate(path, examples
     ]
     assert old["parameters"].items() <= model.get_params().items()
 
-    birds, prediction, expected = recorded(path, examples)
-    truth = birds[model.stored_rows().target_name]
+    new, before = (
+        next(each["error"] for each in selection["candidates"] if each["chosen"])
+        for selection in (model.selection_, old["state"]["selection"])
+    )
+    assert new < 1.1 * before + 0.01
+    birds, prediction, _ = recorded(path, examples)
     if hasattr(model, "classes_"):
-        known, marks = truth.notna(), truth.to_numpy()[:, None] == model.classes_
-        misses = [
-            (p - marks)[known]
-            for p in (model.predict_proba(birds), expected[model.classes_].to_numpy())
-        ]
+        assert np.mean(model.predict(birds) == prediction) > 0.8
     else:
-        misses = [(p - truth).dropna() / truth.std() for p in (model.predict(birds), prediction)]
-    new, before = (np.square(np.asarray(each)).mean() for each in misses)
-    assert new < 1.25 * before + 0.01
+        assert np.corrcoef(model.predict(birds), prediction)[0, 1] > 0.95
 
 
 def test_the_current_format_has_fixtures():

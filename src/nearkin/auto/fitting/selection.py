@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.auto.estimates import Estimates, Voters
-from nearkin.auto.metric import Ensemble, learn
+from nearkin.auto.metric import Ensemble, Learning, learn
 from nearkin.auto.model import Model
 from nearkin.auto.plain import Plain
 from nearkin.auto.scaled_space import ScaledSpace, check_metric
@@ -17,12 +17,14 @@ from nearkin.auto.uncertainty.remoteness import usual_reach
 from nearkin.core import progress
 from nearkin.core.errors import InputError
 from nearkin.search import Index
+from nearkin.validation.duplicates import equal_rows
 from nearkin.vote.tally import WEIGHTS
 
 _MOST_NEIGHBORS = 128
 _MOST_ENTRIES, _PROBES, _FEWEST_ROWS = 10_000_000, 16, 200
 _WEIGHTINGS = ("uniform", "distance", "distance_squared")
 _HIGHEST_FLOOR = 0.02
+_MOSTLY_DISTINCT = 0.9
 _LEAST_GAIN = 0.01  # of the prior's squared error
 _CLEAR_LEAD = 1.5  # standard errors
 _ROWS_PER_CLASS, _MOST_CLASSES = 150, 30  # that calibrate a rare class; beyond, all are rare
@@ -50,7 +52,7 @@ class VoteSettings(NamedTuple):
 
 def fit_model(training: TrainingSet, settings: VoteSettings) -> Model:
     """The better of the plain and the learned model, judged on left-out rows."""
-    learned = None if settings.are_given else learn(training)
+    learned = None if settings.are_given else _learn(training)
     seen = _without_idle_blocks(training, learned.ensemble.column_weights) if learned else training
     with progress.task("Choosing k"):
         plain, estimates, curves = tune_plain(seen, settings)
@@ -77,6 +79,21 @@ def fit_model(training: TrainingSet, settings: VoteSettings) -> Model:
     }
     voters = recipe.over(training)
     return Model(recipe, voters, _calibrate(voters, estimates), usual_reach(voters), selection)
+
+
+def _learn(training: TrainingSet) -> Learning | None:
+    """Where duplicates abound, one stands for each set: together they are no more evidence."""
+    records = equal_rows(
+        np.column_stack([training.groups, training.targets, equal_rows(training.rows)])
+    )
+    first = np.sort(np.unique(records, return_index=True)[1])
+    if len(first) > _MOSTLY_DISTINCT * len(training):
+        return learn(training)
+    weights = np.bincount(records, training.weights)[records[first]]
+    if not (learned := learn(replace(training.take(first), weights=weights / weights.mean()))):
+        return None
+    estimates = learned.ensemble.over(training).estimate_training(training.checked)
+    return replace(learned, estimates=estimates)
 
 
 def _without_idle_blocks(training: TrainingSet, weights: np.ndarray) -> TrainingSet:
