@@ -16,6 +16,7 @@ from nearkin.core import progress
 from nearkin.io import limits
 from nearkin.io.files import read_batches, read_raw
 from nearkin.table import Schema
+from nearkin.table.limits import COLUMNS
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_shapes(rows_of, saved, text, rows):
         (b"PAR1\x15\x04 cut short", "damaged or incomplete Parquet"),
         (b"PK\x03\x04 cut short", "cannot be unpacked"),
         ("a,b\n1,2\n".encode("utf-16")[:-1], "cut short"),
-        ("a," * limits.COLUMNS + "a\n", "the limit is 20,000"),
+        ("a," * COLUMNS + "a\n", "the limit is 20,000"),
         ("a\nb\n" + "x" * (limits.CELL_CHARACTERS + 1), "line 3: a cell is longer than the limit"),
         ("a\n" + "x" * (2 * limits.LINE_CHARACTERS), "line 2 is longer than the limit"),
     ],

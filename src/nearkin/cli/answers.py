@@ -13,7 +13,6 @@ from nearkin.core.errors import InputError, warn
 from nearkin.explain.fitted import Classifier, Predictor
 from nearkin.insight.blocks import row_blocks
 from nearkin.insight.evaluation.drift import Drift
-from nearkin.insight.identifiers import identifiers
 from nearkin.table import Table
 from nearkin.table.column import spelled
 from nearkin.table.text import quoted
@@ -128,7 +127,7 @@ class Answers:
     def _with_id(
         self, model: AutoEstimator, table: Table, columns: dict[str, Any]
     ) -> dict[str, Any]:
-        if (ids := identifiers(model, table)) is not None:
+        if (ids := model.schema_.find(table, self.stored.id_name)) is not None:
             return {f"{ids.name}_id" if ids.name in columns else ids.name: ids} | columns
         if (name := self.stored.id_name) is not None:
             warn(f"There is no column {quoted(name)}, so the predictions carry no identifier.")

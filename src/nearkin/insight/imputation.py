@@ -13,8 +13,7 @@ from nearkin.core.display import counted, figure, percent, printable, rendered, 
 from nearkin.core.errors import InputError, warn
 from nearkin.plain.donors import Donors
 from nearkin.table import DateField, Field, NumberField, Schema, as_table
-from nearkin.table.filling import fill_gaps
-from nearkin.table.kinds.measured import MeasuredField
+from nearkin.table.filling import fill_gaps, is_fillable, is_gap
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.kinds.worded import WordedCategoryField
 from nearkin.table.parse.gaps import value_gaps
@@ -116,7 +115,7 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     gaps = _fill(schema, rows, donors)
     fills = {fill.name: fill for fill in _tested_fills(donors, fields, gaps)}
     for field, column in zip(schema.fields, table.columns, strict=True):
-        if not _is_fillable(field) and (left := int(value_gaps(column.trimmed).sum())):
+        if not is_fillable(field) and (left := int(value_gaps(column.trimmed).sum())):
             fills[field.name] = ColumnFill(field.name, field.kind, 0, left)
     return Imputation(
         fill_gaps(X, schema, rows), [fills[name] for name in schema.names if name in fills]
@@ -125,9 +124,9 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
 
 def _fill(schema: Schema, rows: np.ndarray, donors: Donors) -> np.ndarray:
     """Fill `rows`, and return where the gaps were, in the first coordinate of each field."""
-    fillable = [_is_fillable(field) for field in schema.used]
+    fillable = [is_fillable(field) for field in schema.used]
     columns = np.array([coordinate.column for coordinate in schema.coordinates])
-    blank = [np.isnan(block).reshape(len(rows), -1).all(axis=1) for block in schema.blocks(rows)]
+    blank = [is_gap(block) for block in schema.blocks(rows)]
     gaps = (np.column_stack(blank) & fillable)[:, columns]
     for voted, weights in _WEIGHTS.items():
         own = gaps & (donors.voted == voted)
@@ -136,11 +135,6 @@ def _fill(schema: Schema, rows: np.ndarray, donors: Donors) -> np.ndarray:
     for words in np.flatnonzero(~first & gaps.any(axis=0)):  # a word that won takes no number
         rows[gaps[:, words] & (rows[:, words] > 0), words - 1] = np.nan
     return gaps & first
-
-
-def _is_fillable(field: Field) -> bool:
-    """Numbers and dates are, even with a second coordinate for the words among them."""
-    return field.width == 1 or isinstance(field, MeasuredField)
 
 
 def _simplified(schema: Schema, table: Any) -> Schema:

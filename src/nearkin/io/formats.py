@@ -59,7 +59,7 @@ def unpacked(file: BinaryIO, source: FileSource, stack: ExitStack) -> BinaryIO:
     most = max(limits.UNPACKED_BYTES, limits.PACKING_RATIO * file.seek(0, 2))
     try:
         for _ in range(_MOST_LAYERS):
-            source.format = _format(file, source)
+            source.format = _format(file)
             if source.format in _PACKED:
                 plain = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
                 _unpack(file, plain, source, most)
@@ -76,7 +76,7 @@ def unpacked(file: BinaryIO, source: FileSource, stack: ExitStack) -> BinaryIO:
     raise InputError(f"{source.name} is {what}, which is not read. Save it as CSV or Parquet.")
 
 
-def _format(file: BinaryIO, source: FileSource) -> str:
+def _format(file: BinaryIO) -> str:
     file.seek(0)
     start = file.read(2**16)
     for name, signature in (_PACKED | _BINARY).items():

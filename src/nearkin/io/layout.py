@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
-from nearkin.io import limits
 from nearkin.io.header import BLANK, Row, find_header, is_blank, is_values, looks_like_data, usual
 from nearkin.io.source import FileSource
+from nearkin.table.limits import COLUMNS
 from nearkin.table.names import refuse_repeats
 from nearkin.table.parse.gaps import is_gap_word, value_gaps
 from nearkin.table.parse.numbers import looks_numeric
@@ -86,8 +86,8 @@ class FileLayout:
 
 def check_names(names: Sequence[str], source: FileSource) -> None:
     """Refuse no columns, too many, or a repeated name."""
-    if not 0 < len(names) <= limits.COLUMNS:
-        limit = f"; the limit is {limits.COLUMNS:,}" if names else ""
+    if not 0 < len(names) <= COLUMNS:
+        limit = f"; the limit is {COLUMNS:,}" if names else ""
         raise InputError(f"{source.name} has {len(names):,} columns{limit}.")
     refuse_repeats(names, str(source.name))
 

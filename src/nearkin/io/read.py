@@ -83,8 +83,8 @@ def read_table(
     frame = pd.DataFrame(dict(zip(table.names, series, strict=True)), copy=False)
     if table.source.in_utc:  # so that a model with a zone does not take them for its clock's
         frame.attrs["utc"] = list(table.source.in_utc)
-    if table.notes:
-        frame.attrs["notes"] = list(table.notes)
+    if table.source.notes:
+        frame.attrs["notes"] = list(table.source.notes)
     return frame
 
 

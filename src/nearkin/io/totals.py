@@ -7,7 +7,8 @@ import numpy as np
 from nearkin.core.errors import InputError
 from nearkin.io.header import is_values
 from nearkin.table.column import Column, matches
-from nearkin.table.parse.numbers import parse_numbers
+from nearkin.table.parse.notation import parse
+from nearkin.table.parse.numbers import NUMBERS
 from nearkin.table.table import Table
 
 SUM = r"(?i:(?:grand )?totals?|sum|summe|gesamt|totale|totaal):? *"
@@ -36,7 +37,7 @@ def without_totals(table: Table, every_row: bool) -> Table:
 def _sums_up(column: Column) -> bool | None:
     """Whether the last cell is the sum or the mean of the others; None if that tells nothing."""
     try:
-        values = parse_numbers(column).values if column.holds == "text" else column.floats()
+        values = parse(column, NUMBERS).values if column.holds == "text" else column.floats()
     except InputError:
         return None
     above = values[:-1][np.isfinite(values[:-1])]

@@ -30,9 +30,9 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
     table = as_table(X)
     patches, places = {}, {name: place for place, name in enumerate(table.names)}
     for (field, column), values in zip(schema.paired(table), schema.blocks(matrix), strict=True):
-        if field.width != 1 and not (isinstance(field, MeasuredField) and field.words):
+        if not is_fillable(field):
             continue
-        gaps = _is_gap(field.encode(column)) & ~field.unseen(column) & ~_is_gap(values)
+        gaps = is_gap(field.encode(column)) & ~field.unseen(column) & ~is_gap(values)
         if gaps.any():
             patches[places[column.name]] = gaps, _cells(field, column, values[gaps])
     if isinstance(X, Table):
@@ -53,7 +53,13 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
     return array
 
 
-def _is_gap(block: NDArray[np.float64]) -> NDArray[np.bool_]:
+def is_fillable(field: Field) -> bool:
+    """Numbers and dates are, even with a second coordinate for the words among them."""
+    return field.width == 1 or isinstance(field, MeasuredField)
+
+
+def is_gap(block: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which rows of a field's block have no value."""
     return np.asarray(np.isnan(block).all(axis=tuple(range(1, block.ndim))))
 
 

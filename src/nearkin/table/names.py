@@ -10,19 +10,9 @@ from nearkin.table.text import fold, listed, quoted, tidy
 
 _KEY_WORDS = frozenset(["id", "uuid", "guid", "pid", "identifier", "sku"])
 _CODE_WORDS = _KEY_WORDS | {"code", "key", "zip", "zipcode", "postcode", "ticket", "invoice", "no"}
-_TIME_WORDS = {"time", "timestamp", "timestep", "date", "step", "period", "tick", "cycle", "epoch"}
-_TIME_WORDS |= {
-    "frame",
-    "instant",
-    "year",
-    "yr",
-    "quarter",
-    "month",
-    "week",
-    "day",
-    "hour",
-    "minute",
-}
+_TIME_UNITS = {"year", "yr", "quarter", "month", "week", "day", "hour", "minute"}
+_TIME_STEPS = {"timestep", "step", "period", "tick", "cycle", "epoch", "frame"}
+_TIME_WORDS = {"time", "timestamp", "date", "instant"} | _TIME_UNITS | _TIME_STEPS
 
 
 def squeeze(name: str) -> str:

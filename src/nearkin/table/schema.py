@@ -117,8 +117,10 @@ class Schema:
         columns = (table.columns[position].without(self.missing) for position in positions)
         return zip(self.used, columns, strict=True)
 
-    def find(self, table: Table, name: str) -> Column | None:
-        """The column of `table` for one of the fields, used or not, if it has one."""
+    def find(self, table: Table, name: str | None) -> Column | None:
+        """The column of `table` for a field, used or not; None if there is no name or no column."""
+        if name is None:
+            return None
         if not self.matches_by_name(table.names, table.named):
             return table.columns[self.names.index(name)]
         return None if table.find(name) is None else table.column(name)

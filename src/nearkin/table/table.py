@@ -33,11 +33,6 @@ class Table:
         """Rows and columns."""
         return self.n_rows, len(self.columns)
 
-    @property
-    def notes(self) -> list[str]:
-        """What the user should be told about how the table was read, so far."""
-        return self.source.notes
-
     def find(self, name: str) -> str | None:
         """The table's own spelling of a column name, or None if it has no such column."""
         (position,) = match_names([name], self.names)

@@ -195,7 +195,7 @@ def _amounts(column: Column) -> Target:
     contents = read_as(column, NUMBERS)
     if contents.odd:
         raise column.refuse(
-            int(contents.parsed.having(set(contents.odd).__contains__).argmax()),
+            int(contents.odd_rows().argmax()),
             "is not a number, which regression needs. Correct the cell or leave it empty; for "
             "labels, ask for classification (AutoClassifier).",
             "task",

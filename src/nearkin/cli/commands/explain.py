@@ -106,7 +106,6 @@ def _numbered(tables: Iterable["Table"], row: int | None) -> tuple[int, "Table"]
 
 def _named(tables: Iterable["Table"], model: "Predictor", name: str) -> tuple[int, "Table"]:
     from nearkin.auto import AutoEstimator
-    from nearkin.insight.identifiers import identifiers
     from nearkin.table.text import quoted
 
     column = model.stored_rows().id_name
@@ -114,7 +113,7 @@ def _named(tables: Iterable["Table"], model: "Predictor", name: str) -> tuple[in
         raise InputError("The model was fitted without --id, so choose the row with --row N.")
     passed, rows, query = 0, list[int](), None
     for table in tables:
-        if (ids := identifiers(model, table)) is None:
+        if (ids := model.schema_.find(table, column)) is None:
             raise InputError(f"The table has no column {quoted(column)} in which to find --id.")
         if found := [at for at, text in enumerate(ids.texts()) if text == name.strip()]:
             rows, query = rows + [passed + at for at in found], table.take(found[:1])

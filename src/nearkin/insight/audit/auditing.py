@@ -17,7 +17,6 @@ from nearkin.insight.audit.findings import Audit, Finding, Row
 from nearkin.insight.audit.labels import COVERAGE, WITNESSES, Judge, wrong_labels
 from nearkin.insight.audit.outliers import find_outliers
 from nearkin.insight.evaluation import Evaluation
-from nearkin.insight.identifiers import identifiers
 from nearkin.table import Schema, Table, as_table, read_target
 from nearkin.table.kinds.registry import asked_kinds
 from nearkin.table.worded_columns import free_texts
@@ -143,7 +142,7 @@ def suspects_among(
     known = np.random.default_rng(0).permutation(known)[:most]
     numbers = evaluation.positions[known]
     table = as_table(X).take(numbers)
-    ids = identifiers(model, table)
+    ids = model.schema_.find(table, model.stored_rows().id_name)
     names, labels = None if ids is None else ids.texts(), plain_values(actual[known])
     sheet = _Sheet.of_table(model.schema_, table, numbers, names, labels)
     judge = Judge(

@@ -130,7 +130,7 @@ class MeasuredField(Field):
         """The field with the odd cells of a column whose kind was given as gaps."""
         if not contents.odd:
             return self
-        odd = contents.parsed.having(set(contents.odd).__contains__)
+        odd = contents.odd_rows()
         first, fault = int(odd.argmax()), f"is not a {self.kind}"
         if np.isnan(contents.parsed.values[~odd]).all():
             raise column.refuse(first, f"{fault}, nor is any other cell of that column.")

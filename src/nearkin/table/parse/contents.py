@@ -43,6 +43,10 @@ class Contents:
         """number, date, time or text."""
         return self.notation.noun if self.notation else "text"
 
+    def odd_rows(self) -> NDArray[np.bool_]:
+        """Which rows are in one of the `odd` forms."""
+        return self.parsed.having(set(self.odd).__contains__)
+
 
 def read_as(column: Column, notation: Notation) -> Contents:
     """The contents of a column that is taken to be in a notation."""
@@ -69,7 +73,7 @@ def read_contents(column: Column, remedy: str = "kind") -> Contents:
     labels = Contents(remark=f"{notation.noun}s mixed with text")
     if is_named_like_a_code(column.name):
         return labels
-    odd = contents.parsed.having(set(contents.odd).__contains__)
+    odd = contents.odd_rows()
     share = odd.sum() / (odd | ~np.isnan(contents.parsed.values)).sum()
     slips = _slips(contents, notation, np.unique(contents.parsed.values[~odd]), share)
     if slips is None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column, matches, strings
+from nearkin.table.column import matches, strings
 from nearkin.table.parse.gaps import USUAL_GAPS
 from nearkin.table.parse.notation import (
     BARE,
@@ -17,7 +17,6 @@ from nearkin.table.parse.notation import (
     Readings,
     StandIns,
     differ,
-    parse,
     shown_by_table,
 )
 from nearkin.table.parse.units import SIGNS, is_short_unit, read_around
@@ -63,11 +62,6 @@ def read_number(cell: str) -> Reading | None:
         float(text.replace(".", "").replace(",", ".")) if comma else np.nan,
         around.form,
     )
-
-
-def parse_numbers(column: Column) -> Parsed:
-    """Read a text column as numbers, refusing one whose decimal mark cannot be told."""
-    return parse(column, NUMBERS)
 
 
 def looks_numeric(trimmed: pa.Array) -> NDArray[np.bool_]:
