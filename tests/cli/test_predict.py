@@ -168,6 +168,26 @@ def test_every_row_with_separators_has_an_output_row(nearkin, model, last):
     assert "no cell to compare by" in imputed.err
 
 
+@pytest.mark.parametrize("last", ["Total,,", "average,1.5,", "Total,21,42"])
+def test_totals_among_numbers_keep_their_row_and_get_no_answer(nearkin, last):
+    lines = ["year,x,y", *(f"{2000 + n},{n}.5,{2 * n}.5" for n in range(12))]
+    Path("train.csv").write_text("\n".join(lines))
+    Path("t.csv").write_text("\n".join([*lines, "2012,12.5,", last]))
+    nearkin("fit", "train.csv", "--target", "y", "--id", "year", "--k", 2, "--out", "m.kin")
+    predicted, imputed = nearkin("predict", "m.kin", "t.csv"), nearkin("impute", "t.csv")
+    label = last.split(",")[0]
+    assert predicted.frame.iloc[-1].tolist() == [label, "", ""]
+    assert imputed.out.splitlines()[-1] == last
+    assert imputed.frame["y"][12]
+    assert all("line 15 holds totals" in outcome.err for outcome in (predicted, imputed))
+    read_sheet = partial(pd.read_excel, engine="calamine")
+    for out, read in [("o.parquet", pd.read_parquet), ("o.xlsx", read_sheet)]:
+        for command in [("predict", "m.kin"), ("impute",)]:
+            assert nearkin(*command, "t.csv", "--out", out).code == 0
+            assert read(out)["year"].tolist()[13:] == [label]
+    assert nearkin("impute", "o.xlsx").frame["year"].tolist()[12:] == ["2012", label]
+
+
 @pytest.mark.parametrize(("encoding", "town"), [("cp1251", "Москва"), ("cp1252", "Besançon")])
 def test_impute_writes_the_encoding_that_it_read(nearkin, encoding, town):
     present = "town,x\n" + "".join(f"{town},{n}.5\nOslo,{n}.25\n" for n in range(9))

@@ -35,7 +35,7 @@ def test_a_row_of_separators_keeps_its_place_where_rows_are_answered(saved, rows
 )
 def test_a_last_row_is_totals_only_on_evidence_and_is_always_answered(saved, last, is_data):
     path = saved(f"grade,n,year,m\npoor,1,2020,10\ngood,2,2020,20\ngood,3,2020,30\n{last}\n")
-    with pytest.warns(NearkinWarning, match="read as data" if is_data else "skipped it"):
+    with pytest.warns(NearkinWarning, match="was read as" if is_data else "not read as"):
         assert len(read_table(path)) == 3 + is_data
     assert streamed(path)[-1] == last.split(",")
 

@@ -13,6 +13,7 @@ from nearkin.core.errors import InputError, warn
 from nearkin.explain.fitted import Classifier, Predictor
 from nearkin.insight.blocks import row_blocks
 from nearkin.insight.evaluation.drift import Drift
+from nearkin.io.source import FileSource
 from nearkin.table import Table
 from nearkin.table.column import spelled
 from nearkin.table.text import quoted
@@ -50,9 +51,12 @@ class Answers:
             for part in map(table.take, blocks) if len(blocks) > 1 else [table]:
                 self.rows += len(part)
                 if isinstance(self.model, AutoEstimator):
-                    yield self._with_id(self.model, part, self._auto_columns(self.model, part))
+                    answers = self._auto_columns(self.model, part)
                 else:
-                    yield self._plain_columns(part)
+                    answers = self._plain_columns(part)
+                yield self._with_id(part, answers)
+            if isinstance(table.source, FileSource) and (totals := table.source.totals):
+                yield self._with_id(totals, {name: [None] for name in answers})
 
     def notes(self) -> Iterator[str]:
         yield from self.drift.notes()
@@ -124,14 +128,13 @@ class Answers:
         names = [" | ".join(self.labels[i] for i in np.flatnonzero(chosen)) for chosen in distinct]
         return np.array(names, dtype=object)[which]
 
-    def _with_id(
-        self, model: AutoEstimator, table: Table, columns: dict[str, Any]
-    ) -> dict[str, Any]:
-        if (ids := model.schema_.find(table, self.stored.id_name)) is not None:
-            return {f"{ids.name}_id" if ids.name in columns else ids.name: ids} | columns
-        if (name := self.stored.id_name) is not None:
+    def _with_id(self, table: Table, columns: dict[str, Any]) -> dict[str, Any]:
+        if (name := self.stored.id_name) is None or not isinstance(self.model, AutoEstimator):
+            return columns
+        if (ids := self.model.schema_.find(table, name)) is None:
             warn(f"There is no column {quoted(name)}, so the predictions carry no identifier.")
-        return columns
+            return columns
+        return {f"{ids.name}_id" if ids.name in columns else ids.name: ids} | columns
 
 
 def _significant(values: np.ndarray) -> np.ndarray:

@@ -68,7 +68,7 @@ def read_batches(
             held += block[0].get_total_buffer_size()
         table = _drained(batch, source)
         if source.format in ("delimited", "workbook"):
-            table = without_totals(table, options.every_row)
+            table = without_totals(table, source)
         yield table
         advance(size - done)
 

@@ -10,6 +10,7 @@ from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.io.header import BLANK, Row, find_header, is_blank, is_values, looks_like_data, usual
 from nearkin.io.source import FileSource
+from nearkin.io.totals import LABEL
 from nearkin.table.limits import COLUMNS
 from nearkin.table.names import refuse_repeats
 from nearkin.table.parse.gaps import is_gap_word, value_gaps
@@ -75,8 +76,11 @@ class FileLayout:
             return "repeats the header"
         if wide == 1 or not is_blank(row[1:]):
             return None
+        every_row = self.source.options.every_row
         if not first:
-            return None if self.source.options.every_row else "has every cell empty"
+            return None if every_row else "has every cell empty"
+        if every_row and len(row) >= wide and re.fullmatch(LABEL, first):
+            return None  # left for the check on totals
         # With its separators, a lone word may be a row of gaps, unless its column holds values.
         wordy = (first == "```" or any(map(str.isalpha, first))) and not is_gap_word(first)
         run_together = len(re.split(r"[\t;|,]", first)) >= wide or is_values(first.split())

@@ -12,6 +12,7 @@ from nearkin.core.errors import InputError
 from nearkin.table.column import spelled
 from nearkin.table.parse.dates import ORDERS
 from nearkin.table.source import Source
+from nearkin.table.table import Table
 from nearkin.table.text import quoted
 
 Block = tuple[pa.Table, NDArray[np.int64]]  # some rows, and the place of each in the file
@@ -61,6 +62,7 @@ class FileSource(Source):
     line_end: str = "\n"
     # Columns as the file has them, where reading gave them another type and they are given back.
     stored: dict[str, pa.ChunkedArray] = field(default_factory=dict)
+    totals: Table | None = None  # a last row that is no data, yet keeps its place in the output
 
     def __post_init__(self) -> None:
         self.decimal, self.dates = self.options.decimal, self.options.dates

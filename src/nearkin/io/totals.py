@@ -6,31 +6,33 @@ import numpy as np
 
 from nearkin.core.errors import InputError
 from nearkin.io.header import is_values
+from nearkin.io.source import FileSource
 from nearkin.table.column import Column, matches
 from nearkin.table.parse.notation import parse
 from nearkin.table.parse.numbers import NUMBERS
 from nearkin.table.table import Table
 
 SUM = r"(?i:(?:grand )?totals?|sum|summe|gesamt|totale|totaal):? *"
-_LABEL = rf"{SUM}|(?i:average|mean):? *"
+LABEL = rf"{SUM}|(?i:average|mean):? *"
 
 
-def without_totals(table: Table, every_row: bool) -> Table:
-    """Drop a last row of totals. Where `every_row` is wanted, only one that cannot be data."""
+def without_totals(table: Table, source: FileSource) -> Table:
+    """Move a last row of totals to the source; under `every_row`, only if it cannot be data."""
     if len(table) < 3 or len(table.columns) < 2:
         return table
     filled = [column for column in table.columns if column.cells[-1].as_py() not in (None, "")]
     label = filled[0].cells[-1].as_py() if filled else None
-    if not re.fullmatch(_LABEL, str(label)) or matches(filled[0].cells, _LABEL).sum() > 1:
+    if not re.fullmatch(LABEL, str(label)) or matches(filled[0].cells, LABEL).sum() > 1:
         return table
     verdicts = [verdict for verdict in map(_sums_up, filled[1:]) if verdict is not None]
     gappy = re.fullmatch(SUM, str(label)) and len(filled) < len(table.columns)
     likely = gappy or sum(verdicts) * 2 > len(verdicts)
-    where = table.where(len(table) - 1)
+    where, every_row = table.where(len(table) - 1), source.options.every_row
     if is_values(filled[0].cells[-50:-1].drop_null().to_pylist()) or (likely and not every_row):
-        table.source.note(f"{where} holds totals; skipped it.")
+        source.note(f"{where} holds totals, so it was not read as data.")
+        source.totals = table.take([-1])
         return table.take(slice(-1))
-    table.source.note(f"{where} looks like totals, but was read as data. If it is, delete it.")
+    source.note(f"{where} looks like totals, but was read as data. If it is, delete it.")
     return table
 
 

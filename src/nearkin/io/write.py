@@ -51,12 +51,27 @@ def write_batches(batches: Iterable[Batch], path: FilePath | None) -> None:
 def write_table(table: Table, path: FilePath | None) -> None:
     """Write a table as its file was written. Text becomes typed where the format has types."""
     like = table.source if isinstance(table.source, FileSource) else FileSource()
-    retype = _suffix(path) in _TYPED and like.format not in TYPED_FORMATS
+    parts, suffix = [table, like.totals] if like.totals else [table], _suffix(path)
+    if like.totals and suffix != ".xlsx":  # only in a sheet can a column have cells of two types
+        parts = [_joined(table, like.totals)]
+    _write((_as_written(part, suffix, like) for part in parts), path, like)
+
+
+def _joined(table: Table, below: Table) -> Table:
+    columns = [
+        Column(top.name, pa.concat_arrays([top.cells, end.cells.cast(top.cells.type)]), top.source)
+        for top, end in zip(table.columns, below.columns, strict=True)
+    ]
+    return Table(columns, len(table) + len(below), table.source)
+
+
+def _as_written(table: Table, suffix: str, like: FileSource) -> pa.Table:
+    retype = suffix in _TYPED and like.format not in TYPED_FORMATS
     cells = {column.name: _typed(column) if retype else column.cells for column in table.columns}
     for column in table.columns:
-        if column.name in like.stored and _suffix(path) != ".xlsx":
+        if column.name in like.stored and suffix != ".xlsx":
             cells[column.name] = as_stored(column, like.stored[column.name])
-    _write(iter([pa.table(cells)]), path, like)
+    return pa.table(cells)
 
 
 def _write(tables: Iterator[pa.Table], path: FilePath | None, like: FileSource) -> None:
