@@ -31,6 +31,7 @@ TABLES = {
 }
 TARGETS = {"modeldata/Sacramento": "price", "modeldata/lending_club": "Class"}
 BACKGROUND = 100  # rows, as many as shap takes by default
+TYPICAL = 50
 
 
 @cache
@@ -70,18 +71,24 @@ def additive(rows):
     )
 
 
-def as_function(model, X):
-    """The model on encoded rows, which spares shap the reading of tables, and `X` as its input.
+def as_function(model, X, queries):
+    """The model on encoded rows, which spares shap the reading of tables, and inputs for it.
 
-    An input holds, for each column, the number of a row of `X` that has the wanted cell.
+    An input holds, for each column, the number of a row that has the wanted cell. The typical ones
+    go evenly through each column's sorted cells: 50 random rows miss the tails.
     """
-    rows, coordinates = model.fitted_.encode(X), model.fitted_.layout.coordinates
+    rows, coordinates = (
+        model.fitted_.encode(pd.concat([X, queries])),
+        model.fitted_.layout.coordinates,
+    )
     names, columns = np.unique([part.name for part in coordinates], return_inverse=True)
-    inputs = np.empty((len(X), len(names)))
+    inputs, typical = np.empty((len(rows), len(names))), np.empty((TYPICAL, len(names)))
+    evenly = ((np.arange(TYPICAL) + 0.5) * len(X) / TYPICAL).astype(int)
     for column in range(len(names)):
         block = np.nan_to_num(rows[:, columns == column], nan=np.inf)
         _, first, places = np.unique(block, True, True, axis=0)
         inputs[:, column] = first[places.ravel()]
+        typical[:, column] = first[np.sort(places.ravel()[: len(X)])[evenly]]
     main, overall = model.fitted_.main, np.atleast_1d(model.stored_rows().overall)
 
     def function(wanted):
@@ -89,7 +96,7 @@ def as_function(model, X):
         values = main.in_units(main.estimate(mixed).values)
         return values.reshape(len(mixed), -1)[:, overall.argmin()]
 
-    return function, inputs, names
+    return function, names, inputs[:BACKGROUND], typical, inputs[len(X) :]
 
 
 def against_shap(name, rows):
@@ -97,8 +104,7 @@ def against_shap(name, rows):
 
     model, X, queries = fitted(name)
     queries = queries[: 10 * rows]
-    function, inputs, names = as_function(model, pd.concat([X[:BACKGROUND], queries]))
-    background, inputs = inputs[:BACKGROUND], inputs[BACKGROUND:]
+    function, names, background, typical, inputs = as_function(model, X, queries)
     explainer = shap.PermutationExplainer(function, background, seed=0)
     explainer(inputs[:1], max_evals=2 * len(names) + 1, silent=True)  # compiles
     start = time.perf_counter()
@@ -109,7 +115,7 @@ def against_shap(name, rows):
 
     def moves(row):
         """How far the prediction moves as each cell in turn is replaced with typical ones."""
-        mixed = np.where(np.eye(len(names), dtype=bool)[:, None], background[:50], row)
+        mixed = np.where(np.eye(len(names), dtype=bool)[:, None], typical, row)
         changed, changes = (mixed != row).any(axis=2), np.zeros(mixed.shape[:2])
         changes[changed] = function(mixed[changed]) - function(row[None])
         return np.abs(changes.mean(axis=1))
