@@ -1,6 +1,7 @@
 """Learn for rows that come after the stored ones, by trying each way on earlier periods."""
 
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,13 @@ class Outlook(NamedTuple):
 _AS_IT_IS = Outlook(trusts_time=True, fades=False)
 
 
+class Trial(NamedTuple):
+    """How an outlook did on the forward folds."""
+
+    estimates: Estimates  # with `nearest` over the reach of the model that made each
+    usual_error: float  # of the same models, on rows left out at random
+
+
 def fit_future(
     training: TrainingSet, plan: Plan, settings: VoteSettings, main: Model | None = None
 ) -> Model:
@@ -57,34 +65,51 @@ def fit_future(
     most = min(_JUDGED_ROWS, 1 + _JUDGED_CELLS // len(training.prior))
     splits = [Split(old[:_TRIAL_ROWS], new[:most]) for old, new in plan.forward(to_the_end=True)]
     judged = np.concatenate([split.judged for split in splits])
-    judges, tried = training.take(judged), dict[Outlook, Estimates]()
+    judges = training.take(judged)
 
-    def error(outlook: Outlook) -> float:
-        parts = []
-        for old, new in splits:
-            earlier = outlook.applied(training.take(old), times[old], clocks)
-            learning = None if settings.are_given else learn(earlier, _EFFORT)
-            recipe = learning.ensemble if learning else tune_plain(earlier, settings)[0]
-            voters = recipe.over(earlier)
-            estimates = voters.estimate(training.rows[new])
-            parts.append(estimates._replace(nearest=estimates.nearest / usual_reach(voters)))
-        tried[outlook] = Estimates.joined(parts)
-        return judges.error(tried[outlook].values) * (1 + _LEAST_GAIN * (outlook != _AS_IT_IS))
+    @cache
+    def trial(outlook: Outlook) -> Trial:
+        folds = [
+            _try(
+                outlook.applied(training.take(old), times[old], clocks),
+                training.rows[new],
+                settings,
+            )
+            for old, new in splits
+        ]
+        usual = np.average([f.usual_error for f in folds], weights=[len(new) for _, new in splits])
+        return Trial(Estimates.joined([fold.estimates for fold in folds]), float(usual))
+
+    def cost(outlook: Outlook) -> float:
+        error = judges.error(trial(outlook).estimates.values)
+        return error * (1 + _LEAST_GAIN * (outlook != _AS_IT_IS))
 
     with progress.task("Trying on later rows"):
-        errors = {outlook: error(outlook) for outlook in (_AS_IT_IS, Outlook(False, False))}
-        fading = min(errors, key=errors.__getitem__)._replace(fades=True)
-        errors[fading] = error(fading)
-    best = min(errors, key=errors.__getitem__)
+        best = min(_AS_IT_IS, Outlook(trusts_time=False, fades=False), key=cost)
+        best = min(best, best._replace(fades=True), key=cost)
     if main is None or best != _AS_IT_IS:
         main = fit_model(best.applied(training, times, clocks), settings)
+    estimates, usual_error = trial(best)
+    forward = Calibration.fit(estimates, judges, plan.evidence("later", judged))
     return replace(
         main,
-        calibration=Calibration.fit(tried[best], judges, plan.evidence("later", judged)),
-        reach=main.reach * max(1.0, reach_of(tried[best].nearest)),  # later rows are all farther
+        # Where time does no harm, the trials' misses are larger only for having had fewer rows.
+        calibration=forward if forward.error > usual_error else main.calibration,
+        reach=main.reach * max(1.0, reach_of(estimates.nearest)),  # later rows are all farther
         selection=main.selection | {"outlook": best.description},
         clocks=clocks,
     )
+
+
+def _try(earlier: TrainingSet, later: np.ndarray, settings: VoteSettings) -> Trial:
+    learned = None if settings.are_given else learn(earlier, _EFFORT)
+    recipe, left_out = (
+        (learned.ensemble, learned.estimates) if learned else tune_plain(earlier, settings)[:2]
+    )
+    voters = recipe.over(earlier)
+    found = voters.estimate(later)
+    found = found._replace(nearest=found.nearest / usual_reach(voters))
+    return Trial(found, earlier.error(left_out.values))
 
 
 def _clocks(training: TrainingSet, times: np.ndarray) -> np.ndarray:
