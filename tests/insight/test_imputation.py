@@ -63,6 +63,14 @@ def test_numbers_among_a_recurring_word_are_filled_with_either():
     assert [(column.filled, column.left) for column in imputation.columns] == [(2, 0)]
 
 
+@pytest.mark.parametrize(("mark", "low", "high"), [(".", "<1", ">7"), (",", "<0,5", ">7,5")])
+def test_a_bound_that_wins_is_written_with_its_number(mark, low, high):
+    cells = [low] * 10 + [f"{n / 10:.1f}".replace(".", mark) for n in range(10, 70)] + [high] * 20
+    given = [None if row in (3, 80) else cell for row, cell in enumerate(cells)]
+    imputation = impute_table(pd.DataFrame({"x": np.arange(90) * 1.5, "level": given}))
+    assert imputation.table["level"].tolist() == cells
+
+
 def test_a_table_without_gaps_comes_back_as_it_was():
     table = pd.DataFrame({"x": [1.5, 2.5, 0.5]})
     imputation = impute_table(table)

@@ -132,9 +132,16 @@ def _fill(schema: Schema, rows: np.ndarray, donors: Donors) -> np.ndarray:
         own = gaps & (donors.voted == voted)
         rows[own] = donors.values(donors.index.rows, own, _NEIGHBORS, weights)
     first = np.diff(columns, prepend=-1) > 0
-    for words in np.flatnonzero(~first & gaps.any(axis=0)):  # a word that won takes no number
-        rows[gaps[:, words] & (rows[:, words] > 0), words - 1] = np.nan
+    for words in np.flatnonzero(~first & gaps.any(axis=0)):
+        _match_words(rows[:, words - 1], rows[:, words], gaps[:, words])
     return gaps & first
+
+
+def _match_words(values: np.ndarray, codes: np.ndarray, filled: np.ndarray) -> None:
+    """Where a word won, take the nearest value that it is seen with: 7 for `>7`, NaN for `N.V.`."""
+    for code in np.unique(codes[filled & (codes > 0)]):
+        seen, won = np.unique(values[~filled & (codes == code)]), filled & (codes == code)
+        values[won] = seen[np.searchsorted((seen[:-1] + seen[1:]) / 2, values[won])]
 
 
 def _simplified(schema: Schema, table: Any) -> Schema:

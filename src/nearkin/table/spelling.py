@@ -42,8 +42,14 @@ def spell_like(column: Column, field: Field, encoded: NDArray[np.float64]) -> li
         spell = partial(_clock, with_seconds=matches(column.trimmed, r"\d+:\d+:.*").any())
     else:
         spell = _number_speller(column, parsed)
-    values = zip(decoded, encoded.reshape(len(encoded), -1)[:, 0].tolist(), strict=True)
-    return [word if isinstance(word, str) else spell(value) for word, value in values]
+    mark = "," if parsed.convention == "," else "."
+
+    def cell(word: object, value: float) -> str:
+        if not isinstance(word, str):
+            return spell(value)
+        return word.replace(spelled(value), spelled(value).replace(".", mark))  # as in `>2,5`
+
+    return list(map(cell, decoded, encoded.reshape(len(encoded), -1)[:, 0].tolist()))
 
 
 def _number_speller(column: Column, parsed: Parsed) -> Callable[[float], str]:
