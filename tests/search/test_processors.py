@@ -90,20 +90,20 @@ def test_each_processor_gets_its_own_instructions(triple, features, floats, prod
     def assembly(step):
         return compiled(emit_tiles, step, step.tile(target)[0])
 
-    assert floats in assembly(steps.Step(("squared", "power", "mismatch")))
+    assert floats in assembly(steps.TileStep(("squared", "power", "mismatch")))
     assert products in assembly(steps.byte_step(target, squared=True))
     assert products in assembly(replace(steps.byte_step(target, squared=True), staged=True))
-    assert floats in compiled(emit_tree_tiles, steps.Step(("squared", "mismatch")), 0)
+    assert floats in compiled(emit_tree_tiles, steps.TileStep(("squared", "mismatch")), 0)
     assert "sqrt" in compiled(emit_norm, Norm(squared=True, rooted=True, scaled=True), "uint8")
     assert "div" in compiled(emit_norm, Gower(divided=True, squared=True), "float32")
-    sums = steps.Step(("short_absolute_if_known", "short_mismatch_if_known"), 2, floating=False)
+    sums = steps.TileStep(("short_absolute_if_known", "short_mismatch_if_known"), 2, floating=False)
     assert "abs" in assembly(sums) or "abd" in assembly(sums)
     assert "max" in compiled(emit_box_tile, sums)
     assert "place" in compiled(emit_placing, Placement(0.0, 255.0, False, True), "uint8")
     if triple == X86:
         assert re.search("vpmaddwd|vpdpwssd", assembly(replace(steps.SHORT_STEP, staged=True)))
         assert differences in assembly(steps.byte_step(target, squared=False))
-    assert "sift" in assembly(steps.Step(("differing_bits",), 8, floating=False, jaccard=True))
+    assert "sift" in assembly(steps.TileStep(("differing_bits",), 8, floating=False, jaccard=True))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="narrows an x86 processor")

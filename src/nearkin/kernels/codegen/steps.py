@@ -147,7 +147,7 @@ _BYTE_LEVELS = {"byte_pair_products": (180, 90), "arm_products": (127, 0)}
 
 
 @dataclass(frozen=True)
-class Step:
+class TileStep:
     """Runs of words, each run under one term. Word 0 of a row or query is its starting score.
 
     Integer totals wrap at the lane's width, which can only lower a score. A `staged` step has many
@@ -214,7 +214,7 @@ class Step:
         return b.as_lanes(b.fdiv(above, b.larger(below, b.like(below, 1))), I64)
 
 
-def byte_step(processor: Processor, squared: bool) -> Step:
+def byte_step(processor: Processor, squared: bool) -> TileStep:
     """The processor's fastest step over bytes, for squared or, on x86, absolute differences."""
     if not squared:
         term, size = "byte_differences", 8
@@ -224,7 +224,7 @@ def byte_step(processor: Processor, squared: bool) -> Step:
         term, size = "arm_products", 4
     else:
         term, size = "byte_pair_products" if processor.has("ssse3") else "portable_products", 2
-    return Step((term,), size, floating=False)
+    return TileStep((term,), size, floating=False)
 
 
-SHORT_STEP = Step(("short_products",), floating=False)  # x86 alone has an instruction that pays
+SHORT_STEP = TileStep(("short_products",), floating=False)  # x86 alone has an instruction that pays

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from nearkin.kernels.codegen.formats import KEY_SHIFT, LARGEST_KEY, SLOT
-from nearkin.kernels.codegen.steps import TERMS, Step
+from nearkin.kernels.codegen.steps import TERMS, TileStep
 from nearkin.kernels.jit.processor import Processor, load
 from nearkin.kernels.jit.vectors import F32, I8, I16, I32, I64, Value, VectorBuilder
 
@@ -34,11 +34,11 @@ class Tiles(NamedTuple):
 
 
 @cache
-def tiles_for(processor: Processor, step: Step, queries: int) -> Tiles:
+def tiles_for(processor: Processor, step: TileStep, queries: int) -> Tiles:
     return Tiles(*map(load(emit_tiles, processor, step, queries), Tiles._fields))
 
 
-def emit_tiles(processor: Processor, step: Step, queries: int) -> ir.Module:
+def emit_tiles(processor: Processor, step: TileStep, queries: int) -> ir.Module:
     module = processor.new_module()
     shape = step.lanes(processor), step.tile(processor)[1], queries
     _Score(module, "score", step, *shape).emit()
@@ -47,11 +47,11 @@ def emit_tiles(processor: Processor, step: Step, queries: int) -> ir.Module:
 
 
 @cache
-def box_tile_for(processor: Processor, step: Step) -> int:
+def box_tile_for(processor: Processor, step: TileStep) -> int:
     return load(emit_box_tile, processor, step)("score")
 
 
-def emit_box_tile(processor: Processor, step: Step) -> ir.Module:
+def emit_box_tile(processor: Processor, step: TileStep) -> ir.Module:
     module = processor.new_module()
     _ScoreBoxes(module, "score", step, step.lanes(processor), step.tile(processor)[1], 1).emit()
     return module
@@ -62,7 +62,7 @@ class StepFunction:
 
     arity: int
 
-    def __init__(self, module: ir.Module, name: str, step: Step, lanes: int) -> None:
+    def __init__(self, module: ir.Module, name: str, step: TileStep, lanes: int) -> None:
         self.b = VectorBuilder.for_function(module, name, self.arity)
         self.step, self.vector = step, ir.VectorType(step.lane, lanes)
         self.layout, self.constants = map(self.b.pointer, self.b.function.args[:2])
@@ -125,7 +125,7 @@ class _Panels(StepFunction):
     lines = 1  # that a panel has for each word
 
     def __init__(
-        self, module: ir.Module, name: str, step: Step, lanes: int, vectors: int, queries: int
+        self, module: ir.Module, name: str, step: TileStep, lanes: int, vectors: int, queries: int
     ) -> None:
         super().__init__(module, name, step, lanes)
         panels, self.first, self.last, packed, *self.arguments = self.arguments

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from nearkin.kernels.codegen.formats import ABSENT, BRANCHES, KEY_SHIFT
-from nearkin.kernels.codegen.steps import Step
+from nearkin.kernels.codegen.steps import TileStep
 from nearkin.kernels.codegen.tiles import StepFunction
 from nearkin.kernels.jit.lanes import BLOCK
 from nearkin.kernels.jit.processor import Processor, load
@@ -23,12 +23,12 @@ class TreeTiles(NamedTuple):
 
 
 @cache
-def tree_tiles_for(processor: Processor, step: Step, first_word: int) -> TreeTiles:
+def tree_tiles_for(processor: Processor, step: TileStep, first_word: int) -> TreeTiles:
     """`first_word` is 1 if the leaves lack word 0, because every row's starting score is zero."""
     return TreeTiles(*map(load(emit_tree_tiles, processor, step, first_word), TreeTiles._fields))
 
 
-def emit_tree_tiles(processor: Processor, step: Step, first_word: int) -> ir.Module:
+def emit_tree_tiles(processor: Processor, step: TileStep, first_word: int) -> ir.Module:
     module = processor.new_module()
     _Boxes(module, "push_boxes", step, BRANCHES).emit(first_word)
     _Leaf(module, "score_leaf", step, step.lanes(processor)).emit(first_word)

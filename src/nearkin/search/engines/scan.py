@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from nearkin.core.threads import spans
-from nearkin.kernels.codegen.steps import Step
+from nearkin.kernels.codegen.steps import TileStep
 from nearkin.kernels.codegen.tiles import tiles_for
 from nearkin.kernels.jit import processor
 from nearkin.kernels.jit.lanes import BLOCK
@@ -129,7 +129,7 @@ class Scan(Filtered):
         self.together = packed.step.tile(self.processor)[0]
         self.chunk = max(48, min(384, L2_BYTES // (4 * packed.words)))
         self.cycles = self.data.nbytes / (64 if packed.step.floating else 44)
-        self._walks: dict[tuple[Step, int, int], Walk] = {}
+        self._walks: dict[tuple[TileStep, int, int], Walk] = {}
 
     def most_queries(self, keep: int) -> int:
         return min(self.chunk, 1 + _ROWS_HELD_IN_A_CHUNK // keep)
@@ -150,7 +150,7 @@ class Scan(Filtered):
         scan(walk, packed.words, collector_for(found, picks, len(picks)), ranker, *scratch)
         return ranker.work * (count / len(picks))
 
-    def _walk(self, step: Step, together: int, longer: int) -> Walk:
+    def _walk(self, step: TileStep, together: int, longer: int) -> Walk:
         """The opening is `longer` for many neighbours, which would make candidates common."""
         if (key := (step, together, longer)) not in self._walks:
             packed, (panels, _, panel_rows) = self.filter, self.data.shape

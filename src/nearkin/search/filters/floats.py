@@ -13,7 +13,7 @@ import numpy as np
 
 from nearkin.core.threads import run_spans
 from nearkin.kernels.codegen.placing import Placement, placing_address
-from nearkin.kernels.codegen.steps import Step
+from nearkin.kernels.codegen.steps import TileStep
 from nearkin.kernels.jit import processor
 from nearkin.kernels.search.packing import RowsOnGrid, fill_panels, find_unit_factors, pack_floats
 from nearkin.kernels.search.ranker import Bound
@@ -27,7 +27,7 @@ _SAMPLE = 512
 
 
 class PackedQueries(NamedTuple):
-    step: Step  # that scores them
+    step: TileStep  # that scores them
     words: np.ndarray  # as int32
     errors: np.ndarray
     amendments: np.ndarray = _NO_LINES
@@ -38,7 +38,7 @@ class Filter(ABC):
     bound: Bound
 
     def __init__(
-        self, geometry: Geometry, points: np.ndarray, step: Step, run_lengths: Sequence[int],
+        self, geometry: Geometry, points: np.ndarray, step: TileStep, run_lengths: Sequence[int],
         run_shift: int = 0,
     ) -> None:  # fmt: skip
         self.geometry, self.points, self.step = geometry, points, step
@@ -129,7 +129,7 @@ class FloatFilter(Filter):
     def __init__(self, geometry: Geometry, points: np.ndarray) -> None:
         terms = geometry.terms
         lengths = [len(run) for run in terms.values()]
-        super().__init__(geometry, points, Step(tuple(terms)), lengths)
+        super().__init__(geometry, points, TileStep(tuple(terms)), lengths)
         columns = np.concatenate(list(terms.values()))
         scales, count = geometry.scales[columns], len(columns)
         self.numbers = count - len(terms.get("mismatch", ()))  # mismatch columns come last
@@ -210,7 +210,7 @@ class BitFilter(Filter):
     name = "bits"
 
     def __init__(self, geometry: Geometry, points: np.ndarray) -> None:
-        step = Step(("differing_bits",), 8, floating=False, jaccard=not geometry.terms)
+        step = TileStep(("differing_bits",), 8, floating=False, jaccard=not geometry.terms)
         super().__init__(geometry, points, step, [-(-points.shape[1] // 64)])
         largest = 0 if step.jaccard else 2**31 - 1
         self.bound = Bound(1 + 8 * ROUNDING, factor=float(geometry.factor), largest_score=largest)

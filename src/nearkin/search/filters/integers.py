@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.kernels.codegen.formats import LARGEST_KEY
-from nearkin.kernels.codegen.steps import SHORT_STEP, Step, byte_step
+from nearkin.kernels.codegen.steps import SHORT_STEP, TileStep, byte_step
 from nearkin.kernels.jit import processor
 from nearkin.kernels.search.packing import Coding, RowsOnGrid, pack_integers
 from nearkin.kernels.search.ranker import Bound
@@ -54,7 +54,7 @@ class _Plan(NamedTuple):
 class _Rounded(Filter):
     code: np.dtype
 
-    def __init__(self, geometry: Geometry, points: np.ndarray, step: Step) -> None:
+    def __init__(self, geometry: Geometry, points: np.ndarray, step: TileStep) -> None:
         self.per_word = step.lane_bytes // self.code.itemsize
         largest_score = LARGEST_KEY if step.lane_bytes == 2 else 2**31 - 1
         with np.errstate(all="ignore"):
@@ -82,7 +82,7 @@ class _Rounded(Filter):
         )
 
     @abstractmethod
-    def _plan(self, spread: _Spread, step: Step, rows: int, largest_score: int) -> _Plan: ...
+    def _plan(self, spread: _Spread, step: TileStep, rows: int, largest_score: int) -> _Plan: ...
 
     def _run_ends(self, columns: int, each: int) -> np.ndarray:
         runs = max(1, round(columns / each))
@@ -121,7 +121,7 @@ class ByteFilter(_Rounded):
         terms = (["squared"], ["absolute"]) if processor.host().has("sse2") else (["squared"],)
         return list(geometry.terms) in terms and len(geometry.scales) <= _MOST_COLUMNS
 
-    def _plan(self, spread: _Spread, step: Step, rows: int, largest_score: int) -> _Plan:
+    def _plan(self, spread: _Spread, step: TileStep, rows: int, largest_score: int) -> _Plan:
         power, pairs = 1 + step.products, (spread.sample.shape[1] + 1) // 2
         sample = np.minimum(np.maximum(spread.sample, spread.low[:, None]), spread.high[:, None])
         apart = np.abs(sample[:, -pairs:] - sample[:, :pairs]) * spread.scales[:, None]
@@ -152,7 +152,7 @@ class ShortFilter(_Rounded):
         squared = ByteFilter.serves(geometry) and "squared" in geometry.terms
         return squared and processor.host().has("sse2")
 
-    def _plan(self, spread: _Spread, step: Step, rows: int, largest_score: int) -> _Plan:
+    def _plan(self, spread: _Spread, step: TileStep, rows: int, largest_score: int) -> _Plan:
         count = len(spread.columns)
         top = min(math.isqrt((largest_score - 1) // count), 2**15 - 1)  # so that no sum overflows
         levels = min(top, max(400, top / 10))  # the rest are for values far beyond the sample's

@@ -7,7 +7,7 @@ lane holds a row's whole score, and hardly a row is left in doubt. docs/exactnes
 import numpy as np
 
 from nearkin.kernels.codegen.formats import LARGEST_KEY
-from nearkin.kernels.codegen.steps import Step
+from nearkin.kernels.codegen.steps import TileStep
 from nearkin.kernels.search.packing import RowsOnGrid, pack_shorts
 from nearkin.kernels.search.ranker import Bound
 from nearkin.search.filters.floats import Filter, Grid, PackedQueries, inverse, query_words
@@ -26,10 +26,13 @@ class SumFilter(Filter):
     def __init__(self, geometry: Geometry, points: np.ndarray) -> None:
         terms = geometry.terms
         kinds = ["mismatch" if term == "mismatch" else "absolute" for term in terms]
-        step = Step(tuple(f"short_{kind}_if_known" for kind in kinds), 2, floating=False)
+        step = TileStep(tuple(f"short_{kind}_if_known" for kind in kinds), 2, floating=False)
         super().__init__(geometry, points, step, [len(run) for run in terms.values()])
         quick = ("short_half_mismatch" if kind == "mismatch" else "short_larger" for kind in kinds)
-        self.quick_step, self.has_gaps = Step(tuple(quick), 2, floating=False, halved=True), False
+        self.quick_step, self.has_gaps = (
+            TileStep(tuple(quick), 2, floating=False, halved=True),
+            False,
+        )
         columns = np.concatenate(list(terms.values()))
         self.numbers = len(columns) - len(terms.get("mismatch", ()))  # mismatch columns come last
         with np.errstate(all="ignore"):
