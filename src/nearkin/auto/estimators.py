@@ -337,9 +337,9 @@ class AutoEstimator(BaseEstimator):
         """All the attributes change in one step, so that no thread sees some of each model."""
         successor = copy(self)
         successor._describe(fitted)
-        vars(self).update({k: v for k, v in vars(successor).items() if "_" in (k[0], k[-1])})
+        self.__dict__.update({k: v for k, v in vars(successor).items() if "_" in (k[0], k[-1])})
         if not fitted.layout.schema.named:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
 
     def _describe(self, fitted: Fitted) -> None:
         self._fitted, self._explaining = fitted, Explainer(fitted)

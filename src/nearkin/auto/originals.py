@@ -43,8 +43,8 @@ class Originals:
         """Of all the rows of a table."""
         hidden = subject_name and not schema.field(subject_name).used
         subjects = schema.find(table, subject_name) if subject_name and hidden else None
-        keys = (None if column is None else _keys(column) for column in (groups, subjects))
-        return cls(len(table), len(table), lost_cells(schema, table), weights, *keys)
+        cells, count = lost_cells(schema, table), len(table)
+        return cls(count, count, cells, weights, _keys(groups), _keys(subjects))
 
     def take(self, positions: np.ndarray) -> "Originals":
         arrays = {name: own[positions] for name, own in self._arrays().items()}
@@ -92,8 +92,10 @@ def name_of(series: Any) -> str | None:
     return name if name and isinstance(name, str) else None
 
 
-def _keys(column: Column) -> np.ndarray:
+def _keys(column: Column | None) -> np.ndarray | None:
     """The same label gives the same key in any batch."""
+    if column is None:
+        return None
     values, positions = column.distinct()
     labels = (fold(spelled(value)).encode() for value in values)
     digests = (blake2b(label, digest_size=8).digest() if label else bytes(8) for label in labels)

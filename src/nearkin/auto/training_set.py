@@ -82,7 +82,10 @@ class TrainingSet:
             groups=appended(self.groups, groups),
             folds=appended(self.folds, fold_of[groups]),
         )
-        vars(grown)["prints"] = appended(self.prints, fingerprints(rows))
+        vars(grown).update(  # or these would read every cell again
+            prints=appended(self.prints, fingerprints(rows)),
+            gap_counts=self.gap_counts + np.isnan(rows).sum(axis=0),
+        )
         return grown
 
     def refolded(self) -> "TrainingSet":
@@ -107,6 +110,10 @@ class TrainingSet:
     def prints(self) -> np.ndarray:
         """The rows' fingerprints."""
         return fingerprints(self.rows)
+
+    @cached_property
+    def gap_counts(self) -> np.ndarray:
+        return np.isnan(self.rows).sum(axis=0)
 
     @cached_property
     def target_matrix(self) -> sparse.csr_array:

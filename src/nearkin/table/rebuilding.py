@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nearkin.table.column import Column, spelled
+from nearkin.table.column import PADDING, Column, spelled
 from nearkin.table.frames import column_of
 from nearkin.table.kinds.category import LevelsField
 from nearkin.table.kinds.constant import ConstantField
@@ -26,6 +26,7 @@ from nearkin.table.kinds.registry import Kind
 from nearkin.table.kinds.vector import VectorField
 from nearkin.table.names import is_named_like_a_key
 from nearkin.table.parse.dates import as_timestamps
+from nearkin.table.parse.levels import is_other_spelling
 from nearkin.table.parse.notation import BARE
 from nearkin.table.parse.numbers import as_numbers
 from nearkin.table.parse.scales import known_order
@@ -37,21 +38,29 @@ Cells = Mapping[str, np.ndarray]  # by column: floats, or text and None
 
 
 def lost_cells(schema: Schema, table: Table) -> dict[str, np.ndarray]:
-    """The cells that encoding rounds off or turns into gaps. Free text is not among them."""
+    """The cells that encoding rounds off, respells or turns into gaps. Free text is not here."""
     lost = {}
     for field, column in schema.paired(table):
         if isinstance(field, PlaceField):
             lost[field.name] = degrees(column, "longitude")
-            continue
-        if isinstance(field, OrderedField):
-            strays = field.unseen(column)
-        elif isinstance(field, MeasuredField) and field.gap_words:
-            strays = np.isin(np.array(column.trimmed, object), field.gap_words)
-        else:
-            continue
-        if strays.any():
-            lost[field.name] = np.where(strays, np.array(column.trimmed, object), None)
+        elif field.levels or (isinstance(field, MeasuredField) and field.gap_words):
+            values, positions = column.distinct()
+            texts = [_lost_text(field, value, column.source) for value in values]
+            if any(texts):
+                lost[field.name] = np.array([*texts, None], object)[positions]
     return lost
+
+
+def _lost_text(field: Field, value: Any, source: Source) -> str | None:
+    text = spelled(value)
+    if isinstance(field, MeasuredField):
+        return text.strip(PADDING) if text.strip(PADDING) in field.gap_words else None
+    assert isinstance(field, LevelsField)
+    code, text = field.code(value), text.strip() if source.name else text
+    if code < len(field.levels):
+        respelled = field.holds == "text" and is_other_spelling(text, field.levels[int(code)])
+        return text if respelled else None
+    return text if code == len(field.levels) else None
 
 
 class _ReadBefore(Source):
@@ -166,12 +175,12 @@ def _labels(
     column = Column(
         field.name, levels.take(pa.array(codes, from_pandas=True).cast("int64")), source
     )
-    has_strays = lost is not None and any(lost)
-    if has_strays:
+    has_unranked = lost is not None and any(lost[np.isnan(codes)])
+    if lost is not None and any(lost):
         column = replace(column, cells=_with_lost(column.texts(), lost))
     if column.holds != "text" and (is_subject or is_named_like_a_key(field.name)):
         return column
-    return replace(column, declared=field.levels, ordered=_is_declared(field) and not has_strays)
+    return replace(column, declared=field.levels, ordered=_is_declared(field) and not has_unranked)
 
 
 def _is_declared(field: Field) -> bool:

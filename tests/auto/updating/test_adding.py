@@ -121,6 +121,13 @@ def test_added_rows_are_no_longer_later_or_of_a_new_subject():
     assert [part.scheme for part in model.held_out()] == ["random", "later", "group"]
 
 
+def test_a_constant_column_that_comes_to_vary_is_named():
+    X = pd.DataFrame({"x": np.arange(12) / 3, "site": ["A"] * 10 + ["B", "C"]})
+    model = AutoRegressor(n_neighbors=1).fit(X[:10], X["x"][:10])
+    with pytest.warns(NearkinWarning, match="'site' varies in the new rows"):
+        model.partial_fit(X[10:], X["x"][10:])
+
+
 def test_weights_keep_their_scale():
     X, y = np.arange(10.0)[:, None] / 3, np.zeros(10)
     model = AutoRegressor(n_neighbors=2, weights="uniform").fit(X, y, sample_weight=100)

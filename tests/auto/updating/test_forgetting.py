@@ -129,6 +129,7 @@ _NUMBERS = [str(n * 1.25) for n in range(40)]
         (["$5"] * 40, ["$6", "$7"], None),
         (["low", "medium", "high", "low"] * 10, ["mauve", "mauve"], None),
         (["low", "medium", "high", "low"] * 10, ["very high", "very high"], None),
+        (["MAUVE"] + ["blue", "red"] * 19 + ["Red"], ["mauve", "mauve"], None),
         (["b2", "b10"] * 20, ["mauve", "mauve"], "ordered"),
         ([*_NUMBERS[:38], "lost", "lost"], ["withheld", "7"], "number"),
         ([*_NUMBERS[:37], ">9.125", ">7", ">8"], ["withheld", "withheld"], None),

@@ -66,7 +66,7 @@ class Guesses:
     def _gap_counts(self) -> np.ndarray:
         """A column that is not compared counts as all gaps."""
         counts, compared = np.full(len(self.column_weights), np.inf), self.training.compared
-        counts[compared] = np.isnan(self.training.rows).sum(axis=0)[compared]
+        counts[compared] = self.training.gap_counts[compared]
         return counts
 
     @cached_property

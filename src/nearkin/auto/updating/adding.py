@@ -19,9 +19,12 @@ from nearkin.core.errors import InputError, warn
 from nearkin.core.growing import appended
 from nearkin.core.threads import spans
 from nearkin.table import OrderedField, Schema, Table
+from nearkin.table.column import spelled
 from nearkin.table.frames import as_column
+from nearkin.table.kinds.constant import ConstantField
 from nearkin.table.kinds.field import ASKED
-from nearkin.table.text import listed
+from nearkin.table.parse.gaps import is_gap_word
+from nearkin.table.text import fold, listed, quoted
 from nearkin.table.worded_columns import free_texts
 from nearkin.validation.duplicates import joined
 from nearkin.validation.fingerprints import fingerprints
@@ -81,6 +84,7 @@ def _read(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -> _B
     schema, target = old.schema.extended(table), old.target.extended(labels)
     rows, targets = schema.encode(table).take(old.columns, axis=1), target.encode(labels)
     _check_orders(schema, table)
+    _warn_of_inconstant(schema, table)
     more = Originals.of(schema, table, old.subject_name, groups, None if given is None else weights)
     counts, ids = (len(old.row_numbers), len(kept)), new_ids(old, table)
     layout = replace(
@@ -127,6 +131,19 @@ def _check_orders(schema: Schema, table: Table) -> None:
             if field.declared and field.reason.startswith(ASKED):
                 raise stray
             warn(f"{stray} It counts as a gap until the model learns again.", "relearn")
+
+
+def _warn_of_inconstant(schema: Schema, table: Table) -> None:
+    """The model kept no cell of a constant column, so it cannot learn from one that now varies."""
+    for field in schema.fields:
+        inferred = isinstance(field, ConstantField) and field.reason != ASKED
+        if inferred and (column := schema.find(table, field.name)) is not None:
+            cells = {fold(spelled(value)) for value in column.distinct()[0]}
+            if sum(not is_gap_word(cell) for cell in cells) > 1:
+                warn(
+                    f"Column {quoted(field.name)} varies in the new rows, but was {field.reason} "
+                    "at fit, and so stays unused. To use it, fit on the whole table."
+                )
 
 
 def _groups(

@@ -45,7 +45,7 @@ def new_ids(layout: Layout, table: Table) -> np.ndarray | None:
             f"names the model's rows. {_UNCHANGED}"
         )
     ids = [(text or "").strip() for text in column.texts()]
-    taken = set(ids).intersection(layout.ids.tolist())
+    taken = set(ids).intersection(map(str.strip, filter(None, layout.ids.tolist())))
     for row, text in enumerate(ids):
         if not text:
             raise InputError(f"{column.where(row)} is empty, but must name the row. {_UNCHANGED}")

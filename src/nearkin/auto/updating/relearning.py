@@ -53,7 +53,7 @@ def relearned(
 def _rebuilt(layout: Layout, rows: np.ndarray, kept: np.ndarray) -> Rebuilt:
     cells, subjects = layout.originals.cells | layout.texts, layout.originals.subjects
     if layout.subject_name and subjects is not None:
-        cells[layout.subject_name] = np.where(subjects == ALONE, None, subjects.astype(str))
+        cells[layout.subject_name] = np.where(subjects == ALONE, "", subjects.astype(str))
     if layout.id_name and layout.ids is not None:
         cells[layout.id_name] = layout.ids
     cells = {name: own[kept] for name, own in cells.items()}

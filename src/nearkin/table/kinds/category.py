@@ -28,6 +28,10 @@ class LevelsField(Field):
         values, positions = column.distinct()
         return np.array([*map(self._find_level, values), np.nan], np.float64)[positions]
 
+    def code(self, value: Any) -> float:
+        """What `codes` gives for one cell that is not empty."""
+        return self._find_level(value)
+
     def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
         if self.width > 1 or not isinstance(value, str | int | float | None):
             return None

@@ -63,6 +63,11 @@ def count_levels(column: Column) -> dict[Any, int]:
     return dict(sorted((_commonest(group), group.total()) for group in spellings))
 
 
+def is_other_spelling(cell: str, level: Any) -> bool:
+    """Whether a cell differs from its level, but only as those that `count_levels` merges do."""
+    return cell != level and _caseless(cell) == _caseless(level)
+
+
 def _commonest(spellings: Counter[str]) -> str:
     return min(spellings, key=lambda spelling: (-spellings[spelling], spelling))
 
