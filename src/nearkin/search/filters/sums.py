@@ -29,10 +29,8 @@ class SumFilter(Filter):
         step = TileStep(tuple(f"short_{kind}_if_known" for kind in kinds), 2, floating=False)
         super().__init__(geometry, points, step, [len(run) for run in terms.values()])
         quick = ("short_half_mismatch" if kind == "mismatch" else "short_larger" for kind in kinds)
-        self.quick_step, self.has_gaps = (
-            TileStep(tuple(quick), 2, floating=False, halved=True),
-            False,
-        )
+        self.quick_step = TileStep(tuple(quick), 2, floating=False, halved=True)
+        self.has_gaps = False
         columns = np.concatenate(list(terms.values()))
         self.numbers = len(columns) - len(terms.get("mismatch", ()))  # mismatch columns come last
         with np.errstate(all="ignore"):
