@@ -82,7 +82,7 @@ def test_neighbors_are_real_rows_under_their_own_numbers(regressor, houses):
         assert neighbor.share > 0
 
 
-def test_a_crowd_of_equal_rows_votes_as_a_whole():
+def test_many_duplicates_vote_as_a_whole():
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(3000, 2))
     y = X[:, 0] + rng.normal(size=3000)

@@ -18,8 +18,8 @@ from nearkin.auto.fitting.idle_text import fit_without_idle_text
 from nearkin.auto.fitting.leaks import warn_of_leaks
 from nearkin.auto.fitting.reading import ColumnSettings, read_training
 from nearkin.auto.fitting.schemes import HeldOut, held_out
-from nearkin.auto.fitting.selection import VoteSettings
 from nearkin.auto.model import Model
+from nearkin.auto.plain import VoteSettings
 from nearkin.auto.state import fitted_state, restored
 from nearkin.auto.updating.adding import with_rows
 from nearkin.auto.updating.numbering import stored_positions

@@ -170,12 +170,8 @@ class Explainer:
         return texts.index(text)
 
     def _ids(self, table: Table) -> list[Any] | None:
-        name, schema = self.fitted.layout.id_name, self.fitted.layout.schema
-        if name is None:
-            return None
-        if not (schema.named and table.named):
-            return table.columns[schema.names.index(name)].texts()
-        return None if table.find(name) is None else table.column(name).texts()
+        column = self.fitted.layout.schema.find(table, self.fitted.layout.id_name)
+        return None if column is None else column.texts()
 
 
 def _reasoner(fitted: Fitted, model: Model) -> Reasoner:

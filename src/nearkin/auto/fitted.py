@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.auto.fitting.selection import VoteSettings
 from nearkin.auto.layout import Layout
 from nearkin.auto.model import Model
+from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.errors import InputError
 from nearkin.core.threads import spans

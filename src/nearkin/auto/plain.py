@@ -2,18 +2,40 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from nearkin.auto.estimates import Estimates, Shares, weighted_sums
-from nearkin.auto.scaled_space import ScaledSpace
+from nearkin.auto.scaled_space import ScaledSpace, check_metric
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.arrays import floats, require, whole_numbers
+from nearkin.core.errors import InputError
 from nearkin.search import Index, LeaveOut, Neighborhoods
 from nearkin.table import Coordinate
 from nearkin.vote.tally import WEIGHTS, ClassVote
+
+
+class VoteSettings(NamedTuple):
+    """The estimator's settings of which any one asks for the plain model."""
+
+    n_neighbors: int | None = None
+    metric: str | None = None
+    weights: str | None = None
+
+    @property
+    def are_given(self) -> bool:
+        return any(setting is not None for setting in self)
+
+    def check(self) -> None:
+        k = self.n_neighbors
+        if k is not None and (not isinstance(k, Integral) or k < 1):
+            raise InputError(f"The number of neighbours must be a whole number from 1, not {k!r}.")
+        if self.weights is not None and self.weights not in WEIGHTS:
+            raise InputError(f"weights must be one of {', '.join(WEIGHTS)}, not {self.weights!r}.")
+        check_metric(self.metric)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +96,9 @@ class PlainVoters:
     def estimate(self, rows: np.ndarray, leave_out: LeaveOut | None = None) -> Estimates:
         vote, count = self.training.vote, len(rows)
         values, votes = np.empty((2, count, len(self.training.prior)))
-        estimates = Estimates(values, votes, *np.zeros((2, count)), np.full(count, np.inf))
+        estimates = Estimates(
+            values, votes, np.zeros(count), np.zeros(count), np.full(count, np.inf)
+        )
         for found in self.index.neighborhoods(self.points(rows), self._k, leave_out):
             part, voted = estimates.take(found.queries), np.diff(found.offsets) > 0
             part.nearest[voted] = found.distances[found.offsets[:-1][voted]]

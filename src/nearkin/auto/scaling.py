@@ -74,10 +74,10 @@ def _steps_before_a_leap(reaches: np.ndarray) -> int:
     return int(np.append(leaps, True).argmax())
 
 
-def inner_range(values: np.ndarray, tail: float = _TAIL) -> tuple[float, float]:
+def inner_range(values: np.ndarray) -> tuple[float, float]:
     """The range without the tails, unless nothing else varies."""
     ordered = np.sort(values)
-    cut = int(np.ceil(tail * len(values))) if len(values) >= 20 else 0
+    cut = int(np.ceil(_TAIL * len(values))) if len(values) >= 20 else 0
     low, high = ordered[cut], ordered[-1 - cut]
     return (low, high) if low < high else (ordered[0], ordered[-1])
 

@@ -7,12 +7,11 @@ import numpy as np
 
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.fitting.schemes import fit_models
-from nearkin.auto.fitting.selection import VoteSettings
 from nearkin.auto.layout import Layout
 from nearkin.auto.metric import Ensemble
 from nearkin.auto.model import Model
 from nearkin.auto.originals import Originals
-from nearkin.auto.plain import Plain
+from nearkin.auto.plain import Plain, VoteSettings
 from nearkin.auto.training_set import FOLDS, TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration
 from nearkin.core.arrays import floats, require, shaped, whole_numbers

@@ -120,4 +120,5 @@ def _are_codes(own: Levels, targets: np.ndarray) -> bool:
     """Whether these are whole numbers along which the target jumps about."""
     means = np.bincount(own.codes, targets / (np.abs(targets).max() or 1)) / own.sizes
     means -= means.mean()
-    return not (own.values % 1 > 0).any() and means[1:] @ means[:-1] <= _SMOOTH * means @ means
+    is_smooth = (means[1:] * means[:-1]).sum() > _SMOOTH * np.square(means).sum()
+    return not is_smooth and not (own.values % 1 > 0).any()

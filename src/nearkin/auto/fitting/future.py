@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.auto.estimates import Estimates
-from nearkin.auto.fitting.selection import VoteSettings, fit_model, tune_plain
+from nearkin.auto.fitting.selection import fit_model, tune_plain
 from nearkin.auto.metric import learn
 from nearkin.auto.model import Model
+from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration
 from nearkin.auto.uncertainty.remoteness import reach_of, usual_reach
@@ -21,6 +22,7 @@ _TRIAL_ROWS = 6000  # that a trial learns from
 _JUDGED_ROWS, _JUDGED_CELLS = 2000, 1 << 21  # in each fold; rows times classes
 _HALVINGS = 4  # of a row's weight, from the latest to the earliest
 _IN_STEP = 0.8  # the rank correlation with time from which a column is another clock
+_CLEAR = 2.0  # standard errors
 _LEAST_GAIN = 0.01  # of the error, to be worth a model of its own
 
 
@@ -90,11 +92,14 @@ def fit_future(
     if main is None or best != _AS_IT_IS:
         main = fit_model(best.applied(training, times, clocks), settings)
     estimates, usual_error = trial(best)
-    forward = Calibration.fit(estimates, judges, plan.evidence("later", judged))
+    # Where time does no harm, the trials' misses are larger only for having had fewer rows.
+    calibration, losses = main.calibration, judges.losses(estimates.values)
+    luck = _CLEAR * losses.std() / np.sqrt(len(np.unique(judged)))
+    if losses.mean() - luck > (usual_error / training.units[1]) ** 2:
+        calibration = Calibration.fit(estimates, judges, plan.evidence("later", judged))
     return replace(
         main,
-        # Where time does no harm, the trials' misses are larger only for having had fewer rows.
-        calibration=forward if forward.error > usual_error else main.calibration,
+        calibration=calibration,
         reach=main.reach * max(1.0, reach_of(estimates.nearest)),  # later rows are all farther
         selection=main.selection | {"outlook": best.description},
         clocks=clocks,

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.fitting.schemes import fit_models
-from nearkin.auto.fitting.selection import VoteSettings, fit_model
+from nearkin.auto.fitting.selection import fit_model
 from nearkin.auto.layout import Layout
+from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.errors import NearkinWarning
 from nearkin.table.kinds.vector import VectorField

@@ -88,7 +88,7 @@ def read_training(
     numbers = leave_out_groups(rows, targets, codes, None if given is None else weights)
     if not numbers.any():
         raise InputError(
-            "The rows are all in one group or copies of each other, so none can be left out to "
+            "The rows are all in one group or duplicates of each other, so none can be left out to "
             "choose the settings. Give more rows, or groups with more than one value."
         )
 

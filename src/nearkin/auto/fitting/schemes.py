@@ -7,9 +7,10 @@ import numpy as np
 from nearkin.auto.fitted import Fitted, plan_of
 from nearkin.auto.fitting.future import fit_future
 from nearkin.auto.fitting.leaks import likely_leaks
-from nearkin.auto.fitting.selection import VoteSettings, fit_model
+from nearkin.auto.fitting.selection import fit_model
 from nearkin.auto.layout import Layout
 from nearkin.auto.model import Model
+from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core import progress
 from nearkin.core.threads import spans
@@ -119,9 +120,9 @@ def _predict(
         advance(1)
     rows = np.concatenate([split.judged for split in splits])
     folds = np.repeat(np.arange(len(splits)), [len(split.judged) for split in splits])
-    answers = (fitted.main.in_units(np.concatenate(parts)) for parts in (estimates, priors))
+    found, baseline = (fitted.main.in_units(np.concatenate(parts)) for parts in (estimates, priors))
     units = fitted.plan.evidence(scheme, rows)
-    return HeldOut(scheme, column, rows, *answers, folds, units, training.weights[rows])
+    return HeldOut(scheme, column, rows, found, baseline, folds, units, training.weights[rows])
 
 
 def _refit(fitted: Fitted, scheme: Scheme, part: TrainingSet, plan: Plan) -> Model:

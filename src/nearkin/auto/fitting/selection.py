@@ -1,24 +1,21 @@
 """Tune the plain model, try to beat it with a learned metric, and calibrate the winner."""
 
 from dataclasses import replace
-from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from nearkin.auto.estimates import Estimates, Voters
 from nearkin.auto.metric import Ensemble, Learning, learn
 from nearkin.auto.model import Model
-from nearkin.auto.plain import Plain
-from nearkin.auto.scaled_space import ScaledSpace, check_metric
+from nearkin.auto.plain import Plain, VoteSettings
+from nearkin.auto.scaled_space import ScaledSpace
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration
 from nearkin.auto.uncertainty.remoteness import usual_reach
 from nearkin.core import progress
-from nearkin.core.errors import InputError
 from nearkin.search import Index
 from nearkin.validation.duplicates import equal_rows
-from nearkin.vote.tally import WEIGHTS
 
 _MOST_NEIGHBORS = 128
 _MOST_ENTRIES, _PROBES, _FEWEST_ROWS = 10_000_000, 16, 200
@@ -28,26 +25,6 @@ _MOSTLY_DISTINCT = 0.9
 _LEAST_GAIN = 0.01  # of the prior's squared error
 _CLEAR_LEAD = 1.5  # standard errors
 _ROWS_PER_CLASS, _MOST_CLASSES = 150, 30  # that calibrate a rare class; beyond, all are rare
-
-
-class VoteSettings(NamedTuple):
-    """The estimator's settings of which any one asks for the plain model."""
-
-    n_neighbors: int | None = None
-    metric: str | None = None
-    weights: str | None = None
-
-    @property
-    def are_given(self) -> bool:
-        return any(setting is not None for setting in self)
-
-    def check(self) -> None:
-        k = self.n_neighbors
-        if k is not None and (not isinstance(k, Integral) or k < 1):
-            raise InputError(f"The number of neighbours must be a whole number from 1, not {k!r}.")
-        if self.weights is not None and self.weights not in WEIGHTS:
-            raise InputError(f"weights must be one of {', '.join(WEIGHTS)}, not {self.weights!r}.")
-        check_metric(self.metric)
 
 
 def fit_model(training: TrainingSet, settings: VoteSettings) -> Model:

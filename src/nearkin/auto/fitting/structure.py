@@ -1,6 +1,6 @@
 """Settle the time column and the subject column, and give each the kind that it needs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -102,7 +102,7 @@ def _find_subject(
     return evident_subject(_values(table, plain), categories, free, y)
 
 
-def _values(table: Table, fields: list[Field]) -> dict[str, np.ndarray]:
+def _values(table: Table, fields: Sequence[Field]) -> dict[str, np.ndarray]:
     """The first coordinate of each of these fields."""
     blocks = {field.name: field.encode(table.column(field.name)) for field in fields}
     return {name: block.reshape(len(table), -1)[:, 0] for name, block in blocks.items()}

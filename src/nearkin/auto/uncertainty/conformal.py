@@ -60,7 +60,7 @@ class Calibration:
             scale = _narrowest_scale(estimates, misses)
             scores = misses / _scales(estimates, *scale)
         order, evidence = np.argsort(scores, kind="stable"), np.unique(evidence, False, True)[1]
-        parts = (part[order] for part in (scores, judges.weights, classes, evidence))
+        parts = scores[order], judges.weights[order], classes[order], evidence[order]
         return cls(*parts, judges.error(values), *scale)
 
     def having_met(self, estimates: Estimates, judges: TrainingSet) -> "Calibration":
@@ -123,12 +123,17 @@ class Calibration:
     @classmethod
     def from_state(cls, state: dict[str, Any], n_classes: int) -> "Calibration":
         scores = rising(state["scores"])
+        error, trust, cushion = (
+            float(floats(state[name], (), least=0)) for name in ("error", "trust", "cushion")
+        )
         return cls(
             scores,
             floats(state["weights"], scores.shape, least=5e-324),
             whole_numbers(state["classes"], scores.shape, 0, n_classes or 1),
             whole_numbers(state["evidence"], scores.shape, 0, len(scores)),
-            *(float(floats(state[name], (), least=0)) for name in ("error", "trust", "cushion")),
+            error,
+            trust,
+            cushion,
             floats(state.get("recent", []), (None,), least=0),
         )
 

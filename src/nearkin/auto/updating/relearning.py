@@ -8,9 +8,9 @@ import pyarrow as pa
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.fitting.idle_text import fit_without_idle_text
 from nearkin.auto.fitting.reading import ColumnSettings, KnownTarget, read_training
-from nearkin.auto.fitting.selection import VoteSettings
 from nearkin.auto.layout import Layout
 from nearkin.auto.originals import ALONE
+from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.errors import InputError
 from nearkin.table.rebuilding import Rebuilt
