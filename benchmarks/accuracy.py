@@ -1,14 +1,15 @@
 """How accurate the Auto estimators are, against gradient boosting.
 
-    python benchmarks/accuracy.py [PART ...] [--no-catboost]
+    python benchmarks/accuracy.py [PART ...] [--no-catboost] [--plot FILE]
 
-The parts are suite, baselines, tables, noise, mnist and scaling; all by default, which takes 20
-minutes on two cores. An error is the RMSE, or for classes the root of the Brier score.
+The parts are arena, suite, baselines, tables, noise, mnist and scaling; all by default, which takes
+20 minutes on two cores. Outside the arena, an error is the RMSE or the root of the Brier score.
 """
 
 import argparse
 import multiprocessing
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 import nearkin
 from nearkin import AutoClassifier, AutoRegressor
 
+from arena import arena
 from harness import DATA, describe_machine, print_table
 
 COVERAGE = 0.9
@@ -190,8 +192,8 @@ def suite_problems():
     return (Problem(row.name, row.task, suite_frame(row.name)) for row in listing)
 
 
-def suite(with_catboost):
-    compare(suite_problems(), with_catboost)
+def suite(options):
+    compare(suite_problems(), options.catboost)
 
 
 def baselines(_):
@@ -204,9 +206,9 @@ def baselines(_):
     print_table(["Set", "scikit-learn k-NN", "Tuned k-NN", "Random forest"], lines)
 
 
-def tables(with_catboost):
+def tables(options):
     problems = (Problem(entry[0], entry[2], other_frame(*entry)) for entry in OTHER_TABLES)
-    compare(problems, with_catboost)
+    compare(problems, options.catboost)
 
 
 def noise(_):
@@ -264,14 +266,18 @@ def scaling(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (suite, baselines, tables, noise, mnist, scaling)}
+    parts = {part.__name__: part for part in (arena, suite, baselines, tables, noise, mnist, scaling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=[*parts, []], metavar="PART")
-    parser.add_argument("--no-catboost", action="store_true", help="skip the slowest peer")
+    parser.add_argument(
+        "--no-catboost", dest="catboost", action="store_false", help="skip the slowest peer"
+    )
+    parser.add_argument("--plot", default="arena.png", help="where the arena's figure goes")
     options = parser.parse_args()
     describe_machine()
+    warnings.simplefilter("ignore", nearkin.NearkinWarning)
     for kind in AutoClassifier, AutoRegressor:  # compiling is no part of the times
         kind().fit(np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) % 2)
     for name in options.parts or parts:
         print(f"\n## {name}\n")
-        parts[name](not options.no_catboost)
+        parts[name](options)

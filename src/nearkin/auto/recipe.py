@@ -9,7 +9,7 @@ MOST_CLASSES = 256  # every step handles each class, so a table of more gets the
 FEWEST_VOTERS = 32  # for a row in learning; a table that cannot supply them gets the plain model
 
 # Features
-MOST_KNOTS, ROWS_PER_KNOT = 48, 12  # finer warps and curves fit only noise
+MOST_KNOTS, ROWS_PER_KNOT = 128, 10  # finer warps and curves fit only noise
 MOST_NUMBERS = 128  # past this a table is wide: its best columns stay, beside its components
 WIDE_NUMBERS, WIDE_COMPONENTS = 48, 40  # images need the components, sparse signals the columns
 MOST_CODES = 128  # the most telling categories stay
@@ -66,7 +66,9 @@ SURVIVING = 0.75  # of the axes, each round, while there are too many
 FAINT = 0.08  # of the mean weight
 SHORTLIST = 128
 LEARNING_SHARE = 0.5
-CLOSE, LEARNING_CLOSE = 31, 27  # rows in the fit; with the query they fill whole tiles
+WIDER = 4
+WIDER_EVIDENCE = 1.0
+CLOSE, LEARNING_CLOSE = (39, 31), 27  # rows in the fit; with the query they fill whole tiles
 
 # Gradient descent
 STEPS_PER_ROOT_ROW, FEWEST_STEPS, MOST_STEPS = 1.7, 48, 300  # few rows are soon learned by heart

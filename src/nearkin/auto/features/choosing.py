@@ -7,7 +7,7 @@ from nearkin.auto.features.features import Cells, Features
 from nearkin.auto.features.link import Link
 from nearkin.auto.features.lookup import Source, read
 from nearkin.auto.features.pairs import chief_combinations, telling_pairs
-from nearkin.auto.features.trend import NUMBER_STEPS, Design, Fitted
+from nearkin.auto.features.trend import NUMBER_STEPS, Design
 from nearkin.auto.features.views import Views, fit_views
 from nearkin.auto.training_set import FOLDS, TrainingSet
 from nearkin.core.threads import run_all
@@ -19,11 +19,17 @@ def choose_views(training: TrainingSet) -> tuple[Cells, list[Views]] | None:
 
     None if no feature varies.
     """
-    if not (chosen := _choose_features(training)):
+    links = Link.candidates(training)
+    plain = Features.fit(training.rows, training.coordinates, links[0].signals(training))
+    if not len(plain.sizes):
         return None
-    features, link = chosen
-    cells = features.read(training.rows)
-    views = fit_views(training, features, cells, link)
+    choices = []
+    for features, link in zip(
+        run_all(lambda link: _enriched(plain, training, link), links, training.n_jobs), links, strict=True
+    ):
+        cells = features.read(training.rows)
+        choices.append((cells, fit_views(training, features, cells, link)))
+    cells, views = min(choices, key=lambda own: _error(training, *own) if len(links) > 1 else 0)
     if idle := _idle_coordinates(training, cells, views):
         return choose_views(training.with_roles(dict.fromkeys(idle, "unused")))
     return cells, views
@@ -52,34 +58,27 @@ def _idle_coordinates(training: TrainingSet, cells: Cells, views: list[Views]) -
     return np.flatnonzero(np.isin(columns, blocks[idle])).tolist()
 
 
-def _choose_features(training: TrainingSet) -> tuple[Features, Link] | None:
-    rows, links = training.rows, Link.candidates(training)
-    features = Features.fit(rows, training.coordinates, links[0].signals(training))
+def _enriched(features: Features, training: TrainingSet, link: Link) -> Features:
+    """With the numbers that are codes too, and the pairs of columns, that a first trend calls for."""
+    rows = training.rows
     numbers: list[Source] = list(map(tuple, features.numbers.sources.tolist()))
     codes: list[Source] = list(map(tuple, features.codes.sources.tolist()))
-    if not numbers + codes:
-        return None
-    if not links[0].n_trends:
-        return features, links[0]
+    if not link.n_trends:
+        return features
     jagged = _few_valued(features.with_components(rows), numbers)
     features = features.reading(rows, numbers, codes + jagged, [])
     design = Design(features, features.read(rows))
-    fits = run_all(
-        lambda link: design.fit(link.signals(training), training.weights, link),
-        links,
-        training.n_jobs,
-    )
-    best = _better_link(training, design, links, fits) if len(links) > 1 else 0
-    freedom = fits[best].freedom[design.position_kinds == NUMBER_STEPS]
+    fitted = design.fit(link.signals(training), training.weights, link)
+    freedom = fitted.freedom[design.position_kinds == NUMBER_STEPS]
     strongest = np.argsort(-freedom, kind="stable")[: recipe.MOST_JAGGED]
     codes += [jagged[k] for k in strongest if freedom[k] > recipe.JAGGED_FREEDOM]
-    pairs = telling_pairs(design, rows, fits[best])
-    pairs = list(dict.fromkeys(pairs + chief_combinations(design, fits[best])))
+    pairs = telling_pairs(design, rows, fitted)
+    pairs = list(dict.fromkeys(pairs + chief_combinations(design, fitted)))
     derived = [pair for pair in pairs if pair[0] != COMBINATION]
     moved = np.arange(len(features.sizes))
     moved[len(numbers) :] += len(derived)
     combined = [(how, moved[a], moved[b]) for how, a, b in pairs if how == COMBINATION]
-    return features.reading(rows, numbers + derived, codes, combined), links[best]
+    return features.reading(rows, numbers + derived, codes, combined)
 
 
 def _few_valued(rows: np.ndarray, numbers: list[Source]) -> list[Source]:
@@ -90,11 +89,10 @@ def _few_valued(rows: np.ndarray, numbers: list[Source]) -> list[Source]:
     return [source for source, count in zip(sources, counts, strict=True) if 4 < count <= most]
 
 
-def _better_link(
-    training: TrainingSet, design: Design, links: list[Link], fits: list[Fitted]
-) -> int:
-    errors = [
-        np.square(link.expected(fit.trend.of(design.cells))[:, 0] - link.values(training)).sum()
-        for link, fit in zip(links, fits, strict=True)
-    ]
-    return int(np.argmin(errors))
+def _error(training: TrainingSet, cells: Cells, views: list[Views]) -> float:
+    """The squared error of the trends for values, out of fold."""
+    values, error = views[0].link.values(training), 0.0
+    for fold in range(FOLDS):
+        misses = views[fold].link.expected(views[fold].trend.of(cells))[:, 0] - values
+        error += (training.weights * misses * misses)[training.folds == fold].sum()
+    return error

@@ -45,6 +45,14 @@ class Blend:
         parts = _best_parts(self.link, self.parts, opinions, truth[:count], weights[:count])
         return replace(self, parts=parts)
 
+    def losses(self, votes: Votes, training: TrainingSet) -> np.ndarray:
+        """The weighted log loss or squared error of the votes on each of the first rows."""
+        values = self.estimates(votes).values
+        truth, weights = truth_of(training, self.link)[: len(values)], training.weights[: len(values)]
+        if self.link.n_classes:
+            return -weights * np.log(values[np.arange(len(values)), truth])
+        return weights * np.square(values[:, 0] - truth)
+
     def estimates(self, votes: Votes) -> Estimates:
         weighted = zip(self.parts.tolist(), self._opinions(votes), strict=True)
         mixed = sum((part * opinion for part, opinion in weighted), np.zeros(1))

@@ -174,9 +174,10 @@ class Electorate:
         firsts, signals = self._own_bundles if own else self._bundled(found.bundles)
         lines, space = found.ids.astype(np.uint32), self.placing.space
         most = int((found.offsets[1:] - found.offsets[:-1]).max())
+        close = recipe.CLOSE[self.training.n_classes > 0]
         local_fit.smooth(
             self.member_points, queries, Shortlists(found.offsets, firsts[lines], lines, masses),
-            signals, *space.kernel_arguments, space.scratch(most, self.signals.shape[1]),
+            signals, *space.kernel_arguments, space.scratch(most, close, self.signals.shape[1]),
             sums, doubts, shares,
         )  # fmt: skip
 

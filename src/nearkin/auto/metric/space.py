@@ -42,9 +42,9 @@ class Space:
     def heads(self) -> np.ndarray:
         return np.array([member.head for member in self.members])
 
-    def scratch(self, n_entries: int, n_signals: int) -> Scratch:
+    def scratch(self, n_entries: int, n_close: int, n_signals: int) -> Scratch:
         """This thread's room for the kernel, kept between calls: a single query would wait for it."""
-        shape = padded(max(n_entries, 2 * recipe.SHORTLIST)), recipe.CLOSE, self.width, n_signals
+        shape = padded(max(n_entries, 2 * recipe.WIDER * recipe.SHORTLIST)), n_close, self.width, n_signals
         if getattr(_own, "shape", None) != shape:
             _own.shape, _own.scratch = shape, Scratch.of(1, *shape)
         return _own.scratch
