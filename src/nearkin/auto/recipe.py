@@ -55,6 +55,7 @@ DIRECTIONS = (6, 12)  # for small and for large tables
 FAMILIES = ("columns and directions", "columns and trend")
 SMALL_AND_LARGE = (3000, 30_000)
 TILT = 0.5
+FOLLOWING = 0.6
 FIRST_WEIGHT = 2.0
 MOST_VOTING = 0.8
 TREND_IN_WEIGHTS = 0.1
@@ -67,7 +68,9 @@ FAINT = 0.08  # of the mean weight
 SHORTLIST = 128
 LEARNING_SHARE = 0.5
 WIDER = 4
-WIDER_EVIDENCE = 1.0
+WIDER_EVIDENCE = 2.0
+EVEN_CHANCE = 0.5
+MOST_ASKED = 1.0
 CLOSE, LEARNING_CLOSE = (39, 31), 27  # rows in the fit; with the query they fill whole tiles
 
 # Gradient descent

@@ -147,6 +147,8 @@ class _Fit:
         )
         self.evidence = np.zeros((2, len(design.blocks)))
         self.ridges = [_Ridge(terms) for terms in design.terms]
+        self.probe = np.zeros((2, padded(design.count)), np.float32)  # random signs, and their fit
+        self.probe[0] = np.random.default_rng(0).choice([-1, 1], padded(design.count))
         self.freedom = 0.0
         if link.name == "logit":
             rate = np.clip(np.average(signal, weights=row_weights), 1e-4, 1 - 1e-4)
@@ -178,7 +180,7 @@ class _Fit:
                     self.evidence,
                 )  # fmt: skip
                 for ridge in self.ridges:
-                    ridge.step(self.weights, self.pulls, self.trend)
+                    ridge.step(self.weights, self.pulls, self.trend, *self.probe)
             self._update_variances((1 - precisions * covariance.diagonal())[:-1])
         self._linearise()
 
@@ -222,21 +224,20 @@ class _Ridge:
     """
 
     def __init__(self, terms: sparse.csc_array) -> None:
-        count, size = terms.shape
+        self.terms, (count, size) = terms, terms.shape
         self.parts = terms.indptr.astype(np.int64), terms.indices.astype(np.uint32), terms.data
         self.slopes, self.probe_slopes = np.zeros((2, size))
-        self.signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), padded(count))
-        self.probe_trend, self.freedom = np.zeros_like(self.signs), 0.0
+        self.freedom = 0.0
         self.variance = recipe.TREND_SPREAD * count / (np.square(terms.data).sum() or 1.0)
 
-    def step(self, weights: np.ndarray, pulls: np.ndarray, trend: np.ndarray) -> None:
+    def step(self, weights: np.ndarray, pulls: np.ndarray, trend: np.ndarray, signs: np.ndarray, signs_fitted: np.ndarray) -> None:
         backfit.step_terms(*self.parts, weights, 1 / self.variance, self.slopes, pulls, trend)
-        probe = self.signs * np.sqrt(weights)
+        probe = signs * np.sqrt(weights)
         backfit.step_terms(
             *self.parts, weights, 1 / self.variance, self.probe_slopes,
-            probe - weights * self.probe_trend, self.probe_trend,
+            probe - weights * signs_fitted, signs_fitted,
         )  # fmt: skip
-        self.freedom = max(float((probe * self.probe_trend).sum()), 1e-3)
+        self.freedom = max(float((probe[: self.terms.shape[0]] * (self.terms @ self.probe_slopes)).sum()), 1e-3)
 
     def update_variance(self) -> float:
         """Returns the degrees of freedom."""

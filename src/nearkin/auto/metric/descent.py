@@ -25,12 +25,25 @@ class Lesson:
     head: Head
     signals: Signals
     n_signals: int
+    chances: np.ndarray  # of each row to be a query, in proportion
 
     @classmethod
     def of(cls, training: TrainingSet, views: Views, cells: Cells) -> "Lesson":
         seen, head = views.see(cells), head_for(views.link)
-        signals = head.signals(truth_of(training, views.link), seen.expected, training.n_classes)
-        return cls(seen, head, kernel_signals(signals), signals.shape[1])
+        truth = truth_of(training, views.link)
+        signals = head.signals(truth, seen.expected, training.n_classes)
+        interest = head.interest(seen.expected, truth) * training.weights
+        chances = interest + recipe.EVEN_CHANCE * interest.mean() + 1e-12
+        return cls(seen, head, kernel_signals(signals), signals.shape[1], chances)
+
+    def draw(
+        self, rows: np.ndarray, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Places of `count` distinct rows by priority sampling, and weights that undo its bias."""
+        keys = np.append(rng.random(len(rows)) / self.chances[rows], np.inf)
+        order = np.argpartition(keys, count)
+        drawn = rng.permutation(np.sort(order[:count]))
+        return drawn, 1 / np.minimum(self.chances[rows[drawn]] * keys[order[count]], 1) * count / len(rows)
 
 
 class Batch:
@@ -55,9 +68,9 @@ class Batch:
         self.usual_error = 0.0
 
     def gradients(
-        self, member: Member, lesson: Lesson, queries: np.ndarray, voters: np.ndarray
+        self, member: Member, lesson: Lesson, queries: np.ndarray, counts: np.ndarray, voters: np.ndarray
     ) -> Gradients:
-        """The `queries` are distinct rows, each with a line of `voters`."""
+        """The `queries` are distinct rows, each of which `counts` and has a line of `voters`."""
         size, positions = len(queries), lesson.seen.positions
         rows = np.concatenate([queries, voters], axis=None, dtype=np.uint32, casting="unsafe")
         anew = np.empty_like(rows)
@@ -75,7 +88,7 @@ class Batch:
         )  # fmt: skip
         sums, expected = sums[:, 0, :, : lesson.n_signals], lesson.seen.expected[queries]
         answers = self.head.answers(sums, expected, member.head[None])
-        misses = self._scaled(self.head.misses(answers, self.truth[queries]), queries)
+        misses = self._scaled(self.head.misses(answers, self.truth[queries]), counts * self.row_weights[queries])
         on_sums, on_head = self.head.gradients(sums, expected, member.head, misses)
         on_weights, on_settings = np.zeros_like(weights), np.zeros(2)
         local_gradient.add_gradients(
@@ -95,14 +108,14 @@ class Batch:
         )
         return Gradients(on_heights, on_directions, on_weights, on_settings, on_head)
 
-    def _scaled(self, misses: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    def _scaled(self, misses: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For the mean log loss of the corrected vote and, more lightly, of the bare one."""
         if not self.head.link.n_classes:  # over the variance, a squared error is a log likelihood
-            error = np.square(misses[:, 0]).mean() + recipe.ERROR_FLOOR
+            error = np.average(np.square(misses[:, 0, 0]), weights=weights) + recipe.ERROR_FLOOR
             self.usual_error += 0.2 * (error - self.usual_error) if self.usual_error else error
             wild = recipe.WILD_MISS * np.sqrt(self.usual_error)
             misses = misses.clip(-wild, wild) / self.usual_error
-        parts = np.outer(self.row_weights[queries] / len(queries), [1, recipe.VOTE_WEIGHT])
+        parts = np.outer(weights / len(weights), [1, recipe.VOTE_WEIGHT])
         return misses * parts[:, :, None]
 
 
@@ -125,7 +138,7 @@ def descend(
     rounds = max(FOLDS - 1, round(steps / recipe.STEPS_PER_ROUND))
     steps = rounds * recipe.STEPS_PER_ROUND
     waiting = [(fold, np.flatnonzero(training.folds[rows] == fold)) for fold in range(FOLDS)]
-    waiting = [(fold, rng.permutation(own)) for fold, own in waiting if len(own) >= LANES]
+    waiting = [(fold, own) for fold, own in waiting if len(own) >= LANES]
     size = min(len(rows) * recipe.EPOCHS // steps, recipe.LARGEST_BATCH)
     size = min(padded(size or 1), min(len(own) for _, own in waiting) // LANES * LANES)
     member, batch = parameters.member(), None
@@ -135,15 +148,16 @@ def descend(
             member = parameters.member()
         if batch is None or batch.points.shape[2] > padded(member.n_axes):
             batch = Batch(training, lessons[0], size, n_voters, padded(member.n_axes))
-        lap, place = divmod(turn, len(waiting))
-        (fold, own), count = waiting[place], size * recipe.STEPS_PER_ROUND
-        queries = np.roll(own, -lap * count)[:count]
+        fold, own = waiting[turn % len(waiting)]
+        count = min(size * recipe.STEPS_PER_ROUND, max(size, int(recipe.MOST_ASKED * len(own))))
+        drawn, counts = lessons[fold].draw(rows[own], count, rng)
+        queries = own[drawn]
         points = member.points(lessons[fold].seen.positions, rows)
         leave_out = LeaveOut(groups, groups[queries])
         voters = rows[member.index(points).nearest(points[queries], n_voters, leave_out)[1]]
         for step in range(recipe.STEPS_PER_ROUND):
             picks = (step * size + np.arange(size)) % len(queries)
-            found = batch.gradients(member, lessons[fold], rows[queries[picks]], voters[picks])
+            found = batch.gradients(member, lessons[fold], rows[queries[picks]], counts[picks], voters[picks])
             rate = recipe.RATE * (1 - 0.8 * parameters.steps_done / steps)
             parameters.step(member, found, rate, len(rows))
             member = parameters.member()

@@ -56,6 +56,10 @@ class ClassHead:
         usual = sums[..., :count] if self.link.n_trends else expected[:, None]
         return self.targets(sums)[..., :count], usual, np.exp(heads[:, -1:])
 
+    def interest(self, expected: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """About how large each row's gradient will be: small where the trend is sure, and right."""
+        return np.sqrt(1 - expected[np.arange(len(truth)), truth])
+
     def misses(self, answers: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """The gradient of the log loss on the answers."""
         misses = softmax(answers, axis=-1)
@@ -100,6 +104,10 @@ class ValueHead:
     def _terms(self, sums: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scales = self.link.scales(expected)[:, None]
         return sums[..., :1] - expected[:, None], scales * sums[..., 1:2]
+
+    def interest(self, expected: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """About how large each row's gradient will be."""
+        return self.link.scales(expected)[:, 0]
 
     def misses(self, answers: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """The gradient of half the squared error on the answers."""

@@ -47,15 +47,15 @@ def learn(training: TrainingSet, effort: float = 1.0) -> Learning | None:
 def learn_from(
     training: TrainingSet, cells: Cells, views: list[Views], n_checked: int, effort: float
 ) -> Learning:
-    whole, shares = views[WHOLE], [own.trend.shares(cells) for own in views]
+    whole = views[WHOLE]
     shortlist = min(recipe.SHORTLIST, int(recipe.MOST_VOTING * training.fewest_others))
     ensemble = Ensemble(
         views,
         Edges.fit(training, whole, cells),
-        _learn_members(training, cells, views, shares, shortlist, effort),
+        _learn_members(training, cells, views, shortlist, effort),
         shortlist,
         Blend.even(training, whole.link),
-        shares[WHOLE],
+        whole.trend.shares(cells),
         np.zeros(0),
         pair_names(whole.features, training.coordinates),
     )
@@ -86,10 +86,9 @@ def _blended(
         return replace(ensemble, shortlist=shortlist, blend=blend), votes, blend.losses(votes, training)
 
     best = tried(ensemble.shortlist)
-    if len(training) >= recipe.SMALL_AND_LARGE[0]:
+    if len(training) >= recipe.SMALL_AND_LARGE[1]:
         wider = tried(recipe.WIDER * ensemble.shortlist)
         gains = best[2] - wider[2]
-        print("   z", gains.sum() / np.sqrt(np.square(gains).sum()), gains.sum()/best[2].sum())
         if gains.sum() > recipe.WIDER_EVIDENCE * np.sqrt(np.square(gains).sum()):
             best = wider
     return best[:2]
@@ -108,12 +107,11 @@ def _learn_members(
     training: TrainingSet,
     cells: Cells,
     views: list[Views],
-    shares: list[np.ndarray],
     shortlist: int,
     effort: float,
 ) -> list[Member]:
     lessons = [Lesson.of(training, own, cells) for own in views[:WHOLE]]
-    starts = Starts(views[WHOLE], views[WHOLE].see(cells).positions, shares[:WHOLE])
+    starts = Starts(views, cells)
     jobs = [(family, fold) for family in range(len(recipe.FAMILIES)) for fold in range(FOLDS)]
 
     def learned(job: tuple[int, int]) -> Member:

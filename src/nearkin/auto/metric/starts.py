@@ -4,6 +4,7 @@ import numpy as np
 
 from nearkin.auto import recipe
 from nearkin.auto.features.components import main_directions
+from nearkin.auto.features.features import Cells
 from nearkin.auto.features.views import Views
 from nearkin.auto.metric.head import head_for
 from nearkin.auto.metric.parameters import Parameters, Spacing
@@ -12,8 +13,10 @@ from nearkin.auto.metric.parameters import Parameters, Spacing
 class Starts:
     """The members share their first directions, so that those can later be averaged."""
 
-    def __init__(self, views: Views, positions: np.ndarray, shares: list[np.ndarray]) -> None:
-        """`shares` are those of the trend without each fold."""
+    def __init__(self, all_views: list[Views], cells: Cells) -> None:
+        """From the views without each fold, and last those on all the rows."""
+        views, self.trends = all_views[-1], [own.trend for own in all_views[:-1]]
+        positions, shares = views.see(cells).positions, [own.shares(cells) for own in self.trends]
         self.views, self.shares = views, shares
         self.spacing = Spacing.measure(views, positions)
         weights = self._weights(np.mean(shares, axis=0), with_trend=False)[: views.n_numbers]
@@ -38,7 +41,19 @@ class Starts:
         weights *= recipe.FIRST_WEIGHT / np.sqrt(len(weights))
         link = self.views.link
         head = np.array(head_for(link).starts[with_trend and link.n_trends > 0])
-        return Parameters(kept, self.spacing.take(numbers), weights, directions, head, rng)
+        return Parameters(kept, self.spacing.take(numbers), self._stretches(fold)[numbers], weights, directions, head, rng)
+
+    def _stretches(self, fold: int) -> np.ndarray:
+        """The logarithms by which a warp starts steeper where the trend is steep."""
+        trend, rises = self.trends[fold], self.spacing.warps(recipe.TILT * self.spacing.tilts)[0]
+        stretches = np.zeros_like(rises)
+        for number, size in enumerate(self.views.features.numbers.sizes):
+            curves = trend.tables[:, trend.starts[number] : trend.starts[number] + size]
+            steep, plain = np.abs(np.diff(curves)).sum(axis=0), rises[number, : size - 1]
+            if steep.any():
+                ratios = steep / steep.sum() / (plain / plain.sum()).clip(1e-9)
+                stretches[number, : size - 1] = np.log1p(recipe.FOLLOWING * (ratios - 1))
+        return stretches
 
     def _weights(self, shares: np.ndarray, with_trend: bool) -> np.ndarray:
         """Features start heavier the more the trend draws on them, but any may matter locally."""
