@@ -48,6 +48,9 @@ EDGE_INNER, EDGE_OUTER = 0.5, 0.1  # the shares of the rows that give a slope, a
 EDGE_EVIDENCE = 2.0  # standard errors
 FARTHEST_EDGE = 2.0  # ranges, past which no slope is believed
 OVERSHOOT = 0.25  # of the targets' range, by which cells within their ranges may leave it
+TAILS = 1e6
+RIDGE_BOOST = 1.3
+TRIED_CAPS = (0.99, 0.997, 1.0)
 PILE = 0.003  # of the rows at the very end of the targets' range make it a hard limit
 
 # Members
@@ -55,12 +58,9 @@ DIRECTIONS = (6, 12)  # for small and for large tables
 FAMILIES = ("columns and directions", "columns and trend")
 SMALL_AND_LARGE = (3000, 30_000)
 TILT = 0.5
-FOLLOWING = 0.6
 FIRST_WEIGHT = 2.0
 MOST_VOTING = 0.8
 TREND_IN_WEIGHTS = 0.1
-TURNED = (1, 0)
-TREND_AXIS = 1.0
 EVEN_START = (0.3, 0.1)  # a view starts with this weight, plus its share of the trend
 FIRST_AXES, MOST_AXES = 96, 32  # learning gives up the lightest, which cost as much time as any
 SURVIVING = 0.75  # of the axes, each round, while there are too many
@@ -70,11 +70,10 @@ LEARNING_SHARE = 0.5
 WIDER = 4
 WIDER_EVIDENCE = 2.0
 EVEN_CHANCE = 0.5
-MOST_ASKED = 1.0
 CLOSE, LEARNING_CLOSE = (39, 31), 27  # rows in the fit; with the query they fill whole tiles
 
 # Gradient descent
-STEPS_PER_ROOT_ROW, FEWEST_STEPS, MOST_STEPS = 1.7, 48, 300  # few rows are soon learned by heart
+STEPS_PER_ROOT_ROW, FEWEST_STEPS, MOST_STEPS = 1.7, 96, 300  # few rows are soon learned by heart
 STEPS_PER_ROUND = 6  # each round searches afresh
 EPOCHS, LARGEST_BATCH = 4, 96
 RATE, MOMENTUM, MEMORY = 0.15, 0.7, 0.97  # Adam's

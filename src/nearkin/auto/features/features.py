@@ -48,7 +48,7 @@ class Features:
         cls, rows: np.ndarray, coordinates: Sequence[Coordinate], signals: np.ndarray
     ) -> "Features":
         """The features that vary, or those that tell most of the `signals` if there are too many."""
-        roles = np.array([coordinate.role for coordinate in coordinates])
+        roles = np.array([coordinate.role for coordinate in coordinates], object)
         owners = np.array([coordinate.column for coordinate in coordinates])
         wide, vectors, texts = [], [], []
         for owner in np.unique(owners[np.isin(roles, ("part", "term"))]):

@@ -157,6 +157,7 @@ class _Fit:
     def run(self) -> None:
         design, n_slopes = self.design, len(self.slopes) - 1
         work = np.zeros((3, design.sizes.max(initial=0) + 2))
+        slacks = np.ones(len(self.table))
         n_curves = int((design.kinds == CURVES).sum())
         for _ in range(recipe.TREND_PASSES):
             self._linearise()
@@ -176,7 +177,7 @@ class _Fit:
                 )  # fmt: skip
                 backfit.step_blocks(
                     design.positions, self.starts, n_curves, self.weights,
-                    self.variances[n_slopes:], self.table, self.pulls, self.trend, work,
+                    self.variances[n_slopes:], recipe.TAILS, slacks, self.table, self.pulls, self.trend, work,
                     self.evidence,
                 )  # fmt: skip
                 for ridge in self.ridges:
@@ -241,5 +242,5 @@ class _Ridge:
 
     def update_variance(self) -> float:
         """Returns the degrees of freedom."""
-        self.variance = max(float(np.square(self.slopes).sum()) / self.freedom, 1e-9)
+        self.variance = max(recipe.RIDGE_BOOST * float(np.square(self.slopes).sum()) / self.freedom, 1e-9)
         return self.freedom

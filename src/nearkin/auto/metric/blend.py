@@ -26,6 +26,7 @@ class Blend:
     parts: np.ndarray
     floor: float  # the probability that is spread evenly, so that no class is impossible
     limits: np.ndarray  # that a value never passes
+    cap: float = _UNLIMITED  # on how far a value is adjusted from the bare vote
 
     @classmethod
     def even(cls, training: TrainingSet, link: Link) -> "Blend":
@@ -43,7 +44,18 @@ class Blend:
         opinions = np.array(np.broadcast_arrays(*self._opinions(votes)))
         count = len(votes.answers)
         parts = _best_parts(self.link, self.parts, opinions, truth[:count], weights[:count])
-        return replace(self, parts=parts)
+        blend = replace(self, parts=parts)
+        return blend if self.link.n_classes else blend._capped(votes, training)
+
+    def _capped(self, votes: Votes, training: TrainingSet) -> "Blend":
+        """Allow no larger adjustments than the held-out rows clearly bear out."""
+        losses = self.losses(votes, training)
+        sizes = np.abs(self.estimates(votes).values[:, 0] - votes.bare[:, 0])
+        for cap in np.quantile(sizes, recipe.TRIED_CAPS).tolist():
+            harms = replace(self, cap=cap).losses(votes, training) - losses
+            if harms.sum() <= np.sqrt(np.square(harms).sum()) + 1e-9:
+                break
+        return replace(self, cap=cap)
 
     def losses(self, votes: Votes, training: TrainingSet) -> np.ndarray:
         """The weighted log loss or squared error of the votes on each of the first rows."""
@@ -62,6 +74,7 @@ class Blend:
             return Estimates(
                 self._probabilities(mixed, found), found, spreads, 0 * spreads, votes.nearest
             )
+        mixed = mixed.clip(found - self.cap, found + self.cap)
         margin, scales = recipe.OVERSHOOT * np.ptp(link.tame), link.scales(votes.expected)[:, 0]
         values = (mixed.clip(link.tame[0] - margin, link.tame[1] + margin) + votes.beyond).clip(
             *self.limits
@@ -86,13 +99,13 @@ class Blend:
         ]
 
     def to_state(self) -> dict[str, Any]:
-        return {"parts": self.parts, "floor": self.floor, "limits": self.limits}
+        return {"parts": self.parts, "floor": self.floor, "limits": self.limits, "cap": self.cap}
 
     @classmethod
     def from_state(cls, state: dict[str, Any], link: Link) -> "Blend":
         parts, floor = floats(state["parts"], (len(recipe.FAMILIES) + 2,)), float(state["floor"])
         require(0 < floor < 1)
-        return cls(link, parts, floor, floats(state["limits"], (2,)))
+        return cls(link, parts, floor, floats(state["limits"], (2,)), float(floats(state["cap"], (), least=0)))
 
 
 def _best_parts(

@@ -149,7 +149,7 @@ def descend(
         if batch is None or batch.points.shape[2] > padded(member.n_axes):
             batch = Batch(training, lessons[0], size, n_voters, padded(member.n_axes))
         fold, own = waiting[turn % len(waiting)]
-        count = min(size * recipe.STEPS_PER_ROUND, max(size, int(recipe.MOST_ASKED * len(own))))
+        count = min(size * recipe.STEPS_PER_ROUND, len(own))
         drawn, counts = lessons[fold].draw(rows[own], count, rng)
         queries = own[drawn]
         points = member.points(lessons[fold].seen.positions, rows)

@@ -74,7 +74,6 @@ class Parameters:
         self,
         views: np.ndarray,
         spacing: Spacing,
-        stretches: np.ndarray,
         weights: np.ndarray,
         directions: np.ndarray,
         head: np.ndarray,
@@ -91,7 +90,7 @@ class Parameters:
             "tilts": np.full(numbers, recipe.TILT),
             "directions": directions,
             "head": head,
-        } | {name: np.zeros((numbers, count)) for name, count in counts.items()} | {"fine": stretches}
+        } | {name: np.zeros((numbers, count)) for name, count in counts.items()}
         sizes = [start.size for start in starts.values()]
         self.start = np.concatenate([start.ravel() for start in starts.values()])
         self.value, self.mean = self.start.copy(), np.zeros(len(self.start))

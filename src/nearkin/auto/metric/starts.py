@@ -15,8 +15,8 @@ class Starts:
 
     def __init__(self, all_views: list[Views], cells: Cells) -> None:
         """From the views without each fold, and last those on all the rows."""
-        views, self.trends = all_views[-1], [own.trend for own in all_views[:-1]]
-        positions, shares = views.see(cells).positions, [own.shares(cells) for own in self.trends]
+        views, shares = all_views[-1], [own.trend.shares(cells) for own in all_views[:-1]]
+        positions = views.see(cells).positions
         self.views, self.shares = views, shares
         self.spacing = Spacing.measure(views, positions)
         weights = self._weights(np.mean(shares, axis=0), with_trend=False)[: views.n_numbers]
@@ -35,25 +35,13 @@ class Starts:
         kept = np.sort(np.argsort(-weights, kind="stable")[: recipe.FIRST_AXES])
         kept = kept[weights[kept] > 0]
         numbers = kept[kept < self.views.n_numbers]
-        turned = recipe.TURNED[with_trend] and len(numbers) > 1
+        turned = not with_trend and len(numbers) > 1
         directions = self.directions[: len(self.directions) * turned, numbers]
         weights = np.insert(weights[kept], len(numbers), np.full(len(directions), 0.5))
         weights *= recipe.FIRST_WEIGHT / np.sqrt(len(weights))
         link = self.views.link
         head = np.array(head_for(link).starts[with_trend and link.n_trends > 0])
-        return Parameters(kept, self.spacing.take(numbers), self._stretches(fold)[numbers], weights, directions, head, rng)
-
-    def _stretches(self, fold: int) -> np.ndarray:
-        """The logarithms by which a warp starts steeper where the trend is steep."""
-        trend, rises = self.trends[fold], self.spacing.warps(recipe.TILT * self.spacing.tilts)[0]
-        stretches = np.zeros_like(rises)
-        for number, size in enumerate(self.views.features.numbers.sizes):
-            curves = trend.tables[:, trend.starts[number] : trend.starts[number] + size]
-            steep, plain = np.abs(np.diff(curves)).sum(axis=0), rises[number, : size - 1]
-            if steep.any():
-                ratios = steep / steep.sum() / (plain / plain.sum()).clip(1e-9)
-                stretches[number, : size - 1] = np.log1p(recipe.FOLLOWING * (ratios - 1))
-        return stretches
+        return Parameters(kept, self.spacing.take(numbers), weights, directions, head, rng)
 
     def _weights(self, shares: np.ndarray, with_trend: bool) -> np.ndarray:
         """Features start heavier the more the trend draws on them, but any may matter locally."""
@@ -61,5 +49,5 @@ class Starts:
         count = len(features.numbers) + len(features.codes)
         weights = recipe.EVEN_START[with_trend] + shares[:count] / shares[:count].sum() * count
         others = min(views.width, recipe.FIRST_AXES) / max(1, views.link.n_trends)
-        trend = with_trend * recipe.TREND_AXIS * np.sqrt(others)
+        trend = with_trend * np.sqrt(others)
         return views.by_view(weights / weights.mean(), np.array([trend]))

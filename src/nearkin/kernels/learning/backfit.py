@@ -85,6 +85,8 @@ def step_blocks(
     n_curves: int,
     weights: np.ndarray,
     variances: np.ndarray,
+    tails: float,
+    slacks: np.ndarray,
     coefficients: np.ndarray,
     pulls: np.ndarray,
     trend: np.ndarray,
@@ -93,16 +95,18 @@ def step_blocks(
 ) -> None:
     """`positions` is (blocks, rows), with the curves first. A block ends with two spare zeros.
 
-    `evidence` gets each block's penalty at unit variance, and its degrees of freedom.
+    `evidence` gets each block's penalty at unit variance, and its degrees of freedom. A curve's
+    rises have a Student prior with `tails` degrees of freedom, so that it can jump at a threshold:
+    `slacks` keeps how much more than its share of the variance each rise has earned.
     """
     for block in range(len(positions)):
         own, at = coefficients[starts[block] : starts[block + 1]], positions[block]
         size, diagonal, beside, step = len(own) - 2, work[0], work[1], work[2]
         for knot in range(size + 2):
             diagonal[knot] = beside[knot] = step[knot] = 0
-        ridge, stiffness = 1 / variances[block], 0.0
+        ridge, tension, slack = 1 / variances[block], 0.0, slacks[starts[block] :]
         if block < n_curves:
-            ridge, stiffness = ridge * _LEVEL_RIDGE, ridge * size
+            ridge, tension = ridge * _LEVEL_RIDGE, ridge * size
             for row in range(len(at)):
                 knot = np.uint32(at[row])
                 upper = at[row] - np.float32(knot)
@@ -120,7 +124,9 @@ def step_blocks(
             diagonal[knot] += ridge
             step[knot] -= ridge * own[knot]
             if knot:
-                rise, last = stiffness * (own[knot] - own[knot - 1]), knot - 1
+                last = knot - 1
+                stiffness = tension / slack[last]
+                rise = stiffness * (own[knot] - own[last])
                 diagonal[last] += stiffness
                 beside[last] = (beside[last] - stiffness) / diagonal[last]
                 step[last] += rise
@@ -135,8 +141,10 @@ def step_blocks(
             penalty += ridge * own[knot] * own[knot]
             prior_part += ridge * variance
             if knot < size - 1:
-                penalty += stiffness * (own[knot + 1] - own[knot]) ** 2
-                prior_part += stiffness * (variance + later + 2 * beside[knot] * later)
+                square = tension * (own[knot + 1] - own[knot]) ** 2
+                doubt = tension * (variance + later + 2 * beside[knot] * later)
+                penalty, prior_part = penalty + square / slack[knot], prior_part + doubt / slack[knot]
+                slack[knot] = (tails + square) / (tails + 1 - doubt / slack[knot])
             later = variance
         evidence[0, block], evidence[1, block] = penalty * variances[block], size - prior_part
         for row in range(len(at)):
