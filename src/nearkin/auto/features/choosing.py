@@ -25,7 +25,9 @@ def choose_views(training: TrainingSet) -> tuple[Cells, list[Views]] | None:
         return None
     choices = []
     for features, link in zip(
-        run_all(lambda link: _enriched(plain, training, link), links, training.n_jobs), links, strict=True
+        run_all(lambda link: _enriched(plain, training, link), links, training.n_jobs),
+        links,
+        strict=True,
     ):
         cells = features.read(training.rows)
         choices.append((cells, fit_views(training, features, cells, link)))

@@ -209,7 +209,10 @@ class _Fit:
             bends + 0.2 * np.minimum(freedom, 1),
             freedom * (1 - 1 / design.sizes),
         )
-        squares = np.append(np.square(self.slopes[:-1]), self.evidence[0]) * np.array(recipe.BOOST)[self.kinds]
+        squares = (
+            np.append(np.square(self.slopes[:-1]), self.evidence[0])
+            * np.array(recipe.BOOST)[self.kinds]
+        )
         freedom, kinds = np.append(slope_freedom, freedom).clip(1e-6), self.kinds
         usual = (np.bincount(kinds, squares) + 1e-5) / (np.bincount(kinds, freedom) + 1e-3)
         pooled = (squares + recipe.TREND_POOLING * usual[kinds]) / (freedom + recipe.TREND_POOLING)
@@ -231,16 +234,27 @@ class _Ridge:
         self.freedom = 0.0
         self.variance = recipe.TREND_SPREAD * count / (np.square(terms.data).sum() or 1.0)
 
-    def step(self, weights: np.ndarray, pulls: np.ndarray, trend: np.ndarray, signs: np.ndarray, signs_fitted: np.ndarray) -> None:
+    def step(
+        self,
+        weights: np.ndarray,
+        pulls: np.ndarray,
+        trend: np.ndarray,
+        signs: np.ndarray,
+        signs_fitted: np.ndarray,
+    ) -> None:
         backfit.step_terms(*self.parts, weights, 1 / self.variance, self.slopes, pulls, trend)
         probe = signs * np.sqrt(weights)
         backfit.step_terms(
             *self.parts, weights, 1 / self.variance, self.probe_slopes,
             probe - weights * signs_fitted, signs_fitted,
         )  # fmt: skip
-        self.freedom = max(float((probe[: self.terms.shape[0]] * (self.terms @ self.probe_slopes)).sum()), 1e-3)
+        self.freedom = max(
+            float((probe[: self.terms.shape[0]] * (self.terms @ self.probe_slopes)).sum()), 1e-3
+        )
 
     def update_variance(self) -> float:
         """Returns the degrees of freedom."""
-        self.variance = max(recipe.RIDGE_BOOST * float(np.square(self.slopes).sum()) / self.freedom, 1e-9)
+        self.variance = max(
+            recipe.RIDGE_BOOST * float(np.square(self.slopes).sum()) / self.freedom, 1e-9
+        )
         return self.freedom

@@ -43,7 +43,9 @@ class Lesson:
         keys = np.append(rng.random(len(rows)) / self.chances[rows], np.inf)
         order = np.argpartition(keys, count)
         drawn = rng.permutation(np.sort(order[:count]))
-        return drawn, 1 / np.minimum(self.chances[rows[drawn]] * keys[order[count]], 1) * count / len(rows)
+        return drawn, 1 / np.minimum(
+            self.chances[rows[drawn]] * keys[order[count]], 1
+        ) * count / len(rows)
 
 
 class Batch:
@@ -68,7 +70,12 @@ class Batch:
         self.usual_error = 0.0
 
     def gradients(
-        self, member: Member, lesson: Lesson, queries: np.ndarray, counts: np.ndarray, voters: np.ndarray
+        self,
+        member: Member,
+        lesson: Lesson,
+        queries: np.ndarray,
+        counts: np.ndarray,
+        voters: np.ndarray,
     ) -> Gradients:
         """The `queries` are distinct rows, each of which `counts` and has a line of `voters`."""
         size, positions = len(queries), lesson.seen.positions
@@ -88,7 +95,9 @@ class Batch:
         )  # fmt: skip
         sums, expected = sums[:, 0, :, : lesson.n_signals], lesson.seen.expected[queries]
         answers = self.head.answers(sums, expected, member.head[None])
-        misses = self._scaled(self.head.misses(answers, self.truth[queries]), counts * self.row_weights[queries])
+        misses = self._scaled(
+            self.head.misses(answers, self.truth[queries]), counts * self.row_weights[queries]
+        )
         on_sums, on_head = self.head.gradients(sums, expected, member.head, misses)
         on_weights, on_settings = np.zeros_like(weights), np.zeros(2)
         local_gradient.add_gradients(
@@ -99,7 +108,7 @@ class Batch:
         on_heights = np.zeros_like(member.heights)
         on_directions = np.zeros_like(member.padded_directions)
         warp.pull_back(
-            positions, met, member.views.astype(np.uint32), member.padded_directions, self.points,
+            positions, met, member.view_places, member.padded_directions, self.points,
             self.on_points, on_heights, on_directions, self.scratch.offsets[0],
         )  # fmt: skip
         on_directions, on_weights = (
@@ -157,7 +166,9 @@ def descend(
         voters = rows[member.index(points).nearest(points[queries], n_voters, leave_out)[1]]
         for step in range(recipe.STEPS_PER_ROUND):
             picks = (step * size + np.arange(size)) % len(queries)
-            found = batch.gradients(member, lessons[fold], rows[queries[picks]], counts[picks], voters[picks])
+            found = batch.gradients(
+                member, lessons[fold], rows[queries[picks]], counts[picks], voters[picks]
+            )
             rate = recipe.RATE * (1 - 0.8 * parameters.steps_done / steps)
             parameters.step(member, found, rate, len(rows))
             member = parameters.member()

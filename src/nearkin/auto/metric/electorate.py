@@ -20,7 +20,7 @@ from nearkin.core.threads import run_all, spans, thread_count
 from nearkin.kernels.learning import local_fit
 from nearkin.kernels.learning.float_lanes import LANES, padded
 from nearkin.kernels.learning.local_fit import Shortlists, Signals
-from nearkin.search import Bundles, Index, LeaveOut, Neighborhoods
+from nearkin.search import TIE, Bundles, Index, LeaveOut, Neighborhoods
 
 _FEWEST_SHARED, _MOST_AT_ONCE, _SUMS_AT_ONCE = 64, 1024, 1 << 21
 _PLACED_AT_ONCE = 8192
@@ -125,23 +125,28 @@ class Electorate:
             self._smooth(found, queries, *self._room(len(queries)), shares)
             yield found, shares / np.bincount(found.owners, shares)[found.owners]
 
+    def member_answers(self, rows: np.ndarray, leave_out: LeaveOut | None) -> np.ndarray:
+        """As (queries, families, members, outputs)."""
+        return self._weighed(self.placing.see(rows)[0], leave_out)[0]
+
     def _votes(self, rows: np.ndarray, leave_out: LeaveOut | None) -> Votes:
-        placing, (seen, beyond) = self.placing, self.placing.see(rows)
-        (sums, doubts), nearest = self._room(len(rows)), np.full(len(rows), np.inf)
+        seen, beyond = self.placing.see(rows)
+        answers, bare, doubts, nearest = self._weighed(seen, leave_out)
+        means = _mean(answers, 2), _mean(bare, 1), _mean(doubts, 1)
+        return Votes(*means, seen.expected, beyond, nearest)
+
+    def _weighed(self, seen: Seen, leave_out: LeaveOut | None) -> tuple[np.ndarray, ...]:
+        """Each member's answer, bare vote and doubt, and the distance to the nearest row."""
+        count, heads = len(seen.expected), self.placing.space.heads
+        (sums, doubts), nearest = self._room(count), np.full(count, np.inf)
         for found, queries in self._searched(seen, leave_out):
             self._smooth(found, queries, sums[found.queries], doubts[found.queries], np.empty(0))
             voted = found.offsets[1:] > found.offsets[:-1]
             nearest[found.queries][voted] = found.distances[found.offsets[:-1][voted]]
-        sums = sums[..., : self.signals.shape[1]]
-        answers = placing.head.answers(sums[:, :, 0], seen.expected, placing.space.heads)
-        shape = (
-            len(rows),
-            len(recipe.FAMILIES),
-            answers.shape[1] // len(recipe.FAMILIES),
-            answers.shape[2],
-        )
-        means = _mean(answers.reshape(shape), 2), _mean(sums[:, :, 1], 1), _mean(doubts, 1)
-        return Votes(*means, seen.expected, beyond, nearest)
+        sums, n_families = sums[..., : self.signals.shape[1]], len(recipe.FAMILIES)
+        answers = self.placing.head.answers(sums[:, :, 0], seen.expected, heads)
+        answers = answers.reshape(count, n_families, len(heads) // n_families, answers.shape[2])
+        return answers, sums[:, :, 1], doubts, nearest
 
     def _room(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         shape = count, len(self.placing.space.members)
@@ -168,10 +173,12 @@ class Electorate:
         doubts: np.ndarray,
         shares: np.ndarray,
     ) -> None:
-        masses = np.zeros(len(found.ids) + LANES, np.float32)  # ties share the last places
-        masses[:-LANES] = self._count * self.training.vote.shares(found, self._count, "uniform")
         own = found.bundles is self.index.bundles
-        firsts, signals = self._own_bundles if own else self._bundled(found.bundles)
+        firsts, weights, signals = self._own_bundles if own else self._bundled(found.bundles)
+        masses = np.zeros(len(found.ids) + LANES, np.float32)
+        local_fit.share_places(
+            found.offsets, found.distances, found.sizes, found.ids, weights, self._count, TIE, masses
+        )
         lines, space = found.ids.astype(np.uint32), self.placing.space
         most = int((found.offsets[1:] - found.offsets[:-1]).max())
         close = recipe.CLOSE[self.training.n_classes > 0]
@@ -182,17 +189,18 @@ class Electorate:
         )  # fmt: skip
 
     @cached_property
-    def _own_bundles(self) -> tuple[np.ndarray, Signals]:
+    def _own_bundles(self) -> tuple[np.ndarray, np.ndarray, Signals]:
         return self._bundled(self.index.bundles)
 
-    def _bundled(self, bundles: Bundles) -> tuple[np.ndarray, Signals]:
-        """For each bundle of equal rows, one of them, and their mean signals."""
+    def _bundled(self, bundles: Bundles) -> tuple[np.ndarray, np.ndarray, Signals]:
+        """For each bundle of equal rows, one of them, their mean weight and their mean signals."""
         signals, weights = self.signals, self.training.weights
         if bundles.n_sets:
             sums = bundles.totals(sparse.diags_array(weights) @ signals)
-            means = sparse.diags_array(1 / bundles.totals(weights).clip(1e-300))
-            signals = sparse.csr_array(means @ sums)
-        return bundles.first.astype(np.uint32), kernel_signals(signals)
+            totals = bundles.totals(weights).clip(1e-300)
+            signals = sparse.csr_array(sparse.diags_array(1 / totals) @ sums)
+            weights = totals / bundles.sizes.clip(1)
+        return bundles.first.astype(np.uint32), weights, kernel_signals(signals)
 
 
 def _mean(values: np.ndarray, axis: int) -> np.ndarray:

@@ -36,6 +36,10 @@ class Member:
         return np.arange(self.n_axes) >= len(self.heights) + len(self.directions)
 
     @cached_property
+    def view_places(self) -> np.ndarray:
+        return self.views.astype(np.uint32)
+
+    @cached_property
     def padded_directions(self) -> np.ndarray:
         """A vector per number, as the kernels take them."""
         directions = aligned_zeros(padded(len(self.heights)), LANES)
@@ -52,7 +56,7 @@ class Member:
     def place(self, positions: np.ndarray, rows: np.ndarray, points: np.ndarray, at: int) -> None:
         """Fill `points[:, at]`, which must hold finite numbers."""
         warp.place(
-            positions, rows, self.views.astype(np.uint32), self.heights, self.padded_directions,
+            positions, rows, self.view_places, self.heights, self.padded_directions,
             len(self.directions), at, points, np.empty(LANES, np.float32),
         )  # fmt: skip
 

@@ -8,6 +8,7 @@ from nearkin.auto.features.features import Cells
 from nearkin.auto.features.views import Views
 from nearkin.auto.metric.head import head_for
 from nearkin.auto.metric.parameters import Parameters, Spacing
+from nearkin.kernels.learning.float_lanes import LANES
 
 
 class Starts:
@@ -36,7 +37,9 @@ class Starts:
         kept = kept[weights[kept] > 0]
         numbers = kept[kept < self.views.n_numbers]
         turned = not with_trend and len(numbers) > 1
-        directions = self.directions[: len(self.directions) * turned, numbers]
+        count, spare = len(self.directions) * turned, LANES - len(kept)
+        count = spare if count / 2 <= spare < count else count  # one vector of axes is much faster
+        directions = self.directions[:count, numbers]
         weights = np.insert(weights[kept], len(numbers), np.full(len(directions), 0.5))
         weights *= recipe.FIRST_WEIGHT / np.sqrt(len(weights))
         link = self.views.link

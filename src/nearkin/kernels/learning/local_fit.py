@@ -311,6 +311,36 @@ def substitute_back(factor: np.ndarray, vector: np.ndarray) -> None:
 
 
 @kernel(_nrt=False)
+def share_places(
+    starts: np.ndarray,
+    distances: np.ndarray,
+    sizes: np.ndarray,
+    lines: np.ndarray,
+    weights: np.ndarray,
+    places: int,
+    tie: float,
+    masses: np.ndarray,
+) -> None:
+    """Fill each entry's mass: its rows times their weight, less where it ties for the last places.
+
+    Weights count relative to each other within a shortlist.
+    """
+    for query in range(len(starts) - 1):
+        start, stop = starts[query], starts[query + 1]
+        edge, ahead, tied, weight = distances[stop - 1] * (1 - 2 * tie), 0, 0, 0.0
+        for entry in range(start, stop):
+            ahead += sizes[entry] * (distances[entry] < edge)
+            tied += sizes[entry] * (distances[entry] >= edge)
+        part = min(1.0, max(places - ahead, 1) / tied)
+        for entry in range(start, stop):
+            weight += sizes[entry] * weights[lines[entry]] * (1 if distances[entry] < edge else part)
+        scale = (ahead + part * tied) / weight
+        for entry in range(start, stop):
+            mass = sizes[entry] * weights[lines[entry]] * (1 if distances[entry] < edge else part)
+            masses[entry] = max(mass * scale, 1e-6)
+
+
+@kernel(_nrt=False)
 def smooth(
     points: np.ndarray,
     queries: np.ndarray,
