@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from arena import arena
 from sklearn import ensemble, neighbors
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -24,7 +25,6 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 import nearkin
 from nearkin import AutoClassifier, AutoRegressor
 
-from arena import arena
 from harness import DATA, describe_machine, print_table
 
 COVERAGE = 0.9
@@ -266,7 +266,9 @@ def scaling(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (arena, suite, baselines, tables, noise, mnist, scaling)}
+    parts = {
+        part.__name__: part for part in (arena, suite, baselines, tables, noise, mnist, scaling)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=[*parts, []], metavar="PART")
     parser.add_argument(

@@ -75,7 +75,9 @@ def arena(options):
         f"Published: {', '.join(f'{label} {error:.3f}' for label, error in marks.items())}"
     )
     runs = {"nearkin": (seconds, ours), "CatBoost, default": (their_seconds, theirs)}
-    draw({name: (sum(run[0]), mean_error(run[1])) for name, run in runs.items()}, marks, options.plot)
+    draw(
+        {name: (sum(run[0]), mean_error(run[1])) for name, run in runs.items()}, marks, options.plot
+    )
 
 
 def draw(runs, marks, path):
@@ -89,7 +91,9 @@ def draw(runs, marks, path):
     for (label, point), color in zip(runs.items(), ("#0b6fb8", "0.2"), strict=True):
         axes.scatter(*point, s=60, color=color, zorder=3)
         axes.annotate(label, point, (-8, 0), textcoords="offset points", ha="right", va="center")
-    axes.set(xlim=(0, right), xlabel="Seconds to fit all 20 sets", title="TabArena: lower is better")
+    axes.set(
+        xlim=(0, right), xlabel="Seconds to fit all 20 sets", title="TabArena: lower is better"
+    )
     axes.set_ylabel("Error over that of bagged default CatBoost")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=130)

@@ -137,3 +137,40 @@ def test_real_tables(data, name, target, floor):
     X = pd.read_csv(data / f"{name}.csv").sample(frac=1, random_state=0)
     y = X.pop(target)
     assert held_out_score(AutoClassifier(), X, y) >= floor
+
+
+@pytest.mark.parametrize(("sign", "combine"), [("/", np.divide), ("-", np.subtract)])
+def test_a_telling_pair_of_columns_is_found_and_named(rng, sign, combine):
+    income = rng.lognormal(3, 1.5, 1500) if sign == "/" else rng.uniform(0, 1000, 1500)
+    small = rng.uniform(0.8, 1.2, 1500)
+    X = pd.DataFrame(rng.normal(size=(1500, 4))).add_prefix("other ")
+    X["debt"], X["income"] = income * small if sign == "/" else income + small, income
+    model = AutoClassifier()
+    assert held_out_score(model, X, combine(X["debt"], X["income"]) > 1) > 0.97
+    assert {f"debt {sign} income", f"income {sign} debt"} & set(model.selection_["pairs"])
+
+
+def test_a_combination_of_two_categories(rng):
+    shop, item = rng.integers(20, size=(2, 3000))
+    X = pd.DataFrame({"a": [f"s{n}" for n in shop], "b": [f"i{n}" for n in item]})
+    y = rng.normal(size=(20, 20))[shop, item] + rng.normal(0, 0.2, 3000)
+    assert held_out_score(AutoRegressor(), X, y) > 0.9
+
+
+@pytest.mark.parametrize(("bend", "expected"), [(np.inf, [30, -6]), (7, [14, -6])])
+def test_a_trend_goes_on_past_an_edge_only_where_it_holds(rng, bend, expected):
+    X = rng.uniform(0, 10, (400, 2))
+    model = AutoRegressor().fit(
+        X, 2 * np.minimum(X[:, 0], bend) - X[:, 1] + rng.normal(0, 0.1, 400)
+    )
+    found = model.predict([[15, 5], [-3, 5]]) + 5
+    np.testing.assert_allclose(found, expected, atol=1)
+
+
+def test_no_class_is_impossible_and_the_tails_are_calibrated(rng):
+    X = rng.normal(size=(6000, 3))
+    chances = 1 / (1 + np.exp(3 - 2 * X[:, 0]))
+    model = AutoClassifier().fit(X[:2000], (rng.random(6000) < chances)[:2000])
+    found = model.predict_proba(np.vstack([X[2000:], [-50, 0, 0]]))[:, 1]
+    assert found.min() > 0
+    assert np.median(np.abs(np.log(found[:-1] / chances[2000:]))) < 0.35

@@ -20,7 +20,7 @@ from nearkin.search import LeaveOut
 class Model:
     """All but `voters` is frozen at fit, so rows can come and go."""
 
-    recipe: Plain | Ensemble
+    parameters: Plain | Ensemble
     voters: Voters
     calibration: Calibration
     reach: float  # the distance to the nearest row past which a row is far
@@ -33,7 +33,7 @@ class Model:
 
     @property
     def column_weights(self) -> np.ndarray:
-        return self.recipe.column_weights
+        return self.parameters.column_weights
 
     @cached_property
     def guesses(self) -> Guesses:
@@ -41,7 +41,7 @@ class Model:
 
     def over(self, training: TrainingSet) -> "Model":
         """The same parameters over other stored rows."""
-        return replace(self, voters=self.recipe.over(training))
+        return replace(self, voters=self.parameters.over(training))
 
     def estimate(self, rows: np.ndarray, without: np.ndarray | None = None) -> Estimates:
         """The answers for rows. For each, the group of the stored row `without` has no vote."""
@@ -111,11 +111,11 @@ class Model:
         return values.reshape(*variants.shape[:2], -1)
 
     def _completed(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows with a middling value in each gap that the recipe cannot read.
+        """The rows with a middling value in each gap that the parameters cannot read.
 
         Also which rows have such a gap, and their versions from all the donors.
         """
-        cells = self.guesses.unlearned(rows) & isinstance(self.recipe, Ensemble)
+        cells = self.guesses.unlearned(rows) & isinstance(self.parameters, Ensemble)
         if not len(needy := np.flatnonzero(cells.any(axis=1))):
             return rows, needy, rows[None, :0]
         rows, variants = rows.copy(), self.guesses.completions(rows[needy], cells[needy])

@@ -1,85 +1,81 @@
 """Every constant of the learning recipe, each with its reason. docs/auto.md has the formulas."""
 
-# How much of a table takes part. All rows vote.
-LEARNING_ROWS = 100_000  # more no longer changes what is learned
-LEARNING_CELLS = 3_000_000  # rows times features, so that a wide table takes no longer
+# How much of a table takes part in learning. All rows vote.
+LEARNING_ROWS = 100_000  # bounds the time; past this a table gains mostly from its nearer voters
+LEARNING_CELLS = 3_000_000  # rows times columns, so that a wide table takes no longer
 SAMPLE_ROWS = 4000  # enough for a scale, a share or a principal component
 BLENDING_ROWS = 12_000  # a rare class needs more than the rows that calibrate
-MOST_CLASSES = 256  # every step handles each class, so a table of more gets the plain model
 FEWEST_VOTERS = 32  # for a row in learning; a table that cannot supply them gets the plain model
+MOST_CLASSES = 256  # every step handles each class, so a table of more gets the plain model
+SMALL_AND_LARGE = (3000, 30_000)  # rows; a pair of settings moves from one to the other between
 
 # Features
-MOST_KNOTS, ROWS_PER_KNOT = 128, 10  # finer warps and curves fit only noise
+MOST_KNOTS, ROWS_PER_KNOT = 128, 10  # a threshold is only as sharp as the knots are dense
 MOST_NUMBERS = 128  # past this a table is wide: its best columns stay, beside its components
-WIDE_NUMBERS, WIDE_COMPONENTS = 48, 40  # images need the components, sparse signals the columns
+WIDE_NUMBERS, WIDE_COMPONENTS = 48, 40  # sparse signals need the columns, images the components
 MOST_CODES = 128  # the most telling categories stay
 BLOCK_COMPONENTS = 16  # a longer vector is compared by this many of its principal components
 MOST_NUMBER_LEVELS, ROWS_PER_NUMBER_LEVEL = 512, 10  # a number with few values may be a code too
-JAGGED_FREEDOM = 3.0  # degrees of freedom that its levels must earn beside its curve
-MOST_JAGGED = 3
+JAGGED_FREEDOM, MOST_JAGGED = 3.0, 3  # if its levels earn these degrees of freedom beside its curve
 LEVEL_PRIOR_ROWS = 10  # a level's mean target is shrunk as if by this many average rows
-MOST_LEVEL_MEANS = 3  # per category: those of the commonest classes
+MOST_LEVEL_MEANS = 3  # per category, for the commonest classes; each costs an axis
 USEFUL_EVIDENCE = 2.5  # standard errors of out-of-fold gain that keep a text or a vector in
 
 # Pairs of columns
-PAIRED_NUMBERS, COMBINED_FEATURES = 64, 24  # the pairs grow with the square of these
-PAIR_CELLS = 40_000_000  # candidates times rows
-PAIR_BINS, COMBINATION_BINS = 32, 5
-PAIR_PRIORS = (2.0, 10.0, 50.0, 250.0, 1250.0)  # rows' worth of evidence against an effect in a bin
-FEWEST_COMBINED = 2
-BOOST = (1,1,1.2,1.2,1.3)
-CHIEF_FEATURES = (6, 10)
-PAIR_MARGIN = 3.0  # log odds, beyond those of the best of that many candidates by chance
-PAIR_FINALISTS, MOST_PAIRS = 48, 12
+PAIRED_NUMBERS, COMBINED_FEATURES = 64, 24  # the candidates grow with the square of these
+PAIR_CELLS = 40_000_000  # candidates times rows, in about a second
+PAIR_BINS, COMBINATION_BINS = 32, 5  # both give a few dozen cells
+PAIR_PRIORS = (2.0, 10.0, 50.0, 250.0, 1250.0)  # rows' worth of evidence against a cell's effect
+PAIR_MARGIN = 3.0  # log odds, beyond what the best of that many candidates has by chance
+PAIR_FINALISTS, MOST_PAIRS = 48, 12  # finalists are scored again as each is taken
+CHIEF_FEATURES = (6, 10)  # in small and large tables; all their combinations join the trend
+FEWEST_COMBINED = 2  # rows in a combination's level; single rows would swell the model file
 
 # The trend
-MOST_TRENDS = (10, 32)  # one per class; with more classes it takes most of the time and adds little
+MOST_TRENDS = (10, 32)  # classes that get one each, without and with text: it alone reads words
 TREND_PASSES, TREND_SWEEPS = 14, 2  # Newton steps, which also set the priors; sweeps in each
-TREND_SPREAD = 1.0  # the first guess at the blocks' prior variances, over the root of their count
+TREND_SPREAD = 1.0  # the first prior variance, over the root of the blocks; too small stays small
 TREND_POOLING = 0.2  # degrees of freedom by which a block's variance leans to that of its kind
+# Overlapping blocks each count the same freedom, which starves them. These factors make it up,
+# for slopes, curves, steps, the steps of numbers and those of combinations; and for terms.
+OVERLAPS, TERM_OVERLAP = (1.0, 1.0, 1.2, 1.2, 1.3), 1.3
 LONGEST_STEP = 3.0  # on the link's scale, for one row; a longer Newton step can diverge
 SKEWED = 0.7  # past this skew, the effects on a positive amount may multiply
 SCALE_FLOOR = 0.05  # of the mean, under which a multiplied residual shrinks no further
-STRAIGHT = 2.5  # spreads from the centre within which a slope is a straight line
+STRAIGHT = 2.5  # spreads from the centre; past them a slope bends, so a long tail has no leverage
 
 # Past the edges
-EDGE_ROWS = 20_000
+EDGE_ROWS = 20_000  # enough to leave 2,000 at each edge
 EDGE_INNER, EDGE_OUTER = 0.5, 0.1  # the shares of the rows that give a slope, and that test it
 EDGE_EVIDENCE = 2.0  # standard errors
 FARTHEST_EDGE = 2.0  # ranges, past which no slope is believed
 OVERSHOOT = 0.25  # of the targets' range, by which cells within their ranges may leave it
-TAILS = 1e6
-RIDGE_BOOST = 1.3
-TRIED_CAPS = (0.99, 0.997, 1.0)
 PILE = 0.003  # of the rows at the very end of the targets' range make it a hard limit
 
 # Members
-DIRECTIONS = (6, 12)  # for small and for large tables
-FAMILIES = ("columns and directions", "columns and trend")
-SMALL_AND_LARGE = (3000, 30_000)
-TILT = 0.5
-FIRST_WEIGHT = 2.0
-MOST_VOTING = 0.8
-TREND_IN_WEIGHTS = 0.1
-EVEN_START = (0.7, 0.3)
-AVERAGED_OUT = 0.75  # a view starts with this weight, plus its share of the trend
+FAMILIES = ("columns and directions", "columns and trend")  # they err differently, so blend well
+DIRECTIONS = (6, 12)  # in small and large tables
+EVEN_START = (0.7, 0.3)  # per family, a view's first weight beside its share of the trend
+FIRST_WEIGHT = 2.0  # over the root of the axes: a vote that is neither one row's nor everyone's
+TILT = 0.5  # a warp starts halfway between the ranks and the values
 FIRST_AXES, MOST_AXES = 96, 32  # learning gives up the lightest, which cost as much time as any
-SURVIVING = 0.75  # of the axes, each round, while there are too many
-FAINT = 0.08  # of the mean weight
-SHORTLIST = 128
-LEARNING_SHARE = 0.75
-WIDER = 4
-WIDER_EVIDENCE = 2.0
-EVEN_CHANCE = 0.5
-CLOSE, LEARNING_CLOSE = (39, 31), 27  # rows in the fit; with the query they fill whole tiles
+SURVIVING, FAINT = 0.75, 0.08  # each round keeps this share, and none under this of the mean
+FAINT_AXIS = 0.003  # of all the weight; a lighter axis is left out of the one metric
+SHORTLIST, MOST_VOTING = 128, 0.8  # rows, but no more than this share, or nothing is near
+WIDER, WIDER_EVIDENCE = 4, 2.0  # a large table's is this much longer, if by these standard errors
+CLOSE = (39, 31)  # rows in the fit, for values and classes; with the query they fill whole tiles
+TREND_IN_WEIGHTS = 0.1  # so that a column that acts through the trend alone still shows a weight
 
 # Gradient descent
-STEPS_PER_ROOT_ROW, FEWEST_STEPS, MOST_STEPS = 1.7, 96, 300  # few rows are soon learned by heart
+LEARNING_SHARE = 0.75  # of the shortlist, which reaches as far among three folds
+LEARNING_CLOSE = 27  # fewer than CLOSE, since time grows with its square
+STEPS_PER_ROOT_ROW, FEWEST_STEPS, MOST_STEPS = 1.7, 96, 300  # more would learn few rows by heart
 STEPS_PER_ROUND = 6  # each round searches afresh
-EPOCHS, LARGEST_BATCH = 4, 96
-RATE, MOMENTUM, MEMORY = 0.18, 0.7, 0.97  # Adam's
+EPOCHS, LARGEST_BATCH = 4, 96  # they set the batch: small steps gain more than large batches
+EVEN_CHANCE = 0.5  # of the mean; even a row that the trend is sure of is sometimes a query
+RATE, MOMENTUM, MEMORY = 0.18, 0.7, 0.97  # Adam's, for a hundred steps and not thousands
 VOTE_WEIGHT = 0.1  # keeps the bare vote, which picks the neighbours, good by itself
-SPARSITY = 1.0  # the cost of a unit of weight, in log likelihood
+SPARSITY = 1.5  # the cost of a unit of weight, in log likelihood
 ERROR_FLOOR = 0.003  # of the target's variance, so that an exact fit does not switch the priors off
 WILD_MISS = 4.0  # usual errors, past which a row pulls no harder
 STRETCHES = (4, 16)  # a warp is also learned in this many pieces, which move faster than one knot
@@ -96,12 +92,11 @@ PARAMETERS = {
     "directions": (0.2, 10.0),
     "head": (0.4, 4.0),
 }
-OVERALL_START = (1.0, 0.3, 0.3, 1.0, 0.3)  # vote, kernel, slopes, ridge, curvature
-# Where the head starts, without and with the trend; see metric/head.py.
+OVERALL_START = (1.0, 0.3, 0.3, 1.0, 0.3)  # vote, kernel, slopes, ridge, curvature: a gentle fit
+# A head starts as a plain vote in one family, and as the trend plus its residuals in the other.
 CLASS_HEADS = ((0.1, 0.8, 0.0, 1.0, 0.0, 0.0, -3.0), (1.0, 0.5, 0.5, 0.5, 0.5, 0.0, -3.0))
 VALUE_HEADS = ((1.0, 0.0), (0.2, 0.8))
 
 # The blend
-BLEND_START = (0.4, 0.4, 0.2)  # the two families and the trend
-BLEND_PRECISION = 20.0
-FAINT_AXIS = 0.003  # of the distance; such an axis is left out of the one metric
+BLEND_START, BLEND_PRECISION = (0.4, 0.4, 0.2), 20.0  # the families and the trend, on few rows
+TRIED_CAPS = (0.99, 0.997, 1.0)  # quantiles of the adjustments; the largest are the least sure

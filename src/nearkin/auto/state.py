@@ -120,7 +120,7 @@ def _model_state(model: Model) -> State:
         "weights": training.weights,
         "groups": training.groups,
         "folds": training.folds,
-        "plain" if isinstance(model.recipe, Plain) else "ensemble": model.recipe.to_state(),
+        "plain" if isinstance(model.parameters, Plain) else "ensemble": model.parameters.to_state(),
         "calibration": model.calibration.to_state(),
         "reach": model.reach,
         "clocks": model.clocks,
@@ -142,14 +142,14 @@ def _model(state: State, stored: TrainingSet) -> Model:
         folds=whole_numbers(state["folds"], (count,), 0, FOLDS),
     )
     parts = training.coordinates, training.n_classes
-    recipe: Plain | Ensemble
+    parameters: Plain | Ensemble
     if "plain" in state:
-        recipe = Plain.from_state(state["plain"], *parts)
+        parameters = Plain.from_state(state["plain"], *parts)
     else:
-        recipe = Ensemble.from_state(state["ensemble"], *parts)
+        parameters = Ensemble.from_state(state["ensemble"], *parts)
     return Model(
-        recipe,
-        recipe.over(training),
+        parameters,
+        parameters.over(training),
         Calibration.from_state(state["calibration"], training.n_classes),
         float(floats(state["reach"], (), least=1e-300)),
         dict(state["selection"]),

@@ -61,7 +61,7 @@ def _idle_coordinates(training: TrainingSet, cells: Cells, views: list[Views]) -
 
 
 def _enriched(features: Features, training: TrainingSet, link: Link) -> Features:
-    """With the numbers that are codes too, and the pairs of columns, that a first trend calls for."""
+    """With the pairs of columns, and the numbers that are codes too, that a trend calls for."""
     rows = training.rows
     numbers: list[Source] = list(map(tuple, features.numbers.sources.tolist()))
     codes: list[Source] = list(map(tuple, features.codes.sources.tolist()))

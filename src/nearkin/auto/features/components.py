@@ -14,7 +14,7 @@ _SWEEPS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Components:
+class MainDirections:
     """The main directions of many `columns`, each held within its range. A gap is its mean."""
 
     columns: np.ndarray
@@ -25,8 +25,10 @@ class Components:
     loadings: np.ndarray  # (columns, components)
 
     @classmethod
-    def fit(cls, rows: np.ndarray, columns: np.ndarray, count: int, alike: bool) -> "Components":
-        """Columns that are not `alike` count in ranges, so that a seldom lit pixel stays faint."""
+    def fit(
+        cls, rows: np.ndarray, columns: np.ndarray, count: int, alike: bool
+    ) -> "MainDirections":
+        """Unless `alike`, columns count in ranges, so that a seldom lit pixel stays faint."""
         sample = rows[: recipe.SAMPLE_ROWS, columns]
         known = [np.append(own[~np.isnan(own)], [0] * int(np.isnan(own).all())) for own in sample.T]
         lows, highs = np.array([tame_range(own) for own in known]).T.clip(-1e300, 1e300)
@@ -54,7 +56,7 @@ class Components:
         return {name: getattr(self, name) for name in names}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], width: int) -> "Components":
+    def from_state(cls, state: dict[str, Any], width: int) -> "MainDirections":
         columns = whole_numbers(state["columns"], (None,), 0, width)
         names = ("lows", "means", "highs", "units")
         lows, means, highs, units = (floats(state[name], columns.shape) for name in names)

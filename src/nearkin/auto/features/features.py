@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.auto import recipe
-from nearkin.auto.features.components import Components, every_cell
+from nearkin.auto.features.components import MainDirections, every_cell
 from nearkin.auto.features.lookup import Lookup, Source, read
 from nearkin.auto.features.terms import Terms
 from nearkin.core.arrays import floats
@@ -34,8 +34,8 @@ class Features:
     `combinations` read two of those features, a number being cut into a few bins.
     """
 
-    wide: list[Components]  # of a wide table's numbers, if it is one
-    vectors: list[Components]
+    wide: list[MainDirections]  # of a wide table's numbers, if it is one
+    vectors: list[MainDirections]
     texts: list[Terms]
     numbers: Lookup
     codes: Lookup
@@ -47,7 +47,7 @@ class Features:
     def fit(
         cls, rows: np.ndarray, coordinates: Sequence[Coordinate], signals: np.ndarray
     ) -> "Features":
-        """The features that vary, or those that tell most of the `signals` if there are too many."""
+        """The features that vary; if they are too many, those that tell most of the `signals`."""
         roles = np.array([coordinate.role for coordinate in coordinates], object)
         owners = np.array([coordinate.column for coordinate in coordinates])
         wide, vectors, texts = [], [], []
@@ -58,14 +58,14 @@ class Features:
             if len(slots):
                 texts.append(Terms.fit(rows, slots))
             if len(parts) > recipe.BLOCK_COMPONENTS:
-                vectors.append(Components.fit(rows, parts, recipe.BLOCK_COMPONENTS, alike=True))
+                vectors.append(MainDirections.fit(rows, parts, recipe.BLOCK_COMPONENTS, alike=True))
                 roles[parts] = "unused"
         numbers, codes = _sources(rows, roles)
         if len(numbers) > recipe.MOST_NUMBERS:
             columns = np.array(
                 [column for how, column, _ in numbers if how <= form.LEVEL], np.int64
             )
-            wide = [Components.fit(rows, columns, recipe.WIDE_COMPONENTS, alike=False)]
+            wide = [MainDirections.fit(rows, columns, recipe.WIDE_COMPONENTS, alike=False)]
             numbers = _most_telling(rows, numbers, signals, recipe.WIDE_NUMBERS)
         if len(codes) > recipe.MOST_CODES:
             codes = _most_telling(rows, codes, signals, recipe.MOST_CODES)
@@ -155,7 +155,7 @@ class Features:
     @classmethod
     def from_state(cls, state: dict[str, Any], width: int) -> "Features":
         wide, vectors = (
-            [Components.from_state(each, width) for each in state[name]]
+            [MainDirections.from_state(each, width) for each in state[name]]
             for name in ("wide", "vectors")
         )
         texts = [Terms.from_state(each, width) for each in state["texts"]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.auto import recipe
 from nearkin.auto.features.lookup import Source, read
-from nearkin.auto.features.trend import NUMBER_STEPS, Design, Fitted
+from nearkin.auto.features.trend import NUMBER_STEPS, Design, TrendFit
 from nearkin.kernels.learning import pairs
 from nearkin.kernels.learning.float_lanes import LANES
 from nearkin.kernels.learning.lookup import COMBINATION, DIFFERENCE, RATIO, VALUE
@@ -20,7 +20,7 @@ _TINY = 1e-30
 class _Screen:
     """The evidence for features cut into bins, against a trend's residuals on the first rows."""
 
-    def __init__(self, fitted: Fitted, rows: np.ndarray, bins: np.ndarray) -> None:
+    def __init__(self, fitted: TrendFit, rows: np.ndarray, bins: np.ndarray) -> None:
         self.rows, self.bins = rows, bins
         self.pulls, self.weights = fitted.pulls.copy(), fitted.weights
         self.precisions = np.outer(self.weights.mean(axis=1), recipe.PAIR_PRIORS)
@@ -66,7 +66,7 @@ class _Screen:
             pulls -= weights * effects[codes]
 
 
-def telling_pairs(design: Design, rows: np.ndarray, fitted: Fitted) -> list[Source]:
+def telling_pairs(design: Design, rows: np.ndarray, fitted: TrendFit) -> list[Source]:
     """The best first. Each explains more than the best of all candidates would by chance."""
     features, cells = design.features, design.cells
     bins = features.bins(cells.positions).T.astype(np.int64, order="C")
@@ -78,9 +78,9 @@ def telling_pairs(design: Design, rows: np.ndarray, fitted: Fitted) -> list[Sour
         batches = (sources[start : start + step] for start in range(0, len(sources), step))
         scores = np.concatenate([screen.scores(screen.cut(batch, count)) for batch in batches])
         bar = np.log(len(sources)) + recipe.PAIR_MARGIN
-        best = np.argsort(-scores, kind="stable")[: recipe.PAIR_FINALISTS]
+        ahead = np.argsort(-scores, kind="stable")[: recipe.PAIR_FINALISTS]
         finalists += [
-            (bar, sources[k], screen.cut([sources[k]], len(rows))) for k in best if scores[k] > 0
+            (bar, sources[k], screen.cut([sources[k]], len(rows))) for k in ahead if scores[k] > 0
         ]
     chosen: list[Source] = []
     while finalists and len(chosen) < recipe.MOST_PAIRS:
@@ -93,7 +93,7 @@ def telling_pairs(design: Design, rows: np.ndarray, fitted: Fitted) -> list[Sour
     return chosen
 
 
-def chief_combinations(design: Design, fitted: Fitted) -> list[Source]:
+def chief_combinations(design: Design, fitted: TrendFit) -> list[Source]:
     """Those of the trend's chief features. Many weak ones add up, though none stands out alone."""
     count = np.interp(np.log(design.count), np.log(recipe.SMALL_AND_LARGE), recipe.CHIEF_FEATURES)
     chief = _combinable(design, fitted.trend.shares(design.cells))[: int(count)]

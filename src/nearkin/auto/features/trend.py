@@ -73,7 +73,7 @@ class Trend:
         )
 
 
-class Fitted(NamedTuple):
+class TrendFit(NamedTuple):
     """A trend, and what it leaves: per signal and row, the gradient and curvature of its loss."""
 
     trend: Trend
@@ -109,7 +109,7 @@ class Design:
         combined = np.full(len(features.combinations), COMBINED_STEPS)
         return np.concatenate([np.full(len(numbers), CURVES), steps, combined])
 
-    def fit(self, signals: np.ndarray, row_weights: np.ndarray, link: Link) -> Fitted:
+    def fit(self, signals: np.ndarray, row_weights: np.ndarray, link: Link) -> TrendFit:
         """Rows of weight 0 take no part."""
         fits = [_Fit(self, signal, row_weights, link) for signal in signals[: link.n_trends]]
         starts = block_starts(self.features.sizes)
@@ -128,7 +128,7 @@ class Design:
         trend = Trend(starts, np.array([fit.slopes[-1] for fit in fits]), tables, slopes)
         pulls = np.array([fit.pulls[: self.count] for fit in fits], np.float32)
         weights = np.array([fit.weights[: self.count] for fit in fits], np.float32)
-        return Fitted(trend, pulls, weights, freedom)
+        return TrendFit(trend, pulls, weights, freedom)
 
 
 class _Fit:
@@ -157,7 +157,6 @@ class _Fit:
     def run(self) -> None:
         design, n_slopes = self.design, len(self.slopes) - 1
         work = np.zeros((3, design.sizes.max(initial=0) + 2))
-        slacks = np.ones(len(self.table))
         n_curves = int((design.kinds == CURVES).sum())
         for _ in range(recipe.TREND_PASSES):
             self._linearise()
@@ -177,7 +176,7 @@ class _Fit:
                 )  # fmt: skip
                 backfit.step_blocks(
                     design.positions, self.starts, n_curves, self.weights,
-                    self.variances[n_slopes:], recipe.TAILS, slacks, self.table, self.pulls, self.trend, work,
+                    self.variances[n_slopes:], self.table, self.pulls, self.trend, work,
                     self.evidence,
                 )  # fmt: skip
                 for ridge in self.ridges:
@@ -211,7 +210,7 @@ class _Fit:
         )
         squares = (
             np.append(np.square(self.slopes[:-1]), self.evidence[0])
-            * np.array(recipe.BOOST)[self.kinds]
+            * np.array(recipe.OVERLAPS)[self.kinds]
         )
         freedom, kinds = np.append(slope_freedom, freedom).clip(1e-6), self.kinds
         usual = (np.bincount(kinds, squares) + 1e-5) / (np.bincount(kinds, freedom) + 1e-3)
@@ -255,6 +254,6 @@ class _Ridge:
     def update_variance(self) -> float:
         """Returns the degrees of freedom."""
         self.variance = max(
-            recipe.RIDGE_BOOST * float(np.square(self.slopes).sum()) / self.freedom, 1e-9
+            recipe.TERM_OVERLAP * float(np.square(self.slopes).sum()) / self.freedom, 1e-9
         )
         return self.freedom

@@ -45,10 +45,6 @@ class Views:
         return self.n_numbers + len(self.features.codes)
 
     @property
-    def trend_views(self) -> np.ndarray:
-        return np.arange(self.n_numbers - self.link.n_trends, self.n_numbers)
-
-    @property
     def knot_counts(self) -> np.ndarray:
         return np.append(self.features.numbers.sizes, self.supervised.sizes)
 

@@ -108,10 +108,10 @@ def fit_future(
 
 def _try(earlier: TrainingSet, later: np.ndarray, settings: VoteSettings) -> Trial:
     learned = None if settings.are_given else learn(earlier, _EFFORT)
-    recipe, left_out = (
+    parameters, left_out = (
         (learned.ensemble, learned.estimates) if learned else tune_plain(earlier, settings)[:2]
     )
-    voters = recipe.over(earlier)
+    voters = parameters.over(earlier)
     found = voters.estimate(later)
     found = found._replace(nearest=found.nearest / usual_reach(voters))
     return Trial(found, earlier.error(left_out.values))

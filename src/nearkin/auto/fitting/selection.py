@@ -34,28 +34,28 @@ def fit_model(training: TrainingSet, settings: VoteSettings) -> Model:
     with progress.task("Choosing k"):
         plain, estimates, curves = tune_plain(seen, settings)
     errors = {"plain": training.error(estimates.values)}
-    recipe: Plain | Ensemble = plain
+    parameters: Plain | Ensemble = plain
     if learned:
         rival = learned.estimates.values[: len(estimates.values)]
         errors["learned"] = training.error(rival)
         if _learning_helps(training, rival, estimates.values):
-            recipe, estimates = learned.ensemble, learned.estimates
+            parameters, estimates = learned.ensemble, learned.estimates
     selection = {
-        **_in_words(recipe, errors, settings),
+        **_in_words(parameters, errors, settings),
         "n_neighbors": plain.n_neighbors,
         "metric": settings.metric or "gower",
         "weights": plain.weights,
         "score_name": "root Brier score" if training.n_classes else "RMSE",
         "candidates": [
-            {"name": name, "error": error, "chosen": (name == "plain") == (recipe is plain)}
+            {"name": name, "error": error, "chosen": (name == "plain") == (parameters is plain)}
             for name, error in errors.items()
         ],
         "families": learned.families if learned else [],
-        "pairs": list(recipe.pairs) if isinstance(recipe, Ensemble) else [],
+        "pairs": list(parameters.pairs) if isinstance(parameters, Ensemble) else [],
         "sweep": curves,
     }
-    voters = recipe.over(training)
-    return Model(recipe, voters, _calibrate(voters, estimates), usual_reach(voters), selection)
+    voters = parameters.over(training)
+    return Model(parameters, voters, _calibrate(voters, estimates), usual_reach(voters), selection)
 
 
 def _learn(training: TrainingSet) -> Learning | None:
@@ -168,11 +168,11 @@ def _calibrate(voters: Voters, estimates: Estimates) -> Calibration:
 
 
 def _in_words(
-    recipe: Plain | Ensemble, errors: dict[str, float], settings: VoteSettings
+    parameters: Plain | Ensemble, errors: dict[str, float], settings: VoteSettings
 ) -> dict[str, str]:
     """The chosen model in a word, a phrase and a sentence."""
-    summary = recipe.description
-    if isinstance(recipe, Ensemble):
+    summary = parameters.description
+    if isinstance(parameters, Ensemble):
         description = f"A vote of the nearest rows under {summary}, adjusted for how they differ."
         if errors["plain"] < errors["learned"]:
             description += " The plain model's lead on left-out rows is within chance."

@@ -60,7 +60,10 @@ class Blend:
     def losses(self, votes: Votes, training: TrainingSet) -> np.ndarray:
         """The weighted log loss or squared error of the votes on each of the first rows."""
         values = self.estimates(votes).values
-        truth, weights = truth_of(training, self.link)[: len(values)], training.weights[: len(values)]
+        truth, weights = (
+            truth_of(training, self.link)[: len(values)],
+            training.weights[: len(values)],
+        )
         if self.link.n_classes:
             return -weights * np.log(values[np.arange(len(values)), truth])
         return weights * np.square(values[:, 0] - truth)
@@ -105,7 +108,13 @@ class Blend:
     def from_state(cls, state: dict[str, Any], link: Link) -> "Blend":
         parts, floor = floats(state["parts"], (len(recipe.FAMILIES) + 2,)), float(state["floor"])
         require(0 < floor < 1)
-        return cls(link, parts, floor, floats(state["limits"], (2,)), float(floats(state["cap"], (), least=0)))
+        return cls(
+            link,
+            parts,
+            floor,
+            floats(state["limits"], (2,)),
+            float(floats(state["cap"], (), least=0)),
+        )
 
 
 def _best_parts(

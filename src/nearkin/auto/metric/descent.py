@@ -19,7 +19,7 @@ from nearkin.search import LeaveOut
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
-    """All the rows under the views that were fitted without one fold, whose rows are the queries."""
+    """All the rows under the views fitted without one fold, whose rows are the queries."""
 
     seen: Seen
     head: Head

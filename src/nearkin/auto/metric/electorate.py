@@ -125,28 +125,18 @@ class Electorate:
             self._smooth(found, queries, *self._room(len(queries)), shares)
             yield found, shares / np.bincount(found.owners, shares)[found.owners]
 
-    def member_answers(self, rows: np.ndarray, leave_out: LeaveOut | None) -> np.ndarray:
-        """As (queries, families, members, outputs)."""
-        return self._weighed(self.placing.see(rows)[0], leave_out)[0]
-
     def _votes(self, rows: np.ndarray, leave_out: LeaveOut | None) -> Votes:
-        seen, beyond = self.placing.see(rows)
-        answers, bare, doubts, nearest = self._weighed(seen, leave_out)
-        means = _mean(answers, 2), _mean(bare, 1), _mean(doubts, 1)
-        return Votes(*means, seen.expected, beyond, nearest)
-
-    def _weighed(self, seen: Seen, leave_out: LeaveOut | None) -> tuple[np.ndarray, ...]:
-        """Each member's answer, bare vote and doubt, and the distance to the nearest row."""
-        count, heads = len(seen.expected), self.placing.space.heads
-        (sums, doubts), nearest = self._room(count), np.full(count, np.inf)
+        (seen, beyond), heads = self.placing.see(rows), self.placing.space.heads
+        (sums, doubts), nearest = self._room(len(rows)), np.full(len(rows), np.inf)
         for found, queries in self._searched(seen, leave_out):
             self._smooth(found, queries, sums[found.queries], doubts[found.queries], np.empty(0))
             voted = found.offsets[1:] > found.offsets[:-1]
             nearest[found.queries][voted] = found.distances[found.offsets[:-1][voted]]
         sums, n_families = sums[..., : self.signals.shape[1]], len(recipe.FAMILIES)
         answers = self.placing.head.answers(sums[:, :, 0], seen.expected, heads)
-        answers = answers.reshape(count, n_families, len(heads) // n_families, answers.shape[2])
-        return answers, sums[:, :, 1], doubts, nearest
+        answers = answers.reshape(len(rows), n_families, len(heads) // n_families, answers.shape[2])
+        means = _mean(answers, 2), _mean(sums[:, :, 1], 1), _mean(doubts, 1)
+        return Votes(*means, seen.expected, beyond, nearest)
 
     def _room(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         shape = count, len(self.placing.space.members)
@@ -177,7 +167,14 @@ class Electorate:
         firsts, weights, signals = self._own_bundles if own else self._bundled(found.bundles)
         masses = np.zeros(len(found.ids) + LANES, np.float32)
         local_fit.share_places(
-            found.offsets, found.distances, found.sizes, found.ids, weights, self._count, TIE, masses
+            found.offsets,
+            found.distances,
+            found.sizes,
+            found.ids,
+            weights,
+            self._count,
+            TIE,
+            masses,
         )
         lines, space = found.ids.astype(np.uint32), self.placing.space
         most = int((found.offsets[1:] - found.offsets[:-1]).max())

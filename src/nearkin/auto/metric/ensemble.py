@@ -99,7 +99,7 @@ class Ensemble:
 
 @dataclass(frozen=True, eq=False)
 class LearnedVoters:
-    """An ensemble over stored rows. Each of those is judged by what was learned without its fold."""
+    """An ensemble over stored rows. Each is judged by what was learned without its fold."""
 
     ensemble: Ensemble
     whole: Electorate

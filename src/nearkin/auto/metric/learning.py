@@ -41,7 +41,7 @@ def learn(training: TrainingSet, effort: float = 1.0) -> Learning | None:
         return None
     with progress.task("Fitting the trend"):
         chosen = choose_views(sample)
-    return chosen and learn_from(sample, *chosen, n_checked, effort)
+    return None if chosen is None else learn_from(sample, *chosen, n_checked, effort)
 
 
 def learn_from(
@@ -71,19 +71,23 @@ def learn_from(
     return Learning(ensemble, blend.estimates(votes), families)
 
 
-def _blended(
-    ensemble: Ensemble, training: TrainingSet, rows: np.ndarray
-) -> tuple[Ensemble, Votes]:
-    """With the blend that does best out of fold; on a large table, with more voters if they help."""
+def _blended(ensemble: Ensemble, training: TrainingSet, rows: np.ndarray) -> tuple[Ensemble, Votes]:
+    """With the blend that does best out of fold, and more voters if a large table gains."""
     electorates = run_all(
         lambda fold: ensemble.placing(fold).over(training), range(FOLDS), training.n_jobs
     )
 
     def tried(shortlist: int) -> tuple[Ensemble, Votes, np.ndarray]:
-        voting = [replace(own, placing=replace(own.placing, shortlist=shortlist)) for own in electorates]
+        voting = [
+            replace(own, placing=replace(own.placing, shortlist=shortlist)) for own in electorates
+        ]
         votes = out_of_fold(voting.__getitem__, training, rows)
         blend = ensemble.blend.fitted(votes, training)
-        return replace(ensemble, shortlist=shortlist, blend=blend), votes, blend.losses(votes, training)
+        return (
+            replace(ensemble, shortlist=shortlist, blend=blend),
+            votes,
+            blend.losses(votes, training),
+        )
 
     best = tried(ensemble.shortlist)
     if len(training) >= recipe.SMALL_AND_LARGE[1]:

@@ -43,7 +43,7 @@ class Space:
         return np.array([member.head for member in self.members])
 
     def scratch(self, n_entries: int, n_close: int, n_signals: int) -> Scratch:
-        """This thread's room for the kernel, kept between calls: a single query would wait for it."""
+        """This thread's room for the kernel. It is kept, or one query would wait for it."""
         shape = (
             padded(max(n_entries, 2 * recipe.WIDER * recipe.SHORTLIST)),
             n_close,

@@ -27,7 +27,7 @@ class Starts:
         count = np.interp(np.log(len(positions)), np.log(recipe.SMALL_AND_LARGE), recipe.DIRECTIONS)
         directions, variances = main_directions(
             heights[np.arange(len(heights)), knots] * scales,
-            min(int(count), np.count_nonzero(scales)),
+            min(int(count), int(np.count_nonzero(scales))),
         )
         self.directions = directions * scales / np.sqrt(variances + 0.05)[:, None]
 

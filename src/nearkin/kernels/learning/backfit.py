@@ -85,8 +85,6 @@ def step_blocks(
     n_curves: int,
     weights: np.ndarray,
     variances: np.ndarray,
-    tails: float,
-    slacks: np.ndarray,
     coefficients: np.ndarray,
     pulls: np.ndarray,
     trend: np.ndarray,
@@ -95,26 +93,24 @@ def step_blocks(
 ) -> None:
     """`positions` is (blocks, rows), with the curves first. A block ends with two spare zeros.
 
-    `evidence` gets each block's penalty at unit variance, and its degrees of freedom. A curve's
-    rises have a Student prior with `tails` degrees of freedom, so that it can jump at a threshold:
-    `slacks` keeps how much more than its share of the variance each rise has earned.
+    `evidence` gets each block's penalty at unit variance, and its degrees of freedom.
     """
     for block in range(len(positions)):
         own, at = coefficients[starts[block] : starts[block + 1]], positions[block]
         size, diagonal, beside, step = len(own) - 2, work[0], work[1], work[2]
         for knot in range(size + 2):
             diagonal[knot] = beside[knot] = step[knot] = 0
-        ridge, tension, slack = 1 / variances[block], 0.0, slacks[starts[block] :]
+        ridge, stiffness = 1 / variances[block], 0.0
         if block < n_curves:
-            ridge, tension = ridge * _LEVEL_RIDGE, ridge * size
+            ridge, stiffness = ridge * _LEVEL_RIDGE, ridge * size
             for row in range(len(at)):
-                knot = np.uint32(at[row])
-                upper = at[row] - np.float32(knot)
-                lower, after = np.float32(1) - upper, knot + np.uint32(1)
-                diagonal[knot] += weights[row] * lower * lower
+                before = np.uint32(at[row])
+                upper = at[row] - np.float32(before)
+                lower, after = np.float32(1) - upper, before + np.uint32(1)
+                diagonal[before] += weights[row] * lower * lower
                 diagonal[after] += weights[row] * upper * upper
-                beside[knot] += weights[row] * lower * upper
-                step[knot] += pulls[row] * lower
+                beside[before] += weights[row] * lower * upper
+                step[before] += pulls[row] * lower
                 step[after] += pulls[row] * upper
         else:
             for row in range(len(at)):
@@ -124,9 +120,7 @@ def step_blocks(
             diagonal[knot] += ridge
             step[knot] -= ridge * own[knot]
             if knot:
-                last = knot - 1
-                stiffness = tension / slack[last]
-                rise = stiffness * (own[knot] - own[last])
+                rise, last = stiffness * (own[knot] - own[knot - 1]), knot - 1
                 diagonal[last] += stiffness
                 beside[last] = (beside[last] - stiffness) / diagonal[last]
                 step[last] += rise
@@ -141,10 +135,8 @@ def step_blocks(
             penalty += ridge * own[knot] * own[knot]
             prior_part += ridge * variance
             if knot < size - 1:
-                square = tension * (own[knot + 1] - own[knot]) ** 2
-                doubt = tension * (variance + later + 2 * beside[knot] * later)
-                penalty, prior_part = penalty + square / slack[knot], prior_part + doubt / slack[knot]
-                slack[knot] = (tails + square) / (tails + 1 - doubt / slack[knot])
+                penalty += stiffness * (own[knot + 1] - own[knot]) ** 2
+                prior_part += stiffness * (variance + later + 2 * beside[knot] * later)
             later = variance
         evidence[0, block], evidence[1, block] = penalty * variances[block], size - prior_part
         for row in range(len(at)):
@@ -181,7 +173,7 @@ def step_terms(
 def add_blocks(
     positions: np.ndarray, starts: np.ndarray, tables: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Add to `sums` (rows, tables) what each table holds at the rows' `positions` (rows, blocks)."""
+    """Add to `sums` (rows, tables) what each table holds at the `positions` (rows, blocks)."""
     for row in range(len(positions)):
         for table in range(len(tables)):
             whole = 0.0

@@ -38,7 +38,7 @@ VOTE, KERNEL, SLOPE, CAP = range(4)  # an axis's three weights, and the most tha
 RIDGE, CURVATURE = range(2)
 DOUBTED = 1
 TILE = 4  # lines worked on together, to hide the latency of each sum
-_FAR, _IGNORED, _NONE = np.float32([1e30, 1e8, 0])
+_FAR, _IGNORED, _NONE = np.float32(1e30), np.float32(1e8), np.float32(0)
 
 apart = subroutine(_nrt=False)
 
@@ -89,7 +89,8 @@ class Scratch(NamedTuple):
             aligned_zeros(n_blocks, side + 1, 2, width, LANES),
             aligned_zeros(n_blocks, side, side, LANES),
             aligned_zeros(n_blocks, side + TILE, side + 1, LANES),
-            *aligned_zeros(2, n_blocks, side, LANES),
+            aligned_zeros(n_blocks, side, LANES),
+            aligned_zeros(n_blocks, side, LANES),
             aligned_zeros(LANES, vectors, side, LANES),
             aligned_zeros(width // LANES + 1, entries, LANES),
             aligned_zeros(vectors, entries, LANES),
@@ -178,7 +179,9 @@ def _vote(
 
 
 @apart
-def _choose(distances: np.ndarray, count: int, low: float, high: float, chosen: np.ndarray) -> int:
+def _choose(
+    distances: np.ndarray, count: int, low: np.float32, high: np.float32, chosen: np.ndarray
+) -> np.int64:
     """Fill the slots with the closest entries. Those that tie at the edge all stay out."""
     room = len(chosen) - 1
     if count <= room:
@@ -327,13 +330,17 @@ def share_places(
     """
     for query in range(len(starts) - 1):
         start, stop = starts[query], starts[query + 1]
+        if start == stop:
+            continue
         edge, ahead, tied, weight = distances[stop - 1] * (1 - 2 * tie), 0, 0, 0.0
         for entry in range(start, stop):
             ahead += sizes[entry] * (distances[entry] < edge)
             tied += sizes[entry] * (distances[entry] >= edge)
         part = min(1.0, max(places - ahead, 1) / tied)
         for entry in range(start, stop):
-            weight += sizes[entry] * weights[lines[entry]] * (1 if distances[entry] < edge else part)
+            weight += (
+                sizes[entry] * weights[lines[entry]] * (1 if distances[entry] < edge else part)
+            )
         scale = (ahead + part * tied) / weight
         for entry in range(start, stop):
             mass = sizes[entry] * weights[lines[entry]] * (1 if distances[entry] < edge else part)
@@ -356,9 +363,9 @@ def smooth(
 ) -> None:
     """Fill `sums` (queries, members, 2, signals) with the corrected and the bare vote.
 
-    `points` and `queries` are (rows, members, axes). Axes and signals fill whole vectors. `doubts` (queries, members) gets the variance
-    of the doubted value at the query, reading the fit as a Gaussian process. If `mean_shares` is
-    not empty, each entry's mean share of the members' votes is added to it.
+    `points` and `queries` are (rows, members, axes). Axes and signals fill whole vectors.
+    `doubts` (queries, members) gets the variance of the doubted signal at the query, reading the
+    fit as a Gaussian process. If `mean_shares` is not empty, it gets each entry's mean share.
     """
     members, close = len(weights), scratch.noises.shape[1] - 1
     n_jobs = len(queries) * members

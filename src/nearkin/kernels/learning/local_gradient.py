@@ -159,7 +159,7 @@ def _through_vote(
 
 
 @inlined
-def _dots(signals: Signals, line: int, vectors: np.ndarray) -> tuple[float, float]:
+def _dots(signals: Signals, line: int, vectors: np.ndarray) -> tuple[np.float32, np.float32]:
     first = second = np.float32(0)
     for item in range(signals.starts[line], signals.starts[line + np.uint32(1)]):
         few_turns()

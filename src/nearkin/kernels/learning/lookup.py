@@ -38,7 +38,7 @@ def read_one(form: int, first: float, second: float) -> float:
 
 
 @inlined
-def last_not_above(knots: np.ndarray, value: float) -> int:
+def last_not_above(knots: np.ndarray, value: float) -> np.int64:
     """The place of the last knot that is not above `value`, or 0."""
     low, size = np.uint64(0), np.uint64(len(knots))
     while size > 1:

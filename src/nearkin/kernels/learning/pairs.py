@@ -40,10 +40,10 @@ def evidence(
     """
     for line in range(len(bins)):
         for row in range(len(pulls)):
-            own = np.uint32(bins[line, row])
-            sums[own, 0] += pulls[row]
-            sums[own, 1] += weights[row]
-            sums[own, 2] += pulls[row] * pulls[row]
+            place = np.uint32(bins[line, row])
+            sums[place, 0] += pulls[row]
+            sums[place, 1] += weights[row]
+            sums[place, 2] += pulls[row] * pulls[row]
         for own in range(len(sums)):
             if sums[own, 1] > 0:
                 pull, information = sums[own, 0], max(sums[own, 1], sums[own, 2])

@@ -1,0 +1,108 @@
+"""The kernels behind the features and the trend, against plain NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from nearkin.auto.features.lookup import Lookup
+from nearkin.kernels.learning import backfit, local_fit, pairs
+from nearkin.kernels.learning.lookup import DIFFERENCE, LEVEL, RATIO, VALUE
+
+seeds = st.integers(0, 9999)
+
+
+@given(seeds)
+def test_positions_among_knots_and_levels(seed):
+    rng = np.random.default_rng(seed)
+    known, new = rng.normal(size=(90, 2)).round(1), rng.normal(0, 2, (30, 2)).round(1)
+    new[0] = np.nan
+    numbers = Lookup.of_numbers(known, [(VALUE, 1, 0), (DIFFERENCE, 0, 1), (RATIO, 0, 1)])
+    values = new[:, 1], new[:, 0] - new[:, 1], new[:, 0] / np.where(new[:, 1], new[:, 1], np.nan)
+    all_knots = np.split(numbers.knots, numbers.starts[1:-1])
+    for place, (own, knots) in enumerate(zip(values, all_knots, strict=True)):
+        expected = np.interp(own, knots, np.arange(len(knots)))
+        expected[np.isnan(own)] = numbers.fallbacks[place]
+        np.testing.assert_allclose(numbers.locate(new)[:, place], expected, atol=1e-5)
+
+    levels, codes = np.unique(known[:, 0]), Lookup.of_codes(known, [(LEVEL, 0, 0)]).locate(new)
+    seen = np.isin(new[:, 0], levels)
+    assert np.array_equal(codes[seen, 0], levels.searchsorted(new[seen, 0]))
+    assert np.all(codes[~seen] > len(levels))
+
+
+@given(seeds, st.integers(2, 9), st.booleans())
+def test_a_step_on_one_block_solves_its_ridge(seed, size, is_curve):
+    rng, variance = np.random.default_rng(seed), 0.7
+    at = rng.uniform(0, size - 1, 48).astype(np.float32)
+    at = at if is_curve else at.round()
+    weights, pulls = rng.uniform(0.1, 2, (2, 48)).astype(np.float32)
+    design, rises = (
+        (1 - np.abs(at[:, None] - np.arange(size))).clip(0),
+        np.diff(np.eye(size), axis=0),
+    )
+    penalty = 0.02 * np.eye(size) + size * rises.T @ rises if is_curve else np.eye(size)
+    information = design.T * weights @ design
+    expected = np.linalg.solve(information + penalty / variance, design.T @ pulls)
+
+    table, trend, evidence = np.zeros(size + 2), np.zeros(48, np.float32), np.zeros((2, 1))
+    starts = np.array([0, size + 2])
+    backfit.step_blocks(
+        at[None], starts, int(is_curve), weights, np.array([variance]), table, pulls.copy(), trend,
+        np.zeros((3, size + 2)), evidence,
+    )  # fmt: skip
+    freedom = np.trace(np.linalg.solve(information + penalty / variance, information))
+    np.testing.assert_allclose(table[:size], expected, atol=1e-4)
+    np.testing.assert_allclose(evidence[:, 0], [expected @ penalty @ expected, freedom], rtol=1e-3)
+    sums = np.zeros((48, 1))
+    backfit.add_blocks(at[:, None].copy(), starts, table[None], sums)
+    np.testing.assert_allclose([trend, sums[:, 0]], [design @ expected] * 2, atol=1e-4)
+
+
+@given(seeds, st.integers(1, 6))
+def test_slopes_and_terms_reach_the_same_ridge(seed, count):
+    rng = np.random.default_rng(seed)
+    lines = rng.normal(size=(count, 64)).astype(np.float32)
+    weights, pulls = rng.uniform(0.1, 2, (2, 64)).astype(np.float32)
+    system = lines * weights @ np.float64(lines.T) + 3 * np.eye(count)
+    expected = np.linalg.solve(system, lines @ pulls)
+
+    products, (slopes, terms) = np.zeros((count, count)), np.zeros((2, count))
+    backfit.gram(lines, weights, products)
+    covariance = products + np.tril(products, -1).T + 3 * np.eye(count)
+    backfit.invert(covariance)
+    backfit.step_slopes(
+        lines, weights, covariance, np.full(count, 3.0), slopes, pulls.copy(), 0 * pulls, 0 * slopes
+    )
+    columns = sparse.csc_array(np.float64(lines.T))
+    parts = np.int64(columns.indptr), np.uint32(columns.indices), columns.data
+    for _ in range(40):
+        backfit.step_terms(*parts, weights, 3.0, terms, pulls, 0 * pulls)
+    np.testing.assert_allclose([slopes, terms], [expected] * 2, atol=1e-4)
+
+
+@given(seeds)
+def test_the_evidence_for_bins(seed):
+    rng = np.random.default_rng(seed)
+    values, pulls = rng.normal(size=(2, 1, 32)).astype(np.float32)
+    values[0, 0], edges, bins = np.nan, np.float32([[-1, 0, 1]]), np.empty_like(values)
+    pairs.bin_values(values, edges, bins)
+    codes = np.where(np.isnan(values[0]), 4, edges[0].searchsorted(values[0]))
+    assert np.array_equal(bins[0], codes)
+
+    gains = np.zeros((1, 1))
+    pairs.evidence(
+        bins, pulls[0], np.ones(32, np.float32), np.array([5.0]), np.zeros((5, 3)), gains
+    )
+    information = np.maximum(np.bincount(codes), np.bincount(codes, pulls[0] ** 2))
+    fits = np.bincount(codes, pulls[0]) ** 2 / (information + 5) - np.log1p(information / 5)
+    assert gains[0, 0] == pytest.approx(fits.sum() / 2, abs=1e-4)
+
+
+def test_rows_tied_at_the_edge_of_a_shortlist_share_its_last_places():
+    starts, distances = np.array([0, 4, 4, 6]), np.array([1, 2, 3, 3, 0, 0.0])
+    sizes, masses = np.array([1, 1, 1, 3, 1, 1]), np.zeros(6, np.float32)
+    weights = np.array([1, 1, 1, 1, 1, 3.0])
+    local_fit.share_places(starts, distances, sizes, np.arange(6), weights, 4, 1e-11, masses)
+    assert masses.tolist() == [1, 1, 0.5, 1.5, 0.5, 1.5]
