@@ -28,6 +28,8 @@ plugins:
 
 nav:
   - index.md
+  - tutorial.md
+  - recipes.md
   - command-line.md
   - files.md
   - tables.md
@@ -37,6 +39,7 @@ nav:
   - explaining.md
   - scoring.md
   - similar.md
+  - live.md
   - imputation.md
   - plots.md
   - scikit-learn.md
@@ -45,6 +48,7 @@ nav:
   - distributed.md
   - api.md
   - reference.md
+  - measurements.md
   - limits.md
   - exactness.md
   - performance.md

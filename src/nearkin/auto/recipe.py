@@ -29,6 +29,7 @@ PAIR_PRIORS = (2.0, 10.0, 50.0, 250.0, 1250.0)  # rows' worth of evidence agains
 PAIR_MARGIN = 3.0  # log odds, beyond what the best of that many candidates has by chance
 PAIR_FINALISTS, MOST_PAIRS = 48, 12  # finalists are scored again as each is taken
 CHIEF_FEATURES = (6, 10)  # in small and large tables; all their combinations join the trend
+NAMED_SHARE = 0.05  # of the trend, from which a combination is worth telling the user of
 FEWEST_COMBINED = 2  # rows in a combination's level; single rows would swell the model file
 
 # The trend
@@ -55,7 +56,7 @@ PILE = 0.003  # of the rows at the very end of the targets' range make it a hard
 # Members
 FAMILIES = ("columns and directions", "columns and trend")  # they err differently, so blend well
 DIRECTIONS = (6, 12)  # in small and large tables
-EVEN_START = (0.7, 0.3)  # per family, a view's first weight beside its share of the trend
+EVEN_START = (0.3, 0.1)  # per family, a view's first weight beside its share of the trend
 FIRST_WEIGHT = 2.0  # over the root of the axes: a vote that is neither one row's nor everyone's
 TILT = 0.5  # a warp starts halfway between the ranks and the values
 FIRST_AXES, MOST_AXES = 96, 32  # learning gives up the lightest, which cost as much time as any

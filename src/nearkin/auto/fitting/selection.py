@@ -21,7 +21,7 @@ _MOST_NEIGHBORS = 128
 _MOST_ENTRIES, _PROBES, _FEWEST_ROWS = 10_000_000, 16, 200
 _WEIGHTINGS = ("uniform", "distance", "distance_squared")
 _HIGHEST_FLOOR = 0.02
-_MOSTLY_DISTINCT = 0.9
+_MOSTLY_DISTINCT, _HEAVIEST_SET = 0.55, 3  # of the rows; times the median set
 _LEAST_GAIN = 0.01  # of the prior's squared error
 _CLEAR_LEAD = 1.5  # standard errors
 _ROWS_PER_CLASS, _MOST_CLASSES = 150, 30  # that calibrate a rare class; beyond, all are rare
@@ -66,7 +66,9 @@ def _learn(training: TrainingSet) -> Learning | None:
     first = np.sort(np.unique(records, return_index=True)[1])
     if len(first) > _MOSTLY_DISTINCT * len(training):
         return learn(training)
+    sizes = np.bincount(records)[records[first]]
     weights = np.bincount(records, training.weights)[records[first]]
+    weights *= np.minimum(1, _HEAVIEST_SET * np.median(sizes) / sizes)
     if not (learned := learn(replace(training.take(first), weights=weights / weights.mean()))):
         return None
     estimates = learned.ensemble.over(training).estimate_training(training.checked)

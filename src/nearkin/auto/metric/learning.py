@@ -47,7 +47,7 @@ def learn(training: TrainingSet, effort: float = 1.0) -> Learning | None:
 def learn_from(
     training: TrainingSet, cells: Cells, views: list[Views], n_checked: int, effort: float
 ) -> Learning:
-    whole = views[WHOLE]
+    whole, shares = views[WHOLE], views[WHOLE].trend.shares(cells)
     shortlist = min(recipe.SHORTLIST, int(recipe.MOST_VOTING * training.fewest_others))
     ensemble = Ensemble(
         views,
@@ -55,9 +55,9 @@ def learn_from(
         _learn_members(training, cells, views, shortlist, effort),
         shortlist,
         Blend.even(training, whole.link),
-        whole.trend.shares(cells),
+        shares,
         np.zeros(0),
-        pair_names(whole.features, training.coordinates),
+        pair_names(whole.features, shares, training.coordinates),
     )
     rows = np.arange(min(len(training), max(n_checked, int(recipe.BLENDING_ROWS * effort))))
     ensemble, votes = _blended(ensemble, training, rows)
