@@ -142,11 +142,11 @@ def test_real_tables(data, name, target, floor):
 @pytest.mark.parametrize(("sign", "combine"), [("/", np.divide), ("-", np.subtract)])
 def test_a_telling_pair_of_columns_is_found_and_named(rng, sign, combine):
     income = rng.lognormal(3, 1.5, 1500) if sign == "/" else rng.uniform(0, 1000, 1500)
-    small = rng.uniform(0.8, 1.2, 1500)
+    small = rng.uniform(1.6, 2.4, 1500)
     X = pd.DataFrame(rng.normal(size=(1500, 4))).add_prefix("other ")
     X["debt"], X["income"] = income * small if sign == "/" else income + small, income
     model = AutoClassifier()
-    assert held_out_score(model, X, combine(X["debt"], X["income"]) > 1) > 0.97
+    assert held_out_score(model, X, combine(X["debt"], X["income"]) > 2) > 0.97
     assert {f"debt {sign} income", f"income {sign} debt"} & set(model.selection_["pairs"])
 
 

@@ -1,5 +1,7 @@
 """Every constant of the learning recipe, each with its reason. docs/auto.md has the formulas."""
 
+import numpy as np
+
 # How much of a table takes part in learning. All rows vote.
 LEARNING_ROWS = 100_000  # bounds the time; past this a table gains mostly from its nearer voters
 LEARNING_CELLS = 3_000_000  # rows times columns, so that a wide table takes no longer
@@ -7,7 +9,7 @@ SAMPLE_ROWS = 4000  # enough for a scale, a share or a principal component
 BLENDING_ROWS = 12_000  # a rare class needs more than the rows that calibrate
 FEWEST_VOTERS = 32  # for a row in learning; a table that cannot supply them gets the plain model
 MOST_CLASSES = 256  # every step handles each class, so a table of more gets the plain model
-SMALL_AND_LARGE = (3000, 30_000)  # rows; a pair of settings moves from one to the other between
+SMALL_AND_LARGE = (3000, 30_000)  # rows; see `by_size`
 
 # Features
 MOST_KNOTS, ROWS_PER_KNOT = 128, 10  # a threshold is only as sharp as the knots are dense
@@ -56,10 +58,12 @@ PILE = 0.003  # of the rows at the very end of the targets' range make it a hard
 # Members
 FAMILIES = ("columns and directions", "columns and trend")  # they err differently, so blend well
 DIRECTIONS = (6, 12)  # in small and large tables
+FAINT_DIRECTION = 0.15  # of the variance of a view of mean weight; a fainter one is mostly noise
 EVEN_START = (0.3, 0.1)  # per family, a view's first weight beside its share of the trend
 FIRST_WEIGHT = 2.0  # over the root of the axes: a vote that is neither one row's nor everyone's
 TILT = 0.5  # a warp starts halfway between the ranks and the values
 FIRST_AXES, MOST_AXES = 96, 32  # learning gives up the lightest, which cost as much time as any
+KEPT_VIEWS = (0.0, 0.67)  # of its first views, a large table may keep more than MOST_AXES
 SURVIVING, FAINT = 0.75, 0.08  # each round keeps this share, and none under this of the mean
 FAINT_AXIS = 0.003  # of all the weight; a lighter axis is left out of the one metric
 SHORTLIST, MOST_VOTING = 128, 0.8  # rows, but no more than this share, or nothing is near
@@ -76,7 +80,7 @@ EPOCHS, LARGEST_BATCH = 4, 96  # they set the batch: small steps gain more than 
 EVEN_CHANCE = 0.5  # of the mean; even a row that the trend is sure of is sometimes a query
 RATE, MOMENTUM, MEMORY = 0.18, 0.7, 0.97  # Adam's, for a hundred steps and not thousands
 VOTE_WEIGHT = 0.1  # keeps the bare vote, which picks the neighbours, good by itself
-SPARSITY = 1.5  # the cost of a unit of weight, in log likelihood
+SPARSITY = 2.0  # the cost of a unit of weight, in log likelihood
 ERROR_FLOOR = 0.003  # of the target's variance, so that an exact fit does not switch the priors off
 WILD_MISS = 4.0  # usual errors, past which a row pulls no harder
 STRETCHES = (4, 16)  # a warp is also learned in this many pieces, which move faster than one knot
@@ -101,3 +105,8 @@ VALUE_HEADS = ((1.0, 0.0), (0.2, 0.8))
 # The blend
 BLEND_START, BLEND_PRECISION = (0.4, 0.4, 0.2), 20.0  # the families and the trend, on few rows
 TRIED_CAPS = (0.99, 0.997, 1.0)  # quantiles of the adjustments; the largest are the least sure
+
+
+def by_size(n_rows: int, settings: tuple[float, float]) -> float:
+    """The first setting for a small table and the second for a large one, gradually."""
+    return float(np.interp(np.log(n_rows), np.log(SMALL_AND_LARGE), settings))

@@ -95,7 +95,7 @@ def telling_pairs(design: Design, rows: np.ndarray, fitted: TrendFit) -> list[So
 
 def chief_combinations(design: Design, fitted: TrendFit) -> list[Source]:
     """Those of the trend's chief features. Many weak ones add up, though none stands out alone."""
-    count = np.interp(np.log(design.count), np.log(recipe.SMALL_AND_LARGE), recipe.CHIEF_FEATURES)
+    count = recipe.by_size(design.count, recipe.CHIEF_FEATURES)
     chief = _combinable(design, fitted.trend.shares(design.cells))[: int(count)]
     return [(COMBINATION, *pair) for pair in combinations(chief, 2)]
 

@@ -151,9 +151,11 @@ def descend(
     size = min(len(rows) * recipe.EPOCHS // steps, recipe.LARGEST_BATCH)
     size = min(padded(size or 1), min(len(own) for _, own in waiting) // LANES * LANES)
     member, batch = parameters.member(), None
+    kept = int(recipe.by_size(len(training), recipe.KEPT_VIEWS) * len(member.views))
+    most_axes = max(recipe.MOST_AXES, kept // LANES * LANES)
     for turn in range(rounds):
         if 1 < turn < rounds - 1:
-            parameters.prune(member, last=turn == rounds - 2)
+            parameters.prune(member, most_axes, last=turn == rounds - 2)
             member = parameters.member()
         if batch is None or batch.points.shape[2] > padded(member.n_axes):
             batch = Batch(training, lessons[0], size, n_voters, padded(member.n_axes))

@@ -143,7 +143,7 @@ class Parameters:
             np.sqrt(self.square)[self.lines] + 1e-12
         )
 
-    def prune(self, member: Member, last: bool) -> None:
+    def prune(self, member: Member, most_axes: int, last: bool) -> None:
         """Give up the lightest views, counting what the directions draw from them."""
         numbers, n_directions = len(member.heights), len(member.directions)
         own = np.exp(self.value[self.at["weights"]])
@@ -151,9 +151,7 @@ class Parameters:
         is_view[numbers : numbers + n_directions] = False
         sizes = own[is_view]
         sizes[:numbers] += (own[~is_view, None] * np.square(member.directions)).sum(axis=0)
-        count = max(
-            recipe.MOST_AXES - n_directions, 0 if last else int(recipe.SURVIVING * len(sizes))
-        )
+        count = max(most_axes - n_directions, 0 if last else int(recipe.SURVIVING * len(sizes)))
         kept = np.zeros(len(sizes), bool)
         kept[np.argsort(-sizes, kind="stable")[:count]] = True
         kept &= sizes > recipe.FAINT * sizes.mean()

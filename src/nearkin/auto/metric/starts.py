@@ -24,12 +24,13 @@ class Starts:
         heights = self.spacing.warps(recipe.TILT * self.spacing.tilts)[1]
         knots = positions[: recipe.SAMPLE_ROWS // 2, : len(heights)].round().astype(np.int64)
         scales = weights / (weights.mean() or 1.0)
-        count = np.interp(np.log(len(positions)), np.log(recipe.SMALL_AND_LARGE), recipe.DIRECTIONS)
+        count = recipe.by_size(len(positions), recipe.DIRECTIONS)
         directions, variances = main_directions(
             heights[np.arange(len(heights)), knots] * scales,
             min(int(count), int(np.count_nonzero(scales))),
         )
-        self.directions = directions * scales / np.sqrt(variances + 0.05)[:, None]
+        kept = variances > recipe.FAINT_DIRECTION
+        self.directions = directions[kept] * scales / np.sqrt(variances[kept] + 0.05)[:, None]
 
     def parameters(self, with_trend: bool, fold: int, rng: np.random.Generator) -> Parameters:
         weights = self._weights(self.shares[fold], with_trend)
