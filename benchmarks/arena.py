@@ -13,6 +13,7 @@ from harness import DATA, print_table
 
 UNIT = "CAT (default)"  # the published errors are given as ratios to this method's
 FLOOR = 0.6  # so that no one set carries the mean
+PATIENCE = 40  # seconds
 LANDMARKS = {
     "KNN (tuned + ensemble)": "k-NN, tuned",
     "MNCA_GPU (tuned + ensemble)": "ModernNCA, tuned",
@@ -22,10 +23,20 @@ LANDMARKS = {
 }
 
 
-def trial(model, task, X, y, is_test):
+class Deadline:
+    """Stops CatBoost, which needs over five minutes for MIC. Its times are then lower bounds."""
+
+    def __init__(self):
+        self.end = time.perf_counter() + PATIENCE
+
+    def after_iteration(self, _):
+        return time.perf_counter() < self.end
+
+
+def trial(model, task, X, y, is_test, **settings):
     """The error by TabArena's measure for the task, and the seconds to fit."""
     start = time.perf_counter()
-    model.fit(X[~is_test], y[~is_test])
+    model.fit(X[~is_test], y[~is_test], **settings)
     seconds, X, y = time.perf_counter() - start, X[is_test], y[is_test]
     if task == "regression":
         return root_mean_squared_error(y, model.predict(X)), seconds
@@ -41,7 +52,7 @@ def catboost_trial(task, X, y, is_test):
     kind = CatBoostRegressor if task == "regression" else CatBoostClassifier
     model = kind(cat_features=text, verbose=0, allow_writing_files=False)
     X = X.assign(**{name: X[name].astype(str).fillna("").astype(object) for name in text})
-    return trial(model, task, X, y, is_test)
+    return trial(model, task, X, y, is_test, callbacks=[Deadline()])
 
 
 def mean_error(ratios):

@@ -9,6 +9,7 @@ the Brier score. `--cache` keeps the peer's results, whose times are then of ano
 import argparse
 import json
 import time
+import warnings
 from pathlib import Path
 
 from harness import DATA, describe_machine, free_the_peers, print_table
@@ -108,6 +109,7 @@ def noise(only):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=["tables", "noise"])
     parser.add_argument("--only", action="append", metavar="TABLE")
