@@ -174,3 +174,10 @@ def test_no_class_is_impossible_and_the_tails_are_calibrated(rng):
     found = model.predict_proba(np.vstack([X[2000:], [-50, 0, 0]]))[:, 1]
     assert found.min() > 0
     assert np.median(np.abs(np.log(found[:-1] / chances[2000:]))) < 0.35
+
+
+def test_one_large_set_of_duplicates_does_not_hand_the_table_to_the_plain_model(rng):
+    X = rng.normal(size=(1500, 8))
+    y = rng.random(1500) < 1 / (1 + np.exp(-X[:, 0] - X[:, 1]))
+    X[:200], y[:200] = -3, rng.random(200) < 0.5  # a code for "no record", against the trend
+    assert AutoClassifier().fit(X, y).selection_["model"] == "learned"

@@ -17,6 +17,7 @@ from nearkin.validation.plan import fold_numbers
 from nearkin.vote.tally import ClassVote, MeanVote
 
 FOLDS = 4
+_LOUDEST_GROUP = 10  # times the median group
 _FEWEST_CHECKED, _MOST_CHECKED = 1000, 4000
 _CHECKED_WORK = 1 << 35  # cells that the plain model compares
 _CHECKED_CELLS = 1 << 22  # rows times classes
@@ -159,6 +160,12 @@ class TrainingSet:
     def fewest_others(self) -> int:
         """How many rows remain when the largest group is left out."""
         return len(self) - int(np.bincount(self.groups).max())
+
+    @cached_property
+    def say(self) -> np.ndarray:
+        """Each row's part in choosing among models: a huge group errs as one, so it counts less."""
+        sizes = np.bincount(self.groups)
+        return np.minimum(1, _LOUDEST_GROUP * np.median(sizes[sizes > 0]) / sizes[self.groups])
 
     def leaving_out(self, positions: np.ndarray) -> LeaveOut:
         """The rule that keeps these rows from meeting their own groups."""

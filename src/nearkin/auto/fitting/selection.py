@@ -148,8 +148,8 @@ def _learning_helps(training: TrainingSet, learned: np.ndarray, plain: np.ndarra
     A small lead is no lead: left out, the ensemble is judged by members that learned from part of
     the rows, and the plain model by the best of many settings.
     """
-    ours, theirs = training.losses(learned), training.losses(plain)
-    trivial = training.losses(np.broadcast_to(training.prior, plain.shape))
+    answers = learned, plain, np.broadcast_to(training.prior, plain.shape)
+    ours, theirs, trivial = (training.losses(each) * training.say[: len(each)] for each in answers)
     lead, doubt = (ours - theirs).mean(), (ours - theirs).std() / np.sqrt(len(ours))
     finds_something = ours.mean() < (1 - _LEAST_GAIN) * trivial.mean() or lead < -doubt
     is_perfect = theirs.max() <= (2 / len(plain)) ** 2 * bool(training.n_classes)

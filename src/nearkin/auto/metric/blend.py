@@ -40,7 +40,7 @@ class Blend:
 
     def fitted(self, votes: Votes, training: TrainingSet) -> "Blend":
         """To the out-of-fold votes on the first rows."""
-        truth, weights = truth_of(training, self.link), training.weights
+        truth, weights = truth_of(training, self.link), training.weights * training.say
         opinions = np.array(np.broadcast_arrays(*self._opinions(votes)))
         count = len(votes.answers)
         parts = _best_parts(self.link, self.parts, opinions, truth[:count], weights[:count])
