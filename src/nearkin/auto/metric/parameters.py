@@ -127,6 +127,7 @@ class Parameters:
         on_rises = np.cumsum((found.heights - shrinking)[:, :0:-1], axis=1)[:, ::-1] * self.rises
         pieces = np.concatenate([at[name] for name in _PIECES], axis=None)
         gradient = np.bincount(pieces, np.tile(on_rises.ravel(), len(_PIECES)), len(self.value))
+        gradient = gradient.astype(np.float64)  # with no number left, the count is of integers
         sparsity = recipe.SPARSITY / n_rows * np.sqrt(member.weights[0])
         gradient[at["weights"]] = found.weights.sum(axis=0) + sparsity
         gradient[at["kernel"]], gradient[at["slopes"]] = found.weights[KERNEL], found.weights[SLOPE]
