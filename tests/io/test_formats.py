@@ -150,7 +150,7 @@ def test_arff(rows_of, saved):
         (zipped(**{"xl/workbook.bin": ""}), "an xlsb workbook"),
         (gzip.compress(gzip.compress(PACKED["zip"])), "within archives"),
     ],
-    ids=lambda value: ascii(value[:12]),
+    ids=lambda value: ascii(value[:4]),  # later bytes of an archive hold the time it was made
 )
 def test_what_is_not_read_is_refused_by_name(saved, content, name):
     with pytest.raises(InputError, match=name):
