@@ -33,11 +33,11 @@ class Fitted:
     settings: VoteSettings
     leaks: dict[str, float]
 
-    @property
+    @cached_property
     def main(self) -> Model:
         return self.models["random"]
 
-    @property
+    @cached_property
     def training(self) -> TrainingSet:
         return self.main.training
 
@@ -80,18 +80,17 @@ class Fitted:
         """Whether each row's subject has no stored row, or is not given."""
         if self.layout.subject is None:
             return np.zeros(len(rows), bool)
-        return ~np.isin(rows[:, self.layout.subject], self._subjects)
+        known, subjects = self._subjects, rows[:, self.layout.subject]
+        return known.take(known.searchsorted(subjects), mode="clip") != subjects
 
     def routed(self, rows: np.ndarray) -> list[tuple[Model, np.ndarray]]:
         """Each model with the positions of its rows. Of two, the one that errs more gets a row."""
-        tests = {"later": self.is_later, "group": self.is_new_subject}
-        others = [scheme for scheme in self.models if scheme in tests]
-        left, routes = np.ones(len(rows), bool), []
-        for scheme in sorted(others, key=lambda each: -self.models[each].calibration.error):
-            own = left & tests[scheme](rows)
-            routes.append((self.models[scheme], np.flatnonzero(own)))
-            left &= ~own
-        routes.append((self.main, np.flatnonzero(left)))
+        left, routes = np.arange(len(rows)), []
+        for scheme in self._other_schemes:
+            own = (self.is_later if scheme == "later" else self.is_new_subject)(rows)[left]
+            routes.append((self.models[scheme], left[own]))
+            left = left[~own]
+        routes.append((self.main, left))
         return [route for route in routes if len(route[1])] or routes[-1:]
 
     def batches(self, rows: np.ndarray) -> Iterator[tuple[Model, np.ndarray]]:
@@ -146,6 +145,11 @@ class Fitted:
     def batch_size(self) -> int:
         width = max(self.training.rows.shape[1], self.training.n_classes)
         return min(_MOST_QUERIES, 1 + _CELLS_AT_ONCE // width)
+
+    @cached_property
+    def _other_schemes(self) -> list[Scheme]:
+        others = (scheme for scheme in self.models if scheme != "random")
+        return sorted(others, key=lambda scheme: -self.models[scheme].calibration.error)
 
     @cached_property
     def _last_time(self) -> float:

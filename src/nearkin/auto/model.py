@@ -27,7 +27,7 @@ class Model:
     selection: dict[str, Any]
     clocks: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # see `Guesses`
 
-    @property
+    @cached_property
     def training(self) -> TrainingSet:
         return self.voters.training
 
@@ -45,7 +45,7 @@ class Model:
 
     def estimate(self, rows: np.ndarray, without: np.ndarray | None = None) -> Estimates:
         """The answers for rows. For each, the group of the stored row `without` has no vote."""
-        if not np.isnan(rows).any():
+        if not np.count_nonzero(np.isnan(rows)):  # for one row, quicker than `any`
             return self._estimate(rows, without)
         completed, needy, variants = self._completed(rows)
         estimates = self._estimate(completed, without)

@@ -41,8 +41,8 @@ def checked_rows(
         return _checked_sparse(X, allow_gaps)
     if X.dtype not in _KEPT:
         X, copy = X.astype(np.float64, order="C"), False
-    if X.size < 256 and not copy and np.isfinite(X).all():  # one query should not pay for threads
-        return X
+    if X.size < 256 and not copy and np.count_nonzero(np.isfinite(X)) == X.size:
+        return X  # one query should not pay for threads
     rows = np.empty(X.shape, X.dtype) if copy else X
 
     def usable(span: slice) -> bool:

@@ -147,8 +147,8 @@ class Index:
         distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
         if count and self._duplicates:
             # A set whose first row is left out can lose its place among ties, so all are needed.
-            request.k = min(k, self._n_searched)
-            request.keep = self._room_for_ties(k) if leave_out else request.k
+            few = min(k, self._n_searched)
+            request = request._replace(k=few, keep=self._room_for_ties(k) if leave_out else few)
             sets, engine = self._duplicates.sets(bundles.groups), self._engine_for(request)
             for span, *lists in ragged(engine, request, all_ties=bool(leave_out)):
                 out = distances[span], rows[span]
@@ -210,7 +210,7 @@ class Index:
         elif self.metric.name == "precomputed":
             refuse_negative(queries)
         reaches = np.empty(queries.shape[0])
-        reaches[:] = reach
+        reaches[...] = reach
         if leave_out is None:
             return Request(queries, k, reaches, keep, self.n_jobs), self.bundles
         row_groups, query_groups = (np.array(groups, np.int64) for groups in leave_out)

@@ -1,9 +1,8 @@
 """Run an engine over many queries: in short chunks, on threads, in bounded memory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from nearkin.kernels.search.collector import Found, close_up
 from nearkin.search.engines.scan import Engine
 from nearkin.search.neighborhoods import offsets_of
 
-NO_GROUPS = np.zeros(0, np.int64)
+NO_GROUPS, _FIRST = np.zeros(0, np.int64), np.zeros(1, np.int64)
 EVERY = 1 << 40  # as k: no row is too far down the list
 ENTRIES_AT_ONCE = 1 << 21
 _LONGEST_CHUNK, _SHORTEST_CHUNK = 3e8, 7e5  # cycles
@@ -20,8 +19,7 @@ _LONGEST_CHUNK, _SHORTEST_CHUNK = 3e8, 7e5  # cycles
 Picks = slice | np.ndarray
 
 
-@dataclass(slots=True)
-class Request:
+class Request(NamedTuple):
     """The rows within `reach` of each query, and no further down than its k-th with ties."""
 
     queries: Any
@@ -29,8 +27,8 @@ class Request:
     reach: np.ndarray
     keep: int  # the most rows to hold for one query
     n_jobs: int | None
-    row_groups: np.ndarray = field(default_factory=lambda: NO_GROUPS)
-    query_groups: np.ndarray = field(default_factory=lambda: NO_GROUPS)
+    row_groups: np.ndarray = NO_GROUPS
+    query_groups: np.ndarray = NO_GROUPS
 
     @property
     def few(self) -> int:
@@ -40,7 +38,7 @@ class Request:
     def part(self, picks: Picks) -> "Request":
         groups = self.query_groups[picks] if self.query_groups.size else NO_GROUPS
         queries = _rows_of(self.queries, picks)
-        return replace(self, queries=queries, reach=self.reach[picks], query_groups=groups)
+        return self._replace(queries=queries, reach=self.reach[picks], query_groups=groups)
 
 
 def _rows_of(table: Any, picks: Picks) -> Any:
@@ -59,7 +57,7 @@ def search(engine: Engine, request: Request) -> Found:
     """Each query's rows in order, as many of them as `request.keep` allows."""
     found, count = nothing_found(request), len(request.reach)
     if count == 1:
-        engine.collect(request.queries, np.zeros(1, np.int64), found)
+        engine.collect(request.queries, _FIRST, found)
         return found
     n_jobs = request.n_jobs if engine.threaded else 1
     order = engine.visiting_order(request.queries, n_jobs)
@@ -93,6 +91,9 @@ def ragged(
     for batch in spans(count, 1 + ENTRIES_AT_ONCE // request.keep):
         part = request if batch.stop - batch.start == count else request.part(batch)
         found = search(engine, part)
+        if count == 1 and (size := found.counts.item()) == found.needed.item():
+            yield batch, np.array([0, size]), found.distances[0, :size], found.rows[0, :size]
+            return
         needed, lines = found.needed, (found.distances, found.rows, found.counts)
         if not all_ties or not (needed > found.counts).any():
             yield batch, *_joined(found.counts, [(slice(None), lines)], *lines[:2])  # in place
@@ -107,7 +108,7 @@ def ragged(
             for size in np.unique(sizes):  # those that need about as much room go together
                 picks = again[sizes == size]
                 keep = int(needed[span][picks].max())
-                retry = replace(part, reach=found.reach, k=EVERY, keep=keep).part(picks + start)
+                retry = part._replace(reach=found.reach, k=EVERY, keep=keep).part(picks + start)
                 later = search(engine, retry)
                 counts[picks] = later.counts
                 pieces.append((picks, (later.distances, later.rows, later.counts)))

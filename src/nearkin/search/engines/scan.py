@@ -148,7 +148,7 @@ class Scan(Filtered):
         ranker = self.ranker_for(queries, packed, len(picks), capacity, opening)
         scratch = np.empty((together, opening + BLOCK), np.uint16), np.empty(opening, np.int32)
         scan(walk, packed.words, collector_for(found, picks, len(picks)), ranker, *scratch)
-        return ranker.work * (count / len(picks))
+        return ranker.work * (count / len(picks)) if count % together else ranker.work
 
     def _walk(self, step: TileStep, together: int, longer: int) -> Walk:
         """The opening is `longer` for many neighbours, which would make candidates common."""

@@ -24,6 +24,7 @@ _NO_LINE, _NO_LINES = np.zeros(0), np.zeros((2, 0))
 ROUNDING = 2.0**-24  # of float32
 _FLOAT_EDGE = 1e18  # values are clamped here, which only shortens distances and rules out inf - inf
 _SAMPLE = 512
+_TWICE = np.array([0x10001], np.uint32)
 
 
 class PackedQueries(NamedTuple):
@@ -114,7 +115,7 @@ def aligned(shape: tuple[int, ...], lane: np.dtype) -> np.ndarray:
 
 def query_words(words: np.ndarray) -> np.ndarray:
     """As the tiles read them: a 16-bit word is stored twice over."""
-    return (words * np.uint32(0x10001) if words.itemsize == 2 else words).view(np.int32)
+    return (words * _TWICE if words.itemsize == 2 else words).view(np.int32)
 
 
 def inverse(spread: float) -> float:
