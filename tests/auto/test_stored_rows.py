@@ -30,7 +30,8 @@ def test_a_training_row_is_recognised_and_can_be_left_out(model, houses):
 def test_rows_are_added_under_frozen_parameters(model, houses):
     fitted, count = model.fitted_, len(model.targets_)
     rows = fitted.encode(houses(20, seed=2)[0].assign(area=np.linspace(10, 900, 20)))
-    layout = replace(fitted.layout, row_numbers=np.arange(count + 20))
+    originals = replace(fitted.layout.originals, numbers=np.arange(count + 20))
+    layout = replace(fitted.layout, originals=originals)
     grown = fitted.extended(layout, rows, model.targets_[:20], np.ones(20), count + np.arange(20))
     assert np.array_equal(grown.main.points(rows), fitted.main.points(rows), equal_nan=True)
     assert np.array_equal(grown.matches(rows), count + np.arange(20))

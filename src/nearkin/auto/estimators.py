@@ -1,14 +1,16 @@
 """AutoClassifier and AutoRegressor: a raw table in, a tuned nearest-neighbour model out."""
 
+import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.auto.assessment import Assessment, assess, warn_of_guesses
@@ -24,15 +26,17 @@ from nearkin.auto.state import fitted_state, restored
 from nearkin.auto.updating.adding import with_rows
 from nearkin.auto.updating.numbering import stored_positions
 from nearkin.auto.updating.relearning import relearned
-from nearkin.auto.updating.turns import turn
 from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
+from nearkin.estimators.declaring import forwarded
 from nearkin.estimators.lazy import computed, lazy_for_dask
+from nearkin.estimators.raw_tables import RawTableEstimator
 from nearkin.explain.fitted import StoredRows
 from nearkin.explain.result import Explanation
-from nearkin.table import Field, Schema
-from nearkin.vote.targets import read_sample_weight
+from nearkin.validation.counted import Counted
 
+# Not on the estimators themselves, which could then be neither pickled nor copied.
+_LOCKS: WeakKeyDictionary[Any, AbstractContextManager[Any]] = WeakKeyDictionary()
 _SHARED_DOCS = """
     Each column's kind is inferred, a metric is learned from the rows, and a prediction is a
     vote of the nearest training rows, each adjusted for how it differs from the query. The same
@@ -75,33 +79,30 @@ _SHARED_DOCS = """
     """
 
 
-class AutoEstimator(BaseEstimator):
+@dataclass(eq=False, repr=False, kw_only=True)
+class AutoEstimator(RawTableEstimator):
     """What `AutoClassifier` and `AutoRegressor` share."""
 
     _task: ClassVar[str]
-    _fitted: Fitted
-    _explaining: Explainer
 
-    def __init__(
-        self,
-        *,
-        kinds: Any = None,
-        n_neighbors: int | None = None,
-        metric: str | None = None,
-        weights: str | None = None,
-        id_column: str | int | None = None,
-        time_column: str | int | None = "auto",
-        group_column: str | int | None = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.kinds = kinds
-        self.n_neighbors = n_neighbors
-        self.metric = metric
-        self.weights = weights
-        self.id_column = id_column
-        self.time_column = time_column
-        self.group_column = group_column
-        self.n_jobs = n_jobs
+    kinds: Any = None
+    n_neighbors: int | None = None
+    metric: str | None = None
+    weights: str | None = None
+    id_column: str | int | None = None
+    time_column: str | int | None = "auto"
+    group_column: str | int | None = "auto"
+    n_jobs: int | None = None
+
+    schema_ = forwarded("fitted_.layout.schema")
+    feature_weights_ = forwarded("fitted_.input_weights")
+    leaks_ = forwarded("fitted_.leaks")
+    selection_ = forwarded("fitted_.main.selection")
+    time_column_ = forwarded("fitted_.layout.time_name")
+    group_column_ = forwarded("fitted_.layout.subject_name")
+    targets_ = forwarded("fitted_.training.targets")
+    groups_ = forwarded("fitted_.training.groups")
+    row_numbers_ = forwarded("fitted_.layout.row_numbers")
 
     @property
     def fitted_(self) -> Fitted:
@@ -110,15 +111,19 @@ class AutoEstimator(BaseEstimator):
             check_is_fitted(self)
         if self._fitted.training.n_jobs != self.n_jobs:
             thread_count(self.n_jobs)
-            with turn(self):
+            with self._turn():
                 self._adopt(self._fitted.changed(lambda t: replace(t, n_jobs=self.n_jobs)))
         return self._fitted
 
     @property
     def rows_(self) -> np.ndarray:
-        """The encoded training rows, in the model's own order."""
         fitted = self.fitted_
         return fitted.layout.in_table_order(fitted.training.rows)
+
+    @property
+    def sample_weight_(self) -> Any:
+        fitted = self.fitted_
+        return fitted.layout.weight_unit and fitted.layout.weight_unit * fitted.training.weights
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Learn from a table. Rows with no target are left out.
@@ -141,7 +146,7 @@ class AutoEstimator(BaseEstimator):
                 f"{self.n_neighbors:,} neighbours were asked for, but there are only "
                 f"{len(training):,} training rows. Ask for fewer, or leave k to be chosen."
             )
-        with turn(self):
+        with self._turn():
             self._adopt(fit_without_idle_text(layout, training, settings, read))
         warn_of_leaks(self.leaks_)
         return self
@@ -162,7 +167,7 @@ class AutoEstimator(BaseEstimator):
             Not needed, and accepted only because scikit-learn passes it.
         """
         X, y, groups, sample_weight = computed(X, y, groups, sample_weight)
-        with turn(self):
+        with self._turn():
             if not hasattr(self, "_fitted"):
                 return self.fit(X, y, groups, sample_weight)
             self._adopt(with_rows(self.fitted_, X, y, groups, sample_weight))
@@ -176,14 +181,14 @@ class AutoEstimator(BaseEstimator):
         ids : one identifier, or several
             Values of `id_column`; without one, `row_numbers_`. The other rows keep their numbers.
         """
-        with turn(self):
+        with self._turn():
             if len(positions := stored_positions(self.fitted_.layout, ids)):
                 self._adopt(relearned(self.fitted_, positions, *self._settings()))
         return self
 
     def relearn(self) -> Self:
         """Become the model that `fit` gives for the stored rows, which keep their numbers."""
-        with turn(self):
+        with self._turn():
             self._adopt(relearned(self.fitted_, np.zeros(0, np.int64), *self._settings()))
         warn_of_leaks(self.leaks_)
         return self
@@ -192,30 +197,22 @@ class AutoEstimator(BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class, or the estimated value, of each row of `X`."""
         fitted = self.fitted_
-        answers, classes = (
-            fitted.answer(fitted.encode(X), Model.predict),
-            fitted.layout.target.classes,
-        )
-        return answers if classes is None else classes[answers]
+        answers = fitted.answer(fitted.encode(X), Model.predict)
+        return answers if (classes := fitted.layout.target.classes) is None else classes[answers]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, or R². `y` is read as `fit` reads it: rows with no target are left out."""
-        from sklearn.metrics import r2_score
+        from sklearn.metrics import accuracy_score, r2_score
 
         model = copy(self)  # which no other thread updates
-        fitted = model.fitted_
         predicted, y, sample_weight = computed(X, y, sample_weight, through=model.predict)
-        actual = fitted.layout.target.encode(y)
-        if len(actual) != len(predicted):
-            raise InputError(f"X has {len(predicted):,} rows, but y has {len(actual):,}.")
-        weights, known = read_sample_weight(sample_weight, len(actual)), ~np.isnan(actual)
-        weights = np.ones(known.sum()) if weights is None else weights[known]
-        if not weights.any():
+        target = model.fitted_.layout.target
+        actual, predicted = target.encode(y), target.encode(predicted)
+        scored = Counted.among(len(predicted), actual, None, sample_weight)
+        if not len(rows := scored.positions):
             raise InputError("No row has both a target and a weight above zero to be scored by.")
-        if fitted.training.n_classes:
-            right = actual == fitted.layout.target.encode(predicted)
-            return float(np.average(right[known], weights=weights))
-        return float(r2_score(actual[known], predicted[known], sample_weight=weights))
+        measure = r2_score if target.classes is None else accuracy_score
+        return float(measure(actual[rows], predicted[rows], sample_weight=scored.weights))
 
     def kneighbors(
         self, X: Any, n_neighbors: int = 5, return_distance: bool = True
@@ -334,33 +331,12 @@ class AutoEstimator(BaseEstimator):
         self._adopt(restored(state, self._task, self.n_jobs))
 
     def _adopt(self, fitted: Fitted) -> None:
-        """All the attributes change in one step, so that no thread sees some of each model."""
-        successor = copy(self)
-        successor._describe(fitted)
-        self.__dict__.update({k: v for k, v in vars(successor).items() if "_" in (k[0], k[-1])})
-        if not fitted.layout.schema.named:
-            self.__dict__.pop("feature_names_in_", None)
+        self._explaining = Explainer(fitted)
+        self._fitted: Fitted = fitted
 
-    def _describe(self, fitted: Fitted) -> None:
-        self._fitted, self._explaining = fitted, Explainer(fitted)
-        layout, training, schema = fitted.layout, fitted.training, fitted.layout.schema
-        self.schema_: Schema = schema
-        self.columns_: tuple[Field, ...] = schema.fields
-        self.n_features_in_ = len(schema.fields)
-        if schema.named:
-            self.feature_names_in_ = np.array(schema.names, object)
-        if layout.target.classes is not None:
-            self.classes_ = layout.target.classes
-        self.feature_weights_ = dict.fromkeys(schema.names, 0.0)
-        for coordinate, weight in zip(layout.coordinates, fitted.main.column_weights, strict=True):
-            names = coordinate.name, *schema.used[coordinate.column].partners
-            for name in names:
-                self.feature_weights_[name] += float(weight) / len(names)
-        self.leaks_, self.selection_ = fitted.leaks, fitted.main.selection
-        self.time_column_, self.group_column_ = layout.time_name, layout.subject_name
-        self.targets_, self.groups_ = training.targets, training.groups
-        self.sample_weight_ = layout.weight_unit and layout.weight_unit * training.weights
-        self.row_numbers_ = layout.row_numbers
+    def _turn(self) -> AbstractContextManager[Any]:
+        """Threads that change one estimator take turns. Those that only predict never wait."""
+        return _LOCKS.setdefault(self, threading.RLock())
 
     def _bounds(self, X: Any, coverage: float, method: Callable[..., np.ndarray]) -> np.ndarray:
         fitted = self.fitted_
@@ -368,10 +344,8 @@ class AutoEstimator(BaseEstimator):
         warn_of_guesses(fitted, rows)
         return fitted.answer(rows, lambda m, part: method(m, part, m.estimate(part), coverage))
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        return tags
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
 
 
 class AutoClassifier(ClassifierMixin, AutoEstimator):
@@ -380,6 +354,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         The labels, in the order of the columns of `predict_proba` and `predict_set`.
     """
     _task = "classification"
+    classes_ = forwarded("fitted_.layout.target.classes")
     score = AutoEstimator.score
 
     @lazy_for_dask

@@ -13,6 +13,7 @@ from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.errors import InputError
 from nearkin.core.threads import spans
+from nearkin.estimators.raw_tables import by_input_column
 from nearkin.table import Table, as_table
 from nearkin.validation.duplicates import RowFinder
 from nearkin.validation.plan import Plan, Scheme
@@ -49,6 +50,12 @@ class Fitted:
     def matches(self) -> Callable[[np.ndarray], np.ndarray]:
         """For encoded rows, the position of a stored row that each equals, or -1."""
         return RowFinder(self.training.rows)
+
+    @cached_property
+    def input_weights(self) -> dict[str, float]:
+        names = (coordinate.name for coordinate in self.layout.coordinates)
+        weights = zip(names, self.main.column_weights, strict=True)
+        return by_input_column(self.layout.schema, weights)
 
     def table(self, X: Any) -> Table:
         """`X` as a table. Without names it must have the width of the training table."""

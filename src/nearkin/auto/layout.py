@@ -1,6 +1,6 @@
 """How a table was read, and where in it the training set's rows and columns stood."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from nearkin.auto.originals import Originals
 from nearkin.table import Coordinate, Schema, Target
+from nearkin.table.kinds.free_text import FreeTextField
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,14 +18,25 @@ class Layout:
     schema: Schema
     target: Target
     columns: np.ndarray  # positions among the schema's coordinates
-    row_numbers: np.ndarray  # of the stored rows, among all that `fit` and `partial_fit` got
     originals: Originals
-    ids: np.ndarray | None = None
-    id_name: str | None = None
-    time_name: str | None = None
-    subject_name: str | None = None
-    weight_unit: float | None = None  # the sample weight that a row weight of 1 stands for
-    texts: dict[str, np.ndarray] = field(default_factory=dict)  # the stored rows' free text
+    id_name: str | None
+    time_name: str | None
+    subject_name: str | None
+    weight_unit: float | None  # the sample weight that a row weight of 1 stands for
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        return self.originals.numbers
+
+    @property
+    def ids(self) -> np.ndarray | None:
+        return self.originals.cells[self.id_name] if self.id_name else None
+
+    @cached_property
+    def texts(self) -> dict[str, np.ndarray]:
+        """The stored rows' free text."""
+        names = (field.name for field in self.schema.used if isinstance(field, FreeTextField))
+        return {name: self.originals.cells[name] for name in names}
 
     @cached_property
     def coordinates(self) -> tuple[Coordinate, ...]:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from nearkin.auto.estimates import Estimates, Shares, weighted_sums
 from nearkin.auto.scaled_space import ScaledSpace, check_metric
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.arrays import floats, require, whole_numbers
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, check_count
 from nearkin.search import Index, LeaveOut, Neighborhoods
 from nearkin.table import Coordinate
 from nearkin.vote.tally import WEIGHTS, ClassVote
@@ -30,9 +29,8 @@ class VoteSettings(NamedTuple):
         return any(setting is not None for setting in self)
 
     def check(self) -> None:
-        k = self.n_neighbors
-        if k is not None and (not isinstance(k, Integral) or k < 1):
-            raise InputError(f"The number of neighbours must be a whole number from 1, not {k!r}.")
+        if self.n_neighbors is not None:
+            check_count(self.n_neighbors)
         if self.weights is not None and self.weights not in WEIGHTS:
             raise InputError(f"weights must be one of {', '.join(WEIGHTS)}, not {self.weights!r}.")
         check_metric(self.metric)
@@ -56,13 +54,7 @@ class Plain:
         return PlainVoters(self, training)
 
     def to_state(self) -> dict[str, Any]:
-        return {
-            "space": self.space.to_state(),
-            "n_neighbors": self.n_neighbors,
-            "weights": self.weights,
-            "floor": self.floor,
-            "column_weights": self.column_weights,
-        }
+        return vars(self) | {"space": self.space.to_state()}
 
     @classmethod
     def from_state(

@@ -16,7 +16,6 @@ from nearkin.auto.training_set import FOLDS, TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration
 from nearkin.core.arrays import floats, require, shaped, whole_numbers
 from nearkin.table import Schema, Target
-from nearkin.validation.duplicates import equal_rows, joined
 
 State = dict[str, Any]
 
@@ -34,10 +33,7 @@ def fitted_state(fitted: Fitted) -> State:
         "rows": training.rows,
         "targets": training.targets,
         "groups": training.groups,
-        "row_numbers": layout.row_numbers,
         "originals": vars(layout.originals),
-        "ids": None if layout.ids is None else layout.ids.tolist(),
-        "texts": {name: cells.tolist() for name, cells in layout.texts.items()},
         "settings": fitted.settings._asdict(),
         "leaks": fitted.leaks,
         "models": {scheme: _model_state(model) for scheme, model in fitted.models.items()},
@@ -61,33 +57,18 @@ def restored(state: State, task: str, n_jobs: int | None) -> Fitted:
 
 def _layout(state: State) -> Layout:
     schema, target = Schema.from_state(state["schema"]), Target.from_state(state["target"])
-    count, width = len(state["rows"]), len(schema.coordinates)
+    width = len(schema.coordinates)
     columns = whole_numbers(state["columns"], (width,), 0, width)
     require(len(set(columns)) == width)
-    numbers = whole_numbers(state["row_numbers"], (count,), 0, 2**62)
-    ids = None if state["ids"] is None else np.array(state["ids"], object).reshape(count)
-    names = [state[key] for key in ("id_name", "time_name", "subject_name")]
+    names = state["id_name"], state["time_name"], state["subject_name"]
     require(all(name is None or name in schema.names for name in names))
     unit = state["weight_unit"]
     unit = None if unit is None else float(floats(unit, (), least=5e-324))
-    stored = state.get("texts", {}).items()
-    texts = {name: np.array(cells, object).reshape(count) for name, cells in stored}
-    require(all(isinstance(cell, str | None) for cells in texts.values() for cell in cells))
-    originals = _originals(state, count)
-    require(originals.n_given > numbers.max())
-    given = ids, names[0], names[1], names[2], unit, texts
-    return Layout(schema, target, columns, numbers, originals, *given)
-
-
-def _originals(state: State, count: int) -> Originals:
-    if "originals" in state:
-        return Originals.from_state(state["originals"], count)
-    # Format 1 has only the groups, which were given if any holds more than duplicates.
-    groups, equal = _groups(state, count), equal_rows(np.asarray(state["rows"]))
-    given = joined(groups, equal).max() < equal.max()
-    return Originals(
-        int(np.max(state["row_numbers"])) + 1, count, groups=groups + 1 if given else None
-    )
+    originals = Originals.from_state(state["originals"], len(state["rows"]))
+    layout = Layout(schema, target, columns, originals, *names, unit)
+    texts = filter(None, (layout.id_name, *layout.texts))
+    require(all(originals.cells[name].dtype == object for name in texts))
+    return layout
 
 
 def _training(state: State, layout: Layout, n_jobs: int | None) -> TrainingSet:
@@ -121,7 +102,7 @@ def _model_state(model: Model) -> State:
         "groups": training.groups,
         "folds": training.folds,
         "plain" if isinstance(model.parameters, Plain) else "ensemble": model.parameters.to_state(),
-        "calibration": model.calibration.to_state(),
+        "calibration": vars(model.calibration),
         "reach": model.reach,
         "clocks": model.clocks,
         "selection": model.selection,

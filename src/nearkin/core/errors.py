@@ -3,7 +3,9 @@
 import sys
 import warnings
 from importlib import import_module
+from numbers import Integral
 from types import FrameType, ModuleType
+from typing import Any
 
 # The packages that can stand between a user's line and a warning, as in a Pipeline.
 _CALLED_THROUGH = ("nearkin", "sklearn", "joblib", "contextlib", "functools")
@@ -39,6 +41,13 @@ def warn(message: str, remedy: str | None = None) -> None:
 
 def _package(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def check_count(value: Any, setting: str = "n_neighbors") -> int:
+    """`value`, if it is a whole number from 1 up."""
+    if (type(value) is not int and not isinstance(value, Integral)) or value < 1:
+        raise InputError(f"{setting} must be a whole number from 1 up, not {value!r}.")
+    return int(value)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -9,14 +9,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, check_count
 from nearkin.distributed import shards
 from nearkin.distributed.graphs import blocks_of, persisted, reduced, shared, task
 from nearkin.distributed.merging import Hits, merge_hits
 from nearkin.distributed.scales import completed
 from nearkin.distributed.survey import Survey, merge_surveys, read_targets, survey
 from nearkin.estimators.lazy import stacked
-from nearkin.estimators.parameters import check_count, check_mode, settings_of
+from nearkin.estimators.parameters import check_mode, settings_of
 from nearkin.estimators.queries import graph_of
 from nearkin.plain.encoding import Encoder
 from nearkin.plain.settings import Settings

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from nearkin.core.arrays import require
+from nearkin.estimators.declaring import forwarded
 from nearkin.estimators.lazy import computed
 from nearkin.estimators.parameters import settings_of
 from nearkin.plain.encoding import MIXED_METRICS, Encoder, locating
@@ -36,6 +37,12 @@ class NeighborsEstimator(BaseEstimator):
 
     _model: PlainModel
 
+    n_features_in_: int = forwarded("_latest.encoder.width")
+    effective_metric_: Any = forwarded("model_.index.metric.name")
+    engine_: str = forwarded("_tried.choice.engine")
+    engine_reason_: str = forwarded("_tried.choice.reason")
+    recall_: float | None = forwarded("_tried.measured_recall")
+
     @property
     def model_(self) -> PlainModel:
         """The fitted model, with every row indexed."""
@@ -51,11 +58,6 @@ class NeighborsEstimator(BaseEstimator):
             self._model = model
 
     @property
-    def n_features_in_(self) -> int:
-        """The number of training columns."""
-        return self._latest.encoder.width
-
-    @property
     def feature_names_in_(self) -> np.ndarray:
         """The names of the training columns."""
         if (names := self._latest.encoder.names) is None:
@@ -68,29 +70,9 @@ class NeighborsEstimator(BaseEstimator):
         return len(self._latest.training)
 
     @property
-    def effective_metric_(self) -> Any:
-        """The metric in use."""
-        return self.model_.index.metric.name
-
-    @property
     def effective_metric_params_(self) -> dict[str, Any]:
         """The metric's parameters, with those estimated from the training rows."""
         return dict(self.model_.index.metric.params)
-
-    @property
-    def engine_(self) -> str:
-        """The engine that answered the last query."""
-        return self._tried().choice[0]
-
-    @property
-    def engine_reason_(self) -> str:
-        """Why that engine was chosen."""
-        return self._tried().choice[1]
-
-    @property
-    def recall_(self) -> float | None:
-        """The recall that an approximate search measured on a sample."""
-        return self._tried().measured_recall
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -160,10 +142,11 @@ class NeighborsEstimator(BaseEstimator):
             return X
         return Queries.of(self.model_, computed(X)[0], type(self).__name__)
 
+    @property
     def _tried(self) -> Index:
         """The index after a query, because the first is what makes it choose and tune an engine."""
         index = self.model_.index
-        if index.choice[0] == "none":
+        if index.choice.engine == "none":
             index.nearest(index.rows[:1], min(getattr(self, "n_neighbors", 1) or 1, index.n_rows))
         return index
 

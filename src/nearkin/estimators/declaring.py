@@ -1,6 +1,7 @@
-"""Declare an estimator: the parameters and the parts of a docstring that several share."""
+"""Declare an estimator: its parameters, its attributes, and the docs that several share."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from textwrap import indent
 from typing import Any, TypeVar, dataclass_transform
 
@@ -63,6 +64,11 @@ def declared(cls: Class) -> Class:
     cls.__doc__ = "\n".join(lines)
     dataclass(cls, eq=False, repr=False)
     return cls
+
+
+def forwarded(path: str) -> Any:
+    """An attribute that is read from the fitted model, so that replacing that replaces them all."""
+    return property(attrgetter(path), doc="")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

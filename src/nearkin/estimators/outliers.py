@@ -9,9 +9,8 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
 from nearkin.core.arrays import shaped
-from nearkin.core.errors import InputError, warn
+from nearkin.core.errors import InputError, check_count, warn
 from nearkin.estimators.declaring import SearchParameters, declared
-from nearkin.estimators.parameters import check_count
 from nearkin.estimators.queries import KNeighborsQueries
 from nearkin.plain.densities import Densities
 

@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Mapping
 from copy import deepcopy
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, check_count
 from nearkin.core.threads import thread_count
 from nearkin.plain.settings import Settings
 from nearkin.vote.tally import check_weights
@@ -38,13 +38,6 @@ def settings_of(estimator: Any) -> Settings:
         name: given[name] for name in ("algorithm", "recall", "class_weight") if name in given
     }
     return Settings(metric, params, **deepcopy(others))
-
-
-def check_count(value: Any, setting: str = "n_neighbors") -> int:
-    """`value`, if it is a whole number from 1 up."""
-    if (type(value) is not int and not isinstance(value, Integral)) or value < 1:
-        raise InputError(f"{setting} must be a whole number from 1 up, not {value!r}.")
-    return int(value)
 
 
 def check_radius(radius: Any) -> float:

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, check_count
 from nearkin.estimators.base import NeighborsEstimator
-from nearkin.estimators.parameters import check_count, check_mode, check_radius
+from nearkin.estimators.parameters import check_mode, check_radius
 
 
 class KNeighborsQueries(NeighborsEstimator):

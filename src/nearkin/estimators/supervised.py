@@ -5,9 +5,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
+from nearkin.core.errors import check_count
 from nearkin.estimators.base import NeighborsEstimator
 from nearkin.estimators.declaring import SearchParameters
-from nearkin.estimators.parameters import check_count, check_radius
+from nearkin.estimators.parameters import check_radius
 from nearkin.estimators.queries import KNeighborsQueries, RadiusQueries
 from nearkin.explain.fitted import StoredRows
 from nearkin.explain.result import Explanation

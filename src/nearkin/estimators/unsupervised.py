@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from nearkin.core.errors import check_count
 from nearkin.estimators.base import NeighborsEstimator, unless_precomputed
 from nearkin.estimators.declaring import SearchParameters, declared
-from nearkin.estimators.parameters import check_count
 from nearkin.estimators.queries import KNeighborsQueries, RadiusQueries
 
 

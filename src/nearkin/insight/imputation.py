@@ -10,7 +10,8 @@ from rich.text import Text
 
 from nearkin.auto.scaling import shares_of_columns
 from nearkin.core.display import counted, figure, percent, printable, rendered, text_table
-from nearkin.core.errors import InputError, warn
+from nearkin.core.errors import warn
+from nearkin.estimators.raw_tables import check_comparable
 from nearkin.plain.donors import Donors
 from nearkin.table import DateField, Field, NumberField, Schema, as_table
 from nearkin.table.filling import fill_gaps, is_fillable, is_gap
@@ -99,12 +100,7 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     """
     table = as_table(X)
     schema = Schema.infer(table, kinds)
-    if not schema.used:
-        raise InputError(
-            "No column holds numbers, dates or categories that vary, so no row is more like "
-            "another. Give the kind of a column that does.",
-            remedy="kind",
-        )
+    check_comparable(schema)
     schema = _simplified(schema, table)
     schema, rows = without_terms(schema, schema.encode(table))
     donors, fields = _donors(schema, rows), [schema.used[c.column] for c in schema.coordinates]

@@ -55,11 +55,11 @@ class Encoder:
         precomputed = isinstance(metric, str) and metric == "precomputed"
         matrix = None if _is_frame(X) and not precomputed else _as_matrix(X, mixed)
         if matrix is not None:
-            _refuse_empty(matrix.shape)
+            refuse_empty(matrix.shape)
             return cls(matrix.shape[1], precomputed=precomputed)
         numbers = _common_dtype(X) is not None and not (mixed and X.iloc[:1].isna().any(axis=None))
         table = as_table(X.iloc[:1] if numbers else X)  # numbers have no levels
-        _refuse_empty(table.shape)
+        refuse_empty(table.shape)
         encoder = cls(table.shape[1], Schema.from_dtypes(table))
         if not mixed:
             return replace(encoder, schema=_as_numbers(encoder.columns, metric))
@@ -229,7 +229,7 @@ def _as_csr(X: Any, graph: bool) -> sparse.csr_array:
     return sparse.csr_array(X)
 
 
-def _refuse_empty(shape: tuple[int, ...]) -> None:
+def refuse_empty(shape: tuple[int, ...]) -> None:
     if 0 in shape:  # scikit-learn's checks look for these words
         lacking = "feature" if shape[0] else "sample"
         raise InputError(f"X has 0 {lacking}(s) (shape={shape}) while a minimum of 1 is required.")

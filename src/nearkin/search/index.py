@@ -2,13 +2,12 @@
 
 import threading
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, check_count
 from nearkin.core.growing import appended
 from nearkin.core.threads import thread_count
 from nearkin.kernels.search.duplicates import list_nearest
@@ -187,9 +186,7 @@ class Index:
         return min(k + k // 2 + 24, self._n_searched)
 
     def _checked_k(self, k: int) -> int:
-        if (type(k) is not int and not isinstance(k, Integral)) or k < 1:
-            raise InputError(f"The number of neighbours must be a whole number from 1, not {k!r}.")
-        if k > self.n_rows:
+        if check_count(k) > self.n_rows:
             raise InputError(
                 f"{k:,} neighbours were asked for, but there are {self.n_rows:,} training rows."
             )

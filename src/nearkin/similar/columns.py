@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow.compute as pc
 
 from nearkin.core.errors import InputError
+from nearkin.estimators.raw_tables import check_comparable, given_kinds
 from nearkin.table import Column, Field, OrderedField, Schema, Table
 from nearkin.table.column import matches
 from nearkin.table.kinds.field import ASKED
 from nearkin.table.kinds.free_text import FreeTextField, TextField
 from nearkin.table.kinds.identifier import IdentifierField
 from nearkin.table.kinds.profile import Profile
-from nearkin.table.kinds.registry import asked_kinds
 from nearkin.table.names import is_named_like_a_code, is_named_like_a_key
-from nearkin.table.text import listed, quoted
+from nearkin.table.text import quoted
 
 _MANY_LEVELS = 20
 _WORDED = r"(?s)(?:.*\s)?[^\s\pN]*\pL[\pL\pM][^\s\pN]*(?:\s.*)?"  # a word with no digit in it
@@ -37,8 +37,7 @@ class SpelledField(Field):
 
 def infer_schema(table: Table, kinds: Any, id_column: Any) -> tuple[Schema, str | None]:
     """The schema, and the column that names the rows: the given one, or else an identifier."""
-    given = {} if id_column is None else asked_kinds(table, {id_column: "identifier"})
-    asked = asked_kinds(table, kinds) | given
+    asked, id_name = given_kinds(table, kinds, id_column)
     reasons = {name: ASKED for name, kind in asked.items() if kind == SpelledField.kind}
     for column in table.columns:
         if column.name not in asked and _is_spelled(Profile(column, table)):
@@ -50,16 +49,10 @@ def infer_schema(table: Table, kinds: Any, id_column: Any) -> tuple[Schema, str 
         for field in inferred.fields
     ]
     schema = replace(inferred, fields=tuple(fields))
-    if not schema.used:
-        unused = listed([f"{field.name} ({field.kind})" for field in schema.fields])
-        raise InputError(
-            f"No column can be used to compare rows: {unused}. To compare one by its spelling, "
-            "give it the kind 'text'.",
-            remedy="kind",
-        )
+    check_comparable(schema, "If one is text, to be compared by its spelling")
     identifiers = [field.name for field in fields if isinstance(field, IdentifierField)]
     identifiers.sort(key=lambda name: not is_named_like_a_key(name))
-    return schema, next(iter(given or identifiers), None)
+    return schema, id_name or next(iter(identifiers), None)
 
 
 def column_weights(schema: Schema, given: Any) -> dict[str, float]:

@@ -1,20 +1,19 @@
 """AutoNeighbors: a raw table in, and the rows most like any row out."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.core.display import counted
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, check_count
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
+from nearkin.estimators.raw_tables import RawTableEstimator, by_input_column
+from nearkin.plain.encoding import refuse_empty
 from nearkin.similar.catalog import Catalog, Rows, table_rows
 from nearkin.similar.columns import SpelledField, column_weights, infer_schema, only_weighted
 from nearkin.similar.duplicates import DuplicateGroups
@@ -25,7 +24,8 @@ from nearkin.similar.remarks import Remarks
 from nearkin.table import Schema, Table, as_table
 
 
-class AutoNeighbors(BaseEstimator):
+@dataclass(eq=False, repr=False)
+class AutoNeighbors(RawTableEstimator):
     """Find the rows most like a row, in a table as it comes and with no target.
 
     Each column's kind is inferred. Identifiers are left out, numbers are scaled, and text is
@@ -58,20 +58,12 @@ class AutoNeighbors(BaseEstimator):
     array([[1]])
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        kinds: Any = None,
-        column_weights: Any = None,
-        id_column: str | int | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.kinds = kinds
-        self.column_weights = column_weights
-        self.id_column = id_column
-        self.n_jobs = n_jobs
+    n_neighbors: int = 5
+    _: KW_ONLY
+    kinds: Any = None
+    column_weights: Any = None
+    id_column: str | int | None = None
+    n_jobs: int | None = None
 
     @property
     def catalog_(self) -> Catalog:
@@ -83,12 +75,9 @@ class AutoNeighbors(BaseEstimator):
         """Take the rows to be searched: a pandas, polars or PyArrow frame, or a 2-D array."""
         thread_count(self.n_jobs)
         table = as_table(*computed(X))
-        if not table.columns:  # scikit-learn's callers match these words, and the next
-            raise InputError(
-                f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
-            )
+        refuse_empty(table.shape)
         if len(table) < 2:
-            raise InputError(f"X has {counted(len(table), 'sample')}, and it takes two to compare.")
+            raise InputError("X has 1 sample, and it takes two to compare.")
         schema, id_name = infer_schema(table, self.kinds, self.id_column)
         weights = column_weights(schema, self.column_weights)
         self._adopt(table, only_weighted(schema, weights), weights, id_name)
@@ -169,27 +158,11 @@ class AutoNeighbors(BaseEstimator):
         index = metric.index(points, self.n_jobs)
         self._catalog = Catalog(metric, index, rows, id_name, shown, remarks)
         self._cells = {name: table.column(name).cells for name in [*columns, id_name] if name}
-        self.schema_, self.columns_, self.id_column_ = schema, schema.fields, id_name
-        self.feature_weights_ = dict.fromkeys(schema.names, 0.0)
-        for name, weight in weights.items():
-            names = name, *schema.field(name).partners
-            self.feature_weights_ |= dict.fromkeys(names, weight / len(names))
-        self.n_features_in_, self.n_samples_fit_ = len(schema.fields), len(table)
-        if schema.named:
-            self.feature_names_in_ = np.array(schema.names, object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        self.schema_, self.id_column_, self.n_samples_fit_ = schema, id_name, len(table)
+        self.feature_weights_ = by_input_column(schema, weights.items())
 
     def _read(self, X: Any) -> Rows | None:
         return None if X is None else self.catalog_.read(as_table(*computed(X)))
 
     def _count(self, n_neighbors: int | None) -> int:
-        count = self.n_neighbors if n_neighbors is None else n_neighbors
-        if not isinstance(count, Integral) or count < 1:
-            raise InputError(f"n_neighbors must be a whole number from 1, not {count!r}.")
-        return int(count)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        return tags
+        return check_count(self.n_neighbors if n_neighbors is None else n_neighbors)

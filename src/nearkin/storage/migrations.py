@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from nearkin.core.errors import warn
+from nearkin.validation.duplicates import equal_rows, joined
 
 Document = dict[str, Any]
 
@@ -20,10 +23,11 @@ def _to_format_2(document: Document) -> Document:
     if document["estimator"] not in ("AutoClassifier", "AutoRegressor"):
         return document
     old, parameters = document["state"], document["parameters"]
-    kept = ("schema", "target", "columns", "id_name", "rows", "targets", "row_numbers", "ids")
+    kept = ("schema", "target", "columns", "id_name", "rows", "targets")
     state = {key: old[key] for key in kept} | {
         **dict.fromkeys(("time_name", "subject_name", "weight_unit", "models")),
         "groups": old["labels"],
+        "originals": _originals(old),
         "settings": {key: parameters[key] for key in ("n_neighbors", "metric", "weights")},
     }
     warn(
@@ -31,6 +35,18 @@ def _to_format_2(document: Document) -> Document:
         "answers may differ a little. Save it again to skip that."
     )
     return document | {"state": state}
+
+
+def _originals(old: Document) -> Document:
+    """The groups were given by the user if any holds more than duplicates."""
+    groups, equal = np.unique(old["labels"], return_inverse=True)[1], equal_rows(old["rows"])
+    return {
+        "n_given": int(old["row_numbers"].max()) + 1,
+        "n_learned": len(groups),
+        "numbers": old["row_numbers"],
+        "cells": {old["id_name"]: old["ids"]} if old["id_name"] else {},
+        "groups": groups + 1 if joined(groups, equal).max() < equal.max() else None,
+    }
 
 
 _STEPS: tuple[Callable[[Document], Document], ...] = (_to_format_2,)

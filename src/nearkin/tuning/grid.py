@@ -14,9 +14,9 @@ import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
-from nearkin.core.errors import InputError
+from nearkin.core.errors import InputError, check_count
 from nearkin.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
-from nearkin.estimators.parameters import check_count, settings_of
+from nearkin.estimators.parameters import settings_of
 from nearkin.estimators.regressors import KNeighborsRegressor, RadiusNeighborsRegressor
 from nearkin.plain.settings import TREES, identity
 from nearkin.search import fit_metric

@@ -10,23 +10,24 @@ from sklearn.exceptions import DataConversionWarning
 
 from nearkin.auto.fitting.structure import (
     AUTO,
-    column_name,
     counting_time,
     settle_subject,
     settle_time,
 )
 from nearkin.auto.layout import Layout
-from nearkin.auto.originals import Originals, name_of, read_groups
+from nearkin.auto.originals import Originals
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
+from nearkin.estimators.raw_tables import check_comparable, given_kinds
+from nearkin.plain.encoding import refuse_empty
 from nearkin.table import Schema, Table, Target, as_table, read_target
-from nearkin.table.kinds.registry import asked_kinds
-from nearkin.table.text import listed, quoted
-from nearkin.table.worded_columns import free_texts, without_words
+from nearkin.table.text import quoted
+from nearkin.table.worded_columns import without_words
+from nearkin.validation.counted import Counted
 from nearkin.validation.duplicates import joined, leave_out_groups
 from nearkin.validation.fingerprints import canonical_columns, canonical_order
-from nearkin.vote.targets import read_sample_weight
+from nearkin.vote.targets import names_of
 
 _NAMED_ROWS = 5
 
@@ -62,17 +63,18 @@ def read_training(
 
     `idle` names the columns of free text that have proved useless.
     """
-    table = _filled_table(X)
+    table = as_table(X)
+    refuse_empty(table.shape)
     target, values = y if isinstance(y, KnownTarget) else _read_target(y, task)
-    labels, n_given = read_groups(groups), len(table)
-    codes = None if labels is None else labels.group_codes()
-    check_lengths(table, y=values, groups=codes)
-    given = read_sample_weight(sample_weight, len(table))
-    weights = np.ones(len(table)) if given is None else given / (given.max() or 1)
-    kept = _rows_that_count(values, weights)
-    if len(kept) < len(table):
-        table, values, weights = table.take(kept), values[kept], weights[kept]
-    if codes is not None and settings.group_column == AUTO:
+    given = Counted.among(len(table), values, groups, sample_weight)
+    if not len(given.positions):
+        raise InputError("Every sample_weight is zero, which leaves no row to learn from.")
+    if len(given.positions) < 2:
+        raise InputError("Only 1 sample has a target, and nothing can be learned from one row.")
+    table, values = kept_rows(table, given), values[given.positions]
+    heaviest = 1.0 if given.weights is None else given.weights.max()
+    weights = np.ones(len(table)) if given.weights is None else given.weights / heaviest
+    if groups is not None and settings.group_column == AUTO:
         settings = settings._replace(group_column=None)
 
     schema, id_name, time_name, subject_name = _read_columns(table, settings, values)
@@ -81,11 +83,11 @@ def read_training(
     targets = values.astype(np.int64) if n_classes else values
     columns = canonical_columns(rows, targets, np.array([c.column for c in schema.coordinates]))
     rows = rows.take(columns, axis=1)
-    codes = None if codes is None else codes[kept]
+    codes = None if given.groups is None else given.groups.group_codes()
     if subject_name and not schema.field(subject_name).used:  # so every query counts as a new one
         subjects = table.column(subject_name).group_codes()
         codes = subjects if codes is None else joined(codes, subjects)
-    numbers = leave_out_groups(rows, targets, codes, None if given is None else weights)
+    numbers = leave_out_groups(rows, targets, codes, None if given.weights is None else weights)
     if not numbers.any():
         raise InputError(
             "The rows are all in one group or duplicates of each other, so none can be left out to "
@@ -93,58 +95,36 @@ def read_training(
         )
 
     order = canonical_order(rows, targets, numbers, weights)
-    ids = np.array(table.column(id_name).texts(), object)[order] if id_name else None
-    unit = None if given is None else float(weights[order].mean() * given.max())
-    names = id_name, time_name, subject_name
-    texts = {name: cells[order] for name, cells in free_texts(schema, table).items()}
-    own = None if labels is None else labels.take(kept), None if given is None else given[kept]
+    unit = None if given.weights is None else float(weights[order].mean() * heaviest)
     originals = replace(
-        Originals.of(schema, table, subject_name, *own).take(order),
-        n_given=n_given,
-        weight_name=name_of(sample_weight),
-        group_name=name_of(groups),
+        Originals.of(schema, table, given, id_name, subject_name).take(order),
+        weight_name=next(iter(names_of(sample_weight)), None),
+        group_name=next(iter(names_of(groups)), None),
     )
-    layout = Layout(schema, target, columns, kept[order], originals, ids, *names, unit, texts)
-    parts = targets[order], n_classes, numbers[order], weights[order], n_jobs
+    layout = Layout(schema, target, columns, originals, id_name, time_name, subject_name, unit)
+    parts = targets[order], n_classes, numbers[order], weights[order].clip(min=1e-300), n_jobs
     training = TrainingSet.of(rows[order], layout.coordinates, *parts)
     _warn_of_wild_targets(table, np.sort(order[training.wild]), values)
     return layout, training
 
 
-def check_lengths(table: Table, **columns: Any) -> None:
-    for name, column in columns.items():
-        if column is not None and len(column) != len(table):
-            raise InputError(f"X has {len(table):,} rows, but {name} has {len(column):,}.")
-
-
-def _rows_that_count(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    if not weights.any():
-        raise InputError("Every sample_weight is zero, which leaves no row to learn from.")
-    kept = np.flatnonzero(~np.isnan(values) & (weights > 0))
-    if len(kept) < 2:
-        raise InputError("Only 1 sample has a target, and nothing can be learned from one row.")
-    if unlabelled := int(np.isnan(values).sum()):
-        warn(f"Left out for having no target: {counted(unlabelled, 'row')}.")
-    return kept
+def kept_rows(table: Table, given: Counted) -> Table:
+    """The rows that count, with a warning for the others."""
+    for note in given.notes:
+        warn(note)
+    return table.take(given.positions) if len(given.positions) < len(table) else table
 
 
 def _read_columns(
     table: Table, settings: ColumnSettings, values: np.ndarray
 ) -> tuple[Schema, str | None, str | None, str | None]:
     """The schema, and the table's own names for the id, time and subject columns."""
-    id_name = None if settings.id_column is None else column_name(table, settings.id_column)
-    asked = asked_kinds(table, settings.kinds) | ({id_name: "identifier"} if id_name else {})
+    asked, id_name = given_kinds(table, settings.kinds, settings.id_column)
     asked = counting_time(table, settings.time_column) | asked
     schema = settings.infer(table, asked)
     time = settle_time(table, schema, settings.time_column)
     schema, subject = settle_subject(table, schema, settings.group_column, asked, time, values)
-    if not schema.used:
-        unused = listed([f"{field.name} ({field.kind})" for field in schema.fields])
-        raise InputError(
-            f"No column can be used to compare rows: {unused}. If one holds numbers or "
-            "categories, give its kind.",
-            remedy="kind",
-        )
+    check_comparable(schema)
     return schema, id_name, time, subject
 
 
@@ -156,18 +136,6 @@ def _warn_of_wild_targets(table: Table, rows: np.ndarray, values: np.ndarray) ->
             f"{'; '.join(places)}{'; …' * (len(rows) > _NAMED_ROWS)}. If such a value is a slip or "
             "a code for missing, correct it or leave the cell empty."
         )
-
-
-def _filled_table(X: Any) -> Table:
-    table = as_table(X)
-    if not table.columns:  # scikit-learn's callers match these words
-        raise InputError(
-            f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required. "
-            "Give a column to predict from, besides the target."
-        )
-    if not len(table):
-        raise InputError("X has no rows to learn from.")
-    return table
 
 
 def flat_target(y: Any) -> Any:

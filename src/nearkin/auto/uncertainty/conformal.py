@@ -116,12 +116,9 @@ class Calibration:
                 limits[code] = self._limit(self.classes == code, coverage)
         return _class_scores(probabilities) - slack * (limits > 0) <= limits
 
-    def to_state(self) -> dict[str, Any]:
-        arrays = ("scores", "weights", "classes", "evidence", "recent")
-        return {name: getattr(self, name) for name in (*arrays, "error", "trust", "cushion")}
-
     @classmethod
     def from_state(cls, state: dict[str, Any], n_classes: int) -> "Calibration":
+        """From `vars` of one."""
         scores = rising(state["scores"])
         error, trust, cushion = (
             float(floats(state[name], (), least=0)) for name in ("error", "trust", "cushion")
@@ -134,7 +131,7 @@ class Calibration:
             error,
             trust,
             cushion,
-            floats(state.get("recent", []), (None,), least=0),
+            floats(state["recent"], (None,), least=0),
         )
 
     def _vouches(self, rows: Any, coverage: float) -> bool:

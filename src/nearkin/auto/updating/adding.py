@@ -7,16 +7,14 @@ import numpy as np
 
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.fitted import Fitted
-from nearkin.auto.fitting.reading import check_lengths, flat_target
+from nearkin.auto.fitting.reading import flat_target, kept_rows
 from nearkin.auto.layout import Layout
 from nearkin.auto.model import Model
-from nearkin.auto.originals import ALONE, Originals, read_groups
+from nearkin.auto.originals import ALONE, Originals
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.updating.drift import warn_of_drift, warn_of_growth
-from nearkin.auto.updating.numbering import new_ids
-from nearkin.core.display import counted
+from nearkin.auto.updating.numbering import check_new_ids
 from nearkin.core.errors import InputError, warn
-from nearkin.core.growing import appended
 from nearkin.core.threads import spans
 from nearkin.table import OrderedField, Schema, Table
 from nearkin.table.column import spelled
@@ -25,10 +23,9 @@ from nearkin.table.kinds.constant import ConstantField
 from nearkin.table.kinds.field import ASKED
 from nearkin.table.parse.gaps import is_gap_word
 from nearkin.table.text import fold, listed, quoted
-from nearkin.table.worded_columns import free_texts
+from nearkin.validation.counted import Counted
 from nearkin.validation.duplicates import joined
 from nearkin.validation.fingerprints import fingerprints
-from nearkin.vote.targets import read_sample_weight
 
 _HEAVIEST = 1e12  # times the mean weight at fit; the kernels sum weights in float32
 _SAMPLE = 20_000
@@ -67,35 +64,24 @@ def with_rows(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -
 
 
 def _read(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -> _Batch:
-    old, table = fitted.layout, fitted.table(X)
-    labels, groups = as_column(flat_target(y)), read_groups(groups)
-    check_lengths(table, y=labels, groups=groups)
-    given, n_given = read_sample_weight(sample_weight, len(table)), len(table)
-    _warn_of_absent(old.originals, groups, given)
-    weights = np.ones(n_given) if given is None else given
-    labelled = ~np.isnan(old.target.encode(labels))
-    if unlabelled := n_given - int(labelled.sum()):
-        warn(f"Left out for having no target: {counted(unlabelled, 'row')}.")
-    kept = np.flatnonzero(labelled & (weights > 0))
-    if len(kept) < n_given:
-        table, labels, weights = table.take(kept), labels.take(kept), weights[kept]
-        groups = None if groups is None else groups.take(kept)
+    old, table, labels = fitted.layout, fitted.table(X), as_column(flat_target(y))
+    given = Counted.among(len(table), old.target.encode(labels), groups, sample_weight)
+    _warn_of_absent(old.originals, given)
+    table, labels = kept_rows(table, given), labels.take(given.positions)
+    weights = np.ones(len(table)) if given.weights is None else given.weights
 
     schema, target = old.schema.extended(table), old.target.extended(labels)
     rows, targets = schema.encode(table).take(old.columns, axis=1), target.encode(labels)
     _check_orders(schema, table)
     _warn_of_inconstant(schema, table)
-    more = Originals.of(schema, table, old.subject_name, groups, None if given is None else weights)
-    counts, ids = (len(old.row_numbers), len(kept)), new_ids(old, table)
+    check_new_ids(old, table)
+    more = Originals.of(schema, table, given, old.id_name, old.subject_name)
     layout = replace(
         old,
         schema=schema,
         target=target,
-        row_numbers=appended(old.row_numbers, old.originals.n_given + kept),
-        ids=None if ids is None else appended(old.ids, ids),
-        weight_unit=old.weight_unit or (None if given is None else 1.0),
-        texts={n: appended(old.texts[n], own) for n, own in free_texts(schema, table).items()},
-        originals=old.originals.extended(replace(more, n_given=n_given), counts),
+        originals=old.originals.extended(more),
+        weight_unit=old.weight_unit or (None if given.weights is None else 1.0),
     )
     if new := target.field.levels[len(old.target.field.levels) :]:
         warn(f"New among the classes, and listed after the others: {listed(new)}.")
@@ -114,10 +100,10 @@ def _in_units(weights: np.ndarray, unit: float) -> np.ndarray:
     return scaled.clip(min=1 / _HEAVIEST)
 
 
-def _warn_of_absent(originals: Originals, groups: Any, weights: Any) -> None:
-    if originals.groups is not None and groups is None:
+def _warn_of_absent(originals: Originals, given: Counted) -> None:
+    if originals.groups is not None and given.groups is None:
         warn("The stored rows have groups and the new ones do not, so each is one by itself.")
-    if originals.weights is not None and weights is None:
+    if originals.weights is not None and given.weights is None:
         warn("The stored rows have weights and the new ones do not, so each has the weight 1.")
 
 
@@ -157,7 +143,8 @@ def _groups(
     keyed = (keys for keys in (originals.groups, originals.subjects) if keys is not None)
     links = [_links(keys[:stored], keys[stored:]) for keys in keyed]
     equal = _links(training.prints.view(np.int64), fingerprints(rows).view(np.int64))
-    if _links_any(*equal) and not _repeats_naturally(training):
+    repeats = (equal[1] >= 0).any() or len(np.unique(equal[0])) < count
+    if repeats and not _repeats_naturally(training):
         links.append(equal)
     together, partners = np.arange(count), np.full(count, -1)
     for codes, found in links:
@@ -175,10 +162,6 @@ def _links(stored: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     hits, found = np.flatnonzero(np.isin(stored, keys[keys != ALONE])), np.full(len(keys), -1)
     found[keys.searchsorted(stored[hits])] = hits
     return np.where(new == ALONE, len(keys) + np.arange(len(new)), codes), found[codes]
-
-
-def _links_any(codes: np.ndarray, found: np.ndarray) -> bool:
-    return bool((found >= 0).any() or len(np.unique(codes)) < len(codes))
 
 
 def _repeats_naturally(training: TrainingSet) -> bool:

@@ -34,10 +34,10 @@ def stored_positions(layout: Layout, ids: Any) -> np.ndarray:
     return np.array(positions, np.int64)
 
 
-def new_ids(layout: Layout, table: Table) -> np.ndarray | None:
-    """The identifiers of new rows. Each needs one of its own, or it could not be forgotten."""
-    if layout.id_name is None or layout.ids is None:
-        return None
+def check_new_ids(layout: Layout, table: Table) -> None:
+    """Each new row needs an identifier of its own, or it could not be forgotten."""
+    if layout.ids is None:
+        return
     column = layout.schema.find(table, layout.id_name)
     if column is None:
         raise InputError(
@@ -53,7 +53,6 @@ def new_ids(layout: Layout, table: Table) -> np.ndarray | None:
             fault = "already names another row. To replace that one, forget it first."
             raise column.refuse(row, f"{fault} {_UNCHANGED}")
         taken.add(text)
-    return np.array(ids, object)
 
 
 def _texts(ids: Any) -> list[str]:

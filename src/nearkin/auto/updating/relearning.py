@@ -25,8 +25,11 @@ def relearned(
     kept = kept[np.argsort(old.row_numbers[kept])]
     if len(kept) < 2:
         raise InputError("That would leave fewer than 2 rows, from which nothing can be learned.")
-    given, numbers = old.originals.take(kept), old.row_numbers[kept]
-    rebuilt = _rebuilt(old, training.rows, kept)
+    given, stored = old.originals.take(kept), old.in_table_order(training.rows[kept])
+    cells = dict(given.cells)
+    if old.subject_name and given.subjects is not None:
+        cells[old.subject_name] = np.where(given.subjects == ALONE, "", given.subjects.astype(str))
+    rebuilt = Rebuilt.of(old.schema, stored, cells, given.numbers, old.subject_name)
     target = KnownTarget(*old.target.restricted(training.targets[kept]))
     columns = columns._replace(id_column=old.id_name, infer=rebuilt.infer)
     groups = None if given.groups is None else pa.array(given.groups, mask=given.groups == ALONE)
@@ -45,17 +48,6 @@ def relearned(
             cells=fresh.cells,
             subjects=same.subjects if is_same_subject else fresh.subjects,
         )
-        return replace(layout, row_numbers=numbers[layout.row_numbers], originals=originals), rows
+        return replace(layout, originals=originals), rows
 
     return fit_without_idle_text(*read(set()), settings, read)
-
-
-def _rebuilt(layout: Layout, rows: np.ndarray, kept: np.ndarray) -> Rebuilt:
-    cells, subjects = layout.originals.cells | layout.texts, layout.originals.subjects
-    if layout.subject_name and subjects is not None:
-        cells[layout.subject_name] = np.where(subjects == ALONE, "", subjects.astype(str))
-    if layout.id_name and layout.ids is not None:
-        cells[layout.id_name] = layout.ids
-    cells = {name: own[kept] for name, own in cells.items()}
-    rows, numbers = layout.in_table_order(rows[kept]), layout.row_numbers[kept]
-    return Rebuilt.of(layout.schema, rows, cells, numbers, layout.subject_name)

@@ -1,0 +1,61 @@
+"""What everything that takes a raw table shares: its columns' kinds, and describing them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+
+from nearkin.core.errors import InputError
+from nearkin.estimators.declaring import forwarded
+from nearkin.table import Field, Schema, Table
+from nearkin.table.kinds.registry import Kind, asked_kinds
+from nearkin.table.text import listed
+
+
+class RawTableEstimator(BaseEstimator):
+    """An estimator that infers the kinds of its columns."""
+
+    schema_: Schema
+    columns_: tuple[Field, ...] = forwarded("schema_.fields")
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.columns_)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.schema_.named:
+            raise AttributeError("The training columns had no names.")
+        return np.array(self.schema_.names, object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+def given_kinds(table: Table, kinds: Any, id_column: Any) -> tuple[dict[str, Kind], str | None]:
+    """The user's kinds with the id column's among them, and its name, as the table spells them."""
+    ids = {} if id_column is None else asked_kinds(table, {id_column: "identifier"})
+    return asked_kinds(table, kinds) | ids, next(iter(ids), None)
+
+
+def check_comparable(schema: Schema, hint: str = "If one holds numbers or categories") -> None:
+    """Refuse a table of which no column is used."""
+    if not schema.used:
+        unused = listed([f"{field.name} ({field.kind})" for field in schema.fields])
+        raise InputError(
+            f"No column can be used to compare rows: {unused}. {hint}, give its kind.", "kind"
+        )
+
+
+def by_input_column(schema: Schema, weights: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """The total weight of every column. A place's is divided between its halves."""
+    totals = dict.fromkeys(schema.names, 0.0)
+    partners = {field.name: field.partners for field in schema.used}
+    for name, weight in weights:
+        for each in (name, *partners[name]):
+            totals[each] += float(weight) / (1 + len(partners[name]))
+    return totals
