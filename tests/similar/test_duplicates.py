@@ -53,7 +53,7 @@ def test_rows_that_agree_by_chance_are_no_duplicates(examples):
 
 @pytest.mark.parametrize("within", [0, 0.004, 0.3])
 def test_a_given_distance_links_every_pair_within_it(within):
-    values = np.concatenate([np.linspace(0, 0.01, 15), np.linspace(0.2, 0.21, 15), [5, 9, 9]])
+    values = np.concatenate([np.linspace(0, 0.01, 15), np.linspace(0.2, 0.21, 15), [2, 4, 4]])
     groups = AutoNeighbors().fit(values[:, None]).duplicates(within).groups
     near = {0: [], 0.004: [[*range(15)], [*range(15, 30)]], 0.3: [[*range(30)]]}[within]
     assert sorted(groups) == [*near, [31, 32]]

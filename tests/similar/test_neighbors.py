@@ -43,10 +43,11 @@ def plain_distances(rows, queries, weights):
         own = {run: np.sqrt(count) * rarity[run] for run, count in runs(text).items()}
         return {run: value / np.linalg.norm([*own.values()]) for run, value in own.items()}
 
-    known = rows["spend"].dropna()  # too few for any to be clipped
+    known = np.sort(rows["spend"].dropna())
+    middle, spread = known[len(known) // 2], known.clip(known[1], known[-2]).std()
 
     def amount(value):
-        score = 2 * np.arcsinh((value - known.mean()) / known.std(ddof=0) / 2)
+        score = 2 * np.arcsinh((value - middle) / spread / 2)
         return np.array([0, 1] if np.isnan(value) else [score, 0])
 
     def distance(query, row):
@@ -189,3 +190,9 @@ def test_a_saved_model_gives_the_same_answers_and_holds_no_unused_cell(as_array,
 def test_a_mistake_is_named(settings, message):
     with pytest.raises(InputError, match=message):
         AutoNeighbors(**settings).fit(people(30, 0)).kneighbors(people(2, 1))
+
+
+def test_a_code_for_no_data_does_not_flatten_its_column():
+    ages = np.append(np.linspace(20, 80, 95), [999_999] * 5)
+    distances = AutoNeighbors().fit(ages[:, None]).kneighbors([[30]], 95)[0]
+    assert 1 < distances.max() < 2

@@ -25,8 +25,9 @@ class Scaling:
     @classmethod
     def fit(cls, columns: np.ndarray) -> "Scaling":
         """Measure shuffled rows, which may have gaps."""
-        measures = [_measure(column[~np.isnan(column)][:_SAMPLE]) for column in columns.T]
-        return cls(*np.reshape(measures, (-1, 2)).T.copy())
+        measures = [centre_and_spread(own[~np.isnan(own)][:_SAMPLE]) for own in columns.T]
+        centres, spreads = np.reshape(measures, (-1, 2)).T.copy()
+        return cls(centres, np.where(spreads > 0, spreads, 1))
 
     def standard(self, columns: np.ndarray) -> np.ndarray:
         """The columns in spreads from their centres. Gaps stay gaps."""
@@ -82,11 +83,12 @@ def inner_range(values: np.ndarray) -> tuple[float, float]:
     return (low, high) if low < high else (ordered[0], ordered[-1])
 
 
-def _measure(values: np.ndarray) -> tuple[float, float]:
+def centre_and_spread(values: np.ndarray) -> tuple[float, float]:
+    """The median, and the standard deviation with the wild values and the tails drawn in."""
     if not len(values):
-        return 0.0, 1.0
+        return 0.0, 0.0
     values = values.clip(*tame_range(values))
     values = values.clip(*inner_range(values))
     size = np.abs(values).max() or 1.0
     centre = np.partition(values, len(values) // 2)[len(values) // 2]
-    return centre, (values / size - centre / size).std() * size or 1.0
+    return centre, (values / size - centre / size).std() * size

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from nearkin.auto.scaling import centre_and_spread
 from nearkin.table import Column
 from nearkin.table.kinds.free_text import distinct_texts
 from nearkin.table.words.terms import CountedTerms, Letters, batches, counted_terms
 
 HALF = np.sqrt(0.5)  # two coordinates of this size at right angles are 1 apart
-_TAME = 0.99  # of the rows; the rest count as no farther out when the spread is measured
 _LINEAR_UP_TO = 2.0  # standard deviations, about; beyond, a number is compared by its logarithm
 _SPELLED_UP_TO = 100  # characters in the average cell; longer cells are compared by their words
 _SPARE_TERMS = 4096  # coordinates that the terms which no training cell has are hashed to
@@ -27,19 +27,8 @@ class Amounts:
     @classmethod
     def learn(cls, block: np.ndarray) -> Self:
         known = block[~np.isnan(block[:, 0])]
-        if not len(known):
-            return cls(np.zeros(block.shape[1]), 1.0)
-        unit = np.abs(known).max() or 1.0  # so that no square overflows
-        known = known / unit
-        centre = known.clip(*np.quantile(known, [1 - _TAME, _TAME], axis=0, method="nearest"))
-        centre = centre.mean(axis=0) if np.ptp(centre, axis=0).any() else known.mean(axis=0)
-        offsets = np.abs(known - centre)
-        radii = np.hypot.reduce(offsets, axis=1)
-        most = np.quantile(radii, _TAME, method="nearest")
-        radii = radii.clip(max=most) if np.ptp(radii.clip(max=most)) else radii
-        largest = radii.max() or 1.0
-        spread = largest * np.sqrt(np.mean((radii / largest) ** 2)) or 1.0
-        return cls(centre * unit, float(spread * unit))
+        centre, spreads = np.array([centre_and_spread(values) for values in known.T]).T
+        return cls(centre, float(np.hypot.reduce(spreads)) or 1.0)
 
     def coordinates(self, block: np.ndarray) -> np.ndarray:
         """A gap lies at the centre, but off along a last axis of its own."""
