@@ -14,7 +14,7 @@ from nearkin.core.threads import spans
 from nearkin.explain.fitted import unwrap
 from nearkin.search import Index, LeaveOut
 from nearkin.similar.matches import EQUAL, Matches, ShownRows
-from nearkin.similar.metrics import ModelMetric, RowMetric
+from nearkin.similar.metrics import ModelMetric, TableMetric
 from nearkin.similar.remarks import Cells, Remarks
 from nearkin.table import Table
 from nearkin.table.column import spelled
@@ -43,53 +43,44 @@ class Rows:
 class Catalog:
     """The rows that are searched. Where no `queries` are given, each of them meets the others."""
 
-    metric: RowMetric
+    metric: TableMetric | ModelMetric
     index: Index
     rows: Rows
     id_name: str | None
-    shown: Callable[[Table], dict[str, Any]]  # a table's compared columns, under the metric's names
     remarks: Remarks
 
     @classmethod
     def of_model(cls, model: Any) -> Self:
         """A classifier's or regressor's training rows, under its own metric."""
-        stored = unwrap(model).model.stored_rows()
-        metric, count = ModelMetric(stored), stored.index.n_rows
-        numbers = np.arange(count) if stored.row_numbers is None else stored.row_numbers
-        rows = Rows(stored.index.rows, numbers, stored.decode, stored.ids)
-        fields = getattr(model, "columns_", ())  # an Auto estimator's, the unused among them
-
-        def shown(table: Table) -> dict[str, Any]:
-            if stored.required_names and table.named:
-                return {name: table.column(name) for name in metric.columns}
-            names = [field.name for field in fields] or metric.columns  # matched by position
-            return {n: c for n, c in zip(names, table.columns, strict=True) if n in metric.columns}
-
-        return cls(metric, stored.index, rows, stored.id_name, shown, Remarks.of(fields))
+        stored, fields = unwrap(model).model.stored_rows(), getattr(model, "columns_", ())
+        metric, index = ModelMetric(stored, [field.name for field in fields]), stored.index
+        numbers = np.arange(index.n_rows) if stored.row_numbers is None else stored.row_numbers
+        rows = Rows(index.rows, numbers, stored.decode, stored.ids)
+        return cls(metric, index, rows, stored.id_name, Remarks.of(fields))
 
     def over(self, table: Table, id_name: str | None = None) -> Self:
         """Another table's rows, under the same metric."""
         id_name = id_name or self._identifier_in(table)
         rows = self.read(table, id_name)
-        index = self.metric.index(rows.points, self.index.n_jobs)
+        index = Index(rows.points, self.index.metric, n_jobs=self.index.n_jobs)
         return replace(self, index=index, rows=rows, id_name=id_name)
 
     def read(self, table: Table, id_name: str | None = None) -> Rows:
         """A table's rows. Its identifiers are in the same column, or else one named so."""
         if not len(table):
             raise InputError(f"{table.source.name or 'The table'} has no rows.")
-        points = self.metric.points(table)
-        return table_rows(table, points, self.shown(table), id_name or self._identifier_in(table))
+        points, columns = self.metric.points(table), self.metric.compared(table)
+        return table_rows(table, points, columns, id_name or self._identifier_in(table))
 
     def nearest(
         self, queries: Rows | None, k: int, chosen: slice | np.ndarray = slice(None)
     ) -> tuple[np.ndarray, np.ndarray]:
         """The distances and the positions in `rows` of the nearest to the `chosen` queries."""
-        if queries is not None:
-            return self.metric.nearest(self.index, queries.points[chosen], k, None)
-        every = np.arange(self.index.n_rows)
-        leave_out = LeaveOut(every, every[chosen])
-        return self.metric.nearest(self.index, self.rows.points[chosen], k, leave_out)
+        points, every = (queries or self.rows).points[chosen], np.arange(self.index.n_rows)
+        leave_out = None if queries else LeaveOut(every, every[chosen])
+        if isinstance(self.metric, ModelMetric):
+            return self.index.nearest(points, k, leave_out)
+        return self.metric.nearest(self.index, points, k, leave_out)
 
     def matches(self, queries: Rows | None, limit: int, chosen: np.ndarray) -> Matches:
         """Up to `limit` nearest rows of the `chosen` queries, column by column."""
@@ -97,7 +88,7 @@ class Catalog:
         if not others:
             raise InputError("The table has one row, so there is no other to compare it with.")
         distances, found = self.nearest(queries, min(limit, others), chosen)
-        asked, own = self.rows if queries is None else queries, found.ravel()
+        asked, own = queries or self.rows, found.ravel()
         pairs = asked.points[np.repeat(chosen, found.shape[1])], self.rows.points[own]
         by_column = self.metric.column_distances(*pairs)
         first, second = asked.records(chosen), self.rows.records(own)
@@ -112,7 +103,7 @@ class Catalog:
 
     def batches(self, queries: Rows | None, limit: int) -> Iterator[Matches]:
         """The matches of every query, in the order of their table and in bounded memory."""
-        order = np.argsort((self.rows if queries is None else queries).numbers)
+        order = np.argsort((queries or self.rows).numbers)
         with progress.task("Finding similar rows", len(order)) as advance:
             for span in spans(len(order), 1 + _PAIRS_AT_ONCE // limit):
                 yield self.matches(queries, limit, order[span])

@@ -1,7 +1,6 @@
 """AutoNeighbors: a raw table in, and the rows most like any row out."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -14,12 +13,13 @@ from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
 from nearkin.estimators.raw_tables import RawTableEstimator, by_input_column
 from nearkin.plain.encoding import refuse_empty
+from nearkin.search import Index, fit_metric
 from nearkin.similar.catalog import Catalog, Rows, table_rows
 from nearkin.similar.columns import SpelledField, column_weights, infer_schema, only_weighted
 from nearkin.similar.duplicates import DuplicateGroups
 from nearkin.similar.linking import find_duplicates
 from nearkin.similar.matches import Matches
-from nearkin.similar.metrics import TableMetric, compared_columns
+from nearkin.similar.metrics import TableMetric
 from nearkin.similar.remarks import Remarks
 from nearkin.table import Schema, Table, as_table
 
@@ -106,7 +106,7 @@ class AutoNeighbors(RawTableEstimator):
     def explain(self, X: Any = None, n_neighbors: int | None = None) -> Matches:
         """The same rows with their identifiers, and the columns where they agree and differ."""
         catalog, queries = self.catalog_, self._read(X)
-        every = np.arange(len((catalog.rows if queries is None else queries).numbers))
+        every = np.arange(len((queries or catalog.rows).numbers))
         return catalog.matches(queries, self._count(n_neighbors), every)
 
     def duplicates(self, within: float | None = None) -> DuplicateGroups:
@@ -152,11 +152,10 @@ class AutoNeighbors(RawTableEstimator):
     ) -> None:
         columns = {f.name: table.column(f.name).without(schema.missing) for f in schema.used}
         metric, points = TableMetric.learn(columns, schema, weights)
-        self._metric, shown = metric, partial(compared_columns, schema)
         rows = table_rows(table, points, columns, id_name)
         remarks = Remarks.of(schema.used, metric.spellings)
-        index = metric.index(points, self.n_jobs)
-        self._catalog = Catalog(metric, index, rows, id_name, shown, remarks)
+        index = Index(points, fit_metric("euclidean", points), n_jobs=self.n_jobs)
+        self._metric, self._catalog = metric, Catalog(metric, index, rows, id_name, remarks)
         self._cells = {name: table.column(name).cells for name in [*columns, id_name] if name}
         self.schema_, self.id_column_, self.n_samples_fit_ = schema, id_name, len(table)
         self.feature_weights_ = by_input_column(schema, weights.items())

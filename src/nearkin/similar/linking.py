@@ -8,8 +8,8 @@ Two rows are linked if they are equal, or if all of these hold:
 - They are much nearer to each other than either is to the rows around them.
 """
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +18,13 @@ from scipy.sparse.csgraph import connected_components
 
 from nearkin.core import progress
 from nearkin.core.threads import spans
-from nearkin.search import LeaveOut
+from nearkin.search import Index, LeaveOut
 from nearkin.similar.catalog import Catalog
 from nearkin.similar.duplicates import DuplicateGroups
 from nearkin.similar.matches import EQUAL
 from nearkin.similar.metrics import TableMetric
 from nearkin.table.column import distinct
+from nearkin.validation.duplicates import equal_rows
 
 _CANDIDATES = 10  # for each row; the last stands for the rows around it
 _MOST_MISMATCH = 0.45  # of the columns' weight
@@ -45,15 +46,13 @@ def find_duplicates(
     catalog: Catalog, metric: TableMetric, cells: Mapping[str, pa.Array], within: float | None
 ) -> DuplicateGroups:
     """The groups of linked rows. Given a distance `within`, that alone links two rows."""
-    points, n_jobs = catalog.rows.points, catalog.index.n_jobs
-    _, firsts, which = np.unique(_equal_rows(points), return_index=True, return_inverse=True)
-    if len(firsts) == 1:
-        links = _Links(firsts[:0], firsts[:0], np.zeros(0))
-    elif within is None:
+    _, firsts, which = np.unique(equal_rows(catalog.rows.points), True, True)
+    index = Index(catalog.rows.points[firsts], catalog.index.metric, n_jobs=catalog.index.n_jobs)
+    if within is None and len(firsts) > 1:
         bits = _surprise(metric, [cells[name].take(firsts) for name in metric.columns])
-        links = _likely(metric, points[firsts], bits, n_jobs)
+        links = _likely(metric, index, bits)
     else:
-        links = _within(metric, points[firsts], within, n_jobs)
+        links = _within(index, within or 0)
     groups = _groups(links, len(firsts))
     nearest = np.where(np.bincount(which) > 1, 0, np.inf)
     np.minimum.at(nearest, np.concatenate(links[:2]), np.tile(links.distances, 2))
@@ -72,36 +71,22 @@ def _in_order(catalog: Catalog, groups: np.ndarray, nearest: np.ndarray) -> Dupl
     return DuplicateGroups(listed, catalog.id_name, catalog.rows.records(rows), nearest[rows])
 
 
-def _equal_rows(points: Any) -> np.ndarray:
-    """A number for each row, shared by equal rows."""
-    rows = sparse.csr_array(points).sorted_indices()
-    bounds = zip(rows.indptr[:-1], rows.indptr[1:], strict=True)
-    keys = (rows.indices[a:b].tobytes() + rows.data[a:b].tobytes() for a, b in bounds)
-    numbers: dict[bytes, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-
-
-def _candidates(metric: TableMetric, points: Any, n_jobs: int | None) -> tuple[np.ndarray, ...]:
-    """The distances and positions of each row's nearest others."""
-    count = points.shape[0]
-    index, every, found = metric.index(points, n_jobs), np.arange(count), []
-    with progress.task("Looking for duplicates", count) as advance:
-        for span in spans(count, _ROWS_AT_ONCE):
-            leave_out = LeaveOut(every, every[span])
-            found.append(
-                metric.nearest(index, points[span], min(_CANDIDATES, count - 1), leave_out)
-            )
+def _candidates(metric: TableMetric, index: Index) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The distances and positions of each row's nearest others, in batches."""
+    every, k = np.arange(index.n_rows), min(_CANDIDATES, index.n_rows - 1)
+    with progress.task("Looking for duplicates", index.n_rows) as advance:
+        for span in spans(index.n_rows, _ROWS_AT_ONCE):
+            yield metric.nearest(index, index.rows[span], k, LeaveOut(every, every[span]))
             advance(span.stop - span.start)
-    return tuple(np.vstack(parts) for parts in zip(*found, strict=True))
 
 
-def _within(metric: TableMetric, points: Any, distance: float, n_jobs: int | None) -> _Links:
+def _within(index: Index, distance: float) -> _Links:
     """Enough links to join all pairs within `distance`, and to give each row its nearest.
 
     As in Borůvka's method, each round links every row to the nearest outside its group, so that
     even a distance that takes in all the rows never lists all the pairs.
     """
-    index, groups = metric.index(points, n_jobs), np.arange(points.shape[0])
+    points, groups = index.rows, np.arange(index.n_rows)
     asking, links = groups, _Links(groups[:0], groups[:0], np.zeros(0))
     while len(asking) and groups.any():
         leave_out = LeaveOut(groups, groups[asking])
@@ -118,12 +103,12 @@ def _groups(links: _Links, count: int) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def _likely(metric: TableMetric, points: Any, bits: np.ndarray, n_jobs: int | None) -> _Links:
-    distances, found = _candidates(metric, points, n_jobs)
+def _likely(metric: TableMetric, index: Index, bits: np.ndarray) -> _Links:
+    distances, found = map(np.vstack, zip(*_candidates(metric, index), strict=True))
     around = distances[:, -1] if found.shape[1] == _CANDIDATES else np.ones(len(found))
     stand_out = distances <= _STANDS_OUT * np.minimum(around[:, None], around[found])
     links = _Links(np.nonzero(stand_out)[0], found[stand_out], distances[stand_out])
-    kept = np.zeros(len(links.first), bool)
+    points, kept = index.rows, np.zeros(len(links.first), bool)
     for span in spans(len(kept), _ROWS_AT_ONCE):
         first, second = links.first[span], links.second[span]
         apart = metric.column_distances(points[first], points[second])

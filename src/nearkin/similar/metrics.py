@@ -1,16 +1,20 @@
-"""The distance between rows: a table's own, or that of a fitted model."""
+"""The distance between rows: a table's own, or that of a fitted model.
+
+Both turn a table into *points*, as an index takes them. `column_distances` has a line per pair, in
+which 1 is as usual between unrelated rows, NaN is not compared, and less than `close` is close.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from nearkin.explain.fitted import StoredRows
-from nearkin.search import Index, LeaveOut, fit_metric
+from nearkin.search import Index, LeaveOut
 from nearkin.search.shares import column_shares
 from nearkin.similar.columns import SpelledField
 from nearkin.similar.measures import Amounts, LevelAxes, Spelling
@@ -22,28 +26,6 @@ _CLOSE, _CLOSE_SPELLING = 0.35, 0.7  # half a standard deviation; half the spell
 _MOST_EMPTY_AXES = 128  # in the average row; with more, the rows are searched as sparse ones
 _ROUNDING = 1e-12
 _USUAL_PAIRS = 1000
-
-
-class RowMetric(Protocol):
-    """What a catalog needs of a distance. *Points* are rows as its index takes them."""
-
-    @property
-    def columns(self) -> list[str]: ...
-
-    @property
-    def close(self) -> np.ndarray:
-        """For each column, the distance below which two cells are close."""
-
-    def points(self, table: Table) -> Any: ...
-
-    def index(self, points: Any, n_jobs: int | None) -> Index: ...
-
-    def nearest(
-        self, index: Index, queries: Any, k: int, leave_out: LeaveOut | None
-    ) -> tuple[np.ndarray, np.ndarray]: ...
-
-    def column_distances(self, queries: Any, rows: Any) -> np.ndarray:
-        """Pairs by columns. 1 is as usual between unrelated rows; NaN is not compared."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +64,14 @@ class TableMetric:
     def close(self) -> np.ndarray:
         return np.where(self.spelled, _CLOSE_SPELLING, _CLOSE)
 
+    def compared(self, table: Table) -> dict[str, Column]:
+        """The table's column for each used field, under the field's name."""
+        return {field.name: column for field, column in self.schema.paired(table)}
+
     def points(self, table: Table) -> Any:
-        columns = compared_columns(self.schema, table)
+        columns = self.compared(table)
         inputs = zip(self.measures, _inputs(columns, self.schema, self.weights), strict=True)
         return self._joined([measure.coordinates(cells) for (_, measure), (*_, cells) in inputs])
-
-    def index(self, points: Any, n_jobs: int | None) -> Index:
-        return Index(points, fit_metric("euclidean", points), n_jobs=n_jobs)
 
     def nearest(
         self, index: Index, queries: Any, k: int, leave_out: LeaveOut | None
@@ -140,11 +123,6 @@ class TableMetric:
         return sparse.hstack([sparse.csr_array(block) for block in blocks], "csr")
 
 
-def compared_columns(schema: Schema, table: Table) -> dict[str, Column]:
-    """The table's column for each used field, under the field's name."""
-    return {field.name: column for field, column in schema.paired(table)}
-
-
 def _inputs(
     columns: Mapping[str, Column], schema: Schema, names: Iterable[str]
 ) -> Iterator[tuple[int, Any, Any]]:
@@ -168,6 +146,7 @@ class ModelMetric:
     """The distance by which a classifier or a regressor finds its voters."""
 
     stored: StoredRows
+    names: list[str]  # of all the columns that it was given, where some may be unused
 
     @cached_property
     def columns(self) -> list[str]:
@@ -177,16 +156,14 @@ class ModelMetric:
     def close(self) -> np.ndarray:
         return np.full(len(self.columns), _CLOSE)
 
+    def compared(self, table: Table) -> dict[str, Column]:
+        if self.stored.required_names and table.named:
+            return {name: table.column(name) for name in self.columns}
+        by_position = zip(self.names or self.columns, table.columns, strict=True)
+        return {name: column for name, column in by_position if name in self.columns}
+
     def points(self, table: Table) -> Any:
         return self.stored.encode(table)
-
-    def index(self, points: Any, n_jobs: int | None) -> Index:
-        return Index(points, self.stored.index.metric, n_jobs=n_jobs)
-
-    def nearest(
-        self, index: Index, queries: Any, k: int, leave_out: LeaveOut | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return index.nearest(queries, k, leave_out)
 
     def column_distances(self, queries: Any, rows: Any) -> np.ndarray:
         usual = np.where(self._usual > 0, self._usual, np.nan)

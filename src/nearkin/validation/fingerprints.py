@@ -1,16 +1,22 @@
 """Rows as 64 bits each: to find the equal ones, and to put them in an order of their own."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from nearkin.core.threads import spans
 
 
-def fingerprints(rows: np.ndarray) -> np.ndarray:
-    """64 bits that tell the rows apart. All gaps are equal, and so are both zeros."""
+def fingerprints(rows: Any) -> np.ndarray:
+    """64 bits that tell dense or CSR rows apart. All gaps are equal, and so are both zeros."""
     salts = _mixed(np.arange(1, rows.shape[1] + 1, dtype=np.uint64))
-    prints = np.empty(len(rows), np.uint64)
+    prints = np.zeros(rows.shape[0], np.uint64)
+    if not isinstance(rows, np.ndarray):
+        owners, columns = (cells := rows.tocoo()).coords
+        words = _mixed(fingerprints(cells.data[:, None]) + salts[columns])
+        np.add.at(prints, owners, words * (cells.data != 0))
+        return prints
     for span, words in _words(rows):
         prints[span] = _mixed(words + salts).sum(axis=1)
     return prints

@@ -144,7 +144,7 @@ def test_the_wrong_target_is_refused():
     model = KNeighborsClassifier(1).fit([[0], [10]], ["a", "b"])
     with pytest.raises(InputError, match="model's labels"):
         evaluate(model, [[1]], ["z"])
-    with pytest.raises(InputError, match="1 rows but y has 2"):
+    with pytest.raises(InputError, match="1 rows, but y has 2"):
         evaluate(model, [[1]], ["a", "b"])
     with pytest.raises(InputError, match="several targets"):
         evaluate(KNeighborsRegressor(1).fit([[0]], [[1, 2]]), [[1]], [1])

@@ -10,15 +10,14 @@ import pandas as pd
 
 from nearkin.auto import AutoClassifier, AutoEstimator, AutoRegressor
 from nearkin.core import progress
-from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
+from nearkin.estimators.raw_tables import check_comparable, given_kinds
 from nearkin.insight.audit.duplicates import conflict_findings
 from nearkin.insight.audit.findings import Audit, Finding, Row
-from nearkin.insight.audit.labels import COVERAGE, WITNESSES, Judge, wrong_labels
+from nearkin.insight.audit.labels import wrong_labels
 from nearkin.insight.audit.outliers import find_outliers
 from nearkin.insight.evaluation import Evaluation
 from nearkin.table import Schema, Table, as_table, read_target
-from nearkin.table.kinds.registry import asked_kinds
 from nearkin.table.worded_columns import free_texts
 from nearkin.validation.duplicates import equal_rows
 
@@ -34,10 +33,6 @@ class _Sheet:
     targets: list[Any] | None
     texts: dict[str, np.ndarray]  # the free text, which the rows do not hold
     most: int | None = None  # only this many of the first rows are checked, against all
-
-    @cached_property
-    def checked(self) -> np.ndarray:
-        return np.arange(len(self.rows))[: self.most]
 
     @cached_property
     def equals(self) -> np.ndarray:
@@ -101,15 +96,10 @@ def audit(
     [('outlier', 7)]
     """
     table = as_table(X)
-    named = {} if id_column is None else asked_kinds(table, {id_column: "identifier"})
-    ids = table.column(*named).texts() if named else None
-    numbers = np.arange(len(table))
+    asked, id_name = given_kinds(table, kinds, id_column)
+    numbers, ids = np.arange(len(table)), table.column(id_name).texts() if id_name else None
     if y is None:
-        schema = Schema.infer(table, asked_kinds(table, kinds) | named)
-        if not schema.used:
-            raise InputError(
-                "No column can be compared: all are identifiers or constant.", remedy="kind"
-            )
+        check_comparable(schema := Schema.infer(table, asked))
         scores, outliers = _outliers(_Sheet.of_table(schema, table, numbers, ids))
         return Audit(outliers, None, scores, None, ids)
 
@@ -145,16 +135,7 @@ def suspects_among(
     ids = model.schema_.find(table, model.stored_rows().id_name)
     names, labels = None if ids is None else ids.texts(), plain_values(actual[known])
     sheet = _Sheet.of_table(model.schema_, table, numbers, names, labels)
-    judge = Judge(
-        _class_count(model),
-        assess=lambda places: model.assess(table.take(places), COVERAGE),
-        explain=lambda places: model.explain(table.take(places), limit=WITNESSES),
-    )
-    return wrong_labels(judge, targets[known], sheet.row_at)[1]
-
-
-def _class_count(model: AutoEstimator) -> int:
-    return len(model.classes_) if isinstance(model, AutoClassifier) else 0
+    return wrong_labels(model, table, targets[known], sheet.row_at)[1]
 
 
 def _sheet_of(model: AutoEstimator) -> _Sheet:
@@ -166,17 +147,12 @@ def _sheet_of(model: AutoEstimator) -> _Sheet:
 
 
 def _labels_and_conflicts(model: AutoEstimator, sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
-    judge = Judge(
-        _class_count(model),
-        assess=lambda places: model.assess_training(places, COVERAGE),
-        explain=lambda places: model.explain_training(places, limit=WITNESSES),
-    )
     with progress.task("Checking each row's target"):
-        scores, findings = wrong_labels(judge, model.targets_[sheet.checked], sheet.row_at)
+        scores, findings = wrong_labels(model, None, model.targets_[: sheet.most], sheet.row_at)
     return scores, findings + conflict_findings(sheet.equals, model.targets_, scores, sheet.row_at)
 
 
 def _outliers(sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
     with progress.task("Looking for outliers"):
-        checked = len(sheet.checked)
+        checked = len(sheet.rows[: sheet.most])
         return find_outliers(sheet.schema, sheet.rows, sheet.equals, checked, sheet.row_at)

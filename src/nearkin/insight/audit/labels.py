@@ -1,19 +1,19 @@
 """Targets that the neighbouring rows contradict."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from nearkin.auto import Assessment
+from nearkin.auto import Assessment, AutoEstimator
 from nearkin.core.display import cell, figure, percent
 from nearkin.explain.answers import Answer
 from nearkin.explain.result import Explanation
 from nearkin.insight.audit.findings import WRONG_LABEL, Finding, Row
 from nearkin.insight.blocks import row_blocks
+from nearkin.table import Table
 
-COVERAGE = 0.9  # of the intervals that a regressor's errors are measured in
+_COVERAGE = 0.9  # of the intervals that a regressor's errors are measured in
 WITNESSES = 5
 _SMOOTHING = 0.02  # so that 2% against 0% is not taken for certainty
 _DOUBTED_CLASS = 0.88
@@ -22,37 +22,41 @@ _CLEAR_ODDS = 9.0  # of its own class, for a row that is plainly in it
 _DOUBTED_VALUE = 3.0
 
 
-class Judge(NamedTuple):
-    """A model's view of the rows at given positions, formed without their own targets."""
-
-    n_classes: int  # 0 for values
-    assess: Callable[[np.ndarray], Assessment]
-    explain: Callable[[np.ndarray], Explanation]
-
-
 def wrong_labels(
-    judge: Judge, targets: np.ndarray, row_at: Callable[[int], Row]
+    model: AutoEstimator, table: Table | None, targets: np.ndarray, row_at: Callable[[int], Row]
 ) -> tuple[np.ndarray, list[Finding]]:
     """How suspect each target is, and the findings for those past the limit, worst first.
 
+    The rows are those of `table`, or else the first that the model stores, each without itself.
     For classes the score is the chance that the likeliest other class is right rather than the
     recorded one. For values it is the error, as a multiple of the interval's reach on that side.
     """
-    places = np.arange(len(targets))
-    if judge.n_classes:
-        blocks = row_blocks(places, judge.n_classes)
-        own, rival = np.hstack([_own_and_rival(judge.assess(b), targets[b]) for b in blocks])
+
+    def assess(places: np.ndarray) -> Assessment:
+        if table is None:
+            return model.assess_training(places, _COVERAGE)
+        return model.assess(table.take(places), _COVERAGE)
+
+    def explain(places: np.ndarray) -> Explanation:
+        if table is None:
+            return model.explain_training(places, limit=WITNESSES)
+        return model.explain(table.take(places), limit=WITNESSES)
+
+    places, n_classes = np.arange(len(targets)), model.fitted_.training.n_classes
+    if n_classes:
+        blocks = row_blocks(places, n_classes)
+        own, rival = np.hstack([_own_and_rival(assess(b), targets[b]) for b in blocks])
         scores = _class_scores(own, rival, targets)
         doubted = (scores > _DOUBTED_CLASS) & (rival > _CLEAR_RIVAL)
     else:
-        scores = _value_scores(judge.assess(places), targets)
+        scores = _value_scores(assess(places), targets)
         doubted = scores > _DOUBTED_VALUE
     order = np.argsort(-scores, kind="stable")
     findings = [
-        _finding(row_at(place), float(scores[place]), answer, judge.n_classes > 0)
+        _finding(row_at(place), float(scores[place]), answer, n_classes > 0)
         # An explanation holds a number per class for each witness, and a few more.
-        for block in row_blocks(order[doubted[order]], judge.n_classes * 2 * WITNESSES)
-        for place, answer in zip(block.tolist(), judge.explain(block), strict=True)
+        for block in row_blocks(order[doubted[order]], n_classes * 2 * WITNESSES)
+        for place, answer in zip(block.tolist(), explain(block), strict=True)
     ]
     return scores, findings
 

@@ -13,16 +13,16 @@ from nearkin.core.python_values import plain_values
 from nearkin.explain.fitted import Classifier, Predictor, StoredRows, unwrap
 from nearkin.insight.blocks import row_blocks
 from nearkin.insight.evaluation.drift import Drift
-from nearkin.insight.evaluation.outcomes import ClassOutcomes, Outcomes, ValueOutcomes
-from nearkin.insight.evaluation.probabilities import Chances, ranked_classes
+from nearkin.insight.evaluation.outcomes import Outcome, Truth
+from nearkin.insight.evaluation.probabilities import Chances
 from nearkin.insight.evaluation.result import Evaluation
 from nearkin.table import CategoryField, Column, Table, as_table, read_target
 from nearkin.table.frames import as_column
 from nearkin.table.parse.levels import as_level
 from nearkin.table.text import listed
+from nearkin.validation.counted import Counted
 from nearkin.validation.duplicates import leave_out_groups
 from nearkin.validation.scores import Evidence
-from nearkin.vote.targets import read_sample_weight
 
 _MANY_SEEN = 0.1  # of the test rows
 
@@ -56,72 +56,52 @@ def evaluate(
         X, subject = as_table(X), predictor.group_column_
         if groups is None and subject is not None and X.find(subject) is not None:
             groups = X.column(subject)
-    rows, column = stored.encode(X), as_column(y)
-    codes = None if groups is None else as_column(groups, "groups").group_codes()
-    weights = read_sample_weight(sample_weight, rows.shape[0])
-    for name, values in (("y", column), ("groups", codes)):
-        if values is not None and len(values) != rows.shape[0]:
-            raise InputError(f"X has {rows.shape[0]:,} rows but {name} has {len(values):,}.")
-    actual, classes, notes = _read_targets(column, stored.classes)
-    if gaps := int(np.isnan(actual).sum()):
-        notes.append(f"Left out for having no target: {counted(gaps, 'row')}.")
-    scored = np.flatnonzero(~np.isnan(actual) & (True if weights is None else weights > 0))
-    if not len(scored):
+    rows, drift = stored.encode(X), Drift()
+    actual, classes, notes = _read_targets(as_column(y), stored.classes)
+    scored = Counted.among(rows.shape[0], actual, groups, sample_weight)
+    if not len(kept := scored.positions):
         raise InputError("Every row that has a target has a weight of 0, so none can be scored.")
-    rows, actual = rows[scored], actual[scored].astype(float if classes is None else int)
-    units = np.arange(len(scored)) if codes is None else codes[scored]
+    rows, actual = rows[kept], actual[kept].astype(float if classes is None else int)
+    units = np.arange(len(kept)) if scored.groups is None else scored.groups.group_codes()
     if isinstance(rows, np.ndarray):
-        units = leave_out_groups(rows, actual, None if codes is None else units)
-    evidence, drift = Evidence(units, None if weights is None else weights[scored]), Drift()
-    outcomes = _outcomes(predictor, X, scored, actual, classes, evidence, drift)
-    method = f"The fitted model predicted {counted(len(scored), 'row')} of a test table."
-    evaluation = outcomes.evaluation(method, [*notes, *_overlap(stored, rows), *drift.notes()])
-    return replace(evaluation, drift=drift if drift.rows else None)
+        units = leave_out_groups(rows, actual, units)
+    method = f"The fitted model predicted {counted(len(kept), 'row')} of a test table."
+    truth = Truth(actual, Evidence(units, scored.weights), kept, method)
+    evaluation = _outcome(predictor, X, truth, classes, drift).evaluation
+    notes += [*scored.notes, *_overlap(stored, rows), *drift.notes(), *evaluation.notes]
+    return replace(evaluation, notes=notes, drift=drift if drift.rows else None)
 
 
-def _outcomes(
-    model: Predictor,
-    X: Any,
-    scored: np.ndarray,
-    actual: np.ndarray,
-    classes: np.ndarray | None,
-    evidence: Evidence,
-    drift: Drift,
-) -> Outcomes:
-    stored = model.stored_rows()
+def _outcome(model: Predictor, X: Any, truth: Truth, classes: Any, drift: Drift) -> Outcome:
+    stored, rows = model.stored_rows(), truth.positions
     # A plain model's weights may be there to balance the classes, which must not move the baseline.
-    weights = model.sample_weight_ if isinstance(model, AutoEstimator) else None
-    if classes is None or stored.classes is None:
-        baseline = np.full(len(scored), np.average(stored.targets, weights=weights))
-        values = _answers(model, X, scored, drift)[0]
+    prior = (stored if isinstance(model, AutoEstimator) else replace(stored, weights=None)).overall
+    baseline = np.broadcast_to(prior, (len(rows), *np.shape(prior)))
+    if not isinstance(prior, np.ndarray):
+        values = _estimates(model, X, rows, drift)
         if (alone := np.isnan(values)).any():  # under a radius
             warn(f"With no neighbour, so scored as the mean: {counted(int(alone.sum()), 'row')}.")
-        return ValueOutcomes(actual, np.where(alone, baseline, values), baseline, evidence, scored)
-    prior = np.bincount(stored.targets, weights, len(stored.classes))
-    prior = prior / prior.sum()
-    ranked, labels, chances = ranked_classes(prior), [], []
-    for block in row_blocks(np.arange(len(scored)), len(prior)):
-        prediction, probabilities = _answers(model, X, scored[block], drift)
-        labels += plain_values(prediction)
-        chances.append(Chances.of(probabilities, actual[block], ranked))
-    places = {label: place for place, label in enumerate(plain_values(stored.classes))}
-    predicted = np.array([places.get(label, -1) for label in labels])
-    baseline = np.full(len(scored), prior.argmax())
-    trivial = Chances.of(np.broadcast_to(prior, (len(scored), len(prior))), actual, ranked)
-    both = Chances.joined(chances), trivial
-    return ClassOutcomes(actual, predicted, baseline, evidence, scored, classes, prior, *both)
+        return truth.of_values(np.where(alone, baseline, values), baseline)
+    chances = Chances.joined(
+        Chances.of(_estimates(model, X, rows[block], drift), truth.actual[block], prior)
+        for block in row_blocks(np.arange(len(rows)), len(prior))
+    )
+    return truth.of_classes(chances, Chances.of(baseline, truth.actual, prior), classes, prior)
 
 
-def _answers(model: Predictor, X: Any, rows: np.ndarray, drift: Drift) -> tuple[np.ndarray, Any]:
-    """The predictions for some rows of `X`, and a classifier's probabilities."""
+def _estimates(model: Predictor, X: Any, rows: np.ndarray, drift: Drift) -> np.ndarray:
+    """The values or the probabilities for some rows of `X`."""
     queries = X.take(rows) if isinstance(X, Table) else _safe_indexing(X, rows)
     if isinstance(model, AutoEstimator):
         drift.add(answer := model.assess(queries))
-        return answer.prediction, answer.probabilities
-    prediction = np.ravel(model.predict(queries))
-    if len(prediction) != len(rows):
+        return answer.prediction if answer.probabilities is None else answer.probabilities
+    if isinstance(model, Classifier):
+        estimates = model.predict_proba(queries)
+    else:
+        estimates = np.ravel(model.predict(queries))
+    if isinstance(estimates, list) or len(estimates) != len(rows):
         raise InputError("The model predicts several targets. Fit one per target to score it.")
-    return prediction, model.predict_proba(queries) if isinstance(model, Classifier) else None
+    return estimates
 
 
 def class_positions(labels: Column, classes: np.ndarray) -> np.ndarray:

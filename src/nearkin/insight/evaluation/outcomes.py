@@ -1,8 +1,7 @@
 """Predictions beside the truth, and the evaluation that they add up to."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,122 +16,80 @@ _FEW_UNITS = 30
 _RARE, _FEWEST_MEMBERS = 0.1, 10
 
 
-@dataclass(frozen=True, eq=False)
-class _Outcomes:
-    actual: np.ndarray
-    predicted: np.ndarray
-    baseline: np.ndarray  # what a model that ignores every column predicts
+class Outcome(NamedTuple):
+    evaluation: Evaluation
+    evidence: scores.Evidence
+    losses: list[np.ndarray]  # each has a number per row, by which two outcomes can be compared
+
+
+class Truth(NamedTuple):
+    """The scored rows."""
+
+    actual: np.ndarray  # values, or positions among the classes
     evidence: scores.Evidence
     positions: np.ndarray  # in the user's table
+    method: str
+    scheme: str = "test"
+    column: str | None = None
 
-    def _shared(self, method: str, notes: list[str]) -> tuple[str, int, list[str], np.ndarray]:
-        if self.evidence.count < _FEW_UNITS:
-            few = counted(
-                self.evidence.count, "independent row or group", "independent rows or groups"
-            )
-            notes = [*notes, f"The score rests on only {few}, so it is a rough guide."]
-        return method, len(self.actual), notes, self.positions
-
-
-@dataclass(frozen=True, eq=False)
-class ValueOutcomes(_Outcomes):
-    """A regressor's."""
-
-    periods: np.ndarray | None = None
-
-    @cached_property
-    def score(self) -> scores.Score:
-        return scores.r2(self.actual, self.predicted, self.baseline, self.evidence, self.periods)
-
-    @cached_property
-    def losses(self) -> list[np.ndarray]:
-        """A number per row whose mean is 1 - R², and varies as much as that does."""
-        if self.score.value is None:
-            return [np.zeros(len(self.actual))]
-        spreads, errors = scores.squares(self.actual, [self.predicted], self.evidence, self.periods)
-        unexplained = 1 - self.score.value
-        return [unexplained + (errors - unexplained * spreads) / self.evidence.mean(spreads)]
-
-    def evaluation(self, method: str, notes: list[str]) -> Evaluation:
-        pair, shares = (self.actual, self.predicted), self.evidence.shares
-        return Evaluation(
-            "regression",
-            self.score,
-            *self._shared(method, notes),
-            *pair,
-            errors=breakdown.in_units(*pair, self.baseline, self.evidence.weights),
-            ranges=breakdown.by_range(*pair, shares),
+    def of_values(
+        self, predicted: np.ndarray, baseline: np.ndarray, periods: np.ndarray | None = None
+    ) -> Outcome:
+        """The loss has the mean 1 - R², and varies as much as that does."""
+        pair, evidence = (self.actual, predicted), self.evidence
+        score, losses = scores.r2(*pair, baseline, evidence, periods), np.zeros(len(predicted))
+        if score.value is not None:
+            spreads, errors = scores.squares(self.actual, [predicted], evidence, periods)
+            unexplained = 1 - score.value
+            losses = unexplained + (errors - unexplained * spreads) / evidence.mean(spreads)
+        evaluation = replace(
+            self._evaluation("regression", score, *pair),
+            errors=breakdown.in_units(*pair, baseline, evidence.weights),
+            ranges=breakdown.by_range(*pair, evidence.shares),
         )
+        return Outcome(evaluation, evidence, [losses])
 
+    def of_classes(
+        self, chances: Chances, baseline: Chances, classes: np.ndarray, prior: np.ndarray
+    ) -> Outcome:
+        """`classes` are the model's, whose shares are `prior`, and then any that it never saw.
 
-@dataclass(frozen=True, eq=False)
-class ClassOutcomes(_Outcomes):
-    """A classifier's, as positions in `classes`. A prediction of -1 is no class."""
-
-    classes: np.ndarray  # the model's, then any that only the scored rows have
-    prior: np.ndarray  # the share of each of the model's classes in training
-    chances: Chances
-    baseline_chances: Chances
-
-    @cached_property
-    def score(self) -> scores.Score:
-        right, baseline_right = self.actual == self.predicted, self.actual == self.baseline
-        both = self.chances, self.baseline_chances
-        own, trivial = probabilities.measures(*both, self._members, self.evidence)
-        return replace(
-            scores.accuracy(right, baseline_right, self.evidence),
-            beats_baseline=probabilities.beats(*both, self.evidence),
+        The losses are whether a row is wrong, and its Brier score, which also sees a rare class.
+        """
+        ranked, evidence = probabilities.ranked_classes(prior), self.evidence
+        right, members = self.actual == chances.likeliest, self.actual[:, None] == ranked
+        own, trivial = probabilities.measures(chances, baseline, members, evidence)
+        score = replace(
+            scores.accuracy(right, self.actual == baseline.likeliest, evidence),
+            beats_baseline=probabilities.beats(chances, baseline, evidence),
             measures=own,
             measure_baselines=trivial,
         )
-
-    @cached_property
-    def losses(self) -> list[np.ndarray]:
-        """Whether each row is wrong, and its Brier score, which also sees a rare class."""
-        return [self.actual != self.predicted, self.chances.brier]
-
-    def evaluation(self, method: str, notes: list[str]) -> Evaluation:
-        labels, shares = np.array([*plain_values(self.classes), None], object), self.evidence.shares
-        pair = labels[self.actual], labels[self.predicted]
-        classes, confusion = breakdown.by_class(*pair, shares)
-        if len(self.prior) == 2:
-            positive, judged = (
-                labels[self._ranked[0]],
-                (self.chances.ranked[:, 0], self._members[:, 0]),
-            )
-        else:
-            positive, judged = None, (self.chances.top, self.actual == self.predicted)
-        return Evaluation(
-            "classification",
-            self.score,
-            *self._shared(method, notes),
-            *pair,
-            classes=classes,
+        labels, binary = np.array([*plain_values(classes), None], object), len(prior) == 2
+        pair = labels[self.actual], labels[chances.likeliest]
+        by_class, confusion = breakdown.by_class(*pair, evidence.shares)
+        judged = (chances.ranked[:, 0], members[:, 0]) if binary else (chances.top, right)
+        # Thresholds are for the rarer of two classes, or the rarest of more that is rare.
+        rare = binary | (prior[ranked] < min(_RARE, 0.5 / len(prior)))
+        thresholds = []
+        for place in np.flatnonzero(rare & (members.sum(axis=0) >= _FEWEST_MEMBERS))[-1:]:
+            of_class = labels[ranked[place]], chances.ranked[:, place], members[:, place]
+            thresholds = probabilities.thresholds(*of_class, evidence.shares)
+        evaluation = replace(
+            self._evaluation("classification", score, *pair),
+            classes=by_class,
             confusion=confusion,
-            positive_label=positive,
-            calibration=probabilities.calibration(*judged, shares),
-            thresholds=self._thresholds(labels),
+            positive_label=labels[ranked[0]] if binary else None,
+            calibration=probabilities.calibration(*judged, evidence.shares),
+            thresholds=thresholds,
         )
+        return Outcome(evaluation, evidence, [~right, chances.brier])
 
-    def _thresholds(self, labels: Any) -> list[probabilities.Threshold]:
-        """For the rarer of two classes, or the rarest of more that is rare and can be scored."""
-        wanted = self._members.sum(axis=0) >= _FEWEST_MEMBERS
-        if len(self.prior) > 2:
-            wanted &= self.prior[self._ranked] < min(_RARE, 0.5 / len(self.prior))
-        if not wanted.any():
-            return []
-        place = np.flatnonzero(wanted)[-1]
-        chance, members = self.chances.ranked[:, place], self._members[:, place]
-        label = labels[self._ranked[place]]
-        return probabilities.thresholds(label, chance, members, self.evidence.shares)
-
-    @cached_property
-    def _ranked(self) -> np.ndarray:
-        return probabilities.ranked_classes(self.prior)
-
-    @cached_property
-    def _members(self) -> np.ndarray:
-        return self.actual[:, None] == self._ranked
-
-
-Outcomes = ValueOutcomes | ClassOutcomes
+    def _evaluation(
+        self, task: str, score: scores.Score, actual: np.ndarray, predicted: np.ndarray
+    ) -> Evaluation:
+        few = counted(self.evidence.count, "independent row or group", "independent rows or groups")
+        caution = f"The score rests on only {few}, so it is a rough guide."
+        notes = [caution] if self.evidence.count < _FEW_UNITS else []
+        rows = self.positions, actual, predicted, self.scheme, self.column
+        return Evaluation(task, score, self.method, len(actual), notes, *rows)

@@ -1,16 +1,14 @@
 """Score an Auto estimator on its own table, leading with the score that will hold in use."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.auto import AutoEstimator, HeldOut
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
-from nearkin.explain.fitted import StoredRows
-from nearkin.insight.evaluation.outcomes import ClassOutcomes, Outcomes, ValueOutcomes
-from nearkin.insight.evaluation.probabilities import Chances, ranked_classes
+from nearkin.insight.evaluation.outcomes import Outcome, Truth
+from nearkin.insight.evaluation.probabilities import Chances
 from nearkin.insight.evaluation.result import (
     METRIC_NAMES,
     SCHEME_NAMES,
@@ -23,11 +21,6 @@ from nearkin.validation.scores import Evidence
 
 _CLEAR = 2.0  # standard errors
 _MATERIAL = 0.005  # of accuracy, R² or the Brier score
-
-
-class _Scored(NamedTuple):
-    held_out: HeldOut
-    outcomes: Outcomes
 
 
 def assess(model: AutoEstimator) -> Evaluation:
@@ -49,39 +42,38 @@ def assess(model: AutoEstimator) -> Evaluation:
         raise InputError(
             "assess needs an Auto estimator. For any other, use evaluate on test rows."
         )
-    stored = model.stored_rows()
-    first, *others = [_Scored(part, _outcomes(model, stored, part)) for part in model.held_out()]
-    worse = [other for other in others if _clearly_worse(other.outcomes, first.outcomes)]
-    lead = min(worse, key=lambda each: each.outcomes.score.value or 0, default=first)
+    first, *others = [_outcome(model, part) for part in model.held_out()]
+    worse = [other.evaluation for other in others if _clearly_worse(other, first)]
+    every = [outcome.evaluation for outcome in (first, *others)]
+    lead = min(worse, key=lambda each: each.score.value or 0, default=every[0])
     return replace(
-        lead.outcomes.evaluation(_method(lead.held_out), _lone_classes(model, stored)),
-        scheme=lead.held_out.scheme,
-        column=lead.held_out.column,
-        other_scores=[_other(each, lead, first) for each in (first, *others) if each is not lead],
+        lead,
+        notes=[*_lone_classes(model), *lead.notes],
+        other_scores=[_other(each, lead, every[0]) for each in every if each is not lead],
     )
 
 
-def _outcomes(model: AutoEstimator, stored: StoredRows, part: HeldOut) -> Outcomes:
-    actual = model.targets_[part.rows]
-    shared = Evidence(part.units, part.weights), model.row_numbers_[part.rows]
+def _outcome(model: AutoEstimator, part: HeldOut) -> Outcome:
+    stored, evidence = model.stored_rows(), Evidence(part.units, part.weights)
+    actual, positions = model.targets_[part.rows], model.row_numbers_[part.rows]
+    truth = Truth(actual, evidence, positions, _method(part), part.scheme, part.column)
     if stored.classes is None:
         periods = part.folds if part.scheme == "later" else None
-        return ValueOutcomes(actual, part.estimates, part.baseline, *shared, periods)
-    prior, both = np.bincount(model.targets_, model.sample_weight_), (part.estimates, part.baseline)
-    prior = prior / prior.sum()
-    predicted, baseline = (each.argmax(axis=1) for each in both)
-    chances = (Chances.of(each, actual, ranked_classes(prior)) for each in both)
-    return ClassOutcomes(actual, predicted, baseline, *shared, stored.classes, prior, *chances)
+        return truth.of_values(part.estimates, part.baseline, periods)
+    prior = np.asarray(stored.overall)
+    chances, baseline = (Chances.of(p, actual, prior) for p in (part.estimates, part.baseline))
+    return truth.of_classes(chances, baseline, stored.classes, prior)
 
 
-def _clearly_worse(cautious: Outcomes, usual: Outcomes) -> bool:
+def _clearly_worse(cautious: Outcome, usual: Outcome) -> bool:
     """Whether any of its losses is higher by more than the luck of the scored rows explains."""
+    own_rows, their_rows = cautious.evaluation.positions, usual.evaluation.positions
     for own, theirs in zip(cautious.losses, usual.losses, strict=True):
         mean = cautious.evidence.mean(own)
         if (excess := mean - usual.evidence.mean(theirs)) < _MATERIAL:
             continue
-        if np.array_equal(np.sort(cautious.positions), np.sort(usual.positions)):
-            paired = theirs[np.argsort(usual.positions)][np.argsort(np.argsort(cautious.positions))]
+        if np.array_equal(np.sort(own_rows), np.sort(their_rows)):
+            paired = theirs[np.argsort(their_rows)][np.argsort(np.argsort(own_rows))]
             luck = _CLEAR * cautious.evidence.standard_error(own - paired * 1.0)
         else:  # a loss is skewed, so its lower bound is found on a log scale
             own_luck = -mean * np.expm1(-_CLEAR * cautious.evidence.standard_error(own) / mean)
@@ -105,30 +97,29 @@ def _method(part: HeldOut) -> str:
     return f"Each of {count} rows was predicted by a model fitted and tuned {basis}{rounds}."
 
 
-def _other(scored: _Scored, lead: _Scored, first: _Scored) -> OtherScore:
-    part, score = scored.held_out, scored.outcomes.score
-    value = spelled_score(score.value)
-    sentence = f"{METRIC_NAMES[score.metric]} on {SCHEME_NAMES[part.scheme]}"
-    if part.column is not None:
-        sentence += f" (by {quoted(part.column)})"
-    if scored is first:
-        name = quoted(lead.held_out.column)
+def _other(other: Evaluation, lead: Evaluation, first: Evaluation) -> OtherScore:
+    score, value = other.score, spelled_score(other.score.value)
+    sentence = f"{METRIC_NAMES[score.metric]} on {SCHEME_NAMES[other.scheme]}"
+    if other.column is not None:
+        sentence += f" (by {quoted(other.column)})"
+    if other is first:
+        name = quoted(lead.column)
         known, new = {
             "later": (f"rows within the table's span of {name}", "later ones"),
             "group": (f"rows whose {name} is already in the table", "a new one"),
-        }[lead.held_out.scheme]
+        }[lead.scheme]
         sentence += f" is {value}. That holds only for {known}; for {new}, expect the lower score."
     else:
         as_good = lead is first and score.value is not None
         sentence += f" is {value}{', which is not clearly worse' * as_good}."
-    return OtherScore(part.scheme, part.column, score, len(part.rows), sentence)
+    return OtherScore(other.scheme, other.column, score, other.rows, sentence)
 
 
-def _lone_classes(model: AutoEstimator, stored: StoredRows) -> list[str]:
-    if stored.classes is None:
+def _lone_classes(model: AutoEstimator) -> list[str]:
+    if (classes := model.stored_rows().classes) is None:
         return []
     pairs = np.unique(np.column_stack([model.targets_, model.groups_]), axis=0)
     if not (lone := np.flatnonzero(np.bincount(pairs[:, 0]) == 1)).size:
         return []
-    labels = listed(plain_values(stored.classes[lone]), 5)
+    labels = listed(plain_values(classes[lone]), 5)
     return [f"Too rare to be both learned and scored, so always counted as missed: {labels}."]

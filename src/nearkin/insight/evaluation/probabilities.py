@@ -45,16 +45,19 @@ class Chances(NamedTuple):
 
     own: np.ndarray  # of the actual class
     top: np.ndarray
+    likeliest: np.ndarray  # the class that has it; -1 where all have none
     brier: np.ndarray
     ranked: np.ndarray  # a column for each of `ranked_classes`
 
     @classmethod
-    def of(cls, probabilities: np.ndarray, actual: np.ndarray, ranked: np.ndarray) -> "Chances":
+    def of(cls, probabilities: np.ndarray, actual: np.ndarray, prior: np.ndarray) -> "Chances":
         """An `actual` class past the last is one that the model never saw."""
         known = actual < probabilities.shape[1]
         own = probabilities[np.arange(len(actual)), actual * known] * known
         brier = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * own + 1
-        return cls(own, probabilities.max(axis=1), brier, probabilities[:, ranked])
+        top = probabilities.max(axis=1)
+        likeliest = np.where(top > 0, probabilities.argmax(axis=1), -1)
+        return cls(own, top, likeliest, brier, probabilities[:, ranked_classes(prior)])
 
     @classmethod
     def joined(cls, blocks: Iterable["Chances"]) -> "Chances":
