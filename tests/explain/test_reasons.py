@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nearkin import AutoClassifier, InputError, KNeighborsRegressor
+from nearkin import AutoClassifier, AutoRegressor, InputError, KNeighborsRegressor
 from nearkin.explain.shapley import Walks
 
 
@@ -41,6 +41,22 @@ def test_reasons_are_the_same_alone_in_a_batch_and_in_a_copy(appraiser, listings
     assert alone.neighbors[2].adjustments == pytest.approx(among.adjustments, abs=1e-3)
 
 
+@pytest.mark.parametrize("overlap", [4, 8])
+def test_the_top_reason_matters_most_alone_and_the_others_keep_their_part(overlap):
+    """Either of the first two cells makes the other needless, yet Shapley values put them first."""
+    X = np.random.default_rng(0).uniform(0, 1, (4000, 3))
+    model = AutoRegressor(n_neighbors=5).fit(X, overlap * X[:, :2].max(axis=1) + X[:, 2])
+    *twins, third = model.reasons([[0.95, 0.95, 0.95]]).iloc[0]
+    assert third > max(twins) > min(twins) > third / 3
+
+
+def test_reasons_that_each_suffice_alone_are_both_kept():
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    model = AutoClassifier(n_neighbors=5).fit(X, X[:, :2].max(axis=1) > 1)
+    first, second, idle = model.reasons([[2.5, 2.5, 0]]).iloc[0]
+    assert min(first, second) > 0.2 > abs(idle)
+
+
 def test_adjustments_are_the_models_own_differences(appraiser, sales, listings):
     query = listings[0][:1]
     (answer,) = appraiser.explain(query, limit=5)
@@ -74,7 +90,7 @@ def test_one_explanation_asks_for_under_a_thousand_estimates_and_only_when_read(
     explanation[:1].to_json()
     repr(explanation[:1])
     assert len(asked) == 2
-    assert sum(asked) < 900
+    assert sum(asked) < 700
 
 
 def test_a_pickled_explanation_keeps_its_reasons_but_not_the_model(appraiser, listings):

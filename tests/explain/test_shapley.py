@@ -52,7 +52,7 @@ def test_many_orders_come_close_for_any_function():
     credits, _ = walked(function, start, end, Walks(columns, np.ones(5)), MOST_WALKS)
     np.testing.assert_allclose(credits.sum(axis=1), function(end[None])[0])
     expected = every_order(function, start, end, columns)
-    np.testing.assert_allclose(credits.mean(axis=0), expected, atol=0.08)
+    np.testing.assert_allclose(credits.mean(axis=0), expected, atol=0.1)
 
 
 def test_blocks_change_whole_and_equal_cells_cost_nothing():

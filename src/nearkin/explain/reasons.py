@@ -10,11 +10,12 @@ from nearkin.explain.fitted import StoredRows
 from nearkin.explain.shapley import MOST_WALKS, Walks
 from nearkin.explain.typical import Typical, typical_rows
 
-# How many estimates to spend, so that a whole explanation costs less than 1,000 predictions.
-FOR_REASONS, _FOR_A_COMPARABLE = 320, 20
-_FEWEST_TYPICAL = 4
+# Estimates to spend on walks, so that a whole explanation costs far less than 1,000 predictions.
+FOR_REASONS, _FOR_A_COMPARABLE = 160, 20
+_FEWEST_WALKS = 6
 _MOST_CLASSES = 16  # up to here, there are typical rows enough for every class
-_CHECKED, _LENDERS = 3, 24  # the leading reasons, and the typical cells that each is tried with
+_CHECKED = 4  # leading reasons, whose columns are also tried alone
+_LEANINGS = 2.0 ** np.arange(12)  # all effects alone fade where a probability nears 0 or 1
 NOBODY = -1
 
 
@@ -35,45 +36,39 @@ class Reasoner:
         self, queries: np.ndarray, estimates: np.ndarray, without: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Baselines, and the (queries, columns, outputs) that lead from them to `estimates`."""
-        baselines, reasons = self._shapley_values(queries, without)
-        leading = np.argsort(-np.abs(reasons).sum(axis=2), axis=1, kind="stable")[:, :_CHECKED]
-        at = np.arange(len(queries))[:, None], leading
-        # Shapley values average over mixtures that are mostly unlike the query. Where columns
-        # interact, they put first a column that matters less at the query itself one time in five.
+        typical, weights = self._typical[0]
+        starts, credits = self._walked(np.tile(typical, (len(queries), 1)), queries, without)
+        baselines, shapley = np.average(starts, 1, weights), np.average(credits, 1, weights)
+        leading = np.argsort(-_sizes(shapley), axis=1, kind="stable")[:, :_CHECKED]
         alone = estimates[:, None] - self._with_typical_cells(queries, leading, without)
-        reasons[at] = (reasons[at] + alone) / 2
-        return baselines, _settled(reasons, estimates - baselines)
+        blends = map(_blended, shapley, leading, alone, estimates - baselines)
+        return baselines, np.array(list(blends))
 
     def adjustments(
         self, query: np.ndarray, estimate: np.ndarray, without: int, neighbors: np.ndarray
     ) -> np.ndarray:
         """(neighbours, columns, outputs): what it is worth to give each the query's cells."""
-        rows = self.rows[neighbors]
-        counts = 2 * (_FOR_A_COMPARABLE // (2 * self.walks.lengths(rows, query))).clip(max=2)
-        counts = counts.clip(min=1)
-        neighbor, order = np.nonzero(np.arange(counts.max()) < counts[:, None])
-        starts, credits = self.walks.credits(
-            lambda rows, walks: self.estimate(rows, np.full(len(rows), without)),
-            rows[neighbor],
-            np.tile(query, (len(neighbor), 1)),
-            order,
+        both_ways = 2 * self._walk_length <= _FOR_A_COMPARABLE
+        starts, credits = self._walked(
+            np.tile(neighbors[:, None], 2 if both_ways else 1),
+            np.tile(query, (len(neighbors), 1)),
+            np.full(len(neighbors), without),
         )
-        means = np.add.reduceat(credits, np.flatnonzero(order == 0)) / counts[:, None, None]
-        return _settled(means, estimate - starts[order == 0])
+        means = credits.mean(axis=1)
+        return _settled(means, estimate - starts[:, 0], _sizes(means))
 
-    def _shapley_values(
-        self, queries: np.ndarray, without: np.ndarray
+    def _walked(
+        self, starts: np.ndarray, ends: np.ndarray, without: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """From each typical row there is one walk, and one in the reverse order."""
-        typical, weights = (np.repeat(part, 2) for part in self._typical[0])
-        query, order = np.divmod(np.arange(len(queries) * len(typical)), len(typical))
-        starts, credits = self.walks.credits(
-            lambda rows, walks: self.estimate(rows, without[query[walks]]),
-            self.rows[typical[order]],
-            queries[query],
+        """`Walks.credits`, by end and walk. `starts` has a line of stored rows for each end."""
+        end, order = np.indices(starts.shape).reshape(2, -1)
+        values, credits = self.walks.credits(
+            lambda rows, walks: self.estimate(rows, without[end[walks]]),
+            self.rows[starts.ravel()],
+            ends[end],
             order,
         )
-        return _means(starts, weights), _means(credits, weights)
+        return values.reshape(*starts.shape, -1), credits.reshape(starts.shape + credits.shape[1:])
 
     def _with_typical_cells(
         self, queries: np.ndarray, columns: np.ndarray, without: np.ndarray
@@ -84,34 +79,52 @@ class Reasoner:
         rows = np.where(replaced, self.rows[typical], queries[:, None, None])
         left_out = np.repeat(without, columns.shape[1] * len(typical))
         estimates = self.estimate(rows.reshape(len(left_out), -1), left_out)
-        return _means(estimates, weights).reshape(*columns.shape, -1)
+        return np.average(estimates.reshape(*columns.shape, len(typical), -1), 2, weights)
+
+    @cached_property
+    def _walk_length(self) -> float:
+        sample = self.rows[self.stored.sample[:128]]
+        return float(self.walks.lengths(sample, np.roll(sample, 1, axis=0)).mean())
 
     @cached_property
     def _typical(self) -> list[Typical]:
         """The rows that walks start from, and those that lend single cells."""
-        sample = self.rows[self.stored.sample[:128]]
-        length = self.walks.lengths(sample, np.roll(sample, 1, axis=0)).mean()
-        affordable = (FOR_REASONS - _CHECKED * _LENDERS) // (2 * length)
-        fewest = max(_FEWEST_TYPICAL, min(np.size(self.stored.overall), _MOST_CLASSES))
+        fewest = np.clip(np.size(self.stored.overall), _FEWEST_WALKS, _MOST_CLASSES)
+        count = int(np.clip(2 * (FOR_REASONS // (2 * self._walk_length)), fewest, MOST_WALKS))
 
         def estimate(positions: np.ndarray) -> np.ndarray:
             return self.estimate(self.rows[positions], np.full(len(positions), NOBODY))
 
-        count = int(np.clip(affordable, fewest, MOST_WALKS // 2))
-        return list(typical_rows(self.stored, estimate, [count, _LENDERS]))
+        return list(typical_rows(self.stored, estimate, [count, MOST_WALKS]))
 
 
-def _means(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted mean of each run of `len(weights)` lines."""
-    return np.average(values.reshape(-1, len(weights), *values.shape[1:]), 1, weights)
+def _blended(
+    shapley: np.ndarray, leading: np.ndarray, alone: np.ndarray, total: np.ndarray
+) -> np.ndarray:
+    """One query's Shapley values, the leading ones blended with their columns' effects alone.
+
+    Shapley values average over mixtures that are mostly unlike the query, so where columns interact
+    they often put first one that matters less at the query itself. The blend keeps their joint
+    size, and is even unless it must lean further for the largest effect to come first.
+    """
+    sizes, mixed = _sizes(shapley), shapley[leading] + _LEANINGS[:, None, None] * alone
+    scales = sizes[leading].sum() / _sizes(mixed).sum(axis=1).clip(min=1e-300)
+    blends = np.tile(shapley, (len(mixed), 1, 1))
+    blends[:, leading] = mixed * scales[:, None, None]
+    blends = _settled(blends, total, sizes)
+    in_order = _sizes(blends).argmax(axis=1) == leading[_sizes(alone).argmax()]
+    return blends[in_order.argmax()]
 
 
-def _settled(credits: np.ndarray, totals: np.ndarray) -> np.ndarray:
+def _settled(credits: np.ndarray, totals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Share out, by size, what the credits lack of their totals.
 
     Walks alone lack only rounding, but a training row's own answer also leaves it out of the trend.
     """
-    sizes = np.abs(credits).sum(axis=2, keepdims=True)
-    sizes[sizes.sum(axis=1)[:, 0] == 0] = 1
-    lacking = totals - credits.sum(axis=1)
-    return credits + lacking[:, None] * (sizes / sizes.sum(axis=1, keepdims=True))
+    sizes = sizes + ~sizes.any(axis=-1, keepdims=True)
+    shares = sizes / sizes.sum(axis=-1, keepdims=True)
+    return credits + shares[..., None] * (totals - credits.sum(axis=1))[:, None]
+
+
+def _sizes(amounts: np.ndarray) -> np.ndarray:
+    return np.abs(amounts).sum(axis=-1)
