@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nearkin.auto.cautions import Cautions
 from nearkin.auto.estimates import Estimates
@@ -23,15 +24,14 @@ from nearkin.explain.reasons import FOR_REASONS, NOBODY, Reasoner
 from nearkin.explain.result import Explanation
 from nearkin.explain.shapley import Walks
 from nearkin.explain.typical import typical_cells
-from nearkin.table import Table
+from nearkin.table import as_table
 from nearkin.table.column import spelled
+from nearkin.table.frames import few_rows
 from nearkin.table.kinds.free_text import TextField
 from nearkin.table.kinds.place import PlaceField
 from nearkin.table.text import listed, quoted
 from nearkin.table.worded_columns import free_texts
-
-if TYPE_CHECKING:
-    import pandas as pd
+from nearkin.validation.duplicates import equal_rows
 
 
 class Explainer:
@@ -50,17 +50,20 @@ class Explainer:
     def explain(
         self, X: Any, limit: int, label: Any, coverage: float, training: bool
     ) -> Explanation:
-        table, layout = self.fitted.table(X), self.fitted.layout
-        rows = layout.encode(table)
+        if isinstance(X, pd.DataFrame) and (few := few_rows(X)):
+            X = [dict(zip(X.columns, few[2][0], strict=True))]  # its table is made 4 times as fast
+        rows, layout, table = self.fitted.encode(X), self.fitted.layout, as_table(X)
         cells, unseen = _cells(layout, rows, free_texts(layout.schema, table)), {}
         for field, column in layout.schema.paired(table):
-            if len(new := np.flatnonzero(field.unseen(column))):  # no code to be decoded from
+            # A new level has no code to be decoded from.
+            if None in cells[field.name] and len(new := np.flatnonzero(field.unseen(column))):
                 unseen[field.name] = set(new.tolist())
                 for row, text in zip(new, column.take(new).texts(), strict=True):
                     cells[field.name][row] = text
-        equal = self.fitted.matches(rows)
-        cautions = Cautions(layout, cells, unseen, equal, training)
-        return self._explanation(rows, cautions, self._ids(table), limit, label, coverage)
+        cautions = Cautions(layout, cells, unseen, self.fitted.matches(rows), training)
+        names = layout.schema.find(table, layout.id_name)
+        ids = None if names is None else names.texts()
+        return self._explanation(rows, cautions, ids, limit, label, coverage)
 
     def explain_stored(
         self, positions: np.ndarray, limit: int, label: Any, coverage: float
@@ -72,9 +75,7 @@ class Explainer:
         ids = None if layout.ids is None else layout.ids[positions].tolist()
         return self._explanation(rows, cautions, ids, limit, label, coverage)
 
-    def reasons(self, X: Any, label: Any, training: bool) -> "pd.DataFrame":
-        import pandas as pd
-
+    def reasons(self, X: Any, label: Any, training: bool) -> pd.DataFrame:
         fitted, asked = self.fitted, self._class(label)
         rows, names = fitted.encode(X), [field.name for field in fitted.layout.schema.used]
         without = fitted.matches(rows) if training else np.full(len(rows), NOBODY)
@@ -169,10 +170,6 @@ class Explainer:
             raise InputError(f"There is no class {quoted(label)}, only {listed(labels, 10)}.")
         return texts.index(text)
 
-    def _ids(self, table: Table) -> list[Any] | None:
-        column = self.fitted.layout.schema.find(table, self.fitted.layout.id_name)
-        return None if column is None else column.texts()
-
 
 def _reasoner(fitted: Fitted, model: Model) -> Reasoner:
     layout, training = fitted.layout, model.training
@@ -203,7 +200,10 @@ def _reasoner(fitted: Fitted, model: Model) -> Reasoner:
     )
 
     def estimate(rows: np.ndarray, without: np.ndarray) -> np.ndarray:
-        return _outputs(model, model.estimate(rows, None if without[0] == NOBODY else without))
+        """Many rows are asked for twice, such as the end of each walk."""
+        _, first, places = np.unique(equal_rows(np.column_stack([rows, without])), True, True)
+        left_out = None if without[0] == NOBODY else without[first]
+        return _outputs(model, model.estimate(rows[first], left_out))[places]
 
     walks = Walks(columns, np.bincount(columns, model.column_weights, count))
     return Reasoner(stored, training.rows, training.groups, estimate, walks)

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
-from nearkin.explain.answers import Amount, Answer, Deferred, SimilarRow
+from nearkin.explain.answers import Answer, Deferred, SimilarRow
 from nearkin.explain.building import records, similar_row
 from nearkin.explain.reasons import NOBODY, Reasoner
 from nearkin.search import distance_matrix
@@ -39,14 +38,14 @@ class Account:
             _outcomes=Deferred(self._outcomes) if self.reasoner.stored.labels else None,
         )
 
-    def _reasons(self) -> tuple[Amount, dict[str, Amount]]:
+    def _reasons(self) -> tuple[np.ndarray, np.ndarray]:
         (baseline,), (reasons,) = self.reasoner.reasons(
             self.row[None], self._estimate[None], np.array([self.without])
         )
-        return baseline if self.reasoner.stored.labels else baseline.item(), self._named(reasons)
+        return baseline[self._outputs], reasons[:, self._outputs]
 
-    def _adjustments_of(self, place: int) -> dict[str, Amount]:
-        return self._named(self._adjustments[place])
+    def _adjustments_of(self, place: int) -> np.ndarray:
+        return self._adjustments[place, :, self._outputs]
 
     @cached_property
     def _adjustments(self) -> np.ndarray:
@@ -57,9 +56,10 @@ class Account:
     def _estimate(self) -> np.ndarray:
         return np.atleast_1d(self.answer.estimate)
 
-    def _named(self, amounts: np.ndarray) -> dict[str, Any]:
-        each = amounts if self.reasoner.stored.labels else amounts[:, 0].tolist()
-        return dict(zip(self.answer.values, each, strict=True))
+    @property
+    def _outputs(self) -> slice | int:
+        """Every class, or the one value."""
+        return slice(None) if self.reasoner.stored.labels else 0
 
     def _outcomes(self) -> list[SimilarRow]:
         """A rare class may have no voter, so all the rows are searched."""

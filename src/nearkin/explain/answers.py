@@ -75,14 +75,12 @@ class Neighbor(SimilarRow):
     near: tuple[str, ...]
     far: tuple[str, ...]
     _parts: np.ndarray | None = field(repr=False)
-    _adjustments: Deferred[dict[str, Amount]] | None = field(default=None, repr=False)
+    _adjustments: Deferred[np.ndarray] | None = field(default=None, repr=False)
 
     @property
     def column_distances(self) -> dict[str, float] | None:
         """Each column's part of `distance`, or None if the metric does not split by column."""
-        if self._parts is None:
-            return None
-        return dict(zip(self.values, self._parts.tolist(), strict=True))
+        return None if self._parts is None else _by_column(self.values, self._parts)
 
     @property
     def adjustments(self) -> dict[str, Amount] | None:
@@ -90,15 +88,15 @@ class Neighbor(SimilarRow):
 
         They add up to its estimate for the query less its estimate for this row.
         """
-        return None if self._adjustments is None else self._adjustments.value
+        return self._adjustments and _by_column(self.values, self._adjustments.value)
 
     @property
     def adjusted(self) -> Amount | None:
         """The target plus the adjustments. A label counts as 1 at its class and 0 at the others."""
-        if self.adjustments is None:
+        if self._adjustments is None:
             return None
         target = self.contribution / self.share if np.ndim(self.contribution) else self.target
-        return target + sum(self.adjustments.values())
+        return as_amount(target + self._adjustments.value.sum(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,18 +155,18 @@ class Answer:
     prediction_set: list[Any] | None = None
     training_row: int | None = None
     notes: tuple[str, ...] = ()
-    _reasons: Deferred[tuple[Amount, dict[str, Amount]]] | None = field(default=None, repr=False)
+    _reasons: Deferred[tuple[np.ndarray, np.ndarray]] | None = field(default=None, repr=False)
     _outcomes: Deferred[list[SimilarRow]] | None = field(default=None, repr=False)
 
     @property
     def baseline(self) -> Amount | None:
         """The mean estimate for typical rows."""
-        return None if self._reasons is None else self._reasons.value[0]
+        return self._reasons and as_amount(self._reasons.value[0])
 
     @property
     def reasons(self) -> dict[str, Amount] | None:
-        """What each column adds to `baseline`: its Shapley value."""
-        return None if self._reasons is None else self._reasons.value[1]
+        """What each column adds to `baseline`."""
+        return self._reasons and _by_column(self.values, self._reasons.value[1])
 
     @property
     def adjusted_mean(self) -> Amount | None:
@@ -176,13 +174,12 @@ class Answer:
         adjusted: list[Any] = [kin.adjusted for kin in self.neighbors]
         if not adjusted or adjusted[0] is None:
             return None
-        mean = np.average(adjusted, axis=0, weights=[kin.share for kin in self.neighbors])
-        return mean if mean.ndim else float(mean)
+        return as_amount(np.average(adjusted, 0, [kin.share for kin in self.neighbors]))
 
     @property
     def outcomes(self) -> list[SimilarRow] | None:
         """The nearest rows of the class `label`, then those of its likeliest rivals."""
-        return None if self._outcomes is None else self._outcomes.value
+        return self._outcomes and self._outcomes.value
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,4 +200,12 @@ class Topic:
     @property
     def typical(self) -> Cells | None:
         """From an Auto estimator, each column's mean, or the level that most rows have."""
-        return None if self._typical is None else self._typical.value
+        return self._typical and self._typical.value
+
+
+def as_amount(value: Any) -> Amount:
+    return np.asarray(value, dtype=float) if np.ndim(value) else float(value)
+
+
+def _by_column(names: Cells, amounts: np.ndarray) -> dict[str, Any]:
+    return dict(zip(names, amounts if amounts.ndim > 1 else amounts.tolist(), strict=True))

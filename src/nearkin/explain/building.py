@@ -10,9 +10,9 @@ from scipy import sparse
 
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
-from nearkin.explain.answers import Amount, Answer, Cells, Neighbor, SimilarRow
+from nearkin.explain.answers import Amount, Answer, Cells, Neighbor, SimilarRow, as_amount
 from nearkin.explain.fitted import StoredRows
-from nearkin.explain.nearness import Nearness, nearness
+from nearkin.explain.nearness import nearness
 from nearkin.explain.result import Explanation
 from nearkin.search import Neighborhoods
 
@@ -128,7 +128,7 @@ def _neighbors(
     stored: StoredRows,
     query: Cells,
     vote: _Vote,
-    closeness: Iterable[Nearness],
+    closeness: Iterable[Any],
     cells: Mapping[int, Cells],
 ) -> Iterator[Neighbor]:
     voters = zip(vote.rows.tolist(), vote.distances, vote.shares.tolist(), closeness, strict=True)
@@ -164,11 +164,7 @@ def similar_row(
     )
 
 
-def as_amount(value: Any) -> Amount:
-    return np.asarray(value, dtype=float) if np.ndim(value) else float(value)
-
-
 def records(cells: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
-    """Columns of cells, turned into one dict per row."""
-    columns = {name: plain_values(column) for name, column in cells.items()}
+    """Columns of cells, turned into one dict per row. A list holds Python's values already."""
+    columns = {name: x if isinstance(x, list) else plain_values(x) for name, x in cells.items()}
     return [{name: column[row] for name, column in columns.items()} for row in range(count)]

@@ -3,17 +3,25 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from nearkin.core.display import rendered
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import jsonable
-from nearkin.explain.answers import Answer, Topic
+from nearkin.explain.answers import Answer, Neighbor, Topic
 from nearkin.explain.rendering import filled, for_terminal
 from nearkin.explain.sheet import sheets
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_DEFERRED = {
+    Answer: ["baseline", "reasons", "adjusted_mean", "outcomes"],
+    Neighbor: ["adjustments", "adjusted"],
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -90,12 +98,11 @@ class Explanation(Topic):
 
         `reasons=False` leaves out the reasons, adjustments and outcomes, which take most time.
         """
-        answers = [_answer_fields(answer, reasons) for answer in self]
-        return jsonable(_fields(self) | {"answers": answers})
+        return json.loads(self.to_json(reasons=reasons))
 
     def to_json(self, indent: int | None = None, *, reasons: bool = True) -> str:
         """`to_dict` as JSON text."""
-        return json.dumps(self.to_dict(reasons=reasons), indent=indent)
+        return json.dumps(self, indent=indent, default=partial(_for_json, reasons))
 
     def to_html(self, *, rows: bool = True, source: str | None = None) -> str:
         """A printable page for one answer, which loads nothing.
@@ -121,17 +128,15 @@ class Explanation(Topic):
     __html__ = _repr_html_  # a template takes it as it is: it has been escaped
 
 
-def _answer_fields(answer: Answer, reasons: bool) -> dict[str, Any]:
-    if not reasons:
-        neighbors = [_fields(kin, "column_distances") for kin in answer.neighbors]
-        return _fields(answer) | {"neighbors": neighbors}
-    computed = "column_distances", "adjustments", "adjusted"
-    return _fields(answer, "baseline", "reasons", "adjusted_mean") | {
-        "neighbors": [_fields(kin, *computed) for kin in answer.neighbors],
-        "outcomes": [_fields(row) for row in answer.outcomes] if answer.outcomes else None,
+def _for_json(reasons: bool, record: Any) -> Any:
+    """One level of an explanation. Only its stored fields can hold a gap or a date."""
+    if isinstance(record, np.ndarray):
+        return record.tolist()
+    fields = {
+        name: value if name in ("answers", "neighbors") else jsonable(value)
+        for name, value in vars(record).items()
+        if not name.startswith("_")
     }
-
-
-def _fields(record: object, *properties: str) -> dict[str, Any]:
-    public = {name: value for name, value in vars(record).items() if not name.startswith("_")}
-    return public | {name: getattr(record, name) for name in properties}
+    computed = ["column_distances"] if isinstance(record, Neighbor) else []
+    computed += _DEFERRED.get(type(record), []) if reasons else []
+    return fields | {name: getattr(record, name) for name in computed}

@@ -228,10 +228,13 @@ class Wording:
         start = f"The weighted mean of the adjusted values is {self.total(mean)}"
         if difference[0] not in "+-":
             return f"{start}, which is the prediction."
-        others = counted(self.answer.remainder_rows, "more row")
-        draws = f", which also draws on {others}," if self.answer.remainder_rows else ""
         change = f"{difference[1:]} {'higher' if difference[0] == '+' else 'lower'}"
-        return f"{start}. The prediction of {self.total(prediction)}{draws} is {change}."
+        others = self.answer.remainder_rows
+        more = f", and it also draws on {counted(others, 'more row')}" if others else ""
+        return (
+            f"{start}. The prediction of {self.total(prediction)} is {change}: it allows for "
+            f"chance in each of these rows{more}."
+        )
 
 
 def _joined(words: list[str]) -> str:

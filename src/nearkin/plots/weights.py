@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from nearkin.core.display import counted, percent
 from nearkin.core.errors import InputError
-from nearkin.explain.nearness import usual_parts
+from nearkin.explain.nearness import USUAL_ROWS, column_parts
 from nearkin.plots.models import Subject, subject_of
 from nearkin.plots.style import BLUE, INK, SMALL, entitle, literal, prepared
 
@@ -55,9 +55,10 @@ def column_weights(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes
 
 
 def _distance_shares(subject: Subject) -> dict[str, float]:
-    index, names = subject.stored.index, subject.names
+    stored, index = subject.stored, subject.stored.index
     queries = (index.rows[row : row + 1] for row in subject.rows[:_QUERIES])
-    parts: list[Any] = [usual_parts(subject.stored, query) for query in queries]
+    parts: list[Any] = [column_parts(stored, x, stored.sample[:USUAL_ROWS]) for x in queries]
     if parts[0] is None:
         raise InputError(f"The {index.metric.name} metric does not split by column.")
-    return dict(zip(names, np.sum(parts, axis=0) / (np.sum(parts) or 1), strict=True))
+    totals = np.sum(parts, axis=(0, 1))
+    return dict(zip(subject.names, totals / (totals.sum() or 1), strict=True))
