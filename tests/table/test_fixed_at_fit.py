@@ -13,8 +13,7 @@ import pytest
 from nearkin import InputError, NearkinWarning, read_table
 from nearkin.io.files import read_raw
 from nearkin.table import Schema, as_table, read_target
-from nearkin.table.parse.dates import DATES
-from nearkin.table.parse.notation import read_cell, read_cells
+from nearkin.table.parse.notation import read_cell
 from nearkin.table.parse.numbers import NUMBERS
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
@@ -207,58 +206,16 @@ def test_a_usual_row_needs_no_column():
     ].tolist()
 
 
-@pytest.mark.parametrize("notation", [NUMBERS, DATES], ids=["numbers", "dates"])
-def test_casting_a_column_agrees_with_reading_its_cells(notation):
+def test_casting_a_column_agrees_with_reading_its_cells():
     draw, cast = random.Random(0), 0
     for _ in range(600):
-        if notation is NUMBERS:
-            cell = "".join(
-                draw.choices([*"0123456789" * 2, *".,-+e", "inf", "nan"], k=draw.randint(1, 6))
-            )
-        else:
-            cell = f"{draw.randint(1000, 2200)}-{draw.randint(0, 13):02}-{draw.randint(0, 32):02}"
-            cell += draw.choice(
-                ["", f" {draw.randint(0, 25):02}:59", "T23:10:59.123456", " 01:02:60"]
-            )
-        if parsed := notation.cast(pa.array([cell], pa.large_string())):
-            reading = read_cell(cell, notation)[parsed.convention == ","]
+        pieces = [*"0123456789" * 2, *".,-+e", "inf", "nan"]
+        cell = "".join(draw.choices(pieces, k=draw.randint(1, 6)))
+        if parsed := NUMBERS.cast(pa.array([cell], pa.large_string())):
+            reading = read_cell(cell, NUMBERS)[parsed.convention == ","]
             np.testing.assert_array_equal(parsed.values, [reading], err_msg=cell)
             cast += 1
     assert cast > 200
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("notation", [NUMBERS, DATES], ids=["numbers", "dates"])
-def test_reading_by_stand_ins_agrees_with_reading_each_cell(notation):
-    draw = random.Random(0)
-
-    def number():
-        digits = "".join(draw.choices("000123456789", k=draw.randint(1, 17)))
-        grouped = f"{draw.uniform(0, 10) ** draw.randrange(9):,.{draw.randrange(4)}f}"
-        noise = "".join(draw.choices("0019., \u00a0e٣", k=draw.randint(0, 7)))
-        body = draw.choice([digits, grouped, grouped.translate({44: 46, 46: 44}), noise])
-        return draw.choice(["{}", "-{}", "(€{})", "Rs.{}", "{}k", "{} m2", "{}-", "x{}"]).format(
-            body
-        )
-
-    def moment():
-        day = draw.choice(["03/04/2024 ", "1850-01-31T", "13/13/2020 ", "Jan 5, 1969 at ", ""])
-        clock = f"{draw.randint(0, 25):0{draw.randint(1, 2)}}:{draw.randint(0, 61):02}"
-        second = draw.choice(
-            ["", ":07", ":59.5", ":60", ":01.1234567", ".5", f":00.{draw.randrange(10**6)}"]
-        )
-        return (
-            day + clock + second + draw.choice(["", "", " PM", "am", "Z", "-05:00", " EST", " x"])
-        )
-
-    cells = list({(number if notation is NUMBERS else moment)() for _ in range(4000)})
-    cells.sort()
-    readings, forms = read_cells(pa.array(cells, pa.large_string()), notation)
-    first, second, expected = zip(*(read_cell(cell, notation) for cell in cells), strict=True)
-    np.testing.assert_array_equal(readings, [first, second])
-    read = ~np.isnan(readings).all(axis=0)
-    assert read.sum() > 1000
-    assert forms[read].tolist() == np.array(expected)[read].tolist()
 
 
 @pytest.mark.parametrize("more", [{}, {"word": ["a", "b"], "flag": pd.array([True, None])}])

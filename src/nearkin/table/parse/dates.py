@@ -2,27 +2,16 @@
 
 import re
 import unicodedata
-from datetime import date, datetime
-from functools import lru_cache
+from datetime import datetime
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import distinct, flags, matches
-from nearkin.table.parse.gaps import value_gaps
-from nearkin.table.parse.notation import (
-    BARE,
-    Notation,
-    Parsed,
-    Reading,
-    Readings,
-    StandIns,
-    differ,
-    shown_by_table,
-)
-from nearkin.table.parse.zones import read_offset
+from nearkin.table.parse.notation import BARE, Notation, Reading, Readings, differ, shown_by_table
+from nearkin.table.parse.shapes import Number, only_if
+from nearkin.table.parse.zones import offset_in, seconds_ahead
 from nearkin.table.source import Source
 from nearkin.table.text import narrow
 
@@ -46,14 +35,12 @@ _MONTHS = {
     if name[:length] != "jui"
 } | {"mrz": 3, "mrt": 3, "juil": 7}
 
-_CLOCK = (
-    r"(\d{1,3}):([0-5]\d(?:\.\d+)?)(?::([0-6]\d(?:[.,]\d+)?))?(?: ?([AaPp])\.?[Mm]\.?(?![A-Z]))?"
-)
+_CLOCK = r"(\d{1,3}):(\d\d(?:\.\d+)?)(?::(\d\d(?:[.,]\d+)?))?(?: ?([AaPp])\.?[Mm]\.?(?![A-Z]))?"
 _ZONE = r" ?((?:Z|UTC|GMT)?[-+]\d\d?(?::?\d\d)?|Z|[A-Z]{2,4}T|UTC)"
 _TIME = re.compile(rf"(?:T|,? +|,? at ){_CLOCK}(?:{_ZONE})?(?![^ ])")
 _WEEKDAY = re.compile(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
 _DAY, _MONTH = r"(?P<day>\d\d?)", r"(?P<month>\d\d?)"
-_YEAR, _LONG_YEAR = r"(?P<year>\d{4}|\d\d)", r"(?P<year>[12]\d{3}|9999)"
+_YEAR, _LONG_YEAR = r"(?P<year>\d{4}|\d\d)", r"(?P<year>\d{4})"
 _NAME = r"(?P<name>[^\W\d_]{3,10})\.?"
 _ORDINAL = r"(?:st|nd|rd|th|er|\.)?"
 # The day and the month of the first three might be meant the other way round.
@@ -67,19 +54,15 @@ _LAYOUTS = (
     rf"{_NAME}(?:[-/]| +){_DAY}{_ORDINAL}(?:[-/,]|,? ){_YEAR}",
     rf"{_LONG_YEAR}[-/ ]{_NAME}[-/ ]{_DAY}",
     rf"{_NAME}[-/ ]{_LONG_YEAR}",
-    r"(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d)",
-    rf"{_MONTH}/(?P<year>(?:19|20)\d\d)",
-    rf"{_LONG_YEAR}[- ]?Q(?P<quarter>[1-4])",
+    rf"{_LONG_YEAR}[-/](?P<month>\d\d)",
+    rf"{_MONTH}/{_LONG_YEAR}",
+    rf"{_LONG_YEAR}[- ]?Q(?P<quarter>\d)",
     rf"{_LONG_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
 )
 _MATCHERS = [re.compile(layout).fullmatch for layout in _LAYOUTS]
 _PIVOT = 69  # two-digit years from here up are in the 1900s, as in POSIX
-_ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
-_AROUND_CLOCK = (
-    r"^(?P<head>[^:]*[ T])(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
-    r"(?::(?P<second>[0-5]\d(?:\.\d{1,6})?))?(?P<tail>[-+ A-Za-z].*|)$"
-)
-_PARTS_OF_DAY = np.array([0, 12, 13])  # within each, AM and PM do the same to every hour
+# The days since 1970 at which month 12 * year + month starts, for any digits in those places.
+_MONTH_STARTS = (np.arange(121_000) - 12 * 1970 - 1).astype("M8[M]").astype("M8[D]").astype(float)
 
 _SPANS = {"w(?:eeks?)?": 604800, "d(?:ays?)?": 86400, "h(?:ours?|rs?)?": 3600}
 _SPANS |= {"m(?:in(?:ute)?s?)?": 60, "s(?:ec(?:ond)?s?)?": 1}
@@ -88,111 +71,80 @@ _DURATION = re.compile(
 )
 
 
-def read_date(cell: str) -> Reading | None:
-    """The cell's seconds since 1970 with its day first and with its month first, and its offset.
-
-    A time with an offset is given in UTC, and one with none as the clock shows it.
-    """
-    cell, clock, form = narrow(cell), 0.0, BARE
-    if ":" in cell and (time := _TIME.search(cell)):
-        hour, minute, second, half, zone = time.groups("")
-        offset, form = read_offset(zone)
-        clock = _microseconds(hour, minute, second, half, most_hours=24) - offset * 10**6
-        cell = cell[: time.start()] + cell[time.end() :]
-    days = _days(cell) if len(cell) < 50 else None
-    if days is None or clock != clock:
-        return None
-    return (days[0] * 86_400_000_000 + clock) / 1e6, (days[1] * 86_400_000_000 + clock) / 1e6, form
-
-
-def read_duration(cell: str) -> Reading | None:
-    """The seconds in a time of day or a duration, such as `9:30 PM`, `36:05:10` or `10h 55m`."""
-    if not (cell and (found := _DURATION.fullmatch(narrow(cell)))):
-        return None
-    *amounts, hour, minute, second, half = found.groups("")
-    spans = zip(amounts, _SPANS.values(), strict=True)
-    seconds = sum(float(amount or 0) * span for amount, span in spans)
-    seconds += _microseconds(hour, minute, second, half, most_hours=999) / 1e6 if hour else 0
-    return (seconds, seconds, BARE) if seconds == seconds else None
-
-
 def as_timestamps(seconds: NDArray[np.float64]) -> pa.Array:
     """Seconds since 1970 as an Arrow array."""
     microseconds = pa.array(np.rint(seconds * 1e6), from_pandas=True)
     return microseconds.cast(pa.int64(), safe=False).cast(pa.timestamp("us"))
 
 
-def _microseconds(hour: str, minute: str, second: str, half: str, most_hours: int) -> float:
-    """The time since midnight; NaN for one that no clock shows."""
-    hours, seconds = int(hour), float(second[:9].replace(",", ".") or 0)
-    if hours > (12 if half else most_hours) or seconds >= 61:
-        return np.nan
-    hours = hours % 12 + 12 * (half in "Pp") if half else hours
-    return 3600 * 10**6 * hours + round((60 * float(minute) + seconds) * 1e6)
+def _read_date(cell: str, number: Number) -> Reading | None:
+    """The cell's seconds since 1970 with its day first and with its month first, and its offset.
 
-
-@lru_cache(2**15)
-def _days(text: str) -> tuple[float, float] | None:
-    """The days since 1970 of a date without its time, under each order."""
-    text = _WEEKDAY.sub("", text)
-    for place, layout in enumerate(_MATCHERS):
-        if found := layout(text):
+    A time with an offset is given in UTC, and one with none as the clock shows it.
+    """
+    cell, clock, offset = narrow(cell), 0.0, ""
+    if ":" in cell and (time := _TIME.search(cell)):
+        ahead = seconds_ahead(offset := offset_in(time[5] or ""), number)
+        clock = _microseconds(time.groups("")[:4], number, most_hours=24) - ahead * 1e6
+        clock = only_if(abs(ahead) < 86400, clock)
+        cell = cell[: time.start()] + cell[time.end() :]
+    cell = _WEEKDAY.sub("", cell)
+    for place, layout in enumerate(_MATCHERS if len(cell) < 50 else ()):
+        if found := layout(cell):
             parts = found.groupdict()
-            year, day = int(parts["year"]), int(parts.get("day", 1))
-            year += 0 if len(parts["year"]) == 4 else 2000 if year < _PIVOT else 1900
-            month = _month(parts)
-            first = _day_number(year, month, day)
-            second = _day_number(year, day, month) if place < _SWAPPABLE else first
-            return (first, second) if first == first or second == second else None
+            year, month = _year(parts, number), _month(parts, number)
+            day = number(parts.get("day", "1"))
+            first = _seconds(year, month, day, clock)
+            second = _seconds(year, day, month, clock) if place < _SWAPPABLE else first
+            return first, second, BARE + offset
     return None
 
 
-def _month(parts: dict[str, str]) -> int:
+def _read_duration(cell: str, number: Number) -> Reading | None:
+    """The seconds in a time of day or a duration, such as `9:30 PM`, `36:05:10` or `10h 55m`."""
+    if not (cell and (found := _DURATION.fullmatch(narrow(cell)))):
+        return None
+    amounts, clock = found.groups("0")[: len(_SPANS)], found.groups("")[len(_SPANS) :]
+    seconds = sum(number(n) * span for n, span in zip(amounts, _SPANS.values(), strict=True))
+    seconds += _microseconds(clock, number, most_hours=999) / 1e6 if clock[0] else 0
+    return seconds, seconds, BARE
+
+
+def _microseconds(clock: tuple[str, ...], number: Number, most_hours: int) -> Any:
+    """The time since midnight; NaN for one that no clock shows."""
+    hour, minute, second, half = clock
+    hours, minutes = number(hour), number(minute)
+    seconds = number(second[:9].replace(",", ".") or "0")
+    valid = (hours <= (12 if half else most_hours)) & (minutes < 60) & (seconds < 61)
+    hours = hours % 12 + 12 * (half in "Pp") if half else hours
+    return only_if(valid, 3600e6 * hours + ((60 * minutes + seconds) * 1e6 + 0.5) // 1)
+
+
+def _year(parts: dict[str, str], number: Number) -> Any:
+    """0 for one that is likelier part of a code, as in `4500-01-02`, or `1001-01` with no day."""
+    year = number(parts["year"])
+    if len(parts["year"]) == 2:
+        return year + 1900 + 100 * (year < _PIVOT)
+    likely = abs(year - 2000) <= (1000 if "day" in parts else 400)
+    return year * (likely | (year == 1) | (year == 9999))  # as programs write "never"
+
+
+def _month(parts: dict[str, str], number: Number) -> Any:
     if "name" not in parts:
-        return int(parts["month"]) if "month" in parts else 3 * int(parts["quarter"]) - 2
+        return number(parts["month"]) if "month" in parts else 3 * number(parts["quarter"]) - 2
     letters = filter(str.isalpha, unicodedata.normalize("NFD", parts["name"].lower()))
     return _MONTHS.get("".join(letters), 0)
 
 
-def _day_number(year: int, month: int, day: int) -> float:
-    try:
-        return (date(year, month, day) - EPOCH.date()).days
-    except ValueError:
-        return np.nan
-
-
-def _cast(trimmed: pa.Array) -> Parsed | None:
-    """A column in which every cell is a gap, or an ISO date with no offset."""
-    cells, positions = distinct(trimmed)
-    present = ~value_gaps(cells)
-    cells, seconds = cells.filter(present), np.full(len(present) + 1, np.nan)
-    if not (matches(cells[:1], _ISO).all() and matches(cells, _ISO).all()):
-        return None
-    try:
-        seconds[:-1][present] = cells.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6
-    except pa.ArrowInvalid:
-        return None
-    return Parsed.bare(seconds[positions])
-
-
-def _stand_ins(cells: pa.Array) -> StandIns:
-    """A time is read at the start of its part of the day, and the rest is added."""
-    parts = pc.extract_regex(cells, _AROUND_CLOCK)
-    timed = flags(parts.is_valid())
-    head, *clock, tail = parts.filter(timed).flatten()
-    hour, minute, second = (
-        pc.utf8_lpad(digits, 1, "0").cast(pa.float64()).to_numpy() for digits in clock
-    )
-    part = np.searchsorted(_PARTS_OF_DAY, hour, "right") - 1
-    starts = pa.array([f"{start}:00" for start in _PARTS_OF_DAY], cells.type).take(part)
-    added = np.rint((3600 * (hour - _PARTS_OF_DAY[part]) + 60 * minute + second) * 1e6)
-
-    def restore(readings: Readings) -> Readings:
-        readings[:, timed] = (readings[:, timed] * 1e6 + added) / 1e6
-        return readings
-
-    joined = pc.binary_join_element_wise(head, starts, tail, pa.scalar("", cells.type))
-    return pc.replace_with_mask(cells, timed, joined), restore
+def _seconds(year: Any, month: Any, day: Any, microseconds: Any) -> Any:
+    """The seconds since 1970; NaN if the calendar has no such day."""
+    months = 12 * year + month
+    if isinstance(months, np.ndarray):
+        start, end = _MONTH_STARTS[months.astype(int) + [[0], [1]]]
+    else:
+        start, end = _MONTH_STARTS.item(int(months)), _MONTH_STARTS.item(int(months) + 1)
+    valid = (year > 0) & (month > 0) & (month <= 12) & (day > 0) & (day <= end - start)
+    return only_if(valid, ((start + day - 1) * 86400e6 + microseconds) / 1e6)
 
 
 def _custom(source: Source, cells: list[str], readings: Readings, fitted: str) -> str:
@@ -204,5 +156,5 @@ def _custom(source: Source, cells: list[str], readings: Readings, fitted: str) -
     return ORDERS[0]
 
 
-DATES = Notation("date", "dates", ORDERS, read_date, _custom, _cast, _stand_ins)
-DURATIONS = Notation("time", "dates", ORDERS, read_duration, _custom)
+DATES = Notation("date", "dates", ORDERS, _read_date, _custom)
+DURATIONS = Notation("time", "dates", ORDERS, _read_duration, _custom)

@@ -13,7 +13,7 @@ from nearkin.core.display import counted
 from nearkin.table.column import Column, spelled, tally
 from nearkin.table.parse.gaps import gap_words, is_gap_word
 from nearkin.table.parse.notation import BARE
-from nearkin.table.parse.numbers import read_number
+from nearkin.table.parse.numbers import NUMBERS
 from nearkin.table.text import fold, listed, quoted, tidy
 
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1"], True) | dict.fromkeys(
@@ -110,7 +110,7 @@ def _numeric(value: Any) -> Decimal | None:
 
 def _amount(value: Any) -> float | None:
     """The number in `4WD`: all that `read_table` leaves of it in a file with no other level."""
-    reading = read_number(value) if isinstance(value, str) else None
+    reading = NUMBERS.read(value) if isinstance(value, str) else None
     return reading[0] if reading and reading[2] != BARE else None
 
 

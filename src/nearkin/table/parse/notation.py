@@ -5,9 +5,10 @@ have two, one for each convention. A notation reads a single cell both ways, and
 column's convention. Nothing else about a cell's value depends on the other cells.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import takewhile
 
 import numpy as np
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 
 from nearkin.table.column import Column, distinct, strings, tally
 from nearkin.table.parse.gaps import is_value_gap
+from nearkin.table.parse.shapes import Number, common_shapes
 from nearkin.table.source import Source
 from nearkin.table.text import quoted
 
@@ -25,14 +27,10 @@ BARE = "{}"
 # A cell's value under each convention, NaN where it does not fit, and its *form*: what stands
 # around the value, as in "${}" or "{}+02:00". The form of a cell that is no value is its text.
 Reading = tuple[float, float, str]
-
 Readings = NDArray[np.float64]  # of shape (2, cells)
-# Cells that are few yet read like the given ones, and what turns their readings into those cells'.
-StandIns = tuple[pa.Array, Callable[[Readings], Readings]]
 
 _EMPTY = pa.array([""], pa.large_string())
 _WITNESS_CELLS = 1000
-_MANY_CELLS = 500  # from which stand-ins pay
 
 
 @dataclass(frozen=True)
@@ -61,29 +59,33 @@ class Parsed:
         return np.array([bool(forms(form)) for form in self.forms])[self.form_of]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Notation:
     """A way of writing values, with two conventions."""
 
     noun: str
     setting: str  # the attribute of a source, and the remedy, by which a user states the convention
     conventions: tuple[str, str]
-    read: Callable[[str], Reading | None]
+    reader: Callable[[str, Number], Reading | None]  # under the terms of `shapes`
     # The convention that is usual for a column's distinct cells and their two readings, if any.
     custom: Callable[[Source, list[str], Readings, str], str]
     # A whole column in one library call, if it is that plain. It must agree with `read`.
     cast: Callable[[pa.Array], Parsed | None] = lambda cells: None
-    stand_ins: Callable[[pa.Array], StandIns] | None = None
 
     @property
     def second(self) -> str:
         """The convention of a reading's second value."""
         return self.conventions[1]
 
+    def read(self, cell: str) -> Reading | None:
+        """The reading of a cell that is a value under either convention."""
+        found = self.reader(cell, float)
+        return found if found and (found[0] == found[0] or found[1] == found[1]) else None
+
     def proof(self, reading: Reading) -> str:
         """The convention that a cell fits, if it fits only one."""
-        first, second = (value == value for value in reading[:2])
-        return self.conventions[second] if first != second else ""
+        first, second = map(math.isnan, reading[:2])
+        return self.conventions[first] if first != second else ""
 
 
 def parse(
@@ -130,16 +132,19 @@ def parse(
 
 def read_cells(cells: pa.Array, notation: Notation) -> tuple[Readings, NDArray[np.object_]]:
     """The readings of distinct cells, and the forms of those that have any."""
-    restore, positions = None, np.arange(len(cells))
-    if notation.stand_ins and len(cells) > _MANY_CELLS:
-        stand_ins, restore = notation.stand_ins(cells)
-        cells, positions = distinct(stand_ins)
-    found = (notation.read(cell) or (np.nan, np.nan, BARE) for cell in strings(cells))
-    first, second, forms = zip(*found, strict=True)
-    readings = np.array([first, second])[:, positions]
-    return restore(readings) if restore else readings, np.array(forms, object)[positions]
+    readings, forms = np.full((2, len(cells)), np.nan), np.full(len(cells), BARE, object)
+    alone = np.ones(len(cells), bool)
+    for shape in common_shapes(cells):
+        rows, alone[shape.rows] = shape.rows, False
+        if found := notation.reader(shape.stand_in, shape.number):
+            readings[0, rows], readings[1, rows], forms[rows] = *found[:2], shape.text(found[2])
+    for row, cell in zip(np.flatnonzero(alone).tolist(), strings(cells.filter(alone)), strict=True):
+        if found := notation.reader(cell, float):
+            readings[0, row], readings[1, row], forms[row] = found
+    return readings, forms
 
 
+@lru_cache(4096)
 def read_cell(cell: str, notation: Notation) -> Reading:
     """The reading of any cell, be it a value, a gap or a word."""
     return notation.read(cell) or (np.nan, np.nan, _form_of_word(cell))

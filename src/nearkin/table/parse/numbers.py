@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import matches, strings
+from nearkin.table.column import strings
 from nearkin.table.parse.gaps import USUAL_GAPS
 from nearkin.table.parse.notation import (
     BARE,
@@ -15,10 +15,10 @@ from nearkin.table.parse.notation import (
     Parsed,
     Reading,
     Readings,
-    StandIns,
     differ,
     shown_by_table,
 )
+from nearkin.table.parse.shapes import Number, only_if
 from nearkin.table.parse.units import SIGNS, is_short_unit, read_around
 from nearkin.table.source import Source
 from nearkin.table.text import narrow
@@ -33,15 +33,14 @@ _PARTS = re.compile(
     r"([eE][-+]?\d+)?(.*)",
     re.DOTALL,
 )
-_GROUPS = r"(?!0)\d{{1,3}}(?P<between>[{} '])\d{{3}}(?:(?P=between)\d{{3}})*"
-_LAKHS = r"(?!0)\d\d?(?:,\d\d)+,\d{3}"
-_WITH_POINT = re.compile(rf"(?:\d*|{_GROUPS.format(',')}|{_LAKHS})(?:\.\d*)?").fullmatch
-_WITH_COMMA = re.compile(rf"(?:\d*|{_GROUPS.format('.')})(?:,\d*)?").fullmatch
-_ONE_RUN = r"\P{Nd}*[0-9](?:[0-9.,'’\pZ]*[0-9])?\P{Nd}*"
+_GROUPS = r"\d{{1,3}}(?P<between>[{} '])\d{{3}}(?:(?P=between)\d{{3}})*"
+_LAKHS = r"\d\d?(?:,\d\d)+,\d{3}"
+_WITH_POINT = re.compile(rf"(?:\d*|(?P<grouped>{_GROUPS.format(',')}|{_LAKHS}))(?:\.\d*)?")
+_WITH_COMMA = re.compile(rf"(?:\d*|(?P<grouped>{_GROUPS.format('.')}))(?:,\d*)?")
 _INFINITY = re.compile(r"([-+]?)(?:inf|infinity|∞)", re.IGNORECASE)
 
 
-def read_number(cell: str) -> Reading | None:
+def _read_number(cell: str, number: Number) -> Reading | None:
     """The cell's value with a decimal point and with a decimal comma, and its unit."""
     cell = narrow(cell)
     if not (parts := _PARTS.fullmatch(cell)):
@@ -53,20 +52,19 @@ def read_number(cell: str) -> Reading | None:
         return None
     text = around.sign + digits.replace(" ", "").replace("'", "") + (exponent or around.exponent)
     if digits.isdecimal():
-        return (value := float(text)), value, around.form
-    point, comma = _WITH_POINT(digits), _WITH_COMMA(digits)
-    if not (point or comma):
-        return None
-    return (
-        float(text.replace(",", "")) if point else np.nan,
-        float(text.replace(".", "").replace(",", ".")) if comma else np.nan,
-        around.form,
-    )
+        return (value := number(text)), value, around.form
+    point = comma = np.nan
+    if fit := _WITH_POINT.fullmatch(digits):  # thousands are never led by a zero
+        point = only_if(not fit["grouped"] or number(digits[0]) > 0, number(text.replace(",", "")))
+    if fit := _WITH_COMMA.fullmatch(digits):
+        text = text.replace(".", "").replace(",", ".")
+        comma = only_if(not fit["grouped"] or number(digits[0]) > 0, number(text))
+    return point, comma, around.form
 
 
 def looks_numeric(trimmed: pa.Array) -> NDArray[np.bool_]:
     """Which cells are numbers on their own evidence, with at most a sign or a short unit."""
-    readings = (read_number(cell or "") for cell in strings(trimmed))
+    readings = (NUMBERS.read(cell or "") for cell in strings(trimmed))
     return np.array([bool(found and is_short_unit(found[2])) for found in readings], bool)
 
 
@@ -109,34 +107,6 @@ def _has_mark(trimmed: pa.Array, mark: str) -> bool:
     return any(pc.is_in(cells, USUAL_GAPS).false_count for cells in marked)
 
 
-def _stand_ins(cells: pa.Array) -> StandIns:
-    """`$4,017.25` is read as `$1,011.11`, which shows the power of ten to give its own digits."""
-    ends = np.frombuffer(cells.buffers()[1], np.int64, len(cells) + 1, 8 * cells.offset)
-    text = np.frombuffer(cells.buffers()[2], np.uint8)
-    digit = (text >= ord("0")) & (text <= ord("9"))
-    follows_digit = np.append(False, digit)
-    follows_digit[ends] = False
-    ones = np.where(digit & (follows_digit[:-1] | (text > ord("0"))), ord("1"), text)
-    digit_ends = np.append(0, np.cumsum(digit))[ends]
-    simple = matches(cells, _ONE_RUN) & (np.diff(digit_ends) <= MOST_DIGITS)
-
-    def as_strings(ends: NDArray[np.int64], text: NDArray[np.uint8]) -> pa.Array:
-        return pa.LargeStringArray.from_buffers(len(cells), pa.py_buffer(ends), pa.py_buffer(text))
-
-    def restore(readings: Readings) -> Readings:
-        own, shown = (
-            as_strings(digit_ends, part[digit]).filter(simple).cast(pa.float64()).to_numpy()
-            for part in (text, ones)
-        )
-        read = readings[:, simple]
-        power = np.rint(np.log10(np.where(shown, np.abs(read), 1) / np.maximum(shown, 1)))
-        size = own * 10 ** np.maximum(power, 0) / 10 ** np.maximum(-power, 0)
-        readings[:, simple] = np.sign(read) * size
-        return readings
-
-    return pc.if_else(simple, as_strings(ends, ones), cells), restore
-
-
 def _custom(source: Source, cells: list[str], readings: Readings, fitted: str) -> str:
     """The decimal mark of a column whose only marks stand before exactly three digits."""
     doubtful = [cells[place] for place in np.flatnonzero(differ(readings))]
@@ -160,4 +130,4 @@ def _custom(source: Source, cells: list[str], readings: Readings, fitted: str) -
     return "." if programs_point or source.separator == "," else ""
 
 
-NUMBERS = Notation("number", "decimal", (".", ","), read_number, _custom, _cast, _stand_ins)
+NUMBERS = Notation("number", "decimal", (".", ","), _read_number, _custom, _cast)

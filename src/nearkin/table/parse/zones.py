@@ -3,40 +3,43 @@
 import re
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import cache
+from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.table.parse.notation import BARE, Parsed
+from nearkin.table.parse.shapes import Number
 
 IN_UTC = f"{BARE}+00:00"
 
 _HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2}
 _HOURS |= {"EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5}
 _HOURS |= {"MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
-_OFFSET = re.compile(r"([-+])(2[0-3]|[01]?\d):?([0-5]\d)?$")
+_OFFSET = re.compile(r"([-+])(\d\d?):?(\d\d)?$")
 _QUARTER = 900  # clocks change on a quarter of an hour
 _FIRST, _LAST = -6e10, 2.5e11  # seconds that stay within Python's years, whatever the offset
 
 
-@cache
-def read_offset(text: str) -> tuple[int, str]:
-    """The seconds ahead of UTC, and the form of a date with them. An unknown name is no offset."""
+def offset_in(text: str) -> str:
+    """An offset or a zone's abbreviation, in the form `+05:30`. An unknown name is no offset."""
     if found := _OFFSET.search(text):
-        minutes = int(f"{found[1]}1") * (60 * int(found[2]) + int(found[3] or 0))
-    elif text in _HOURS:
-        minutes = 60 * _HOURS[text]
-    else:
-        return 0, BARE
-    return 60 * minutes, f"{BARE}{'+-'[minutes < 0]}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+        return f"{found[1]}{found[2]:0>2}:{found[3] or '00'}"
+    return f"{_HOURS[text]:+03}:00" if text in _HOURS else ""
+
+
+def seconds_ahead(offset: str, number: Number = float) -> Any:
+    """How far an offset in the form `+05:30` is ahead of UTC."""
+    return 3600 * number(offset[:3]) + 60 * number(offset[0] + offset[4:]) if offset else 0
 
 
 @cache
 def zone_named(name: str) -> tzinfo:
     """The zone with a name such as `Europe/Paris` or `+02:00`."""
-    fixed = name[0] in "+-" or name == "UTC"
-    return timezone(timedelta(seconds=read_offset(name)[0])) if fixed else ZoneInfo(name)
+    if name[0] in "+-" or name == "UTC":
+        return timezone(timedelta(seconds=seconds_ahead(offset_in(name))))
+    return ZoneInfo(name)
 
 
 def is_zone(name: str) -> bool:
@@ -55,7 +58,7 @@ def zone_of(parsed: Parsed) -> str:
     samples = []
     for form in forms:
         seconds = np.unique(parsed.values[parsed.having(form.__eq__)]).clip(_FIRST, _LAST)
-        offset = timedelta(seconds=read_offset(form)[0])
+        offset = timedelta(seconds=seconds_ahead(offset_in(form)))
         samples += [(moment, offset) for moment in seconds[:: len(seconds) // 200 + 1].tolist()]
     for name in sorted(available_timezones()):
         if all(datetime.fromtimestamp(at, ZoneInfo(name)).utcoffset() == by for at, by in samples):
