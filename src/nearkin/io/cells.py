@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from datetime import date, datetime, time
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from nearkin.table.column import spelled
 from nearkin.table.frames import column_of
 from nearkin.table.parse.gaps import is_gap_word
+from nearkin.table.parse.numbers import as_numbers
 from nearkin.table.source import Source
 
 _DECIMAL_COMMA = re.compile(r"\d,(?:\d{1,2}|\d{4,})(?![\d.,])")
@@ -17,13 +19,14 @@ _DECIMAL_COMMA = re.compile(r"\d,(?:\d{1,2}|\d{4,})(?![\d.,])")
 
 def array_of(cells: Sequence[Any], source: Source) -> pa.Array:
     """Typed cells if the filled ones have one type, and otherwise text."""
+    if set(map(type, cells)) <= {str}:
+        return pa.array(cells, pa.large_string())
     values = [None if isinstance(cell, str) and is_gap_word(cell) else cell for cell in cells]
     types = {type(value) for value in values if value is not None}
     if types == {date, datetime}:
         return pa.array([datetime.combine(v, time()) if type(v) is date else v for v in values])
     if types in ({float}, {int, float}):
-        whole = all(v is None or (v % 1 == 0 and abs(v) <= 2**53) for v in values)
-        return pa.array([v if v is None else int(v) if whole else float(v) for v in values])
+        return as_numbers(np.array(values, float))
     if len(types) == 1 and str not in types:
         return column_of("", values, source).cells
     # A number takes the decimal mark of the text, and a fourth decimal puts 1.234 beyond doubt.

@@ -34,7 +34,7 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
         columns = {name: array_of([each.get(name) for each in records], source) for name in names}
     except InputError:
         raise
-    except (ValueError, RecursionError) as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"{source.name} is not valid JSON: {printable(error, 80)}.") from error
     yield pa.table(columns), np.arange(len(records)) + 1
 

@@ -21,7 +21,7 @@ from nearkin.io.source import Block, FileSource
 from nearkin.table.text import quoted
 
 _HEAD_CHARACTERS, _BLOCK_CHARACTERS = 2**16, 2**18
-_HEAD_LINES = 20  # however long they are
+_FEWEST_LINES, _MOST_LINES = 20, 1000  # of the head, however long or short they are
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)  # for spreadsheets
 
 
@@ -31,9 +31,7 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
     source.encoding = source.options.encoding or detect_encoding(file, source)
     with io.TextIOWrapper(file, source.encoding, "surrogateescape", newline="") as stream:
         records = Records(stream, source)
-        head = split_lines(records.read(_HEAD_CHARACTERS).lstrip("\ufeff"))
-        while len(head) < _HEAD_LINES and (text := records.read(0, len(head))):
-            head.append(text)
+        head = _head(records)
         source.line_end = "\r\n" if head and head[0].endswith("\r\n") else "\n"
         source.separator = source.options.sep
         if head and (declared := _DECLARATION.fullmatch(head[0])):
@@ -54,6 +52,16 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
                 yield named, records.advance(len(grid))
             else:
                 yield _block(*records.parse(split_lines(text)), layout, width)
+
+
+def _head(records: Records) -> list[str]:
+    """The first lines, by which the separator and the header are found."""
+    head = split_lines(records.read(0).lstrip("\ufeff"))
+    while len(head) < (_MOST_LINES if sum(map(len, head)) < _HEAD_CHARACTERS else _FEWEST_LINES):
+        if not (text := records.read(_HEAD_CHARACTERS // 16, len(head))):
+            break
+        head += split_lines(text)
+    return head
 
 
 def _align_header(rows: list[list[str]], source: FileSource, is_quoted: bool) -> None:
