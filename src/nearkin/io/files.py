@@ -94,11 +94,5 @@ def _drained(blocks: list[Block], source: FileSource) -> Table:
     names, places = blocks[0][0].column_names, np.concatenate([places for _, places in blocks])
     pieces = pa.concat_tables([grid for grid, _ in blocks]).columns
     blocks.clear()
-    columns = []
-    for name in names:
-        stored = pieces.pop(0)
-        columns.append(column_of(name, stored, source, places))
-        is_wanted = source.options.every_row or pa.types.is_nested(stored.type)
-        if is_wanted and stored.type != columns[-1].cells.type:
-            source.stored[name] = stored
+    columns = [column_of(name, pieces.pop(0), source, places) for name in names]
     return table_of(columns, len(places), source)

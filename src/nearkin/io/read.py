@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 
 from nearkin.core.atomic import FilePath
 from nearkin.io.files import ReadOptions, read_raw
-from nearkin.io.source import TYPED_FORMATS, FileSource
+from nearkin.io.source import TYPED_FORMATS
 from nearkin.table.column import Column, for_each
-from nearkin.table.kinds.registry import Kind, asked_kinds
+from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.registry import Kind, asked_kinds, field_of
+from nearkin.table.table import Table
 from nearkin.table.typed import typed
 
 
@@ -79,7 +81,7 @@ def read_table(
     gaps = [] if missing is None else np.ravel(np.array(missing, object)).tolist()
     table = read_raw(path, ReadOptions(encoding, sep, sheet, decimal, dates, header, gaps))
     asked = asked_kinds(table, kinds)
-    series = for_each(lambda c: _to_pandas(_cells(c, asked.get(c.name))), table.columns)
+    series = for_each(lambda c: _to_pandas(_cells(c, table, asked.get(c.name))), table.columns)
     frame = pd.DataFrame(dict(zip(table.names, series, strict=True)), copy=False)
     if table.source.in_utc:  # so that a model with a zone does not take them for its clock's
         frame.attrs["utc"] = list(table.source.in_utc)
@@ -88,15 +90,17 @@ def read_table(
     return frame
 
 
-def _cells(column: Column, kind: Kind | None) -> pa.Array:
-    source = cast(FileSource, column.source)
-    if kind is None and column.declared is not None:
+def _cells(column: Column, table: Table, kind: Kind | None) -> pa.Array:
+    column = replace(column)  # a copy, whose trimmed text is freed with it
+    if kind is not None:
+        return field_of(Profile(column, table), kind).typed(column)
+    if column.declared is not None:
         levels = pa.array(column.declared, column.cells.type)
         codes = pc.index_in(column.cells, levels)
         return pa.DictionaryArray.from_arrays(codes, levels, ordered=column.ordered)
-    if kind is None and column.holds == "text" and source.format in TYPED_FORMATS:
-        return source.stored.get(column.name, column.cells)  # lists stay lists
-    return typed(replace(column), kind)  # a copy, whose trimmed text is freed with it
+    if column.stored and pa.types.is_nested(column.stored.type):
+        return column.stored
+    return column.cells if table.source.format in TYPED_FORMATS else typed(column)
 
 
 def _to_pandas(cells: pa.Array) -> pd.Series:

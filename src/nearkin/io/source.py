@@ -60,8 +60,6 @@ class FileSource(Source):
     options: ReadOptions = field(default_factory=ReadOptions)
     expected: Sequence[str] = ()  # a row that holds these names is the header
     line_end: str = "\n"
-    # Columns as the file has them, where reading gave them another type and they are given back.
-    stored: dict[str, pa.ChunkedArray] = field(default_factory=dict)
     totals: Table | None = None  # a last row that is no data, yet keeps its place in the output
 
     def __post_init__(self) -> None:

@@ -39,7 +39,7 @@ def without_totals(table: Table, source: FileSource) -> Table:
 def _sums_up(column: Column) -> bool | None:
     """Whether the last cell is the sum or the mean of the others; None if that tells nothing."""
     try:
-        values = parse(column, NUMBERS).values if column.holds == "text" else column.floats()
+        values = parse(column, NUMBERS).values
     except InputError:
         return None
     above = values[:-1][np.isfinite(values[:-1])]

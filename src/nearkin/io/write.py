@@ -16,7 +16,6 @@ from nearkin.core.atomic import FilePath, atomic, check_output
 from nearkin.core.display import counted, printable
 from nearkin.core.errors import InputError, warn
 from nearkin.io.source import TYPED_FORMATS, FileSource
-from nearkin.io.stored import as_stored
 from nearkin.table.column import Column, flags
 from nearkin.table.frames import column_of
 from nearkin.table.parse.numbers import looks_numeric
@@ -66,12 +65,13 @@ def _joined(table: Table, below: Table) -> Table:
 
 
 def _as_written(table: Table, suffix: str, like: FileSource) -> pa.Table:
-    retype = suffix in _TYPED and like.format not in TYPED_FORMATS
-    cells = {column.name: _typed(column) if retype else column.cells for column in table.columns}
-    for column in table.columns:
-        if column.name in like.stored and suffix != ".xlsx":
-            cells[column.name] = as_stored(column, like.stored[column.name])
-    return pa.table(cells)
+    def cells(column: Column) -> pa.Array:
+        if suffix in _TYPED and like.format not in TYPED_FORMATS:
+            with suppress(InputError):  # a column that is not plainly of one type stays text
+                return typed(column)
+        return column.cells if suffix == ".xlsx" else column.stored or column.cells
+
+    return pa.table(list(map(cells, table.columns)), table.names)
 
 
 def _write(tables: Iterator[pa.Table], path: FilePath | None, like: FileSource) -> None:
@@ -101,15 +101,8 @@ def _suffix(path: FilePath | None) -> str:
     return Path(path or "").suffix.lower()
 
 
-def _typed(column: Column) -> pa.Array:
-    with suppress(InputError):  # a column that is not plainly of one type stays as it was typed
-        return typed(column)
-    return column.cells
-
-
 def _as_arrow(batch: Batch) -> pa.Table:
-    columns = (v if isinstance(v, Column) else column_of(k, v, Source()) for k, v in batch.items())
-    return pa.table([column.cells for column in columns], names=list(batch))
+    return pa.table({name: column_of(name, cells, Source()).cells for name, cells in batch.items()})
 
 
 def _write_parquet(first: pa.Schema, tables: Iterable[pa.Table], file: BinaryIO) -> None:

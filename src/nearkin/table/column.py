@@ -10,14 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
 from nearkin.table.source import Source
 from nearkin.table.text import fold, quoted
 
 PADDING = "\0 \t\r\n\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _MOST_FAULTS = 30
 
 _Item = TypeVar("_Item")
@@ -35,6 +34,7 @@ class Column:
     declared: tuple[Any, ...] | None = None  # the levels of a categorical dtype
     ordered: bool = False
     numbers: NDArray[np.float64] | None = None  # of text made from objects: those that were numbers
+    stored: pa.Array | None = None  # the cells in the Arrow type they came in, if that is another
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -66,15 +66,12 @@ class Column:
 
     def floats(self) -> NDArray[np.float64]:
         """The cells of a typed column as numbers, dates and durations in seconds; NaN for gaps."""
-        cells, ticks = self.cells, 1
-        if pa.types.is_date(cells.type):
-            cells = cells.cast(pa.timestamp("ms"))
-        if self.holds in ("date", "duration"):
-            cells, ticks = cells.cast(pa.int64()), _TICKS_PER_SECOND[cells.type.unit]
-        if self.holds == "date" and ticks > 10**6:  # so that a time is one float in any type
-            cells, ticks = pc.divide(cells, 1000), 10**6
-        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        return values if ticks == 1 else values / ticks
+        if self.holds not in ("date", "duration"):
+            return self.cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        times = self.cells.to_numpy(zero_copy_only=False)
+        if self.holds == "date":  # in microseconds, so that a time is one float in any type
+            times = times.astype("M8[us]") - np.datetime64(0, "us")
+        return times / np.timedelta64(1, "s")
 
     def distinct(self) -> tuple[list[Any], NDArray[np.int64]]:
         """The distinct values, and each row's position among them; -1 for an empty cell."""
@@ -96,12 +93,13 @@ class Column:
         groups[alone] = len(names) + np.arange(alone.sum())
         return np.unique(groups, return_inverse=True)[1].astype(np.int64)
 
-    def take(self, rows: ArrayLike | slice) -> "Column":
-        """The given rows, which still know where they came from."""
-        chosen = positions_of(rows, len(self))
+    def take(self, rows: Any) -> "Column":
+        """The rows at some positions, a mask or a slice. They still know where they came from."""
+        chosen = np.arange(len(self))[rows]
         places = chosen if self.places is None else self.places[chosen]
         numbers = None if self.numbers is None else self.numbers[chosen]
-        return replace(self, cells=self.cells.take(chosen), places=places, numbers=numbers)
+        cells = self.cells.take(chosen)
+        return replace(self, cells=cells, places=places, numbers=numbers, stored=None)
 
     def emptied(self, rows: NDArray[np.bool_]) -> "Column":
         """The column with gaps in the chosen rows."""
@@ -116,10 +114,8 @@ class Column:
             return self
         codes = [float(t.replace(",", ".")) for t in texts if re.fullmatch(r"-?\d+([.,]\d\d?)?", t)]
         if self.holds in ("number", "integer"):
-            given = np.array(
-                codes, self.cells.type.to_pandas_dtype() if self.holds == "number" else float
-            )
-            return self.emptied(np.isin(self.floats(), given))
+            exact = self.cells.type.to_pandas_dtype() if self.holds == "number" else float
+            return self.emptied(np.isin(self.floats(), np.array(codes, exact)))
         rows = flags(pc.is_in(self.trimmed, pa.array(texts, pa.large_string())))
         for code in map(spelled, codes):
             zeros = code.replace(".", "[.,]") + "0*" if "." in code else f"{code}([.,]00?)?"
@@ -151,16 +147,6 @@ def for_each(function: Callable[[_Item], _Result], columns: Iterable[_Item]) -> 
     if faults:
         raise faults[0]
     return results
-
-
-def positions_of(rows: ArrayLike | slice, n_rows: int) -> NDArray[np.int64]:
-    """A slice, a mask or positions from either end, as positions from the start."""
-    if isinstance(rows, slice):
-        return np.arange(*rows.indices(n_rows))
-    chosen = np.asarray(rows)
-    if chosen.dtype == bool:
-        return np.flatnonzero(chosen)
-    return np.where(chosen < 0, chosen + n_rows, chosen).astype(np.int64)
 
 
 def distinct(cells: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:

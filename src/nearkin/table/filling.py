@@ -36,10 +36,10 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
         if gaps.any():
             patches[places[column.name]] = gaps, _cells(field, column, values[gaps])
     if isinstance(X, Table):
-        columns = list(X.columns)
-        for at, patch in patches.items():
-            columns[at] = replace(columns[at], cells=_patched(columns[at].cells, patch))
-        return replace(X, columns=columns)
+        columns = (
+            _filled(c, *patches[at]) if at in patches else c for at, c in enumerate(X.columns)
+        )
+        return replace(X, columns=list(columns))
     if isinstance(X, pd.DataFrame):
         return _fill_pandas(X, patches)
     frame = nw.from_native(X, eager_only=True, pass_through=True)
@@ -88,13 +88,26 @@ def _cells(field: Field, column: Column, encoded: NDArray[np.float64]) -> pa.Arr
     return pa.array(np.rint(encoded)).cast(kind, safe=False)
 
 
-def _patched(cells: pa.Array, patch: Patch) -> pa.Array:
-    gaps, values = patch
-    if cells.type != values.type:
-        cells = pa.nulls(len(cells), values.type)
-    rows = np.arange(len(cells))
-    rows[gaps] = len(cells) + np.arange(len(values))
-    return pa.concat_arrays([cells, values]).take(rows)
+def _filled(column: Column, gaps: NDArray[np.bool_], values: pa.Array) -> Column:
+    """The column with `values` in its gaps, both in `cells` and in the type that it came in."""
+    if values.type != column.cells.type:  # it had gaps only
+        column = replace(column, cells=pa.nulls(len(column), values.type), stored=None)
+    rows = np.where(gaps, len(column) + gaps.cumsum() - 1, np.arange(len(column)))
+    cells, stored = pa.concat_arrays([column.cells, values]).take(rows), column.stored
+    if stored is None or (kind := stored.type) in (pa.string(), pa.string_view()):
+        return replace(column, cells=cells, stored=stored and cells.cast(kind))
+    # A value that some row has already is taken from that row, which serves for any type.
+    rows = np.where(gaps, pc.index_in(cells, column.cells).fill_null(-1), rows)
+    if len(new := cells.filter(rows < 0)):
+        if pa.types.is_time(kind):
+            new = pc.utf8_replace_slice(new, 0, 0, "1970-01-01 ").cast(pa.timestamp("us"))
+        elif pa.types.is_decimal(kind):
+            new = new.cast(pa.float64(), safe=False)
+        elif pa.types.is_dictionary(kind):
+            new = new.cast(kind.value_type).dictionary_encode()
+        rows[rows < 0] = len(cells) + np.arange(len(new))
+        stored = pa.concat_arrays([stored, new.cast(kind, safe=False)])
+    return replace(column, cells=cells, stored=stored.take(rows))
 
 
 def _fill_pandas(frame: pd.DataFrame, patches: dict[int, Patch]) -> pd.DataFrame:
@@ -117,22 +130,10 @@ def _fill_pandas(frame: pd.DataFrame, patches: dict[int, Patch]) -> pd.DataFrame
 
 def _fill_frame(frame: nw.DataFrame, table: Table, patches: dict[int, Patch]) -> Any:
     for at, patch in patches.items():
-        name, cells = table.names[at], _patched(table.columns[at].cells, patch)
-        same_type = cells.type == table.columns[at].cells.type
-        if frame.implementation.is_pyarrow():
-            cells = _as_arrow(cells, frame.to_native().column(at)) if same_type else cells
-        series = nw.from_arrow(pa.table({name: cells}), backend=frame.implementation)[name]
-        if same_type and not frame.implementation.is_pyarrow():
+        column, name = _filled(table.columns[at], *patch), table.names[at]
+        cells = pa.table({name: column.stored or column.cells})
+        series = nw.from_arrow(cells, backend=frame.implementation)[name]
+        if column.cells.type == table.columns[at].cells.type and series.dtype != frame.schema[name]:
             series = series.cast(frame.schema[name])
         frame = frame.with_columns(series)
     return frame.to_native()
-
-
-def _as_arrow(cells: pa.Array, original: pa.ChunkedArray) -> pa.Array:
-    kind = original.type
-    if not pa.types.is_dictionary(kind):
-        return cells.cast(kind, safe=False)
-    cells = cells.cast(kind.value_type)
-    levels = pa.concat_arrays([original.combine_chunks().dictionary, cells.drop_null()]).unique()
-    codes = pc.index_in(cells, levels).cast(kind.index_type)
-    return pa.DictionaryArray.from_arrays(codes, levels, ordered=kind.ordered)

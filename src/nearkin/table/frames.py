@@ -1,6 +1,7 @@
 """Frames and arrays of any library, as tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -32,40 +33,28 @@ def as_table(data: Any) -> Table:
     """
     if isinstance(data, Table):
         return data
+    labels, values, n_rows = _parts(data)
+    names, named = _labels(labels) if labels else ([f"x{n}" for n in range(len(values))], False)
     source = Source()
-    if records := _records(data):
-        names, named, rows = records
-        data = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
-        return replace(as_table(data), named=named) if data else Table([], len(rows), source)
-    if isinstance(data, Mapping):
-        return _from_columns(data, source)
-    if isinstance(data, pa.RecordBatch):
-        data = pa.Table.from_batches([data])
-    if isinstance(data, pd.DataFrame | pa.Table):
-        _labels(data.column_names if isinstance(data, pa.Table) else data.columns)
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
-        columns = [_from_series(series, source) for series in frame.iter_columns()]
-        if isinstance(data, pd.DataFrame) and (in_utc := data.attrs.get("utc")):
-            columns = [_in_utc(column) if column.name in in_utc else column for column in columns]
-        return table_of(columns, len(frame), source, _labels(frame.columns)[1])
-    array = _as_matrix(data)
-    columns = [
-        column_of(f"x{position}", values, source)
-        for position, values in enumerate(_columns_of(array))
-    ]
-    return table_of(columns, len(array), source, named=False)
+    columns = [column_of(name, cells, source) for name, cells in zip(names, values, strict=True)]
+    if uneven := [column for column in columns if len(column) != n_rows]:
+        raise InputError(
+            f"Column {quoted(uneven[0].name)} has {counted(len(uneven[0]), 'value')}, but column "
+            f"{quoted(names[0])} has {n_rows:,}. Give each a value for every row."
+        )
+    if isinstance(data, pd.DataFrame) and (in_utc := data.attrs.get("utc")):
+        columns = [_in_utc(column) if column.name in in_utc else column for column in columns]
+    return table_of(columns, n_rows, source, named)
 
 
 def few_rows(data: Any) -> tuple[list[str], bool, Sequence[Sequence[Any]]] | None:
     """The labels, whether they are names, and the cells of a few dicts or of a one-row frame."""
-    if type(data) is pd.DataFrame:
-        if len(data) != 1 or "utc" in data.attrs:
-            return None
+    if type(data) is pd.DataFrame and len(data) == 1 and "utc" not in data.attrs:
         row = data.iloc[0]  # the quicker way, but it turns whole numbers beside floats into floats
         cells = row.tolist() if row.dtype == object else data.to_numpy(object)[0].tolist()
         return *_labels(data.columns.tolist()), [cells]
-    return None if isinstance(data, list) and len(data) > _FEW_ROWS else _records(data)
+    records = None if isinstance(data, list) and len(data) > _FEW_ROWS else _records(data)
+    return records and (*_labels(records[0]), records[1])
 
 
 def plain_cell(value: Any) -> Any:
@@ -80,23 +69,11 @@ def plain_cell(value: Any) -> Any:
 
 def as_column(data: Any, name: str = "target") -> Column:
     """View a series, a flat array, a list or a table of one column as a column."""
-    if isinstance(data, Column):
-        return data
-    if isinstance(data, pa.Array | pa.ChunkedArray):
-        return column_of(name, data, Source())
-    series = nw.from_native(data, allow_series=True, eager_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        return _from_series(series.alias(name) if series.name in (None, "") else series, Source())
-    if isinstance(series, nw.DataFrame | Table):
-        if series.shape[1] == 1:
-            return as_table(data).columns[0]
-        shape: tuple[int, ...] = series.shape
-    else:
-        array = _as_array(data)
-        if array.ndim == 1 or array.shape[1:] == (1,):
-            return column_of(name, array.ravel(), Source())
-        shape = array.shape
-    raise InputError(f"The {name} must be one column, with a value per row; its shape is {shape}.")
+    values = _flat(data, name)
+    if isinstance(values, Column):
+        return values
+    own = values.name if isinstance(values, pd.Series | nw.Series) else None
+    return column_of(name if own in (None, "") else str(own), values, Source())
 
 
 def table_of(columns: Sequence[Column], n_rows: int, source: Source, named: bool = True) -> Table:
@@ -109,33 +86,72 @@ def table_of(columns: Sequence[Column], n_rows: int, source: Source, named: bool
 def column_of(
     name: str, values: Any, source: Source, places: NDArray[np.int64] | None = None
 ) -> Column:
-    """Make a column of anything Arrow can read, in one of the few types that columns have."""
-    dtype = getattr(getattr(values, "dtype", None), "kind", "")
-    if dtype == "c":
+    """A list, an array or any library's series, in one of the few types that columns have."""
+    if isinstance(values, Column):
+        return replace(values, name=name, source=source)
+    if isinstance(values, nw.Series) and isinstance(values.dtype, nw.Enum):
+        column = column_of(
+            name, values.to_arrow(), source
+        )  # some versions of polars drop the order
+        return replace(column, declared=tuple(values.dtype.categories), ordered=True)
+    if getattr(getattr(values, "dtype", None), "kind", "") == "c":
         raise InputError(f"Complex data not supported: column {quoted(name)} has no order.")
-    values = values.astype(object) if dtype == "T" else values  # NumPy's StringDType
     try:
-        cells = values if isinstance(values, pa.Array | pa.ChunkedArray) else _to_arrow(values)
+        given = _to_arrow(values)
     except _UNCONVERTIBLE:
         objects = list(map(plain_cell, values))
         numbers = [v if isinstance(v, int | float) and abs(v) < 1e300 else np.nan for v in objects]
         return Column(name, _as_text(objects), source, places, numbers=np.array(numbers, float))
-    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    if not pa.types.is_dictionary(cells.type):
-        return Column(name, _simplified(cells), source, places)
-    levels = _simplified(cells.dictionary)
-    declared = tuple(levels.drop_null().to_pylist())
-    return Column(name, levels.take(cells.indices), source, places, declared, cells.type.ordered)
+    given = given.combine_chunks() if isinstance(given, pa.ChunkedArray) else given
+    if pa.types.is_dictionary(given.type):
+        levels, ordered = _simplified(given.dictionary), given.type.ordered
+        cells, declared = levels.take(given.indices), tuple(levels.drop_null().to_pylist())
+        return Column(name, cells, source, places, declared, ordered, stored=given)
+    cells = _simplified(given)
+    return Column(name, cells, source, places, stored=given if given.type != cells.type else None)
 
 
-def _records(data: Any) -> tuple[list[str], bool, Sequence[Sequence[Any]]] | None:
-    """The labels, whether they are names, and the rows of one dict of cells or a list of them."""
+def _parts(data: Any) -> tuple[list[Any], Sequence[Any], int]:
+    """The labels, the values of each column, and the number of rows. An array has no labels."""
+    if records := _records(data):
+        return records[0], list(map(list, zip(*records[1], strict=True))), len(records[1])
+    if isinstance(data, Mapping):
+        values = [v if isinstance(v, list) else _flat(v, str(label)) for label, v in data.items()]
+        return list(data), values, len(values[0]) if values else 0
+    if isinstance(data, pd.DataFrame):
+        return list(data.columns), [series for _, series in data.items()], len(data)
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return data.column_names, data.columns, len(data)
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return frame.columns, list(frame.iter_columns()), len(frame)
+    array = _as_matrix(data)
+    return [], _columns_of(array), len(array)
+
+
+def _flat(data: Any, name: str) -> Any:
+    """What `column_of` takes, from anything that holds one column."""
+    if isinstance(data, Column | pd.Series | pa.Array | pa.ChunkedArray):
+        return data
+    data = nw.from_native(data, allow_series=True, eager_only=True, pass_through=True)
+    data = data if isinstance(data, nw.Series | nw.DataFrame | Table) else _as_array(data)
+    if not data.shape or data.shape[1:] not in ((), (1,)):
+        raise InputError(
+            f"The {name} must be one column, with a value per row; its shape is {data.shape}."
+        )
+    if isinstance(data, nw.DataFrame | Table):
+        return as_table(nw.to_native(data, pass_through=True)).columns[0]
+    return data if isinstance(data, nw.Series) else data.ravel()
+
+
+def _records(data: Any) -> tuple[list[Any], Sequence[Sequence[Any]]] | None:
+    """The labels and the rows of one dict of cells, or of a list of them."""
     if isinstance(data, Mapping):
         is_row = any(isinstance(v, str | bytes) or not hasattr(v, "__len__") for v in data.values())
-        return (*_labels(list(data)), [list(data.values())]) if is_row else None
+        return (list(data), [list(data.values())]) if is_row else None
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
         keys = list(dict.fromkeys(key for row in data for key in row))
-        return *_labels(keys), [list(map(row.get, keys)) for row in data]
+        return keys, [list(map(row.get, keys)) for row in data]
     return None
 
 
@@ -147,42 +163,11 @@ def _labels(labels: Sequence[Any]) -> tuple[list[str], bool]:
     return names, any(isinstance(label, str) for label in labels)
 
 
-def _from_columns(data: Mapping[Any, Any], source: Source) -> Table:
-    names, named = _labels(list(data))
-    columns = [
-        column_of(name, values, source)
-        if isinstance(values, list)
-        else replace(as_column(values, name), name=name, source=source)
-        for name, values in zip(names, data.values(), strict=True)
-    ]
-    if uneven := [column for column in columns if len(column) != len(columns[0])]:
-        raise InputError(
-            f"Column {quoted(uneven[0].name)} has {counted(len(uneven[0]), 'value')}, but column "
-            f"{quoted(names[0])} has {len(columns[0]):,}. Give each a value for every row."
-        )
-    return table_of(columns, len(columns[0]) if columns else 0, source, named)
-
-
 def _in_utc(column: Column) -> Column:
     """A column that `read_table` converted to UTC, with its zone said again."""
     if not pa.types.is_timestamp(column.cells.type) or column.zone:
         return column
     return replace(column, cells=column.cells.cast(pa.timestamp(column.cells.type.unit, "UTC")))
-
-
-def _from_series(series: nw.Series, source: Source) -> Column:
-    name, native = str(series.name), series.to_native()
-    if isinstance(native, pd.Series):
-        sparse = isinstance(native.dtype, pd.SparseDtype)
-        return column_of(name, native.sparse.to_dense() if sparse else native, source)
-    if series.dtype == nw.Object:
-        return column_of(name, series.to_list(), source)
-    if series.dtype in (nw.Int128, nw.UInt128):  # Arrow has no such type
-        return column_of(name, _whole(series.cast(nw.String).to_arrow()), source)
-    column = column_of(name, series.to_arrow(), source)
-    if isinstance(series.dtype, nw.Enum):  # some versions of polars export it with no order
-        return replace(column, declared=tuple(series.dtype.categories), ordered=True)
-    return column
 
 
 def _as_array(data: Any) -> NDArray[Any]:
@@ -209,16 +194,26 @@ def _as_matrix(data: Any) -> NDArray[Any]:
     return array
 
 
-def _columns_of(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+def _columns_of(array: NDArray[Any]) -> list[NDArray[Any]]:
     """Contiguous copies of the columns, transposed by blocks of rows that stay in cache."""
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     transposed = np.empty(array.shape[::-1], dtype)
     for start in range(0, len(array), 512):
         transposed[:, start : start + 512] = array[start : start + 512].T
-    return iter(transposed)
+    return list(transposed)
 
 
 def _to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, nw.Series):
+        if values.dtype not in (nw.Object, nw.Int128, nw.UInt128):  # Arrow has no such types
+            return values.to_arrow()
+        values = values.to_list()
+    elif isinstance(
+        dtype := getattr(values, "dtype", None), pd.SparseDtype | np.dtypes.StringDType
+    ):
+        values = np.asarray(values, object if dtype.kind == "T" else None)
     cells = pa.array(values, from_pandas=True)
     objects = isinstance(values, list) or values.dtype == object
     if objects and pa.types.is_temporal(cells.type):
@@ -245,8 +240,11 @@ def _simplified(cells: pa.Array) -> pa.Array:
     if types.is_floating(kind):
         gaps = pc.is_nan(cells)
         return pc.if_else(gaps, None, cells) if gaps.true_count else cells
+    if types.is_decimal(kind) and kind.scale:
+        return cells.cast(pa.string()).cast(pa.float64())
     if types.is_decimal(kind):
-        return cells.cast(pa.string()).cast(pa.float64()) if kind.scale else _whole(cells)
+        with suppress(pa.ArrowInvalid):  # too long, and so text
+            return cells.cast(pa.int64())
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
         return cells.cast(pa.large_string())
     plain = (types.is_integer, types.is_boolean, types.is_null, types.is_duration)
@@ -269,10 +267,3 @@ def _vectors_as_text(cells: pa.Array) -> pa.Array:
     lists = pa.LargeListArray.from_arrays(starts, items, mask=cells.is_null())
     opening, comma, closing, nothing = pa.array(["[", ", ", "]", ""], pa.large_string())
     return pc.binary_join_element_wise(opening, pc.binary_join(lists, comma), closing, nothing)
-
-
-def _whole(decimals: pa.Array) -> pa.Array:
-    try:
-        return decimals.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return decimals.cast(pa.large_string())

@@ -138,8 +138,8 @@ class Schema:
 
     def state(self) -> dict[str, Any]:
         """The schema as JSON. It holds no value of an unused column."""
-        state = {"named": self.named, "columns": [field.state() for field in self.fields]}
-        return state | ({"missing": list(self.missing)} if self.missing else {})
+        columns = [field.state() for field in self.fields]
+        return {"named": self.named, "columns": columns, "missing": list(self.missing)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Schema":

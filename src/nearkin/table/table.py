@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
+import pandas as pd
 
-from nearkin.table.column import Column, positions_of
+from nearkin.table.column import Column, distinct
 from nearkin.table.names import absent_columns, match_names
 from nearkin.table.source import Source
 
@@ -33,6 +35,17 @@ class Table:
         """Rows and columns."""
         return self.n_rows, len(self.columns)
 
+    @cached_property
+    def repetition(self) -> float:
+        """How many times the table holds its average row: 1 if there are no duplicates."""
+        rows = np.zeros(len(self), np.int64)
+        for column in self.columns:
+            values, positions = distinct(column.cells)
+            rows, different = pd.factorize(rows * (len(values) + 1) + positions + 1)
+            if len(different) == len(self):
+                break
+        return len(self) / len(different)
+
     def find(self, name: str) -> str | None:
         """The table's own spelling of a column name, or None if it has no such column."""
         (position,) = match_names([name], self.names)
@@ -55,9 +68,9 @@ class Table:
         dropped = {self.column(name).name for name in names}
         return replace(self, columns=[c for c in self.columns if c.name not in dropped])
 
-    def take(self, rows: ArrayLike | slice) -> "Table":
+    def take(self, rows: Any) -> "Table":
         """The given rows: positions, a mask or a slice."""
-        chosen = positions_of(rows, self.n_rows)
+        chosen = np.arange(self.n_rows)[rows]
         return replace(self, columns=[c.take(chosen) for c in self.columns], n_rows=len(chosen))
 
     def where(self, row: int) -> str:

@@ -35,6 +35,14 @@ class Target:
     dtype: str = "object"  # of the class labels
     missing: tuple[str, ...] = ()  # further cells that the user said are gaps
 
+    def __post_init__(self) -> None:
+        if len(self.field.levels) > CLASSES:
+            raise InputError(
+                f"The target {quoted(self.name)} has {len(self.field.levels):,} classes, and the "
+                f"limit is {CLASSES:,}. If it holds amounts, ask for regression (AutoRegressor).",
+                "task",
+            )
+
     @property
     def name(self) -> str:
         """The target column's name."""
@@ -64,7 +72,6 @@ class Target:
         column, old = column.without(self.missing), self.field
         if (field := old.extended(column)) is old:
             return self
-        _check_count(field.name, len(field.levels))
         if self.dtype == "object":
             return replace(self, field=field)
         for label in field.levels[len(old.levels) :]:
@@ -109,9 +116,10 @@ def read_target(y: Any, task: str | None = None) -> tuple[Target, NDArray[np.flo
         raise InputError(f"The task must be classification or regression, not {quoted(task)}.")
     column = as_column(y)
     task, reason = (task, "as asked") if task else _infer_task(column)
-    target = _classes(column) if task == "classification" else _amounts(column)
-    field = replace(target.field, reason=reason)
-    target = replace(target, field=field, missing=column.source.missing)
+    field = _classes(column, reason) if task == "classification" else _amounts(column, reason)
+    typed = field.levels and column.holds in ("number", "integer", "boolean")
+    dtype = np.dtype(column.cells.type.to_pandas_dtype()).name if typed else "object"
+    target = Target(field, dtype, column.source.missing)
     values = target.encode(column)
     if np.isnan(values).all():
         raise InputError(f"The target {quoted(column.name)} has no value in any row.")
@@ -119,26 +127,18 @@ def read_target(y: Any, task: str | None = None) -> tuple[Target, NDArray[np.flo
 
 
 def _infer_task(column: Column) -> tuple[str, str]:
-    if column.holds == "boolean" or column.declared is not None:
-        return "classification", "labels"
-    contents = read_contents(column, remedy="task") if column.holds == "text" else None
-    if (contents or column).holds == "date":
-        raise _dated_target(column)
-    if contents is None:
-        return _task_of_numbers(column.floats())
-    if contents.holds != "number":
+    contents = read_contents(column, remedy="task")
+    if contents.holds == "date":
+        raise InputError(
+            f"The target {quoted(column.name)} holds dates. Predict a number instead, such as the "
+            "days since a start, or take each date as a class by asking for classification.",
+            "task",
+        )
+    if contents.holds != "number" and column.holds != "duration":
         return "classification", contents.remark or "labels"
     if contents.odd and len(np.unique(contents.parsed.values)) <= _FEW_CLASSES:
         return "classification", "a few numbers and words"
     return _task_of_numbers(contents.parsed.values)
-
-
-def _dated_target(column: Column) -> InputError:
-    return InputError(
-        f"The target {quoted(column.name)} holds dates. Predict a number instead, such as the days "
-        "since a start, or take each date as a class by asking for classification.",
-        "task",
-    )
 
 
 def _task_of_numbers(values: NDArray[np.float64]) -> tuple[str, str]:
@@ -157,28 +157,16 @@ def _task_of_numbers(values: NDArray[np.float64]) -> tuple[str, str]:
     return "regression", f"{len(levels):,} different numbers"
 
 
-def _classes(column: Column) -> Target:
-    if column.holds == "text" and column.source.name is None:
-        labels = sorted(filter(str.strip, column.distinct()[0]))  # the caller's own, as they are
-    else:
+def _classes(column: Column, reason: str) -> Field:
+    if column.holds != "text":
         labels = list(count_levels(column))
-    _check_count(column.name, len(labels))
+    elif column.source.name:
+        labels = _as_in_a_file(list(count_levels(column)))
+    else:
+        labels = sorted(filter(str.strip, column.distinct()[0]))  # the caller's own, as they are
     if column.holds == "number" and np.isinf(labels).any():
         NumberField(column.name).encode(column)  # refuses the infinity by its place
-    if column.holds == "text" and column.source.name:
-        labels = _as_in_a_file(labels)
-    typed = column.holds in ("number", "integer", "boolean") and labels
-    dtype = np.dtype(column.cells.type.to_pandas_dtype()).name if typed else "object"
-    return Target(CategoryField(column.name, "", column.holds, tuple(labels)), dtype)
-
-
-def _check_count(name: str, n_classes: int) -> None:
-    if n_classes > CLASSES:
-        raise InputError(
-            f"The target {quoted(name)} has {n_classes:,} classes, and the limit is "
-            f"{CLASSES:,}. If it holds amounts, ask for regression (AutoRegressor).",
-            "task",
-        )
+    return CategoryField(column.name, reason, column.holds, tuple(labels))
 
 
 def _as_in_a_file(labels: list[str]) -> list[str]:
@@ -187,11 +175,7 @@ def _as_in_a_file(labels: list[str]) -> list[str]:
     return natural_order(labels) if (looks_numeric(cells) | value_gaps(cells)).all() else labels
 
 
-def _amounts(column: Column) -> Target:
-    if column.holds == "date":
-        raise _dated_target(column)
-    if column.holds != "text":
-        return Target(NumberField(column.name))
+def _amounts(column: Column, reason: str) -> Field:
     contents = read_as(column, NUMBERS)
     if contents.odd:
         raise column.refuse(
@@ -200,4 +184,4 @@ def _amounts(column: Column) -> Target:
             "labels, ask for classification (AutoClassifier).",
             "task",
         )
-    return Target(replace(NumberField.of(column, contents, ""), holds="number"))
+    return replace(NumberField.of(column, contents, reason), holds="number")

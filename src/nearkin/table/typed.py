@@ -8,24 +8,18 @@ import pyarrow.compute as pc
 
 from nearkin.table.column import Column, distinct, flags, matches, spelled
 from nearkin.table.kinds.date import DateField
-from nearkin.table.kinds.profile import Profile
-from nearkin.table.kinds.registry import Kind, field_of
-from nearkin.table.parse.contents import Contents
+from nearkin.table.parse.contents import Contents, read_contents
 from nearkin.table.parse.dates import as_timestamps
 from nearkin.table.parse.gaps import without_gaps
 from nearkin.table.parse.notation import BARE
 from nearkin.table.parse.numbers import are_whole, as_numbers
-from nearkin.table.table import Table
 
 
-def typed(column: Column, kind: Kind | None = None) -> pa.Array:
+def typed(column: Column) -> pa.Array:
     """The cells as numbers, dates, booleans or trimmed text, with nulls for gaps."""
-    profile = Profile(column, Table([column], len(column), column.source))
-    if kind is not None:
-        return field_of(profile, kind).typed(column)
     if column.holds != "text":
         return column.cells
-    contents = profile.contents
+    contents = read_contents(column)
     values = contents.parsed.values
     if contents.holds in ("text", "time"):
         return _labels(column)

@@ -23,19 +23,23 @@ class LevelsField(Field):
 
     exact: bool = False  # whether a cell must equal a level exactly to match it
 
+    @cached_property
+    def code(self) -> LevelFinder:
+        """Gives what `codes` does, for one cell that is not empty."""
+        return LevelFinder(self.levels, self.exact)
+
     def codes(self, column: Column) -> NDArray[np.float64]:
         """Each cell's position among the levels: NaN for a gap, one past the last if unseen."""
         values, positions = column.distinct()
-        return np.array([*map(self._find_level, values), np.nan], np.float64)[positions]
+        return np.array([*map(self.code, values), np.nan], np.float64)[positions]
 
-    def code(self, value: Any) -> float:
-        """What `codes` gives for one cell that is not empty."""
-        return self._find_level(value)
+    def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
+        return self.codes(column)
 
     def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
         if self.width > 1 or not isinstance(value, str | int | float | None):
             return None
-        code = np.nan if value is None else self._find_level(value)
+        code = np.nan if value is None else self.code(value)
         return (code,) if code != len(self.levels) or self.roles == ("category",) else (np.nan,)
 
     def unseen(self, column: Column) -> NDArray[np.bool_]:
@@ -55,10 +59,6 @@ class LevelsField(Field):
     def is_sound(self) -> bool:
         plain = all(isinstance(level, bool | int | float | str) for level in self.levels)
         return plain and len(set(self.levels)) == len(self.levels) and super().is_sound()
-
-    @cached_property
-    def _find_level(self) -> LevelFinder:
-        return LevelFinder(self.levels, self.exact)
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,9 +89,6 @@ class CategoryField(LevelsField):
     @property
     def roles(self) -> tuple[Role, ...]:
         return ("category",)
-
-    def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
-        return self.codes(column)
 
     def extended(self, column: Column) -> Self:
         if self.levels and not len(column := column.take(self.unseen(column))):

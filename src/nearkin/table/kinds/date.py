@@ -1,6 +1,6 @@
 """Columns of dates, with or without a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, Self
 
@@ -14,8 +14,8 @@ from nearkin.table.kinds.measured import MeasuredField
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.parse.contents import Contents, read_as
 from nearkin.table.parse.dates import DATES, EPOCH, as_timestamps
-from nearkin.table.parse.notation import BARE, Notation, Parsed, parse
-from nearkin.table.parse.zones import IN_UTC, from_clock, is_zone, zone_named, zone_of
+from nearkin.table.parse.notation import BARE, Notation
+from nearkin.table.parse.zones import from_clock, is_zone, zone_named, zone_of
 from nearkin.table.text import quoted
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -50,29 +50,19 @@ class DateField(MeasuredField):
 
     @classmethod
     def asked(cls, profile: Profile) -> Self:
-        column = profile.column
-        contents = Contents() if column.holds == "date" else read_as(column, DATES)
+        column, contents = profile.column, read_as(profile.column, DATES)
         return cls.of(column, contents, ASKED)._with_gap_words(column, contents)
 
     @classmethod
     def of(cls, column: Column, contents: Contents, reason: str) -> Self:
         """The field that reads later cells as these `contents` were read."""
-        parsed = contents.parsed
-        zone = column.zone or zone_of(parsed)
-        zone = zone if is_zone(zone) else "UTC"
-        order, punctuation = parsed.convention, parsed.punctuation
-        return cls(
-            column.name, reason, "date", date_order=order, punctuation=punctuation, zone=zone
-        )
+        parsed, zone = contents.parsed, column.zone or zone_of(contents.parsed)
+        written: Any = {"date_order": parsed.convention, "punctuation": parsed.punctuation}
+        return cls(column.name, reason, "date", zone=zone if is_zone(zone) else "UTC", **written)
 
     @property
     def writing(self) -> tuple[Notation, str]:
         return DATES, self.date_order
-
-    def parsed(self, column: Column) -> Parsed:
-        if column.holds != "date":
-            return parse(column, *self.writing, self.punctuation)
-        return replace(Parsed.bare(column.floats()), forms=[IN_UTC if column.zone else BARE])
 
     def is_own(self, form: str) -> bool:
         return (form == BARE) != bool(self.zone)

@@ -1,6 +1,6 @@
 """What the user should hear about the kinds that were inferred."""
 
-from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,42 +10,26 @@ from nearkin.table.kinds.constant import ConstantField
 from nearkin.table.kinds.field import Field
 from nearkin.table.kinds.identifier import numbers_rows
 from nearkin.table.kinds.profile import Profile
-from nearkin.table.source import Source
-from nearkin.table.text import listed
-
-
-class Doubts:
-    """Gathers the columns that share a doubt, so that each doubt is one note."""
-
-    def __init__(self) -> None:
-        self._columns: dict[tuple[str, str], list[str]] = defaultdict(list)
-
-    def look_at(self, profile: Profile, field: Field) -> None:
-        """Take in a column whose field was inferred."""
-        doubts = []
-        if not field.used and not isinstance(field, ConstantField):
-            doubts.append(("Left out {}: too few rows share a value to be alike by it.", "kind"))
-        elif field.used and profile.contents.holds == "number" and not profile.holds_labels:
-            for code in _codes_for_gaps(profile.values):
-                doubt = f"In {{}}, {spelled(code)} is frequent and far from the other values, as a "
-                doubts.append(
-                    (f"{doubt}code for missing would be. It was read as a number.", "missing")
-                )
-            if numbers_rows(profile):
-                doubts.append((_ROW_NUMBER, "kind"))
-        for doubt_and_remedy in doubts:
-            self._columns[doubt_and_remedy].append(field.name)
-
-    def tell(self, source: Source) -> None:
-        """Note each doubt."""
-        for (doubt, remedy), names in self._columns.items():
-            source.note(doubt.format(f"column{'s' * (len(names) > 1)} {listed(names)}"), remedy)
-
 
 _ROW_NUMBER = (
     "Used {} as numbers, though each row has its own, as in a row number. If the table was sorted "
     "by the target and then numbered, that is a leak."
 )
+_CODE = (
+    "In {{}}, {} is frequent and far from the other values, as a code for missing would be. It was "
+    "read as a number."
+)
+
+
+def doubts_about(profile: Profile, field: Field) -> Iterator[tuple[str, str]]:
+    """Each doubt, with `{}` for the columns that share it, and its remedy."""
+    if not field.used and not isinstance(field, ConstantField):
+        yield "Left out {}: too few rows share a value to be alike by it.", "kind"
+    elif field.used and profile.contents.holds == "number" and not profile.holds_labels:
+        for code in _codes_for_gaps(profile.values):
+            yield _CODE.format(spelled(code)), "missing"
+        if numbers_rows(profile):
+            yield _ROW_NUMBER, "kind"
 
 
 def _codes_for_gaps(values: NDArray[np.float64]) -> list[float]:

@@ -70,4 +70,4 @@ def _counts(profile: Profile) -> tuple[float, int]:
     """The number of rows, with duplicates counted once, and of different values."""
     n_rows, n_distinct = len(profile.values), len(np.unique(profile.values))
     doubtful = n_rows / 20 <= n_distinct < n_rows
-    return n_rows / profile.repetition() if doubtful else n_rows, n_distinct
+    return n_rows / profile.table.repetition if doubtful else n_rows, n_distinct

@@ -11,7 +11,7 @@ from nearkin.core.display import counted
 from nearkin.table.column import PADDING, Column, spelled
 from nearkin.table.kinds.field import ASKED, Field, Role
 from nearkin.table.parse.contents import Contents
-from nearkin.table.parse.notation import BARE, Notation, Parsed, binds, read_cell
+from nearkin.table.parse.notation import BARE, Notation, Parsed, binds, parse, read_cell
 from nearkin.table.text import fold, listed, quoted
 
 _AND = ", and "  # in a reason, before the words
@@ -42,7 +42,7 @@ class MeasuredField(Field):
 
     def parsed(self, column: Column) -> Parsed:
         """The values of a typed or a text column, as they are written."""
-        raise NotImplementedError
+        return parse(column, *self.writing, self.punctuation)
 
     def is_own(self, form: str) -> bool:
         """Whether a value in this form needs no conversion."""
@@ -89,8 +89,10 @@ class MeasuredField(Field):
             first, second, form = read_cell(cell := value.strip(PADDING), notation)
             if abs(first - second) > 0 and not (convention and binds(cell, self.punctuation)):
                 return None
-            takes_second = first != first or (second == second and convention == notation.second)
-            value, code = second if takes_second else first, self._code(form)
+            own, other = (
+                (second, first) if convention == notation.conventions[1] else (first, second)
+            )
+            value, code = own if own == own else other, self._code(form)
         else:
             value = np.nan if value is None else self.measure(value)
         if value is None or code is None or abs(value) == np.inf:

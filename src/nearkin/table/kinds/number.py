@@ -55,8 +55,6 @@ class NumberField(MeasuredField):
     @classmethod
     def asked(cls, profile: Profile) -> Self:
         column = profile.column
-        if column.holds not in ("text", "date"):
-            return cls(column.name, ASKED, column.holds)
         contents = read_as(column, DURATIONS if likely_notation(column) is DURATIONS else NUMBERS)
         return cls.of(column, contents, ASKED)._with_gap_words(column, contents)
 
@@ -78,11 +76,10 @@ class NumberField(MeasuredField):
         return DURATIONS if self.holds == "duration" else NUMBERS, self.decimal
 
     def parsed(self, column: Column) -> Parsed:
-        if column.holds not in ("text", "date"):
-            values = column.floats()
-            if meaning(self.unit) == "%" and column.source.format == "workbook":
-                values = _from_percent_cells(column, values)
-            return Parsed.bare(values)
+        is_percent = meaning(self.unit) == "%" and column.source.format == "workbook"
+        if is_percent and column.holds == "number" and not (np.abs(column.floats()) > 1).any():
+            column.source.note(f"Read column {quoted(column.name)} as percent cells: 0.12 is 12%.")
+            return Parsed.bare(100 * column.floats())
         # A file that has a mark which the training table lacked may be in another convention.
         punctuation = self.punctuation if column.source.name else ".,"
         if column.numbers is None:
@@ -136,11 +133,3 @@ class NumberField(MeasuredField):
 
 def _sign(form: str) -> str:
     return form.replace(BARE, "").strip()
-
-
-def _from_percent_cells(column: Column, values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A workbook keeps a cell that shows 12% as 0.12."""
-    if column.holds != "number" or (np.abs(values) > 1).any():
-        return values
-    column.source.note(f"Read column {quoted(column.name)} as percent cells: 0.12 is 12%.")
-    return values * 100

@@ -1,6 +1,5 @@
 """What the kinds need to know of a column to recognise it, each fact worked out once."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,10 +11,8 @@ from numpy.typing import NDArray
 from nearkin.table.column import Column, distinct, tally
 from nearkin.table.names import is_named_like_a_key
 from nearkin.table.parse.contents import Contents, read_contents
-from nearkin.table.parse.dates import DATES, DURATIONS
 from nearkin.table.parse.gaps import value_gaps
 from nearkin.table.parse.levels import count_levels
-from nearkin.table.parse.notation import Parsed
 from nearkin.table.parse.numbers import NUMBERS, are_whole
 from nearkin.table.table import Table
 
@@ -29,7 +26,6 @@ class Profile:
 
     column: Column
     table: Table
-    repetition: Callable[[], float] = lambda: 1.0  # how often the table holds its average row
 
     @property
     def name(self) -> str:
@@ -39,15 +35,7 @@ class Profile:
     @cached_property
     def contents(self) -> Contents:
         """What the cells hold, whether they are typed or text."""
-        column = self.column
-        if column.holds == "boolean" or column.declared is not None:
-            return Contents()
-        if column.holds == "text":
-            return read_contents(column)
-        if column.holds == "integer" and (pc.min(column.cells).as_py() or 0) > 2**53:
-            return Contents(remark="codes of more than 15 digits")
-        notation = {"date": DATES, "duration": DURATIONS}.get(column.holds, NUMBERS)
-        return Contents(notation, Parsed.bare(column.floats()))
+        return read_contents(self.column)
 
     @cached_property
     def values(self) -> NDArray[np.float64]:
@@ -75,14 +63,6 @@ class Profile:
         return count_levels(self.column)
 
     @cached_property
-    def words_per_cell(self) -> float:
-        """The average number of words in the distinct cells."""
-        if self.column.holds != "text":
-            return 1.0
-        spaces = pc.count_substring(self.column.trimmed.unique(), " ")
-        return 1.0 + (pc.mean(spaces).as_py() or 0.0)
-
-    @cached_property
     def why_unshared(self) -> str | None:
         """Why too few rows share a label for it to make them alike; None if enough do."""
         column = self.column
@@ -92,13 +72,15 @@ class Profile:
         rows = tally(positions, len(values))
         if len(values) < max(_FEWEST_ROWS, rows.sum() / 20):
             return None
+        spaces = 0
         if column.holds == "text":
             trimmed = pc.utf8_trim_whitespace(values)
+            spaces = pc.mean(pc.count_substring(trimmed, " ")).as_py()
             present = ~value_gaps(trimmed)
             rows = np.bincount(distinct(pc.utf8_lower(trimmed.filter(present)))[1], rows[present])
         if len(rows) < _FEWEST_ROWS:
             return None
-        sharing = rows[rows > 1.5 * self.repetition()].sum() / rows.sum() if rows.max() > 1 else 0
-        if sharing >= _LEAST_SHARING and (sharing >= 0.5 or self.words_per_cell < 8):
+        shared = rows[rows > 1.5 * self.table.repetition].sum() if rows.max() > 1 else 0
+        if shared / rows.sum() >= (_LEAST_SHARING if spaces < 7 else 0.5):  # sentences need more
             return None
         return f"{len(rows):,} different values in {int(rows.sum()):,} rows"

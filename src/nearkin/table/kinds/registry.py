@@ -1,19 +1,18 @@
 """Every kind of column, and the choice among them for each column of a table."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from nearkin.core.errors import InputError
-from nearkin.table.column import Column, distinct, for_each
+from nearkin.table.column import Column, for_each
 from nearkin.table.kinds.category import CategoryField
 from nearkin.table.kinds.constant import ConstantField
 from nearkin.table.kinds.date import DateField
-from nearkin.table.kinds.doubts import Doubts
+from nearkin.table.kinds.doubts import doubts_about
 from nearkin.table.kinds.field import ASKED, Field
 from nearkin.table.kinds.free_text import FreeTextField
 from nearkin.table.kinds.identifier import IdentifierField
@@ -26,7 +25,7 @@ from nearkin.table.kinds.worded import WordedCategoryField
 from nearkin.table.parse.contents import Contents
 from nearkin.table.parse.levels import as_level
 from nearkin.table.table import Table
-from nearkin.table.text import fold, quoted
+from nearkin.table.text import fold, listed, quoted
 
 Kind = str | Sequence[Any]  # a kind's name, or an ordered column's levels from low to high
 
@@ -51,19 +50,20 @@ _ALIASES = {alias: cls.kind for cls in _IN_TURN for alias in cls.aliases}
 def infer_fields(table: Table, kinds: Mapping[Any, Kind] | None = None) -> list[Field]:
     """A field for each column, of the kind given in `kinds` or else inferred."""
     asked = asked_kinds(table, kinds)
-    repetition = cache(lambda: _repetition(table))
-    doubts = Doubts()
+    doubts = defaultdict(list)
 
     def infer(column: Column) -> Field:
-        profile = Profile(column, table, repetition)
+        profile = Profile(column, table)
         field = field_of(profile, asked.get(column.name))
-        if column.name not in asked:
-            doubts.look_at(profile, field)
+        for doubt in () if column.name in asked else doubts_about(profile, field):
+            doubts[doubt].append(column.name)
         return field
 
     fields = with_places(for_each(infer, table.columns), table, asked)
     if any(field.used for field in fields):
-        doubts.tell(table.source)
+        for (doubt, remedy), names in doubts.items():
+            columns = f"column{'s' * (len(names) > 1)} {listed(names)}"
+            table.source.note(doubt.format(columns), remedy)
         return fields
     # With nothing else to go by, evenly spaced numbers are the x of a curve, not a row number.
     reason = "numbers, and no other column is of use"
@@ -122,14 +122,3 @@ def asked_kinds(table: Table, kinds: Mapping[Any, Kind] | None) -> dict[str, Kin
             )
         asked[name] = kind
     return asked
-
-
-def _repetition(table: Table) -> float:
-    """How many times the table holds its average row: 1 if there are no duplicates."""
-    rows = np.zeros(len(table), np.int64)
-    for column in table.columns:
-        values, positions = distinct(column.cells)
-        rows, different = pd.factorize(rows * (len(values) + 1) + positions + 1)
-        if len(different) == len(table):
-            break
-    return len(table) / len(different)

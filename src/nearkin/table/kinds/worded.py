@@ -48,7 +48,7 @@ class WordedCategoryField(TextField, CategoryField):
 
     def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
         words = self._encode_word_cell(value)
-        return words and (self._find_level(value), *words)
+        return words and (self.code(value), *words)
 
     def decode_one(self, encoded: Any) -> Any:
         return super().decode_one(np.ravel(encoded)[0])

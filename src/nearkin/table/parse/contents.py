@@ -1,4 +1,4 @@
-"""Whether a column of text holds numbers, dates, times or labels."""
+"""Whether a column holds numbers, dates, times or labels."""
 
 import re
 from collections import Counter
@@ -22,6 +22,7 @@ _FEW_VALUES = 20  # so few can as well be levels
 _MOST_WORDS = 10
 _MOST_SLIPS = 3  # more lone words than these are a habit of the column, not typos
 _NO_VALUES = Parsed.bare(np.empty(0))
+_LONG_CODES = f"codes of more than {MOST_DIGITS} digits"
 _REMEDIES = {
     "kind": "Correct it, or give the column's kind: then such cells are gaps, or all are labels.",
     "task": "Correct it, or ask for classification.",
@@ -61,8 +62,8 @@ def read_as(column: Column, notation: Notation) -> Contents:
 
 
 def read_contents(column: Column, remedy: str = "kind") -> Contents:
-    """Tell what a text column holds. An odd cell among values recurs, or else it is refused."""
-    notation = likely_notation(column)
+    """Tell what a column holds. An odd cell among values recurs, or else it is refused."""
+    notation = likely_notation(column) if column.declared is None else None
     if notation is None:
         return Contents()
     contents = read_as(column, notation)
@@ -123,6 +124,8 @@ def _slips(
 
 def likely_notation(column: Column) -> Notation | None:
     """The notation that most of a column's rows, or most of its distinct cells, are written in."""
+    if column.holds != "text":
+        return {"date": DATES, "duration": DURATIONS, "boolean": None}.get(column.holds, NUMBERS)
     sample = column.trimmed
     if (head := NUMBERS.cast(sample[:_SAMPLE])) and not np.isnan(head.values).all():
         return NUMBERS
@@ -155,6 +158,9 @@ def likely_notation(column: Column) -> Notation | None:
 
 def _why_codes(column: Column, contents: Contents) -> str:
     """Why a column that reads as numbers is one of codes; empty if it is not."""
+    if column.holds != "text":
+        is_long = column.holds == "integer" and (pc.min(column.cells).as_py() or 0) > 2**53
+        return _LONG_CODES if is_long else ""
     parsed, cells = contents.parsed, column.trimmed
     if contents.unit and is_named_like_a_code(column.name):
         return "named like a code"
@@ -174,6 +180,4 @@ def _why_codes(column: Column, contents: Contents) -> str:
     if matches(cells.filter(flags(pc.starts_with(cells, "0")) & (lengths > 1)), r"0\d+").any():
         return "codes with leading zeros"
     long = matches(cells.filter(lengths > MOST_DIGITS), r"\d+").sum()
-    if long * 2 > (~np.isnan(parsed.values)).sum():
-        return f"codes of more than {MOST_DIGITS} digits"
-    return ""
+    return _LONG_CODES if long * 2 > (~np.isnan(parsed.values)).sum() else ""

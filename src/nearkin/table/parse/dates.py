@@ -140,7 +140,7 @@ def _seconds(year: Any, month: Any, day: Any, microseconds: Any) -> Any:
     """The seconds since 1970; NaN if the calendar has no such day."""
     months = 12 * year + month
     if isinstance(months, np.ndarray):
-        start, end = _MONTH_STARTS[months.astype(int) + [[0], [1]]]
+        start, end = _MONTH_STARTS[np.array([months, months + 1], int)]
     else:
         start, end = _MONTH_STARTS.item(int(months)), _MONTH_STARTS.item(int(months) + 1)
     valid = (year > 0) & (month > 0) & (month <= 12) & (day > 0) & (day <= end - start)

@@ -14,7 +14,7 @@ _SPREADSHEET_ERRORS = "#n/a #na #div/0! #value! #ref! #name? #num! #null! #spill
 _ANYWHERE = frozenset(
     ["", *f"na n/a n.a. <na> nan nat null (null) \\n ? {_SPREADSHEET_ERRORS}".split()]
 )
-_LONGEST = max(map(len, _ANYWHERE))
+_SUSPECTS = pa.array(_ANYWHERE, pa.large_string())
 # Among words these may be real levels: a veneer of `None`, a rhesus factor of `-`.
 _AMONG_VALUES = _ANYWHERE | {
     *("none", "nil", "missing", "unknown", "not available", "no data", "(blank)", "undefined"),
@@ -49,15 +49,11 @@ def is_gap_word(text: str) -> bool:
 
 def without_gaps(trimmed: pa.Array) -> pa.Array:
     """A column of words with nulls for its gaps."""
-    short = trimmed.filter(pc.less_equal(pc.binary_length(trimmed), _LONGEST)).unique()
-    suspects = short.filter(pc.is_in(pc.ascii_lower(short), pa.array(_ANYWHERE, short.type)))
-    words = suspects.to_pylist()
-    gaps = gap_words(trimmed.unique().drop_null().to_pylist() if {"NA", "na"} & {*words} else words)
-    return (
-        pc.if_else(pc.is_in(trimmed, pa.array(gaps, trimmed.type)), None, trimmed)
-        if gaps
-        else trimmed
-    )
+    words = trimmed.filter(pc.is_in(pc.ascii_lower(trimmed), _SUSPECTS)).unique().to_pylist()
+    if {"NA", "na"} & {*words}:  # the other words tell whether that is a code
+        words = trimmed.unique().drop_null().to_pylist()
+    gaps = pa.array(gap_words(words), trimmed.type)
+    return pc.if_else(pc.is_in(trimmed, gaps), None, trimmed) if len(gaps) else trimmed
 
 
 def gap_words(words: Collection[str]) -> set[str]:

@@ -7,7 +7,7 @@ column's convention. Nothing else about a cell's value depends on the other cell
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import takewhile
 
@@ -23,7 +23,7 @@ from nearkin.table.parse.shapes import Number, common_shapes
 from nearkin.table.source import Source
 from nearkin.table.text import quoted
 
-BARE = "{}"
+BARE, IN_UTC = "{}", "{}+00:00"
 # A cell's value under each convention, NaN where it does not fit, and its *form*: what stands
 # around the value, as in "${}" or "{}+02:00". The form of a cell that is no value is its text.
 Reading = tuple[float, float, str]
@@ -72,11 +72,6 @@ class Notation:
     # A whole column in one library call, if it is that plain. It must agree with `read`.
     cast: Callable[[pa.Array], Parsed | None] = lambda cells: None
 
-    @property
-    def second(self) -> str:
-        """The convention of a reading's second value."""
-        return self.conventions[1]
-
     def read(self, cell: str) -> Reading | None:
         """The reading of a cell that is a value under either convention."""
         found = self.reader(cell, float)
@@ -91,11 +86,13 @@ class Notation:
 def parse(
     column: Column, notation: Notation, fitted: str | None = None, punctuation: str = ""
 ) -> Parsed:
-    """Read a column as text.
+    """Read a column. One that is typed as the notation's values needs no reading.
 
     `fitted` is the convention of the training column, and `punctuation` what it had. They
     decide a cell with two readings, unless the user states otherwise or a file's column proves it.
     """
+    if column.holds != "text" and (column.holds == "date") == (notation.noun == "date"):
+        return replace(Parsed.bare(column.floats()), forms=[IN_UTC if column.zone else BARE])
     source, key = column.source, (notation.setting, column.name)
     stated, settled = getattr(source, notation.setting), source.settled.get(key, "")
     in_memory = source.name is None
@@ -118,7 +115,7 @@ def parse(
             column, notation, texts, readings, convention, fitted or "", punctuation
         )
     source.settled[key] = convention
-    values = readings[int(convention == notation.second)]
+    values = readings[int(convention == notation.conventions[1])]
     if fitted is not None and in_memory and not doubtful:
         values = np.fmax(*readings)  # rows that were put together need not be written alike
 

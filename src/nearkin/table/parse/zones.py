@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 from nearkin.table.parse.notation import BARE, Parsed
 from nearkin.table.parse.shapes import Number
 
-IN_UTC = f"{BARE}+00:00"
-
 _HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2}
 _HOURS |= {"EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5}
 _HOURS |= {"MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
