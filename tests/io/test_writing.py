@@ -126,6 +126,16 @@ def test_filling_keeps_the_frame_and_its_dtypes(convert):
         assert result.equals(expected)
 
 
+@pytest.mark.parametrize("convert", [pl.from_arrow, pa.table])
+def test_filling_a_frame_keeps_every_digit_and_tick(convert):
+    long, noon = Decimal("12345678901234567890.01"), time(12, 0, 0, 500)
+    cells = {"long": [long, None, long + 1], "at": [noon, None, time(9)]}
+    frame = convert(pa.table(cells))
+    result = filled(frame, Schema.from_dtypes(frame))
+    assert result.schema == frame.schema
+    assert pa.table(result).to_pydict() == {k: [v[0], v[0], v[2]] for k, v in cells.items()}
+
+
 def test_a_column_of_gaps_only_takes_the_fitted_type(frame_of):
     schema = Schema.from_dtypes(
         frame_of({"word": ["a"], "day": [datetime(2020, 1, 1)], "n": [1.5]})

@@ -63,13 +63,11 @@ class NumberField(MeasuredField):
         """The field that reads later cells as these `contents` were read."""
         parsed, holds = contents.parsed, column.holds
         if contents.notation is DURATIONS:
-            return cls(column.name, reason, "duration")
-        if holds == "text":
+            holds = "duration"
+        elif holds == "text":
             holds = "integer" if are_whole(parsed.values) else "number"
-        mark, punctuation = parsed.convention, parsed.punctuation
-        return cls(
-            column.name, reason, holds, unit=contents.unit, decimal=mark, punctuation=punctuation
-        )
+        written: Any = {"decimal": parsed.convention, "punctuation": parsed.punctuation}
+        return cls(column.name, reason, holds, unit=contents.unit, lenient=True, **written)
 
     @property
     def writing(self) -> tuple[Notation, str]:
