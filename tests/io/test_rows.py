@@ -29,7 +29,6 @@ def test_a_row_of_separators_keeps_its_place_where_rows_are_answered(saved, rows
         ("Mean,5,2020,", True),
         ("Total,7,2020,8", True),
         ("average,2,2020,", False),
-        ("Total,6,6060,60", False),
         ("Total,,,", False),
     ],
 )
@@ -38,6 +37,14 @@ def test_a_last_row_is_totals_only_on_evidence_and_is_always_answered(saved, las
     with pytest.warns(NearkinWarning, match="was read as" if is_data else "not read as"):
         assert len(read_table(path)) == 3 + is_data
     assert streamed(path)[-1] == last.split(",")
+
+
+@pytest.mark.parametrize("last", ["Total,6,6060,60", "Sum:,6,,60"])
+def test_a_total_that_adds_up_is_never_data(saved, last):
+    path = saved(f"grade,n,year,m\npoor,1,2020,10\ngood,2,2020,20\ngood,3,2020,30\n{last}\n")
+    (table,) = read_batches(path)
+    assert len(table) == len(read_table(path)) == 3
+    assert [column.texts()[0] for column in table.source.totals.columns] == last.split(",")
 
 
 @pytest.mark.parametrize("first", ["{}", "2020-01-0{}"])

@@ -35,7 +35,7 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
     except InputError:
         raise
     except (ValueError, OverflowError, RecursionError) as error:
-        raise InputError(f"{source.name} is not valid JSON: {printable(error, 80)}.") from error
+        raise InputError(f"{source.name} is not valid JSON: {printable(error, 120)}.") from error
     yield pa.table(columns), np.arange(len(records)) + 1
 
 

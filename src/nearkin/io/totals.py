@@ -17,7 +17,7 @@ LABEL = rf"{SUM}|(?i:average|mean):? *"
 
 
 def without_totals(table: Table, source: FileSource) -> Table:
-    """Move a last row of totals to the source; under `every_row`, only if it cannot be data."""
+    """Move a last row of totals to the source; under `every_row`, only if that is sure."""
     if len(table) < 3 or len(table.columns) < 2:
         return table
     filled = [column for column in table.columns if column.cells[-1].as_py() not in (None, "")]
@@ -25,10 +25,11 @@ def without_totals(table: Table, source: FileSource) -> Table:
     if not re.fullmatch(LABEL, str(label)) or matches(filled[0].cells, LABEL).sum() > 1:
         return table
     verdicts = [verdict for verdict in map(_sums_up, filled[1:]) if verdict is not None]
-    gappy = re.fullmatch(SUM, str(label)) and len(filled) < len(table.columns)
-    likely = gappy or sum(verdicts) * 2 > len(verdicts)
-    where, every_row = table.where(len(table) - 1), source.options.every_row
-    if is_values(filled[0].cells[-50:-1].drop_null().to_pylist()) or (likely and not every_row):
+    is_sum, adds_up = re.fullmatch(SUM, str(label)), sum(verdicts) * 2 > len(verdicts)
+    sure = (is_sum and adds_up) or is_values(filled[0].cells[-50:-1].drop_null().to_pylist())
+    likely = adds_up or (is_sum and len(filled) < len(table.columns))
+    where = table.where(len(table) - 1)
+    if sure or (likely and not source.options.every_row):
         source.note(f"{where} holds totals, so it was not read as data.")
         source.totals = table.take([-1])
         return table.take(slice(-1))
