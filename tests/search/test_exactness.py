@@ -156,10 +156,10 @@ def test_identical_rows_are_one_entry_and_sum_without_the_row_left_out():
     assert_array_equal(found.bundles.totals(y)[found.ids] / found.sizes, 49999.5)
     totals = [
         batch.bundles.totals(y)[batch.ids]
-        for batch in index.neighborhoods(X, 5, LeaveOut.own_rows(len(X)))
+        for batch in index.neighborhoods(X, 5, LeaveOut(*[np.arange(len(X))] * 2))
     ]
     assert_array_equal(np.concatenate(totals), y.sum() - y)
-    rows = index.nearest(X, 2, LeaveOut.own_rows(len(X)))[1]
+    rows = index.nearest(X, 2, LeaveOut(*[np.arange(len(X))] * 2))[1]
     assert rows[:4].tolist() == [[1, 2], [0, 2], [0, 1], [0, 1]]
 
 

@@ -1,5 +1,6 @@
 """The tiles at every vector width, and the instructions that they become on each processor."""
 
+import inspect
 import os
 import platform
 import re
@@ -13,10 +14,10 @@ import pytest
 from llvmlite import binding
 
 from nearkin.kernels.codegen import steps
-from nearkin.kernels.codegen.norms import Gower, Norm, emit_norm
-from nearkin.kernels.codegen.placing import Placement, emit_placing
-from nearkin.kernels.codegen.tiles import emit_box_tile, emit_tiles
-from nearkin.kernels.codegen.tree_tiles import emit_tree_tiles
+from nearkin.kernels.codegen.norms import Gower, Norm, norm_code
+from nearkin.kernels.codegen.placing import Placement, placing_code
+from nearkin.kernels.codegen.tiles import box_code, tile_code
+from nearkin.kernels.codegen.tree_tiles import tree_code
 from nearkin.kernels.jit import processor
 from nearkin.kernels.jit.processor import Processor
 
@@ -83,23 +84,23 @@ def test_each_processor_gets_its_own_instructions(triple, features, floats, prod
     target = Processor.described(triple, "generic" if triple == ARM else "x86-64", features)
 
     def compiled(emit, *settings):
-        module = binding.parse_assembly(str(emit(target, *settings)))
-        module.verify()
-        return target.machine().emit_assembly(module)
+        return target.machine().emit_assembly(target.module(inspect.unwrap(emit), *settings))
 
     def assembly(step):
-        return compiled(emit_tiles, step, step.tile(target)[0])
+        return compiled(tile_code, step, step.tile(target)[0])
 
     assert floats in assembly(steps.TileStep(("squared", "power", "mismatch")))
     assert products in assembly(steps.byte_step(target, squared=True))
     assert products in assembly(replace(steps.byte_step(target, squared=True), staged=True))
-    assert floats in compiled(emit_tree_tiles, steps.TileStep(("squared", "mismatch")), 0)
-    assert "sqrt" in compiled(emit_norm, Norm(squared=True, rooted=True, scaled=True), "uint8")
-    assert "div" in compiled(emit_norm, Gower(divided=True, squared=True), "float32")
+    assert floats in compiled(tree_code, steps.TileStep(("squared", "mismatch")), 0)
+    assert "sqrt" in compiled(
+        norm_code, Norm(squared=True, rooted=True, scaled=True), np.dtype("uint8")
+    )
+    assert "div" in compiled(norm_code, Gower(divided=True, squared=True), np.dtype("float32"))
     sums = steps.TileStep(("short_absolute_if_known", "short_mismatch_if_known"), 2, floating=False)
     assert "abs" in assembly(sums) or "abd" in assembly(sums)
-    assert "max" in compiled(emit_box_tile, sums)
-    assert "place" in compiled(emit_placing, Placement(0.0, 255.0, False, True), "uint8")
+    assert "max" in compiled(box_code, sums)
+    assert "place" in compiled(placing_code, Placement(0.0, 255.0, False, True), np.dtype("uint8"))
     if triple == X86:
         assert re.search("vpmaddwd|vpdpwssd", assembly(replace(steps.SHORT_STEP, staged=True)))
         assert differences in assembly(steps.byte_step(target, squared=False))

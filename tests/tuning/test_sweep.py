@@ -26,7 +26,9 @@ def test_folds_that_straddle_batches_match_the_reference(score, monkeypatch):
     rng = np.random.default_rng(0)
     X, y, folds = rng.random((90, 2)), rng.integers(0, 3, 90), rng.integers(0, 2, 90)
     ks, weightings = [1, 2, 9], ["distance", "distance_squared"]
-    found = list(Index(X, fit_metric("euclidean", X)).neighborhoods(X, 9, LeaveOut.own_rows(90)))
+    found = list(
+        Index(X, fit_metric("euclidean", X)).neighborhoods(X, 9, LeaveOut(*[np.arange(90)] * 2))
+    )
     assert len(found) > 3
     table = sweep(found, ClassVote(y, 3), y, ks, weightings, [score], folds=folds)[score]
 

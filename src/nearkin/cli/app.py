@@ -20,14 +20,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(fit)
-app.command()(predict)
-app.command()(evaluate)
-app.command()(explain)
-app.command()(update)
-app.command()(impute)
-app.command()(audit)
-app.command()(similar)
+for command in (fit, predict, evaluate, explain, update, impute, audit, similar):
+    app.command()(command)
 
 
 def _version(asked: bool) -> None:

@@ -33,5 +33,17 @@ def show_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
+def present(result: Any, out: str | None, as_json: bool) -> None:
+    """Print a result or its JSON, and write its frame to `out`."""
+    from nearkin.io.write import write_batches
+
+    if out is not None:
+        write_batches([dict(result.to_frame().items())], out)
+    if as_json:
+        show_json(result.to_dict())
+    else:
+        show(result, aside=out == "-")
+
+
 def heading(text: str) -> Text:
     return Text(printable(text), style="bold")

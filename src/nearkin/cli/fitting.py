@@ -18,7 +18,7 @@ from nearkin.explain.fitted import Predictor
 from nearkin.insight import evaluation as scoring
 from nearkin.io.files import ReadOptions, read_raw
 from nearkin.storage import save
-from nearkin.table import Column, Table, read_target
+from nearkin.table import Table, read_target
 from nearkin.table.text import quoted
 
 
@@ -39,18 +39,6 @@ class Outputs(NamedTuple):
             raise InputError("--out and --report name the same file. Give each its own.")
 
 
-class _TestParts(NamedTuple):
-    X: Table
-    y: Column
-    groups: Column | None
-    sample_weight: Any
-
-    @classmethod
-    def of(cls, table: Table, target: str, group: str | None, weight: str | None) -> "_TestParts":
-        groups = None if group is None else table.column(group)
-        return cls(table, table.column(target), groups, row_weights(table, weight))
-
-
 def fit(
     path: str,
     options: ReadOptions,
@@ -68,15 +56,14 @@ def fit(
     model = estimator(kinds=parts.kinds, id_column=parts.id_column, **settings)
     with withholding([] if outputs.as_json else ["leak"]):  # the summary names leaks itself
         model.fit(parts.X, parts.y, groups=parts.groups, sample_weight=parts.row_weights)
-    evaluation = (
-        scoring.assess(model) if test is None else scoring.evaluate(model, **test._asdict())
-    )
+    evaluation = scoring.assess(model) if test is None else scoring.evaluate(model, **test)
     if outputs.model is not None:
         save(model, outputs.model)
-    _report(outputs, model, evaluation, None if test is None else test.X, test_path or path)
+    _report(outputs, model, evaluation, None if test is None else test["X"], test_path or path)
     described = summary.describe_fit(model, target, parts, int(np.isnan(values).sum()))
     if outputs.as_json:
-        show_json(described | {"scored_rows": evaluation.rows} | _without_rows(evaluation))
+        counts = {"scored_rows": evaluation.rows, "rows": described["rows"]}
+        show_json(described | evaluation.to_dict() | counts)
     else:
         show(*summary.fit_parts(described), "", *summary.evaluation_parts(evaluation))
     if outputs.model is None:
@@ -100,8 +87,8 @@ def evaluate(
             f"{table.source.name} has no column {quoted(name)}, the target to score against. Name "
             "another with --target, or use nearkin predict."
         )
-    test = _TestParts.of(table, name, roles.group, roles.row_weight)
-    evaluation = scoring.evaluate(model, **test._asdict())
+    test = _test_parts(table, name, roles.group, roles.row_weight)
+    evaluation = scoring.evaluate(model, **test)
     _report(outputs, model, evaluation, table, path)
     if outputs.as_json:
         show_json(evaluation.to_dict())
@@ -109,17 +96,18 @@ def evaluate(
         show(*summary.evaluation_parts(evaluation))
 
 
-def _read_test(path: str, options: ReadOptions, target: str, roles: Roles) -> _TestParts:
+def _read_test(path: str, options: ReadOptions, target: str, roles: Roles) -> dict[str, Any]:
     """The table of `fit --test`, which need not have the groups or the weights."""
     table = read_raw(path, options, [target])
     group, row_weight = (name and table.find(name) for name in (roles.group, roles.row_weight))
     if roles.row_weight and not row_weight:
         warn(f"The test table has no column {quoted(roles.row_weight)}, so its rows count equally.")
-    return _TestParts.of(table, target, group, row_weight)
+    return _test_parts(table, target, group, row_weight)
 
 
-def _without_rows(evaluation: scoring.Evaluation) -> dict[str, Any]:
-    return {key: value for key, value in evaluation.to_dict().items() if key != "rows"}
+def _test_parts(table: Table, target: str, group: str | None, weight: str | None) -> dict[str, Any]:
+    y, groups = table.column(target), None if group is None else table.column(group)
+    return {"X": table, "y": y, "groups": groups, "sample_weight": row_weights(table, weight)}
 
 
 def _report(

@@ -10,9 +10,7 @@ from nearkin.distributed.graphs import length, reduced, task
 from nearkin.estimators.lazy import stacked
 from nearkin.plain.extents import Extents, merge_extents
 from nearkin.search import Metric, fit_metric
-from nearkin.search.metric import pair_sum
-
-Tally = tuple[np.ndarray, np.ndarray]  # a column's distinct values, ascending, and their counts
+from nearkin.search.metric import Tally, tally_of, typical_distance
 
 
 def completed(draft: Metric, tables: Sequence[Any]) -> Metric:
@@ -49,21 +47,15 @@ def _fit_gower(params: dict[str, Any], learned: Sequence[str], tables: Sequence[
         means = []
         for column in wanted.tolist():
             tally = reduced(task(_merge_tallies), list(map(task(_tally, column=column), tables)))
-            means.append(task(_typical, kind=kinds[column], span=spans[column])(tally))
+            means.append(task(typical_distance, kind=kinds[column], span=spans[column])(tally))
         params["typical"][wanted] = dask.compute(*means)
 
 
 def _tally(rows: np.ndarray, column: int) -> Tally:
-    values = rows[:, column].astype(np.float64)
-    return np.unique(values[~np.isnan(values)], return_counts=True)
+    return tally_of(rows[:, column].astype(np.float64))
 
 
 def _merge_tallies(*tallies: Tally) -> Tally:
     values, counts = map(np.concatenate, zip(*tallies, strict=True))
     distinct, places = np.unique(values, return_inverse=True)
     return distinct, np.bincount(places, counts)
-
-
-def _typical(tally: Tally, kind: str, span: float) -> float:
-    values, counts = tally[0], tally[1].astype(np.float64)
-    return pair_sum((values - values[0]) / span, counts, kind) / counts.sum() ** 2

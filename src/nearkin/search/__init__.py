@@ -2,14 +2,12 @@
 
 from nearkin.kernels.search.collector import TIE
 from nearkin.search.checks import CellError
-from nearkin.search.index import ALGORITHMS, Index
+from nearkin.search.index import Index
 from nearkin.search.matrix import distance_matrix
-from nearkin.search.metric import METRICS, Metric, fit_metric
+from nearkin.search.metric import Metric, fit_metric
 from nearkin.search.neighborhoods import Bundles, LeaveOut, Neighborhoods
 
 __all__ = [
-    "ALGORITHMS",
-    "METRICS",
     "TIE",
     "Bundles",
     "CellError",

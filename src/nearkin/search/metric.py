@@ -11,6 +11,8 @@ from scipy.sparse import issparse
 from nearkin.core.errors import InputError, warn
 from nearkin.search.checks import checked_rows
 
+Tally = tuple[np.ndarray, np.ndarray]  # a column's distinct values, ascending, and their counts
+
 GOWER_COLUMNS = ("absolute", "squared", "mismatch")
 SPARSE_METRICS = ("cosine", "euclidean", "jaccard", "manhattan")
 BOOLEAN_SCIPY_METRICS = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
@@ -166,10 +168,10 @@ def _fit_gower(X: np.ndarray, params: dict[str, Any]) -> tuple[str, ...]:
     wanted = ("ranges", "typical") if params["missing"] == "typical" else ("ranges",)
     learned = tuple(name for name in wanted if name not in params)
     if learned:
-        ordered = np.sort(checked_rows(X, allow_gaps=True).T.astype(np.float64, order="C"))
-        known = [column[: np.searchsorted(column, np.inf)] for column in ordered]
+        columns = checked_rows(X, allow_gaps=True).T.astype(np.float64, order="C")
+        tallies = list(map(tally_of, columns))
     if "ranges" in learned:
-        params["ranges"] = list(map(_range, known, kinds))
+        params["ranges"] = list(map(_range, tallies, kinds))
         if np.inf in params["ranges"]:
             raise InputError(
                 f"The values in column {params['ranges'].index(np.inf)} lie too far apart to "
@@ -177,36 +179,31 @@ def _fit_gower(X: np.ndarray, params: dict[str, Any]) -> tuple[str, ...]:
             )
     params["ranges"] = _per_column(params["ranges"], "ranges", width)
     if "typical" in learned:
-        params["typical"] = list(map(_typical_distance, known, kinds, params["ranges"]))
+        params["typical"] = list(map(typical_distance, tallies, kinds, params["ranges"]))
     if "typical" in params:
         params["typical"] = _per_column(params["typical"], "typical", width)
     return learned
 
 
-def _range(ordered: np.ndarray, kind: str) -> float:
+def tally_of(column: np.ndarray) -> Tally:
+    return np.unique(column[column == column], return_counts=True)
+
+
+def _range(tally: Tally, kind: str) -> float:
     if kind == "mismatch":
         return 1.0
-    return float(ordered[-1]) - float(ordered[0]) if len(ordered) else 0.0
+    return float(tally[0][-1]) - float(tally[0][0]) if len(tally[0]) else 0.0
 
 
-def _typical_distance(ordered: np.ndarray, kind: str, span: float) -> float:
-    """The mean distance between two values drawn at random from a sorted column without gaps."""
-    if len(ordered) < 2 or (span == 0 and kind != "mismatch"):
-        return 0.0
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    values = ordered[starts] if kind == "mismatch" else (ordered[starts] - ordered[0]) / span
-    return pair_sum(values, np.diff(starts, append=len(ordered)) / len(ordered), kind)
-
-
-def pair_sum(values: np.ndarray, counts: np.ndarray, kind: str) -> float:
-    """A Gower column's distances summed over all ordered pairs of rows.
-
-    `counts` rows hold each of the `values`, which ascend and are already divided by the range.
-    """
-    total = counts.sum()
+def typical_distance(tally: Tally, kind: str, span: float) -> float:
+    """A Gower column's mean distance between two of its values, drawn at random."""
+    values, shares = tally[0], tally[1] / max(1, tally[1].sum())
     if kind == "mismatch":
-        return float(counts @ (total - counts))
+        return float(shares @ (1 - shares))
+    if len(values) < 2 or span == 0:
+        return 0.0
+    values = (values - values[0]) / span
     if kind == "squared":
-        return float(2 * total * (counts @ (values - counts @ values / (total or 1)) ** 2))
-    below = np.cumsum(counts)[:-1]
-    return float(2 * (np.diff(values) * below * (total - below)).sum())
+        return float(2 * shares @ (values - shares @ values) ** 2)
+    below = np.cumsum(shares)[:-1]
+    return float(2 * (np.diff(values) * below * (1 - below)).sum())

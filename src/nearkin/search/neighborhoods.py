@@ -16,11 +16,6 @@ class LeaveOut(NamedTuple):
     row_groups: np.ndarray
     query_groups: np.ndarray
 
-    @classmethod
-    def own_rows(cls, count: int) -> "LeaveOut":
-        """Query i is training row i, which is left out by its number."""
-        return cls(np.arange(count), np.arange(count))
-
 
 def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """`arange(start, start + count)` for each pair, joined."""

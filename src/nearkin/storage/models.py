@@ -10,21 +10,6 @@ from nearkin.core.errors import InputError
 from nearkin.storage.archive import Archive, write_archive
 from nearkin.storage.migrations import FORMAT_VERSION, migrated
 
-_ESTIMATORS = (
-    "AutoClassifier",
-    "AutoNeighbors",
-    "AutoRegressor",
-    "KNNImputer",
-    "KNeighborsClassifier",
-    "KNeighborsRegressor",
-    "KNeighborsTransformer",
-    "LocalOutlierFactor",
-    "NearestNeighbors",
-    "RadiusNeighborsClassifier",
-    "RadiusNeighborsRegressor",
-    "RadiusNeighborsTransformer",
-)
-
 
 def save(model: Any, path: FilePath) -> None:
     """Write a fitted estimator to one file, completely or not at all.
@@ -37,7 +22,7 @@ def save(model: Any, path: FilePath) -> None:
     path : str or path
     """
     name = type(model).__name__
-    if name not in _ESTIMATORS or type(model) is not getattr(nearkin, name):
+    if type(model) is not _estimator(name):
         remedy = "Save its best_estimator_." if hasattr(model, "best_estimator_") else ""
         raise InputError(
             f"save takes one of nearkin's own estimators, not a {name}. {remedy}".strip()
@@ -94,11 +79,17 @@ def load(path: FilePath) -> Any:
     )
 
 
+def _estimator(name: str) -> Any:
+    """The public class of that name, if it is one that can be saved."""
+    found = getattr(nearkin, name) if name in nearkin.__all__ else None
+    return found if hasattr(found, "restore_state") else None
+
+
 def _restored(document: dict[str, Any]) -> Any:
-    if document["estimator"] not in _ESTIMATORS:
+    if (kind := _estimator(document["estimator"])) is None:
         raise InputError(f"there is no estimator {document['estimator']!r}")
     if document["output"] not in (None, "default", "pandas", "polars"):
         raise InputError(f"there is no kind of output {document['output']!r}")
-    model = getattr(nearkin, document["estimator"])(**document["parameters"])
+    model = kind(**document["parameters"])
     model.restore_state(document["state"])
     return model.set_output(transform=document["output"]) if document["output"] else model

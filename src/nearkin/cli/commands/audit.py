@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from nearkin.cli.console import show, show_json
+from nearkin.cli.console import present
 from nearkin.cli.options import Group, Id, Ignore, Json, Kinds, Out, TablePath, Task, column_option
 from nearkin.cli.reading import reads_tables
 from nearkin.core.errors import InputError
@@ -27,7 +27,7 @@ def audit(
     """Rank likely wrong labels, duplicates that disagree, and outliers."""
     from nearkin.cli.inputs import Roles, read_parts
     from nearkin.insight.audit import auditing
-    from nearkin.io.write import check_table_output, write_batches
+    from nearkin.io.write import check_table_output
 
     check_table_output(out, [path])
     if as_json and out == "-":
@@ -41,9 +41,4 @@ def audit(
         kinds=parts.kinds,
         id_column=parts.id_column,
     )
-    if out is not None:
-        write_batches([dict(found.to_frame().items())], out)
-    if as_json:
-        show_json(found.to_dict())
-    else:
-        show(found, aside=out == "-")
+    present(found, out, as_json)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from nearkin.cli.console import note, show, show_json
+from nearkin.cli.console import note, present, show_json
 from nearkin.cli.options import Id, Ignore, Json, Kinds, Out
 from nearkin.cli.reading import reads_tables
 from nearkin.core.errors import InputError
@@ -99,7 +99,7 @@ def similar(
     if duplicates:
         if not isinstance(model, AutoNeighbors):
             raise InputError("--duplicates compares every column, so give it the table itself.")
-        return _present(model.duplicates(within), out, as_json)
+        return present(model.duplicates(within), out, as_json)
     catalog = model.catalog_ if isinstance(model, AutoNeighbors) else Catalog.of_model(model)
     names = list(catalog.metric.columns) if hasattr(model, "feature_names_in_") else []
     if model_path:
@@ -107,9 +107,8 @@ def similar(
         catalog = catalog.over(table, id_column and table.column(id_column).name)
     queries = None if to is None else catalog.read(read_raw(to, reading, names))
     if row is not None:
-        return _present(
-            catalog.matches(queries, k, _place_of(row, queries or catalog.rows)), out, as_json
-        )
+        place = _place_of(row, queries or catalog.rows)
+        return present(catalog.matches(queries, k, place), out, as_json)
     return _present_all(catalog.batches(queries, k), out, as_json)
 
 
@@ -153,17 +152,6 @@ def _place_of(row: int, rows: "Rows") -> Any:
     if row < rows.numbers.max():
         raise InputError(f"The model does not hold row {row}. Give the table with --to.")
     raise InputError(f"There is no row {row}: the last is {rows.numbers.max()}, counted from 0.")
-
-
-def _present(result: Any, out: str | None, as_json: bool) -> None:
-    from nearkin.io.write import write_batches
-
-    if out is not None:
-        write_batches([dict(result.to_frame().items())], out)
-    if as_json:
-        show_json(result.to_dict())
-    else:
-        show(result, aside=out == "-")
 
 
 def _present_all(batches: "Iterable[Matches]", out: str | None, as_json: bool) -> None:

@@ -5,13 +5,13 @@ number of columns alone, so a distance is the same in any list and at any vector
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
-from nearkin.kernels.jit.processor import Processor, load
+from nearkin.kernels.jit.processor import Processor, generated
 from nearkin.kernels.jit.vectors import CELLS, F64, I32, I64, Value, VectorBuilder
 
 SAFE_LOW, SAFE_HIGH = 1e-270, 1e270  # between these, a sum of squares has lost nothing
@@ -48,15 +48,10 @@ class Gower(NamedTuple):
 _Part = Callable[[Value, Value, Callable[[int], Value], Value], Value]
 
 
-@cache
-def norm_address(processor: Processor, norm: Norm | Gower, dtype: np.dtype) -> int:
-    return load(emit_norm, processor, norm, dtype.name)("measure")
-
-
-def emit_norm(processor: Processor, norm: Norm | Gower, dtype: str) -> ir.Module:
-    module = processor.new_module()
-    (_MeasureNorm if isinstance(norm, Norm) else _MeasureGower)(module, norm, CELLS[dtype]).emit()
-    return module
+@generated("measure")
+def norm_code(module: ir.Module, processor: Processor, norm: Norm | Gower, dtype: np.dtype) -> None:
+    kind = _MeasureNorm if isinstance(norm, Norm) else _MeasureGower
+    kind(module, norm, CELLS[dtype.name]).emit()
 
 
 class _Measure:

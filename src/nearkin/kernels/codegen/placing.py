@@ -1,12 +1,11 @@
 """Generated code that puts rows on a filter's grid as float32: shifted, scaled and clamped."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
-from nearkin.kernels.jit.processor import Processor, load
+from nearkin.kernels.jit.processor import Processor, generated
 from nearkin.kernels.jit.vectors import CELLS, F32, F64, I32, I64, Value, VectorBuilder
 
 _ROWS_AHEAD = 8
@@ -19,19 +18,14 @@ class Placement(NamedTuple):
     unit: bool  # whether each row is first multiplied by its two factors
 
 
-@cache
-def placing_address(processor: Processor, placing: Placement, dtype: np.dtype) -> int:
-    return load(emit_placing, processor, placing, dtype.name)("place")
-
-
-def emit_placing(processor: Processor, placing: Placement, dtype: str) -> ir.Module:
+@generated("place")
+def placing_code(module: ir.Module, _: Processor, placing: Placement, dtype: np.dtype) -> None:
     """place(table, width, rows, n_rows, columns, n_columns, grid, factors, first, last, out)
 
     Places those of the `rows` from `first` to `last`. In `out`, each starts with a word of zero.
     `grid` holds each column's origin, and then each one's scale.
     """
-    module = processor.new_module()
-    b, cell = VectorBuilder.for_function(module, "place", 11), CELLS[dtype]
+    b, cell = VectorBuilder.for_function(module, "place", 11), CELLS[dtype.name]
     given = b.function.args
     table, width, rows, n_rows, columns, n_columns, grid, factors, first, last, out = given
     pointers = map(b.pointer, (table, rows, columns, grid, factors, out))
@@ -77,4 +71,3 @@ def emit_placing(processor: Processor, placing: Placement, dtype: str) -> ir.Mod
 
     b.count_up(first, last, 1, place_row, b.at(out, F32))
     b.ret(I64(0))
-    return module

@@ -8,14 +8,13 @@ Every function takes 64-bit integers, and first the addresses of a layout and of
 """
 
 from collections.abc import Sequence
-from functools import cache, reduce
-from typing import NamedTuple
+from functools import reduce
 
 from llvmlite import ir
 
 from nearkin.kernels.codegen.formats import KEY_SHIFT, LARGEST_KEY, SLOT
 from nearkin.kernels.codegen.steps import TERMS, TileStep
-from nearkin.kernels.jit.processor import Processor, load
+from nearkin.kernels.jit.processor import Processor, generated
 from nearkin.kernels.jit.vectors import F32, I8, I16, I32, I64, Value, VectorBuilder
 
 _FIELDS = dict(SLOT.fields or {})
@@ -26,35 +25,17 @@ _FIELDS = dict(SLOT.fields or {})
 _WORDS, _RUN_SHIFT, _ENDS = range(3)
 
 
-class Tiles(NamedTuple):
-    """Addresses of the functions that meet a panel with `queries` queries at once."""
-
-    score: int
-    sift: int
-
-
-@cache
-def tiles_for(processor: Processor, step: TileStep, queries: int) -> Tiles:
-    return Tiles(*map(load(emit_tiles, processor, step, queries), Tiles._fields))
-
-
-def emit_tiles(processor: Processor, step: TileStep, queries: int) -> ir.Module:
-    module = processor.new_module()
+@generated("score", "sift")
+def tile_code(module: ir.Module, processor: Processor, step: TileStep, queries: int) -> None:
+    """The functions that meet a panel with `queries` queries at once."""
     shape = step.lanes(processor), step.tile(processor)[1], queries
     _Score(module, "score", step, *shape).emit()
     _Sift(module, "sift", step, *shape).emit()
-    return module
 
 
-@cache
-def box_tile_for(processor: Processor, step: TileStep) -> int:
-    return load(emit_box_tile, processor, step)("score")
-
-
-def emit_box_tile(processor: Processor, step: TileStep) -> ir.Module:
-    module = processor.new_module()
+@generated("score")
+def box_code(module: ir.Module, processor: Processor, step: TileStep) -> None:
     _ScoreBoxes(module, "score", step, step.lanes(processor), step.tile(processor)[1], 1).emit()
-    return module
 
 
 class StepFunction:

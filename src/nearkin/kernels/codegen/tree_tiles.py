@@ -1,7 +1,6 @@
 """The SIMD code that scores a tree's boxes and leaves, generated for one step and one processor."""
 
-from functools import cache, reduce
-from typing import NamedTuple
+from functools import reduce
 
 from llvmlite import ir
 
@@ -9,30 +8,17 @@ from nearkin.kernels.codegen.formats import ABSENT, BRANCHES, KEY_SHIFT
 from nearkin.kernels.codegen.steps import TileStep
 from nearkin.kernels.codegen.tiles import StepFunction
 from nearkin.kernels.jit.lanes import BLOCK
-from nearkin.kernels.jit.processor import Processor, load
+from nearkin.kernels.jit.processor import Processor, generated
 from nearkin.kernels.jit.vectors import F32, I8, I16, I32, I64, Value
 
 _MOST_TOTALS = 8  # the vectors that fit in registers on any processor
 
 
-class TreeTiles(NamedTuple):
-    """Addresses of the generated functions."""
-
-    push_boxes: int
-    score_leaf: int
-
-
-@cache
-def tree_tiles_for(processor: Processor, step: TileStep, first_word: int) -> TreeTiles:
+@generated("push_boxes", "score_leaf")
+def tree_code(module: ir.Module, processor: Processor, step: TileStep, first_word: int) -> None:
     """`first_word` is 1 if the leaves lack word 0, because every row's starting score is zero."""
-    return TreeTiles(*map(load(emit_tree_tiles, processor, step, first_word), TreeTiles._fields))
-
-
-def emit_tree_tiles(processor: Processor, step: TileStep, first_word: int) -> ir.Module:
-    module = processor.new_module()
     _Boxes(module, "push_boxes", step, BRANCHES).emit(first_word)
     _Leaf(module, "score_leaf", step, step.lanes(processor)).emit(first_word)
-    return module
 
 
 class _Leaf(StepFunction):

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial, wraps
 
 import numpy as np
 from llvmlite import binding, ir
@@ -34,10 +34,13 @@ class Processor:
         implied = feature in ("sse2", "ssse3") and self.vector_bits > 128
         return implied or f",+{feature}," in f",{self.features},"
 
-    def new_module(self) -> ir.Module:
+    def module(self, emit: Callable[..., None], *settings: object) -> binding.ModuleRef:
         module = ir.Module()
         module.triple = self.triple
-        return module
+        emit(module, self, *settings)
+        parsed = binding.parse_assembly(str(module))
+        parsed.verify()
+        return parsed
 
     def machine(self) -> binding.TargetMachine:
         target = binding.Target.from_triple(self.triple)
@@ -56,26 +59,32 @@ def host() -> Processor:
     return Processor.described(triple, name, features)
 
 
-_loaded: dict[object, binding.ExecutionEngine] = {}
+_engines: list[binding.ExecutionEngine] = []  # kept alive, since only addresses are handed out
 _loading = threading.Lock()
 
 
-def load(
-    emit: Callable[..., ir.Module], processor: Processor, *settings: object
-) -> Callable[[str], int]:
-    """Compile `emit(processor, *settings)`, and return a lookup of its functions' addresses."""
+def generated(*names: str) -> Callable[[Callable[..., None]], Callable[..., tuple[int, ...]]]:
+    """Compile what `emit(module, processor, *settings)` writes, once for each choice of those.
 
+    Called without the module, the decorated function gives the addresses of the named functions.
+    """
+
+    def decorate(emit: Callable[..., None]) -> Callable[..., tuple[int, ...]]:
+        return cache(wraps(emit)(partial(_addresses, emit, names)))
+
+    return decorate
+
+
+def _addresses(
+    emit: Callable[..., None], names: tuple[str, ...], processor: Processor, *settings: object
+) -> tuple[int, ...]:
     def compile_object() -> bytes:
-        module = binding.parse_assembly(str(emit(processor, *settings)))
-        module.verify()
-        return processor.machine().emit_object(module)
+        return processor.machine().emit_object(processor.module(emit, *settings))
 
-    key = (emit.__name__, processor, *settings)
     with _loading:
-        if key not in _loaded:
-            code = cached_bytes(emit.__module__, key, compile_object)
-            engine = binding.create_mcjit_compiler(binding.parse_assembly(""), processor.machine())
-            engine.add_object_file(binding.ObjectFileRef.from_data(code))
-            engine.finalize_object()
-            _loaded[key] = engine
-        return _loaded[key].get_function_address
+        code = cached_bytes(emit.__module__, (emit.__name__, processor, *settings), compile_object)
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(""), processor.machine())
+        engine.add_object_file(binding.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        _engines.append(engine)
+        return tuple(map(engine.get_function_address, names))

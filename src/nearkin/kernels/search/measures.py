@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba import types
 
-from nearkin.kernels.codegen.norms import RESCALE, SAFE_HIGH, SAFE_LOW, Gower, Norm, norm_address
+from nearkin.kernels.codegen.norms import RESCALE, SAFE_HIGH, SAFE_LOW, Gower, Norm, norm_code
 from nearkin.kernels.jit.compiling import c_function, kernel, subroutine
 from nearkin.kernels.jit.intrinsics import (
     Pointer,
@@ -147,7 +147,7 @@ def haversine(x: Pointer, q: Pointer, width: int, _: Pointer) -> float:
 def measure_address(distance: Callable[..., float] | Norm | Gower, dtype: np.dtype) -> int:
     """The address of measure(table, width, constants, query, rows, count, out) for one metric."""
     if isinstance(distance, Norm | Gower):
-        return norm_address(host(), distance, dtype)
+        return norm_code(host(), distance, dtype)[0]
     return _compiled_address(distance, dtype)
 
 

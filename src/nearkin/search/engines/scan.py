@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 from nearkin.core.threads import spans
 from nearkin.kernels.codegen.steps import TileStep
-from nearkin.kernels.codegen.tiles import tiles_for
+from nearkin.kernels.codegen.tiles import tile_code
 from nearkin.kernels.jit import processor
 from nearkin.kernels.jit.lanes import BLOCK
 from nearkin.kernels.search.collector import Found, collect_known, collector_for
@@ -164,7 +164,8 @@ class Scan(Filtered):
             stride = int(blocks * 0.618) + 1
             while math.gcd(stride, blocks) > 1:
                 stride += 1
-            code = *tiles_for(self.processor, step, together), together, *packed.addresses
+            score, sift = tile_code(self.processor, step, together)
+            code = score, sift, together, *packed.addresses
             rows = self.data.ctypes.data, panels, panel_rows, panel_bytes
             self._walks[key] = Walk(*code, *rows, block, stride, min(blocks, opening // block))
         return self._walks[key]

@@ -6,8 +6,8 @@ import numpy as np
 
 from nearkin.core.threads import run_all, run_spans, thread_count
 from nearkin.kernels.codegen.formats import BRANCHES, GAP_CODE
-from nearkin.kernels.codegen.tiles import box_tile_for, tiles_for
-from nearkin.kernels.codegen.tree_tiles import tree_tiles_for
+from nearkin.kernels.codegen.tiles import box_code, tile_code
+from nearkin.kernels.codegen.tree_tiles import tree_code
 from nearkin.kernels.jit import processor
 from nearkin.kernels.jit.lanes import BLOCK
 from nearkin.kernels.search.collector import Found, collector_for
@@ -83,8 +83,8 @@ class FlatTree(_Cut):
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> np.ndarray:
         queries, count = dense_queries(queries), len(self.sizes)
         packed, room = self.filter.pack_queries(queries), min(self.n_rows, _WAITING_ROWS) + BLOCK
-        score = tiles_for(self.processor, packed.step, 1).score
-        code = score, box_tile_for(self.processor, self.filter.step), *self.filter.addresses
+        score, _ = tile_code(self.processor, packed.step, 1)
+        code = score, box_code(self.processor, self.filter.step)[0], *self.filter.addresses
         leaves = self.data.ctypes.data, len(self.data) // count, self.data.nbytes // count
         tree = Leaves(
             *code, *leaves, self.boxes.ctypes.data, len(self.boxes), self.sizes, self.rows
@@ -154,6 +154,7 @@ def _branching(
     boxes = aligned((nodes, packed.words, 2, BRANCHES), np.dtype(np.float32))
     stacks, heights = np.empty((3, 2 * leaves), np.int32), np.empty(len(extents), np.int32)
     root = group_leaves(cuts, edges, extents, children, boxes, stacks, heights)
-    code = *tree_tiles_for(processor.host(), packed.step, first_word), *packed.addresses
+    push_boxes, score_leaf = tree_code(processor.host(), packed.step, first_word)
+    code = push_boxes, score_leaf, *packed.addresses
     branching = Branching(*code, first_word, root, boxes, children, data, order)
     return branching, int(heights[leaves + root])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.core.threads import run_spans
-from nearkin.kernels.codegen.placing import Placement, placing_address
+from nearkin.kernels.codegen.placing import Placement, placing_code
 from nearkin.kernels.codegen.steps import TileStep
 from nearkin.kernels.jit import processor
 from nearkin.kernels.search.packing import RowsOnGrid, fill_panels, find_unit_factors, pack_floats
@@ -99,7 +99,7 @@ class Grid:
         factors = _NO_LINES
         if self.placing.unit:
             find_unit_factors(table, rows, factors := np.empty((len(rows), 2)))
-        place = placing_address(self.processor, self.placing, table.dtype)
+        (place,) = placing_code(self.processor, self.placing, table.dtype)
         return RowsOnGrid(
             place, table.ctypes.data, table.shape[1], rows, self.columns, self.lines, factors
         )
