@@ -219,17 +219,8 @@ class AutoEstimator(RawTableEstimator):
     ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:
         """The nearest training rows to each row of `X`, under the metric that predicts it.
 
-        Parameters
-        ----------
-        X : table
-        n_neighbors : int
-        return_distance : bool
-
-        Returns
-        -------
-        distances : ndarray of shape (n_rows, n_neighbors), if `return_distance`
-        positions : ndarray of shape (n_rows, n_neighbors)
-            Values of `row_numbers_`, the nearest first.
+        Returns their distances, if `return_distance`, and their `row_numbers_`, the nearest first.
+        Each is an array of shape (n_rows, n_neighbors).
         """
         fitted = self.fitted_
         distances, positions = fitted.nearest(fitted.encode(X), n_neighbors)
@@ -365,17 +356,9 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
 
     @lazy_for_dask
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """For each row, the classes that cannot be ruled out. The prediction is always one.
+        """For each row and class, whether it cannot be ruled out. The prediction never can.
 
-        Parameters
-        ----------
-        X : table
-        coverage : float
-            The share of each class's rows whose set should hold that class.
-
-        Returns
-        -------
-        boolean ndarray of shape (n_rows, n_classes)
+        `coverage` is the share of each class's rows whose set should hold that class.
         """
         return self._bounds(X, coverage, Model.sets)
 
@@ -388,17 +371,9 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
 
     @lazy_for_dask
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """For each row, bounds around its prediction: wider where its neighbours disagree.
+        """For each row, a low and a high bound: wider where its neighbours disagree.
 
-        Parameters
-        ----------
-        X : table
-        coverage : float
-            The share of rows whose bounds should hold their value.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, 2)
-            Infinite if there are too few training rows to vouch for that coverage.
+        `coverage` is the share of rows whose bounds should hold their value. They are infinite if
+        there are too few training rows to vouch for it.
         """
         return self._bounds(X, coverage, Model.interval)

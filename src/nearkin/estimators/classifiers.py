@@ -34,29 +34,18 @@ class _Classifier(ScoresAccuracy, Voting):
 
     @unless_precomputed
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows. The answers are then those of one `fit` on all the rows so far.
+        """Add rows, given as to `fit`. The answers are then those of one `fit` on them all.
 
-        Parameters
-        ----------
-        X, y, sample_weight
-            As for `fit`.
-        classes : array, or list of one per output, optional
-            Labels to list in `classes_` before any row has them. New labels need no notice.
+        `classes` are labels to list in `classes_` before any row has them, for each output if there
+        are several. New labels need no notice.
         """
         return self._add(X, y, sample_weight, classes=classes)
 
     @lazy_for_dask
     def predict(self, X: Any) -> np.ndarray:
-        """The label with the most votes for each query; on an even vote, the first in `classes_`.
+        """Each query's label with the most votes; on an even vote, the first in `classes_`.
 
-        Parameters
-        ----------
-        X : table or None
-            The queries. None stands for the training rows, each without itself.
-
-        Returns
-        -------
-        ndarray of shape (queries,) or (queries, outputs)
+        Several outputs get a column each. `X=None` means the training rows, each without itself.
         """
         labels = self._labels(self._voters(X))
         return labels[0] if len(labels) == 1 else np.stack(labels, axis=1)
@@ -65,14 +54,7 @@ class _Classifier(ScoresAccuracy, Voting):
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, in the order of `classes_`.
 
-        Parameters
-        ----------
-        X : table or None
-            The queries. None stands for the training rows, each without itself.
-
-        Returns
-        -------
-        ndarray of shape (queries, classes), or a list of one per output
+        Several outputs give a list of such tables. `X` is as for `predict`.
         """
         return _per_output(self._estimates(self._voters(X)))
 

@@ -57,17 +57,9 @@ def radius_neighbors_graph(
     include_self: bool | str = False,
     n_jobs: int | None = None,
 ) -> Any:
-    """The graph from each row to the rows within a radius, its boundary included.
+    """The CSR graph from each row to the rows within `radius`, its boundary included.
 
-    Parameters
-    ----------
-    radius : float
-    X, mode, metric, p, metric_params, include_self, n_jobs
-        As for `kneighbors_graph`.
-
-    Returns
-    -------
-    CSR matrix of shape (rows, rows)
+    The other parameters are those of `kneighbors_graph`.
 
     Examples
     --------

@@ -91,16 +91,7 @@ class KNNImputer(TransformerMixin, Unsupervised):
         return MissingIndicator(missing_values=self._placeholder(), error_on_new=False).fit(example)
 
     def transform(self, X: Any) -> Any:
-        """Fill the gaps of `X`.
-
-        Parameters
-        ----------
-        X : frame or array of shape (rows, columns)
-
-        Returns
-        -------
-        ndarray of floats; under `metric="gower"`, a table of the type and dtypes of `X`
-        """
+        """`X` without gaps: as floats, or under "gower" as a table of its own type and dtypes."""
         model, k = self.model_, check_count(self.n_neighbors)
         check_weights(self.weights)
         (X,) = computed(X)
@@ -114,13 +105,7 @@ class KNNImputer(TransformerMixin, Unsupervised):
         return self._as_array(model, X, rows, gaps, values)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns that `transform` returns.
-
-        Parameters
-        ----------
-        input_features : array of str, optional
-            The names of the input columns, if `fit` saw none.
-        """
+        """The names of the columns that `transform` returns, from `input_features` if given."""
         model = self.model_
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         indicators = [f"missingindicator_{name}" for name in names[self._marked_columns(model)]]

@@ -71,14 +71,7 @@ class LocalOutlierFactor(OutlierMixin, SearchParameters, KNeighborsQueries):
     novelty: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Remember a copy of the training rows, and find each one's factor among the others.
-
-        Parameters
-        ----------
-        X : frame, array or sparse matrix of shape (rows, columns)
-            Under `metric="precomputed"`, the distances between the rows.
-        y : ignored
-        """
+        """Remember the rows as `NearestNeighbors` does, and find each one's factor among them."""
         share = self.contamination
         if share != "auto" and not (isinstance(share, Real) and 0 < float(share) <= 0.5):
             raise InputError(f"contamination must be 'auto', or above 0 up to 0.5, not {share!r}.")

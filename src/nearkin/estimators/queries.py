@@ -43,18 +43,9 @@ class KNeighborsQueries(NeighborsEstimator):
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
-        """Find each query's nearest training rows, as a graph.
+        """`kneighbors` as a CSR graph of queries by training rows.
 
-        Parameters
-        ----------
-        X, n_neighbors
-            As for `kneighbors`.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Whether an edge holds 1 or its length.
-
-        Returns
-        -------
-        CSR matrix of shape (queries, training rows)
+        An edge holds 1 if `mode` is "connectivity", and its length if it is "distance".
         """
         check_mode(mode)
         queries = self._queries(X)
@@ -109,19 +100,7 @@ class RadiusQueries(NeighborsEstimator):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
-        """Find the training rows within a radius of each query, as a graph.
-
-        Parameters
-        ----------
-        X, radius, sort_results
-            As for `radius_neighbors`.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Whether an edge holds 1 or its length.
-
-        Returns
-        -------
-        CSR matrix of shape (queries, training rows)
-        """
+        """`radius_neighbors` as a CSR graph, whose edges hold 1 or, by `mode`, their "distance"."""
         check_mode(mode)
         queries, radius = self._queries(X), self.radius if radius is None else radius
         reach = np.asarray(radius, np.float64) if np.ndim(radius) else check_radius(radius)

@@ -19,27 +19,14 @@ from nearkin.vote.targets import read_values
 class _Regressor(ScoresR2, Voting):
     @unless_precomputed
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add rows. The answers are then those of one `fit` on all the rows so far.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As for `fit`.
-        """
+        """Add rows, given as to `fit`. The answers are then those of one `fit` on them all."""
         return self._add(X, y, sample_weight)
 
     @lazy_for_dask
     def predict(self, X: Any) -> np.ndarray:
-        """The weighted mean of each query's neighbours.
+        """The weighted mean of each query's neighbours, with a column per output if `y` had.
 
-        Parameters
-        ----------
-        X : table or None
-            The queries. None stands for the training rows, each without itself.
-
-        Returns
-        -------
-        ndarray of shape (queries,) or (queries, outputs), as `y` was
+        `X=None` means the training rows, each without itself.
         """
         return self._estimates(self._voters(X))[0]
 

@@ -15,26 +15,16 @@ class Unsupervised(NeighborsEstimator):
     """An estimator that remembers rows and no targets."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Remember a copy of the training rows.
+        """Remember a copy of the rows: a frame, an array or a sparse matrix. `y` is ignored.
 
-        Parameters
-        ----------
-        X : frame, array or sparse matrix of shape (rows, columns)
-            Under `metric="precomputed"`, the distances between the rows.
-        y : ignored
+        Under `metric="precomputed"`, `X` holds the distances between the rows.
         """
         self.model_ = self._fitted(X)
         return self
 
     @unless_precomputed
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add rows. The answers are then those of one `fit` on all the rows so far.
-
-        Parameters
-        ----------
-        X, y
-            As for `fit`.
-        """
+        """Add rows, given as to `fit`. The answers are then those of one `fit` on them all."""
         return self._add(X)
 
 
@@ -101,16 +91,7 @@ class KNeighborsTransformer(_GraphTransformer, KNeighborsQueries):
     n_neighbors: int = 5
 
     def transform(self, X: Any) -> Any:
-        """The graph from the rows of `X` to their nearest training rows.
-
-        Parameters
-        ----------
-        X : table
-
-        Returns
-        -------
-        CSR matrix of shape (rows of X, training rows)
-        """
+        """The CSR graph from the rows of `X` to their nearest training rows."""
         edges = check_count(self.n_neighbors) + (self.mode == "distance")
         return self.kneighbors_graph(X, edges, self.mode)
 
@@ -141,14 +122,5 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusQueries):
     radius: float = 1.0
 
     def transform(self, X: Any) -> Any:
-        """The graph from the rows of `X` to the training rows within the radius, nearest first.
-
-        Parameters
-        ----------
-        X : table
-
-        Returns
-        -------
-        CSR matrix of shape (rows of X, training rows)
-        """
+        """The CSR graph from the rows of `X` to the training rows in the radius, nearest first."""
         return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)

@@ -88,17 +88,8 @@ class AutoNeighbors(RawTableEstimator):
     ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:
         """The nearest fitted rows to each row of `X`; without `X`, to each other.
 
-        Parameters
-        ----------
-        X : table, optional
-        n_neighbors : int, optional
-        return_distance : bool
-
-        Returns
-        -------
-        distances : ndarray of shape (n_rows, n_neighbors), if `return_distance`
-        positions : ndarray of shape (n_rows, n_neighbors)
-            In the table given to `fit`, the nearest first.
+        Returns their distances, if `return_distance`, and their positions in the table given to
+        `fit`, the nearest first. Each is an array of shape (n_rows, n_neighbors).
         """
         distances, positions = self.catalog_.nearest(self._read(X), self._count(n_neighbors))
         return (distances, positions) if return_distance else positions

@@ -15,11 +15,6 @@ def save(model: Any, path: FilePath) -> None:
     """Write a fitted estimator to one file, completely or not at all.
 
     The file holds the training rows, so guard it as you would the table itself.
-
-    Parameters
-    ----------
-    model : fitted nearkin estimator
-    path : str or path
     """
     name = type(model).__name__
     if type(model) is not _estimator(name):
@@ -41,16 +36,7 @@ def save(model: Any, path: FilePath) -> None:
 
 
 def load(path: FilePath) -> Any:
-    """Read an estimator that `save` or `nearkin fit` wrote. No code in the file is run.
-
-    Parameters
-    ----------
-    path : str or path
-
-    Returns
-    -------
-    The fitted estimator.
-    """
+    """Read the fitted estimator that `save` or `nearkin fit` wrote. No code in the file is run."""
     name = printable(os.fspath(path))
     try:
         file = open(os.path.expanduser(path), "rb")  # noqa: SIM115 (only this blames the path)

@@ -23,29 +23,11 @@ def sweep(
     folds: np.ndarray | None = None,
     query_weights: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
-    """Score the vote of each query's neighbours, for each weighting and each k.
+    """For each of the `scores`, an array of (weightings, ks); with `folds`, one for each fold.
 
-    Parameters
-    ----------
-    batches : iterable of Neighborhoods
-        A search for at least the largest k. It is read once, a batch at a time.
-    vote : ClassVote or MeanVote
-        The targets of the rows that were searched.
-    truth : ndarray
-        Each query's class code or value. A class that `vote` lacks takes a code past its last.
-    ks : ascending integers
-    weightings : names or callables
-    scores : names
-        Keys of `SCORES`, which are scikit-learn's names. Higher is better.
-    folds : ndarray, optional
-        Each query's fold, numbered from 0 with none skipped. Each fold is scored by itself.
-    query_weights : ndarray, optional
-        How much each query counts in a score.
-
-    Returns
-    -------
-    dict
-        For each score, an array of (weightings, ks); with `folds`, (folds, weightings, ks).
+    `batches` are a search for at least the last of the ascending `ks`, and are read once. `truth`
+    has each query's value or class code, which is past the last for a class that `vote` lacks.
+    Folds are numbered from 0, with none skipped.
     """
     steps = np.asarray(ks, np.int64)
     queries = ScoredRows(

@@ -45,10 +45,6 @@ def evaluate(
         an Auto estimator's subject column.
     sample_weight : array-like, optional
         Each row's weight in every score.
-
-    Returns
-    -------
-    Evaluation
     """
     predictor, prepare = unwrap(model)
     X, stored = prepare(X), predictor.stored_rows()

@@ -29,14 +29,6 @@ def assess(model: AutoEstimator) -> Evaluation:
     The model is fitted again, tuning included, without the rows being scored. Those are random
     rows, and also later rows and whole subjects if the table has such columns. The score on
     random rows leads unless another is clearly worse.
-
-    Parameters
-    ----------
-    model : fitted AutoClassifier or AutoRegressor
-
-    Returns
-    -------
-    Evaluation
     """
     if not isinstance(model, AutoEstimator):
         raise InputError(
