@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 from nearkin import AutoClassifier, AutoRegressor, InputError, KNeighborsClassifier
 from nearkin.insight.evaluation import assess, evaluate
-from nearkin.report import render_report, write_report
+from nearkin.report import write_report
 
 SECTIONS = [
     "verdict",
@@ -45,6 +45,15 @@ def report(request, birds, tmp_path_factory):
     return path, f"{evaluation.score.value:.3f}"
 
 
+@pytest.fixture
+def render_report(tmp_path):
+    def written(*arguments, **options):
+        write_report(tmp_path / "page.html", *arguments, **options)
+        return (tmp_path / "page.html").read_text(encoding="utf-8")
+
+    return written
+
+
 def test_the_page_is_one_small_file_that_says_what_it_shows(report):
     path, score = report
     page = path.read_text(encoding="utf-8")
@@ -65,7 +74,7 @@ def test_the_page_fits_a_browser_with_the_verdict_first(report, opened, width):
     assert "constant" in page.inner_text("#columns")
 
 
-def test_a_plain_model_gets_the_parts_that_apply(birds):
+def test_a_plain_model_gets_the_parts_that_apply(birds, render_report):
     X, y = birds.drop(columns="species"), birds["species"]
     model = KNeighborsClassifier(metric="gower").fit(X[::2], y[::2])
     page = render_report(model, evaluate(model, X[1::2], y[1::2]), X[1::2])
@@ -76,13 +85,13 @@ def test_a_plain_model_gets_the_parts_that_apply(birds):
     ]
 
 
-def test_a_pipeline_is_reported_in_its_last_steps_columns(birds):
+def test_a_pipeline_is_reported_in_its_last_steps_columns(birds, render_report):
     X, y = birds.select_dtypes("number").fillna(0), birds["species"]
     model = make_pipeline(StandardScaler(), KNeighborsClassifier()).fit(X[::2], y[::2])
     assert "The rows that voted" in render_report(model, evaluate(model, X[1::2], y[1::2]), X[1::2])
 
 
-def test_a_rare_class_leads_with_its_ranking_and_no_rows_shows_no_cell():
+def test_a_rare_class_leads_with_its_ranking_and_no_rows_shows_no_cell(render_report):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(
         {"who": [f"Name{n}" for n in range(1200)], "debt": rng.random(1200), "pin": "s3cret"}
@@ -97,15 +106,16 @@ def test_a_rare_class_leads_with_its_ranking_and_no_rows_shows_no_cell():
     assert not re.search("Name\\d|s3cret|real rows", page)
 
 
-def test_a_model_of_no_use_is_called_so():
+def test_a_model_of_no_use_is_called_so(render_report):
     X, y = [[0.5], [1.25], [3.0], [4.5]], [7.0] * 4
     model = AutoRegressor().fit(X, y)
     assert "not clearly better" in render_report(model, assess(model))
 
 
-def test_an_input_is_never_overwritten(tmp_path):
-    table = tmp_path / "table.csv"
-    table.write_text("kept")
-    with pytest.raises(InputError, match="overwrite an input"):
-        write_report(table, None, None, inputs=[table])
-    assert table.read_text() == "kept"
+def test_a_report_that_fails_leaves_the_old_one(birds, tmp_path):
+    X, y = birds.drop(columns="species"), birds["species"]
+    model, path = KNeighborsClassifier(metric="gower").fit(X[:30], y[:30]), tmp_path / "page.html"
+    path.write_text("kept")
+    with pytest.raises(InputError, match="Give the test table"):
+        write_report(path, model, evaluate(model, X[30:60], y[30:60]))
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"]

@@ -16,8 +16,8 @@ from nearkin.auto.model import Model
 from nearkin.core import progress
 from nearkin.core.errors import InputError
 from nearkin.core.threads import spans
-from nearkin.explain.accounts import Account
-from nearkin.explain.answers import Answer, Deferred
+from nearkin.explain.accounts import accounted
+from nearkin.explain.answers import Deferred
 from nearkin.explain.building import explain_votes
 from nearkin.explain.fitted import StoredRows
 from nearkin.explain.reasons import FOR_REASONS, NOBODY, Reasoner
@@ -139,7 +139,7 @@ class Explainer:
             bounds = _bounds(model, own, estimates, coverage, labels)
             notes = cautions.notes(model, own, at, estimates)
             for place, (row, bare) in enumerate(zip(at.tolist(), explanation, strict=True)):
-                answer: Answer = replace(
+                answer = replace(
                     bare,
                     row=row,
                     id=ids and ids[row],
@@ -148,10 +148,8 @@ class Explainer:
                     notes=notes[place],
                     **bounds[place],
                 )
-                account = Account(
-                    reasoner, answer, own[place], points[place], left_out[place], limit
-                )
-                answers[row] = account.completed()
+                query = own[place], points[place], left_out[place]
+                answers[row] = accounted(answer, reasoner, *query, limit)
         in_order = [answers[row] for row in range(len(rows))]
         return replace(explanation, answers=in_order, coverage=coverage, _typical=self._typical)
 

@@ -1,7 +1,7 @@
 """Give an answer its reasons, adjustments and outcomes, each to be computed when first read."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,77 +14,62 @@ _MOST_OUTCOMES = 3
 _WORTH_SHOWING = 0.05  # the probability of a third class
 
 
-@dataclass(frozen=True, eq=False)
-class Account:
-    """One query before a model."""
+def accounted(
+    answer: Answer, reasoner: Reasoner, row: np.ndarray, point: np.ndarray, without: int, limit: int
+) -> Answer:
+    """The answer with all that a reasoner adds, and its largest shares first.
 
-    reasoner: Reasoner
-    answer: Answer
-    row: np.ndarray  # encoded
-    point: np.ndarray  # as the index takes it
-    without: int  # the stored row whose group has no vote, or NOBODY
-    limit: int
+    The query is `row` when encoded, and `point` as the index takes it.
+    """
+    stored, estimate = reasoner.stored, np.atleast_1d(answer.estimate)
+    outputs = slice(None) if stored.labels else 0
 
-    def completed(self) -> Answer:
-        """The answer with all that a reasoner adds, and its largest shares first."""
-        neighbors = [
-            replace(kin, _adjustments=Deferred(partial(self._adjustments_of, place)))
-            for place, kin in enumerate(self.answer.neighbors)
-        ]
-        return replace(
-            self.answer,
-            neighbors=sorted(neighbors, key=lambda kin: -kin.share),
-            _reasons=Deferred(self._reasons),
-            _outcomes=Deferred(self._outcomes) if self.reasoner.stored.labels else None,
-        )
+    @Deferred
+    def reasons() -> tuple[np.ndarray, np.ndarray]:
+        baselines, amounts = reasoner.reasons(row[None], estimate[None], np.array([without]))
+        return baselines[0, outputs], amounts[0, :, outputs]
 
-    def _reasons(self) -> tuple[np.ndarray, np.ndarray]:
-        (baseline,), (reasons,) = self.reasoner.reasons(
-            self.row[None], self._estimate[None], np.array([self.without])
-        )
-        return baseline[self._outputs], reasons[:, self._outputs]
+    @Deferred
+    def adjustments() -> np.ndarray:
+        rows = stored.rows_numbered([kin.row for kin in answer.neighbors])
+        return reasoner.adjustments(row, estimate, without, rows)[..., outputs]
 
-    def _adjustments_of(self, place: int) -> np.ndarray:
-        return self._adjustments[place, :, self._outputs]
+    outcomes = Deferred(partial(_outcomes, answer, reasoner, point, without, limit))
+    neighbors = [
+        replace(kin, _adjustments=adjustments, _place=place)
+        for place, kin in enumerate(answer.neighbors)
+    ]
+    return replace(
+        answer,
+        neighbors=sorted(neighbors, key=lambda kin: -kin.share),
+        _reasons=reasons,
+        _outcomes=outcomes if stored.labels else None,
+    )
 
-    @cached_property
-    def _adjustments(self) -> np.ndarray:
-        rows = self.reasoner.stored.rows_numbered([kin.row for kin in self.answer.neighbors])
-        return self.reasoner.adjustments(self.row, self._estimate, self.without, rows)
 
-    @property
-    def _estimate(self) -> np.ndarray:
-        return np.atleast_1d(self.answer.estimate)
+def _outcomes(
+    answer: Answer, reasoner: Reasoner, point: np.ndarray, without: int, limit: int
+) -> list[SimilarRow]:
+    """A rare class may have no voter, so all the rows are searched."""
+    stored, groups = reasoner.stored, reasoner.groups
+    distances = distance_matrix(point[None], stored.index.rows, stored.index.metric, 1)[0]
+    eligible = np.isfinite(distances)
+    if without != NOBODY:
+        eligible &= groups != groups[without]
+    classes = _rivals((stored.labels or []).index(answer.label), np.asarray(answer.estimate))
+    rows = []
+    for place in classes:
+        members = np.flatnonzero(eligible & (stored.targets == place))
+        rows += _nearest(members, distances[members], -(-limit // len(classes))).tolist()
+    cells = records(stored.decode(np.array(rows, int)), len(rows))
+    return [*map(partial(similar_row, stored, answer.values), rows, distances[rows], cells)]
 
-    @property
-    def _outputs(self) -> slice | int:
-        """Every class, or the one value."""
-        return slice(None) if self.reasoner.stored.labels else 0
 
-    def _outcomes(self) -> list[SimilarRow]:
-        """A rare class may have no voter, so all the rows are searched."""
-        stored, groups = self.reasoner.stored, self.reasoner.groups
-        distances = distance_matrix(self.point[None], stored.index.rows, stored.index.metric, 1)[0]
-        eligible = np.isfinite(distances)
-        if self.without != NOBODY:
-            eligible &= groups != groups[self.without]
-        classes, rows = self._rivals(), []
-        for place in classes:
-            members = np.flatnonzero(eligible & (stored.targets == place))
-            rows += _nearest(members, distances[members], -(-self.limit // len(classes))).tolist()
-        cells = records(stored.decode(np.array(rows, int)), len(rows))
-        return [
-            *map(partial(similar_row, stored, self.answer.values), rows, distances[rows], cells)
-        ]
-
-    def _rivals(self) -> list[int]:
-        """The class explained, the likeliest other, and a third if it has a chance."""
-        own = (self.reasoner.stored.labels or []).index(self.answer.label)
-        others = [
-            x for x in np.argsort(-self._estimate, kind="stable")[:_MOST_OUTCOMES] if x != own
-        ]
-        likely = [x for x in others[1:] if self._estimate[x] >= _WORTH_SHOWING]
-        return [own, *others[:1], *likely][:_MOST_OUTCOMES]
+def _rivals(own: int, chances: np.ndarray) -> list[int]:
+    """The class explained, the likeliest other, and a third if it has a chance."""
+    others = [x for x in np.argsort(-chances, kind="stable")[:_MOST_OUTCOMES] if x != own]
+    likely = [x for x in others[1:] if chances[x] >= _WORTH_SHOWING]
+    return [own, *others[:1], *likely][:_MOST_OUTCOMES]
 
 
 def _nearest(rows: np.ndarray, distances: np.ndarray, count: int) -> np.ndarray:

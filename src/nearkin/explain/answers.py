@@ -75,7 +75,8 @@ class Neighbor(SimilarRow):
     near: tuple[str, ...]
     far: tuple[str, ...]
     _parts: np.ndarray | None = field(repr=False)
-    _adjustments: Deferred[np.ndarray] | None = field(default=None, repr=False)
+    _adjustments: Deferred[np.ndarray] | None = field(default=None, repr=False)  # of all listed
+    _place: int = field(default=0, repr=False)  # among those
 
     @property
     def column_distances(self) -> dict[str, float] | None:
@@ -88,7 +89,7 @@ class Neighbor(SimilarRow):
 
         They add up to its estimate for the query less its estimate for this row.
         """
-        return self._adjustments and _by_column(self.values, self._adjustments.value)
+        return self._adjustments and _by_column(self.values, self._adjustments.value[self._place])
 
     @property
     def adjusted(self) -> Amount | None:
@@ -96,7 +97,7 @@ class Neighbor(SimilarRow):
         if self._adjustments is None:
             return None
         target = self.contribution / self.share if np.ndim(self.contribution) else self.target
-        return as_amount(target + self._adjustments.value.sum(axis=0))
+        return as_amount(target + self._adjustments.value[self._place].sum(axis=0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nearkin.explain.answers import Cells, SimilarRow
-from nearkin.table.kinds.place import EARTH_RADIUS
+from nearkin.table.kinds.place import EARTH_RADIUS, PlaceField
 
 _REACH = 0.38  # of the map's side, from its middle to the farthest row
 _TOUCHING = 0.075  # the width of a numbered dot
@@ -63,16 +63,10 @@ def _free_spot(point: Point, taken: list[Point]) -> Point:
 
 def _offset(place: tuple[str, str], query: Cells, row: Cells) -> tuple[float, float] | None:
     """How far east and north of the query the row is, along the great circle."""
-    degrees = [cells[name] for cells in (query, row) for name in place]
-    if None in degrees:
+    origin, there = (tuple(cells[name] for name in place) for cells in (query, row))
+    if None in origin + there:
         return None
-    here, start, there, end = map(math.radians, degrees)
-    east = math.cos(there) * math.sin(end - start)
-    across = math.cos(there) * math.cos(end - start)
-    north = math.cos(here) * math.sin(there) - math.sin(here) * across
-    up = math.sin(here) * math.sin(there) + math.cos(here) * across
-    distance, bearing = (
-        EARTH_RADIUS * math.atan2(math.hypot(east, north), up),
-        math.atan2(east, north),
-    )
+    east, north, up = PlaceField("", origin=origin).at(*there)[0].tolist()
+    distance = EARTH_RADIUS * math.atan2(math.hypot(east, north), EARTH_RADIUS + up)
+    bearing = math.atan2(east, north)
     return distance * math.sin(bearing), distance * math.cos(bearing)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from nearkin.core.display import figure, printable
 from nearkin.core.errors import InputError
 from nearkin.plots.style import COLORS, GRID, INK, SMALL, entitle, legend_below, literal, prepared
 
-_DASHES = ("-", "--", "-.", ":")
+_DASHES = ("-", "--", "-.", ":")  # coprime with the colours, so that all lines differ
 _MOST_LINES = 14
 
 # By the line's settings, a row of (k, mean, spread) for each k.
@@ -102,7 +103,7 @@ def _auto_curve(selection: Mapping[str, Any], ax: Axes | None) -> Axes:
 def _draw(lines: Lines, marked: Any, axis: str, score: str, ax: Axes | None) -> Axes:
     ax = prepared(ax, (6.4, 4.6))
     handles = []
-    for line, (color, dashes) in zip(lines.values(), _looks(list(lines)), strict=True):
+    for line, color, dashes in zip(lines.values(), cycle(COLORS), cycle(_DASHES)):
         ks, means, spreads = line.T
         handles += ax.plot(
             ks, means, color=color, ls=dashes, lw=1.8, marker="o" * (len(ks) < 12), ms=4
@@ -126,15 +127,6 @@ def _draw(lines: Lines, marked: Any, axis: str, score: str, ax: Axes | None) -> 
     if any(lines):
         legend_below(ax, handles, [", ".join(label) or "default" for label in lines])
     return ax
-
-
-def _looks(labels: list[tuple[str, ...]]) -> list[tuple[str, str]]:
-    """A colour for the first setting and dashes for the rest, if there are enough of each."""
-    firsts = list(dict.fromkeys(label[:1] for label in labels))
-    rests = list(dict.fromkeys(label[1:] for label in labels))
-    if len(firsts) <= len(COLORS) and 1 < len(rests) <= len(_DASHES):
-        return [(COLORS[firsts.index(x[:1])], _DASHES[rests.index(x[1:])]) for x in labels]
-    return [(COLORS[at % len(COLORS)], _DASHES[at % len(_DASHES)]) for at in range(len(labels))]
 
 
 def _lines(results: Any, score: str, along: str, split: list[str]) -> Lines:

@@ -1,5 +1,5 @@
 """One self-contained page about a fitted model."""
 
-from nearkin.report.page import render_report, write_report
+from nearkin.report.page import write_report
 
-__all__ = ["render_report", "write_report"]
+__all__ = ["write_report"]

@@ -1,12 +1,11 @@
 """Fill in the page."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from nearkin import __version__
 from nearkin.auto import AutoEstimator
 from nearkin.core import progress
-from nearkin.core.atomic import FilePath, atomic, check_output
+from nearkin.core.atomic import FilePath, atomic
 from nearkin.explain.fitted import unwrap
 from nearkin.explain.rendering import filled
 from nearkin.insight.audit.findings import HEADINGS
@@ -24,7 +23,6 @@ def write_report(
     *,
     source: str | None = None,
     rows: bool = True,
-    inputs: Iterable[FilePath | None] = (),
 ) -> None:
     """Write one HTML page about a model. It needs no network.
 
@@ -40,49 +38,32 @@ def write_report(
         The name of the data, for the heading.
     rows : bool
         Whether to show real rows, as explained predictions, suspects and dots.
-    inputs : paths, optional
-        Files that must not be overwritten.
     """
-    inputs = list(inputs)
-    check_output(path, inputs)
-    with progress.task("Writing the report"):
-        page = render_report(model, evaluation, test, source=source, rows=rows)
-    with atomic(path, inputs) as file:
-        file.write(page.encode())
-
-
-def render_report(
-    model: Any,
-    evaluation: Evaluation,
-    test: Any = None,
-    *,
-    source: str | None = None,
-    rows: bool = True,
-) -> str:
-    """The page that `write_report` writes."""
     model, prepare = unwrap(model)
     stored, test = model.stored_rows(), None if test is None else prepare(test)
     auto = model if isinstance(model, AutoEstimator) else None
     columns = [(x, auto.feature_weights_[x.name]) for x in auto.columns_] if auto else []
-    return filled(
-        "report/page.html",
-        version=__version__,
-        source=source,
-        target=stored.target_name,
-        training_rows=len(stored.targets),
-        tested=test is not None,
-        evaluation=evaluation,
-        verdict=verdict(evaluation, auto.leaks_ if auto else {}),
-        measures=MEASURE_NAMES,
-        used=sorted((pair for pair in columns if pair[0].used), key=lambda pair: -pair[1]),
-        unused=[column for column, _ in columns if not column.used],
-        selection=auto and auto.selection_,
-        recipe=repr(model),
-        pictures=pictures(model, evaluation, rows),
-        effects=effects(auto) if auto else {},
-        rows=rows,
-        explained=explained(model, evaluation, test) if rows else [],
-        suspects=suspects(model, evaluation, test) if rows else None,
-        headings=HEADINGS,
-        audited=AUDITED,
-    )
+    with progress.task("Writing the report"), atomic(path) as file:
+        page = filled(
+            "report/page.html",
+            version=__version__,
+            source=source,
+            target=stored.target_name,
+            training_rows=len(stored.targets),
+            tested=test is not None,
+            evaluation=evaluation,
+            verdict=verdict(evaluation, auto.leaks_ if auto else {}),
+            measures=MEASURE_NAMES,
+            used=sorted((pair for pair in columns if pair[0].used), key=lambda pair: -pair[1]),
+            unused=[column for column, _ in columns if not column.used],
+            selection=auto and auto.selection_,
+            recipe=repr(model),
+            pictures=pictures(model, evaluation, rows),
+            effects=effects(auto) if auto else {},
+            rows=rows,
+            explained=explained(model, evaluation, test) if rows else [],
+            suspects=suspects(model, evaluation, test) if rows else None,
+            headings=HEADINGS,
+            audited=AUDITED,
+        )
+        file.write(page.encode())

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from nearkin.core.display import cell, counted, figure, percent, printable
 from nearkin.insight.evaluation import Evaluation
+from nearkin.insight.evaluation.result import spelled_score
 
 _LOPSIDED = 0.8  # once one class has this share of the rows, accuracy says little
 
@@ -24,7 +25,7 @@ def verdict(evaluation: Evaluation, leaks: dict[str, float]) -> Verdict:
         claim = f"The model is right {percent(score.value)} of the time{scope}."
         contrast = f"Always answering the commonest class is right for {percent(score.baseline)}."
     else:
-        worded, name = _r2, "R², the share of variance explained"
+        worded, name = spelled_score, "R², the share of variance explained"
         claim = f"On average, the model is off by {figure(errors.mae)}{scope}."
         contrast = f"Always answering the mean is off by {figure(errors.baseline_mae)}."
     figures = [
@@ -44,17 +45,13 @@ def verdict(evaluation: Evaluation, leaks: dict[str, float]) -> Verdict:
         )
         contrast = "Guessing does so 50% of the time."
         baseline = (worded(score.baseline), "accuracy of the commonest class")
-        figures = [(_r2(auc), "ROC AUC"), figures[0], baseline, figures[-1]]
+        figures = [(spelled_score(auc), "ROC AUC"), figures[0], baseline, figures[-1]]
     notes = [*evaluation.notes, *_leaks(leaks)]
     if score.beats_baseline:
         contrast += f" {evaluation.verdict}"
     else:
         notes.insert(0, evaluation.verdict)
     return Verdict(claim, contrast, figures, notes, gauge=score.low is not None and not lopsided)
-
-
-def _r2(share: float | None, decimals: int = 3) -> str:
-    return figure(None) if share is None else f"{round(share, decimals) + 0.0:.{decimals}f}"
 
 
 def _leaks(leaks: dict[str, float]) -> list[str]:
