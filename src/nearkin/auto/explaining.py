@@ -20,7 +20,7 @@ from nearkin.explain.accounts import accounted
 from nearkin.explain.answers import Deferred
 from nearkin.explain.building import explain_votes
 from nearkin.explain.fitted import StoredRows
-from nearkin.explain.reasons import FOR_REASONS, NOBODY, Reasoner
+from nearkin.explain.reasons import NOBODY, Reasoner
 from nearkin.explain.result import Explanation
 from nearkin.explain.shapley import Walks
 from nearkin.explain.typical import typical_cells
@@ -50,9 +50,10 @@ class Explainer:
     def explain(
         self, X: Any, limit: int, label: Any, coverage: float, training: bool
     ) -> Explanation:
-        if isinstance(X, pd.DataFrame) and (few := few_rows(X)):
-            X = [dict(zip(X.columns, few[2][0], strict=True))]  # its table is made 4 times as fast
-        rows, layout, table = self.fitted.encode(X), self.fitted.layout, as_table(X)
+        rows, layout = self.fitted.encode(X), self.fitted.layout
+        # A frame of one row becomes a table four times as fast by way of its cells.
+        few = isinstance(X, pd.DataFrame) and few_rows(X)
+        table = as_table([dict(zip(X.columns, few[2][0], strict=True))] if few else X)
         cells, unseen = _cells(layout, rows, free_texts(layout.schema, table)), {}
         for field, column in layout.schema.paired(table):
             # A new level has no code to be decoded from.
@@ -82,10 +83,11 @@ class Explainer:
         reasons = np.zeros((len(rows), len(names)))
         with progress.task("Finding reasons", len(rows)) as advance:
             for model, routed in self._routes(rows, without):
-                for span in spans(len(routed), 1 + fitted.batch_size // FOR_REASONS):
+                reasoner = self._reasoners[model]
+                for span in spans(len(routed), 1 + fitted.batch_size // reasoner.cost):
                     at = routed[span]
                     values = _outputs(model, _estimates(model, rows[at], without[at]))
-                    parts = self._reasoners[model].reasons(rows[at], values, without[at])[1]
+                    parts = reasoner.reasons(rows[at], values, without[at])[1]
                     outputs = values.argmax(axis=1) if asked is None else asked
                     reasons[at] = parts[np.arange(len(at)), :, outputs]
                     advance(len(at))

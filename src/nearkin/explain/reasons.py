@@ -11,7 +11,7 @@ from nearkin.explain.shapley import MOST_WALKS, Walks
 from nearkin.explain.typical import Typical, typical_rows
 
 # Estimates to spend on walks, so that a whole explanation costs far less than 1,000 predictions.
-FOR_REASONS, _FOR_A_COMPARABLE = 160, 20
+_FOR_REASONS, _FOR_A_COMPARABLE = 160, 20
 _FEWEST_WALKS = 6
 _MOST_CLASSES = 16  # up to here, there are typical rows enough for every class
 _CHECKED = 4  # leading reasons, whose columns are also tried alone
@@ -31,6 +31,11 @@ class Reasoner:
     groups: np.ndarray  # per stored row
     estimate: Callable[[np.ndarray, np.ndarray], np.ndarray]
     walks: Walks
+
+    @property
+    def cost(self) -> int:
+        """About how many estimates one query's reasons take."""
+        return int(len(self._typical[0].rows) * self._walk_length) + _CHECKED * MOST_WALKS
 
     def reasons(
         self, queries: np.ndarray, estimates: np.ndarray, without: np.ndarray
@@ -90,7 +95,7 @@ class Reasoner:
     def _typical(self) -> list[Typical]:
         """The rows that walks start from, and those that lend single cells."""
         fewest = np.clip(np.size(self.stored.overall), _FEWEST_WALKS, _MOST_CLASSES)
-        count = int(np.clip(2 * (FOR_REASONS // (2 * self._walk_length)), fewest, MOST_WALKS))
+        count = int(np.clip(2 * (_FOR_REASONS // (2 * self._walk_length)), fewest, MOST_WALKS))
 
         def estimate(positions: np.ndarray) -> np.ndarray:
             return self.estimate(self.rows[positions], np.full(len(positions), NOBODY))
