@@ -60,6 +60,21 @@ def test_the_rounded_figures_add_up(appraiser, lender, listings, loans, row):
         assert adjusted == number(lines["adjusted"][place].text)
 
 
+def test_the_comparables_remainder_is_accounted_for(appraiser, listings):
+    explanation = appraiser.explain(listings[0][:1], limit=2)
+    closing, (answer,) = sheet_of(explanation).closing, explanation
+    mean, others, prediction, rest = map(number, re.findall(r"\d[\d,]*", closing))
+    assert (mean, others) == (round(answer.adjusted_mean), answer.remainder_rows)
+    assert prediction == mean + (rest if "higher" in closing else -rest) == round(answer.estimate)
+
+
+def test_an_empty_row_is_given_no_reasons_and_no_similar_rows(appraiser, lender):
+    for model in (appraiser, lender):
+        sheet = sheet_of(model.explain([dict.fromkeys(model.feature_names_in_)]))
+        assert (sheet.steps, sheet.grid, sheet.closing) == ([], [], "")
+        assert "fallback" in sheet.lead[1]
+
+
 def test_a_page_holds_one_answer_and_can_leave_out_the_rows(appraiser, listings):
     explanation = appraiser.explain(listings[0][:2])
     assert "H0-" in explanation[:1].to_html()

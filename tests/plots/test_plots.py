@@ -62,6 +62,7 @@ def test_every_model_plot_takes_a_raw_table(birds, target, auto, monkeypatch):
         bar.get_width() for bar in drawn(plots.column_weights, model).patches
     ) == pytest.approx(1)
     if auto:
+        assert "Row 0 is predicted" in words(drawn(plots.neighbors, model, X.iloc[3].to_dict()))
         assert f"k = {model.selection_['n_neighbors']}" in words(drawn(plots.score_curve, model))
     if classify:
         assert "held at" in words(drawn(plots.decision_regions, model, BILL, refit=False))

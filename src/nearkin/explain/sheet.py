@@ -62,8 +62,8 @@ def sheets(topic: Topic, answers: Sequence[Answer], rows: bool = True) -> tuple[
 
 
 def _sheet(words: Wording, with_rows: bool) -> Sheet:
-    topic, answer = words.topic, words.answer
-    rows: Sequence[SimilarRow] = (answer.outcomes or answer.neighbors) if with_rows else []
+    topic, answer, shown = words.topic, words.answer, with_rows and words.answer.neighbors
+    rows: Sequence[SimilarRow] = (answer.outcomes or answer.neighbors) if shown else []
     title, lines, closing = "", list[Line](), ""
     if rows and answer.outcomes:
         title, lines, closing = _outcomes(words, answer.outcomes)

@@ -87,8 +87,8 @@ class Wording:
 
     @cached_property
     def reasons(self) -> dict[str, float]:
-        """The largest first."""
-        reasons = self.answer.reasons or {}
+        """The largest first. A fallback, for want of a voter, has none worth telling."""
+        reasons = (self.answer.neighbors and self.answer.reasons) or {}
         amounts = {name: self.of(reasons[name]) for name in self.columns if name in reasons}
         return dict(sorted(amounts.items(), key=lambda pair: -abs(pair[1])))
 
@@ -127,7 +127,7 @@ class Wording:
 
     def lead(self) -> list[str]:
         """What is predicted, how sure that is, and why."""
-        if self.answer.reasons is None:
+        if not self.reasons:
             return [self._prediction(), self._voters()]
         second = self._range() if self.topic.classes is None else self._rates()
         return [self._prediction(), second, self._main_reasons()]
@@ -178,8 +178,6 @@ class Wording:
 
     def _rates(self) -> str:
         answer = self.answer
-        if not answer.neighbors:
-            return "No training row is near enough to vote, so this is the rate among them all."
         vote, overall = self.of(answer.estimate - answer.correction), self.of(self.topic.overall)
         base = 100 if overall >= 2 else 1000 if overall >= 0.2 else 10_000
 
@@ -230,10 +228,10 @@ class Wording:
             return f"{start}, which is the prediction."
         change = f"{difference[1:]} {'higher' if difference[0] == '+' else 'lower'}"
         others = self.answer.remainder_rows
-        more = f", and it also draws on {counted(others, 'more row')}" if others else ""
+        remedy = f"also draws on {counted(others, 'more row')}" if others else "allows for that"
         return (
-            f"{start}. The prediction of {self.total(prediction)} is {change}: it allows for "
-            f"chance in each of these rows{more}."
+            f"{start}. Each of them has some luck in it, so the prediction {remedy}, and at "
+            f"{self.total(prediction)} is {change}."
         )
 
 

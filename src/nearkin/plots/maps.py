@@ -30,6 +30,7 @@ from nearkin.plots.style import (
     prepared,
     sample,
 )
+from nearkin.table import as_table
 
 _MOST_VOTERS = 20
 _BYSTANDERS = 40
@@ -135,8 +136,9 @@ def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Ax
     """
     subject = subject_of(model)
     stored = subject.stored
-    if not 0 <= row < np.shape(X)[0]:
-        raise InputError(f"row must be from 0 to {np.shape(X)[0] - 1:,}, not {row}.")
+    count = X.shape[0] if hasattr(X, "shape") else len(as_table(X))
+    if not 0 <= row < count:
+        raise InputError(f"row must be from 0 to {count - 1:,}, not {row}.")
     query = rows_of(subject.prepare(X), [row])
     answer = subject.model.explain(query, limit=_MOST_VOTERS)[0]
     rows, points = _surroundings(stored, stored.encode(query), answer)
