@@ -89,7 +89,9 @@ class Neighbor(SimilarRow):
 
         They add up to its estimate for the query less its estimate for this row.
         """
-        return self._adjustments and _by_column(self.values, self._adjustments.value[self._place])
+        if self._adjustments is None:
+            return None
+        return _by_column(self.values, self._adjustments.value[self._place])
 
     @property
     def adjusted(self) -> Amount | None:
@@ -162,12 +164,12 @@ class Answer:
     @property
     def baseline(self) -> Amount | None:
         """The mean estimate for typical rows."""
-        return self._reasons and as_amount(self._reasons.value[0])
+        return None if self._reasons is None else as_amount(self._reasons.value[0])
 
     @property
     def reasons(self) -> dict[str, Amount] | None:
         """What each column adds to `baseline`."""
-        return self._reasons and _by_column(self.values, self._reasons.value[1])
+        return None if self._reasons is None else _by_column(self.values, self._reasons.value[1])
 
     @property
     def adjusted_mean(self) -> Amount | None:
@@ -180,7 +182,7 @@ class Answer:
     @property
     def outcomes(self) -> list[SimilarRow] | None:
         """The nearest rows of the class `label`, then those of its likeliest rivals."""
-        return self._outcomes and self._outcomes.value
+        return None if self._outcomes is None else self._outcomes.value
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,7 +203,7 @@ class Topic:
     @property
     def typical(self) -> Cells | None:
         """From an Auto estimator, each column's mean, or the level that most rows have."""
-        return self._typical and self._typical.value
+        return None if self._typical is None else self._typical.value
 
 
 def as_amount(value: Any) -> Amount:

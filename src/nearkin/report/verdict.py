@@ -1,5 +1,6 @@
 """The top of the report, in words."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from nearkin.core.display import cell, counted, figure, percent, printable
@@ -20,6 +21,7 @@ class Verdict:
 
 def verdict(evaluation: Evaluation, leaks: dict[str, float]) -> Verdict:
     score, errors, scope = evaluation.score, evaluation.errors, evaluation.scope
+    worded: Callable[[float | None], str]
     if errors is None:
         worded, name = percent, "accuracy"
         claim = f"The model is right {percent(score.value)} of the time{scope}."
