@@ -190,6 +190,12 @@ def test_a_filled_file_keeps_every_byte(saved, tmp_path, capsysbinary, encoding,
     assert (tmp_path / "out.csv").read_bytes() == capsysbinary.readouterr().out == expected
 
 
+def test_an_empty_cell_between_spaces_keeps_its_place(saved, tmp_path):
+    table = read_raw(saved(text := 'a b c\n1 "" 2\n3 4 5\n'))
+    write_table(table, tmp_path / "out.txt")
+    assert (tmp_path / "out.txt").read_text() == text
+
+
 def test_a_file_with_no_header_gets_none(saved, tmp_path):
     table = read_raw(saved("1,a\n2,b\n"), ReadOptions(header=False))
     write_table(table, tmp_path / "out.csv")

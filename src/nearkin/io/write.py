@@ -138,7 +138,9 @@ def _write_text(
 
 def _lines(columns: Sequence[pa.Array], separator: str) -> list[str]:
     """Rows of text with quotes where they are needed. The csv module leaves a lone CR bare."""
-    special = rf'["\r\n\x{{{ord(separator):x}}}]|^ ' + "|^$" * (len(columns) == 1)
+    special = rf'["\r\n\x{{{ord(separator):x}}}]|^ ' + "|^$" * (
+        len(columns) == 1 or separator == " "
+    )
     cells = []
     for column in columns:
         text = column.cast(pa.string()).fill_null("")

@@ -18,6 +18,7 @@ from nearkin.table.text import fold, quoted
 
 PADDING = "\0 \t\r\n\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _MOST_FAULTS = 30
+_NUMERAL = r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]{1,3})?"
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -108,18 +109,21 @@ class Column:
         numbers = None if self.numbers is None else np.where(rows, np.nan, self.numbers)
         return replace(self, cells=pc.if_else(rows, None, self.cells), numbers=numbers)
 
-    def without(self, texts: Sequence[str]) -> "Column":
-        """The column with gaps for the cells that are one of `texts`. `-200` finds `-200,0`."""
+    def without(self, texts: Sequence[str], by_value: bool = True) -> "Column":
+        """The column with gaps for `texts`. By value, `-200` also finds `-200,0` and `-2e2`."""
         if not texts:
             return self
-        codes = [float(t.replace(",", ".")) for t in texts if re.fullmatch(r"-?\d+([.,]\d\d?)?", t)]
+        numerals = [text for text in texts if by_value and re.fullmatch(_NUMERAL, text)]
+        codes = np.array([text.replace(",", ".") for text in numerals], float)
         if self.holds in ("number", "integer"):
-            exact = self.cells.type.to_pandas_dtype() if self.holds == "number" else float
-            return self.emptied(np.isin(self.floats(), np.array(codes, exact)))
-        rows = flags(pc.is_in(self.trimmed, pa.array(texts, pa.large_string())))
-        for code in map(spelled, codes):
-            zeros = code.replace(".", "[.,]") + "0*" if "." in code else f"{code}([.,]00?)?"
-            rows = rows | matches(self.trimmed, zeros)
+            is_single = self.cells.type == pa.float32()
+            return self.emptied(np.isin(self.floats(), np.float32(codes) if is_single else codes))
+        cells, marks = self.trimmed, "," if self.source.separator == "," else ".,"
+        rows = flags(pc.is_in(cells, pa.array(texts, pa.large_string())))
+        if numerals:  # but 99.000 may be thousands
+            plain = matches(cells, _NUMERAL) & ~matches(cells, rf"-?\d{{1,3}}[{marks}]\d{{3}}")
+            values = pc.replace_substring(pc.if_else(plain, cells, None), ",", ".")
+            rows = rows | flags(pc.is_in(values.cast(pa.float64()), pa.array(codes)))
         return self.emptied(rows)
 
     def where(self, row: int) -> str:

@@ -90,9 +90,7 @@ def column_of(
     if isinstance(values, Column):
         return replace(values, name=name, source=source)
     if isinstance(values, nw.Series) and isinstance(values.dtype, nw.Enum):
-        column = column_of(
-            name, values.to_arrow(), source
-        )  # some versions of polars drop the order
+        column = column_of(name, values.to_arrow(), source)  # old polars drops the order
         return replace(column, declared=tuple(values.dtype.categories), ordered=True)
     if getattr(getattr(values, "dtype", None), "kind", "") == "c":
         raise InputError(f"Complex data not supported: column {quoted(name)} has no order.")

@@ -35,7 +35,7 @@ def spell_like(column: Column, field: Field, encoded: NDArray[np.float64]) -> li
     decoded = field.decode(encoded)
     if not isinstance(field, MeasuredField):
         return list(map(spelled, decoded))
-    parsed = field.parsed(column.without(field.gap_words))
+    parsed = field.parsed(column.without(field.gap_words, by_value=False))
     if isinstance(field, DateField):
         spell = _date_speller(column, parsed, field)
     elif field.holds == "duration":

@@ -91,6 +91,9 @@ def test_words_survive_read_table_and_filling(saved):
         (["4.5 out of 5", "3 out of 5"], [4.5, 3]),
         (["10h 55m", "2h", "45m", "1d 2h"], [39300, 7200, 2700, 93600]),
         (["1 hr 30 min", "2 hrs 30 min"], [5400, 9000]),
+        (["59:10", "1:02:03", "9:30"], [3550, 3723, 570]),
+        (["09:30", "23:59", "10:02:03"], [34200, 86340, 36123]),
+        (["36:05", "8:00"], [129900, 28800]),
         (["36 days", "5 days"], [36, 5]),
         (["10,000+", "500+", "0", "5,000+"], [1e4, 500, 0, 5000]),
         (["19M", "850k", "8.7M", "2B"], [19e6, 85e4, 8.7e6, 2e9]),
@@ -191,6 +194,33 @@ def test_values_given_as_missing_are_gaps_then_and_later(saved):
     np.testing.assert_array_equal(schema.encode(read_raw(path)), expected)
     assert np.isnan(schema.encode({"a": -200.0, "b": "leer"})).all()
     assert np.isnan(read_target(table.column("y"))[0].encode([-200])).all()
+
+
+@pytest.mark.parametrize(
+    ("code", "gaps", "kept"),
+    [
+        ("-9999", ["-9999.000", "-9999.00000", "-9.999e+03", "-9999,0"], ["-9999.5", "9999"]),
+        ("99", ["99.000", "99"], ["099", "99,000"]),
+        ("-3.4e38", ["-3.40E+38"], ["-3.4"]),
+    ],
+)
+def test_a_code_for_missing_is_found_however_it_is_written(saved, code, gaps, kept):
+    path = saved("".join(f'"{cell}",1\n' for cell in ["x", *gaps, *kept]))
+    table = read_raw(path, ReadOptions(missing=[code]))
+    assert table.columns[0].texts() == [None] * len(gaps) + kept
+
+
+def test_a_cell_made_a_gap_takes_no_other_with_it():
+    cells = {"x": ["1,5", "2,5", "3,5", "1.5"]}
+    encoded = Schema.infer(cells, {"x": "number"}).encode(cells)
+    np.testing.assert_array_equal(encoded.ravel(), [1.5, 2.5, 3.5, np.nan])
+
+
+def test_training_fixes_whether_a_time_is_led_by_minutes(saved):
+    for trained, seconds in [(["59:10", "1:02:03"], 570), (["8:15", "17:00"], 34200)]:
+        schema = Schema((inferred(trained)[0],))
+        for later in ({"x": "9:30"}, read_raw(saved("x\n9:30\n58:00\n1:00:01\n"))):
+            assert schema.encode(later)[0, 0] == seconds
 
 
 @pytest.mark.parametrize(

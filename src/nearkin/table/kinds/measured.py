@@ -62,7 +62,7 @@ class MeasuredField(Field):
         raise NotImplementedError
 
     def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
-        parsed = self.parsed(column.without(self.gap_words))
+        parsed = self.parsed(column.without(self.gap_words, by_value=False))
         values = parsed.values
         for form in parsed.forms:
             if self._code(form) is None:

@@ -37,7 +37,7 @@ class NumberField(MeasuredField):
     role = "number"
 
     unit: str = ""  # the currency sign or unit around its numbers, such as "${}"
-    decimal: str = ""  # its decimal mark, if its text showed one
+    decimal: str = ""  # its decimal mark, or what leads a time like 9:30, if its text showed it
     fractions: bool = False  # whether they all lie within ±1, so that a later 12% means 0.12
 
     @classmethod

@@ -17,6 +17,7 @@ from nearkin.table.text import narrow
 
 EPOCH = datetime(1970, 1, 1)
 ORDERS = ("day-first", "month-first")
+_LEADS = ("hours", "minutes")
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december",
@@ -101,13 +102,14 @@ def _read_date(cell: str, number: Number) -> Reading | None:
 
 
 def _read_duration(cell: str, number: Number) -> Reading | None:
-    """The seconds in a time of day or a duration, such as `9:30 PM`, `36:05:10` or `10h 55m`."""
+    """The seconds in `9:30 PM`, `36:05:10` or `10h 55m`. `9:30` is led by hours or by minutes."""
     if not (cell and (found := _DURATION.fullmatch(narrow(cell)))):
         return None
     amounts, clock = found.groups("0")[: len(_SPANS)], found.groups("")[len(_SPANS) :]
     seconds = sum(number(n) * span for n, span in zip(amounts, _SPANS.values(), strict=True))
     seconds += _microseconds(clock, number, most_hours=999) / 1e6 if clock[0] else 0
-    return seconds, seconds, BARE
+    is_short = found.start(len(_SPANS) + 1) == 0 and not any(clock[2:])
+    return seconds, seconds / 60 if is_short else seconds, BARE
 
 
 def _microseconds(clock: tuple[str, ...], number: Number, most_hours: int) -> Any:
@@ -147,7 +149,7 @@ def _seconds(year: Any, month: Any, day: Any, microseconds: Any) -> Any:
     return only_if(valid, ((start + day - 1) * 86400e6 + microseconds) / 1e6)
 
 
-def _custom(source: Source, cells: list[str], readings: Readings, fitted: str) -> str:
+def _usual_order(source: Source, cells: list[str], readings: Readings, fitted: str) -> str:
     if shown := shown_by_table(source, DATES):
         return shown
     if "." not in cells[np.argmax(differ(readings))][:3]:
@@ -156,5 +158,12 @@ def _custom(source: Source, cells: list[str], readings: Readings, fitted: str) -
     return ORDERS[0]
 
 
-DATES = Notation("date", "dates", ORDERS, _read_date, _custom)
-DURATIONS = Notation("time", "dates", ORDERS, _read_duration, _custom)
+def _usual_lead(source: Source, cells: list[str], readings: Readings, fitted: str) -> str:
+    """As in the results of a race, `59:10` beside `1:02:03` is minutes, being no time of day."""
+    longest = readings[0, differ(readings)].max() / 3600
+    by_minutes = 24 < longest < 60 and any(cell.count(":") == 2 for cell in cells)
+    return fitted or _LEADS[bool(by_minutes)]
+
+
+DATES = Notation("date", "dates", ORDERS, _read_date, _usual_order)
+DURATIONS = Notation("time", "times", _LEADS, _read_duration, _usual_lead)

@@ -94,7 +94,7 @@ def parse(
     if column.holds != "text" and (column.holds == "date") == (notation.noun == "date"):
         return replace(Parsed.bare(column.floats()), forms=[IN_UTC if column.zone else BARE])
     source, key = column.source, (notation.setting, column.name)
-    stated, settled = getattr(source, notation.setting), source.settled.get(key, "")
+    stated, settled = getattr(source, notation.setting, None), source.settled.get(key, "")
     in_memory = source.name is None
     if parsed := notation.cast(column.trimmed):
         expected = stated or (in_memory and fitted) or settled
