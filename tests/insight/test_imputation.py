@@ -89,3 +89,17 @@ def test_infinity_is_left_as_it_is_and_not_counted():
         imputation = impute_table(frame)
     assert np.isinf(imputation.table["end"]).tolist() == [False, True, False, False, False]
     assert [fill.filled for fill in imputation.columns] == [1]
+
+
+@pytest.mark.parametrize(("middle", "least"), [(180, -180), (0, 0), (0, -180)])
+def test_a_longitude_is_filled_across_the_date_line(middle, least):
+    rng = np.random.default_rng(0)
+    east = (middle + rng.uniform(-2, 2, 200) - least) % 360 + least
+    frame = pd.DataFrame({"lat": rng.uniform(-18, -16, 200), "lon": east}).round(3)
+    frame.loc[:19, "lon"] = np.nan
+    imputation = impute_table(frame)
+    filled = imputation.table["lon"]
+    assert filled[20:].equals(frame["lon"][20:])
+    assert filled.between(least, least + 360).all()
+    assert (abs((filled - middle + 180) % 360 - 180) <= 2).all()
+    assert imputation.columns[0].error < 2

@@ -202,17 +202,18 @@ class AutoEstimator(RawTableEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, or R². `y` is read as `fit` reads it: rows with no target are left out."""
-        from sklearn.metrics import accuracy_score, r2_score
+        from sklearn.metrics import r2_score
 
         model = copy(self)  # which no other thread updates
         predicted, y, sample_weight = computed(X, y, sample_weight, through=model.predict)
         target = model.fitted_.layout.target
-        actual, predicted = target.encode(y), target.encode(predicted)
+        actual = target.encode(y)
         scored = Counted.among(len(predicted), actual, None, sample_weight)
         if not len(rows := scored.positions):
             raise InputError("No row has both a target and a weight above zero to be scored by.")
-        measure = r2_score if target.classes is None else accuracy_score
-        return float(measure(actual[rows], predicted[rows], sample_weight=scored.weights))
+        if target.classes is None:
+            return float(r2_score(actual[rows], predicted[rows], sample_weight=scored.weights))
+        return float(np.average((actual == target.encode(predicted))[rows], weights=scored.weights))
 
     def kneighbors(
         self, X: Any, n_neighbors: int = 5, return_distance: bool = True

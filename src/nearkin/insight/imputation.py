@@ -15,6 +15,7 @@ from nearkin.estimators.raw_tables import check_comparable
 from nearkin.plain.donors import Donors
 from nearkin.table import DateField, Field, NumberField, Schema, as_table
 from nearkin.table.filling import fill_gaps, gaps_to_fill, is_fillable
+from nearkin.table.kinds.place import PlaceField
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.kinds.worded import WordedCategoryField
 from nearkin.table.parse.gaps import value_gaps
@@ -101,14 +102,19 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     table = as_table(X)
     schema = Schema.infer(table, kinds)
     check_comparable(schema)
+    longitudes = {field.longitude for field in schema.used if isinstance(field, PlaceField)}
     schema = _simplified(schema, table)
     schema, rows = without_terms(schema, schema.encode(table))
+    circles = [rows[:, at] for at, own in enumerate(schema.coordinates) if own.name in longitudes]
+    ends = list(map(_unroll, circles))
     donors, fields = _donors(schema, rows), [schema.used[c.column] for c in schema.coordinates]
     if blank := int(np.isnan(rows).all(axis=1).sum()):
         warn(
             f"With no cell to compare by, so filled with means and modes: {counted(blank, 'row')}."
         )
     gaps = _fill(schema, table, rows, donors)
+    for degrees, end in zip(circles, ends, strict=True):
+        degrees[degrees > end] -= 360
     fills = {fill.name: fill for fill in _tested_fills(donors, fields, gaps)}
     for field, column in zip(schema.fields, table.columns, strict=True):
         if not is_fillable(field) and (left := int(value_gaps(column.trimmed).sum())):
@@ -150,6 +156,14 @@ def _simplified(schema: Schema, table: Any) -> Schema:
         elif names & gappy and isinstance(field, WordedCategoryField):
             simple[field.name] = field.without_words()
     return replace(schema, fields=tuple(simple.get(field.name, field) for field in schema.fields))
+
+
+def _unroll(longitudes: np.ndarray) -> int:
+    """Cut the circle where it is emptiest, so that no mean spans the cut. Returns its old end."""
+    known = np.unique(longitudes[~np.isnan(longitudes)])
+    stretches = np.diff(known, prepend=known[-1:] - 360)
+    longitudes[longitudes < known[stretches.argmax()]] += 360
+    return 180 if known[0] < 0 else 360
 
 
 def _donors(schema: Schema, rows: np.ndarray) -> Donors:

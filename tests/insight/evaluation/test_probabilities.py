@@ -81,3 +81,10 @@ def test_weighted_errors_match_scikit_learn():
     assert result.errors.mae == pytest.approx(
         np.average(np.abs(np.subtract(*pair)), weights=weights)
     )
+
+
+def test_a_class_of_no_weight_is_still_one_of_the_classes():
+    X = np.random.default_rng(0).normal(size=(150, 2))
+    y = np.digitize(X[:, 0], [-0.3, 1])
+    model = AutoClassifier(metric="gower").fit(X, y, sample_weight=y < 2)
+    assert assess(model).positive_label == evaluate(model, X, y).positive_label
