@@ -14,6 +14,7 @@ from nearkin.auto.training_set import TrainingSet
 from nearkin.core.errors import InputError
 from nearkin.core.threads import spans
 from nearkin.estimators.raw_tables import by_input_column
+from nearkin.search import Index
 from nearkin.table import Table, as_table
 from nearkin.validation.duplicates import RowFinder
 from nearkin.validation.plan import Plan, Scheme
@@ -119,11 +120,11 @@ class Fitted:
 
     def nearest(self, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The distances and row numbers of each row's k nearest, by distance and then number."""
+        numbers, indexes = self._by_number
         found = self.answer(
-            rows, lambda model, part: np.stack(model.voters.index.nearest(model.points(part), k), 1)
+            rows, lambda model, part: np.stack(indexes[model].nearest(model.points(part), k), 1)
         )
-        distances, numbers = found[:, 0].copy(), self.layout.row_numbers[found[:, 1].astype(int)]
-        return distances, np.take_along_axis(numbers, np.lexsort((numbers, distances)), axis=1)
+        return found[:, 0].copy(), numbers[found[:, 1].astype(int)]
 
     def extended(
         self,
@@ -152,6 +153,15 @@ class Fitted:
     def batch_size(self) -> int:
         width = max(self.training.rows.shape[1], self.training.n_classes)
         return min(_MOST_QUERIES, 1 + _CELLS_AT_ONCE // width)
+
+    @cached_property
+    def _by_number(self) -> tuple[np.ndarray, dict[Model, Index]]:
+        """The row numbers in order, and each model's rows so, because the first wins a tie."""
+        order, indexes = np.argsort(self.layout.row_numbers), {}
+        for model in self.models.values():
+            own = model.voters.index
+            indexes[model] = Index(own.rows[order], own.metric, n_jobs=own.n_jobs)
+        return self.layout.row_numbers[order], indexes
 
     @cached_property
     def _other_schemes(self) -> list[Scheme]:
