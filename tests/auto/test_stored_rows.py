@@ -63,3 +63,16 @@ def test_a_weight_of_zero_leaves_a_row_out_and_order_changes_nothing():
     assert np.array_equal(one.predict_proba(X), other.predict_proba(X))
     with pytest.raises(InputError, match="zero"):
         AutoClassifier().fit(X, y, sample_weight=0 * weights)
+
+
+def test_of_rows_that_tie_kneighbors_takes_the_first():
+    X = np.column_stack([np.repeat(np.arange(5.0), 40), np.tile([0.0, 1.0], 100)])
+    model = AutoRegressor(metric="gower").fit(X, np.arange(200.0))
+    assert model.kneighbors(X[[0, 41]], 3)[1].tolist() == [[0, 2, 4], [41, 43, 45]]
+
+
+@pytest.mark.parametrize("lightest", [-60, -320])
+def test_weights_that_decay_to_almost_nothing_are_taken(houses, lightest):
+    X, y = houses(120)
+    weights = np.append(np.logspace(lightest, 0, 20), np.ones(100))
+    assert AutoRegressor().fit(X, y, sample_weight=weights).score(X[20:], y[20:]) > 0.7

@@ -29,6 +29,7 @@ from nearkin.validation.duplicates import joined, leave_out_groups
 from nearkin.validation.fingerprints import canonical_columns, canonical_order
 from nearkin.vote.targets import names_of
 
+WEIGHT_RANGE = 1e12  # times the lightest row, at most: the kernels sum weights in float32
 _NAMED_ROWS = 5
 
 
@@ -68,12 +69,13 @@ def read_training(
     target, values = y if isinstance(y, KnownTarget) else _read_target(y, task)
     given = Counted.among(len(table), values, groups, sample_weight)
     if not len(given.positions):
-        raise InputError("Every sample_weight is zero, which leaves no row to learn from.")
+        raise InputError("Every row with a target has a weight of zero, which leaves none.")
     if len(given.positions) < 2:
         raise InputError("Only 1 sample has a target, and nothing can be learned from one row.")
     table, values = kept_rows(table, given), values[given.positions]
     heaviest = 1.0 if given.weights is None else given.weights.max()
     weights = np.ones(len(table)) if given.weights is None else given.weights / heaviest
+    weights = weights.clip(min=1 / WEIGHT_RANGE)
     if groups is not None and settings.group_column == AUTO:
         settings = settings._replace(group_column=None)
 
@@ -102,7 +104,7 @@ def read_training(
         group_name=next(iter(names_of(groups)), None),
     )
     layout = Layout(schema, target, columns, originals, id_name, time_name, subject_name, unit)
-    parts = targets[order], n_classes, numbers[order], weights[order].clip(min=1e-300), n_jobs
+    parts = targets[order], n_classes, numbers[order], weights[order], n_jobs
     training = TrainingSet.of(rows[order], layout.coordinates, *parts)
     _warn_of_wild_targets(table, np.sort(order[training.wild]), values)
     return layout, training

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.fitted import Fitted
-from nearkin.auto.fitting.reading import flat_target, kept_rows
+from nearkin.auto.fitting.reading import WEIGHT_RANGE, flat_target, kept_rows
 from nearkin.auto.layout import Layout
 from nearkin.auto.model import Model
 from nearkin.auto.originals import ALONE, Originals
@@ -27,7 +27,6 @@ from nearkin.validation.counted import Counted
 from nearkin.validation.duplicates import joined
 from nearkin.validation.fingerprints import fingerprints
 
-_HEAVIEST = 1e12  # times the mean weight at fit; the kernels sum weights in float32
 _SAMPLE = 20_000
 _LARGE = 0.05  # of the stored rows. Such a batch changes the model, so it is scored in the new one.
 
@@ -92,12 +91,12 @@ def _read(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -> _B
 def _in_units(weights: np.ndarray, unit: float) -> np.ndarray:
     with np.errstate(over="ignore"):
         scaled = weights / unit
-    if (scaled > _HEAVIEST).any():
+    if (scaled > WEIGHT_RANGE).any():
         raise InputError(
             f"A sample_weight of {weights.max():g} is too far from those of the stored rows, whose "
             f"mean was {unit:g}. Give the new rows weights on the same scale."
         )
-    return scaled.clip(min=1 / _HEAVIEST)
+    return scaled.clip(min=1 / WEIGHT_RANGE)
 
 
 def _warn_of_absent(originals: Originals, given: Counted) -> None:
