@@ -10,7 +10,7 @@ from nearkin.distributed.graphs import length, reduced, task
 from nearkin.estimators.lazy import stacked
 from nearkin.plain.extents import Extents, merge_extents
 from nearkin.search import Metric, fit_metric
-from nearkin.search.metric import Tally, tally_of, typical_distance
+from nearkin.search.metric import ValueCounts, typical_distance, value_counts
 
 
 def completed(draft: Metric, tables: Sequence[Any]) -> Metric:
@@ -46,16 +46,13 @@ def _fit_gower(params: dict[str, Any], learned: Sequence[str], tables: Sequence[
         wanted = np.flatnonzero((gaps > 0) & (high > low) & (spans > 0))
         means = []
         for column in wanted.tolist():
-            tally = reduced(task(_merge_tallies), list(map(task(_tally, column=column), tables)))
-            means.append(task(typical_distance, kind=kinds[column], span=spans[column])(tally))
+            parts = [task(value_counts)(table[:, column]) for table in tables]
+            counts = reduced(task(_merge_counts), parts)
+            means.append(task(typical_distance, kind=kinds[column], span=spans[column])(counts))
         params["typical"][wanted] = dask.compute(*means)
 
 
-def _tally(rows: np.ndarray, column: int) -> Tally:
-    return tally_of(rows[:, column].astype(np.float64))
-
-
-def _merge_tallies(*tallies: Tally) -> Tally:
-    values, counts = map(np.concatenate, zip(*tallies, strict=True))
+def _merge_counts(*parts: ValueCounts) -> ValueCounts:
+    values, counts = map(np.concatenate, zip(*parts, strict=True))
     distinct, places = np.unique(values, return_inverse=True)
     return distinct, np.bincount(places, counts)

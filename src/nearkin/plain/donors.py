@@ -15,7 +15,7 @@ from nearkin.core import progress
 from nearkin.core.threads import spans
 from nearkin.plain.encoding import Encoder
 from nearkin.plain.settings import Settings
-from nearkin.search import Bundles, Index, LeaveOut, Neighborhoods
+from nearkin.search import Index, LeaveOut, Neighborhoods
 from nearkin.search.neighborhoods import offsets_of, ranges
 from nearkin.table import CategoryField, Field, Schema
 from nearkin.vote.tally import ClassVote, MeanVote, Weights
@@ -138,9 +138,7 @@ class Donors:
             found = _picked(donors, np.flatnonzero(chosen))
             owners, own_columns = found.owners, columns[chosen][found.owners]
             cells = index.rows[found.ids, own_columns].astype(np.float64)
-            found = replace(
-                found, ids=np.arange(len(cells)), bundles=Bundles.single_rows(len(cells))
-            )
+            found = found.as_own_rows()
             if voted:
                 ranks, codes = np.unique(self._ranked(cells, own_columns), return_inverse=True)
                 vote = ClassVote(codes, len(ranks), found.sizes, index.n_jobs)
@@ -195,17 +193,12 @@ def _donors(
     done = enough | (seen < depth) | (seen == index.n_rows)
     kept = gives & done[owners]
     offsets = offsets_of(np.bincount(owners[kept], minlength=len(columns))[done])
-    return done, _entries(replace(found, ids=rows), kept, offsets)
+    return done, replace(found, ids=rows).take(kept, offsets)
 
 
 def _picked(found: Neighborhoods, queries: np.ndarray) -> Neighborhoods:
     lengths = np.diff(found.offsets)[queries]
-    return _entries(found, ranges(found.offsets[queries], lengths), offsets_of(lengths))
-
-
-def _entries(found: Neighborhoods, entries: np.ndarray, offsets: np.ndarray) -> Neighborhoods:
-    parts = (found.distances[entries], found.ids[entries], found.sizes[entries])
-    return Neighborhoods(slice(0, len(offsets) - 1), offsets, *parts, found.bundles)
+    return found.take(ranges(found.offsets[queries], lengths), offsets_of(lengths))
 
 
 def _unsorted_levels(fields: list[Field]) -> Iterator[tuple[int, np.ndarray]]:

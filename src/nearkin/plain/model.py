@@ -17,7 +17,7 @@ from nearkin.plain.encoding import Encoder, locating
 from nearkin.plain.extents import Extents, merge_extents
 from nearkin.plain.settings import Settings, identity
 from nearkin.plain.training import Training
-from nearkin.search import Bundles, Index, Metric, Neighborhoods, fit_metric
+from nearkin.search import Index, Metric, Neighborhoods, fit_metric
 from nearkin.search.checks import checked_rows
 from nearkin.vote.tally import ClassVote, MeanVote
 from nearkin.vote.targets import Labels
@@ -90,10 +90,8 @@ class PlainModel:
         else:
             old = np.arange(len(self.training)) if self.kept is None else self.kept
             new = np.arange(len(batch)) if kept is None else kept
-            training, kept = (
-                self.training.followed_by(batch),
-                appended(old, len(self.training) + new),
-            )
+            training = self.training.followed_by(batch)
+            kept = appended(old, len(self.training) + new)
         return PlainModel(settings, encoder, training, index, kept, extents=extents)
 
     def _changed_by(self, rows: Any, encoder: Encoder) -> tuple[bool, Extents | None]:
@@ -149,10 +147,9 @@ class PlainModel:
         ):
             return self.votes, found
         found = found.listed()
-        rows, entries = self.numbered(found.ids), np.arange(len(found.ids))
+        rows = self.numbered(found.ids)
         weights = None if self._all_weights is None else self._all_weights[rows]
-        votes = self._votes_of(self.training.targets[rows], weights)
-        return votes, replace(found, ids=entries, bundles=Bundles.single_rows(len(entries)))
+        return self._votes_of(self.training.targets[rows], weights), found.as_own_rows()
 
     @cached_property
     def donors(self) -> Donors:

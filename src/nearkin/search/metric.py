@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 from nearkin.core.errors import InputError, warn
 from nearkin.search.checks import checked_rows
 
-Tally = tuple[np.ndarray, np.ndarray]  # a column's distinct values, ascending, and their counts
+ValueCounts = tuple[np.ndarray, np.ndarray]  # distinct values, ascending, and their counts
 
 GOWER_COLUMNS = ("absolute", "squared", "mismatch")
 SPARSE_METRICS = ("cosine", "euclidean", "jaccard", "manhattan")
@@ -168,10 +168,10 @@ def _fit_gower(X: np.ndarray, params: dict[str, Any]) -> tuple[str, ...]:
     wanted = ("ranges", "typical") if params["missing"] == "typical" else ("ranges",)
     learned = tuple(name for name in wanted if name not in params)
     if learned:
-        columns = checked_rows(X, allow_gaps=True).T.astype(np.float64, order="C")
-        tallies = list(map(tally_of, columns))
+        columns = checked_rows(X, allow_gaps=True).T.copy()
+        counted = list(map(value_counts, columns))
     if "ranges" in learned:
-        params["ranges"] = list(map(_range, tallies, kinds))
+        params["ranges"] = list(map(_range, counted, kinds))
         if np.inf in params["ranges"]:
             raise InputError(
                 f"The values in column {params['ranges'].index(np.inf)} lie too far apart to "
@@ -179,25 +179,25 @@ def _fit_gower(X: np.ndarray, params: dict[str, Any]) -> tuple[str, ...]:
             )
     params["ranges"] = _per_column(params["ranges"], "ranges", width)
     if "typical" in learned:
-        params["typical"] = list(map(typical_distance, tallies, kinds, params["ranges"]))
+        params["typical"] = list(map(typical_distance, counted, kinds, params["ranges"]))
     if "typical" in params:
         params["typical"] = _per_column(params["typical"], "typical", width)
     return learned
 
 
-def tally_of(column: np.ndarray) -> Tally:
-    return np.unique(column[column == column], return_counts=True)
+def value_counts(column: np.ndarray) -> ValueCounts:
+    return np.unique(np.asarray(column[column == column], np.float64), return_counts=True)
 
 
-def _range(tally: Tally, kind: str) -> float:
+def _range(column: ValueCounts, kind: str) -> float:
     if kind == "mismatch":
         return 1.0
-    return float(tally[0][-1]) - float(tally[0][0]) if len(tally[0]) else 0.0
+    return float(column[0][-1]) - float(column[0][0]) if len(column[0]) else 0.0
 
 
-def typical_distance(tally: Tally, kind: str, span: float) -> float:
+def typical_distance(column: ValueCounts, kind: str, span: float) -> float:
     """A Gower column's mean distance between two of its values, drawn at random."""
-    values, shares = tally[0], tally[1] / max(1, tally[1].sum())
+    values, shares = column[0], column[1] / max(1, column[1].sum())
     if kind == "mismatch":
         return float(shares @ (1 - shares))
     if len(values) < 2 or span == 0:

@@ -168,6 +168,14 @@ class Neighborhoods:
         offsets = offsets_of(counts)
         if offsets[-1] == len(self.ids):
             return self
-        kept = ranges(starts, counts)
-        parts = {name: getattr(self, name)[kept] for name in ("distances", "ids", "sizes")}
-        return replace(self, offsets=offsets, **parts)
+        return replace(self.take(ranges(starts, counts), offsets), queries=self.queries)
+
+    def take(self, entries: np.ndarray, offsets: np.ndarray) -> "Neighborhoods":
+        """Some entries, which `offsets` divide among queries that are counted from 0."""
+        parts = self.distances[entries], self.ids[entries], self.sizes[entries]
+        return Neighborhoods(slice(0, len(offsets) - 1), offsets, *parts, self.bundles)
+
+    def as_own_rows(self) -> "Neighborhoods":
+        """For a vote whose target matrix has a line for each entry."""
+        count = len(self.ids)
+        return replace(self, ids=np.arange(count), bundles=Bundles.single_rows(count))

@@ -28,7 +28,7 @@ class ScoredRows(NamedTuple):
         return per_weight(group_sums(self.folds, self.weights, values), self.folds, self.weights)
 
 
-class Outcome:
+class BatchVote:
     """The vote on one batch under one weighting, tallied only as far as the scores ask."""
 
     def __init__(
@@ -59,7 +59,7 @@ class Outcome:
 class SweptScore(NamedTuple):
     """With `averaged`, `finish` gets each fold's mean measure; without, one fold's measures."""
 
-    measure: Callable[[Outcome], np.ndarray]
+    measure: Callable[[BatchVote], np.ndarray]
     finish: Callable[[np.ndarray, ScoredRows], np.ndarray]
     averaged: bool = True
 
@@ -76,13 +76,13 @@ def per_weight(sums: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> np.
     return sums
 
 
-def _log_probabilities(outcome: Outcome) -> np.ndarray:
-    return np.log(np.clip(outcome.fits[0], _EPSILON, 1 - _EPSILON))
+def _log_probabilities(voted: BatchVote) -> np.ndarray:
+    return np.log(np.clip(voted.fits[0], _EPSILON, 1 - _EPSILON))
 
 
-def _negated_brier(outcome: Outcome) -> np.ndarray:
-    right, squares = outcome.fits
-    scale = 0.5 if len(outcome.vote.prior) <= 2 else 1.0  # two classes count one error twice
+def _negated_brier(voted: BatchVote) -> np.ndarray:
+    right, squares = voted.fits
+    scale = 0.5 if len(voted.vote.prior) <= 2 else 1.0  # two classes count one error twice
     return scale * (2 * right - squares - 1)
 
 
@@ -125,7 +125,7 @@ class _ClassCounts(NamedTuple):
 
 def _of_counts(score: Callable[[_ClassCounts], np.ndarray]) -> SweptScore:
     return SweptScore(
-        lambda outcome: outcome.winners,
+        lambda voted: voted.winners,
         lambda winners, fold: score(_ClassCounts.of(winners, fold)),
         averaged=False,
     )
@@ -154,8 +154,8 @@ def _auc_one_against_rest(probabilities: np.ndarray, fold: ScoredRows) -> np.nda
     return np.mean([_auc(probabilities[..., code], fold, code) for code in codes], axis=0)
 
 
-def _squared_errors(outcome: Outcome) -> np.ndarray:
-    return outcome.errors**2
+def _squared_errors(voted: BatchVote) -> np.ndarray:
+    return voted.errors**2
 
 
 def _as_is(means: np.ndarray, queries: ScoredRows) -> np.ndarray:
@@ -166,11 +166,11 @@ def _negated(means: np.ndarray, queries: ScoredRows) -> np.ndarray:
     return -means.mean(axis=2)
 
 
-_ACCURACY = SweptScore(lambda outcome: outcome.winners == outcome.truth[:, None], _as_is)
+_ACCURACY = SweptScore(lambda voted: voted.winners == voted.truth[:, None], _as_is)
 
 BINARY_SCORES = {
     "f1": _of_counts(lambda counts: counts.mean_f1(counts.codes[:, None] == 1)),
-    "roc_auc": SweptScore(lambda outcome: outcome.probabilities[..., -1], _auc, averaged=False),
+    "roc_auc": SweptScore(lambda voted: voted.probabilities[..., -1], _auc, averaged=False),
 }
 CLASS_SCORES = {
     "accuracy": _ACCURACY,
@@ -179,14 +179,14 @@ CLASS_SCORES = {
     "f1_micro": _ACCURACY,
     "f1_weighted": _of_counts(lambda counts: counts.mean_f1(counts.support)),
     "roc_auc_ovr": SweptScore(
-        lambda outcome: outcome.probabilities, _auc_one_against_rest, averaged=False
+        lambda voted: voted.probabilities, _auc_one_against_rest, averaged=False
     ),
     "neg_log_loss": SweptScore(_log_probabilities, _as_is),
     "neg_brier_score": SweptScore(_negated_brier, _as_is),
 }
 MEAN_SCORES = {
     "r2": SweptScore(_squared_errors, _r2),
-    "neg_mean_absolute_error": SweptScore(lambda outcome: np.abs(outcome.errors), _negated),
+    "neg_mean_absolute_error": SweptScore(lambda voted: np.abs(voted.errors), _negated),
     "neg_mean_squared_error": SweptScore(_squared_errors, _negated),
     "neg_root_mean_squared_error": SweptScore(
         _squared_errors, lambda means, queries: _negated(np.sqrt(means), queries)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.core.threads import spans
 from nearkin.search import Neighborhoods
-from nearkin.tuning.scores import SCORES, Outcome, ScoredRows, SweptScore, group_sums, per_weight
+from nearkin.tuning.scores import SCORES, BatchVote, ScoredRows, SweptScore, group_sums, per_weight
 from nearkin.vote.tally import Vote, Weights
 
 _CELLS_AT_ONCE = 1 << 20
@@ -38,9 +38,9 @@ def sweep(
     measures = [{name: _Measures(SCORES[name], queries) for name in scores} for _ in weightings]
     for found in batches:
         for weights, by_name in zip(weightings, measures, strict=True):
-            outcome = Outcome(vote, found, steps, weights, truth[found.queries])
+            voted = BatchVote(vote, found, steps, weights, truth[found.queries])
             for each in by_name.values():
-                each.enter(found.queries, outcome)
+                each.enter(found.queries, voted)
     with np.errstate(divide="ignore", invalid="ignore"):
         tables = {name: np.stack([each[name].close() for each in measures], 1) for name in scores}
     return tables if folds is not None else {name: table[0] for name, table in tables.items()}
@@ -55,8 +55,8 @@ class _Measures:
         self._length = int(queries.folds.max()) + 1 if score.averaged else len(queries.folds)
         self._values: np.ndarray = np.empty(0)
 
-    def enter(self, rows: slice, outcome: Outcome) -> None:
-        batch = self._score.measure(outcome)
+    def enter(self, rows: slice, voted: BatchVote) -> None:
+        batch = self._score.measure(voted)
         if not self._values.size:
             dtype = np.float64 if self._score.averaged else batch.dtype
             self._values = np.zeros((self._length, *batch.shape[1:]), dtype)

@@ -51,17 +51,11 @@ class Calibration:
     @classmethod
     def fit(cls, estimates: Estimates, judges: TrainingSet, evidence: np.ndarray) -> "Calibration":
         """From an estimate for each row of `judges`."""
-        values, scale = estimates.values, (0.0, 0.0)
-        if judges.n_classes:
-            classes = judges.targets
-            scores = _class_scores(values)[np.arange(len(values)), classes]
-        else:
-            classes, misses = np.zeros(len(values), np.int64), np.abs(judges.misses(values)[:, 0])
-            scale = _narrowest_scale(estimates, misses)
-            scores = misses / _scales(estimates, *scale)
+        scale = (0.0, 0.0) if judges.n_classes else _narrowest_scale(estimates, judges)
+        scores, classes = _scored(estimates, judges, scale)
         order, evidence = np.argsort(scores, kind="stable"), np.unique(evidence, False, True)[1]
         parts = scores[order], judges.weights[order], classes[order], evidence[order]
-        return cls(*parts, judges.error(values), *scale)
+        return cls(*parts, judges.error(estimates.values), *scale)
 
     def having_met(self, estimates: Estimates, judges: TrainingSet) -> "Calibration":
         """With the losses of new rows, by their estimates from before they were added."""
@@ -73,18 +67,13 @@ class Calibration:
 
         A row of a class that its estimate did not know says nothing of how that class will fare.
         """
-        width, values = estimates.values.shape[1], _with_every_class(estimates, judges)
-        classes = judges.targets if judges.n_classes else np.zeros(len(judges), np.int64)
-        if judges.n_classes:
-            scores = _class_scores(values)[np.arange(len(values)), classes]
-        else:
-            misses = np.abs(judges.misses(values)[:, 0])
-            scores = misses / _scales(estimates, self.trust, self.cushion)
+        scores, classes = _scored(estimates, judges, (self.trust, self.cushion))
+        known = classes < estimates.values.shape[1]
         # Evidence counts up with time, and at random within a batch, which may have been sorted.
         _, first, places = np.unique(judges.groups, True, True)
         evidence = len(self.scores) + np.argsort(np.argsort(judges.prints[first]))[places]
         old = self.scores, self.weights, self.classes, self.evidence
-        new = (part[classes < width] for part in (scores, judges.weights, classes, evidence))
+        new = (part[known] for part in (scores, judges.weights, classes, evidence))
         scores, weights, classes, evidence = map(np.append, old, new)
         kept = _newest(evidence, classes)
         kept = kept[np.argsort(scores[kept], kind="stable")]
@@ -148,6 +137,17 @@ class Calibration:
         return float(scores[min(rank, len(scores) - 1)])
 
 
+def _scored(
+    estimates: Estimates, judges: TrainingSet, scale: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's score and class."""
+    values = _with_every_class(estimates, judges)
+    if judges.n_classes:
+        return _class_scores(values)[np.arange(len(values)), judges.targets], judges.targets
+    misses = np.abs(judges.misses(values)[:, 0])
+    return misses / _scales(estimates, *scale), np.zeros(len(values), np.int64)
+
+
 def _with_every_class(estimates: Estimates, judges: TrainingSet) -> np.ndarray:
     values = np.zeros((len(judges), judges.n_classes or 1))
     values[:, : estimates.values.shape[1]] = estimates.values
@@ -169,7 +169,8 @@ def _effective_count(weights: np.ndarray) -> float:
     return float(1 / np.square(weights / weights.sum()).sum())
 
 
-def _narrowest_scale(estimates: Estimates, misses: np.ndarray) -> tuple[float, float]:
+def _narrowest_scale(estimates: Estimates, judges: TrainingSet) -> tuple[float, float]:
+    misses = np.abs(judges.misses(estimates.values)[:, 0])
     usual = max(estimates.spreads.clip(max=_WIDEST).mean(), 1e-6)
 
     def width(scale: tuple[float, float]) -> float:
