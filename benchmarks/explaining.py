@@ -80,6 +80,13 @@ def additive(rows):
     )
 
 
+def explained_class(model):
+    """The position and label of the second commonest class, or those that stand for a value."""
+    stored = model.stored_rows()
+    output = np.argsort(stored.overall)[-2] if stored.labels else 0
+    return output, stored.labels and stored.labels[output]
+
+
 def as_function(model, X, queries):
     """The model on encoded rows, which spares shap the reading of tables, and inputs for it.
 
@@ -98,12 +105,12 @@ def as_function(model, X, queries):
         _, first, places = np.unique(block, True, True, axis=0)
         inputs[:, column] = first[places.ravel()]
         typical[:, column] = first[np.sort(places.ravel()[: len(X)])[evenly]]
-    main, overall = model.fitted_.main, np.atleast_1d(model.stored_rows().overall)
+    main, output = model.fitted_.main, explained_class(model)[0]
 
     def function(wanted):
         mixed = rows[wanted.astype(int)[:, columns], np.arange(len(columns))]
         values = main.in_units(main.estimate(mixed).values)
-        return values.reshape(len(mixed), -1)[:, overall.argmin()]
+        return values.reshape(len(mixed), -1)[:, output]
 
     return function, names, inputs[:BACKGROUND], typical, inputs[len(X) :]
 
@@ -119,7 +126,7 @@ def against_shap(name, rows):
     start = time.perf_counter()
     theirs = explainer(inputs[:rows], silent=True).values
     their_time = time.perf_counter() - start
-    ours = model.reasons(queries)[names].to_numpy()
+    ours = model.reasons(queries, label=explained_class(model)[1])[names].to_numpy()
     our_time = best_time(lambda: model.reasons(queries[:rows]), 3)
 
     def moves(row):
