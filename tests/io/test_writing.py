@@ -136,6 +136,15 @@ def test_filling_a_frame_keeps_every_digit_and_tick(convert):
     assert pa.table(result).to_pydict() == {k: [v[0], v[0], v[2]] for k, v in cells.items()}
 
 
+@pytest.mark.parametrize("dtype", [pl.Enum(["b", "a", "c"]), pl.Categorical, pl.Int128, pl.Object])
+def test_a_level_that_the_frame_lacks_is_filled_in(dtype):
+    one, other = (1, 2) if dtype == pl.Int128 else "ab"
+    schema = Schema.from_dtypes({"x": [one, other]})
+    frame = pl.DataFrame({"x": pl.Series([one, None], dtype=dtype)})
+    result = fill_gaps(frame, schema, schema.encode({"x": [one, other]}))
+    assert (result["x"].to_list(), result.schema) == ([one, other], frame.schema)
+
+
 def test_a_column_of_gaps_only_takes_the_fitted_type(frame_of):
     schema = Schema.from_dtypes(
         frame_of({"word": ["a"], "day": [datetime(2020, 1, 1)], "n": [1.5]})

@@ -34,10 +34,8 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
         if (gaps := gaps_to_fill(field, column) & ~is_gap(values)).any():
             patches[places[column.name]] = gaps, _cells(field, column, values[gaps])
     if isinstance(X, Table):
-        columns = (
-            _filled(c, *patches[at]) if at in patches else c for at, c in enumerate(X.columns)
-        )
-        return replace(X, columns=list(columns))
+        filled = {at: _filled(X.columns[at], *patch) for at, patch in patches.items()}
+        return replace(X, columns=[filled.get(at, own) for at, own in enumerate(X.columns)])
     if isinstance(X, pd.DataFrame):
         return _fill_pandas(X, patches)
     frame = nw.from_native(X, eager_only=True, pass_through=True)
@@ -137,11 +135,17 @@ def _fill_pandas(frame: pd.DataFrame, patches: dict[int, Patch]) -> pd.DataFrame
 
 
 def _fill_frame(frame: nw.DataFrame, table: Table, patches: dict[int, Patch]) -> Any:
-    for at, patch in patches.items():
-        column, name = _filled(table.columns[at], *patch), table.names[at]
-        cells = pa.table({name: column.stored or column.cells})
-        series = nw.from_arrow(cells, backend=frame.implementation)[name]
-        if column.cells.type == table.columns[at].cells.type and series.dtype != frame.schema[name]:
-            series = series.cast(frame.schema[name])
-        frame = frame.with_columns(series)
+    backend = frame.implementation
+    for at, (gaps, values) in patches.items():
+        column, own = _filled(table.columns[at], gaps, values), frame[table.names[at]]
+        if own.dtype == nw.Object:
+            objects = own.to_numpy().copy()
+            objects[gaps] = values.to_pylist()
+            series = nw.new_series(own.name, objects.tolist(), own.dtype, backend=backend)
+        else:
+            cells = pa.table({own.name: column.stored or column.cells})
+            series = nw.from_arrow(cells, backend=backend)[own.name]
+        is_retyped = column.cells.type != table.columns[at].cells.type
+        keeps = is_retyped or series.dtype == own.dtype
+        frame = frame.with_columns(series if keeps else series.cast(own.dtype))
     return frame.to_native()

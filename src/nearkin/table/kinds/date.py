@@ -1,6 +1,6 @@
 """Columns of dates, with or without a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, Self
 
@@ -57,8 +57,8 @@ class DateField(MeasuredField):
     def of(cls, column: Column, contents: Contents, reason: str) -> Self:
         """The field that reads later cells as these `contents` were read."""
         parsed, zone = contents.parsed, column.zone or zone_of(contents.parsed)
-        written: Any = {"date_order": parsed.convention, "punctuation": parsed.punctuation}
-        return cls(column.name, reason, "date", zone=zone if is_zone(zone) else "UTC", **written)
+        field = cls(column.name, reason, "date", zone=zone if is_zone(zone) else "UTC")
+        return replace(field, date_order=parsed.convention, punctuation=parsed.punctuation)
 
     @property
     def writing(self) -> tuple[Notation, str]:

@@ -66,8 +66,8 @@ class NumberField(MeasuredField):
             holds = "duration"
         elif holds == "text":
             holds = "integer" if are_whole(parsed.values) else "number"
-        written: Any = {"decimal": parsed.convention, "punctuation": parsed.punctuation}
-        return cls(column.name, reason, holds, unit=contents.unit, lenient=True, **written)
+        field = cls(column.name, reason, holds, unit=contents.unit, lenient=True)
+        return replace(field, decimal=parsed.convention, punctuation=parsed.punctuation)
 
     @property
     def writing(self) -> tuple[Notation, str]:

@@ -34,7 +34,7 @@ class Shape:
         if piece.isascii():
             return float(piece)
         text = self._filled(piece.removeprefix("+"), np.uint8)
-        ends = np.arange(0, text.size + 1, text.shape[1], np.int64)
+        ends = np.arange(0, text.size + 1, text.shape[1], dtype=np.int64)
         return _strings(ends, text).cast(pa.float64()).to_numpy()
 
     def text(self, piece: str) -> Any:
