@@ -10,11 +10,10 @@ from nearkin.explain.fitted import StoredRows
 from nearkin.explain.shapley import MOST_WALKS, Walks
 from nearkin.explain.typical import Typical, typical_rows
 
-# Estimates to spend on walks, so that a whole explanation costs far less than 1,000 predictions.
-_FOR_REASONS, _FOR_A_COMPARABLE = 160, 20
+_BUDGET = 160  # estimates for the walks of one query, well under the cost of 1,000 predictions
 _FEWEST_WALKS = 6
 _MOST_CLASSES = 16  # up to here, there are typical rows enough for every class
-_CHECKED = 4  # leading reasons, whose columns are also tried alone
+_CHECKED = 5  # leading reasons, whose columns are also tried alone
 _LEANINGS = 2.0 ** np.arange(12)  # all effects alone fade where a probability nears 0 or 1
 NOBODY = -1
 
@@ -53,14 +52,9 @@ class Reasoner:
         self, query: np.ndarray, estimate: np.ndarray, without: int, neighbors: np.ndarray
     ) -> np.ndarray:
         """(neighbours, columns, outputs): what it is worth to give each the query's cells."""
-        both_ways = 2 * self._walk_length <= _FOR_A_COMPARABLE
-        starts, credits = self._walked(
-            np.tile(neighbors[:, None], 2 if both_ways else 1),
-            np.tile(query, (len(neighbors), 1)),
-            np.full(len(neighbors), without),
-        )
-        means = credits.mean(axis=1)
-        return _settled(means, estimate - starts[:, 0], _sizes(means))
+        ends, left_out = np.tile(query, (len(neighbors), 1)), np.full(len(neighbors), without)
+        starts, credits = (x[:, 0] for x in self._walked(neighbors[:, None], ends, left_out))
+        return _settled(credits, estimate - starts, _sizes(credits))
 
     def _walked(
         self, starts: np.ndarray, ends: np.ndarray, without: np.ndarray
@@ -95,7 +89,7 @@ class Reasoner:
     def _typical(self) -> list[Typical]:
         """The rows that walks start from, and those that lend single cells."""
         fewest = np.clip(np.size(self.stored.overall), _FEWEST_WALKS, _MOST_CLASSES)
-        count = int(np.clip(2 * (_FOR_REASONS // (2 * self._walk_length)), fewest, MOST_WALKS))
+        count = int(np.clip(2 * (_BUDGET // (2 * self._walk_length)), fewest, MOST_WALKS))
 
         def estimate(positions: np.ndarray) -> np.ndarray:
             return self.estimate(self.rows[positions], np.full(len(positions), NOBODY))

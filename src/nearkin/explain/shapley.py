@@ -2,7 +2,7 @@
 
 A walk starts at one row, takes the other's cells in some order, and credits each column with the
 change in the model's estimate at its step. The credits add up to the whole change, and their mean
-over all orders is the Shapley value. Each order here is followed by its reverse, which cancels the
+over all orders is the Shapley value. Each order here is followed by its reverse, which offsets the
 luck of the order for columns that interact in pairs.
 """
 
@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-MOST_WALKS = 24
+MOST_WALKS = 16
 _LIGHT = 0.02  # the lightest columns, up to this share of the weight, take one step together
 
 # Encoded rows, and the walk that each belongs to -> (rows, outputs)
