@@ -12,7 +12,7 @@ from nearkin.table.column import Column, distinct, flags, matches, strings, tall
 from nearkin.table.names import is_named_like_a_code
 from nearkin.table.parse.dates import DATES, DURATIONS
 from nearkin.table.parse.gaps import USUAL_GAPS, value_gaps
-from nearkin.table.parse.notation import BARE, Notation, Parsed, parse
+from nearkin.table.parse.notation import BARE, Notation, Parsed, parse, read_cells
 from nearkin.table.parse.numbers import MOST_DIGITS, NUMBERS, are_whole
 from nearkin.table.parse.units import is_short_unit, meaning, shared_unit
 from nearkin.table.text import fold, quoted
@@ -135,17 +135,17 @@ def likely_notation(column: Column) -> Notation | None:
         sample = sample.take(np.random.default_rng(0).choice(filled, size, replace=False))
     different, positions = distinct(sample)
     present = ~value_gaps(different)
-    cells = strings(different.filter(present))[:_SAMPLE]
-    rows = tally(positions, len(different))[present][:_SAMPLE].tolist()
+    sample, rows = different.filter(present)[:_SAMPLE], tally(positions, len(different))[present]
+    cells, rows = strings(sample), rows[:_SAMPLE]
     if not re.search(r"\d", "".join(cells)):
         return None
 
     def fits(notation: Notation) -> bool:
-        readings = [(notation.read(cell), count) for cell, count in zip(cells, rows, strict=True)]
-        forms = Counter(reading[2] for reading, _ in readings if reading)
-        shared = dict(forms.most_common(5))  # each street's name is no unit of its house numbers
-        fitting = [count for reading, count in readings if reading and reading[2] in shared]
-        return 2 * len(fitting) > len(cells) or 2 * sum(fitting) > sum(rows)
+        readings, forms = read_cells(sample, notation)
+        fitting = ~np.isnan(readings).all(axis=0)
+        # Each street's name is no unit of its house numbers.
+        fitting &= np.isin(forms, [form for form, _ in Counter(forms[fitting]).most_common(5)])
+        return bool(fitting.mean() > 0.5 or 2 * rows[fitting].sum() > rows.sum())
 
     # 20240131 is a number unless the user says otherwise, and so is `36 days`.
     if not all(map(str.isdecimal, cells)) and fits(DATES):

@@ -82,29 +82,16 @@ def as_numbers(values: NDArray[np.float64]) -> pa.Array:
 
 def _cast(trimmed: pa.Array) -> Parsed | None:
     """A column in which every cell is a gap, or digits with at most one mark."""
-    if (values := _floats(trimmed)) is not None:
-        return Parsed.bare(values, "." * _has_mark(trimmed, "."))
-    if _floats(pc.replace_substring(trimmed[:_HEAD], ",", ".")) is None:
-        return None
-    values = _floats(pc.replace_substring(trimmed, ",", "."))
-    return None if values is None or _has_mark(trimmed, ".") else Parsed.bare(values, ",")
-
-
-def _floats(trimmed: pa.Array) -> NDArray[np.float64] | None:
-    try:
-        for cells in (trimmed[:_HEAD], trimmed)[len(trimmed) <= _HEAD :]:
-            gaps = pc.is_in(cells, USUAL_GAPS)
-            values = (pc.if_else(gaps, None, cells) if gaps.true_count else cells).cast(
-                pa.float64()
-            )
-    except pa.ArrowInvalid:
-        return None
-    return values.to_numpy(zero_copy_only=False)
-
-
-def _has_mark(trimmed: pa.Array, mark: str) -> bool:
-    marked = (cells.filter(pc.match_substring(cells, mark)) for cells in (trimmed[:_HEAD], trimmed))
-    return any(pc.is_in(cells, USUAL_GAPS).false_count for cells in marked)
+    for cells in (trimmed[:_HEAD], trimmed)[len(trimmed) <= _HEAD :]:
+        if (gaps := pc.is_in(cells, USUAL_GAPS)).true_count:
+            cells = pc.if_else(gaps, None, cells)
+        signs = (cells[:_HEAD], "."), (cells, "."), (cells[:_HEAD], ",")
+        mark = next((mark for part, mark in signs if pc.match_substring(part, mark).true_count), "")
+        try:
+            values = (pc.replace_substring(cells, ",", ".") if mark == "," else cells).cast("f8")
+        except pa.ArrowInvalid:
+            return None
+    return Parsed.bare(values.to_numpy(zero_copy_only=False), mark)
 
 
 def _custom(source: Source, cells: list[str], readings: Readings, fitted: str) -> str:
