@@ -13,6 +13,7 @@ import pytest
 from nearkin import InputError, NearkinWarning, read_table
 from nearkin.io.files import read_raw
 from nearkin.table import Schema, as_table, read_target
+from nearkin.table.parse.dates import DATES
 from nearkin.table.parse.notation import read_cell
 from nearkin.table.parse.numbers import NUMBERS
 
@@ -206,14 +207,22 @@ def test_a_usual_row_needs_no_column():
     ].tolist()
 
 
-def test_casting_a_column_agrees_with_reading_its_cells():
+def drawn_number(draw):
+    return "".join(draw.choices([*"0123456789" * 2, *".,-+e", "inf", "nan"], k=draw.randint(1, 6)))
+
+
+def drawn_moment(draw):
+    day = f"{draw.randint(1000, 2999)}-{draw.randint(0, 13):02}-{draw.randint(0, 32):02}"
+    return day + draw.choice(["", f" {draw.randint(0, 25):02}:59", "T23:10:59.123456", " 01:02:60"])
+
+
+@pytest.mark.parametrize(("notation", "drawn"), [(NUMBERS, drawn_number), (DATES, drawn_moment)])
+def test_casting_a_column_agrees_with_reading_its_cells(notation, drawn):
     draw, cast = random.Random(0), 0
-    for _ in range(600):
-        pieces = [*"0123456789" * 2, *".,-+e", "inf", "nan"]
-        cell = "".join(draw.choices(pieces, k=draw.randint(1, 6)))
-        if parsed := NUMBERS.cast(pa.array([cell], pa.large_string())):
-            reading = read_cell(cell, NUMBERS)[parsed.convention == ","]
-            np.testing.assert_array_equal(parsed.values, [reading], err_msg=cell)
+    for cell in (drawn(draw) for _ in range(600)):
+        if parsed := notation.cast(pa.array([cell, "n/a"], pa.large_string())):
+            reading = read_cell(cell, notation)[parsed.convention == ","]
+            np.testing.assert_array_equal(parsed.values, [reading, np.nan], err_msg=cell)
             cast += 1
     assert cast > 200
 

@@ -2,14 +2,26 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.parse.notation import BARE, Notation, Reading, Readings, differ, shown_by_table
+from nearkin.table.column import matches
+from nearkin.table.parse.gaps import USUAL_GAPS
+from nearkin.table.parse.notation import (
+    BARE,
+    Notation,
+    Parsed,
+    Reading,
+    Readings,
+    differ,
+    shown_by_table,
+)
 from nearkin.table.parse.shapes import Number, only_if
 from nearkin.table.parse.zones import offset_in, seconds_ahead
 from nearkin.table.source import Source
@@ -62,6 +74,7 @@ _LAYOUTS = (
 )
 _MATCHERS = [re.compile(layout).fullmatch for layout in _LAYOUTS]
 _PIVOT = 69  # two-digit years from here up are in the 1900s, as in POSIX
+_ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
 # The days since 1970 at which month 12 * year + month starts, for any digits in those places.
 _MONTH_STARTS = (np.arange(121_000) - 12 * 1970 - 1).astype("M8[M]").astype("M8[D]").astype(float)
 
@@ -149,6 +162,16 @@ def _seconds(year: Any, month: Any, day: Any, microseconds: Any) -> Any:
     return only_if(valid, ((start + day - 1) * 86400e6 + microseconds) / 1e6)
 
 
+def _cast(trimmed: pa.Array) -> Parsed | None:
+    """A column in which every cell is a gap, or an ISO date with no offset."""
+    cells = pc.if_else(pc.is_in(trimmed, USUAL_GAPS), None, trimmed)
+    if matches(cells, _ISO).sum() + cells.null_count == len(cells):
+        with suppress(pa.ArrowInvalid):
+            microseconds = cells.cast(pa.timestamp("us")).cast(pa.int64())
+            return Parsed.bare(microseconds.to_numpy(zero_copy_only=False) / 1e6)
+    return None
+
+
 def _usual_order(source: Source, cells: list[str], readings: Readings, fitted: str) -> str:
     if shown := shown_by_table(source, DATES):
         return shown
@@ -165,5 +188,5 @@ def _usual_lead(source: Source, cells: list[str], readings: Readings, fitted: st
     return fitted or _LEADS[bool(by_minutes)]
 
 
-DATES = Notation("date", "dates", ORDERS, _read_date, _usual_order)
+DATES = Notation("date", "dates", ORDERS, _read_date, _usual_order, _cast)
 DURATIONS = Notation("time", "times", _LEADS, _read_duration, _usual_lead)
