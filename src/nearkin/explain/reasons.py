@@ -13,7 +13,7 @@ from nearkin.explain.typical import Typical, typical_rows
 _BUDGET = 160  # estimates for the walks of one query, well under the cost of 1,000 predictions
 _FEWEST_WALKS = 6
 _MOST_CLASSES = 16  # up to here, there are typical rows enough for every class
-_CHECKED = 5  # leading reasons, whose columns are also tried alone
+_CHECKED, _LENDERS = 5, 16  # the leading reasons, and the typical cells that each is tried with
 _LEANINGS = 2.0 ** np.arange(12)  # all effects alone fade where a probability nears 0 or 1
 NOBODY = -1
 
@@ -34,7 +34,7 @@ class Reasoner:
     @property
     def cost(self) -> int:
         """About how many estimates one query's reasons take."""
-        return int(len(self._typical[0].rows) * self._walk_length) + _CHECKED * MOST_WALKS
+        return int(len(self._typical[0].rows) * self._walk_length) + _CHECKED * _LENDERS
 
     def reasons(
         self, queries: np.ndarray, estimates: np.ndarray, without: np.ndarray
@@ -94,7 +94,7 @@ class Reasoner:
         def estimate(positions: np.ndarray) -> np.ndarray:
             return self.estimate(self.rows[positions], np.full(len(positions), NOBODY))
 
-        return list(typical_rows(self.stored, estimate, [count, MOST_WALKS]))
+        return list(typical_rows(self.stored, estimate, [count, _LENDERS]))
 
 
 def _blended(

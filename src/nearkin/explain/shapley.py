@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-MOST_WALKS = 16
+MOST_WALKS = 24
 _LIGHT = 0.02  # the lightest columns, up to this share of the weight, take one step together
 
 # Encoded rows, and the walk that each belongs to -> (rows, outputs)
