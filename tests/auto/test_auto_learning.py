@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from nearkin import AutoClassifier, AutoRegressor
+from nearkin import AutoClassifier, AutoRegressor, load, save
+from nearkin.auto import recipe
 from nearkin.auto.features.components import main_directions
 
 
@@ -181,3 +182,30 @@ def test_one_large_set_of_duplicates_does_not_hand_the_table_to_the_plain_model(
     y = rng.random(1500) < 1 / (1 + np.exp(-X[:, 0] - X[:, 1]))
     X[:200], y[:200] = -3, rng.random(200) < 0.5  # a code for "no record", against the trend
     assert AutoClassifier().fit(X, y).selection_["model"] == "learned"
+
+
+def test_a_limit_is_kept_to_within_a_few_rows(rng):
+    X = rng.uniform(0, 100, (1200, 3))
+    y = 10 * (X[:, 0] > 61.3) + X[:, 0] / 20 + X[:, 1] / 10 + rng.normal(size=1200)
+    below, above = AutoRegressor().fit(X, y).predict([[61.0, 50, 50], [61.6, 50, 50]])
+    assert above - below > 8
+
+
+def test_effects_that_multiply_each_other_faintly(rng):
+    X = rng.normal(size=(600, 10))
+    y = X.sum(axis=1) + 0.15 * (X.sum(axis=1) ** 2 - np.square(X).sum(axis=1))
+    families = AutoRegressor().fit(X, y).selection_["families"]
+    assert families[-1]["name"] == "trend"
+    assert families[-1]["error"] < 0.25 * np.std(y - X.sum(axis=1))
+
+
+def test_merged_members_answer_as_well_and_are_saved_so(houses, monkeypatch, tmp_path):
+    (X, y), test = houses(600), houses(500, seed=1)
+    apart = AutoRegressor().fit(X, y)
+    monkeypatch.setattr(recipe, "MERGED_ROWS", 500)
+    merged = AutoRegressor().fit(X, y)
+    assert not np.array_equal(merged.predict(test[0]), apart.predict(test[0]))
+    assert merged.score(*test) == pytest.approx(apart.score(*test), abs=0.01)
+    monkeypatch.undo()
+    save(merged, tmp_path / "merged.kin")
+    assert np.array_equal(load(tmp_path / "merged.kin").predict(test[0]), merged.predict(test[0]))

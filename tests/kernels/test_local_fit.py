@@ -147,8 +147,9 @@ def test_placing_rows_and_pulling_back(seed, n_numbers, n_directions):
     on_warped = pulls[:, :n_numbers] + on_turned @ turned
     found = np.zeros_like(heights), np.zeros_like(directions)
     warp.pull_back(
-        positions, rows, views, directions, points, np.vstack([pulls, pulls]), *found, room
-    )
+        positions, rows, views, directions, n_directions, points, np.vstack([pulls, pulls]),
+        *found, room,
+    )  # fmt: skip
     np.testing.assert_allclose(found[0], (hats * on_warped[..., None]).sum(axis=0), atol=1e-4)
     np.testing.assert_allclose(
         found[1][:n_numbers, :n_directions].T, on_turned.T @ warped, atol=1e-4

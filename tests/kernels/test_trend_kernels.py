@@ -6,7 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from nearkin.auto.features.features import Cells
 from nearkin.auto.features.lookup import Lookup
+from nearkin.auto.features.ridge import by_term
+from nearkin.auto.features.trend import Trend, block_starts
 from nearkin.kernels.learning import backfit, local_fit, pairs
 from nearkin.kernels.learning.lookup import DIFFERENCE, LEVEL, RATIO, VALUE
 
@@ -47,17 +50,39 @@ def test_a_step_on_one_block_solves_its_ridge(seed, size, is_curve):
     expected = np.linalg.solve(information + penalty / variance, design.T @ pulls)
 
     table, trend, evidence = np.zeros(size + 2), np.zeros(48, np.float32), np.zeros((2, 1))
-    starts = np.array([0, size + 2])
+    starts, surprises = np.array([0, size + 2]), np.zeros(size + 2)
     backfit.step_blocks(
         at[None], starts, int(is_curve), weights, np.array([variance]), table, pulls.copy(), trend,
-        np.zeros((3, size + 2)), evidence,
+        np.zeros((3, size + 2)), evidence, surprises,
     )  # fmt: skip
     freedom = np.trace(np.linalg.solve(information + penalty / variance, information))
     np.testing.assert_allclose(table[:size], expected, atol=1e-4)
     np.testing.assert_allclose(evidence[:, 0], [expected @ penalty @ expected, freedom], rtol=1e-3)
-    sums = np.zeros((48, 1))
-    backfit.add_blocks(at[:, None].copy(), starts, table[None], sums)
-    np.testing.assert_allclose([trend, sums[:, 0]], [design @ expected] * 2, atol=1e-4)
+    np.testing.assert_allclose(trend, design @ expected, atol=1e-4)
+    if is_curve:
+        unknown = np.diag(rises @ np.linalg.inv(information + penalty / variance) @ rises.T)
+        squares = (rises @ expected) ** 2 / (variance / size - unknown)
+        np.testing.assert_allclose(surprises[: size - 1], squares, rtol=0.02, atol=1e-3)
+
+
+@given(seeds, st.integers(0, 4))
+def test_a_trend_adds_its_effects_and_their_products(seed, n_factors):
+    rng, sizes = np.random.default_rng(seed), np.array([3, 5, 2, 4, 6])
+    starts, at = block_starts(sizes), rng.uniform(0, sizes - 1, (9, 5)).astype(np.float32)
+    tables, factors = rng.normal(size=(2, starts[-1])), rng.normal(size=(2, starts[4]))
+    chief = np.array([rng.permutation(4)[:n_factors] for _ in tables])
+    products = np.tril(rng.normal(size=(2, n_factors, n_factors)), -1)
+    trend, cells = Trend(starts, np.ones(2), tables, [], chief, factors, products), Cells(at, [])
+
+    def read(table, block):
+        return np.interp(at[:, block], range(sizes[block]), table[starts[block] :][: sizes[block]])
+
+    for signal, found in enumerate(trend.of(cells).T):
+        own = np.reshape([read(factors[signal], block) for block in chief[signal]], (-1, 9))
+        expected = sum(read(tables[signal], block) for block in range(5))
+        expected += np.einsum("an,ab,bn->n", own, products[signal], own)
+        np.testing.assert_allclose(found, 1 + expected, atol=1e-4)
+        np.testing.assert_allclose(trend.effects(cells, 9)[signal].sum(axis=0), expected, atol=1e-4)
 
 
 @given(seeds, st.integers(1, 6))
@@ -68,18 +93,17 @@ def test_slopes_and_terms_reach_the_same_ridge(seed, count):
     system = lines * weights @ np.float64(lines.T) + 3 * np.eye(count)
     expected = np.linalg.solve(system, lines @ pulls)
 
-    products, (slopes, terms) = np.zeros((count, count)), np.zeros((2, count))
+    products, slopes, terms = np.zeros((count, count)), np.zeros(count), np.zeros((count, 2))
     backfit.gram(lines, weights, products)
     covariance = products + np.tril(products, -1).T + 3 * np.eye(count)
     backfit.invert(covariance)
     backfit.step_slopes(
         lines, weights, covariance, np.full(count, 3.0), slopes, pulls.copy(), 0 * pulls, 0 * slopes
     )
-    columns = sparse.csc_array(np.float64(lines.T))
-    parts = np.int64(columns.indptr), np.uint32(columns.indices), columns.data
+    states = np.column_stack([weights, pulls, -2 * pulls, weights]).ravel()
     for _ in range(40):
-        backfit.step_terms(*parts, weights, 3.0, terms, pulls, 0 * pulls)
-    np.testing.assert_allclose([slopes, terms], [expected] * 2, atol=1e-4)
+        backfit.step_terms(*by_term(sparse.csr_array(lines.T)), 3.0, terms, states)
+    np.testing.assert_allclose([slopes, *(terms / [1, -2]).T], [expected] * 3, atol=1e-4)
 
 
 @given(seeds)

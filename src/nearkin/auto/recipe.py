@@ -23,6 +23,9 @@ LEVEL_PRIOR_ROWS = 10  # a level's mean target is shrunk as if by this many aver
 MOST_LEVEL_MEANS = 3  # per category, for the commonest classes; each costs an axis
 USEFUL_EVIDENCE = 2.5  # standard errors of out-of-fold gain that keep a text or a vector in
 
+FEWEST_CUT_KNOTS, MOST_CUTS = 8, 6  # with fewer knots, a curve can already jump
+CUT_EVIDENCE = 3.4  # standard errors of a jump; the largest of a hundred by chance has 2.7
+
 # Pairs of columns
 PAIRED_NUMBERS, COMBINED_FEATURES = 64, 24  # the candidates grow with the square of these
 PAIR_CELLS = 40_000_000  # candidates times rows, in about a second
@@ -36,14 +39,20 @@ FEWEST_COMBINED = 2  # rows in a combination's level; single rows would swell th
 
 # The trend
 MOST_TRENDS = (10, 32)  # classes that get one each, without and with text: it alone reads words
-TREND_PASSES, TREND_SWEEPS = 14, 2  # Newton steps, which also set the priors; sweeps in each
+MOST_FACTORS = 12  # effects that multiply each other; more cost time and gain nothing
+FACTOR_FREEDOM = 25  # past this, a category's steps echo each row's own target, so it is no factor
+TREND_PASSES = (6, 10)  # Newton steps, which also set the priors: before pairs join, and after
+ROUGH_PASSES, TREND_SWEEPS = (4, 4), 2  # for a trial; sweeps over the blocks in each step
 TREND_SPREAD = 1.0  # the first prior variance, over the root of the blocks; too small stays small
+PRODUCT_SPREAD = 0.05  # that of a product, over the variance of the largest effect
 TREND_POOLING = 0.2  # degrees of freedom by which a block's variance leans to that of its kind
+PRODUCT_POOLING = 3.0  # products are many and faint, so each says little of its own variance
 # Overlapping blocks each count the same freedom, which starves them. These factors make it up,
-# for slopes, curves, steps, the steps of numbers and those of combinations; and for terms.
-OVERLAPS, TERM_OVERLAP = (1.0, 1.0, 1.2, 1.2, 1.3), 1.3
+# for slopes, products, curves, steps, the steps of numbers and of combinations; and for terms.
+OVERLAPS, TERM_OVERLAP = (1.0, 1.0, 1.0, 1.2, 1.2, 1.3), 1.3
 LONGEST_STEP = 3.0  # on the link's scale, for one row; a longer Newton step can diverge
 SKEWED = 0.7  # past this skew, the effects on a positive amount may multiply
+LINK_ROWS = 1500  # held out, are enough to choose between adding and multiplying
 SCALE_FLOOR = 0.05  # of the mean, under which a multiplied residual shrinks no further
 STRAIGHT = 2.5  # spreads from the centre; past them a slope bends, so a long tail has no leverage
 
@@ -69,20 +78,24 @@ FAINT_AXIS = 0.003  # of all the weight; a lighter axis is left out of the one m
 SHORTLIST, MOST_VOTING = 128, 0.8  # rows, but no more than this share, or nothing is near
 WIDER, WIDER_EVIDENCE = 4, 2.0  # a large table's is this much longer, if by these standard errors
 CLOSE = (39, 31)  # rows in the fit, for values and classes; with the query they fill whole tiles
+MERGED_ROWS = 8000  # from here a family's members agree, so they are merged, and answer sooner
 TREND_IN_WEIGHTS = 0.1  # so that a column that acts through the trend alone still shows a weight
 
 # Gradient descent
 LEARNING_SHARE = 0.75  # of the shortlist, which reaches as far among three folds
 LEARNING_CLOSE = 27  # fewer than CLOSE, since time grows with its square
-STEPS_PER_ROOT_ROW, FEWEST_STEPS, MOST_STEPS = 1.7, 96, 300  # more would learn few rows by heart
+STEPS_PER_ROOT_ROW, FEWEST_STEPS, MOST_STEPS = 1.7, 120, 300  # more would learn few rows by heart
 STEPS_PER_ROUND = 6  # each round searches afresh
 EPOCHS, LARGEST_BATCH = 4, 96  # they set the batch: small steps gain more than large batches
 EVEN_CHANCE = 0.5  # of the mean; even a row that the trend is sure of is sometimes a query
-RATE, MOMENTUM, MEMORY = 0.18, 0.7, 0.97  # Adam's, for a hundred steps and not thousands
+RATE, MOMENTUM, MEMORY = 0.2, 0.7, 0.97  # Adam's, for a hundred steps and not thousands
 VOTE_WEIGHT = 0.1  # keeps the bare vote, which picks the neighbours, good by itself
-SPARSITY = 1.2  # a weight costs twice this times its root, which presses light axes hardest
+SPARSITY = 0.8  # a weight costs twice this times its root, which presses light axes hardest
 ERROR_FLOOR = 0.003  # of the target's variance, so that an exact fit does not switch the priors off
 WILD_MISS = 4.0  # usual errors, past which a row pulls no harder
+# On a small, noisy table a member learns with caution, lest it learn chance likenesses by heart.
+NOISY, CAUTIOUS_ROWS = 0.7, 1500  # full caution: from this share unexplained, up to this many rows
+THINNED, DROPPED = 0.5, 0.25  # then these shares of the voters and of the axes sit out, at random
 STRETCHES = (4, 16)  # a warp is also learned in this many pieces, which move faster than one knot
 # For each kind of parameter: its step size beside RATE, and the precision of its prior.
 PARAMETERS = {
@@ -103,7 +116,7 @@ CLASS_HEADS = ((0.1, 0.8, 0.0, 1.0, 0.0, 0.0, -3.0), (1.0, 0.5, 0.5, 0.5, 0.5, 0
 VALUE_HEADS = ((1.0, 0.0), (0.2, 0.8))
 
 # The blend
-BLEND_START, BLEND_PRECISION = (0.4, 0.4, 0.2), 20.0  # the families and the trend, on few rows
+BLEND_START, BLEND_PRECISION = (0.5, 0.4, 0.1), 60.0  # the families and the trend, on few rows
 TRIED_CAPS = (0.99, 0.997, 1.0)  # quantiles of the adjustments; the largest are the least sure
 
 

@@ -3,38 +3,90 @@
 import numpy as np
 
 from nearkin.auto import recipe
+from nearkin.auto.features.backfitting import NUMBER_STEPS, Design
+from nearkin.auto.features.cuts import sharp_cuts
+from nearkin.auto.features.edges import Edges
 from nearkin.auto.features.features import Cells, Features
 from nearkin.auto.features.link import Link
-from nearkin.auto.features.lookup import Source, read
+from nearkin.auto.features.lookup import Cut, Source, read
 from nearkin.auto.features.pairs import chief_combinations, telling_pairs
-from nearkin.auto.features.trend import NUMBER_STEPS, Design
+from nearkin.auto.features.trend import Trend
 from nearkin.auto.features.views import Views, fit_views
 from nearkin.auto.training_set import FOLDS, TrainingSet
 from nearkin.core.threads import run_all
 from nearkin.kernels.learning.lookup import COMBINATION, LEVEL, VALUE
 
 
-def choose_views(training: TrainingSet) -> tuple[Cells, list[Views]] | None:
+class _Choice:
+    """Features under one link, and their trends without each of the first few folds."""
+
+    def __init__(
+        self, training: TrainingSet, features: Features, link: Link, thorough: bool
+    ) -> None:
+        self.training, self.link = training, link
+        self.design = Design(features, features.read(training.rows), thorough)
+        self.trends: list[Trend] = []
+
+    def fit(self, n_folds: int) -> "_Choice":
+        """The fold after the last leaves out no row."""
+        training, signals = self.training, self.link.signals(self.training)
+
+        def without(fold: int) -> Trend:
+            weights = training.weights * (training.folds != fold)
+            return self.design.fit(signals, weights, self.link).trend
+
+        self.trends += run_all(without, range(len(self.trends), n_folds), training.n_jobs)
+        return self
+
+    def error(self) -> float:
+        """The squared error of the trends for values, out of fold."""
+        training, error = self.training, 0.0
+        for fold, trend in enumerate(self.trends):
+            misses = self.link.expected(trend.of(self.design.cells))[:, 0] - self.link.values(
+                training
+            )
+            error += (training.weights * misses * misses)[training.folds == fold].sum()
+        return error
+
+
+def choose_views(training: TrainingSet, thorough: bool = True) -> tuple[Cells, list[Views]] | None:
     """The rows' features and `fit_views`, without the texts and vectors that tell nothing.
 
-    None if no feature varies.
+    None if no feature varies. Unless `thorough`, no cuts or pairs of columns are sought.
     """
     links = Link.candidates(training)
     plain = Features.fit(training.rows, training.coordinates, links[0].signals(training))
     if not len(plain.sizes):
         return None
-    choices = []
-    for features, link in zip(
-        run_all(lambda link: _enriched(plain, training, link), links, training.n_jobs),
-        links,
-        strict=True,
-    ):
-        cells = features.read(training.rows)
-        choices.append((cells, fit_views(training, features, cells, link)))
-    cells, views = min(choices, key=lambda own: _error(training, *own) if len(links) > 1 else 0)
+    judging = min(FOLDS, -(-FOLDS * recipe.LINK_ROWS // len(training))) * (len(links) > 1)
+
+    def tried(link: Link) -> _Choice:
+        features = _enriched(plain, training, link) if thorough else plain
+        return _Choice(training, features, link, thorough).fit(judging)
+
+    best = min(run_all(tried, links, training.n_jobs), key=_Choice.error).fit(FOLDS + 1)
+    cells = best.design.cells
+    views = fit_views(training, best.design.features, cells, best.link, best.trends)
     if idle := _idle_coordinates(training, cells, views):
-        return choose_views(training.with_roles(dict.fromkeys(idle, "unused")))
+        return choose_views(training.with_roles(dict.fromkeys(idle, "unused")), thorough)
     return cells, views
+
+
+def trend_alone(training: TrainingSet, rows: np.ndarray) -> np.ndarray:
+    """What one trend on the plain columns expects of other `rows`: a first guess, found quickly."""
+    training = training.take(np.arange(min(len(training), recipe.SAMPLE_ROWS // 2)))
+    link = Link.candidates(training)[0]
+    features = Features.fit(training.rows, training.coordinates, link.signals(training))
+    if not (len(features.sizes) and link.n_trends):
+        return np.tile(training.prior, (len(rows), 1))
+    cells = features.read(training.rows)
+    trend = (
+        Design(features, cells, thorough=False)
+        .fit(link.signals(training), training.weights, link)
+        .trend
+    )
+    rises = Edges.fit(training, features, cells, link, trend).rises(rows)
+    return link.expected(trend.of(features.read(rows)) + rises[:, None])
 
 
 def _idle_coordinates(training: TrainingSet, cells: Cells, views: list[Views]) -> list[int]:
@@ -51,7 +103,7 @@ def _idle_coordinates(training: TrainingSet, cells: Cells, views: list[Views]) -
     gains = np.zeros((len(blocks), len(signals[0, :count])))
     for fold in range(FOLDS):
         rows = np.flatnonzero(training.folds[:count] == fold)
-        own = Cells(cells.positions[rows], [terms[rows] for terms in cells.terms])
+        own = cells.take(rows)
         effects = np.einsum("sfn,fb->bsn", views[fold].trend.effects(own, count), members * 1.0)
         effects -= effects.mean(axis=2, keepdims=True)
         misses = signals[:, rows] - link.means(views[fold].trend.of(own).T - effects)
@@ -71,6 +123,12 @@ def _enriched(features: Features, training: TrainingSet, link: Link) -> Features
     features = features.reading(rows, numbers, codes + jagged, [])
     design = Design(features, features.read(rows))
     fitted = design.fit(link.signals(training), training.weights, link)
+    cuts: list[Cut] = []
+    while more := sharp_cuts(design, rows, fitted)[: recipe.MOST_CUTS - len(cuts)]:
+        cuts += more
+        features = features.reading(rows, numbers, codes + jagged, [], cuts)
+        design = Design(features, features.read(rows))
+        fitted = design.fit(link.signals(training), training.weights, link)
     freedom = fitted.freedom[design.position_kinds == NUMBER_STEPS]
     strongest = np.argsort(-freedom, kind="stable")[: recipe.MOST_JAGGED]
     codes += [jagged[k] for k in strongest if freedom[k] > recipe.JAGGED_FREEDOM]
@@ -80,7 +138,7 @@ def _enriched(features: Features, training: TrainingSet, link: Link) -> Features
     moved = np.arange(len(features.sizes))
     moved[len(numbers) :] += len(derived)
     combined = [(how, moved[a], moved[b]) for how, a, b in pairs if how == COMBINATION]
-    return features.reading(rows, numbers + derived, codes, combined)
+    return features.reading(rows, numbers + derived, codes, combined, cuts)
 
 
 def _few_valued(rows: np.ndarray, numbers: list[Source]) -> list[Source]:
@@ -89,12 +147,3 @@ def _few_valued(rows: np.ndarray, numbers: list[Source]) -> list[Source]:
     sources = [(LEVEL, column, 0) for how, column, _ in numbers if how == VALUE]
     counts = [len(np.unique(values)) for values in read(rows, sources)]
     return [source for source, count in zip(sources, counts, strict=True) if 4 < count <= most]
-
-
-def _error(training: TrainingSet, cells: Cells, views: list[Views]) -> float:
-    """The squared error of the trends for values, out of fold."""
-    values, error = views[0].link.values(training), 0.0
-    for fold in range(FOLDS):
-        misses = views[fold].link.expected(views[fold].trend.of(cells))[:, 0] - values
-        error += (training.weights * misses * misses)[training.folds == fold].sum()
-    return error

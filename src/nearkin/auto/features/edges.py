@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from nearkin.auto import recipe
-from nearkin.auto.features.features import Cells
+from nearkin.auto.features.features import Cells, Features
+from nearkin.auto.features.link import Link
 from nearkin.auto.features.lookup import read
-from nearkin.auto.features.views import Views
+from nearkin.auto.features.trend import Trend
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.arrays import floats, require, whole_numbers
 from nearkin.kernels.learning.lookup import DIFFERENCE, VALUE
@@ -29,14 +30,16 @@ class Edges:
     slopes: np.ndarray
 
     @classmethod
-    def fit(cls, training: TrainingSet, views: Views, cells: Cells) -> "Edges":
+    def fit(
+        cls, training: TrainingSet, features: Features, cells: Cells, link: Link, trend: Trend
+    ) -> "Edges":
         """Classes have none: a probability levels off by itself."""
-        link, features, found = views.link, views.features, []
+        found = []
         if not link.n_classes:
-            means = link.means(views.trend.of(cells))[:, 0]
+            means = link.means(trend.of(cells))[:, 0]
             scales = np.maximum(means, recipe.SCALE_FLOOR) if link.name == "log" else 1
             misses, numbers = (link.signals(training)[0] - means) / scales, features.numbers
-            effects = views.trend.effects(cells, recipe.EDGE_ROWS)[0]
+            effects = trend.effects(cells, recipe.EDGE_ROWS)[0]
             for source, effect in zip(numbers.sources.tolist(), effects, strict=False):
                 if source[0] in (VALUE, DIFFERENCE) and source[1] < features.width:
                     values = read(training.rows, [source])[0]
@@ -54,7 +57,9 @@ class Edges:
             return np.zeros(len(rows))
         with np.errstate(over="ignore"):
             past = (read(rows, self.sources).T - self.ends) / self.ranges
-        return (np.fmax(past, 0).clip(max=recipe.FARTHEST_EDGE) * self.slopes).cumsum(axis=1)[:, -1]
+        return (np.minimum(np.fmax(past, 0), recipe.FARTHEST_EDGE) * self.slopes).cumsum(axis=1)[
+            :, -1
+        ]
 
     def to_state(self) -> dict[str, Any]:
         names = ("sources", "ends", "ranges", "slopes")

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from nearkin.auto import recipe
 from nearkin.auto.features.components import MainDirections, every_cell
-from nearkin.auto.features.lookup import Lookup, Source, read
+from nearkin.auto.features.lookup import Cut, Lookup, Source, read
 from nearkin.auto.features.terms import Terms
-from nearkin.core.arrays import floats
+from nearkin.core.arrays import floats, side_by_side
 from nearkin.core.threads import spans
 from nearkin.kernels.learning import lookup as form
 from nearkin.table import Coordinate
@@ -25,6 +25,9 @@ class Cells(NamedTuple):
 
     positions: np.ndarray  # the numbers, the codes, then the combinations
     terms: list[sparse.csr_array]  # of each text, then each long vector
+
+    def take(self, rows: np.ndarray | slice) -> "Cells":
+        return Cells(self.positions[rows], [own[rows] for own in self.terms])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +83,12 @@ class Features:
         numbers: Sequence[Source],
         codes: Sequence[Source],
         combinations: Sequence[Source],
+        cuts: Sequence[Cut] = (),
     ) -> "Features":
         """With these sources instead, and their knots and levels taken from `rows`."""
         rows = self.with_components(rows)
         features = replace(
-            self, numbers=Lookup.of_numbers(rows, numbers), codes=Lookup.of_codes(rows, codes)
+            self, numbers=Lookup.of_numbers(rows, numbers, cuts), codes=Lookup.of_codes(rows, codes)
         )
         positions = features._single_positions(rows)
         features = replace(features, knot_bins=_knot_bins(features.numbers, positions))
@@ -94,6 +98,11 @@ class Features:
     @property
     def full_width(self) -> int:
         return self.width + sum(each.loadings.shape[1] for each in self.wide + self.vectors)
+
+    @cached_property
+    def n_singles(self) -> int:
+        """How many of the cells' positions come before the combinations."""
+        return len(self.numbers) + len(self.codes)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -107,7 +116,7 @@ class Features:
     def read(self, rows: np.ndarray) -> Cells:
         positions = self._single_positions(self.with_components(rows))
         if len(self.combinations):
-            positions = np.hstack([positions, self.combinations.locate(self.bins(positions))])
+            positions = side_by_side(positions, self.combinations.locate(self.bins(positions)))
         terms = [text.weights(rows) for text in self.texts]
         return Cells(positions, terms + [every_cell(each.centred(rows)) for each in self.vectors])
 
@@ -123,7 +132,7 @@ class Features:
         """What combinations read: the codes as they are, and each number in a few bins."""
         count = len(self.numbers)
         knots = self.numbers.starts[:-1] + (positions[:, :count] + 0.5).astype(np.int64)
-        return np.hstack([self.knot_bins[knots], positions[:, count : count + len(self.codes)]])
+        return side_by_side(self.knot_bins[knots], positions[:, count : self.n_singles])
 
     def owners(self) -> np.ndarray:
         """For each position, then each block of terms, the parts that the columns supply."""
@@ -139,7 +148,7 @@ class Features:
         return np.vstack([single, _shared(single, self.combinations.sources), *spread])
 
     def _single_positions(self, rows: np.ndarray) -> np.ndarray:
-        return np.hstack([self.numbers.locate(rows), self.codes.locate(rows)])
+        return side_by_side(self.numbers.locate(rows), self.codes.locate(rows))
 
     def to_state(self) -> dict[str, Any]:
         return {

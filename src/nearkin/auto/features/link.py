@@ -1,6 +1,7 @@
 """The target as the trend sees it: one signal per trend, and the link between the two."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.special import expit
 
 from nearkin.auto import recipe
 from nearkin.auto.training_set import TrainingSet
-from nearkin.core.arrays import floats, require
+from nearkin.core.arrays import floats, require, side_by_side
 
 LINKS = ("identity", "log", "logit", "none")
 
@@ -41,11 +42,11 @@ class Link:
         tame, zero = np.array([values.min(), values.max()]), -origin / unit
         return [cls(name, np.zeros(1), zero, tame) for name in LINKS[: 1 + skewed]]
 
-    @property
+    @cached_property
     def n_classes(self) -> int:
         return 0 if self.name in LINKS[:2] else len(self.prior)
 
-    @property
+    @cached_property
     def n_trends(self) -> int:
         return 0 if self.name == "none" else 1 if len(self.prior) == 2 else len(self.prior)
 
@@ -70,8 +71,13 @@ class Link:
     def means(self, trends: np.ndarray) -> np.ndarray:
         """What the signals are expected to be."""
         if self.name == "log":
-            return np.exp(np.minimum(trends, np.log(1 - self.tame[1] / self.zero) + 0.5))
+            return np.exp(np.minimum(trends, self._highest))
         return expit(trends.clip(-16, 16)) if self.name == "logit" else trends
+
+    @cached_property
+    def _highest(self) -> float:
+        """Under the log link, a trend stops a little past the largest target."""
+        return float(np.log(1 - self.tame[1] / self.zero) + 0.5)
 
     def expected(self, trends: np.ndarray) -> np.ndarray:
         """From (rows, trends): the probabilities, or the value in standard units."""
@@ -79,14 +85,14 @@ class Link:
         if self.name == "none":
             return np.broadcast_to(self.prior, (len(trends), len(self.prior)))
         if self.name == "logit":
-            means = np.hstack([1 - means, means]) if self.n_trends == 1 else means
+            means = side_by_side(1 - means, means) if self.n_trends == 1 else means
             return means / means.sum(axis=1, keepdims=True)
         return (1 - means) * self.zero if self.name == "log" else means
 
     def scales(self, expected: np.ndarray) -> np.ndarray:
         """What a residual is likely to be in proportion to."""
         if self.name != "log":
-            return np.ones_like(expected)
+            return np.ones(expected.shape)
         return 1 - expected / self.zero + recipe.SCALE_FLOOR
 
     def moves(self, expected: np.ndarray, rises: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,14 @@ from nearkin.kernels.learning import lookup
 from nearkin.kernels.learning.lookup import COMBINATION, LEVEL
 
 Source = tuple[int, int, int]  # a form, and the two columns that it may read
+
+
+class Cut(NamedTuple):
+    """Whether a number is above a limit, which lies between two of its values."""
+
+    source: Source
+    below: float
+    above: float
 
 
 def read(rows: np.ndarray, sources: Sequence[Source] | np.ndarray) -> np.ndarray:
@@ -33,13 +41,17 @@ class Lookup:
     fallbacks: np.ndarray
 
     @classmethod
-    def of_numbers(cls, rows: np.ndarray, sources: Sequence[Source]) -> "Lookup":
+    def of_numbers(
+        cls, rows: np.ndarray, sources: Sequence[Source], cuts: Sequence[Cut] = ()
+    ) -> "Lookup":
         """A gap stands at the median. So does an unseen level, between a category's only two."""
         most = int(np.clip(len(rows) // recipe.ROWS_PER_KNOT, 8, recipe.MOST_KNOTS))
         all_knots, fallbacks = [], []
-        for source, values in zip(sources, read(rows, sources), strict=True):
+        given = [None] * len(sources) + [np.array(cut[1:]) for cut in cuts]
+        sources = [*sources, *(cut.source for cut in cuts)]
+        for source, values, knots in zip(sources, read(rows, sources), given, strict=True):
             ordered = np.sort(values[~np.isnan(values)])
-            knots = _knots(ordered, most)
+            knots = _knots(ordered, most) if knots is None else knots
             middle = np.interp(ordered[len(ordered) // 2], knots, np.arange(len(knots)))
             all_knots.append(knots)
             fallbacks.append(0.5 if source[0] == LEVEL else middle)

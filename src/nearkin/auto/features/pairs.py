@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from nearkin.auto import recipe
+from nearkin.auto.features.backfitting import NUMBER_STEPS, Design, TrendFit
 from nearkin.auto.features.lookup import Source, read
-from nearkin.auto.features.trend import NUMBER_STEPS, Design, TrendFit
 from nearkin.kernels.learning import pairs
 from nearkin.kernels.learning.float_lanes import LANES
 from nearkin.kernels.learning.lookup import COMBINATION, DIFFERENCE, RATIO, VALUE

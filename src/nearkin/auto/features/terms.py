@@ -22,10 +22,12 @@ class Terms:
 
     def weights(self, rows: np.ndarray) -> sparse.csr_array:
         """As (rows, terms). A term that came after the last is left out."""
-        halves, terms = np.modf(rows[:, self.slots])
-        held = (halves > 0) & (terms < self.count)
+        slots = rows[:, self.slots]
+        held = (slots > 0) & (slots < self.count)
+        amounts = slots[held]
+        terms = amounts.astype(np.int32)
         starts = np.append(0, held.sum(axis=1).cumsum())
-        parts = 2 * halves[held], terms[held].astype(np.int32), starts
+        parts = 2 * (amounts - terms), terms, starts
         return sparse.csr_array(parts, (len(rows), self.count))
 
     def to_state(self) -> dict[str, Any]:

@@ -14,10 +14,9 @@ from nearkin.auto import recipe
 from nearkin.auto.features.features import Cells, Features
 from nearkin.auto.features.link import Link
 from nearkin.auto.features.lookup import Lookup
-from nearkin.auto.features.trend import Design, Trend
-from nearkin.auto.training_set import FOLDS, TrainingSet
-from nearkin.core.arrays import floats, require
-from nearkin.core.threads import run_all
+from nearkin.auto.features.trend import Trend
+from nearkin.auto.training_set import TrainingSet
+from nearkin.core.arrays import floats, require, side_by_side
 from nearkin.kernels.learning.lookup import VALUE
 
 
@@ -52,13 +51,13 @@ class Views:
         trends, numbers = self.trend.of(cells), cells.positions[:, : len(self.features.numbers)]
         supervised = self.supervised.locate(self.supervised_values(cells, trends))
         return Seen(
-            np.hstack([numbers, supervised, self._codes(cells)]), self.link.expected(trends)
+            side_by_side(numbers, supervised, self._codes(cells)), self.link.expected(trends)
         )
 
     def supervised_values(self, cells: Cells, trends: np.ndarray) -> np.ndarray:
         levels = np.minimum(self._codes(cells), self.features.codes.sizes).astype(np.int64)
         means = self.level_means[levels + self._level_starts]
-        return np.hstack([means.reshape(len(means), means.shape[1] * means.shape[2]), trends])
+        return side_by_side(means.reshape(len(means), means.shape[1] * means.shape[2]), trends)
 
     def by_view(self, by_feature: np.ndarray, by_trend: np.ndarray) -> np.ndarray:
         """Give each view what is given for its feature."""
@@ -68,8 +67,7 @@ class Views:
         return np.concatenate([by_feature[:first], means, *[by_trend] * self.link.n_trends, codes])
 
     def _codes(self, cells: Cells) -> np.ndarray:
-        first = len(self.features.numbers)
-        return cells.positions[:, first : first + len(self.features.codes)]
+        return cells.positions[:, len(self.features.numbers) : self.features.n_singles]
 
     @cached_property
     def _level_starts(self) -> np.ndarray:
@@ -92,22 +90,18 @@ class Views:
         return cls(features, link, trend, means, lookup)
 
 
-def fit_views(training: TrainingSet, features: Features, cells: Cells, link: Link) -> list[Views]:
-    """The views without each fold, and last those on all the rows."""
-    design, signals = Design(features, cells), link.signals(training)
+def fit_views(
+    training: TrainingSet, features: Features, cells: Cells, link: Link, trends: list[Trend]
+) -> list[Views]:
+    """The views without each fold, and last those on all the rows, around a trend for each."""
+    signals = link.signals(training)
     counts = signals.sum(axis=1) if link.n_classes else np.ones(1)
     most = np.clip(recipe.FIRST_AXES // 2 // (len(features.codes) or 1), 1, recipe.MOST_LEVEL_MEANS)
-    averaged = signals[np.argsort(-counts, kind="stable")[:most]]
-
-    def without(fold: int) -> Views:
-        weights = training.weights * (training.folds != fold)
-        means = _level_means(features, cells, averaged, weights)
-        return Views(
-            features, link, design.fit(signals, weights, link).trend, means, features.codes
-        )
-
-    all_views = run_all(without, range(FOLDS, -1, -1), training.n_jobs)[::-1]
-    values = all_views[-1].supervised_values(cells, all_views[-1].trend.of(cells))
+    averaged, all_views = signals[np.argsort(-counts, kind="stable")[:most]], []
+    for fold, trend in enumerate(trends):
+        means = _level_means(features, cells, averaged, training.weights * (training.folds != fold))
+        all_views.append(Views(features, link, trend, means, features.codes))
+    values = all_views[-1].supervised_values(cells, trends[-1].of(cells))
     supervised = Lookup.of_numbers(values, [(VALUE, k, 0) for k in range(values.shape[1])])
     return [replace(views, supervised=supervised) for views in all_views]
 

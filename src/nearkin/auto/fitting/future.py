@@ -1,12 +1,14 @@
 """Learn for rows that come after the stored ones, by trying each way on earlier periods."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
-from typing import NamedTuple
+from functools import cache, partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from nearkin.auto.estimates import Estimates
+from nearkin.auto.features.choosing import trend_alone
 from nearkin.auto.fitting.selection import fit_model, tune_plain
 from nearkin.auto.metric import learn
 from nearkin.auto.model import Model
@@ -15,7 +17,10 @@ from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration
 from nearkin.auto.uncertainty.remoteness import reach_of, usual_reach
 from nearkin.core import progress
+from nearkin.core.threads import run_all
 from nearkin.validation.plan import Plan, Split
+
+T = TypeVar("T")
 
 _EFFORT = 0.25
 _TRIAL_ROWS = 6000  # that a trial learns from
@@ -23,6 +28,7 @@ _JUDGED_ROWS, _JUDGED_CELLS = 2000, 1 << 21  # in each fold; rows times classes
 _HALVINGS = 4  # of a row's weight, from the latest to the earliest
 _IN_STEP = 0.8  # the rank correlation with time from which a column is another clock
 _CLEAR = 2.0  # standard errors
+_DRIFT = 0.8  # the error on random rows over that on later ones, under which time does harm
 _LEAST_GAIN = 0.01  # of the error, to be worth a model of its own
 
 
@@ -69,16 +75,17 @@ def fit_future(
     judged = np.concatenate([split.judged for split in splits])
     judges = training.take(judged)
 
+    def on_splits(outlook: Outlook, attempt: Callable[[TrainingSet, np.ndarray], T]) -> list[T]:
+        def on(split: Split) -> T:
+            old, new = split
+            earlier = outlook.applied(training.take(old), times[old], clocks)
+            return attempt(earlier, training.rows[new])
+
+        return run_all(on, splits, training.n_jobs)
+
     @cache
     def trial(outlook: Outlook) -> Trial:
-        folds = [
-            _try(
-                outlook.applied(training.take(old), times[old], clocks),
-                training.rows[new],
-                settings,
-            )
-            for old, new in splits
-        ]
+        folds = on_splits(outlook, partial(_try, settings=settings))
         usual = np.average([f.usual_error for f in folds], weights=[len(new) for _, new in splits])
         return Trial(Estimates.joined([fold.estimates for fold in folds]), float(usual))
 
@@ -86,9 +93,19 @@ def fit_future(
         error = judges.error(trial(outlook).estimates.values)
         return error * (1 + _LEAST_GAIN * (outlook != _AS_IT_IS))
 
+    @cache
+    def guess(outlook: Outlook) -> float:
+        return judges.error(np.vstack(on_splits(outlook, trend_alone)))
+
+    def better(best: Outlook, rival: Outlook) -> Outlook:
+        """Where time does little harm, a rival gets a trial only if a trend alone favours it."""
+        drifts = trial(best).usual_error < _DRIFT * cost(best)
+        promises = drifts or guess(rival) * (1 + _LEAST_GAIN) < guess(best)
+        return min(best, rival, key=cost) if promises else best
+
     with progress.task("Trying on later rows"):
-        best = min(_AS_IT_IS, Outlook(trusts_time=False, fades=False), key=cost)
-        best = min(best, best._replace(fades=True), key=cost)
+        best = better(_AS_IT_IS, Outlook(trusts_time=False, fades=False))
+        best = better(best, best._replace(fades=True))
     if main is None or best != _AS_IT_IS:
         main = fit_model(best.applied(training, times, clocks), settings)
     estimates, usual_error = trial(best)

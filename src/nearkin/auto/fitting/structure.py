@@ -10,6 +10,7 @@ from nearkin.core.errors import InputError
 from nearkin.table import CategoryField, DateField, Field, NumberField, Schema, Table
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.kinds.registry import Kind, asked_kinds, field_of
+from nearkin.table.kinds.worded import WordedCategoryField
 from nearkin.table.text import quoted
 from nearkin.validation.subject_column import (
     evident_subject,
@@ -104,7 +105,8 @@ def _find_subject(
 
 def _values(table: Table, fields: Sequence[Field]) -> dict[str, np.ndarray]:
     """The first coordinate of each of these fields."""
-    blocks = {field.name: field.encode(table.column(field.name)) for field in fields}
+    bare = [own.without_words() if isinstance(own, WordedCategoryField) else own for own in fields]
+    blocks = {field.name: field.encode(table.column(field.name)) for field in bare}
     return {name: block.reshape(len(table), -1)[:, 0] for name, block in blocks.items()}
 
 

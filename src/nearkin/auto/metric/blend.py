@@ -1,6 +1,7 @@
 """Mix the families' answers with the trend's, by how well they predict rows that they never saw."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -77,13 +78,17 @@ class Blend:
             return Estimates(
                 self._probabilities(mixed, found), found, spreads, 0 * spreads, votes.nearest
             )
-        mixed = mixed.clip(found - self.cap, found + self.cap)
-        margin, scales = recipe.OVERSHOOT * np.ptp(link.tame), link.scales(votes.expected)[:, 0]
-        values = (mixed.clip(link.tame[0] - margin, link.tame[1] + margin) + votes.beyond).clip(
-            *self.limits
-        )
+        mixed = _within(mixed, found - self.cap, found + self.cap)
+        values = _within(_within(mixed, *self._reach) + votes.beyond, *self.limits.tolist())
+        scales = link.scales(votes.expected)[:, 0]
         spreads = scales * np.sqrt(np.abs(bare[:, 2] - np.square(bare[:, 1])))
         return Estimates(values, found, spreads, scales * np.sqrt(votes.doubts), votes.nearest)
+
+    @cached_property
+    def _reach(self) -> tuple[float, float]:
+        """Of a value whose cells are all within their ranges."""
+        low, high = self.link.tame.tolist()
+        return low - recipe.OVERSHOOT * (high - low), high + recipe.OVERSHOOT * (high - low)
 
     def _probabilities(self, logits: np.ndarray, found: np.ndarray) -> np.ndarray:
         """Classes that came after learning keep their bare vote."""
@@ -115,6 +120,10 @@ class Blend:
             floats(state["limits"], (2,)),
             float(floats(state["cap"], (), least=0)),
         )
+
+
+def _within(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    return np.minimum(np.maximum(values, low), high)  # on one row, half the time of `clip`
 
 
 def _best_parts(

@@ -1,131 +1,16 @@
 """Learn a member by gradient descent on the loss of rows predicted from the other rows."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from nearkin.auto import recipe
-from nearkin.auto.features.features import Cells
-from nearkin.auto.features.views import Seen, Views
-from nearkin.auto.metric.head import Head, head_for, kernel_signals, truth_of
+from nearkin.auto.metric.lessons import Batch, Lesson
 from nearkin.auto.metric.member import Member
-from nearkin.auto.metric.parameters import Gradients, Parameters
+from nearkin.auto.metric.parameters import Parameters
 from nearkin.auto.training_set import FOLDS, TrainingSet
-from nearkin.kernels.learning import local_fit, local_gradient, warp
-from nearkin.kernels.learning.float_lanes import LANES, aligned_zeros, padded
-from nearkin.kernels.learning.local_fit import Scratch, Shortlists, Signals
+from nearkin.kernels.learning.float_lanes import LANES, padded
 from nearkin.search import LeaveOut
-
-
-@dataclass(frozen=True, eq=False)
-class Lesson:
-    """All the rows under the views fitted without one fold, whose rows are the queries."""
-
-    seen: Seen
-    head: Head
-    signals: Signals
-    n_signals: int
-    chances: np.ndarray  # of each row to be a query, in proportion
-
-    @classmethod
-    def of(cls, training: TrainingSet, views: Views, cells: Cells) -> "Lesson":
-        seen, head = views.see(cells), head_for(views.link)
-        truth = truth_of(training, views.link)
-        signals = head.signals(truth, seen.expected, training.n_classes)
-        interest = head.interest(seen.expected, truth) * training.weights
-        chances = interest + recipe.EVEN_CHANCE * interest.mean() + 1e-12
-        return cls(seen, head, kernel_signals(signals), signals.shape[1], chances)
-
-    def draw(
-        self, rows: np.ndarray, count: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Places of `count` distinct rows by priority sampling, and weights that undo its bias."""
-        keys = np.append(rng.random(len(rows)) / self.chances[rows], np.inf)
-        order = np.argpartition(keys, count)
-        drawn = rng.permutation(np.sort(order[:count]))
-        return drawn, 1 / np.minimum(
-            self.chances[rows[drawn]] * keys[order[count]], 1
-        ) * count / len(rows)
-
-
-class Batch:
-    """Room to predict `size` queries from their voters, and to find the gradients of the loss."""
-
-    def __init__(
-        self, training: TrainingSet, lesson: Lesson, size: int, n_voters: int, width: int
-    ) -> None:
-        head, n_signals = lesson.head, lesson.n_signals
-        self.head, self.truth, self.row_weights = (
-            head,
-            truth_of(training, head.link),
-            training.weights,
-        )
-        self.scratch = Scratch.of(size // LANES, n_voters, recipe.LEARNING_CLOSE, width, n_signals)
-        rooms = self.scratch.shares, self.scratch.reliances, self.scratch.slots
-        self.work = tuple(aligned_zeros(*room.shape[1:]) for room in rooms)
-        most = min(len(training), size * (n_voters + 1))
-        self.points, self.on_points = aligned_zeros(most, 1, width), aligned_zeros(most + 1, width)
-        self.numbers, self.met = np.zeros(len(training), np.uint32), np.zeros(most + 1, np.uint32)
-        self.starts = np.arange(size + 1) * n_voters
-        self.usual_error = 0.0
-
-    def gradients(
-        self,
-        member: Member,
-        lesson: Lesson,
-        queries: np.ndarray,
-        counts: np.ndarray,
-        voters: np.ndarray,
-    ) -> Gradients:
-        """The `queries` are distinct rows, each of which `counts` and has a line of `voters`."""
-        size, positions = len(queries), lesson.seen.positions
-        rows = np.concatenate([queries, voters], axis=None, dtype=np.uint32, casting="unsafe")
-        anew = np.empty_like(rows)
-        met = self.met[: warp.renumber(rows, self.numbers, self.met, anew)]
-        member.place(positions, met, self.points, 0)
-        masses = self.row_weights[voters]
-        masses = np.append(masses / masses.mean(axis=1, keepdims=True), np.zeros(LANES))
-        lists = Shortlists(self.starts, anew[size:], rows[size:], masses.astype(np.float32))
-        weights = member.padded_weights(self.points.shape[2])
-        sums = np.zeros((size, 1, 2, padded(lesson.n_signals)), np.float32)
-        local_fit.smooth(
-            self.points, self.points[:size], lists, lesson.signals, weights[None],
-            member.settings[None], member.n_axes, self.scratch, sums,
-            np.empty((size, 1), np.float32), np.empty(0),
-        )  # fmt: skip
-        sums, expected = sums[:, 0, :, : lesson.n_signals], lesson.seen.expected[queries]
-        answers = self.head.answers(sums, expected, member.head[None])
-        misses = self._scaled(
-            self.head.misses(answers, self.truth[queries]), counts * self.row_weights[queries]
-        )
-        on_sums, on_head = self.head.gradients(sums, expected, member.head, misses)
-        on_weights, on_settings = np.zeros_like(weights), np.zeros(2)
-        local_gradient.add_gradients(
-            self.points, lists, lesson.signals, weights, member.settings, member.n_axes,
-            self.scratch, on_sums.astype(np.float32), self.work, self.on_points, on_weights,
-            on_settings,
-        )  # fmt: skip
-        on_heights = np.zeros_like(member.heights)
-        on_directions = np.zeros_like(member.padded_directions)
-        warp.pull_back(
-            positions, met, member.view_places, member.padded_directions, self.points,
-            self.on_points, on_heights, on_directions, self.scratch.offsets[0],
-        )  # fmt: skip
-        on_directions, on_weights = (
-            on_directions[: len(on_heights), : len(member.directions)].T,
-            on_weights[:3, : member.n_axes],
-        )
-        return Gradients(on_heights, on_directions, on_weights, on_settings, on_head)
-
-    def _scaled(self, misses: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """For the mean log loss of the corrected vote and, more lightly, of the bare one."""
-        if not self.head.link.n_classes:  # over the variance, a squared error is a log likelihood
-            error = np.average(np.square(misses[:, 0, 0]), weights=weights) + recipe.ERROR_FLOOR
-            self.usual_error += 0.2 * (error - self.usual_error) if self.usual_error else error
-            wild = recipe.WILD_MISS * np.sqrt(self.usual_error)
-            misses = misses.clip(-wild, wild) / self.usual_error
-        parts = np.outer(weights / len(weights), [1, recipe.VOTE_WEIGHT])
-        return misses * parts[:, :, None]
 
 
 def descend(
@@ -139,20 +24,20 @@ def descend(
 ) -> Member:
     """Learn without the fold `held_out`. Each round takes its queries from one of the others."""
     rows = np.flatnonzero(training.folds != held_out).astype(np.uint32)
-    groups = training.groups[rows]
-    others = len(rows) - int(np.bincount(groups).max())
+    others = len(rows) - int(np.bincount(training.groups[rows]).max())
     n_voters = min(int(shortlist * recipe.LEARNING_SHARE), others)
     steps = recipe.STEPS_PER_ROOT_ROW * np.sqrt(len(rows))
     steps = np.clip(steps, recipe.FEWEST_STEPS, recipe.MOST_STEPS) * effort
     rounds = max(FOLDS - 1, round(steps / recipe.STEPS_PER_ROUND))
     steps = rounds * recipe.STEPS_PER_ROUND
-    waiting = [(fold, np.flatnonzero(training.folds[rows] == fold)) for fold in range(FOLDS)]
+    waiting = [(fold, rows[training.folds[rows] == fold]) for fold in range(FOLDS)]
     waiting = [(fold, own) for fold, own in waiting if len(own) >= LANES]
-    size = min(len(rows) * recipe.EPOCHS // steps, recipe.LARGEST_BATCH)
+    size = min(len(rows) * recipe.EPOCHS // steps, int(recipe.LARGEST_BATCH * effort**0.5))
     size = min(padded(size or 1), min(len(own) for _, own in waiting) // LANES * LANES)
-    member, batch = parameters.member(), None
+    member, batch, noise = parameters.member(), None, 0.0
     kept = int(recipe.by_size(len(training), recipe.KEPT_VIEWS) * len(member.views))
     most_axes = max(recipe.MOST_AXES, kept // LANES * LANES)
+    variance = 1 - np.square(training.prior).sum() if training.n_classes else 1.0
     for turn in range(rounds):
         if 1 < turn < rounds - 1:
             parameters.prune(member, most_axes, last=turn == rounds - 2)
@@ -160,18 +45,56 @@ def descend(
         if batch is None or batch.points.shape[2] > padded(member.n_axes):
             batch = Batch(training, lessons[0], size, n_voters, padded(member.n_axes))
         fold, own = waiting[turn % len(waiting)]
-        count = min(size * recipe.STEPS_PER_ROUND, len(own))
-        drawn, counts = lessons[fold].draw(rows[own], count, rng)
-        queries = own[drawn]
-        points = member.points(lessons[fold].seen.positions, rows)
-        leave_out = LeaveOut(groups, groups[queries])
-        voters = rows[member.index(points).nearest(points[queries], n_voters, leave_out)[1]]
+        lesson = lessons[fold]
+        caution = min(1, noise / recipe.NOISY) ** 2 * min(1, recipe.CAUTIOUS_ROWS / len(training))
+        drawn, counts = lesson.draw(own, min(size * recipe.STEPS_PER_ROUND, len(own)), rng)
+        candidates = _thinned(training, rows, fold, caution, n_voters, rng)
+        voters = _voters(training, member, lesson, own[drawn], candidates, n_voters)
         for step in range(recipe.STEPS_PER_ROUND):
-            picks = (step * size + np.arange(size)) % len(queries)
-            found = batch.gradients(
-                member, lessons[fold], rows[queries[picks]], counts[picks], voters[picks]
-            )
+            picks = (step * size + np.arange(size)) % len(drawn)
+            member = _dropping(member, recipe.DROPPED * caution, rng)
+            found = batch.gradients(member, lesson, own[drawn[picks]], counts[picks], voters[picks])
             rate = recipe.RATE * (1 - 0.8 * parameters.steps_done / steps)
             parameters.step(member, found, rate, len(rows))
             member = parameters.member()
+        noise += max(1 / (turn + 1), 0.4) * (batch.usual_error / variance - noise)
     return member
+
+
+def _thinned(
+    training: TrainingSet,
+    rows: np.ndarray,
+    fold: int,
+    caution: float,
+    n_voters: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Some of the rows, so that chance likenesses between them are not learned by heart.
+
+    The queries' fold goes first: its residuals are from a trend that never saw them, unlike any
+    that a later query will meet.
+    """
+    folds_gone = recipe.THINNED * caution * (FOLDS - 1)
+    chances = np.where(training.folds[rows] == fold, folds_gone, (folds_gone - 1) / (FOLDS - 2))
+    kept = rows[rng.random(len(rows)) > chances]
+    others = len(kept) - np.bincount(training.groups[kept], minlength=1).max()
+    return kept if others >= n_voters else rows
+
+
+def _voters(
+    training: TrainingSet,
+    member: Member,
+    lesson: Lesson,
+    queries: np.ndarray,
+    candidates: np.ndarray,
+    count: int,
+) -> np.ndarray:
+    points, own = (member.points(lesson.seen.positions, rows) for rows in (candidates, queries))
+    leave_out = LeaveOut(training.groups[candidates], training.groups[queries])
+    return candidates[member.index(points).nearest(own, count, leave_out)[1]]
+
+
+def _dropping(member: Member, share: float, rng: np.random.Generator) -> Member:
+    """With that share of its axes all but ignored, so that it leans on no few of them."""
+    factors = np.where(rng.random(member.n_axes) < share, 1e-3, 1 / (1 - share))
+    return replace(member, weights=member.weights * factors.astype(np.float32))

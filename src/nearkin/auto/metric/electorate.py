@@ -11,6 +11,7 @@ from scipy import sparse
 from nearkin.auto import recipe
 from nearkin.auto.estimates import Shares
 from nearkin.auto.features.edges import Edges
+from nearkin.auto.features.features import Cells
 from nearkin.auto.features.views import Seen, Views
 from nearkin.auto.metric.head import Head, head_for, kernel_signals, truth_of
 from nearkin.auto.metric.space import Space
@@ -22,7 +23,7 @@ from nearkin.kernels.learning.float_lanes import LANES, padded
 from nearkin.kernels.learning.local_fit import Shortlists, Signals
 from nearkin.search import TIE, Bundles, Index, LeaveOut, Neighborhoods
 
-_FEWEST_SHARED, _MOST_AT_ONCE, _SUMS_AT_ONCE = 64, 1024, 1 << 21
+_FEWEST_SHARED, _MOST_AT_ONCE, _SUMS_AT_ONCE = 32, 1024, 1 << 21
 _PLACED_AT_ONCE = 8192
 
 
@@ -50,17 +51,19 @@ class Placing:
     def head(self) -> Head:
         return head_for(self.views.link)
 
-    def see(self, rows: np.ndarray) -> tuple[Seen, np.ndarray]:
+    def see(self, rows: np.ndarray, cells: Cells | None = None) -> tuple[Seen, np.ndarray]:
         """Also what the rows' cells beyond the edges add to their values."""
-        seen = self.views.see(self.views.features.read(rows))
+        seen = self.views.see(cells or self.views.features.read(rows))
         return seen, self.views.link.moves(seen.expected, self.edges.rises(rows)[:, None])
 
-    def stored(self, training: TrainingSet) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
+    def stored(
+        self, training: TrainingSet, cells: Cells | None = None
+    ) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
         """The rows' points in the members' spaces and in the one metric, and their signals."""
         member_points = self.space.room(len(training))
 
         def place(span: slice) -> tuple[np.ndarray, ...]:
-            seen, beyond = self.see(training.rows[span])
+            seen, beyond = self.see(training.rows[span], cells and cells.take(span))
             own = self.space.member_points(seen.positions, member_points[span])
             return self.space.points(own), seen.expected, beyond
 
@@ -70,8 +73,9 @@ class Placing:
         truth = truth if training.n_classes else truth - beyond[:, 0]
         return member_points, points, self.head.signals(truth, expected, training.n_classes)
 
-    def over(self, training: TrainingSet) -> "Electorate":
-        member_points, points, signals = self.stored(training)
+    def over(self, training: TrainingSet, cells: Cells | None = None) -> "Electorate":
+        """`cells` are the rows' features, if they have been read."""
+        member_points, points, signals = self.stored(training, cells)
         index = self.space.index(points, training.n_jobs)
         return Electorate(self, training, member_points, signals, index)
 
@@ -134,8 +138,10 @@ class Electorate:
             nearest[found.queries][voted] = found.distances[found.offsets[:-1][voted]]
         sums, n_families = sums[..., : self.signals.shape[1]], len(recipe.FAMILIES)
         answers = self.placing.head.answers(sums[:, :, 0], seen.expected, heads)
-        answers = answers.reshape(len(rows), n_families, len(heads) // n_families, answers.shape[2])
-        means = _mean(answers, 2), _mean(sums[:, :, 1], 1), _mean(doubts, 1)
+        answers = answers.reshape(
+            len(rows), n_families, len(heads) // n_families, answers.shape[2]
+        ).swapaxes(1, 2)
+        means = _mean(answers), _mean(sums[:, :, 1]), _mean(doubts)
         return Votes(*means, seen.expected, beyond, nearest)
 
     def _room(self, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -200,6 +206,7 @@ class Electorate:
         return bundles.first.astype(np.uint32), weights, kernel_signals(signals)
 
 
-def _mean(values: np.ndarray, axis: int) -> np.ndarray:
-    """Summed in one order, whatever the shape of the batch."""
-    return values.cumsum(axis, np.float64).take(-1, axis) / values.shape[axis]
+def _mean(values: np.ndarray) -> np.ndarray:
+    """Over the second axis, summed in one order whatever the shape of the batch."""
+    parts = values.swapaxes(0, 1)
+    return sum(parts[1:], parts[0].astype(np.float64)) / len(parts)

@@ -16,7 +16,7 @@ from nearkin.auto.features.views import Views
 from nearkin.auto.metric.blend import Blend
 from nearkin.auto.metric.electorate import Electorate, Placing, Votes
 from nearkin.auto.metric.head import head_for
-from nearkin.auto.metric.member import Member
+from nearkin.auto.metric.member import Member, merged
 from nearkin.auto.metric.space import Space
 from nearkin.auto.training_set import FOLDS, TrainingSet
 from nearkin.core.arrays import floats, require, whole_numbers
@@ -33,6 +33,7 @@ class Ensemble:
     views: list[Views]  # without each fold, then on all the rows
     edges: Edges
     members: list[Member]  # family by family, each learned without one fold
+    merges: bool  # whether each family's members answer as one
     shortlist: int
     blend: Blend
     trend_shares: np.ndarray  # of each feature; see `Trend.shares`
@@ -43,6 +44,9 @@ class Ensemble:
     def placing(self, fold: int) -> Placing:
         """With the views and the members that never saw that fold; with all of them for WHOLE."""
         members = self.members if fold == WHOLE else self.members[fold::FOLDS]
+        if fold == WHOLE and self.merges:
+            families = range(0, len(members), FOLDS)
+            members = [merged(members[first : first + FOLDS]) for first in families]
         views = self.views[fold]
         return Placing(views, self.edges, Space(members, views.width), self.shortlist)
 
@@ -65,6 +69,7 @@ class Ensemble:
             "views": [views.to_state() for views in self.views],
             "edges": self.edges.to_state(),
             "members": [member.to_state() for member in self.members],
+            "merges": self.merges,
             "shortlist": self.shortlist,
             "blend": self.blend.to_state(),
             "trend_shares": self.trend_shares,
@@ -87,6 +92,7 @@ class Ensemble:
             views,
             Edges.from_state(state["edges"], width),
             [Member.from_state(own, views[WHOLE], head_size) for own in state["members"]],
+            bool(state["merges"]),
             int(whole_numbers(state["shortlist"], (), 1, 2**16)),
             Blend.from_state(state["blend"], link),
             floats(

@@ -12,9 +12,10 @@ from nearkin.auto.features.features import Cells
 from nearkin.auto.features.names import pair_names
 from nearkin.auto.features.views import Views
 from nearkin.auto.metric.blend import Blend
-from nearkin.auto.metric.descent import Lesson, descend
+from nearkin.auto.metric.descent import descend
 from nearkin.auto.metric.electorate import Votes
 from nearkin.auto.metric.ensemble import WHOLE, Ensemble, out_of_fold
+from nearkin.auto.metric.lessons import Lesson
 from nearkin.auto.metric.member import Member
 from nearkin.auto.metric.starts import Starts
 from nearkin.auto.training_set import FOLDS, TrainingSet
@@ -40,19 +41,20 @@ def learn(training: TrainingSet, effort: float = 1.0) -> Learning | None:
     if not _has_room(sample):
         return None
     with progress.task("Fitting the trend"):
-        chosen = choose_views(sample)
-    return None if chosen is None else learn_from(sample, *chosen, n_checked, effort)
+        chosen = choose_views(sample, thorough=effort == 1)
+    return None if chosen is None else _learn_from(sample, *chosen, n_checked, effort)
 
 
-def learn_from(
+def _learn_from(
     training: TrainingSet, cells: Cells, views: list[Views], n_checked: int, effort: float
 ) -> Learning:
     whole, shares = views[WHOLE], views[WHOLE].trend.shares(cells)
     shortlist = min(recipe.SHORTLIST, int(recipe.MOST_VOTING * training.fewest_others))
     ensemble = Ensemble(
         views,
-        Edges.fit(training, whole, cells),
+        Edges.fit(training, whole.features, cells, whole.link, whole.trend),
         _learn_members(training, cells, views, shortlist, effort),
+        len(training) >= recipe.MERGED_ROWS,
         shortlist,
         Blend.even(training, whole.link),
         shares,
@@ -60,7 +62,7 @@ def learn_from(
         pair_names(whole.features, shares, training.coordinates),
     )
     rows = np.arange(min(len(training), max(n_checked, int(recipe.BLENDING_ROWS * effort))))
-    ensemble, votes = _blended(ensemble, training, rows)
+    ensemble, votes = _blended(ensemble, training, cells, rows)
     blend = ensemble.blend
     ensemble = replace(ensemble, column_weights=_column_weights(ensemble, training))
     votes, families = Votes(*(part[:n_checked] for part in votes)), []
@@ -71,10 +73,12 @@ def learn_from(
     return Learning(ensemble, blend.estimates(votes), families)
 
 
-def _blended(ensemble: Ensemble, training: TrainingSet, rows: np.ndarray) -> tuple[Ensemble, Votes]:
+def _blended(
+    ensemble: Ensemble, training: TrainingSet, cells: Cells, rows: np.ndarray
+) -> tuple[Ensemble, Votes]:
     """With the blend that does best out of fold, and more voters if a large table gains."""
     electorates = run_all(
-        lambda fold: ensemble.placing(fold).over(training), range(FOLDS), training.n_jobs
+        lambda fold: ensemble.placing(fold).over(training, cells), range(FOLDS), training.n_jobs
     )
 
     def tried(shortlist: int) -> tuple[Ensemble, Votes, np.ndarray]:

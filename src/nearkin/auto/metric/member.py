@@ -86,6 +86,45 @@ class Member:
         return cls(own, heights, directions, weights, settings, floats(state["head"], (head_size,)))
 
 
+def merged(members: list[Member]) -> Member:
+    """One member whose distances are about the mean of theirs, and that is no slower than they."""
+    views = np.unique(np.concatenate([own.views for own in members]))
+    n_numbers = len(set().union(*(own.views[: len(own.heights)] for own in members)))
+    n_directions = max(len(own.directions) for own in members)
+    weights = np.zeros((3, len(views) + n_directions))
+    heights = np.zeros((n_numbers, members[0].heights.shape[1]))
+    directions = np.zeros((n_directions, n_numbers))
+    for own in members:
+        numbers, codes = np.split(np.searchsorted(views, own.views), [len(own.heights)])
+        turned, votes = np.arange(len(own.directions)), own.weights[VOTE, :, None]
+        weights[:, np.concatenate([numbers, n_numbers + turned, n_directions + codes])] += (
+            own.weights
+        )
+        heights[numbers] += votes[: len(numbers)] * own.heights
+        directions[np.ix_(turned, numbers)] += votes[len(numbers) + turned] * own.directions
+    heights /= weights[VOTE, :n_numbers, None]
+    directions /= weights[VOTE, n_numbers : n_numbers + n_directions, None]
+    room = padded(max(own.n_axes for own in members)) - n_directions
+    kept = np.zeros(len(views), bool)
+    kept[np.argsort(-view_sizes(weights[VOTE], directions), kind="stable")[:room]] = True
+    axes = np.insert(kept, n_numbers, np.ones(n_directions, bool))
+    return Member(
+        views[kept],
+        heights[kept[:n_numbers]].astype(np.float32),
+        np.ascontiguousarray(directions[:, kept[:n_numbers]], np.float32),
+        np.ascontiguousarray(weights[:, axes] / len(members), np.float32),
+        np.exp(np.mean([np.log(own.settings) for own in members], axis=0)),
+        np.mean([own.head for own in members], axis=0),
+    )
+
+
+def view_sizes(weights: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """From the axes' weights to the views', counting what the directions draw from each."""
+    n_directions, n_numbers = directions.shape
+    numbers, turned, codes = np.split(weights, [n_numbers, n_numbers + n_directions])
+    return np.append(numbers + (turned[:, None] * np.square(directions)).sum(axis=0), codes)
+
+
 def weighted_index(
     points: np.ndarray, weights: np.ndarray, is_code: np.ndarray, n_jobs: int | None
 ) -> Index:

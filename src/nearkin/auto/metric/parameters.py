@@ -6,7 +6,8 @@ import numpy as np
 
 from nearkin.auto import recipe
 from nearkin.auto.features.views import Views
-from nearkin.auto.metric.member import Member
+from nearkin.auto.metric.member import Member, view_sizes
+from nearkin.kernels.learning import stepping
 from nearkin.kernels.learning.local_fit import KERNEL, SLOPE
 
 _PIECES = ("coarse", "middle", "fine")
@@ -42,14 +43,17 @@ class Spacing:
             self.by_rank[views], self.tilts[views], self.along[views], self.masses[views]
         )
 
-    def warps(self, log_factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rises times these factors, and the knots' heights, scaled to unit variance."""
-        rises = self.by_rank * np.exp(log_factors)
-        heights = np.zeros(self.masses.shape)
-        np.cumsum(rises, axis=1, out=heights[:, 1:])
-        heights -= (heights * self.masses).sum(axis=1, keepdims=True)
-        spreads = np.sqrt((heights * heights * self.masses).sum(axis=1, keepdims=True)) + 1e-12
-        return rises / spreads, (heights / spreads).astype(np.float32)
+    def warps(
+        self, values: np.ndarray, tilts: np.ndarray, pieces: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rises and the heights, under the `values` at these places; see `stepping.warps`."""
+        rises, heights = np.empty(self.tilts.shape), np.empty(self.masses.shape, np.float32)
+        stepping.warps(values, tilts, pieces, self.by_rank, self.tilts, self.masses, rises, heights)
+        return rises, heights
+
+    def first_heights(self) -> np.ndarray:
+        places, no_pieces = np.zeros(len(self.tilts), np.int64), (*self.tilts.shape, 0)
+        return self.warps(np.array([recipe.TILT]), places, np.zeros(no_pieces, np.int64))[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,27 +95,25 @@ class Parameters:
             "directions": directions,
             "head": head,
         } | {name: np.zeros((numbers, count)) for name, count in counts.items()}
-        sizes = [start.size for start in starts.values()]
-        self.start = np.concatenate([start.ravel() for start in starts.values()])
-        self.value, self.mean = self.start.copy(), np.zeros(len(self.start))
-        self.paces, self.precisions = np.repeat([recipe.PARAMETERS[n] for n in starts], sizes, 0).T
-        self.at, self.lines = {}, np.arange(len(self.start))
-        for (name, start), first in zip(starts.items(), np.cumsum([0, *sizes]), strict=False):
-            at = self.at[name] = first + np.arange(start.size).reshape(start.shape)
-            if at.ndim == 2:
-                self.lines[at] = at[:, :1]
-        self.line_sizes = np.bincount(self.lines, minlength=len(self.lines)).clip(1)
-        self.square, self.steps_done = np.zeros(len(self.start)), 0
+        self.starts = np.concatenate([start.ravel() for start in starts.values()])
+        self.values, self.means = self.starts.copy(), np.zeros(len(self.starts))
+        firsts = np.cumsum([0, *(start.size for start in starts.values())])
+        self.at = {
+            name: first + np.arange(start.size).reshape(start.shape)
+            for (name, start), first in zip(starts.items(), firsts, strict=False)
+        }
+        lines = [(name, np.size(line)) for name, start in starts.items() for line in start]
+        self.ends = np.cumsum([size for _, size in lines])
+        self.paces, self.precisions = np.array([recipe.PARAMETERS[n] for n, _ in lines]).T.copy()
+        self.squares, self.steps_done = np.zeros(len(lines)), 0
         for name in _PIECES[:-1]:  # each member cuts its pieces elsewhere
             pieces = spacing.along * (counts[name] - 1) + rng.random((numbers, 1))
             self.at[name] = self.at[name][:, :1] + pieces.astype(np.int64)
+        self.at["pieces"] = np.stack([self.at.pop(name) for name in _PIECES], axis=2)
 
     def member(self) -> Member:
-        value, at = self.value, self.at
-        stretch = value[at["tilts"], None] * self.spacing.tilts
-        for name in _PIECES:
-            stretch += value[at[name]]
-        self.rises, heights = self.spacing.warps(stretch)
+        value, at = self.values, self.at
+        self.rises, heights = self.spacing.warps(value, at["tilts"], at["pieces"])
         base, overall = value[at["weights"]], value[at["overall"]]
         logs = np.array([base, base + value[at["kernel"]], base + value[at["slopes"]]])
         weights = np.exp((logs + overall[:3, None]).clip(-14, 6)).astype(np.float32)
@@ -122,36 +124,27 @@ class Parameters:
 
     def step(self, member: Member, found: Gradients, rate: float, n_rows: int) -> None:
         """Move against the gradients that were found for `member`, of a mean log loss."""
-        heights, spacing, at = member.heights, self.spacing, self.at
-        shrinking = (found.heights * heights).sum(axis=1, keepdims=True) * heights * spacing.masses
-        on_rises = np.cumsum((found.heights - shrinking)[:, :0:-1], axis=1)[:, ::-1] * self.rises
-        pieces = np.concatenate([at[name] for name in _PIECES], axis=None)
-        gradient = np.bincount(pieces, np.tile(on_rises.ravel(), len(_PIECES)), len(self.value))
-        gradient = gradient.astype(np.float64)  # with no number left, the count is of integers
+        spacing, at, gradient = self.spacing, self.at, np.zeros(len(self.values))
+        stepping.through_warps(
+            found.heights, at["tilts"], at["pieces"], spacing.tilts, spacing.masses, self.rises,
+            member.heights, gradient,
+        )  # fmt: skip
         sparsity = recipe.SPARSITY / n_rows * np.sqrt(member.weights[0])
         gradient[at["weights"]] = found.weights.sum(axis=0) + sparsity
         gradient[at["kernel"]], gradient[at["slopes"]] = found.weights[KERNEL], found.weights[SLOPE]
         gradient[at["overall"]] = np.append(found.weights.sum(axis=1), found.settings)
-        gradient[at["tilts"]] = (on_rises * spacing.tilts).sum(axis=1)
         gradient[at["directions"]], gradient[at["head"]] = found.directions, found.head
-        gradient += (self.value - self.start) * (self.precisions / n_rows)
-        squares = np.bincount(self.lines, gradient * gradient, len(gradient)) / self.line_sizes
-        self.mean += (1 - recipe.MOMENTUM) * (gradient - self.mean)
-        self.square += (1 - recipe.MEMORY) * (squares - self.square)
         self.steps_done = done = self.steps_done + 1
         rate *= np.sqrt(1 - recipe.MEMORY**done) / (1 - recipe.MOMENTUM**done)
-        self.value = self.value - rate * self.paces * self.mean / (
-            np.sqrt(self.square)[self.lines] + 1e-12
-        )
+        stepping.adam(
+            gradient, self.ends, self.starts, self.precisions / n_rows, self.paces, rate,
+            recipe.MOMENTUM, recipe.MEMORY, self.means, self.squares, self.values,
+        )  # fmt: skip
 
     def prune(self, member: Member, most_axes: int, last: bool) -> None:
-        """Give up the lightest views, counting what the directions draw from them."""
+        """Give up the lightest views."""
         numbers, n_directions = len(member.heights), len(member.directions)
-        own = np.exp(self.value[self.at["weights"]])
-        is_view = np.ones(len(own), bool)
-        is_view[numbers : numbers + n_directions] = False
-        sizes = own[is_view]
-        sizes[:numbers] += (own[~is_view, None] * np.square(member.directions)).sum(axis=0)
+        sizes = view_sizes(np.exp(self.values[self.at["weights"]]), member.directions)
         count = max(most_axes - n_directions, 0 if last else int(recipe.SURVIVING * len(sizes)))
         kept = np.zeros(len(sizes), bool)
         kept[np.argsort(-sizes, kind="stable")[:count]] = True
@@ -161,5 +154,5 @@ class Parameters:
         self.at["directions"] = self.at["directions"][:, kept[:numbers]]
         for name in ("weights", "kernel", "slopes"):
             self.at[name] = self.at[name][axes]
-        for name in ("tilts", *_PIECES):
+        for name in ("tilts", "pieces"):
             self.at[name] = self.at[name][kept[:numbers]]

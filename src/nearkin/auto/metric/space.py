@@ -59,7 +59,8 @@ class Space:
 
     def member_points(self, positions: np.ndarray, room: np.ndarray | None = None) -> np.ndarray:
         """As (rows, members, axes)."""
-        points = self.room(len(positions)) if room is None else room
+        shape = len(positions), len(self.members), self.width
+        points = np.zeros(shape, np.float32) if room is None else room
         rows = np.arange(len(positions), dtype=np.uint32)
         for place, member in enumerate(self.members):
             member.place(positions, rows, points, place)

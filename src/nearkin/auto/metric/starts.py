@@ -21,7 +21,7 @@ class Starts:
         self.views, self.shares = views, shares
         self.spacing = Spacing.measure(views, positions)
         weights = self._weights(np.mean(shares, axis=0), with_trend=False)[: views.n_numbers]
-        heights = self.spacing.warps(recipe.TILT * self.spacing.tilts)[1]
+        heights = self.spacing.first_heights()
         knots = positions[: recipe.SAMPLE_ROWS // 2, : len(heights)].round().astype(np.int64)
         scales = weights / (weights.mean() or 1.0)
         count = recipe.by_size(len(positions), recipe.DIRECTIONS)

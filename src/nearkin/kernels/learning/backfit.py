@@ -9,6 +9,7 @@ up to date. None uses BLAS, whose rounding depends on its threads.
 import numpy as np
 
 from nearkin.kernels.jit.compiling import kernel
+from nearkin.kernels.jit.intrinsics import few_turns
 from nearkin.kernels.learning.float_lanes import LANES, fma, inlined, load, splat, store, total
 
 _LEVEL_RIDGE = 0.02  # a curve's penalty is on its rises, which alone would leave its level free
@@ -19,12 +20,18 @@ def gram(lines: np.ndarray, weights: np.ndarray, products: np.ndarray) -> None:
     """Fill the lower triangle with the weighted products of the `lines`, of whole vectors."""
     for start in range(0, lines.shape[1], 1024):
         for first in range(len(lines)):
-            for second in range(first + 1):
-                sums = splat(0)
+            for a in range(0, first + 1, 4):  # four sums at once, to hide their latency
+                b, c, d = min(a + 1, first), min(a + 2, first), min(a + 3, first)
+                on_a = on_b = on_c = on_d = splat(0)
                 for row in range(start, min(start + 1024, lines.shape[1]), LANES):
                     weighted = load(weights, (row,)) * load(lines, (first, row))
-                    sums = fma(weighted, load(lines, (second, row)), sums)
-                products[first, second] += total(sums)
+                    on_a = fma(weighted, load(lines, (a, row)), on_a)
+                    on_b = fma(weighted, load(lines, (b, row)), on_b)
+                    on_c = fma(weighted, load(lines, (c, row)), on_c)
+                    on_d = fma(weighted, load(lines, (d, row)), on_d)
+                sums = total(on_a), total(on_b), total(on_c), total(on_d)
+                for second in range(a, d + 1):
+                    products[first, second] += sums[second - a]
 
 
 @kernel(_nrt=False)
@@ -90,10 +97,12 @@ def step_blocks(
     trend: np.ndarray,
     work: np.ndarray,
     evidence: np.ndarray,
+    surprises: np.ndarray,
 ) -> None:
     """`positions` is (blocks, rows), with the curves first. A block ends with two spare zeros.
 
-    `evidence` gets each block's penalty at unit variance, and its degrees of freedom.
+    `evidence` gets each block's penalty at unit variance, and its degrees of freedom. `surprises`
+    gets, for a curve's rise after each knot, its square over the variance that the prior gives it.
     """
     for block in range(len(positions)):
         own, at = coefficients[starts[block] : starts[block + 1]], positions[block]
@@ -135,8 +144,10 @@ def step_blocks(
             penalty += ridge * own[knot] * own[knot]
             prior_part += ridge * variance
             if knot < size - 1:
-                penalty += stiffness * (own[knot + 1] - own[knot]) ** 2
-                prior_part += stiffness * (variance + later + 2 * beside[knot] * later)
+                square = stiffness * (own[knot + 1] - own[knot]) ** 2
+                unknown = stiffness * (variance + later + 2 * beside[knot] * later)
+                penalty, prior_part = penalty + square, prior_part + unknown
+                surprises[starts[block] + knot] = square / max(1 - unknown, 1e-6)
             later = variance
         evidence[0, block], evidence[1, block] = penalty * variances[block], size - prior_part
         for row in range(len(at)):
@@ -145,39 +156,70 @@ def step_blocks(
             pulls[row] -= rise * weights[row]
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, fastmath={"contract"})
 def step_terms(
     starts: np.ndarray,
     rows: np.ndarray,
     amounts: np.ndarray,
-    weights: np.ndarray,
     precision: float,
     coefficients: np.ndarray,
-    pulls: np.ndarray,
-    trend: np.ndarray,
+    states: np.ndarray,
 ) -> None:
-    """The terms are the columns of a CSC matrix."""
+    """Fit two targets at once to the terms, which are the columns of a CSC matrix.
+
+    `coefficients` is (terms, 2). `states` has a line per row: its weight, its pull towards each
+    target, and a spare item.
+    """
     for term in range(len(coefficients)):
-        curvature, gradient = 0.0, -precision * coefficients[term]
+        curvature = first = second = np.float32(0)
         for item in range(starts[term], starts[term + 1]):
-            curvature += weights[rows[item]] * amounts[item] * amounts[item]
-            gradient += pulls[rows[item]] * amounts[item]
-        step = gradient / (curvature + precision)
-        coefficients[term] += step
+            few_turns()
+            at, amount = rows[item] * np.uint64(4), amounts[item]
+            curvature += states[at] * (amount * amount)
+            first += states[at + np.uint64(1)] * amount
+            second += states[at + np.uint64(2)] * amount
+        first = np.float32((first - precision * coefficients[term, 0]) / (curvature + precision))
+        second = np.float32((second - precision * coefficients[term, 1]) / (curvature + precision))
+        coefficients[term, 0] += first
+        coefficients[term, 1] += second
         for item in range(starts[term], starts[term + 1]):
-            trend[rows[item]] += step * amounts[item]
-            pulls[rows[item]] -= step * amounts[item] * weights[rows[item]]
+            few_turns()
+            at = rows[item] * np.uint64(4)
+            weighted = states[at] * amounts[item]
+            states[at + np.uint64(1)] -= first * weighted
+            states[at + np.uint64(2)] -= second * weighted
+
+
+@inlined
+def _read(table: np.ndarray, starts: np.ndarray, positions: np.ndarray, block: int) -> float:
+    own = table[starts[block] : starts[block + 1]]
+    return _between(own, min(positions[block], np.float32(len(own) - 2)))
 
 
 @kernel(_nrt=False)
-def add_blocks(
-    positions: np.ndarray, starts: np.ndarray, tables: np.ndarray, sums: np.ndarray
+def add_effects(
+    positions: np.ndarray,
+    starts: np.ndarray,
+    tables: np.ndarray,
+    chief: np.ndarray,
+    factors: np.ndarray,
+    products: np.ndarray,
+    found: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    """Add to `sums` (rows, tables) what each table holds at the `positions` (rows, blocks)."""
+    """Add to `sums` (rows, tables) what each table holds at the `positions` (rows, blocks).
+
+    Add the `products` of what `factors` holds for the `chief` blocks. `found` is room for those.
+    """
     for row in range(len(positions)):
         for table in range(len(tables)):
             whole = 0.0
             for block in range(positions.shape[1]):
-                own = tables[table, starts[block] : starts[block + 1]]
-                whole += _between(own, min(positions[row, block], np.float32(len(own) - 2)))
+                whole += _read(tables[table], starts, positions[row], block)
+            for first in range(len(found)):
+                found[first] = _read(factors[table], starts, positions[row], chief[table, first])
+                slope = 0.0
+                for second in range(first):
+                    slope += products[table, first, second] * found[second]
+                whole += slope * found[first]
             sums[row, table] += whole

@@ -53,6 +53,7 @@ def pull_back(
     rows: np.ndarray,
     views: np.ndarray,
     directions: np.ndarray,
+    n_directions: int,
     points: np.ndarray,
     on_points: np.ndarray,
     on_heights: np.ndarray,
@@ -67,14 +68,16 @@ def pull_back(
     for line in range(len(rows)):
         seen, pulls, point = positions[rows[line]], on_points[line], points[line, 0]
         on_turned = load(pulls, (numbers,))  # the lanes past the directions meet zeros
-        for first in range(0, numbers, LANES):
+        for first in range(0, numbers if n_directions else 0, LANES):
             for axis in range(first, first + LANES):
                 store(parts, (axis - first,), on_turned * load(directions, (axis,)))
             store(pulls, (first,), load(pulls, (first,)) + totals(parts, (0,)))
-        for axis in range(numbers):
+        for axis in range(numbers if n_directions else 0):
             few_turns()
             both = fma(splat(point[axis]), on_turned, load(on_directions, (axis,)))
             store(on_directions, (axis,), both)
+        for axis in range(numbers):
+            few_turns()
             knot = np.uint32(seen[views[axis]])
             upper = (seen[views[axis]] - np.float32(knot)) * pulls[axis]
             on_heights[axis, knot] += pulls[axis] - upper

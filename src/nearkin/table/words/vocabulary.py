@@ -147,7 +147,8 @@ def _fill_slots(weights: sparse.csr_array, slots: NDArray[np.float64]) -> None:
     cells = np.repeat(np.arange(len(slots)), np.diff(weights.indptr))
     ranks = np.arange(len(cells)) - weights.indptr[cells]
     fits = ranks < slots.shape[1]
-    heaviest = np.lexsort((-weights.data, cells))[fits]
+    lightness = ~weights.data.astype(np.float32).view(np.uint32)  # one key sorts faster than two
+    heaviest = np.argsort(cells << 32 | lightness, kind="stable")[fits]
     kept = _of_unit_length(weights.data[heaviest], cells[fits])
     slots[cells[fits], ranks[fits]] = weights.indices[heaviest] + kept / 2
 
