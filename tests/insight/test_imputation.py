@@ -83,14 +83,6 @@ def test_a_table_with_nothing_to_compare_is_refused():
         impute_table(pd.DataFrame({"x": [np.nan, np.nan]}))
 
 
-def test_infinity_is_left_as_it_is_and_not_counted():
-    frame = pd.DataFrame({"end": [1.5, np.inf, np.nan, 2.5, 4], "n": [1.5, 2, 3, 4, 5]})
-    with pytest.warns(UserWarning, match="holds infinity"):
-        imputation = impute_table(frame)
-    assert np.isinf(imputation.table["end"]).tolist() == [False, True, False, False, False]
-    assert [fill.filled for fill in imputation.columns] == [1]
-
-
 @pytest.mark.parametrize(("middle", "least"), [(180, -180), (0, 0), (0, -180)])
 def test_a_longitude_is_filled_across_the_date_line(middle, least):
     rng = np.random.default_rng(0)

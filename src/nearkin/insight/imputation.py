@@ -14,7 +14,7 @@ from nearkin.core.errors import warn
 from nearkin.estimators.raw_tables import check_comparable
 from nearkin.plain.donors import Donors
 from nearkin.table import DateField, Field, NumberField, Schema, as_table
-from nearkin.table.filling import fill_gaps, gaps_to_fill, is_fillable
+from nearkin.table.filling import fill_gaps, is_fillable, is_gap
 from nearkin.table.kinds.place import PlaceField
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.kinds.worded import WordedCategoryField
@@ -112,7 +112,7 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
         warn(
             f"With no cell to compare by, so filled with means and modes: {counted(blank, 'row')}."
         )
-    gaps = _fill(schema, table, rows, donors)
+    gaps = _fill(schema, rows, donors)
     for degrees, end in zip(circles, ends, strict=True):
         degrees[degrees > end] -= 360
     fills = {fill.name: fill for fill in _tested_fills(donors, fields, gaps)}
@@ -124,10 +124,12 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     )
 
 
-def _fill(schema: Schema, table: Any, rows: np.ndarray, donors: Donors) -> np.ndarray:
+def _fill(schema: Schema, rows: np.ndarray, donors: Donors) -> np.ndarray:
     """Fill `rows`, and return where the gaps were, in the first coordinate of each field."""
+    fillable = [is_fillable(field) for field in schema.used]
     columns = np.array([coordinate.column for coordinate in schema.coordinates])
-    gaps = np.column_stack([gaps_to_fill(*pair) for pair in schema.paired(table)])[:, columns]
+    blank = [is_gap(block) for block in schema.blocks(rows)]
+    gaps = (np.column_stack(blank) & fillable)[:, columns]
     for voted, weights in _WEIGHTS.items():
         own = gaps & (donors.voted == voted)
         rows[own] = donors.values(donors.index.rows, own, _NEIGHBORS, weights)

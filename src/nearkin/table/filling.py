@@ -15,7 +15,6 @@ from nearkin.table.frames import as_table
 from nearkin.table.kinds.date import DateField
 from nearkin.table.kinds.field import Field
 from nearkin.table.kinds.measured import MeasuredField
-from nearkin.table.kinds.number import NumberField
 from nearkin.table.schema import Schema
 from nearkin.table.spelling import spell_like
 from nearkin.table.table import Table
@@ -31,7 +30,10 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
     table = as_table(X)
     patches, places = {}, {name: place for place, name in enumerate(table.names)}
     for (field, column), values in zip(schema.paired(table), schema.blocks(matrix), strict=True):
-        if (gaps := gaps_to_fill(field, column) & ~is_gap(values)).any():
+        if not is_fillable(field):
+            continue
+        gaps = is_gap(field.encode(column)) & ~field.unseen(column) & ~is_gap(values)
+        if gaps.any():
             patches[places[column.name]] = gaps, _cells(field, column, values[gaps])
     if isinstance(X, Table):
         filled = {at: _filled(X.columns[at], *patch) for at, patch in patches.items()}
@@ -47,16 +49,6 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
             array = array.astype(np.result_type(array, np.array(cells.to_pylist())))
         array[gaps, at] = cells.to_pylist()
     return array
-
-
-def gaps_to_fill(field: Field, column: Column) -> NDArray[np.bool_]:
-    """Which cells have no value. An unseen level or infinity may be encoded as a gap, but stays."""
-    if not is_fillable(field):
-        return np.zeros(len(column), bool)
-    gaps = is_gap(field.encode(column)) & ~field.unseen(column)
-    if isinstance(field, NumberField) and gaps.any():
-        return gaps & ~np.isinf(field.parsed(column).values)
-    return gaps
 
 
 def is_fillable(field: Field) -> bool:

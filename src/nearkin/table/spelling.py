@@ -53,7 +53,7 @@ def spell_like(column: Column, field: Field, encoded: NDArray[np.float64]) -> li
 
 
 def _number_speller(column: Column, parsed: Parsed) -> Callable[[float], str]:
-    cells = column.trimmed.filter(np.isfinite(parsed.values)).unique()[:_SAMPLE].to_pylist()
+    cells = column.trimmed.filter(~np.isnan(parsed.values)).unique()[:_SAMPLE].to_pylist()
     source, unit = column.source, shared_unit(parsed) or BARE
     mark = source.decimal or parsed.convention or shown_by_table(source, NUMBERS)
     mark = mark or ("," if source.separator == ";" else ".")

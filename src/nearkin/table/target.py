@@ -184,4 +184,4 @@ def _amounts(column: Column, reason: str) -> Field:
             "labels, ask for classification (AutoClassifier).",
             "task",
         )
-    return replace(NumberField.of(column, contents, reason), holds="number", lenient=False)
+    return replace(NumberField.of(column, contents, reason), holds="number")

@@ -128,24 +128,6 @@ def test_labels_that_start_with_digits_stay_labels(cells):
     assert inferred(cells * 3)[0].kind in ("category", "identifier", "free text")
 
 
-@pytest.mark.parametrize("cells", [[1.5, np.inf, 3, -np.inf], ["1,5", "Inf", "3", "-∞"]])
-def test_infinity_counts_as_a_gap(cells):
-    with pytest.warns(NearkinWarning, match="'x' holds infinity.* counts as a gap"):
-        field, block = inferred(cells)
-    np.testing.assert_array_equal(block.ravel(), [1.5, np.nan, 3, np.nan])
-    assert np.isnan(Schema((field,)).encode({"x": np.inf})).all()
-    assert np.isnan(Schema.infer({"x": [1.5, 2]}).encode({"x": cells[1]})).all()
-    with pytest.raises(InputError, match="is infinity"):
-        read_target(cells, "regression")
-
-
-def test_infinity_is_neither_filled_nor_lost(saved):
-    table = read_raw(path := saved("end,n\n1.50,1\ninf,2\n,3\n2.25,4\n"))
-    filled = fill_gaps(table, Schema.infer(table), np.full((4, 2), 2.0))
-    assert filled.columns[0].texts() == ["1.50", "inf", "2.00", "2.25"]
-    assert read_table(path)["end"][1] == np.inf
-
-
 def test_a_few_rows_in_another_unit_are_told_apart():
     field, block = inferred([f"{n / 4} kmpl" for n in range(40, 80)] + ["17.3 km/kg", "26 km/kg"])
     assert block[-3:].tolist() == [[19.75, 0], [17.3, 1], [26, 1]]

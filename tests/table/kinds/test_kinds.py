@@ -216,10 +216,10 @@ def test_unusual_dtypes_are_read():
     assert first == ["1", 1e30, 1, 0, date(2020, 1, 1), "(0, 2]", "[1]", "a", timedelta(minutes=1)]
 
 
-def test_by_dtypes_infinity_is_refused_by_row_and_column():
+def test_infinity_is_refused_by_row_and_column():
     frame = pd.DataFrame({"a": [1, 2, -np.inf]})
     with pytest.raises(InputError, match="Row 2, column 'a': '-inf' is infinity"):
-        Schema.from_dtypes(frame).encode(frame)
+        Schema.infer(frame).encode(frame)
 
 
 @pytest.mark.parametrize("typed", ["Call Failure", "call_failure", " CALLFAILURE", "call-failure"])

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from nearkin.table.kinds.field import Field
 from nearkin.table.kinds.profile import Profile
 
@@ -27,7 +29,7 @@ class ConstantField(Field):
         else:
             values = profile.values
             present = len(values)
-            alike = present > 0 and values.min() == values.max()
+            alike = present > 0 and values.min() == values.max() and np.isfinite(values[0])
         if not present:
             return cls(profile.name, "always empty")
         full = present == len(profile.column)

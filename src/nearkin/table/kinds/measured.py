@@ -30,7 +30,6 @@ class MeasuredField(Field):
     words: tuple[str, ...] = ()  # their forms, such as "N.V." and ">{}"
     gap_words: tuple[str, ...] = ()  # cells that are gaps because the user gave the kind
     punctuation: str = ""  # which of the point and the comma its text had
-    lenient: bool = False  # whether infinity is a gap, rather than refused
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -73,12 +72,11 @@ class MeasuredField(Field):
                 values = values.copy()
                 values[rows] = converted
         if (infinite := np.isinf(values)).any():
-            fault = "infinity, which is at no distance from anything."
-            if not self.lenient:
-                fix = "Put a finite number there, or leave the cell empty."
-                raise column.refuse(int(infinite.argmax()), f"is {fault} {fix}")
-            column.source.note(f"Column {quoted(column.name)} holds {fault} It counts as a gap.")
-            values = np.where(infinite, np.nan, values)
+            raise column.refuse(
+                int(infinite.argmax()),
+                "is infinity, which is at no distance from anything. "
+                "Put a finite number there, or leave the cell empty.",
+            )
         if not self.words:
             return values
         codes = np.array([self._code(form) or 0 for form in parsed.forms])[parsed.form_of]

@@ -66,7 +66,7 @@ class NumberField(MeasuredField):
             holds = "duration"
         elif holds == "text":
             holds = "integer" if are_whole(parsed.values) else "number"
-        field = cls(column.name, reason, holds, unit=contents.unit, lenient=True)
+        field = cls(column.name, reason, holds, unit=contents.unit)
         return replace(field, decimal=parsed.convention, punctuation=parsed.punctuation)
 
     @property

@@ -39,9 +39,10 @@ class Profile:
 
     @cached_property
     def values(self) -> NDArray[np.float64]:
-        """The numbers or dates that are present and finite; none in a column of text."""
+        """The numbers or dates that are present; none in a column of text."""
         values = self.contents.parsed.values
-        return values if (finite := np.isfinite(values)).all() else values[finite]
+        gaps = np.isnan(values)
+        return values[~gaps] if gaps.any() else values
 
     @cached_property
     def is_whole(self) -> bool:
@@ -49,7 +50,7 @@ class Profile:
         contents, values = self.contents, self.values
         if contents.notation is not NUMBERS or contents.unit or contents.odd or not len(values):
             return False
-        return values.min() < values.max() and are_whole(values)
+        return -np.inf < values.min() < values.max() < np.inf and are_whole(values)
 
     @cached_property
     def holds_labels(self) -> bool:
