@@ -191,6 +191,13 @@ def test_a_limit_is_kept_to_within_a_few_rows(rng):
     assert above - below > 8
 
 
+def test_a_limit_that_holds_for_some_rows_only(rng):
+    X = pd.DataFrame({"bmi": rng.uniform(18, 42, 1000), "smokes": rng.random(1000) < 0.2})
+    y = X["smokes"] * (10 + 15 * (X["bmi"] > 30)) + rng.normal(0, 3, 1000)
+    queries = pd.DataFrame({"bmi": [29.5, 30.5] * 2, "smokes": [True, True, False, False]})
+    assert AutoRegressor().fit(X, y).predict(queries) == pytest.approx([10, 25, 0, 0], abs=2)
+
+
 def test_effects_that_multiply_each_other_faintly(rng):
     X = rng.normal(size=(600, 10))
     y = X.sum(axis=1) + 0.15 * (X.sum(axis=1) ** 2 - np.square(X).sum(axis=1))

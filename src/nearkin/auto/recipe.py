@@ -23,8 +23,14 @@ LEVEL_PRIOR_ROWS = 10  # a level's mean target is shrunk as if by this many aver
 MOST_LEVEL_MEANS = 3  # per category, for the commonest classes; each costs an axis
 USEFUL_EVIDENCE = 2.5  # standard errors of out-of-fold gain that keep a text or a vector in
 
-FEWEST_CUT_KNOTS, MOST_CUTS = 8, 6  # with fewer knots, a curve can already jump
+
+# Cuts
+FEWEST_CUT_KNOTS = 8  # with fewer, a curve can already jump
+CUT_ROUNDS, MOST_CUTS = 2, 3  # in each round; one jump can hide another
 CUT_EVIDENCE = 3.4  # standard errors of a jump; the largest of a hundred by chance has 2.7
+CUT_FACTORS = 3  # a jump may also scale with one of these chief effects
+CUT_MARGIN = 0.5  # log odds, beyond what the best of all such jumps has by chance
+CUT_REACH = 12  # knots on each side, whose residuals are then compared
 
 # Pairs of columns
 PAIRED_NUMBERS, COMBINED_FEATURES = 64, 24  # the candidates grow with the square of these
@@ -90,12 +96,13 @@ EPOCHS, LARGEST_BATCH = 4, 96  # they set the batch: small steps gain more than 
 EVEN_CHANCE = 0.5  # of the mean; even a row that the trend is sure of is sometimes a query
 RATE, MOMENTUM, MEMORY = 0.2, 0.7, 0.97  # Adam's, for a hundred steps and not thousands
 VOTE_WEIGHT = 0.1  # keeps the bare vote, which picks the neighbours, good by itself
-SPARSITY = 0.8  # a weight costs twice this times its root, which presses light axes hardest
+SPARSITY = 2.0  # a weight costs twice this times its root, which presses light axes hardest
 ERROR_FLOOR = 0.003  # of the target's variance, so that an exact fit does not switch the priors off
 WILD_MISS = 4.0  # usual errors, past which a row pulls no harder
 # On a small, noisy table a member learns with caution, lest it learn chance likenesses by heart.
 NOISY, CAUTIOUS_ROWS = 0.7, 1500  # full caution: from this share unexplained, up to this many rows
 THINNED, DROPPED = 0.5, 0.25  # then these shares of the voters and of the axes sit out, at random
+SPARED = 0.8  # and this share of SPARSITY is waived, since many faint columns then beat a few
 STRETCHES = (4, 16)  # a warp is also learned in this many pieces, which move faster than one knot
 # For each kind of parameter: its step size beside RATE, and the precision of its prior.
 PARAMETERS = {

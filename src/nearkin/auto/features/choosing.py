@@ -124,8 +124,10 @@ def _enriched(features: Features, training: TrainingSet, link: Link) -> Features
     design = Design(features, features.read(rows))
     fitted = design.fit(link.signals(training), training.weights, link)
     cuts: list[Cut] = []
-    while more := sharp_cuts(design, rows, fitted)[: recipe.MOST_CUTS - len(cuts)]:
-        cuts += more
+    for _ in range(recipe.CUT_ROUNDS):
+        if not (more := [cut for cut in sharp_cuts(design, rows, fitted) if cut not in cuts]):
+            break
+        cuts += more[: recipe.MOST_CUTS]
         features = features.reading(rows, numbers, codes + jagged, [], cuts)
         design = Design(features, features.read(rows))
         fitted = design.fit(link.signals(training), training.weights, link)

@@ -59,12 +59,17 @@ class Trend:
         """
         positions, starts = cells.positions[:count], self.starts
         effects = read_tables(self.tables, starts, positions)
-        factors = read_tables(self.factors, starts[starts <= self.factors.shape[1]], positions)
         for signal, (chief, products) in enumerate(zip(self.chief, self.products, strict=True)):
-            own = factors[signal, chief]
+            own = np.array([self.factor(signal, block, positions) for block in chief])
+            own = own.reshape(len(chief), len(positions))
             effects[signal, chief] += own * np.einsum("ab,bn->an", products + products.T, own) / 2
         blocks = zip(cells.terms, self.slopes, strict=True)
         return np.hstack([effects, *((own[:count] @ slopes).T[:, None] for own, slopes in blocks)])
+
+    def factor(self, signal: int, block: int, positions: np.ndarray) -> np.ndarray:
+        """What one chief position multiplies the others by, in each row."""
+        starts = self.starts[block : block + 2]
+        return read_tables(self.factors[signal], starts, positions[:, block:])[0]
 
     def shares(self, cells: Cells) -> np.ndarray:
         """The part of the trend's variation that each position and block of terms supplies."""

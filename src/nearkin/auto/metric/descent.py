@@ -47,6 +47,7 @@ def descend(
         fold, own = waiting[turn % len(waiting)]
         lesson = lessons[fold]
         caution = min(1, noise / recipe.NOISY) ** 2 * min(1, recipe.CAUTIOUS_ROWS / len(training))
+        sparsity = recipe.SPARSITY * (1 - recipe.SPARED * caution)
         drawn, counts = lesson.draw(own, min(size * recipe.STEPS_PER_ROUND, len(own)), rng)
         candidates = _thinned(training, rows, fold, caution, n_voters, rng)
         voters = _voters(training, member, lesson, own[drawn], candidates, n_voters)
@@ -55,10 +56,11 @@ def descend(
             member = _dropping(member, recipe.DROPPED * caution, rng)
             found = batch.gradients(member, lesson, own[drawn[picks]], counts[picks], voters[picks])
             rate = recipe.RATE * (1 - 0.8 * parameters.steps_done / steps)
-            parameters.step(member, found, rate, len(rows))
+            parameters.step(member, found, rate, len(rows), sparsity)
             member = parameters.member()
         noise += max(1 / (turn + 1), 0.4) * (batch.usual_error / variance - noise)
-    return member
+    parameters.settle(caution)
+    return parameters.member()
 
 
 def _thinned(

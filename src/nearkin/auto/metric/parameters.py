@@ -97,6 +97,7 @@ class Parameters:
         } | {name: np.zeros((numbers, count)) for name, count in counts.items()}
         self.starts = np.concatenate([start.ravel() for start in starts.values()])
         self.values, self.means = self.starts.copy(), np.zeros(len(self.starts))
+        self.average = self.starts.copy()
         firsts = np.cumsum([0, *(start.size for start in starts.values())])
         self.at = {
             name: first + np.arange(start.size).reshape(start.shape)
@@ -122,15 +123,17 @@ class Parameters:
         settings = (np.exp(overall[3:]) + 1e-3).astype(np.float32)
         return Member(self.views, heights, directions, weights, settings, value[at["head"]])
 
-    def step(self, member: Member, found: Gradients, rate: float, n_rows: int) -> None:
+    def step(
+        self, member: Member, found: Gradients, rate: float, n_rows: int, sparsity: float
+    ) -> None:
         """Move against the gradients that were found for `member`, of a mean log loss."""
         spacing, at, gradient = self.spacing, self.at, np.zeros(len(self.values))
         stepping.through_warps(
             found.heights, at["tilts"], at["pieces"], spacing.tilts, spacing.masses, self.rises,
             member.heights, gradient,
         )  # fmt: skip
-        sparsity = recipe.SPARSITY / n_rows * np.sqrt(member.weights[0])
-        gradient[at["weights"]] = found.weights.sum(axis=0) + sparsity
+        costs = sparsity / n_rows * np.sqrt(member.weights[0])
+        gradient[at["weights"]] = found.weights.sum(axis=0) + costs
         gradient[at["kernel"]], gradient[at["slopes"]] = found.weights[KERNEL], found.weights[SLOPE]
         gradient[at["overall"]] = np.append(found.weights.sum(axis=1), found.settings)
         gradient[at["directions"]], gradient[at["head"]] = found.directions, found.head
@@ -140,6 +143,11 @@ class Parameters:
             gradient, self.ends, self.starts, self.precisions / n_rows, self.paces, rate,
             recipe.MOMENTUM, recipe.MEMORY, self.means, self.squares, self.values,
         )  # fmt: skip
+        self.average += (self.values - self.average) * min(1, 2 / done)
+
+    def settle(self, share: float) -> None:
+        """Go this share of the way to the mean of all steps, in which later ones weigh more."""
+        self.values += share * (self.average - self.values)
 
     def prune(self, member: Member, most_axes: int, last: bool) -> None:
         """Give up the lightest views."""
