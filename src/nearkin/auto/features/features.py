@@ -148,7 +148,8 @@ class Features:
         return np.vstack([single, _shared(single, self.combinations.sources), *spread])
 
     def _single_positions(self, rows: np.ndarray) -> np.ndarray:
-        return side_by_side(self.numbers.locate(rows), self.codes.locate(rows))
+        numbers = self.numbers.locate(rows)
+        return side_by_side(numbers, self.codes.locate(rows)) if len(self.codes) else numbers
 
     def to_state(self) -> dict[str, Any]:
         return {

@@ -55,6 +55,8 @@ class Views:
         )
 
     def supervised_values(self, cells: Cells, trends: np.ndarray) -> np.ndarray:
+        if not len(self.features.codes):
+            return trends
         levels = np.minimum(self._codes(cells), self.features.codes.sizes).astype(np.int64)
         means = self.level_means[levels + self._level_starts]
         return side_by_side(means.reshape(len(means), means.shape[1] * means.shape[2]), trends)

@@ -29,6 +29,7 @@ _HALVINGS = 4  # of a row's weight, from the latest to the earliest
 _IN_STEP = 0.8  # the rank correlation with time from which a column is another clock
 _CLEAR = 2.0  # standard errors
 _DRIFT = 0.8  # the error on random rows over that on later ones, under which time does harm
+_PROMISE = 0.97  # of a quick trend's error; a smaller lead is mostly chance
 _LEAST_GAIN = 0.01  # of the error, to be worth a model of its own
 
 
@@ -100,7 +101,7 @@ def fit_future(
     def better(best: Outlook, rival: Outlook) -> Outlook:
         """Where time does little harm, a rival gets a trial only if a trend alone favours it."""
         drifts = trial(best).usual_error < _DRIFT * cost(best)
-        promises = drifts or guess(rival) * (1 + _LEAST_GAIN) < guess(best)
+        promises = drifts or guess(rival) < _PROMISE * guess(best)
         return min(best, rival, key=cost) if promises else best
 
     with progress.task("Trying on later rows"):

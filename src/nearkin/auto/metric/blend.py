@@ -1,7 +1,7 @@
 """Mix the families' answers with the trend's, by how well they predict rows that they never saw."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,7 @@ class Blend:
 
     def estimates(self, votes: Votes) -> Estimates:
         weighted = zip(self.parts.tolist(), self._opinions(votes), strict=True)
-        mixed = sum((part * opinion for part, opinion in weighted), np.zeros(1))
+        mixed = reduce(np.add, (part * opinion for part, opinion in weighted))
         link, bare, found = self.link, votes.bare, head_for(self.link).targets(votes.bare)
         if link.n_classes:
             spreads = np.sqrt(np.abs(1 - np.square(found).sum(axis=1)))

@@ -138,11 +138,10 @@ class Electorate:
             nearest[found.queries][voted] = found.distances[found.offsets[:-1][voted]]
         sums, n_families = sums[..., : self.signals.shape[1]], len(recipe.FAMILIES)
         answers = self.placing.head.answers(sums[:, :, 0], seen.expected, heads)
-        answers = answers.reshape(
-            len(rows), n_families, len(heads) // n_families, answers.shape[2]
-        ).swapaxes(1, 2)
-        means = _mean(answers), _mean(sums[:, :, 1]), _mean(doubts)
-        return Votes(*means, seen.expected, beyond, nearest)
+        if (size := len(heads) // n_families) > 1:
+            families = answers.reshape(len(rows), n_families, size, answers.shape[2])
+            answers = _mean(families.swapaxes(1, 2))
+        return Votes(answers, _mean(sums[:, :, 1]), _mean(doubts), seen.expected, beyond, nearest)
 
     def _room(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         shape = count, len(self.placing.space.members)
@@ -157,7 +156,7 @@ class Electorate:
         for found in self.index.neighborhoods(space.points(points), self._count, leave_out):
             yield found, points[found.queries]
 
-    @property
+    @cached_property
     def _count(self) -> int:
         return min(self.placing.shortlist, len(self.training))
 
@@ -183,7 +182,7 @@ class Electorate:
             masses,
         )
         lines, space = found.ids.astype(np.uint32), self.placing.space
-        most = int((found.offsets[1:] - found.offsets[:-1]).max())
+        most = len(lines) if len(queries) == 1 else int(np.diff(found.offsets).max())
         close = recipe.CLOSE[self.training.n_classes > 0]
         local_fit.smooth(
             self.member_points, queries, Shortlists(found.offsets, firsts[lines], lines, masses),

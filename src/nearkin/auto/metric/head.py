@@ -5,6 +5,7 @@ as (queries, members, signals), and `heads` has a line of parameters per member.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import sparse
@@ -42,7 +43,7 @@ class ClassHead:
 
     def answers(self, sums: np.ndarray, expected: np.ndarray, heads: np.ndarray) -> np.ndarray:
         weighted = zip(heads.T[:, :, None], self._terms(sums, expected, heads), strict=False)
-        return sum((weight * term for weight, term in weighted), np.zeros(1))
+        return reduce(np.add, (weight * term for weight, term in weighted))
 
     def _terms(self, sums: np.ndarray, expected: np.ndarray, heads: np.ndarray) -> list[np.ndarray]:
         found, usual, floor = self._parts(sums, expected, heads)

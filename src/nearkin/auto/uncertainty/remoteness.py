@@ -13,7 +13,9 @@ _SAMPLE, _PAIRED = 1000, 32
 def usual_reach(voters: Voters) -> float:
     """The distance past which a row is far."""
     index, rows = voters.index, voters.training.checked[:_SAMPLE]
-    nearest = index.nearest(index.rows[rows], 1, voters.training.leaving_out(rows))[0]
+    # By a whole answer, because an index keeps the engine that suited its first search.
+    leave_out = voters.training.leaving_out(rows)
+    nearest = voters.estimate(voters.training.rows[rows], leave_out).nearest
     apart = distance_matrix(index.rows[:_PAIRED], index.rows[:_PAIRED], index.metric, 1)
     at_random = np.nan_to_num(apart, posinf=0).mean() or 1.0
     return max(reach_of(nearest), _MARGIN * _LEAST_REACH * float(at_random))

@@ -20,7 +20,7 @@ from nearkin.table.words.terms import CountedTerms, Letters, batches, counted_te
 
 MOST_SLOTS = 192
 _MOST_TERMS = 1 << 15
-_COMPONENTS = 12
+_COMPONENTS = 8
 _SPELLED_UP_TO = 100  # characters in the average cell; longer cells are read by their words alone
 _SAMPLED_CHARACTERS = 4_000_000
 _COVERED = 0.98  # of the training cells have a slot for each of their terms
