@@ -76,7 +76,7 @@ class Blend:
         if link.n_classes:
             spreads = np.sqrt(np.abs(1 - np.square(found).sum(axis=1)))
             return Estimates(
-                self._probabilities(mixed, found), found, spreads, 0 * spreads, votes.nearest
+                self._probabilities(mixed, votes.later), found, spreads, 0 * spreads, votes.nearest
             )
         mixed = _within(mixed, found - self.cap, found + self.cap)
         values = _within(_within(mixed, *self._reach) + votes.beyond, *self.limits.tolist())
@@ -90,11 +90,12 @@ class Blend:
         low, high = self.link.tame.tolist()
         return low - recipe.OVERSHOOT * (high - low), high + recipe.OVERSHOOT * (high - low)
 
-    def _probabilities(self, logits: np.ndarray, found: np.ndarray) -> np.ndarray:
-        """Classes that came after learning keep their bare vote."""
+    def _probabilities(self, logits: np.ndarray, later: np.ndarray) -> np.ndarray:
+        """Classes that came after learning have no head, and keep their corrected vote."""
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        values, later = odds / odds.sum(axis=1, keepdims=True), found[:, logits.shape[1] :]
+        values = odds / odds.sum(axis=1, keepdims=True)
         if later.shape[1]:
+            later = later.clip(0, 1)
             values = np.hstack([values * (1 - later.sum(axis=1, keepdims=True)).clip(0), later])
             values /= values.sum(axis=1, keepdims=True)
         return values + self.floor * (1 / values.shape[1] - values)

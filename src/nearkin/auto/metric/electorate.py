@@ -32,6 +32,7 @@ class Votes(NamedTuple):
 
     answers: np.ndarray  # (queries, families, outputs): the mean of each family's members
     bare: np.ndarray  # (queries, signals): the mean of the bare votes
+    later: np.ndarray  # (queries, classes that came after learning): the mean corrected vote
     doubts: np.ndarray  # as variances
     expected: np.ndarray  # by the trend alone
     beyond: np.ndarray  # (queries, 1): what cells past the edges add
@@ -141,7 +142,10 @@ class Electorate:
         if (size := len(heads) // n_families) > 1:
             families = answers.reshape(len(rows), n_families, size, answers.shape[2])
             answers = _mean(families.swapaxes(1, 2))
-        return Votes(answers, _mean(sums[:, :, 1]), _mean(doubts), seen.expected, beyond, nearest)
+        later = self.placing.head.targets(sums[:, :, 0])[..., answers.shape[2] :]
+        later = _mean(later) if later.shape[2] else later[:, 0]
+        means = _mean(sums[:, :, 1]), later, _mean(doubts)
+        return Votes(answers, *means, seen.expected, beyond, nearest)
 
     def _room(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         shape = count, len(self.placing.space.members)
