@@ -21,7 +21,7 @@ MOST_NUMBER_LEVELS, ROWS_PER_NUMBER_LEVEL = 512, 10  # a number with few values 
 JAGGED_FREEDOM, MOST_JAGGED = 3.0, 3  # if its levels earn these degrees of freedom beside its curve
 LEVEL_PRIOR_ROWS = 10  # a level's mean target is shrunk as if by this many average rows
 MOST_LEVEL_MEANS = 3  # per category, for the commonest classes; each costs an axis
-USEFUL_EVIDENCE = 2.5  # standard errors of out-of-fold gain that keep a text or a vector in
+USEFUL_EVIDENCE = 3.0  # standard errors of out-of-fold gain that keep a text or a vector in
 
 
 # Cuts
