@@ -42,9 +42,8 @@ class _Choice:
         """The squared error of the trends for values, out of fold."""
         training, error = self.training, 0.0
         for fold, trend in enumerate(self.trends):
-            misses = self.link.expected(trend.of(self.design.cells))[:, 0] - self.link.values(
-                training
-            )
+            expected = self.link.expected(trend.of(self.design.cells))
+            misses = expected[:, 0] - self.link.values(training)
             error += (training.weights * misses * misses)[training.folds == fold].sum()
         return error
 
@@ -80,11 +79,8 @@ def trend_alone(training: TrainingSet, rows: np.ndarray) -> np.ndarray:
     if not (len(features.sizes) and link.n_trends):
         return np.tile(training.prior, (len(rows), 1))
     cells = features.read(training.rows)
-    trend = (
-        Design(features, cells, thorough=False)
-        .fit(link.signals(training), training.weights, link)
-        .trend
-    )
+    design = Design(features, cells, thorough=False)
+    trend = design.fit(link.signals(training), training.weights, link).trend
     rises = Edges.fit(training, features, cells, link, trend).rises(rows)
     return link.expected(trend.of(features.read(rows)) + rises[:, None])
 
@@ -113,7 +109,7 @@ def _idle_coordinates(training: TrainingSet, cells: Cells, views: list[Views]) -
 
 
 def _enriched(features: Features, training: TrainingSet, link: Link) -> Features:
-    """With the pairs of columns, and the numbers that are codes too, that a trend calls for."""
+    """With the cuts, pairs of columns and numbers that are codes too that a trend calls for."""
     rows = training.rows
     numbers: list[Source] = list(map(tuple, features.numbers.sources.tolist()))
     codes: list[Source] = list(map(tuple, features.codes.sources.tolist()))
