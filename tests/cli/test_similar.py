@@ -81,6 +81,7 @@ def test_a_predictor_lends_its_metric(similar, model):
         ("shops.csv --to penguins.csv", "has no columns 'name'"),
         ("shops.csv --to new.csv --out new.csv", "new.csv"),
         ("shops.csv --save shops.csv", "shops.csv"),
+        ("shops.csv --save both.csv --out ./both.csv", "name the same file"),
         ("shops.csv --model shops.csv", "is not a nearkin model"),
     ],
 )

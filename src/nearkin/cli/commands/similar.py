@@ -72,6 +72,8 @@ def similar(
     check_table_output(out, [path, to, model_path])
     if saved is not None:
         check_output(saved, [path, to, model_path, out])
+        same = len({os.path.realpath(os.path.expanduser(name)) for name in (saved, out or "")}) == 1
+        _refuse_together(same, "--save and --out name the same file")
     own_rows, duplicates = _is_model(path), duplicates or within is not None
     _refuse_together(as_json and out == "-", "--json and --out - would both print")
     _refuse_together(path == to == "-", "TABLE and --to cannot both be standard input")
