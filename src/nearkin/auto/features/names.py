@@ -21,7 +21,7 @@ def pair_names(
         for form, a, b in features.numbers.sources.tolist()
         if form in _SIGNS
     ]
-    first = len(features.numbers) + len(features.codes)
+    first = features.n_singles
     if (named := shares[first : len(features.sizes)] >= recipe.NAMED_SHARE).any():
         chief = np.argmax(features.owners(), axis=1)
         pairs = chief[features.combinations.sources[named, 1:]].tolist()

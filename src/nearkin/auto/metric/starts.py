@@ -49,8 +49,7 @@ class Starts:
 
     def _weights(self, shares: np.ndarray, with_trend: bool) -> np.ndarray:
         """Features start heavier the more the trend draws on them, but any may matter locally."""
-        views, features = self.views, self.views.features
-        count = len(features.numbers) + len(features.codes)
+        views, count = self.views, self.views.features.n_singles
         weights = recipe.EVEN_START[with_trend] + shares[:count] / shares[:count].sum() * count
         others = min(views.width, recipe.FIRST_AXES) / max(1, views.link.n_trends)
         trend = with_trend * np.sqrt(others)

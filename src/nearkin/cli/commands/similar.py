@@ -72,8 +72,10 @@ def similar(
     check_table_output(out, [path, to, model_path])
     if saved is not None:
         check_output(saved, [path, to, model_path, out])
-        same = len({os.path.realpath(os.path.expanduser(name)) for name in (saved, out or "")}) == 1
-        _refuse_together(same, "--save and --out name the same file")
+        model_file, rows_file = (
+            os.path.realpath(os.path.expanduser(p)) for p in (saved, out or "")
+        )
+        _refuse_together(model_file == rows_file, "--save and --out name the same file")
     own_rows, duplicates = _is_model(path), duplicates or within is not None
     _refuse_together(as_json and out == "-", "--json and --out - would both print")
     _refuse_together(path == to == "-", "TABLE and --to cannot both be standard input")
