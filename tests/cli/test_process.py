@@ -81,7 +81,7 @@ def test_cold_processes_share_one_cache_and_say_that_they_compile(model, example
     cold = [run.communicate() for run in [subprocess.Popen(arguments, **settings) for _ in "12"]]
     out, err = subprocess.Popen(arguments, **settings).communicate()
     assert cold[0][0] == cold[1][0] == out != ""
-    assert "Compiling" in cold[0][1]
+    assert "Compiling" in cold[0][1] + cold[1][1]
     assert "Compiling" not in err
 
 

@@ -4,7 +4,6 @@ import runpy
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ import pandas as pd
 import pytest
 
 from nearkin import AutoRegressor, KNeighborsRegressor, load, save
-from nearkin.cli.app import app
 from nearkin.cli.running import run
 
 UPDATE = "update", "m.kin", "--out", "m.kin"
@@ -84,27 +82,33 @@ def test_only_an_auto_model_is_updated(nearkin):
     assert "holds a KNeighborsRegressor" in nearkin(*UPDATE, "--relearn").err
 
 
-def test_updates_at_once_lose_no_rows(old, birds):
-    def add(row):
-        birds[row : row + 2].to_csv(f"{row}.csv", index=False)
-        app([*UPDATE, "--add", f"{row}.csv"], standalone_mode=False)
-
-    with ThreadPoolExecutor(4) as pool:  # each takes the file's lock, as a process would
-        list(pool.map(add, range(80, 96, 2)))
-    assert sorted(load("m.kin").stored_rows().ids) == sorted(birds["tag"][:96])
-
-
 _STALLING = """
 import os, sys, time
 from nearkin.cli.running import run
-os.fsync = lambda file: (print("written", flush=True), time.sleep(60))
-run(sys.argv[1:])
+os.fsync = lambda file: (print("written", flush=True), time.sleep(float(sys.argv[1])))
+sys.exit(run(sys.argv[2:]))
 """
 
 
+def _stalling_update(seconds, *arguments):
+    """A process that waits between writing the new model and putting it in place."""
+    command = sys.executable, "-c", _STALLING, str(seconds), *UPDATE, *arguments
+    return subprocess.Popen(command, stdout=subprocess.PIPE)
+
+
+def test_updates_at_once_lose_no_rows(nearkin, old, birds):
+    birds[80:82].to_csv("first.csv", index=False)
+    birds[82:84].to_csv("second.csv", index=False)
+    with _stalling_update(2, "--add", "first.csv") as first:
+        assert first.stdout.readline().strip() == b"written"
+        assert nearkin(*UPDATE, "--add", "second.csv").code == 0
+        first.communicate()
+    assert first.returncode == 0
+    assert sorted(load("m.kin").stored_rows().ids) == sorted(birds["tag"][:84])
+
+
 def test_a_kill_leaves_the_old_file_whole_and_blocks_no_later_update(nearkin, old):
-    command = sys.executable, "-c", _STALLING, *UPDATE, "--add", "new.csv"
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    with _stalling_update(60, "--add", "new.csv") as process:
         line = process.stdout.readline()
         process.kill()
     assert line.strip() == b"written"

@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shutil
+import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -39,8 +40,7 @@ def check_output(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> None
     if os.path.exists(path) and not (os.access(path, os.W_OK) and os.stat(path).st_mode & 0o222):
         raise InputError(f"Cannot write {name}: it is read-only.")
     try:
-        (trial := _draft(target)).touch(exist_ok=False)
-        trial.unlink()
+        tempfile.TemporaryFile(dir=target.parent).close()
     except OSError as error:
         cause = f"its folder takes no new file ({error.strerror})"
         raise InputError(f"Cannot write {name}: {cause}.") from error
@@ -77,10 +77,6 @@ def _is_stream(path: str) -> bool:
     return special or bool(_DESCRIPTOR.fullmatch(os.path.abspath(path)))
 
 
-def _draft(path: Path) -> Path:
-    return path.with_name(f"{_stem(path)}.{secrets.token_hex(4)}.part")
-
-
 def _stem(path: Path) -> str:
     """How the drafts of `path` begin: short, and like no other's."""
     return f".{path.name[:40]}.{zlib.crc32(os.fsencode(path.name)):08x}"
@@ -88,7 +84,7 @@ def _stem(path: Path) -> str:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
-    draft = _draft(path)
+    draft = path.with_name(f"{_stem(path)}.{secrets.token_hex(4)}.part")
     try:
         with open(draft, "xb") as file:
             if path.exists():
