@@ -159,8 +159,7 @@ class Explainer:
         """The class to explain. None stands for each row's prediction."""
         labels = self.stored.labels
         if label is None:
-            # Of two equally common, the second, which is usually the "yes".
-            return 1 - int(np.argmax(self.stored.overall)) if len(labels or ()) == 2 else None
+            return self.stored.rarer
         if labels is None:
             raise InputError("This model predicts a number, so it has no class to explain.")
         if label in labels:

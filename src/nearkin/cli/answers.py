@@ -110,9 +110,8 @@ class Answers:
     def _explained_class(self) -> Any:
         """That of the first threshold, or the rarer of two. None is each row's likeliest."""
         labels = self.stored.labels or []
-        if self.thresholds is not None:
-            return labels[self.thresholds.first]
-        return labels[1 - int(np.argmax(self.stored.overall))] if len(labels) == 2 else None
+        place = self.stored.rarer if self.thresholds is None else self.thresholds.first
+        return None if place is None else labels[place]
 
     def _basics(self, prediction: np.ndarray, probabilities: np.ndarray | None) -> dict[str, Any]:
         if probabilities is None:

@@ -1,6 +1,5 @@
 """`nearkin fit` and `nearkin evaluate`."""
 
-import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from nearkin.cli import summary
 from nearkin.cli.console import note, show, show_json
 from nearkin.cli.inputs import Roles, load_predictor, read_parts, row_weights
 from nearkin.cli.notes import withholding
-from nearkin.core.atomic import check_output
+from nearkin.core.atomic import check_apart, check_output
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
 from nearkin.explain.fitted import Predictor
@@ -32,11 +31,10 @@ class Outputs(NamedTuple):
         """Refuse now what would otherwise be refused after the work."""
         if self.report is None and not self.report_rows:
             raise InputError("--no-rows is for the report. Add --report FILE.html.")
-        paths = [path for path in (self.model, self.report) if path is not None]
-        for path in paths:
-            check_output(path, inputs)
-        if len({os.path.realpath(path) for path in paths}) < len(paths):
-            raise InputError("--out and --report name the same file. Give each its own.")
+        for path in (self.model, self.report):
+            if path is not None:
+                check_output(path, inputs)
+        check_apart(self.model, self.report, "--out and --report")
 
 
 def fit(

@@ -23,13 +23,13 @@ _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
 def check_output(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> None:
     """Refuse a path that cannot be written or that is one of `inputs`, before any long work."""
     name, path = printable(os.fspath(path)), os.path.expanduser(path)
-    target = Path(os.path.realpath(path))
+    target = resolved(path)
     if os.path.isdir(path) or path.endswith(os.sep):
         raise InputError(f"{name} is a folder. Name a file to write.")
     for source in filter(None, inputs):
         source = "/dev/stdin" if source == "-" else os.path.expanduser(source)
         same = os.path.isfile(source) and os.path.isfile(path) and os.path.samefile(source, path)
-        if same or (os.path.isfile(path) and Path(os.path.realpath(source)) in target.parents):
+        if same or (os.path.isfile(path) and resolved(source) in target.parents):
             raise InputError(f"Writing {name} would overwrite an input. Choose another name.")
     if _is_stream(path):
         return
@@ -46,6 +46,12 @@ def check_output(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> None
         raise InputError(f"Cannot write {name}: {cause}.") from error
 
 
+def check_apart(first: FilePath | None, second: FilePath | None, options: str) -> None:
+    """Refuse two outputs that are one file, whether or not it exists yet."""
+    if first and second and resolved(first) == resolved(second):
+        raise InputError(f"{options} name the same file. Give each its own.")
+
+
 @contextmanager
 def atomic(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> Iterator[BinaryIO]:
     """A binary file that takes the name `path` only once the block has ended without an error."""
@@ -56,7 +62,7 @@ def atomic(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> Iterator[B
             with open(place, "ab") as stream:
                 yield stream
         else:
-            with _replacing(Path(os.path.realpath(place))) as file:
+            with _replacing(resolved(path)) as file:
                 yield file
     except BrokenPipeError:
         raise
@@ -69,6 +75,11 @@ def remove_drafts(path: Path) -> None:
     """Those that a killed writer left. They may hold what the file itself no longer should."""
     for draft in path.parent.glob(f"{glob.escape(_stem(path))}.*.part"):
         draft.unlink(missing_ok=True)
+
+
+def resolved(path: FilePath) -> Path:
+    """Where the file is or will be, through `~` and any links."""
+    return Path(os.path.realpath(os.path.expanduser(path)))
 
 
 def _is_stream(path: str) -> bool:

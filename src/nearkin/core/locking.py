@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from nearkin.core.atomic import FilePath, remove_drafts
+from nearkin.core.atomic import FilePath, remove_drafts, resolved
 
 
 @contextmanager
@@ -15,7 +15,7 @@ def sole_writer(path: FilePath) -> Iterator[None]:
 
     The lock is the system's own, so it ends with the process, however that ends.
     """
-    target = Path(os.path.realpath(os.path.expanduser(path)))
+    target = resolved(path)
     if not target.is_file():  # so there is nothing to lose
         yield
         return

@@ -52,6 +52,11 @@ class StoredRows:
         totals = np.bincount(self.targets, self.weights, len(self.classes))
         return totals / totals.sum()
 
+    @property
+    def rarer(self) -> int | None:
+        """The rarer of two classes; of two equally common the second, usually the "yes"."""
+        return 1 - int(np.argmax(self.overall)) if len(self.labels or ()) == 2 else None
+
     @cached_property
     def spread(self) -> float:
         """How much estimates can be expected to differ: a value's standard deviation, or 1."""

@@ -63,7 +63,7 @@ def similar(
 ) -> None:
     """List the rows most like each row as CSV, or show one row's, or the likely duplicates."""
     from nearkin.cli.inputs import Roles
-    from nearkin.core.atomic import check_output
+    from nearkin.core.atomic import check_apart, check_output
     from nearkin.io.files import read_raw
     from nearkin.io.write import check_table_output
     from nearkin.similar import AutoNeighbors, Catalog
@@ -72,10 +72,7 @@ def similar(
     check_table_output(out, [path, to, model_path])
     if saved is not None:
         check_output(saved, [path, to, model_path, out])
-        model_file, rows_file = (
-            os.path.realpath(os.path.expanduser(p)) for p in (saved, out or "")
-        )
-        _refuse_together(model_file == rows_file, "--save and --out name the same file")
+        check_apart(saved, out, "--save and --out")
     own_rows, duplicates = _is_model(path), duplicates or within is not None
     _refuse_together(as_json and out == "-", "--json and --out - would both print")
     _refuse_together(path == to == "-", "TABLE and --to cannot both be standard input")
