@@ -3,7 +3,8 @@
     python benchmarks/live.py [PART ...] [--tables NAME ...] [--rows N] [--released SRC]
 
 answers  a row in a batch, and one row alone, beside CatBoost
-million  a row in a batch against 1,000,000 rows of 20 columns, beside the code in SRC
+batches  a row in a batch, beside the code in SRC
+million  the same against 1,000,000 rows of 20 columns
 adding   adding 10 rows to 30,000 and answering a query, beside a fit
 growing  the error after growing by half through partial_fit, beside a fresh fit's
 
@@ -143,34 +144,47 @@ def answers(options):
     )
 
 
-def time_million(n_rows):
-    """Print the seconds to fit, the seconds a row and the RMSE of whichever nearkin is imported."""
+def smooth_problem(n_rows):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows + 2000, 20))
     y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + X[:, 3:] @ np.geomspace(1, 0.05, 17)
     y += rng.normal(0, 0.3, len(y))
-    model, queries = AutoRegressor(), X[n_rows:]
-    fit = seconds(lambda: model.fit(X[:n_rows], y[:n_rows]))
-    error = np.sqrt(np.mean(np.square(model.predict(queries) - y[n_rows:])))
-    print(json.dumps([fit, best_time(lambda: model.predict(queries), 3) / len(queries), error]))
+    return Problem("smooth", False, X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:])
 
 
-def million(options):
-    n_rows, times = options.rows or 1_000_000, []
+def time_batch(name, n_rows):
+    """Print the seconds to fit, the seconds a row and the error of the nearkin that is imported."""
+    problem = smooth_problem(n_rows) if name == "smooth" else Problem.read(name, n_rows)
+    model, queries = problem.nearkin(), problem.X_test
+    fit = seconds(lambda: model.fit(problem.X, problem.y))
+    error, answer = problem.error(model, queries), problem.answerer(model)
+    print(json.dumps([fit, best_time(lambda: answer(queries), 3) / len(queries), error]))
 
-    def line(name, *paths):
-        paths = os.pathsep.join([*paths, str(Path(__file__).parent)])
-        command = sys.executable, "-c", f"import live; live.time_million({n_rows})"
+
+def beside_released(names, n_rows, released):
+    versions, times = {"this code": []} | ({"released": [released]} if released else {}), []
+
+    def line(name, version):
+        paths = os.pathsep.join([*versions[version], str(Path(__file__).parent)])
+        command = sys.executable, "-c", f"import live; live.time_batch({name!r}, {n_rows})"
         printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": paths})
         fit, row, error = json.loads(printed)
         times.append(row)
-        return name, f"{n_rows:,}", f"{fit:.1f}", f"{1e6 * row:.1f}", f"{error:.4f}"
+        return name, version, f"{fit:.1f}", f"{1e6 * row:.1f}", f"{error:.4f}"
 
-    versions = [("this code",), *([("released", options.released)] if options.released else [])]
-    header = ["Version", "Rows", "Fit, s", "µs a row in a batch", "RMSE"]
-    print_table(header, (line(*version) for version in versions))
-    if options.released:
-        print(f"\nA row takes {times[0] / times[1]:.3f} of the released time.")
+    header = ["Table", "Version", "Fit, s", "µs a row in a batch", "Error"]
+    print_table(header, (line(name, version) for name in names for version in versions))
+    if released:
+        ratio = geometric_mean(times[::2]) / geometric_mean(times[1::2])
+        print(f"\nA row takes {ratio:.3f} of the released time.")
+
+
+def batches(options):
+    beside_released(options.tables, options.rows, options.released)
+
+
+def million(options):
+    beside_released(["smooth"], options.rows or 1_000_000, options.released)
 
 
 def adding(options):
@@ -180,8 +194,8 @@ def adding(options):
         problem.nearkin().fit(X[:500], y[:500]).partial_fit(X[500:510], y[500:510])  # compiles
         model = problem.nearkin()
         fit = seconds(lambda: model.fit(X[:n_rows], y[:n_rows]))
-        batches = [slice(at, at + BATCH) for at in range(n_rows, len(X), BATCH)[:BATCHES]]
-        steps = [seconds(lambda b=b: model.partial_fit(X[b], y[b]).predict(query)) for b in batches]
+        added = [slice(at, at + BATCH) for at in range(n_rows, len(X), BATCH)[:BATCHES]]
+        steps = [seconds(lambda b=b: model.partial_fit(X[b], y[b]).predict(query)) for b in added]
         times = (f"{1e3 * each:.1f}" for each in (steps[0], np.median(steps), np.mean(steps)))
         return problem.name, f"{n_rows:,}", f"{fit:.1f}", *times, f"1/{fit / np.mean(steps):.0f}"
 
@@ -212,7 +226,7 @@ def growing(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (answers, million, adding, growing)}
+    parts = {part.__name__: part for part in (answers, batches, million, adding, growing)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
