@@ -1,8 +1,9 @@
 """Whether the Auto estimators' scores, intervals and sets hold for the rows that will come.
 
-    python benchmarks/validity.py [time] [more-time] [groups] [more-groups] [rare] [controls]
+    python benchmarks/validity.py [PART ...]
 
-All by default. An error is the RMSE, or the root of the Brier score; a score is R², or accuracy.
+The parts are time, more-time, groups, more-groups, rare, controls and walks; all run by default.
+An error is the RMSE, or the root of the Brier score; a score is R², or accuracy.
 The tables of the "more" parts, and of "rare", took no part in choosing the defaults. The peer is
 `skrub.tabular_pipeline`, whose errors are kept in the temporary folder.
 """
@@ -189,6 +190,23 @@ def controls():
     print_table(header, (row(*problem) for problem in frames.items()))
 
 
+def walks():
+    """One walk's rows stray together, so coverage is a mean over many. Each has 600 days."""
+
+    def coverages(seed, noise):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame({"day": pd.date_range("2020", periods=1050), "x": rng.normal(size=1050)})
+        y = rng.normal(size=1050).cumsum() + noise * (X["x"] + rng.normal(size=1050))
+        hits = covered(AutoRegressor().fit(X[:600], y[:600]), X[600:], y[600:])
+        return [part.mean() for part in np.split(hits, [30, 150])]
+
+    def row(name, noise):
+        return name, *np.mean([coverages(seed, noise) for seed in range(20)], axis=0)
+
+    header = ["20 random walks", "Coverage, days 1 to 30", "To 150", "To 450"]
+    report(header, (row(*each) for each in [("Alone", 0), ("Under a column and noise", 10)]))
+
+
 PARTS = {
     "time": lambda: later_rows(time_tables()),
     "more-time": lambda: later_rows(more_time_tables()),
@@ -196,6 +214,7 @@ PARTS = {
     "more-groups": lambda: new_subjects(MORE_GROUPS),
     "rare": rare_classes,
     "controls": controls,
+    "walks": walks,
 }
 
 if __name__ == "__main__":

@@ -124,6 +124,20 @@ def test_a_random_walk_is_unpredictable_and_its_intervals_say_so():
     assert not found.outside.get("day")
 
 
+@pytest.mark.parametrize(("stride", "least", "most"), [(1, 2, 20), (0, 0.8, 1.5)])
+def test_intervals_widen_with_the_time_ahead_where_the_level_wanders(stride, least, most, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"step": np.arange(2000), "x": rng.normal(size=2000)})
+    y = X["x"] + rng.normal(size=2000) + stride * rng.normal(size=2000).cumsum()
+    model = AutoRegressor(metric="gower").fit(X[:600], y[:600])
+    widths = np.diff(model.predict_interval(X[600:]))[:, 0]
+    assert least < widths[-100:].mean() / widths[:100].mean() < most
+    save(model, tmp_path / "model.kin")
+    np.testing.assert_equal(
+        np.diff(load(tmp_path / "model.kin").predict_interval(X[600:])).T[0], widths
+    )
+
+
 def changing(name):
     """A level that rises, or an effect that changes sign halfway."""
     rng, steps = np.random.default_rng(0), np.arange(480)

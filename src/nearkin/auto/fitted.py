@@ -82,7 +82,7 @@ class Fitted:
         """Whether each row is dated after all the stored ones."""
         if self.layout.time is None:
             return np.zeros(len(rows), bool)
-        return rows[:, self.layout.time] > self._last_time
+        return rows[:, self.layout.time] > self.training.highs[self.layout.time]
 
     def is_new_subject(self, rows: np.ndarray) -> np.ndarray:
         """Whether each row's subject has no stored row, or is not given."""
@@ -167,10 +167,6 @@ class Fitted:
     def _other_schemes(self) -> list[Scheme]:
         others = (scheme for scheme in self.models if scheme != "random")
         return sorted(others, key=lambda scheme: -self.models[scheme].calibration.error)
-
-    @cached_property
-    def _last_time(self) -> float:
-        return float(np.fmax.reduce(self.training.rows[:, self.layout.time]))
 
     @cached_property
     def _subjects(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """One metric over the stored rows, and what it answers about encoded rows."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from nearkin.auto.plain import Plain
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration, check_coverage
 from nearkin.auto.uncertainty.guesses import Guesses
+from nearkin.auto.uncertainty.horizon import Horizon
 from nearkin.auto.uncertainty.remoteness import chief_differences
 from nearkin.search import LeaveOut
 
@@ -25,7 +26,7 @@ class Model:
     calibration: Calibration
     reach: float  # the distance to the nearest row past which a row is far
     selection: dict[str, Any]
-    clocks: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # see `Guesses`
+    horizon: Horizon | None = None  # if it may be asked about later rows
 
     @cached_property
     def training(self) -> TrainingSet:
@@ -37,7 +38,8 @@ class Model:
 
     @cached_property
     def guesses(self) -> Guesses:
-        return Guesses(self.training, self.column_weights, self.clocks)
+        clocks = self.horizon.clocks if self.horizon else np.zeros(0, np.int64)
+        return Guesses(self.training, self.column_weights, clocks)
 
     def over(self, training: TrainingSet) -> "Model":
         """The same parameters over other stored rows."""
@@ -123,7 +125,7 @@ class Model:
         return rows, needy, variants
 
     def _slack(self, rows: np.ndarray) -> np.ndarray:
-        """The standard error that guessed cells add to each output, by trying other values."""
+        """The standard error that lateness and guessed cells add; the cells', by trying others."""
         slack = np.zeros((len(rows), len(self.training.prior)))
         filled = self.guesses.filled(rows) & ~self._is_blank(rows)[:, None]
         if (needy := filled.any(axis=1)).any():
@@ -135,7 +137,7 @@ class Model:
             edge, inside = self._values_of(self.guesses.mirrored(rows[outside]))
             change = (edge - inside) * excess[outside, None].clip(min=1)
             slack[outside] = np.hypot(slack[outside], change)
-        return slack
+        return np.hypot(slack, self.horizon.slack(rows, self.training)) if self.horizon else slack
 
     def _is_blank(self, rows: np.ndarray) -> np.ndarray:
         """Rows with no cell at all are like no others, and get the prior."""

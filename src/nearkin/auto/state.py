@@ -14,6 +14,7 @@ from nearkin.auto.originals import Originals
 from nearkin.auto.plain import Plain, VoteSettings
 from nearkin.auto.training_set import FOLDS, TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration
+from nearkin.auto.uncertainty.horizon import Horizon
 from nearkin.core.arrays import floats, require, shaped, whole_numbers
 from nearkin.table import Schema, Target
 
@@ -104,13 +105,13 @@ def _model_state(model: Model) -> State:
         "plain" if isinstance(model.parameters, Plain) else "ensemble": model.parameters.to_state(),
         "calibration": vars(model.calibration),
         "reach": model.reach,
-        "clocks": model.clocks,
+        "horizon": model.horizon and vars(model.horizon),
         "selection": model.selection,
     }
 
 
 def _model(state: State, stored: TrainingSet) -> Model:
-    count, width = stored.rows.shape
+    count = len(stored)
     pairs = zip(state["roles"], stored.coordinates, strict=True)
     require(all(role in (own.role, "cycles", "unused") for role, own in pairs))
     origin, unit = floats(state["units"], (2,)).tolist()
@@ -134,5 +135,5 @@ def _model(state: State, stored: TrainingSet) -> Model:
         Calibration.from_state(state["calibration"], training.n_classes),
         float(floats(state["reach"], (), least=1e-300)),
         dict(state["selection"]),
-        whole_numbers(state["clocks"], (None,), 0, width),
+        state["horizon"] and Horizon.from_state(state["horizon"], training),
     )

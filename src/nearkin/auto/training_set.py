@@ -113,6 +113,11 @@ class TrainingSet:
         return fingerprints(self.rows)
 
     @cached_property
+    def highs(self) -> np.ndarray:
+        """Each coordinate's largest value."""
+        return np.fmax.reduce(self.rows)
+
+    @cached_property
     def gap_counts(self) -> np.ndarray:
         return np.isnan(self.rows).sum(axis=0)
 

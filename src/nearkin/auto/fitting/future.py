@@ -15,6 +15,7 @@ from nearkin.auto.model import Model
 from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration
+from nearkin.auto.uncertainty.horizon import Horizon
 from nearkin.auto.uncertainty.remoteness import reach_of, usual_reach
 from nearkin.core import progress
 from nearkin.core.threads import run_all
@@ -66,11 +67,11 @@ class Trial(NamedTuple):
 
 
 def fit_future(
-    training: TrainingSet, plan: Plan, settings: VoteSettings, main: Model | None = None
+    training: TrainingSet, plan: Plan, time: int, settings: VoteSettings, main: Model | None = None
 ) -> Model:
     """The model for later rows. `main` is the one for rows like the stored ones, if it is made."""
-    assert plan.times is not None
-    times, clocks = plan.times, _clocks(training, plan.times)
+    times = training.rows[:, time]
+    clocks = _clocks(training, times)
     most = min(_JUDGED_ROWS, 1 + _JUDGED_CELLS // len(training.prior))
     splits = [Split(old[:_TRIAL_ROWS], new[:most]) for old, new in plan.forward(to_the_end=True)]
     judged = np.concatenate([split.judged for split in splits])
@@ -115,12 +116,15 @@ def fit_future(
     luck = _CLEAR * losses.std() / np.sqrt(len(np.unique(judged)))
     if losses.mean() - luck > (usual_error / training.units[1]) ** 2:
         calibration = Calibration.fit(estimates, judges, plan.evidence("later", judged))
+    earlier, later = splits[0]  # the one that looks farthest ahead
+    start = np.fmax.reduce(times[earlier], initial=np.nanmin(times))
+    horizon = Horizon.fit(time, clocks, start, training.take(later), estimates.values[: len(later)])
     return replace(
         main,
         calibration=calibration,
         reach=main.reach * max(1.0, reach_of(estimates.nearest)),  # later rows are all farther
         selection=main.selection | {"outlook": best.description},
-        clocks=clocks,
+        horizon=horizon,
     )
 
 

@@ -56,11 +56,11 @@ def fit_models(
     plan, main = plan_of(layout, training), main or fit_model(training, settings)
     models: dict[Scheme, Model] = {"random": main}
     if layout.time is not None and plan.splits("later"):
-        models["later"] = fit_future(training, plan, settings, main)
+        models["later"] = fit_future(training, plan, layout.time, settings, main)
     by_subject = _by_subject(training, plan, layout.subject)
     if by_subject is not None:
-        clocks = models.get("later", main).clocks  # a new subject may well come later too
-        models["group"] = replace(fit_model(by_subject, settings), clocks=clocks)
+        horizon = models.get("later", main).horizon  # a new subject may well come later too
+        models["group"] = replace(fit_model(by_subject, settings), horizon=horizon)
     leaks = likely_leaks(training, plan.groups_for("group"))
     leaks = {name: skill for name, skill in leaks.items() if name != layout.time_name}
     return Fitted(layout, models, settings, leaks)
@@ -126,6 +126,6 @@ def _predict(
 
 
 def _refit(fitted: Fitted, scheme: Scheme, part: TrainingSet, plan: Plan) -> Model:
-    if scheme == "later" and plan.splits("later"):
-        return fit_future(part, plan, fitted.settings)
+    if scheme == "later" and (time := fitted.layout.time) is not None and plan.splits("later"):
+        return fit_future(part, plan, time, fitted.settings)
     return fit_model(part, fitted.settings)

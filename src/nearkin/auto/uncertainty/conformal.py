@@ -86,7 +86,7 @@ class Calibration:
         )
 
     def half_widths(self, estimates: Estimates, slack: np.ndarray, coverage: float) -> np.ndarray:
-        """In standard units. `slack` is the standard error that guessed cells add."""
+        """In standard units. `slack` is the standard error that the query itself adds."""
         if not self._vouches(slice(None), coverage):
             return np.full(len(slack), math.inf)
         known = self._limit(slice(None), coverage) * _scales(estimates, self.trust, self.cushion)

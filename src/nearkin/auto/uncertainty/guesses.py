@@ -73,7 +73,7 @@ class Guesses:
     def _ranges(self) -> np.ndarray:
         """The lows and the highs, without wild values. NaN where a range means nothing."""
         rows = self.training.rows
-        sample = np.vstack([np.fmin.reduce(rows), np.fmax.reduce(rows), rows[:_SAMPLE]])
+        sample = np.vstack([np.fmin.reduce(rows), self.training.highs, rows[:_SAMPLE]])
         ranges = np.full((2, rows.shape[1]), np.nan)
         for place, coordinate in enumerate(self.training.coordinates):
             if coordinate.role in ("number", "date") and sample[0, place] < sample[1, place]:
