@@ -14,13 +14,13 @@ seeds = st.integers(0, 9999)
 def test_warps_and_their_gradient(seed, numbers, knots):
     rng = np.random.default_rng(seed)
     values, move = rng.normal(0, 0.5, (2, 12))
-    places = rng.integers(12, size=numbers), rng.integers(12, size=(numbers, knots, 3))
+    places = rng.integers(12, size=numbers), rng.integers(12, size=(numbers, knots))
     by_rank, tilts = rng.uniform(0.1, 1, (2, numbers, knots))
     by_rank[0, -1] = 0
     masses = rng.dirichlet(np.ones(knots + 1), numbers)
 
     def reference(values):
-        stretch = values[places[0], None] * tilts + values[places[1]].sum(axis=2)
+        stretch = values[places[0], None] * tilts + values[places[1]]
         heights = np.insert(by_rank * np.exp(stretch), 0, 0, axis=1).cumsum(axis=1)
         heights -= (heights * masses).sum(axis=1, keepdims=True)
         return heights / np.sqrt((heights**2 * masses).sum(axis=1, keepdims=True))

@@ -78,11 +78,12 @@ EVEN_START = (0.3, 0.1)  # per family, a view's first weight beside its share of
 FIRST_WEIGHT = 2.0  # over the root of the axes: a vote that is neither one row's nor everyone's
 TILT = 0.5  # a warp starts halfway between the ranks and the values
 FIRST_AXES, MOST_AXES = 96, 32  # learning gives up the lightest, which cost as much time as any
-KEPT_VIEWS = (0.0, 0.67)  # of its first views, a large table may keep more than MOST_AXES
-SURVIVING, FAINT = 0.75, 0.08  # each round keeps this share, and none under this of the mean
+KEPT_VIEWS = (0.0, 0.67)  # of its first views, a large table may keep more; MNIST needs them
+SURVIVING = 0.75  # of the views in each round, until few enough are left
+FAINT = 0.08  # of the mean weight; giving up lighter views halves the time of an answer
+PATIENCE = 0.5  # of the rounds pass first, since a view that starts faint may yet grow
 FAINT_AXIS = 0.003  # of all the weight; a lighter axis is left out of the one metric
 SHORTLIST, MOST_VOTING = 128, 0.8  # rows, but no more than this share, or nothing is near
-WIDER, WIDER_EVIDENCE = 4, 2.0  # a large table's is this much longer, if by these standard errors
 CLOSE = (39, 31)  # rows in the fit, for values and classes; with the query they fill whole tiles
 MERGED_ROWS = 8000  # from here a family's members agree, so they are merged, and answer sooner
 TREND_IN_WEIGHTS = 0.1  # so that a column that acts through the trend alone still shows a weight
@@ -95,25 +96,20 @@ STEPS_PER_ROUND = 6  # each round searches afresh
 EPOCHS, LARGEST_BATCH = 4, 96  # they set the batch: small steps gain more than large batches
 EVEN_CHANCE = 0.5  # of the mean; even a row that the trend is sure of is sometimes a query
 RATE, MOMENTUM, MEMORY = 0.2, 0.7, 0.97  # Adam's, for a hundred steps and not thousands
-VOTE_WEIGHT = 0.1  # keeps the bare vote, which picks the neighbours, good by itself
+VOTE_WEIGHT = 0.1  # keeps the bare vote near the answer, which halves what `explain` must adjust
 SPARSITY = 2.0  # a weight costs twice this times its root, which presses light axes hardest
 ERROR_FLOOR = 0.003  # of the target's variance, so that an exact fit does not switch the priors off
-WILD_MISS = 4.0  # usual errors, past which a row pulls no harder
-# On a small, noisy table a member learns with caution, lest it learn chance likenesses by heart.
-NOISY, CAUTIOUS_ROWS = 0.7, 1500  # full caution: from this share unexplained, up to this many rows
-THINNED, DROPPED = 0.5, 0.25  # then these shares of the voters and of the axes sit out, at random
-SPARED = 0.8  # and this share of SPARSITY is waived, since many faint columns then beat a few
-STRETCHES = (4, 16)  # a warp is also learned in this many pieces, which move faster than one knot
+# On a small, noisy table some voters sit out, lest a member learn chance likenesses by heart.
+NOISY, CAUTIOUS_ROWS = 0.7, 1500  # most do from this share unexplained, and up to this many rows
+THINNED = 0.5  # the share that then sits out
+PIECES = 8  # of a warp, each with its own stretch; a stretch per knot gains nothing
 # For each kind of parameter: its step size beside RATE, and the precision of its prior.
 PARAMETERS = {
     "weights": (1.0, 0.0),
     "kernel": (0.5, 1.0),
-    "slopes": (1.0, 1.0),
     "overall": (1.0, 0.0),
     "tilts": (0.4, 4.0),
-    "coarse": (0.5, 2.0),
-    "middle": (0.5, 2.0),
-    "fine": (0.3, 2.0),
+    "pieces": (0.5, 2.0),
     "directions": (0.2, 10.0),
     "head": (0.4, 4.0),
 }
@@ -123,7 +119,7 @@ CLASS_HEADS = ((0.1, 0.8, 0.0, 1.0, 0.0, 0.0, -3.0), (1.0, 0.5, 0.5, 0.5, 0.5, 0
 VALUE_HEADS = ((1.0, 0.0), (0.2, 0.8))
 
 # The blend
-BLEND_START, BLEND_PRECISION = (0.5, 0.4, 0.1), 60.0  # the families and the trend, on few rows
+BLEND_START, BLEND_PRECISION = (0.5, 0.4, 0.1), 200.0  # the families and the trend, on few rows
 TRIED_CAPS = (0.99, 0.997, 1.0)  # quantiles of the adjustments; the largest are the least sure
 
 

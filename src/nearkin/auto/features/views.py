@@ -113,9 +113,10 @@ def _level_means(
 ) -> np.ndarray:
     """Shrunk towards the mean of all rows, which is 0."""
     first, means = len(features.numbers), [np.zeros((0, len(signals)))]
-    centred = weights * (signals - np.average(signals, axis=1, weights=weights)[:, None])
+    centred = weights * (signals - (weights * signals).sum(axis=1, keepdims=True) / weights.sum())
     for codes, size in zip(cells.positions.T[first:], features.codes.sizes, strict=False):
         codes = codes.astype(np.int64)
         rows = np.bincount(codes, weights, size + 1) + recipe.LEVEL_PRIOR_ROWS
-        means.append(np.column_stack([np.bincount(codes, own, size + 1) / rows for own in centred]))
+        sums = [np.bincount(codes, own, size + 1) for own in centred]
+        means.append((np.reshape(sums, (-1, size + 1)) / rows).T)
     return np.vstack(means)

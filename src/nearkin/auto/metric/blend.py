@@ -50,24 +50,18 @@ class Blend:
 
     def _capped(self, votes: Votes, training: TrainingSet) -> "Blend":
         """Allow no larger adjustments than the held-out rows clearly bear out."""
-        losses = self.losses(votes, training)
+        losses = self._losses(votes, training)
         sizes = np.abs(self.estimates(votes).values[:, 0] - votes.bare[:, 0])
         for cap in np.quantile(sizes, recipe.TRIED_CAPS).tolist():
-            harms = replace(self, cap=cap).losses(votes, training) - losses
+            harms = replace(self, cap=cap)._losses(votes, training) - losses
             if harms.sum() <= np.sqrt(np.square(harms).sum()) + 1e-9:
                 break
         return replace(self, cap=cap)
 
-    def losses(self, votes: Votes, training: TrainingSet) -> np.ndarray:
-        """The weighted log loss or squared error of the votes on each of the first rows."""
-        values = self.estimates(votes).values
-        truth, weights = (
-            truth_of(training, self.link)[: len(values)],
-            training.weights[: len(values)],
-        )
-        if self.link.n_classes:
-            return -weights * np.log(values[np.arange(len(values)), truth])
-        return weights * np.square(values[:, 0] - truth)
+    def _losses(self, votes: Votes, training: TrainingSet) -> np.ndarray:
+        count = len(votes.answers)
+        misses = self.estimates(votes).values[:, 0] - self.link.values(training)[:count]
+        return training.weights[:count] * np.square(misses)
 
     def estimates(self, votes: Votes) -> Estimates:
         weighted = zip(self.parts.tolist(), self._opinions(votes), strict=True)

@@ -1,7 +1,5 @@
 """Learn a member by gradient descent on the loss of rows predicted from the other rows."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nearkin.auto import recipe
@@ -40,34 +38,30 @@ def descend(
     variance = 1 - np.square(training.prior).sum() if training.n_classes else 1.0
     for turn in range(rounds):
         if 1 < turn < rounds - 1:
-            parameters.prune(member, most_axes, last=turn == rounds - 2)
+            parameters.prune(member, most_axes, turn / (rounds - 2))
             member = parameters.member()
         if batch is None or batch.points.shape[2] > padded(member.n_axes):
             batch = Batch(training, lessons[0], size, n_voters, padded(member.n_axes))
         fold, own = waiting[turn % len(waiting)]
         lesson = lessons[fold]
-        caution = min(1, noise / recipe.NOISY) ** 2 * min(1, recipe.CAUTIOUS_ROWS / len(training))
-        sparsity = recipe.SPARSITY * (1 - recipe.SPARED * caution)
         drawn, counts = lesson.draw(own, min(size * recipe.STEPS_PER_ROUND, len(own)), rng)
-        candidates = _thinned(training, rows, fold, caution, n_voters, rng)
+        candidates = _thinned(training, rows, fold, noise, n_voters, rng)
         voters = _voters(training, member, lesson, own[drawn], candidates, n_voters)
         for step in range(recipe.STEPS_PER_ROUND):
             picks = (step * size + np.arange(size)) % len(drawn)
-            member = _dropping(member, recipe.DROPPED * caution, rng)
             found = batch.gradients(member, lesson, own[drawn[picks]], counts[picks], voters[picks])
             rate = recipe.RATE * (1 - 0.8 * parameters.steps_done / steps)
-            parameters.step(member, found, rate, len(rows), sparsity)
+            parameters.step(member, found, rate, len(rows))
             member = parameters.member()
         noise += max(1 / (turn + 1), 0.4) * (batch.usual_error / variance - noise)
-    parameters.settle(caution)
-    return parameters.member()
+    return member
 
 
 def _thinned(
     training: TrainingSet,
     rows: np.ndarray,
     fold: int,
-    caution: float,
+    noise: float,
     n_voters: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
@@ -76,6 +70,7 @@ def _thinned(
     The queries' fold goes first: its residuals are from a trend that never saw them, unlike any
     that a later query will meet.
     """
+    caution = min(1, noise / recipe.NOISY) ** 2 * min(1, recipe.CAUTIOUS_ROWS / len(training))
     folds_gone = recipe.THINNED * caution * (FOLDS - 1)
     chances = np.where(training.folds[rows] == fold, folds_gone, (folds_gone - 1) / (FOLDS - 2))
     kept = rows[rng.random(len(rows)) > chances]
@@ -94,9 +89,3 @@ def _voters(
     points, own = (member.points(lesson.seen.positions, rows) for rows in (candidates, queries))
     leave_out = LeaveOut(training.groups[candidates], training.groups[queries])
     return candidates[member.index(points).nearest(own, count, leave_out)[1]]
-
-
-def _dropping(member: Member, share: float, rng: np.random.Generator) -> Member:
-    """With that share of its axes all but ignored, so that it leans on no few of them."""
-    factors = np.where(rng.random(member.n_axes) < share, 1e-3, 1 / (1 - share))
-    return replace(member, weights=member.weights * factors.astype(np.float32))

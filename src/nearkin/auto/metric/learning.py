@@ -62,44 +62,18 @@ def _learn_from(
         pair_names(whole.features, shares, training.coordinates),
     )
     rows = np.arange(min(len(training), max(n_checked, int(recipe.BLENDING_ROWS * effort))))
-    ensemble, votes = _blended(ensemble, training, cells, rows)
-    blend = ensemble.blend
-    ensemble = replace(ensemble, column_weights=_column_weights(ensemble, training))
+    electorates = run_all(
+        lambda fold: ensemble.placing(fold).over(training, cells), range(FOLDS), training.n_jobs
+    )
+    votes = out_of_fold(electorates.__getitem__, training, rows)
+    blend = ensemble.blend.fitted(votes, training)
+    ensemble = replace(ensemble, blend=blend, column_weights=_column_weights(ensemble, training))
     votes, families = Votes(*(part[:n_checked] for part in votes)), []
     for place, name in enumerate((*recipe.FAMILIES, "trend")):
         alone = replace(blend, parts=np.eye(len(blend.parts))[place])
         error = training.error(alone.estimates(votes).values)
         families.append({"name": name, "error": error, "part": float(blend.parts[place])})
     return Learning(ensemble, blend.estimates(votes), families)
-
-
-def _blended(
-    ensemble: Ensemble, training: TrainingSet, cells: Cells, rows: np.ndarray
-) -> tuple[Ensemble, Votes]:
-    """With the blend that does best out of fold, and more voters if a large table gains."""
-    electorates = run_all(
-        lambda fold: ensemble.placing(fold).over(training, cells), range(FOLDS), training.n_jobs
-    )
-
-    def tried(shortlist: int) -> tuple[Ensemble, Votes, np.ndarray]:
-        voting = [
-            replace(own, placing=replace(own.placing, shortlist=shortlist)) for own in electorates
-        ]
-        votes = out_of_fold(voting.__getitem__, training, rows)
-        blend = ensemble.blend.fitted(votes, training)
-        return (
-            replace(ensemble, shortlist=shortlist, blend=blend),
-            votes,
-            blend.losses(votes, training),
-        )
-
-    best = tried(ensemble.shortlist)
-    if len(training) >= recipe.SMALL_AND_LARGE[1]:
-        wider = tried(recipe.WIDER * ensemble.shortlist)
-        gains = best[2] - wider[2]
-        if gains.sum() > recipe.WIDER_EVIDENCE * np.sqrt(np.square(gains).sum()):
-            best = wider
-    return best[:2]
 
 
 def _has_room(training: TrainingSet) -> bool:

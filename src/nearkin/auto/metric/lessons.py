@@ -121,8 +121,6 @@ class Batch:
         error = np.average(np.square(misses[:, 0]).sum(axis=1), weights=weights)
         self.usual_error += 0.2 * (error - self.usual_error) if self.usual_error else error
         if not self.head.link.n_classes:  # over the variance, a squared error is a log likelihood
-            variance = self.usual_error + recipe.ERROR_FLOOR
-            wild = recipe.WILD_MISS * np.sqrt(variance)
-            misses = misses.clip(-wild, wild) / variance
+            misses = misses / (self.usual_error + recipe.ERROR_FLOOR)
         parts = np.outer(weights / len(weights), [1, recipe.VOTE_WEIGHT])
         return misses * parts[:, :, None]

@@ -10,8 +10,6 @@ from nearkin.auto.metric.member import Member, view_sizes
 from nearkin.kernels.learning import stepping
 from nearkin.kernels.learning.local_fit import KERNEL, SLOPE
 
-_PIECES = ("coarse", "middle", "fine")
-
 
 @dataclass(frozen=True, eq=False)
 class Spacing:
@@ -52,8 +50,8 @@ class Spacing:
         return rises, heights
 
     def first_heights(self) -> np.ndarray:
-        places, no_pieces = np.zeros(len(self.tilts), np.int64), (*self.tilts.shape, 0)
-        return self.warps(np.array([recipe.TILT]), places, np.zeros(no_pieces, np.int64))[1]
+        tilts, pieces = np.zeros(len(self.tilts), np.int64), np.ones(self.tilts.shape, np.int64)
+        return self.warps(np.array([recipe.TILT, 0]), tilts, pieces)[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +69,7 @@ class Parameters:
     """One vector, with a normal prior around where it starts. `at` has each kind's places in it.
 
     All but the directions and the head are logarithms. The lines of a matrix each share one step
-    size, so that only strong evidence moves a single knot.
+    size, so that only strong evidence moves a single piece.
     """
 
     def __init__(
@@ -84,20 +82,18 @@ class Parameters:
         rng: np.random.Generator,
     ) -> None:
         self.views, self.spacing = views, spacing
-        numbers, knots = spacing.by_rank.shape
-        counts = dict(zip(_PIECES, (*recipe.STRETCHES, knots), strict=True))
+        numbers = len(spacing.by_rank)
         starts = {
             "weights": np.log(weights),
             "kernel": np.zeros(len(weights)),
-            "slopes": np.zeros(len(weights)),
             "overall": np.log(recipe.OVERALL_START),
             "tilts": np.full(numbers, recipe.TILT),
+            "pieces": np.zeros((numbers, recipe.PIECES)),
             "directions": directions,
             "head": head,
-        } | {name: np.zeros((numbers, count)) for name, count in counts.items()}
+        }
         self.starts = np.concatenate([start.ravel() for start in starts.values()])
         self.values, self.means = self.starts.copy(), np.zeros(len(self.starts))
-        self.average = self.starts.copy()
         firsts = np.cumsum([0, *(start.size for start in starts.values())])
         self.at = {
             name: first + np.arange(start.size).reshape(start.shape)
@@ -107,34 +103,31 @@ class Parameters:
         self.ends = np.cumsum([size for _, size in lines])
         self.paces, self.precisions = np.array([recipe.PARAMETERS[n] for n, _ in lines]).T.copy()
         self.squares, self.steps_done = np.zeros(len(lines)), 0
-        for name in _PIECES[:-1]:  # each member cuts its pieces elsewhere
-            pieces = spacing.along * (counts[name] - 1) + rng.random((numbers, 1))
-            self.at[name] = self.at[name][:, :1] + pieces.astype(np.int64)
-        self.at["pieces"] = np.stack([self.at.pop(name) for name in _PIECES], axis=2)
+        # Each member cuts its pieces elsewhere.
+        pieces = spacing.along * (recipe.PIECES - 1) + rng.random((numbers, 1))
+        self.at["pieces"] = self.at["pieces"][:, :1] + pieces.astype(np.int64)
 
     def member(self) -> Member:
         value, at = self.values, self.at
         self.rises, heights = self.spacing.warps(value, at["tilts"], at["pieces"])
         base, overall = value[at["weights"]], value[at["overall"]]
-        logs = np.array([base, base + value[at["kernel"]], base + value[at["slopes"]]])
+        logs = np.array([base, base + value[at["kernel"]], base])
         weights = np.exp((logs + overall[:3, None]).clip(-14, 6)).astype(np.float32)
         directions = value[at["directions"]].astype(np.float32)
         weights[SLOPE, len(heights) + len(directions) :] = 0
         settings = (np.exp(overall[3:]) + 1e-3).astype(np.float32)
         return Member(self.views, heights, directions, weights, settings, value[at["head"]])
 
-    def step(
-        self, member: Member, found: Gradients, rate: float, n_rows: int, sparsity: float
-    ) -> None:
+    def step(self, member: Member, found: Gradients, rate: float, n_rows: int) -> None:
         """Move against the gradients that were found for `member`, of a mean log loss."""
         spacing, at, gradient = self.spacing, self.at, np.zeros(len(self.values))
         stepping.through_warps(
             found.heights, at["tilts"], at["pieces"], spacing.tilts, spacing.masses, self.rises,
             member.heights, gradient,
         )  # fmt: skip
-        costs = sparsity / n_rows * np.sqrt(member.weights[0])
+        costs = recipe.SPARSITY / n_rows * np.sqrt(member.weights[0])
         gradient[at["weights"]] = found.weights.sum(axis=0) + costs
-        gradient[at["kernel"]], gradient[at["slopes"]] = found.weights[KERNEL], found.weights[SLOPE]
+        gradient[at["kernel"]] = found.weights[KERNEL]
         gradient[at["overall"]] = np.append(found.weights.sum(axis=1), found.settings)
         gradient[at["directions"]], gradient[at["head"]] = found.directions, found.head
         self.steps_done = done = self.steps_done + 1
@@ -143,24 +136,19 @@ class Parameters:
             gradient, self.ends, self.starts, self.precisions / n_rows, self.paces, rate,
             recipe.MOMENTUM, recipe.MEMORY, self.means, self.squares, self.values,
         )  # fmt: skip
-        self.average += (self.values - self.average) * min(1, 2 / done)
 
-    def settle(self, share: float) -> None:
-        """Go this share of the way to the mean of all steps, in which later ones weigh more."""
-        self.values += share * (self.average - self.values)
-
-    def prune(self, member: Member, most_axes: int, last: bool) -> None:
-        """Give up the lightest views."""
+    def prune(self, member: Member, most_axes: int, progress: float) -> None:
+        """Give up the lightest views. At a `progress` of 1, no more than `most_axes` stay."""
         numbers, n_directions = len(member.heights), len(member.directions)
         sizes = view_sizes(np.exp(self.values[self.at["weights"]]), member.directions)
-        count = max(most_axes - n_directions, 0 if last else int(recipe.SURVIVING * len(sizes)))
+        count = max(most_axes - n_directions, int(recipe.SURVIVING * len(sizes)) * (progress < 1))
         kept = np.zeros(len(sizes), bool)
         kept[np.argsort(-sizes, kind="stable")[:count]] = True
-        kept &= sizes > recipe.FAINT * sizes.mean()
+        kept &= sizes > recipe.FAINT * sizes.mean() * (progress >= recipe.PATIENCE)
         axes = np.insert(kept, numbers, np.ones(n_directions, bool))
         self.views, self.spacing = self.views[kept], self.spacing.take(kept[:numbers])
         self.at["directions"] = self.at["directions"][:, kept[:numbers]]
-        for name in ("weights", "kernel", "slopes"):
+        for name in ("weights", "kernel"):
             self.at[name] = self.at[name][axes]
         for name in ("tilts", "pieces"):
             self.at[name] = self.at[name][kept[:numbers]]

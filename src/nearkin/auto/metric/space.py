@@ -44,12 +44,7 @@ class Space:
 
     def scratch(self, n_entries: int, n_close: int, n_signals: int) -> Scratch:
         """This thread's room for the kernel. It is kept, or one query would wait for it."""
-        shape = (
-            padded(max(n_entries, 2 * recipe.WIDER * recipe.SHORTLIST)),
-            n_close,
-            self.width,
-            n_signals,
-        )
+        shape = padded(max(n_entries, 8 * recipe.SHORTLIST)), n_close, self.width, n_signals
         if getattr(_own, "shape", None) != shape:
             _own.shape, _own.scratch = shape, Scratch.of(1, *shape)
         return _own.scratch

@@ -25,7 +25,7 @@ def warps(
     """Fill the `rises` between knots and the knots' `heights`, scaled to unit variance.
 
     A rise is `by_rank` times the exponential of a sum of `values`: its number's times the tilt, and
-    those of the pieces that it lies in. `piece_places` is (numbers, knots, kinds of piece).
+    that of the piece that it lies in. `piece_places` is (numbers, knots).
     """
     for number in range(len(rises)):
         height = mean = square = 0.0
@@ -33,8 +33,7 @@ def warps(
             rises[number, knot] = 0
             if by_rank[number, knot] > 0:
                 stretch = values[tilt_places[number]] * tilts[number, knot]
-                for kind in range(piece_places.shape[2]):
-                    stretch += values[piece_places[number, knot, kind]]
+                stretch += values[piece_places[number, knot]]
                 rises[number, knot] = by_rank[number, knot] * math.exp(stretch)
             height += rises[number, knot]
             mean += height * masses[number, knot + 1]
@@ -67,8 +66,7 @@ def through_warps(
             above += on_heights[number, knot + 1] - shrinking
             on_stretch = above * rises[number, knot]
             gradient[tilt_places[number]] += on_stretch * tilts[number, knot]
-            for kind in range(piece_places.shape[2]):
-                gradient[piece_places[number, knot, kind]] += on_stretch
+            gradient[piece_places[number, knot]] += on_stretch
 
 
 @kernel(_nrt=False)
