@@ -26,13 +26,12 @@ MOST_ROWS = 10_000
 PRIME = 23  # one less than the runs; Paley's construction needs it to leave 3 over from fours
 # The constants that switch each off. A lower-case name is a kind of parameter, which then rests.
 MECHANISMS = {
-    "Codes among numbers": {"MOST_JAGGED": 0},
     "Cuts": {"CUT_ROUNDS": 0},
     "Screened pairs": {"MOST_PAIRS": 0},
     "Chief combinations": {"CHIEF_FEATURES": (0, 0)},
     "Products": {"MOST_FACTORS": 0},
     "Log link": {"SKEWED": np.inf},
-    "Allowance for overlap": {"OVERLAPS": (1.0,) * 6},
+    "Allowance for overlap": {"OVERLAPS": (1.0,) * 5},
     "Level means": {"MOST_LEVEL_MEANS": 0},
     "Directions": {"DIRECTIONS": (0, 0)},
     "Tilts of warps": {"tilts": 0},

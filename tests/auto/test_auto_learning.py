@@ -8,6 +8,9 @@ from sklearn.base import clone
 from nearkin import AutoClassifier, AutoRegressor, load, save
 from nearkin.auto import recipe
 from nearkin.auto.features.components import main_directions
+from nearkin.auto.fitting.selection import _learning_helps
+from nearkin.auto.training_set import TrainingSet
+from nearkin.table import Coordinate
 
 
 def held_out_score(model, X, y):
@@ -182,6 +185,21 @@ def test_one_large_set_of_duplicates_does_not_hand_the_table_to_the_plain_model(
     y = rng.random(1500) < 1 / (1 + np.exp(-X[:, 0] - X[:, 1]))
     X[:200], y[:200] = -3, rng.random(200) < 0.5  # a code for "no record", against the trend
     assert AutoClassifier().fit(X, y).selection_["model"] == "learned"
+
+
+@pytest.mark.parametrize(("least", "learned_wins"), [(1e-4, True), (0.02, False)])
+def test_a_plain_model_that_rules_a_rare_class_out_is_not_ahead(rng, least, learned_wins):
+    chances = np.where(np.arange(4000) % 10, 0.02, 0.6)
+    y = (rng.random(4000) < chances).astype(np.int64)
+    training = TrainingSet.of(
+        chances[:, None], [Coordinate(0, "x", "number")], y, 2, np.arange(4000)
+    )
+    learned, plain = (
+        np.column_stack([1 - p, p])
+        for p in (chances.clip(max=0.4), np.where(chances < 0.5, least, 0.6))
+    )
+    assert training.error(plain) < training.error(learned)
+    assert _learning_helps(training, learned, plain) == learned_wins
 
 
 def test_a_limit_is_kept_to_within_a_few_rows(rng):

@@ -17,8 +17,6 @@ MOST_NUMBERS = 128  # past this a table is wide: its best columns stay, beside i
 WIDE_NUMBERS, WIDE_COMPONENTS = 48, 40  # sparse signals need the columns, images the components
 MOST_CODES = 128  # the most telling categories stay
 BLOCK_COMPONENTS = 16  # a longer vector is compared by this many of its principal components
-MOST_NUMBER_LEVELS, ROWS_PER_NUMBER_LEVEL = 512, 10  # a number with few values may be a code too
-JAGGED_FREEDOM, MOST_JAGGED = 3.0, 3  # if its levels earn these degrees of freedom beside its curve
 LEVEL_PRIOR_ROWS = 10  # a level's mean target is shrunk as if by this many average rows
 MOST_LEVEL_MEANS = 3  # per category, for the commonest classes; each costs an axis
 USEFUL_EVIDENCE = 3.0  # standard errors of out-of-fold gain that keep a text or a vector in
@@ -54,8 +52,8 @@ PRODUCT_SPREAD = 0.05  # that of a product, over the variance of the largest eff
 TREND_POOLING = 0.2  # degrees of freedom by which a block's variance leans to that of its kind
 PRODUCT_POOLING = 3.0  # products are many and faint, so each says little of its own variance
 # Overlapping blocks each count the same freedom, which starves them. These factors make it up,
-# for slopes, products, curves, steps, the steps of numbers and of combinations; and for terms.
-OVERLAPS, TERM_OVERLAP = (1.0, 1.0, 1.0, 1.2, 1.2, 1.3), 1.3
+# for slopes, products, curves, the steps of categories and of combinations; and for terms.
+OVERLAPS, TERM_OVERLAP = (1.0, 1.0, 1.0, 1.2, 1.3), 1.3
 LONGEST_STEP = 3.0  # on the link's scale, for one row; a longer Newton step can diverge
 SKEWED = 0.7  # past this skew, the effects on a positive amount may multiply
 LINK_ROWS = 1500  # held out, are enough to choose between adding and multiplying

@@ -1,7 +1,6 @@
 """Fit a trend. Each block of coefficients is shrunk as much as the data say (empirical Bayes)."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,8 @@ from nearkin.auto.features.ridge import Ridge, by_term
 from nearkin.auto.features.trend import Trend, block_starts, read_tables
 from nearkin.kernels.learning import backfit
 from nearkin.kernels.learning.float_lanes import aligned_zeros, padded
-from nearkin.kernels.learning.lookup import LEVEL
 
-SLOPES, PRODUCTS, CURVES, STEPS, NUMBER_STEPS, COMBINED_STEPS = range(6)
+SLOPES, PRODUCTS, CURVES, STEPS, COMBINED_STEPS = range(5)
 
 
 class TrendFit(NamedTuple):
@@ -24,7 +22,6 @@ class TrendFit(NamedTuple):
     trend: Trend
     pulls: np.ndarray
     weights: np.ndarray
-    freedom: np.ndarray  # per position, the degrees of freedom of its curve or steps
     surprises: np.ndarray  # laid out as the trend's tables; see `backfit.step_blocks`
 
 
@@ -40,23 +37,16 @@ class Design:
         self.lines[0] = 1
         for line, heights, at in zip(self.lines[1:], self.heights, cells.positions.T, strict=False):
             line[: self.count] = np.interp(at, np.arange(len(heights)), heights)
-        self.blocks = np.flatnonzero((features.sizes > 2) | (self.position_kinds != CURVES))
-        self.kinds, self.sizes = self.position_kinds[self.blocks], features.sizes[self.blocks]
+        counts = len(numbers), len(features.codes), len(features.combinations)
+        kinds = np.repeat([CURVES, STEPS, COMBINED_STEPS], counts)
+        self.blocks = np.flatnonzero((features.sizes > 2) | (kinds != CURVES))
+        self.kinds, self.sizes = kinds[self.blocks], features.sizes[self.blocks]
         self.positions = np.ascontiguousarray(
             np.minimum(cells.positions[:, self.blocks].T, self.sizes[:, None]), np.float32
         )
         self.table_starts = block_starts(features.sizes)
         self.n_factors = min(recipe.MOST_FACTORS, features.n_singles)
         self.terms = [by_term(own) for own in cells.terms]
-
-    @cached_property
-    def position_kinds(self) -> np.ndarray:
-        features = self.features
-        numbers = features.numbers.sources[:, 1]
-        forms, columns = features.codes.sources[:, :2].T
-        steps = np.where((forms == LEVEL) & np.isin(columns, numbers), NUMBER_STEPS, STEPS)
-        combined = np.full(len(features.combinations), COMBINED_STEPS)
-        return np.concatenate([np.full(len(numbers), CURVES), steps, combined])
 
     def fit(self, signals: np.ndarray, row_weights: np.ndarray, link: Link) -> TrendFit:
         """Rows of weight 0 take no part."""
@@ -82,7 +72,6 @@ class Design:
             trend,
             lines((fit.pulls[: self.count] for fit in fits), self.count, kind=np.float32),
             lines((fit.weights[: self.count] for fit in fits), self.count, kind=np.float32),
-            sum((fit.position_freedom() / len(fits) for fit in fits), np.zeros(1)),
             lines((self.spread(fit.surprises) for fit in fits), starts[-1]),
         )
 
@@ -142,9 +131,6 @@ class _Fit:
         products[np.tril_indices(len(self.chief), -1)] = self.slopes[len(self.design.lines) :]
         return products
 
-    def position_freedom(self) -> np.ndarray:
-        return np.bincount(self.design.blocks, self.evidence[1], len(self.design.features.sizes))
-
     def _freeze_factors(self) -> tuple[np.ndarray, float]:
         """Keep the effects so far, centred. Returns the chief ones, and the largest's size.
 
@@ -158,8 +144,8 @@ class _Fit:
         means = np.average(effects, axis=1, weights=weights)
         effects -= means[:, None]
         sizes = np.sqrt(np.average(effects * effects, axis=1, weights=weights))
-        few_levels = self.position_freedom()[:count] < recipe.FACTOR_FREEDOM
-        sizes *= few_levels | (design.position_kinds[:count] == CURVES)
+        many_levels = (design.kinds == STEPS) & (self.evidence[1] >= recipe.FACTOR_FREEDOM)
+        sizes[design.blocks[many_levels]] = 0
         scales = (sizes > 1e-6 * sizes.max()) / np.sqrt(sizes * sizes.max()).clip(1e-30)
         self.chief = np.argsort(-sizes, kind="stable")[: design.n_factors]
         self.factors = (table - means.repeat(np.diff(starts))) * scales.repeat(np.diff(starts))

@@ -3,18 +3,18 @@
 import numpy as np
 
 from nearkin.auto import recipe
-from nearkin.auto.features.backfitting import NUMBER_STEPS, Design
+from nearkin.auto.features.backfitting import Design
 from nearkin.auto.features.cuts import sharp_cuts
 from nearkin.auto.features.edges import Edges
 from nearkin.auto.features.features import Cells, Features
 from nearkin.auto.features.link import Link
-from nearkin.auto.features.lookup import Cut, Source, read
+from nearkin.auto.features.lookup import Cut, Source
 from nearkin.auto.features.pairs import chief_combinations, telling_pairs
 from nearkin.auto.features.trend import Trend
 from nearkin.auto.features.views import Views, fit_views
 from nearkin.auto.training_set import FOLDS, TrainingSet
 from nearkin.core.threads import run_all
-from nearkin.kernels.learning.lookup import COMBINATION, LEVEL, VALUE
+from nearkin.kernels.learning.lookup import COMBINATION
 
 
 class _Choice:
@@ -109,14 +109,12 @@ def _idle_coordinates(training: TrainingSet, cells: Cells, views: list[Views]) -
 
 
 def _enriched(features: Features, training: TrainingSet, link: Link) -> Features:
-    """With the cuts, pairs of columns and numbers that are codes too that a trend calls for."""
+    """With the cuts and the pairs of columns that a trend calls for."""
     rows = training.rows
     numbers: list[Source] = list(map(tuple, features.numbers.sources.tolist()))
     codes: list[Source] = list(map(tuple, features.codes.sources.tolist()))
     if not link.n_trends:
         return features
-    jagged = _few_valued(features.with_components(rows), numbers)
-    features = features.reading(rows, numbers, codes + jagged, [])
     design = Design(features, features.read(rows))
     fitted = design.fit(link.signals(training), training.weights, link)
     cuts: list[Cut] = []
@@ -124,12 +122,9 @@ def _enriched(features: Features, training: TrainingSet, link: Link) -> Features
         if not (more := [cut for cut in sharp_cuts(design, rows, fitted) if cut not in cuts]):
             break
         cuts += more[: recipe.MOST_CUTS]
-        features = features.reading(rows, numbers, codes + jagged, [], cuts)
+        features = features.reading(rows, numbers, codes, [], cuts)
         design = Design(features, features.read(rows))
         fitted = design.fit(link.signals(training), training.weights, link)
-    freedom = fitted.freedom[design.position_kinds == NUMBER_STEPS]
-    strongest = np.argsort(-freedom, kind="stable")[: recipe.MOST_JAGGED]
-    codes += [jagged[k] for k in strongest if freedom[k] > recipe.JAGGED_FREEDOM]
     pairs = telling_pairs(design, rows, fitted)
     pairs = list(dict.fromkeys(pairs + chief_combinations(design, fitted)))
     derived = [pair for pair in pairs if pair[0] != COMBINATION]
@@ -137,11 +132,3 @@ def _enriched(features: Features, training: TrainingSet, link: Link) -> Features
     moved[len(numbers) :] += len(derived)
     combined = [(how, moved[a], moved[b]) for how, a, b in pairs if how == COMBINATION]
     return features.reading(rows, numbers + derived, codes, combined, cuts)
-
-
-def _few_valued(rows: np.ndarray, numbers: list[Source]) -> list[Source]:
-    """Numbers, such as the hour, whose adjacent values might differ as much as categories do."""
-    most = min(recipe.MOST_NUMBER_LEVELS, len(rows) / recipe.ROWS_PER_NUMBER_LEVEL)
-    sources = [(LEVEL, column, 0) for how, column, _ in numbers if how == VALUE]
-    counts = [len(np.unique(values)) for values in read(rows, sources)]
-    return [source for source, count in zip(sources, counts, strict=True) if 4 < count <= most]

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from nearkin.auto import recipe
-from nearkin.auto.features.backfitting import NUMBER_STEPS, Design, TrendFit
+from nearkin.auto.features.backfitting import Design, TrendFit
 from nearkin.auto.features.lookup import Source, read
 from nearkin.kernels.learning import pairs
 from nearkin.kernels.learning.float_lanes import LANES
@@ -72,7 +72,7 @@ def telling_pairs(design: Design, rows: np.ndarray, fitted: TrendFit) -> list[So
     bins = features.bins(cells.positions).T.astype(np.int64, order="C")
     screen = _Screen(fitted, features.with_components(rows), bins)
     finalists: list[tuple[float, Source, np.ndarray]] = []
-    for sources in _candidates(design, fitted.trend.shares(cells)):
+    for sources in _candidates(design, _by_share(design, fitted)):
         count = max(recipe.SAMPLE_ROWS // 2, recipe.PAIR_CELLS // len(sources) // len(fitted.pulls))
         step = 1 + _CELLS_AT_ONCE // min(count, len(rows))
         batches = (sources[start : start + step] for start in range(0, len(sources), step))
@@ -96,25 +96,25 @@ def telling_pairs(design: Design, rows: np.ndarray, fitted: TrendFit) -> list[So
 def chief_combinations(design: Design, fitted: TrendFit) -> list[Source]:
     """Those of the trend's chief features. Many weak ones add up, though none stands out alone."""
     count = recipe.by_size(design.count, recipe.CHIEF_FEATURES)
-    chief = _combinable(design, fitted.trend.shares(design.cells))[: int(count)]
+    chief = _by_share(design, fitted)[: int(count)]
     return [(COMBINATION, *pair) for pair in combinations(chief, 2)]
 
 
-def _combinable(design: Design, shares: np.ndarray) -> list[int]:
-    order = np.argsort(-shares[: len(design.position_kinds)], kind="stable")
-    return order[design.position_kinds[order] != NUMBER_STEPS].tolist()
+def _by_share(design: Design, fitted: TrendFit) -> list[int]:
+    """The features, from the one that the trend draws on most."""
+    shares = fitted.trend.shares(design.cells)[: design.features.n_singles]
+    return np.argsort(-shares, kind="stable").tolist()
 
 
-def _candidates(design: Design, shares: np.ndarray) -> Iterator[list[Source]]:
-    """Among the features that the trend draws on most."""
-    numbers, kinds = design.features.numbers, design.position_kinds
-    order = np.argsort(-shares[: len(kinds)], kind="stable")
+def _candidates(design: Design, order: list[int]) -> Iterator[list[Source]]:
+    """Among the first features in that order."""
+    numbers = design.features.numbers
     forms, columns = numbers.sources[:, :2].T
     amounts = (forms == VALUE) & (numbers.sizes > 2) & (columns < design.features.width)
     paired = [int(columns[k]) for k in order if k < len(numbers) and amounts[k]]
     if len(paired) > 1:
         both = list(combinations(paired[: recipe.PAIRED_NUMBERS], 2))
         yield [(how, *pair) for how in (DIFFERENCE, RATIO) for pair in both]
-    combined = _combinable(design, shares)[: recipe.COMBINED_FEATURES]
+    combined = order[: recipe.COMBINED_FEATURES]
     if len(combined) > 1:
         yield [(COMBINATION, *pair) for pair in combinations(combined, 2)]

@@ -146,14 +146,24 @@ def _learning_helps(training: TrainingSet, learned: np.ndarray, plain: np.ndarra
     """Not if it finds nothing, or if the plain model is all but perfect or clearly ahead.
 
     A small lead is no lead: left out, the ensemble is judged by members that learned from part of
-    the rows, and the plain model by the best of many settings.
+    the rows, and the plain model by the best of many settings. For classes it must hold in log loss
+    too, since squares hardly see how a rare class is ranked.
     """
     answers = learned, plain, np.broadcast_to(training.prior, plain.shape)
     ours, theirs, trivial = (training.losses(each) * training.say[: len(each)] for each in answers)
-    lead, doubt = (ours - theirs).mean(), (ours - theirs).std() / np.sqrt(len(ours))
-    finds_something = ours.mean() < (1 - _LEAST_GAIN) * trivial.mean() or lead < -doubt
+    leads = [_in_standard_errors(ours - theirs)]
+    if training.n_classes:
+        own = np.arange(len(plain)), training.targets[: len(plain)]
+        weights = (training.weights * training.say)[: len(plain)]
+        leads.append(_in_standard_errors(weights * np.log(plain[own] / learned[own])))
+    finds_something = ours.mean() < (1 - _LEAST_GAIN) * trivial.mean() or leads[0] < -1
     is_perfect = theirs.max() <= (2 / len(plain)) ** 2 * bool(training.n_classes)
-    return bool(finds_something and not is_perfect and lead < _CLEAR_LEAD * doubt)
+    return bool(finds_something and not is_perfect and min(leads) < _CLEAR_LEAD)
+
+
+def _in_standard_errors(values: np.ndarray) -> float:
+    """Their mean."""
+    return float(values.mean() / (values.std() / np.sqrt(len(values)) + 1e-300))
 
 
 def _calibrate(voters: Voters, estimates: Estimates) -> Calibration:
