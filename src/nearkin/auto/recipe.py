@@ -54,6 +54,7 @@ PRODUCT_POOLING = 3.0  # products are many and faint, so each says little of its
 # Overlapping blocks each count the same freedom, which starves them. These factors make it up,
 # for slopes, products, curves, the steps of categories and of combinations; and for terms.
 OVERLAPS, TERM_OVERLAP = (1.0, 1.0, 1.0, 1.2, 1.3), 1.3
+BAGGING = 0.6  # the share of the final effects that is the folds' mean, whose priors err apart
 LONGEST_STEP = 3.0  # on the link's scale, for one row; a longer Newton step can diverge
 SKEWED = 0.7  # past this skew, the effects on a positive amount may multiply
 LINK_ROWS = 1500  # held out, are enough to choose between adding and multiplying

@@ -64,8 +64,9 @@ def choose_views(training: TrainingSet, thorough: bool = True) -> tuple[Cells, l
         return _Choice(training, features, link, thorough).fit(judging)
 
     best = min(run_all(tried, links, training.n_jobs), key=_Choice.error).fit(FOLDS + 1)
-    cells = best.design.cells
-    views = fit_views(training, best.design.features, cells, best.link, best.trends)
+    cells, (*by_fold, whole) = best.design.cells, best.trends
+    trends = [*by_fold, whole.bagged(by_fold)]
+    views = fit_views(training, best.design.features, cells, best.link, trends)
     if idle := _idle_coordinates(training, cells, views):
         return choose_views(training.with_roles(dict.fromkeys(idle, "unused")), thorough)
     return cells, views

@@ -4,7 +4,7 @@ A number has a slope and a curve through its knots, a level has a step, and a te
 chief features also strengthen or weaken each other, in proportion to the product of their effects.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,16 @@ class Trend:
         """The part of the trend's variation that each position and block of terms supplies."""
         sizes = self.effects(cells, recipe.SAMPLE_ROWS // 4).std(axis=2).sum(axis=0) + 1e-12
         return sizes / sizes.sum()
+
+    def bagged(self, others: list["Trend"]) -> "Trend":
+        """With its effects drawn towards the mean of others' on the same features."""
+        tables = np.mean([each.tables for each in others], axis=0)
+        intercepts = np.mean([each.intercepts for each in others], axis=0)
+        return replace(
+            self,
+            tables=self.tables + recipe.BAGGING * (tables - self.tables),
+            intercepts=self.intercepts + recipe.BAGGING * (intercepts - self.intercepts),
+        )
 
     def to_state(self) -> dict[str, Any]:
         names = ("intercepts", "tables", "slopes", "chief", "factors", "products")
