@@ -32,6 +32,7 @@ MECHANISMS = {
     "Products": {"MOST_FACTORS": 0},
     "Log link": {"SKEWED": np.inf},
     "Allowance for overlap": {"OVERLAPS": (1.0,) * 5},
+    "Mean of the folds' effects": {"BAGGING": 0},
     "Level means": {"MOST_LEVEL_MEANS": 0},
     "Directions": {"DIRECTIONS": (0, 0)},
     "Tilts of warps": {"tilts": 0},

@@ -64,14 +64,12 @@ class Blend:
         return training.weights[:count] * np.square(misses)
 
     def estimates(self, votes: Votes) -> Estimates:
-        weighted = zip(self.parts.tolist(), self._opinions(votes), strict=True)
-        mixed = reduce(np.add, (part * opinion for part, opinion in weighted))
         link, bare, found = self.link, votes.bare, head_for(self.link).targets(votes.bare)
         if link.n_classes:
             spreads = np.sqrt(np.abs(1 - np.square(found).sum(axis=1)))
-            return Estimates(
-                self._probabilities(mixed, votes.later), found, spreads, 0 * spreads, votes.nearest
-            )
+            return Estimates(self._probabilities(votes), found, spreads, 0 * spreads, votes.nearest)
+        weighted = zip(self.parts.tolist(), self._opinions(votes), strict=True)
+        mixed = reduce(np.add, (part * opinion for part, opinion in weighted))
         mixed = _within(mixed, found - self.cap, found + self.cap)
         values = _within(_within(mixed, *self._reach) + votes.beyond, *self.limits.tolist())
         scales = link.scales(votes.expected)[:, 0]
@@ -84,10 +82,22 @@ class Blend:
         low, high = self.link.tame.tolist()
         return low - recipe.OVERSHOOT * (high - low), high + recipe.OVERSHOOT * (high - low)
 
-    def _probabilities(self, logits: np.ndarray, later: np.ndarray) -> np.ndarray:
-        """Classes that came after learning have no head, and keep their corrected vote."""
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        values = odds / odds.sum(axis=1, keepdims=True)
+    @cached_property
+    def _families(self) -> tuple[float, np.ndarray]:
+        """Their parts together, and each one's share of that."""
+        parts = self.parts[: len(recipe.FAMILIES), None] + 1e-12
+        return float(parts.sum()), parts / parts.sum()
+
+    def _probabilities(self, votes: Votes) -> np.ndarray:
+        """The families mix as probabilities, so one that is sure and wrong cannot drown the other.
+
+        Classes that came after learning have no head, and keep their corrected vote.
+        """
+        (strength, shares), later, (trend, prior) = self._families, votes.later, self.parts[-2:]
+        common = trend * np.log(votes.expected) + prior * np.log(self.link.prior)
+        logits = strength * votes.answers + common[:, None]
+        odds = np.exp(logits - logits.max(axis=2, keepdims=True))
+        values = (odds * (shares / odds.sum(axis=2, keepdims=True))).sum(axis=1)
         if later.shape[1]:
             later = later.clip(0, 1)
             values = np.hstack([values * (1 - later.sum(axis=1, keepdims=True)).clip(0), later])
