@@ -32,17 +32,21 @@ def test_the_variance_is_that_of_the_walk_whatever_the_noise(stride):
     assert np.mean(np.square(found)) == pytest.approx(stride**2 * COUNT, rel=0.25, abs=0.05)
 
 
-def test_time_counts_from_the_last_stored_row_and_a_later_class_adds_nothing():
-    horizon = Horizon(0, np.array([0]), 50.0, np.array([0.04, 0.01]))
-    stored = rows_of(TIMES[:10], np.arange(10) % 2, 2)
+def test_time_counts_from_the_last_stored_row():
+    horizon, stored = Horizon(0, np.array([0]), 50.0, 0.04), rows_of(TIMES[:10], TIMES[:10])
     queries = np.array([[5], [np.nan], [110], [410], [1e308]])
     np.testing.assert_allclose(horizon.slack(queries, stored)[:, 0], [0, 0, 0.2, 0.4, 200])
-    grown = stored.extended(np.array([[310.0]]), np.array([2]), np.ones(1), np.array([10]))
-    np.testing.assert_allclose(horizon.slack(queries[2:4], grown), [[0, 0, 0], [0.2, 0.1, 0]])
+    grown = stored.extended(np.array([[310.0]]), np.ones(1), np.ones(1), np.array([10]))
+    np.testing.assert_allclose(horizon.slack(queries[2:4], grown), [[0], [0.2]])
+
+
+def test_shares_of_classes_may_wander():
+    judges = rows_of(TIMES, (TIMES > 450).astype(np.int64), 2)
+    assert Horizon.fit(0, np.array([0]), 0.0, judges, np.full((COUNT, 2), 0.5)).rate == 0
 
 
 @pytest.mark.parametrize("times", [np.ones(COUNT), 1.0 + (TIMES > 450), TIMES * 1e305])
 def test_few_or_huge_times_give_a_finite_rate(times):
     judges = rows_of(times, np.random.default_rng(0).normal(size=COUNT))
     horizon = Horizon.fit(0, np.array([0]), -times[-1], judges, np.zeros((COUNT, 1)))
-    assert 0 <= horizon.rates.item() < 0.1
+    assert 0 <= horizon.rate < 0.1

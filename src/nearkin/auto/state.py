@@ -111,7 +111,7 @@ def _model_state(model: Model) -> State:
 
 
 def _model(state: State, stored: TrainingSet) -> Model:
-    count = len(stored)
+    count, width = stored.rows.shape
     pairs = zip(state["roles"], stored.coordinates, strict=True)
     require(all(role in (own.role, "cycles", "unused") for role, own in pairs))
     origin, unit = floats(state["units"], (2,)).tolist()
@@ -135,5 +135,5 @@ def _model(state: State, stored: TrainingSet) -> Model:
         Calibration.from_state(state["calibration"], training.n_classes),
         float(floats(state["reach"], (), least=1e-300)),
         dict(state["selection"]),
-        state["horizon"] and Horizon.from_state(state["horizon"], training),
+        state["horizon"] and Horizon.from_state(state["horizon"], width),
     )
