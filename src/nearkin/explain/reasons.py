@@ -13,7 +13,7 @@ from nearkin.explain.typical import Typical, typical_rows
 _BUDGET = 160  # estimates for the walks of one query, well under the cost of 1,000 predictions
 _FEWEST_WALKS = 6
 _MOST_CLASSES = 16  # up to here, there are typical rows enough for every class
-_CHECKED, _LENDERS = 5, 16  # the leading reasons, and the typical cells that each is tried with
+_CHECKED, _LENDERS = 3, 32  # the leading reasons, and the typical cells that each is tried with
 _LEANINGS = 2.0 ** np.arange(12)  # all effects alone fade where a probability nears 0 or 1
 NOBODY = -1
 
