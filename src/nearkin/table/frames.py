@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.table.column import Column, spelled
-from nearkin.table.names import refuse_repeats
+from nearkin.table.names import record_columns, refuse_repeats
 from nearkin.table.source import Source
 from nearkin.table.table import Table
 from nearkin.table.text import quoted
@@ -148,8 +148,8 @@ def _records(data: Any) -> tuple[list[Any], Sequence[Sequence[Any]]] | None:
         is_row = any(isinstance(v, str | bytes) or not hasattr(v, "__len__") for v in data.values())
         return (list(data), [list(data.values())]) if is_row else None
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
-        keys = list(dict.fromkeys(key for row in data for key in row))
-        return keys, [list(map(row.get, keys)) for row in data]
+        columns = record_columns(data)
+        return list(columns), list(zip(*columns.values(), strict=True)) or [()] * len(data)
     return None
 
 

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 from nearkin.core.errors import InputError
 from nearkin.table.text import fold, listed, quoted, tidy
@@ -42,6 +43,24 @@ def match_names(wanted: Sequence[str], present: Sequence[str]) -> list[int | Non
                     )
                 found[place] = positions[0]
     return found
+
+
+def record_columns(records: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    """The cells of records by key, with None where a record lacks the key.
+
+    Keys that are spellings of one name, such as `Age` and `age`, are one column under the first of
+    them, unless some record has both.
+    """
+    spellings = defaultdict(list)
+    for key in dict.fromkeys(key for record in records for key in record):
+        spellings[squeeze(key) if isinstance(key, str) else key].append(key)
+    columns = {}
+    for keys in spellings.values():
+        if len(keys) == 1 or any(len(record.keys() & keys) > 1 for record in records):
+            columns |= {key: [record.get(key) for record in records] for key in keys}
+        else:
+            columns[keys[0]] = [next((r[key] for key in keys if key in r), None) for r in records]
+    return columns
 
 
 def absent_columns(

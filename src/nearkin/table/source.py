@@ -26,6 +26,9 @@ class Source:
     # Conclusions about spelling, kept so that every batch of a file is read alike.
     settled: dict[tuple[str, str | None], Any] = field(default_factory=dict)
     in_utc: list[str] = field(default_factory=list)  # columns whose offsets were taken off
+    # By column, the places of the cells that a sheet shows as percentages, so that 0.5 is 50%.
+    # None for a workbook whose formats cannot be read.
+    percents: dict[str, Sequence[int]] | None = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def where(self, place: int) -> str:
