@@ -41,17 +41,19 @@ def test_the_decimal_mark_is_fixed(saved, trained, cell, value):
 @pytest.mark.parametrize(
     ("trained", "later", "fault"),
     [
-        (["1.250.000", "3"], ["57.399", "2.5"], "'2.5' is not a number"),
-        (["13/01/2024", "14/01/2024"], ["03/04/2024", "04/30/2024"], "not a day-first date"),
+        (["1.250.000", "3"], ["57.399", "2.5"], "'2.5' is a number with a decimal point"),
+        (["0.5", "3"], ["1,250", "2,5"], "'2,5' is a number with a decimal comma"),
+        (["13/01/2024", "14/01/2024"], ["03/04/2024", "04/30/2024"], "'04/30/2024' is a month-f"),
+        (["01/13/2024", "01/14/2024"], ["01/07/2023", "13/07/2023"], "'13/07/2023' is a day-f"),
     ],
 )
-def test_only_a_file_may_prove_another_convention(saved, trained, later, fault):
+def test_a_batch_that_contradicts_training_is_refused(saved, trained, later, fault):
     schema = Schema.infer({"x": trained})
-    with pytest.raises(InputError, match=fault):
-        schema.encode({"x": later})
-    with pytest.warns(NearkinWarning, match="not written as in the training table"):
-        encoded = schema.encode(read_raw(saved("\n".join(["x", *later]))))
-    np.testing.assert_array_equal(encoded, Schema.infer({"x": later}).encode({"x": later}))
+    file = read_raw(saved("\n".join(["x", *(f'"{cell}"' for cell in later)])))
+    for batch in ({"x": later}, [{"x": cell} for cell in later], file):
+        with pytest.raises(InputError, match=f"as in the training table, but {fault}") as refusal:
+            schema.encode(batch)
+        assert refusal.value.remedy == ("dates" if "/" in later[0] else "decimal")
 
 
 def test_a_number_among_text_is_not_read_as_text():
@@ -72,10 +74,10 @@ def test_the_training_zone_applies_to_times_with_none(zone, as_text):
     assert schema.encode(schema.decode(expected)).tolist() == expected
 
 
-def test_read_table_does_not_pass_utc_for_the_training_clock(saved):
+def test_read_table_keeps_the_zone_of_a_column(saved):
     path = saved("at\n2021-01-01 09:30 EST\n2021-07-01 09:30 EDT\n")
     schema, frame = Schema.infer(read_raw(path)), read_table(path)
-    assert frame["at"][0] == pd.Timestamp("2021-01-01 14:30")
+    assert frame["at"][0] == pd.Timestamp("2021-01-01 09:30", tz=NEW_YORK)
     for rows in (slice(1), slice(2)):
         assert schema.encode(frame[rows]).tolist() == schema.encode(read_raw(path))[rows].tolist()
 

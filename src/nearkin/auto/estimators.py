@@ -173,16 +173,19 @@ class AutoEstimator(RawTableEstimator):
             self._adopt(with_rows(self.fitted_, X, y, groups, sample_weight))
         return self
 
-    def forget(self, ids: Any) -> Self:
+    def forget(self, ids: Any = (), *, rows: Any = ()) -> Self:
         """Become the model that `fit` gives without some rows. It takes as long as `fit`.
 
         Parameters
         ----------
         ids : one identifier, or several
-            Values of `id_column`; without one, `row_numbers_`. The other rows keep their numbers.
+            Values of `id_column`. Without one they are row numbers, which is refused if the
+            training table had a column such as ``id`` that they could be mistaken for.
+        rows : one row number, or several
+            Values of `row_numbers_`. The other rows keep their numbers.
         """
         with self._turn():
-            if len(positions := stored_positions(self.fitted_.layout, ids)):
+            if len(positions := stored_positions(self.fitted_.layout, ids, rows)):
                 self._adopt(relearned(self.fitted_, positions, *self._settings()))
         return self
 

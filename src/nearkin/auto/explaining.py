@@ -190,6 +190,7 @@ def _reasoner(fitted: Fitted, model: Model) -> Reasoner:
         target_name=layout.target.name,
         categories=frozenset(field.name for field in layout.schema.used if field.levels),
         places=_places(layout),
+        beyond=lambda X: model.distance_beyond(fitted.encode(X)),
         words={
             f.name: f.vocabulary.telling_words
             for f in layout.schema.used

@@ -15,7 +15,7 @@ from nearkin.core.errors import InputError
 from nearkin.core.threads import spans
 from nearkin.estimators.raw_tables import by_input_column
 from nearkin.search import Index
-from nearkin.table import Table, as_table
+from nearkin.table import Table, Target, as_table
 from nearkin.validation.duplicates import RowFinder
 from nearkin.validation.plan import Plan, Scheme
 
@@ -124,7 +124,8 @@ class Fitted:
         found = self.answer(
             rows, lambda model, part: np.stack(indexes[model].nearest(model.points(part), k), 1)
         )
-        return found[:, 0].copy(), numbers[found[:, 1].astype(int)]
+        beyond = self.answer(rows, Model.distance_beyond)
+        return found[:, 0] + beyond[:, None], numbers[found[:, 1].astype(int)]
 
     def extended(
         self,
@@ -143,6 +144,11 @@ class Fitted:
             voters = model.voters.extended(rows, targets, weights * recency, own)
             models[scheme] = replace(model, voters=voters)
         return replace(self, layout=layout, models=models)
+
+    def with_target(self, target: Target, codes: np.ndarray) -> "Fitted":
+        """With the classes in another order, in which each has the new code `codes[old]`."""
+        models = {scheme: model.recoded(codes) for scheme, model in self.models.items()}
+        return replace(self, layout=replace(self.layout, target=target), models=models)
 
     def changed(self, change: Callable[[TrainingSet], TrainingSet]) -> "Fitted":
         """With the same change to each model's stored rows, such as taking some of them."""

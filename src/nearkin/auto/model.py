@@ -11,9 +11,9 @@ from nearkin.auto.metric import Ensemble
 from nearkin.auto.plain import Plain
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration, check_coverage
-from nearkin.auto.uncertainty.guesses import Guesses
+from nearkin.auto.uncertainty.guesses import Guesses, outside
 from nearkin.auto.uncertainty.horizon import Horizon
-from nearkin.auto.uncertainty.remoteness import chief_differences
+from nearkin.auto.uncertainty.remoteness import chief_differences, usual_distance
 from nearkin.search import LeaveOut
 
 
@@ -45,6 +45,14 @@ class Model:
         """The same parameters over other stored rows."""
         return replace(self, voters=self.parameters.over(training))
 
+    def recoded(self, codes: np.ndarray) -> "Model":
+        """The model in which each class has the new code `codes[old]`."""
+        parameters = self.parameters.recoded(codes)
+        training = replace(self.training, targets=codes[self.training.targets])
+        calibration = replace(self.calibration, classes=codes[self.calibration.classes])
+        voters = parameters.over(training)
+        return replace(self, parameters=parameters, voters=voters, calibration=calibration)
+
     def estimate(self, rows: np.ndarray, without: np.ndarray | None = None) -> Estimates:
         """The answers for rows. For each, the group of the stored row `without` has no vote."""
         if not np.count_nonzero(np.isnan(rows)):  # for one row, quicker than `any`
@@ -71,9 +79,32 @@ class Model:
 
     def shares(self, rows: np.ndarray) -> Shares:
         """The neighbours behind `estimate`, and their shares."""
-        blank = self._is_blank(rows)
+        blank, beyond = self._is_blank(rows), self.distance_beyond(rows)
         for found, shares in self.voters.shares(self._completed(rows)[0]):
+            found = replace(found, distances=found.distances + beyond[found.queries][found.owners])
             yield found, np.where(blank[found.queries][found.owners], 0, shares)
+
+    def distance_beyond(self, rows: np.ndarray) -> np.ndarray:
+        """What each row's numbers past the stored range add to its distance from every row.
+
+        The search cannot see that: a learned warp ends with the training range, and the model for
+        later rows may not look at the time at all.
+        """
+        training = self.training
+        excess = outside(rows, training.lows, training.highs) * self._unseen_ends
+        if not excess.any():
+            return np.zeros(len(rows))
+        # Two values at random are a third of their range apart.
+        return 3 * usual_distance(self.voters.index) * (excess * self.guesses.weights).sum(axis=1)
+
+    @cached_property
+    def _unseen_ends(self) -> np.ndarray:
+        """The coordinates along which the search does not follow a number past its range."""
+        training = self.training
+        roles = [coordinate.role for coordinate in training.coordinates]
+        unseen = ~np.isin(roles, ("category", "term")) & (training.lows < training.highs)
+        unseen[training.compared] &= isinstance(self.parameters, Ensemble)
+        return unseen
 
     def in_units(self, values: np.ndarray) -> np.ndarray:
         """Probabilities as they are; values in the target's own units."""
@@ -133,10 +164,10 @@ class Model:
             # The true cell is one more draw, and the mean of the others is itself uncertain.
             slack[needy] = values.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(values))
         excess = self.guesses.excess(rows).max(axis=1)
-        if (outside := excess > 0).any():
-            edge, inside = self._values_of(self.guesses.mirrored(rows[outside]))
-            change = (edge - inside) * excess[outside, None].clip(min=1)
-            slack[outside] = np.hypot(slack[outside], change)
+        if (beyond := excess > 0).any():
+            edge, inside = self._values_of(self.guesses.mirrored(rows[beyond]))
+            change = (edge - inside) * excess[beyond, None].clip(min=1)
+            slack[beyond] = np.hypot(slack[beyond], change)
         return np.hypot(slack, self.horizon.slack(rows, self.training)) if self.horizon else slack
 
     def _is_blank(self, rows: np.ndarray) -> np.ndarray:

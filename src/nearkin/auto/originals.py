@@ -32,6 +32,7 @@ class Originals:
     subjects: np.ndarray | None = None  # keys, where the subject column is not used
     weight_name: str | None = None  # of the series that were given, if they had names
     group_name: str | None = None
+    numbered_by: str | None = None  # a column whose values could be mistaken for row numbers
 
     @classmethod
     def of(
@@ -73,7 +74,8 @@ class Originals:
         }
         texts = (own for own in cells.values() if own.dtype == object)
         require(all(isinstance(cell, str | None) for own in texts for cell in own))
-        require(all(isinstance(n, str | None) for n in (given.weight_name, given.group_name)))
+        names = given.weight_name, given.group_name, given.numbered_by
+        require(all(isinstance(name, str | None) for name in names))
         whole_numbers([given.n_given, given.n_learned], (2,), 1, 2**62)
         whole_numbers(given.numbers, (count,), 0, given.n_given)
         arrays: dict[str, Any] = {

@@ -13,7 +13,6 @@ from nearkin.auto.training_set import TrainingSet
 from nearkin.core.arrays import floats, require, whole_numbers
 from nearkin.core.errors import InputError, check_count
 from nearkin.search import Index, LeaveOut, Neighborhoods
-from nearkin.table import Coordinate
 from nearkin.vote.tally import WEIGHTS, ClassVote
 
 
@@ -53,17 +52,20 @@ class Plain:
     def over(self, training: TrainingSet) -> "PlainVoters":
         return PlainVoters(self, training)
 
+    def recoded(self, codes: np.ndarray) -> "Plain":
+        """Nothing in it depends on the classes' codes."""
+        return self
+
     def to_state(self) -> dict[str, Any]:
         return vars(self) | {"space": self.space.to_state()}
 
     @classmethod
-    def from_state(
-        cls, state: dict[str, Any], coordinates: tuple[Coordinate, ...], n_classes: int
-    ) -> "Plain":
+    def from_state(cls, state: dict[str, Any], training: TrainingSet) -> "Plain":
+        width = len(training.coordinates)
         require(state["weights"] in WEIGHTS and 0 < state["floor"] < 1)
-        space = ScaledSpace.from_state(state["space"], len(coordinates))
+        space = ScaledSpace.from_state(state["space"], width)
         k = int(whole_numbers(state["n_neighbors"], (), 1, 2**31))
-        column_weights = floats(state["column_weights"], (len(coordinates),), least=0)
+        column_weights = floats(state["column_weights"], (width,), least=0)
         return cls(space, k, state["weights"], state["floor"], column_weights)
 
 

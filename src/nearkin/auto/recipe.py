@@ -1,4 +1,4 @@
-"""Every constant of the learning recipe, each with its reason. docs/auto.md has the formulas."""
+"""Every constant of learning, each with its reason. Those of answering are in `constants`."""
 
 import numpy as np
 
@@ -58,15 +58,12 @@ BAGGING = 0.6  # the share of the final effects that is the folds' mean, whose p
 LONGEST_STEP = 3.0  # on the link's scale, for one row; a longer Newton step can diverge
 SKEWED = 0.7  # past this skew, the effects on a positive amount may multiply
 LINK_ROWS = 1500  # held out, are enough to choose between adding and multiplying
-SCALE_FLOOR = 0.05  # of the mean, under which a multiplied residual shrinks no further
 STRAIGHT = 2.5  # spreads from the centre; past them a slope bends, so a long tail has no leverage
 
 # Past the edges
 EDGE_ROWS = 20_000  # enough to leave 2,000 at each edge
 EDGE_INNER, EDGE_OUTER = 0.5, 0.1  # the shares of the rows that give a slope, and that test it
 EDGE_EVIDENCE = 2.0  # standard errors
-FARTHEST_EDGE = 2.0  # ranges, past which no slope is believed
-OVERSHOOT = 0.25  # of the targets' range, by which cells within their ranges may leave it
 PILE = 0.003  # of the rows at the very end of the targets' range make it a hard limit
 
 # Members
@@ -81,15 +78,13 @@ KEPT_VIEWS = (0.0, 0.67)  # of its first views, a large table may keep more; MNI
 SURVIVING = 0.75  # of the views in each round, until few enough are left
 FAINT = 0.08  # of the mean weight; giving up lighter views halves the time of an answer
 PATIENCE = 0.5  # of the rounds pass first, since a view that starts faint may yet grow
-FAINT_AXIS = 0.003  # of all the weight; a lighter axis is left out of the one metric
 SHORTLIST, MOST_VOTING = 128, 0.8  # rows, but no more than this share, or nothing is near
-CLOSE = (39, 31)  # rows in the fit, for values and classes; with the query they fill whole tiles
 MERGED_ROWS = 8000  # from here a family's members agree, so they are merged, and answer sooner
 TREND_IN_WEIGHTS = 0.1  # so that a column that acts through the trend alone still shows a weight
 
 # Gradient descent
 LEARNING_SHARE = 0.75  # of the shortlist, which reaches as far among three folds
-LEARNING_CLOSE = 27  # fewer than CLOSE, since time grows with its square
+LEARNING_CLOSE = 27  # fewer than when answering, since time grows with its square
 STEPS_PER_ROOT_ROW, FEWEST_STEPS, MOST_STEPS = 1.7, 120, 300  # more would learn few rows by heart
 STEPS_PER_ROUND = 6  # each round searches afresh
 EPOCHS, LARGEST_BATCH = 4, 96  # they set the batch: small steps gain more than large batches

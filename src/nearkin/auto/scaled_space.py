@@ -18,7 +18,6 @@ METRICS = (
     *("hamming", "mahalanobis", "seuclidean", "sqeuclidean", "cityblock", "l1", "l2"),
 )
 _MOST_LEVELS = 100  # of one category get an axis each
-_SAMPLE = 20_000
 _CELLS_AT_ONCE = 1 << 18
 _NUMBER, _CODE = -1, -2
 
@@ -57,7 +56,8 @@ class ScaledSpace:
             for level in _levels(training, owner, spread)
         ]
         owners, levels = np.array(axes).T.copy()
-        scaling = Scaling.fit(training.rows[:_SAMPLE, owners])
+        tails = training.constants.tails
+        scaling = Scaling.fit(training.rows[: tails.sample, owners], tails)
         coordinates = [training.coordinates[owner] for owner in owners]
         if metric != "gower":  # which has weights to scale a block's parts together
             parts = np.array([coordinate.role == "part" for coordinate in coordinates])
@@ -71,7 +71,7 @@ class ScaledSpace:
                 "weights": even if weights is None else weights[owners],
                 "ranges": 1,
             }
-        points = space.points(training.rows[:_SAMPLE])
+        points = space.points(training.rows[: tails.sample])
         return replace(space, metric=fit_metric(metric, points, **params))
 
     def index(self, training: TrainingSet) -> Index:

@@ -6,12 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearkin.auto.constants import Tails
 from nearkin.table import Coordinate
 
-_TAIL = 0.005  # of the rows at each end have no say in a column's scale
-_MOST_WILD = 0.1  # of the rows at each end
-_LEAP = 10  # times the range, which one step to a wild value makes
-_SAMPLE = 20_000
 _FARTHEST = 1e6  # spreads from the centre
 
 
@@ -23,9 +20,10 @@ class Scaling:
     spreads: np.ndarray
 
     @classmethod
-    def fit(cls, columns: np.ndarray) -> "Scaling":
+    def fit(cls, columns: np.ndarray, tails: Tails) -> "Scaling":
         """Measure shuffled rows, which may have gaps."""
-        measures = [centre_and_spread(own[~np.isnan(own)][:_SAMPLE]) for own in columns.T]
+        known = (own[~np.isnan(own)][: tails.sample] for own in columns.T)
+        measures = [centre_and_spread(values, tails) for values in known]
         centres, spreads = np.reshape(measures, (-1, 2)).T.copy()
         return cls(centres, np.where(spreads > 0, spreads, 1))
 
@@ -55,40 +53,40 @@ def tamed(standard: np.ndarray) -> np.ndarray:
     return 4 * np.arcsinh(standard / 4)
 
 
-def tame_range(values: np.ndarray) -> tuple[float, float]:
+def tame_range(values: np.ndarray, tails: Tails) -> tuple[float, float]:
     """The range without the wild values: a few that a wide stretch of nothing cuts off.
 
     A heavy tail has no such stretch, and stays. A code for "no data" or a slip of the hand goes.
     """
     levels, counts = np.unique(values, return_counts=True)
     shares, middle = counts.cumsum() / len(values), (len(levels) - 1) / 2
-    first = min(int(shares.searchsorted(_MOST_WILD, "right")), math.floor(middle))
-    last = max(int(shares.searchsorted(1 - _MOST_WILD)), math.ceil(middle))
+    first = min(int(shares.searchsorted(tails.most_wild, "right")), math.floor(middle))
+    last = max(int(shares.searchsorted(1 - tails.most_wild)), math.ceil(middle))
     small = levels / 4  # so that no difference overflows
-    above = _steps_before_a_leap(small[last:] - small[first])
-    below = _steps_before_a_leap(small[last] - small[first::-1])
+    above = _steps_before_a_leap(small[last:] - small[first], tails.leap)
+    below = _steps_before_a_leap(small[last] - small[first::-1], tails.leap)
     return levels[first - below], levels[last + above]
 
 
-def _steps_before_a_leap(reaches: np.ndarray) -> int:
-    leaps = (reaches[:-1] > 0) & (reaches[1:] / _LEAP > reaches[:-1])
+def _steps_before_a_leap(reaches: np.ndarray, leap: float) -> int:
+    leaps = (reaches[:-1] > 0) & (reaches[1:] / leap > reaches[:-1])
     return int(np.append(leaps, True).argmax())
 
 
-def inner_range(values: np.ndarray) -> tuple[float, float]:
+def inner_range(values: np.ndarray, tails: Tails) -> tuple[float, float]:
     """The range without the tails, unless nothing else varies."""
     ordered = np.sort(values)
-    cut = int(np.ceil(_TAIL * len(values))) if len(values) >= 20 else 0
+    cut = int(np.ceil(tails.trimmed * len(values))) if len(values) >= 20 else 0
     low, high = ordered[cut], ordered[-1 - cut]
     return (low, high) if low < high else (ordered[0], ordered[-1])
 
 
-def centre_and_spread(values: np.ndarray) -> tuple[float, float]:
+def centre_and_spread(values: np.ndarray, tails: Tails) -> tuple[float, float]:
     """The median, and the standard deviation with the wild values and the tails drawn in."""
     if not len(values):
         return 0.0, 0.0
-    values = values.clip(*tame_range(values))
-    values = values.clip(*inner_range(values))
+    values = values.clip(*tame_range(values, tails))
+    values = values.clip(*inner_range(values, tails))
     size = np.abs(values).max() or 1.0
     centre = np.partition(values, len(values) // 2)[len(values) // 2]
     return centre, (values / size - centre / size).std() * size

@@ -1,10 +1,11 @@
 """What was fitted as plain values and arrays, and back. What a kernel would trust is checked."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
+from nearkin.auto.constants import Constants, read_constants
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.fitting.schemes import fit_models
 from nearkin.auto.layout import Layout
@@ -12,7 +13,7 @@ from nearkin.auto.metric import Ensemble
 from nearkin.auto.model import Model
 from nearkin.auto.originals import Originals
 from nearkin.auto.plain import Plain, VoteSettings
-from nearkin.auto.training_set import FOLDS, TrainingSet
+from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration
 from nearkin.auto.uncertainty.horizon import Horizon
 from nearkin.core.arrays import floats, require, shaped, whole_numbers
@@ -36,6 +37,7 @@ def fitted_state(fitted: Fitted) -> State:
         "groups": training.groups,
         "originals": vars(layout.originals),
         "settings": fitted.settings._asdict(),
+        "constants": asdict(training.constants),
         "leaks": fitted.leaks,
         "models": {scheme: _model_state(model) for scheme, model in fitted.models.items()},
     }
@@ -49,6 +51,7 @@ def restored(state: State, task: str, n_jobs: int | None) -> Fitted:
     settings.check()
     if state["models"] is None:
         return fit_models(layout, training, settings)
+    training = replace(training, constants=read_constants(Constants, state["constants"]))
     models = {scheme: _model(own, training) for scheme, own in state["models"].items()}
     columns = {"random": 0, "later": layout.time, "group": layout.subject}
     require("random" in models and all(columns[scheme] is not None for scheme in models))
@@ -103,7 +106,7 @@ def _model_state(model: Model) -> State:
         "groups": training.groups,
         "folds": training.folds,
         "plain" if isinstance(model.parameters, Plain) else "ensemble": model.parameters.to_state(),
-        "calibration": vars(model.calibration),
+        "calibration": model.calibration.to_state(),
         "reach": model.reach,
         "horizon": model.horizon and vars(model.horizon),
         "selection": model.selection,
@@ -121,18 +124,17 @@ def _model(state: State, stored: TrainingSet) -> Model:
         units=(origin, unit),
         weights=floats(state["weights"], (count,), least=5e-324),
         groups=_groups(state, count),
-        folds=whole_numbers(state["folds"], (count,), 0, FOLDS),
+        folds=whole_numbers(state["folds"], (count,), 0, 2**10),
     )
-    parts = training.coordinates, training.n_classes
     parameters: Plain | Ensemble
     if "plain" in state:
-        parameters = Plain.from_state(state["plain"], *parts)
+        parameters = Plain.from_state(state["plain"], training)
     else:
-        parameters = Ensemble.from_state(state["ensemble"], *parts)
+        parameters = Ensemble.from_state(state["ensemble"], training)
     return Model(
         parameters,
         parameters.over(training),
-        Calibration.from_state(state["calibration"], training.n_classes),
+        Calibration.from_state(state["calibration"], training),
         float(floats(state["reach"], (), least=1e-300)),
         dict(state["selection"]),
         state["horizon"] and Horizon.from_state(state["horizon"], width),

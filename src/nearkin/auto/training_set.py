@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearkin.auto.constants import CONSTANTS, Constants
 from nearkin.auto.scaling import tame_range
 from nearkin.core.growing import appended
 from nearkin.search import LeaveOut
@@ -41,6 +42,7 @@ class TrainingSet:
     groups: np.ndarray  # the rows of one group are left out together
     folds: np.ndarray  # below `FOLDS`, and the same within a group
     units: tuple[float, float]  # the origin and length of the standard unit
+    constants: Constants  # those of the code that fitted the model
     n_jobs: int | None = None
 
     @classmethod
@@ -57,8 +59,8 @@ class TrainingSet:
         """Rows to learn from, with folds and units of their own."""
         weights = np.ones(len(rows)) if weights is None else weights
         units = (0.0, 1.0) if n_classes else _units(targets)
-        parts = targets, n_classes, weights, groups, np.zeros_like(groups), units, n_jobs
-        return cls(rows, tuple(coordinates), *parts).refolded()
+        parts = targets, n_classes, weights, groups, np.zeros_like(groups), units
+        return cls(rows, tuple(coordinates), *parts, CONSTANTS, n_jobs).refolded()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -72,7 +74,8 @@ class TrainingSet:
         self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
     ) -> "TrainingSet":
         """With more rows at the end, in the same units. A known group keeps its fold."""
-        fold_of = np.arange(max(self.groups.max(), groups.max(initial=0)) + 1) % FOLDS
+        fold_of = np.arange(max(self.groups.max(), groups.max(initial=0)) + 1)
+        fold_of %= self.folds.max() + 1
         fold_of[self.groups] = self.folds
         grown = replace(
             self,
@@ -86,6 +89,8 @@ class TrainingSet:
         vars(grown).update(  # or these would read every cell again
             prints=appended(self.prints, fingerprints(rows)),
             gap_counts=self.gap_counts + np.isnan(rows).sum(axis=0),
+            lows=np.fmin(self.lows, np.fmin.reduce(rows)),
+            highs=np.fmax(self.highs, np.fmax.reduce(rows)),
         )
         return grown
 
@@ -111,6 +116,11 @@ class TrainingSet:
     def prints(self) -> np.ndarray:
         """The rows' fingerprints."""
         return fingerprints(self.rows)
+
+    @cached_property
+    def lows(self) -> np.ndarray:
+        """Each coordinate's smallest value."""
+        return np.fmin.reduce(self.rows)
 
     @cached_property
     def highs(self) -> np.ndarray:
@@ -139,7 +149,7 @@ class TrainingSet:
         """Whether each row's target is a value cut off from the rest, such as 999999."""
         if self.n_classes:
             return np.zeros(len(self), bool)
-        low, high = tame_range(self.targets)
+        low, high = tame_range(self.targets, self.constants.tails)
         return (self.targets < low) | (self.targets > high)
 
     @cached_property
@@ -192,7 +202,7 @@ class TrainingSet:
 
 def _units(targets: np.ndarray) -> tuple[float, float]:
     """The mean and standard deviation without the wild targets, found without overflow."""
-    low, high = tame_range(targets)
+    low, high = tame_range(targets, CONSTANTS.tails)
     size = max(abs(low), abs(high)) or 1.0
     scaled = targets[(low <= targets) & (targets <= high)] / size
     return float(scaled.mean() * size), float(scaled.std() * size) or 1.0

@@ -9,6 +9,7 @@ SENTENCES = {
     "leak": "If not, leave it out with --ignore.",
     "missing": "--missing VALUE reads a value as a gap.",
     "relearn": "nearkin update --relearn learns again.",
+    "rows": "Here those are fit --id COLUMN, and update --forget-row NUMBER.",
     "sep": "--sep names the separator.",
     "sheet": "--sheet picks a sheet, by name or by number from 1.",
     "task": "--task chooses classification or regression.",

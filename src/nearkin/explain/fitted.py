@@ -37,6 +37,8 @@ class StoredRows:
     required_names: tuple[str, ...] = ()  # that a table must have; none if matched by position
     categories: frozenset[str] = frozenset()  # the columns whose cells are levels, even if numbers
     places: tuple[tuple[str, str], ...] = ()  # each latitude's column, and its longitude's
+    # A table -> what each row's cells past the stored range add to all of its distances.
+    beyond: Callable[[Any], np.ndarray] | None = None
     # For each column of text: a row's cell and the query's -> the words that make them alike.
     words: Mapping[str, Callable[[str, str], list[str]]] = field(default_factory=dict)
 

@@ -13,11 +13,13 @@ from nearkin.core.display import counted, figure, percent, printable, rendered, 
 from nearkin.core.errors import warn
 from nearkin.estimators.raw_tables import check_comparable
 from nearkin.plain.donors import Donors
-from nearkin.table import DateField, Field, NumberField, Schema, as_table
+from nearkin.table import CategoryField, DateField, Field, NumberField, Schema, as_table
 from nearkin.table.filling import fill_gaps, is_fillable, is_gap
+from nearkin.table.kinds.field import ASKED
 from nearkin.table.kinds.place import PlaceField
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.kinds.worded import WordedCategoryField
+from nearkin.table.names import is_named_like_a_code
 from nearkin.table.parse.gaps import value_gaps
 from nearkin.table.worded_columns import without_terms
 from nearkin.validation.duplicates import leave_out_groups
@@ -26,6 +28,7 @@ _NEIGHBORS = 10
 # By whether a column is filled by vote. Under 1 / d² the nearest donor or two would decide it.
 _WEIGHTS = {False: "distance_squared", True: "gaussian"}
 _TRIALS_A_COLUMN, _FEWEST_TRIALS, _TRIALS_IN_ALL = 1000, 100, 20_000
+_FEW_CODES, _ROWS_PER_CODE = 20, 4
 _SECONDS_A_DAY = 86_400
 
 
@@ -147,7 +150,10 @@ def _match_words(values: np.ndarray, codes: np.ndarray, filled: np.ndarray) -> N
 
 
 def _simplified(schema: Schema, table: Any) -> Schema:
-    """A place with gaps is two numbers, and a category with gaps has no words to give it away."""
+    """The schema in which each column that has gaps is of the kind that it is filled as.
+
+    A place is two numbers, codes are a category, and a category has no words to give it away.
+    """
     columns = {field.name: column for field, column in schema.paired(table)}
     gappy = {name for name, column in columns.items() if value_gaps(column.trimmed).any()}
     simple: dict[str, Field] = {}
@@ -157,7 +163,22 @@ def _simplified(schema: Schema, table: Any) -> Schema:
             simple |= {name: NumberField.asked(Profile(columns[name], table)) for name in names}
         elif names & gappy and isinstance(field, WordedCategoryField):
             simple[field.name] = field.without_words()
+        elif names & gappy and _holds_codes(field, profile := Profile(columns[field.name], table)):
+            known = profile.column.emptied(np.isnan(profile.contents.parsed.values))
+            simple[field.name] = CategoryField.asked(Profile(known, table))
     return replace(schema, fields=tuple(simple.get(field.name, field) for field in schema.fields))
+
+
+def _holds_codes(field: Field, profile: Profile) -> bool:
+    """Whether only the column's own numbers can occur, as with postcodes or terms of 36 and 60."""
+    if not isinstance(field, NumberField) or field.reason.startswith(ASKED):
+        return False
+    if not profile.is_whole or profile.contents.slips:
+        return False
+    levels = np.unique(profile.values)
+    scattered = np.ptp(levels) > 3 * len(levels) and len(levels) <= _FEW_CODES
+    recur = len(profile.values) >= _ROWS_PER_CODE * len(levels)
+    return is_named_like_a_code(profile.name) or bool(scattered and recur)
 
 
 def _unroll(longitudes: np.ndarray) -> int:

@@ -4,9 +4,10 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from typing import BinaryIO
 
@@ -21,6 +22,7 @@ from nearkin.io.formats import unpacked
 from nearkin.io.source import Block, FileSource, ReadOptions
 from nearkin.io.totals import without_totals
 from nearkin.table.frames import column_of, table_of
+from nearkin.table.source import TextColumns
 from nearkin.table.table import Table
 
 __all__ = ["ReadOptions", "read_batches", "read_raw"]
@@ -56,10 +58,10 @@ def read_batches(
         advance = stack.enter_context(progress.task(f"{label} {name}", size or None))
         batch: list[Block] = []
         done = held = 0  # bytes of the file, and of the batch
-        # Each format's reader brings a library, so it is imported only now.
-        for block in import_module(f"nearkin.io.{_READERS[str(source.format)]}").read(file, source):
+        for block in _blocks(file, source):
             if held > _BATCH_BYTES:
                 if not whole:
+                    source.reread = partial(_text_again, file, source)
                     yield _drained(batch, source)
                 place = done if isinstance(file, str) else max(done, file.tell())
                 advance(place - done)
@@ -71,6 +73,24 @@ def read_batches(
             table = without_totals(table, source)
         yield table
         advance(size - done)
+
+
+def _blocks(file: BinaryIO | str, source: FileSource) -> Iterator[Block]:
+    """Each format's reader brings a library, so it is imported only now."""
+    return import_module(f"nearkin.io.{_READERS[str(source.format)]}").read(file, source)
+
+
+def _text_again(file: BinaryIO | str, source: FileSource) -> Generator[TextColumns, None, None]:
+    """The text columns of the whole file. The reading that is under way keeps its place."""
+    with ExitStack() as stack:
+        if not isinstance(file, str):
+            descriptor = file.fileno()
+            stack.callback(os.lseek, descriptor, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+            os.lseek(descriptor, 0, os.SEEK_SET)
+            file = stack.enter_context(open(descriptor, "rb", closefd=False))
+        for grid, _ in _blocks(file, replace(source)):
+            columns = (column_of(name, grid[name], source) for name in grid.column_names)
+            yield {column.name: column.cells for column in columns if column.holds == "text"}
 
 
 def _opened(path: FilePath, source: FileSource, stack: ExitStack) -> BinaryIO | str:

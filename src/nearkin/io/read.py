@@ -63,9 +63,9 @@ def read_table(
     Returns
     -------
     pandas.DataFrame
-        Numbers, dates, booleans and text. Codes with leading zeros and long identifiers stay text.
+        Numbers, dates, booleans and text. Times keep their zone, and ``85 days`` is a timedelta.
+        Codes with leading zeros and long identifiers stay text.
         ``attrs["notes"]``, if present, lists what was assumed or skipped; each is also a warning.
-        ``attrs["utc"]`` lists the columns whose times had offsets, and are now in UTC.
 
     Raises
     ------
@@ -83,8 +83,6 @@ def read_table(
     asked = asked_kinds(table, kinds)
     series = for_each(lambda c: _to_pandas(_cells(c, table, asked.get(c.name))), table.columns)
     frame = pd.DataFrame(dict(zip(table.names, series, strict=True)), copy=False)
-    if table.source.in_utc:  # so that a model with a zone does not take them for its clock's
-        frame.attrs["utc"] = list(table.source.in_utc)
     if table.source.notes:
         frame.attrs["notes"] = list(table.source.notes)
     return frame

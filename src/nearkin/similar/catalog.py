@@ -32,6 +32,7 @@ class Rows:
     numbers: np.ndarray  # each row's position in its table
     cells: Callable[[np.ndarray], Mapping[str, Any]]  # of some rows, by column
     ids: np.ndarray | None
+    beyond: np.ndarray | None = None  # see `StoredRows`
 
     def records(self, rows: np.ndarray) -> ShownRows:
         cells = {name: plain_values(values) for name, values in self.cells(rows).items()}
@@ -70,7 +71,10 @@ class Catalog:
         if not len(table):
             raise InputError(f"{table.source.name or 'The table'} has no rows.")
         points, columns = self.metric.points(table), self.metric.compared(table)
-        return table_rows(table, points, columns, id_name or self._identifier_in(table))
+        rows = table_rows(table, points, columns, id_name or self._identifier_in(table))
+        if isinstance(self.metric, ModelMetric) and (stored := self.metric.stored).beyond:
+            return replace(rows, beyond=stored.beyond(table) * (self.index is stored.index))
+        return rows
 
     def nearest(
         self, queries: Rows | None, k: int, chosen: slice | np.ndarray = slice(None)
@@ -79,7 +83,11 @@ class Catalog:
         points, every = (queries or self.rows).points[chosen], np.arange(self.index.n_rows)
         leave_out = None if queries else LeaveOut(every, every[chosen])
         if isinstance(self.metric, ModelMetric):
-            return self.index.nearest(points, k, leave_out)
+            distances, found = self.index.nearest(points, k, leave_out)
+            beyond = (
+                0 if queries is None or queries.beyond is None else queries.beyond[chosen, None]
+            )
+            return distances + beyond, found
         return self.metric.nearest(self.index, points, k, leave_out)
 
     def matches(self, queries: Rows | None, limit: int, chosen: np.ndarray) -> Matches:
@@ -115,7 +123,8 @@ class Catalog:
             name: np.array([*map(_are_equal, queries[name], cells)]) for name, cells in rows.items()
         }
         for place in self.remarks.places:
-            equal[place.name] &= equal[place.longitude]
+            for longitude in place.partners:
+                equal[place.name] &= equal[longitude]
         return np.column_stack([equal[name] for name in self.metric.columns])
 
     def _identifier_in(self, table: Table) -> str | None:

@@ -15,6 +15,7 @@ from nearkin.table.column import matches
 from nearkin.table.kinds.field import ASKED
 from nearkin.table.kinds.free_text import FreeTextField, TextField
 from nearkin.table.kinds.identifier import IdentifierField
+from nearkin.table.kinds.place import PointField
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.names import is_named_like_a_code, is_named_like_a_key
 from nearkin.table.text import quoted
@@ -97,7 +98,9 @@ def _is_spelled(profile: Profile) -> bool:
     column = profile.column
     if column.holds != "text" or column.ordered or is_named_like_a_code(column.name):
         return False
-    if not _is_worded(column) or profile.contents.holds != "text":
+    if not _is_worded(column) or PointField.infer(profile):
+        return False
+    if profile.contents.holds != "text":
         return False
     levels = len(profile.counts)
     varied = levels >= _MANY_LEVELS or levels > max(1, len(column) / 2)

@@ -1,6 +1,6 @@
 """AutoNeighbors: a raw table in, and the rows most like any row out."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, asdict, dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from sklearn.utils.validation import check_is_fitted
 
+from nearkin.auto.constants import read_constants
 from nearkin.core.errors import InputError, check_count
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
@@ -19,6 +20,7 @@ from nearkin.similar.columns import SpelledField, column_weights, infer_schema, 
 from nearkin.similar.duplicates import DuplicateGroups
 from nearkin.similar.linking import find_duplicates
 from nearkin.similar.matches import Matches
+from nearkin.similar.measures import CONSTANTS, Constants
 from nearkin.similar.metrics import TableMetric
 from nearkin.similar.remarks import Remarks
 from nearkin.table import Schema, Table, as_table
@@ -80,7 +82,7 @@ class AutoNeighbors(RawTableEstimator):
             raise InputError("X has 1 sample, and it takes two to compare.")
         schema, id_name = infer_schema(table, self.kinds, self.id_column)
         weights = column_weights(schema, self.column_weights)
-        self._adopt(table, only_weighted(schema, weights), weights, id_name)
+        self._adopt(table, only_weighted(schema, weights), weights, id_name, CONSTANTS)
         return self
 
     def kneighbors(
@@ -113,16 +115,22 @@ class AutoNeighbors(RawTableEstimator):
         return find_duplicates(self.catalog_, self._metric, self._cells, within)
 
     def to_state(self) -> dict[str, Any]:
-        """The compared columns and the identifiers, from which the metric is worked out anew."""
+        """The compared columns, from which the metric is worked out anew.
+
+        An identifier is saved only if it was chosen: an inferred one may be an e-mail address.
+        """
         check_is_fitted(self)
-        cells, sink = pa.table(self._cells), pa.BufferOutputStream()
+        id_name = None if self.id_column is None else self.id_column_
+        kept = filter(None, [*(field.name for field in self.schema_.used), id_name])
+        cells, sink = pa.table({name: self._cells[name] for name in kept}), pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, cells.schema) as writer:
             writer.write_table(cells)
         return {
             "schema": self.schema_.state(),
             "spelled": [field.name for field in self.columns_ if isinstance(field, SpelledField)],
             "weights": self._metric.weights,
-            "id_name": self.id_column_,
+            "id_name": id_name,
+            "constants": asdict(self._constants),
             "cells": np.frombuffer(sink.getvalue(), np.uint8),
         }
 
@@ -136,19 +144,26 @@ class AutoNeighbors(RawTableEstimator):
             for f in schema.fields
         )
         schema, weights = replace(schema, fields=fields), dict(state["weights"])
-        self._adopt(as_table(cells), schema, weights, state["id_name"])
+        constants = read_constants(Constants, state["constants"])
+        self._adopt(as_table(cells), schema, weights, state["id_name"], constants)
 
     def _adopt(
-        self, table: Table, schema: Schema, weights: dict[str, float], id_name: str | None
+        self,
+        table: Table,
+        schema: Schema,
+        weights: dict[str, float],
+        id_name: str | None,
+        constants: Constants,
     ) -> None:
         columns = {f.name: table.column(f.name).without(schema.missing) for f in schema.used}
-        metric, points = TableMetric.learn(columns, schema, weights)
+        metric, points = TableMetric.learn(columns, schema, weights, constants)
         rows = table_rows(table, points, columns, id_name)
         remarks = Remarks.of(schema.used, metric.spellings)
         index = Index(points, fit_metric("euclidean", points), n_jobs=self.n_jobs)
         self._metric, self._catalog = metric, Catalog(metric, index, rows, id_name, remarks)
         self._cells = {name: table.column(name).cells for name in [*columns, id_name] if name}
         self.schema_, self.id_column_, self.n_samples_fit_ = schema, id_name, len(table)
+        self._constants = constants
         self.feature_weights_ = by_input_column(schema, weights.items())
 
     def _read(self, X: Any) -> Rows | None:

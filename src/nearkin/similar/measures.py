@@ -6,15 +6,26 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from nearkin.auto.constants import TAILS, Tails
 from nearkin.auto.scaling import centre_and_spread
 from nearkin.table import Column
 from nearkin.table.kinds.free_text import distinct_texts
 from nearkin.table.words.terms import CountedTerms, Letters, batches, counted_terms
 
 HALF = np.sqrt(0.5)  # two coordinates of this size at right angles are 1 apart
-_LINEAR_UP_TO = 2.0  # standard deviations, about; beyond, a number is compared by its logarithm
-_SPELLED_UP_TO = 100  # characters in the average cell; longer cells are compared by their words
-_SPARE_TERMS = 4096  # coordinates that the terms which no training cell has are hashed to
+
+
+@dataclass(frozen=True)
+class Constants:
+    """What the distance depends on, besides the rows. A model saves its own copy in its file."""
+
+    tails: Tails
+    linear_up_to: float  # standard deviations, about; beyond, a number is compared by its logarithm
+    spelled_up_to: int  # characters in the average cell; longer cells are compared by their words
+    spare_terms: int  # coordinates that the terms which no training cell has are hashed to
+
+
+CONSTANTS = Constants(TAILS, linear_up_to=2.0, spelled_up_to=100, spare_terms=4096)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,19 +34,20 @@ class Amounts:
 
     centre: np.ndarray
     spread: float
+    linear_up_to: float
 
     @classmethod
-    def learn(cls, block: np.ndarray) -> Self:
+    def learn(cls, block: np.ndarray, constants: Constants) -> Self:
         known = block[~np.isnan(block[:, 0])]
-        centre, spreads = np.array([centre_and_spread(values) for values in known.T]).T
-        return cls(centre, float(np.hypot.reduce(spreads)) or 1.0)
+        centre, spreads = np.array([centre_and_spread(own, constants.tails) for own in known.T]).T
+        return cls(centre, float(np.hypot.reduce(spreads)) or 1.0, constants.linear_up_to)
 
     def coordinates(self, block: np.ndarray) -> np.ndarray:
         """A gap lies at the centre, but off along a last axis of its own."""
         with np.errstate(over="ignore"):
             scores = (block / self.spread - self.centre / self.spread).clip(-1e100, 1e100)
         if block.shape[1] == 1:
-            scores = _LINEAR_UP_TO * np.arcsinh(scores / _LINEAR_UP_TO)
+            scores = self.linear_up_to * np.arcsinh(scores / self.linear_up_to)
         return HALF * np.column_stack([np.nan_to_num(scores), np.isnan(block[:, 0])])
 
 
@@ -46,7 +58,7 @@ class LevelAxes:
     count: int
 
     @classmethod
-    def learn(cls, block: np.ndarray) -> Self:
+    def learn(cls, block: np.ndarray, constants: Constants) -> Self:
         return cls(int(np.nanmax(block, initial=-1)) + 1)
 
     def coordinates(self, block: np.ndarray) -> sparse.csr_array:
@@ -64,12 +76,12 @@ class Spelling:
     rarities: np.ndarray
 
     @classmethod
-    def learn(cls, column: Column) -> Self:
+    def learn(cls, column: Column, constants: Constants) -> Self:
         texts = distinct_texts(column)[0]
-        by_words = sum(map(len, texts)) > _SPELLED_UP_TO * len(texts)
+        by_words = sum(map(len, texts)) > constants.spelled_up_to * len(texts)
         found = [_terms(texts[span], by_words).hashes for span in batches(texts)]
         hashes, counts = np.unique(np.concatenate(found), return_counts=True)
-        counts = np.append(counts, np.zeros(_SPARE_TERMS))
+        counts = np.append(counts, np.zeros(constants.spare_terms))
         return cls(by_words, hashes, 1 + np.log((1 + len(texts)) / (1 + counts)))
 
     def coordinates(self, column: Column) -> sparse.csr_array:
@@ -88,7 +100,8 @@ class Spelling:
         terms = _terms(texts, self.by_words)
         axes = np.searchsorted(self.hashes, terms.hashes)
         known = np.append(self.hashes, -1)[axes] == terms.hashes
-        axes = np.where(known, axes, len(self.hashes) + terms.hashes % _SPARE_TERMS)
+        spare = len(self.rarities) - len(self.hashes)
+        axes = np.where(known, axes, len(self.hashes) + terms.hashes % spare)
         values = np.sqrt(terms.counts) * self.rarities[axes]
         return sparse.csr_array((values, (terms.cells, axes)), (len(texts), len(self.rarities)))
 

@@ -17,7 +17,7 @@ from nearkin.explain.fitted import StoredRows
 from nearkin.search import Index, LeaveOut
 from nearkin.search.shares import column_shares
 from nearkin.similar.columns import SpelledField
-from nearkin.similar.measures import Amounts, LevelAxes, Spelling
+from nearkin.similar.measures import Amounts, Constants, LevelAxes, Spelling
 from nearkin.table import Column, Schema, Table
 
 Measure = Amounts | LevelAxes | Spelling
@@ -40,12 +40,16 @@ class TableMetric:
 
     @classmethod
     def learn(
-        cls, columns: Mapping[str, Column], schema: Schema, weights: dict[str, float]
+        cls,
+        columns: Mapping[str, Column],
+        schema: Schema,
+        weights: dict[str, float],
+        constants: Constants,
     ) -> tuple[Self, Any]:
         """The metric of a table's compared `columns`, and its points."""
         measures, blocks = [], []
         for column, sort, cells in _inputs(columns, schema, weights):
-            measures.append((column, sort.learn(cells)))
+            measures.append((column, sort.learn(cells, constants)))
             blocks.append(measures[-1][1].coordinates(cells))
         widths = [block.shape[1] for block in blocks]
         empty = sum(block.shape[1] - block.size / block.shape[0] for block in blocks)

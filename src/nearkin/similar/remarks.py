@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from nearkin.similar.measures import Spelling
 from nearkin.table import Field
 from nearkin.table.frames import as_column
-from nearkin.table.kinds.place import PlaceField, degrees, kilometres
+from nearkin.table.kinds.place import PlaceField, kilometres
 from nearkin.table.kinds.vector import VectorField
 from nearkin.table.words.terms import words_in
 
@@ -30,7 +31,7 @@ class Remarks:
     def of(cls, fields: Iterable[Field], spellings: Mapping[str, Spelling] | None = None) -> Self:
         fields = list(fields)
         return cls(
-            [field for field in fields if isinstance(field, PlaceField) and field.longitude],
+            [field for field in fields if isinstance(field, PlaceField) and field.width],
             [field.name for field in fields if isinstance(field, VectorField) and field.used],
             {name: spelling for name, spelling in (spellings or {}).items() if spelling.by_words},
         )
@@ -39,8 +40,8 @@ class Remarks:
         """For each place, by its latitude's name, how far each query is from its row."""
 
         def block(place: PlaceField, cells: Cells) -> np.ndarray:
-            north, east = (as_column(cells[name], name) for name in (place.name, place.longitude))
-            return place.at(degrees(north, "latitude"), degrees(east, "longitude"))
+            names = place.name, *place.partners
+            return place.encode(*(as_column(pd.Series(cells[n], dtype=object), n) for n in names))
 
         return {p.name: kilometres(block(p, queries), block(p, rows)) for p in self.places}
 

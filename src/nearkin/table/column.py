@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.table.source import Source
-from nearkin.table.text import fold, quoted
+from nearkin.table.text import fold, listed, quoted
 
 PADDING = "\0 \t\r\n\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
 _MOST_FAULTS = 30
@@ -62,6 +63,8 @@ class Column:
     @cached_property
     def trimmed(self) -> pa.Array:
         """The cells as text, without padding."""
+        if self.holds == "integer":
+            return self.cells.cast(pa.large_string())
         text = self.cells if self.holds == "text" else pa.array(self.texts(), pa.large_string())
         return pc.utf8_trim(text, PADDING)
 
@@ -135,6 +138,33 @@ class Column:
         """The error for one cell. `fault` continues a sentence that starts with the cell."""
         cell = quoted(spelled(self.cells[int(row)].as_py()).strip())
         return InputError(f"{self.where(row)}: {cell} {fault}", remedy)
+
+    def remark(self, rows: NDArray[np.bool_], fact: str, remedy: str | None = None) -> None:
+        """Warn of some cells. `fact` continues a sentence that starts with the first of them."""
+        first, *others = self.trimmed.filter(rows).unique().to_pylist()
+        cells = f": {listed(others, 5)}" if others else ""
+        more = f", as with {counted(int(rows.sum()) - 1, 'more cell')}{cells}" * int(rows.sum() > 1)
+        place = self.where(int(rows.argmax()))
+        self.source.note(f"{place}: {quoted(first)} {fact}{more}.", remedy)
+
+    def excuse(self, strays: NDArray[np.bool_], fault: str) -> None:
+        """Warn that a few cells which cannot be read are gaps. Many of them are refused.
+
+        `fault` continues a sentence that starts with the first such cell.
+        """
+        if strays.any() and not are_few(int(strays.sum()), len(self)):
+            raise self.refuse(
+                int(strays.argmax()),
+                f"{fault}, and is the first of {strays.sum():,} such cells. Correct them, or leave "
+                "them empty.",
+            )
+        if strays.any():
+            self.remark(strays, f"{fault}, so it was read as a gap")
+
+
+def are_few(odd: int, cells: int) -> bool:
+    """Whether so many odd cells can be slips, and not a sign that a column is something else."""
+    return odd <= max(3, cells / 5)
 
 
 def for_each(function: Callable[[_Item], _Result], columns: Iterable[_Item]) -> list[_Result]:

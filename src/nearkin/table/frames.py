@@ -42,14 +42,12 @@ def as_table(data: Any) -> Table:
             f"Column {quoted(uneven[0].name)} has {counted(len(uneven[0]), 'value')}, but column "
             f"{quoted(names[0])} has {n_rows:,}. Give each a value for every row."
         )
-    if isinstance(data, pd.DataFrame) and (in_utc := data.attrs.get("utc")):
-        columns = [_in_utc(column) if column.name in in_utc else column for column in columns]
     return table_of(columns, n_rows, source, named)
 
 
 def few_rows(data: Any) -> tuple[list[str], bool, Sequence[Sequence[Any]]] | None:
     """The labels, whether they are names, and the cells of a few dicts or of a one-row frame."""
-    if type(data) is pd.DataFrame and len(data) == 1 and "utc" not in data.attrs:
+    if type(data) is pd.DataFrame and len(data) == 1:
         row = data.iloc[0]  # the quicker way, but it turns whole numbers beside floats into floats
         cells = row.tolist() if row.dtype == object else data.to_numpy(object)[0].tolist()
         return *_labels(data.columns.tolist()), [cells]
@@ -79,7 +77,9 @@ def as_column(data: Any, name: str = "target") -> Column:
 def table_of(columns: Sequence[Column], n_rows: int, source: Source, named: bool = True) -> Table:
     """Join columns of one source, whose first table speaks for its spelling."""
     columns = [column.without(source.missing) for column in columns]
-    source.witnesses = source.witnesses or [c.cells for c in columns if c.holds == "text"]
+    source.names = [column.name for column in columns]
+    source.witnesses = {c.name: c.cells for c in columns if c.holds == "text" and c.numbers is None}
+    source.places = columns[0].places if columns else None
     return Table(columns, n_rows, source, named)
 
 
@@ -159,13 +159,6 @@ def _labels(labels: Sequence[Any]) -> tuple[list[str], bool]:
     if len(set(names)) < len(names):
         refuse_repeats(names, "The table")
     return names, any(isinstance(label, str) for label in labels)
-
-
-def _in_utc(column: Column) -> Column:
-    """A column that `read_table` converted to UTC, with its zone said again."""
-    if not pa.types.is_timestamp(column.cells.type) or column.zone:
-        return column
-    return replace(column, cells=column.cells.cast(pa.timestamp(column.cells.type.unit, "UTC")))
 
 
 def _as_array(data: Any) -> NDArray[Any]:

@@ -10,7 +10,8 @@ from nearkin.core.errors import InputError
 from nearkin.table.text import fold, listed, quoted, tidy
 
 _KEY_WORDS = frozenset(["id", "uuid", "guid", "pid", "identifier", "sku"])
-_CODE_WORDS = _KEY_WORDS | {"code", "key", "zip", "zipcode", "postcode", "ticket", "invoice", "no"}
+_POSTCODES = {"zip", "zipcode", "postcode", "postalcode", "pincode", "plz", "fips"}
+_CODE_WORDS = _KEY_WORDS | _POSTCODES | {"code", "key", "ticket", "invoice", "no"}
 _TIME_UNITS = {"year", "yr", "quarter", "month", "week", "day", "hour", "minute"}
 _TIME_STEPS = {"timestep", "step", "period", "tick", "cycle", "epoch", "frame"}
 _TIME_WORDS = {"time", "timestamp", "date", "instant"} | _TIME_UNITS | _TIME_STEPS
@@ -54,7 +55,7 @@ def record_columns(records: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]
     spellings = defaultdict(list)
     for key in dict.fromkeys(key for record in records for key in record):
         spellings[squeeze(key) if isinstance(key, str) else key].append(key)
-    columns = {}
+    columns: dict[Any, list[Any]] = {}
     for keys in spellings.values():
         if len(keys) == 1 or any(len(record.keys() & keys) > 1 for record in records):
             columns |= {key: [record.get(key) for record in records] for key in keys}

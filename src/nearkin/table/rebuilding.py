@@ -20,12 +20,12 @@ from nearkin.table.kinds.field import ASKED, Field
 from nearkin.table.kinds.measured import MeasuredField
 from nearkin.table.kinds.number import NumberField
 from nearkin.table.kinds.ordered import OrderedField
-from nearkin.table.kinds.place import PlaceField, degrees
+from nearkin.table.kinds.place import PlaceField, PointField, degrees
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.kinds.registry import Kind
 from nearkin.table.kinds.vector import VectorField
 from nearkin.table.names import is_named_like_a_key
-from nearkin.table.parse.dates import as_timestamps
+from nearkin.table.parse.dates import as_durations, as_timestamps
 from nearkin.table.parse.levels import is_other_spelling
 from nearkin.table.parse.notation import BARE
 from nearkin.table.parse.numbers import as_numbers
@@ -41,7 +41,14 @@ def lost_cells(schema: Schema, table: Table) -> dict[str, np.ndarray]:
     """The cells that encoding rounds off, respells or turns into gaps. Free text is not here."""
     lost = {}
     for field, column in schema.paired(table):
-        if isinstance(field, PlaceField):
+        if isinstance(field, PointField):
+            points = zip(*field.degrees(column), strict=True)
+            wkt = [
+                f"POINT ({east:.12f} {north:.12f})" if east == east else None
+                for north, east in points
+            ]
+            lost[field.name] = np.array(wkt, object)
+        elif isinstance(field, PlaceField):
             lost[field.name] = degrees(column, "longitude")
         elif field.levels or (isinstance(field, MeasuredField) and field.gap_words):
             values, positions = column.distinct()
@@ -106,7 +113,8 @@ class Rebuilt:
                 stays, profile = name in asked or field.words, Profile(table.column(name), table)
                 kept[name] = field if stays else ConstantField.infer(profile) or field
         fresh = Schema.infer(table, {**asked, **dict.fromkeys(kept, "identifier")})
-        fields = (kept.get(f.name) or _reading_as(self.words.get(f.name), f) for f in fresh.fields)
+        old = {field.name: field for field in self.schema.fields} | self.words
+        fields = (kept.get(f.name) or _reading_as(old[f.name], f) for f in fresh.fields)
         return replace(fresh, fields=tuple(fields))
 
 
@@ -116,9 +124,11 @@ def _is_known_by_its_text(field: MeasuredField) -> bool:
     return bool(field.words or field.gap_words or has_unit or field.holds == "duration")
 
 
-def _reading_as(old: MeasuredField | None, fresh: Field) -> Field:
+def _reading_as(old: Field, fresh: Field) -> Field:
     """A field that was inferred from typed values, with the old one's way of reading text."""
-    if old is None or type(fresh) is not type(old):
+    if isinstance(old, PointField) and isinstance(fresh, PointField):
+        return replace(fresh, swapped=old.swapped)
+    if not isinstance(old, MeasuredField) or type(fresh) is not type(old):
         return fresh
     if isinstance(old, NumberField) and isinstance(fresh, NumberField):
         holds = "boolean" if old.holds == "boolean" else fresh.holds
@@ -163,6 +173,8 @@ def _with_lost(texts: list[str | None], lost: np.ndarray | None) -> pa.Array:
 def _typed(field: MeasuredField, values: np.ndarray) -> pa.Array:
     if isinstance(field, DateField):
         return as_timestamps(values).cast(pa.timestamp("us", "UTC" if field.zone else None))
+    if field.holds == "duration":
+        return as_durations(values)
     return as_numbers(values) if field.holds == "integer" else pa.array(values, from_pandas=True)
 
 

@@ -13,6 +13,7 @@ from nearkin.core.errors import InputError
 from nearkin.table.column import Column, for_each
 from nearkin.table.frames import as_table, few_rows, plain_cell
 from nearkin.table.kinds.field import Coordinate, Field
+from nearkin.table.kinds.number import NumberField
 from nearkin.table.kinds.registry import Kind, field_from_state, field_of_dtype, infer_fields
 from nearkin.table.names import absent_columns, match_names, refuse_repeats
 from nearkin.table.table import Table
@@ -114,6 +115,7 @@ class Schema:
     def paired(self, table: Table) -> Iterator[tuple[Field, Column]]:
         """Each used field with its column of `table`."""
         positions = self._positions(table.names, table.named, table.source.name or "The table")
+        table.source.mixes_marks = self._mixes_marks
         columns = (table.columns[position].without(self.missing) for position in positions)
         return zip(self.used, columns, strict=True)
 
@@ -148,6 +150,11 @@ class Schema:
         schema = cls(fields, bool(state["named"]), tuple(map(str, state.get("missing", ()))))
         refuse_repeats(schema.names, "The model")
         return schema
+
+    @cached_property
+    def _mixes_marks(self) -> bool:
+        """Whether the training table had both decimal marks, so that no column speaks for all."""
+        return {".", ","} <= {f.decimal for f in self.used if isinstance(f, NumberField)}
 
     def _positions(self, names: Sequence[str], named: bool, owner: str) -> list[int]:
         """Where each used field's column is among `names`."""

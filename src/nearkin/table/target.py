@@ -1,5 +1,6 @@
 """The column to predict: whether it holds classes or amounts, and which rows lack it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
-from nearkin.table.column import Column
+from nearkin.table.column import Column, are_few
 from nearkin.table.frames import as_column
 from nearkin.table.kinds.category import CategoryField
 from nearkin.table.kinds.field import Field
@@ -65,7 +66,10 @@ class Target:
 
     def encode(self, y: Any) -> NDArray[np.float64]:
         """Class codes or amounts: NaN where there is no target, one past the last class if new."""
-        return np.array(self.field.encode(as_column(y).without(self.missing)))
+        column, field = as_column(y).without(self.missing), self.field
+        if column.holds == "duration" and isinstance(field, NumberField) and not field.unit:
+            return np.array(column.floats())  # lengths of time are predicted in seconds
+        return np.array(field.encode(column))
 
     def extended(self, column: Column) -> "Target":
         """The target with the new classes of `column` after the old ones, whose codes stay."""
@@ -88,12 +92,17 @@ class Target:
         """The target that `read_target` would find in these encoded values, and their codes."""
         if not (old := self.field.levels):
             return self, values
-        labels = sorted(old[code] for code in np.unique(values))
-        if self.dtype == "object" and list(old) != sorted(old):
+        target, codes = self.sorted_like(self, [old[code] for code in np.unique(values)])
+        return target, codes[values].astype(np.float64)
+
+    def sorted_like(self, model: "Target", labels: Iterable[Any]) -> tuple["Target", NDArray[Any]]:
+        """The target with only these labels, sorted as those of `model` are; and each new code."""
+        labels, known = sorted(labels, key=_any_label), model.field.levels
+        if self.dtype == "object" and list(known) != sorted(known, key=_any_label):
             labels = _as_in_a_file(labels)
         code_of = {label: code for code, label in enumerate(labels)}
-        codes = np.array([code_of.get(label, np.nan) for label in old], np.float64)
-        return replace(self, field=replace(self.field, levels=tuple(labels))), codes[values]
+        codes = np.array([code_of.get(label, -1) for label in self.field.levels])
+        return replace(self, field=replace(self.field, levels=tuple(labels))), codes
 
     def state(self) -> dict[str, Any]:
         """The target as JSON."""
@@ -127,7 +136,7 @@ def read_target(y: Any, task: str | None = None) -> tuple[Target, NDArray[np.flo
 
 
 def _infer_task(column: Column) -> tuple[str, str]:
-    contents = read_contents(column, remedy="task")
+    contents = read_contents(column)
     if contents.holds == "date":
         raise InputError(
             f"The target {quoted(column.name)} holds dates. Predict a number instead, such as the "
@@ -169,6 +178,11 @@ def _classes(column: Column, reason: str) -> Field:
     return CategoryField(column.name, reason, column.holds, tuple(labels))
 
 
+def _any_label(label: Any) -> tuple[bool, Any]:
+    """A sort key under which numbers come before words."""
+    return isinstance(label, str), label
+
+
 def _as_in_a_file(labels: list[str]) -> list[str]:
     """Sorted labels, but in the order of their values if they are numbers."""
     cells = pa.array(labels, pa.large_string())
@@ -176,12 +190,14 @@ def _as_in_a_file(labels: list[str]) -> list[str]:
 
 
 def _amounts(column: Column, reason: str) -> Field:
-    contents = read_as(column, NUMBERS)
-    if contents.odd:
+    contents = read_as(column, NUMBERS).without_words()
+    slips = contents.slipped_rows()
+    if not are_few(int(slips.sum()), len(column)) or 2 * slips.sum() >= max(1, len(column)):
         raise column.refuse(
-            int(contents.odd_rows().argmax()),
+            int(slips.argmax()),
             "is not a number, which regression needs. Correct the cell or leave it empty; for "
             "labels, ask for classification (AutoClassifier).",
             "task",
         )
-    return replace(NumberField.of(column, contents, reason), holds="number")
+    field = NumberField.of(column, contents, reason).with_slips(column, contents)
+    return replace(field, holds="number")

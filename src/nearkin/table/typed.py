@@ -8,11 +8,13 @@ import pyarrow.compute as pc
 
 from nearkin.table.column import Column, distinct, flags, matches, spelled
 from nearkin.table.kinds.date import DateField
+from nearkin.table.kinds.number import NumberField
 from nearkin.table.parse.contents import Contents, read_contents
-from nearkin.table.parse.dates import as_timestamps
+from nearkin.table.parse.dates import as_durations, as_timestamps
 from nearkin.table.parse.gaps import without_gaps
 from nearkin.table.parse.notation import BARE
 from nearkin.table.parse.numbers import are_whole, as_numbers
+from nearkin.table.parse.units import meaning
 
 
 def typed(column: Column) -> pa.Array:
@@ -20,14 +22,20 @@ def typed(column: Column) -> pa.Array:
     if column.holds != "text":
         return column.cells
     contents = read_contents(column)
-    values = contents.parsed.values
     if contents.holds in ("text", "time"):
         return _labels(column)
     if contents.odd:
         return _with_words(column, contents)
     if contents.holds == "date":
-        plain = contents.parsed.forms == [BARE]
-        return as_timestamps(values) if plain else DateField.of(column, contents, "").typed(column)
+        if contents.parsed.forms == [BARE]:
+            return as_timestamps(contents.parsed.values)
+        return DateField.of(column, contents, "").with_slips(column, contents).typed(column)
+    values = contents.parsed.values
+    if contents.slips:
+        NumberField(column.name).with_slips(column, contents)  # which warns of them
+        values = np.where(contents.slipped_rows(), np.nan, values)
+    if meaning(contents.unit) == "day":  # as pandas writes a length of time
+        return as_durations(values * 86400)
     numbers = as_numbers(values)
     if pa.types.is_floating(numbers.type) and _would_lose_digits(column, values):
         return without_gaps(column.trimmed)
@@ -50,7 +58,7 @@ def _with_words(column: Column, contents: Contents) -> pa.Array:
         forms = (parsed.forms[place] for place in parsed.form_of[bare])
         texts = [form.replace(BARE, spelled(v)) for form, v in zip(forms, given, strict=True)]
         cells = pc.replace_with_mask(cells, bare, pa.array(texts, cells.type))
-    return pc.if_else(known | parsed.having(lambda form: BARE not in form), cells, None)
+    return pc.if_else(known | contents.odd_rows() | contents.slipped_rows(), cells, None)
 
 
 def _labels(column: Column) -> pa.Array:

@@ -39,8 +39,8 @@ def test_a_recurring_word_is_a_value_of_its_own(numbers, word, number):
     expected = [[number, 1]] * 3 + [[np.nan, np.nan]] + [[n, 0] for n in numbers]
     np.testing.assert_array_equal(block, expected * 2)
     assert field.decode(block[2:5]) == [word, None, numbers[0]]
-    with pytest.raises(InputError, match="'oops' is not a number"):
-        Schema((field,)).encode({"x": "oops"})
+    with pytest.warns(NearkinWarning, match="'oops' is not a number, so it was read as a gap"):
+        assert np.isnan(Schema((field,)).encode({"x": "oops"})).all()
 
 
 def test_a_word_may_recur_among_dates_or_in_most_rows():
@@ -50,16 +50,21 @@ def test_a_word_may_recur_among_dates_or_in_most_rows():
 
 
 def test_a_lone_typo_is_named_beside_a_recurring_word():
-    with pytest.raises(InputError, match="Row 32, column 'x': '2O19' is not a number"):
-        inferred([*map(str, range(1990, 2020)), "N.V.", "N.V.", "2O19"])
+    with pytest.warns(NearkinWarning, match="Row 32, column 'x': '2O19' is not a number"):
+        field, block = inferred([*map(str, range(1990, 2020)), "N.V.", "N.V.", "2O19"])
+    assert field.words == ("N.V.",)
+    np.testing.assert_array_equal(block[-3:], [[np.nan, 1], [np.nan, 1], [np.nan, np.nan]])
 
 
-def test_many_lone_words_are_a_habit_and_no_typos():
+def test_many_lone_words_are_gaps_too():
     partial = [f"{month}/-9/1953" for month in range(1, 6)]
-    field, _ = inferred(
-        [f"1/{day}/19{year}" for day in range(1, 29) for year in (53, 54)] + partial
-    )
-    assert (field.kind, field.words) == ("date", tuple(partial))
+    whole = [f"1/{day}/19{year}" for day in range(1, 29) for year in (53, 54)]
+    with pytest.warns(
+        NearkinWarning, match="'1/-9/1953' is not a date.* 4 more cells: '2/-9/1953'"
+    ):
+        field, block = inferred(whole + partial)
+    assert field.kind == "date"
+    assert np.isnan(block[:, 0]).tolist() == [False] * len(whole) + [True] * len(partial)
 
 
 def test_the_years_of_wines_are_numbers(data):
@@ -135,15 +140,9 @@ def test_a_few_rows_in_another_unit_are_told_apart():
 
 
 def test_one_refusal_lists_every_column_at_fault(saved):
-    path = saved("a,b,c\n1.5,1,2020-01-01\n2.5,2,2020-01-02\nx,3,soon\n3.5,4,2020-01-03\n")
-    clean = Schema.infer(read_raw(path).take([0, 1]))
-    for read in (
-        read_table,
-        lambda p: Schema.infer(read_raw(p)),
-        lambda p: clean.encode(read_raw(p)),
-    ):
-        with pytest.raises(InputError, match=r"2 columns.*\n.*'a': 'x'.*\n.*'c': 'soon'"):
-            read(path)
+    clean = Schema.infer(read_raw(saved("a,b,c\n1.5,1,2020-01-01\n2.5,2,2020-01-02\n")))
+    with pytest.raises(InputError, match=r"2 columns.*\n.*'a': 'x'.* 4 such.*\n.*'c': 'soon'"):
+        clean.encode(read_raw(saved("a,b,c\n" + "x,3,soon\n" * 4)))
 
 
 @pytest.mark.parametrize(
@@ -192,10 +191,10 @@ def test_a_code_for_missing_is_found_however_it_is_written(saved, code, gaps, ke
     assert table.columns[0].texts() == [None] * len(gaps) + kept
 
 
-def test_a_cell_made_a_gap_takes_no_other_with_it():
+def test_a_cell_with_one_reading_has_it_in_any_column():
     cells = {"x": ["1,5", "2,5", "3,5", "1.5"]}
     encoded = Schema.infer(cells, {"x": "number"}).encode(cells)
-    np.testing.assert_array_equal(encoded.ravel(), [1.5, 2.5, 3.5, np.nan])
+    np.testing.assert_array_equal(encoded.ravel(), [1.5, 2.5, 3.5, 1.5])
 
 
 def test_training_fixes_whether_a_time_is_led_by_minutes(saved):

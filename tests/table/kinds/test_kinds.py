@@ -289,7 +289,7 @@ def test_labels_keep_their_spelling_and_type(saved):
     ("values", "task", "message"),
     [
         (np.arange(CLASSES + 1), "classification", "the limit is 10,000"),
-        (["1.5", "2.5", "oops", "3"], None, "'oops' is not a number.*ask for classification"),
+        (["1.5", "oops"] * 4, "regression", "'oops' is not a number.*ask for classification"),
         (["a", "b"], "regression", "'a' is not a number, which regression needs"),
         ([None, None], None, "no value in any row"),
         ([1.5, np.inf, 3], None, "infinity"),

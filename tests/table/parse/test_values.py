@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nearkin import InputError, read_table
+from nearkin import InputError, NearkinWarning, read_table
 from nearkin.io.files import ReadOptions, read_raw
 from nearkin.table import Schema, as_table, read_target
 from nearkin.table.kinds.registry import KINDS
@@ -39,9 +39,9 @@ def test_numbers(cell, value):
 
 
 @pytest.mark.parametrize("cell", ["1,2,3", "1.2.3", "12,34.5", "--5", "5$5", "1e", "0x1F", "1_000"])
-def test_malformed_numbers_are_refused(cell):
-    with pytest.raises(InputError, match=r"Row 1, column 'x'.* is not a number"):
-        encode("number", ["1.5", cell])
+def test_malformed_numbers_are_gaps(cell):
+    with pytest.warns(NearkinWarning, match=r"Row 1, column 'x'.* is not a number"):
+        np.testing.assert_array_equal(encode("number", ["1.5", cell]), [1.5, np.nan])
 
 
 @pytest.mark.parametrize(
@@ -74,9 +74,9 @@ def test_dates(cell, moment):
 
 
 @pytest.mark.parametrize("cell", ["30/02/2024", "2023-02-29", "13/13/2024", "1/1/2024 25:00", "7"])
-def test_impossible_dates_are_refused(cell):
-    with pytest.raises(InputError, match=r"Row 1, column 'x'.* is not a .*date"):
-        encode("date", ["2024-01-01", cell])
+def test_impossible_dates_are_gaps(cell):
+    with pytest.warns(NearkinWarning, match=r"Row 1, column 'x'.* is not a .*date"):
+        np.testing.assert_array_equal(encode("date", ["1970-01-01", cell]), [0, np.nan])
 
 
 def test_day_or_month_first_is_never_guessed(saved):
@@ -92,9 +92,12 @@ def test_one_column_settles_another(saved):
     assert (frame["a"][0], frame["c"][0]) == (pd.Timestamp("2024-03-04"), 1250)
 
 
-def test_a_column_with_both_orders_is_refused(saved):
-    with pytest.raises(InputError, match=r"line 4.*'04/30/2024' is not a date"):
-        read_table(saved("a\n30/04/2024\n29/04/2024\n04/30/2024\n"))
+def test_a_column_with_both_orders_is_refused_if_a_cell_could_be_either(saved):
+    both = "a\n30/04/2024\n29/04/2024\n04/30/2024\n"
+    with pytest.warns(NearkinWarning, match=r"line 4.*'04/30/2024'.* read as a month-first date"):
+        assert read_table(saved(both))["a"].dt.day.tolist() == [30, 29, 30]
+    with pytest.raises(InputError, match=r"line 5.*'03/04/2024'.* '30/04/2024' and '04/30/2024'"):
+        read_table(saved(both + "03/04/2024\n"))
 
 
 def test_the_training_order_decides_a_doubtful_date(saved):
@@ -117,28 +120,26 @@ def test_a_comma_separated_file_has_a_decimal_point(saved):
     assert read_table(saved('a,b\n1.250,"1,250"\n')).iloc[0].tolist() == [1.25, 1250]
 
 
-def test_a_stray_word_is_named_and_can_be_made_a_gap(saved):
+def test_a_stray_word_is_a_gap_and_is_named(saved):
     path = saved("n,m\n" + "".join(f"{n},1\n" for n in [1, 2, 2, "twelve", 1, 2]))
-    with pytest.raises(InputError, match=r"line 5, column 'n': 'twelve'.*give the column's kind"):
-        read_table(path)
-    frame = read_table(path, kinds={"N": "number"})
-    assert frame["n"].isna().tolist() == [False, False, False, True, False, False]
-    assert "line 5" in frame.attrs["notes"][0]
+    for frame in (read_table(path), read_table(path, kinds={"N": "number"})):
+        assert frame["n"].isna().tolist() == [False, False, False, True, False, False]
+        assert "line 5, column 'n': 'twelve'" in frame.attrs["notes"][0]
     assert read_table(path, kinds={"n": "category"})["n"].cat.categories.size == 3
 
 
-@pytest.mark.parametrize("odd", [["136A", "136A"], ["low", "high", "nil?", "trace"]])
+@pytest.mark.parametrize("odd", [["136A", "136A"], ["7A", "7B", "A12"]])
 def test_numbers_that_become_labels_are_noted(saved, odd):
     frame = read_table(saved("\n".join(["family", *map(str, range(40)), *odd])))
     assert frame["family"].tolist()[-2:] == odd[-2:]
     assert f"line 42, column 'family': '{odd[0]}' makes" in frame.attrs["notes"][0]
 
 
-def test_a_word_made_a_gap_in_training_is_the_only_one_allowed_later():
+def test_a_word_that_was_a_gap_in_training_needs_no_warning_later():
     schema = Schema.infer(pd.DataFrame({"n": ["1.5", "2", "[masked]"]}), {"n": "number"})
-    assert np.isnan(schema.encode(pd.DataFrame({"n": ["[masked]"]}))).all()
-    with pytest.raises(InputError, match="'oops' is not a number"):
-        schema.encode(pd.DataFrame({"n": ["oops"]}))
+    with pytest.warns(NearkinWarning) as caught:
+        assert np.isnan(schema.encode(pd.DataFrame({"n": ["[masked]", "oops"]}))).all()
+    assert ["'oops'" in str(each.message) for each in caught] == [True]
 
 
 def test_codes_and_long_identifiers_keep_every_digit(saved):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.auto import recipe
+from nearkin.auto.constants import TAILS
 from nearkin.auto.scaling import tame_range
 from nearkin.core.arrays import floats, require, whole_numbers
 
@@ -31,7 +32,7 @@ class MainDirections:
         """Unless `alike`, columns count in ranges, so that a seldom lit pixel stays faint."""
         sample = rows[: recipe.SAMPLE_ROWS, columns]
         known = [np.append(own[~np.isnan(own)], [0] * int(np.isnan(own).all())) for own in sample.T]
-        lows, highs = np.array([tame_range(own) for own in known]).T.clip(-1e300, 1e300)
+        lows, highs = np.array([tame_range(own, TAILS) for own in known]).T.clip(-1e300, 1e300)
         means = np.array(
             [
                 (own.clip(*ends) / len(own)).sum()

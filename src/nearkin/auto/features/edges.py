@@ -28,6 +28,7 @@ class Edges:
     ends: np.ndarray
     ranges: np.ndarray
     slopes: np.ndarray
+    farthest: float  # ranges, past which no slope is believed
 
     @classmethod
     def fit(
@@ -37,7 +38,7 @@ class Edges:
         found = []
         if not link.n_classes:
             means = link.means(trend.of(cells))[:, 0]
-            scales = np.maximum(means, recipe.SCALE_FLOOR) if link.name == "log" else 1
+            scales = np.maximum(means, link.scale_floor) if link.name == "log" else 1
             misses, numbers = (link.signals(training)[0] - means) / scales, features.numbers
             effects = trend.effects(cells, recipe.EDGE_ROWS)[0]
             for source, effect in zip(numbers.sources.tolist(), effects, strict=False):
@@ -49,7 +50,9 @@ class Edges:
                         if slope := _supported_slope(past, effect + misses[: len(effect)]):
                             found.append((*source, end, span, slope))
         table = np.reshape(found, (-1, 6))
-        return cls(table[:, :3].astype(np.int64), *table[:, 3:].T.copy())
+        ends, ranges, slopes = table[:, 3:].T.copy()
+        sources = table[:, :3].astype(np.int64)
+        return cls(sources, ends, ranges, slopes, training.constants.farthest_edge)
 
     def rises(self, rows: np.ndarray) -> np.ndarray:
         """What each row's cells beyond the edges add to its trend."""
@@ -57,23 +60,23 @@ class Edges:
             return np.zeros(len(rows))
         with np.errstate(over="ignore"):
             past = (read(rows, self.sources).T - self.ends) / self.ranges
-        return (np.minimum(np.fmax(past, 0), recipe.FARTHEST_EDGE) * self.slopes).cumsum(axis=1)[
-            :, -1
-        ]
+        rises = np.minimum(np.fmax(past, 0), self.farthest) * self.slopes
+        return rises.cumsum(axis=1)[:, -1]  # unlike `sum`, in one order for any number of rows
 
     def to_state(self) -> dict[str, Any]:
         names = ("sources", "ends", "ranges", "slopes")
         return {name: getattr(self, name) for name in names}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], width: int) -> "Edges":
+    def from_state(cls, state: dict[str, Any], training: TrainingSet) -> "Edges":
+        width = len(training.coordinates)
         limits = np.array([DIFFERENCE + 1, width, width])
         sources = whole_numbers(state["sources"], (None, 3), 0, limits)
         ends, ranges, slopes = (
             floats(state[n], (len(sources),)) for n in ("ends", "ranges", "slopes")
         )
         require(ranges.all())
-        return cls(sources, ends, ranges, slopes)
+        return cls(sources, ends, ranges, slopes, training.constants.farthest_edge)
 
 
 def _supported_slope(past: np.ndarray, effects: np.ndarray) -> float:

@@ -22,25 +22,21 @@ class Link:
     prior: np.ndarray  # never 0 for a class
     zero: float  # in standard units; under the log link, the signal is in means from here
     tame: np.ndarray  # the range of the targets that are not wild, in standard units
+    scale_floor: float  # see `Constants`
 
     @classmethod
     def candidates(cls, training: TrainingSet) -> list["Link"]:
         """Effects on a skewed amount that is never negative may multiply instead of adding."""
+        floor = training.constants.scale_floor
         if count := training.n_classes:
             prior = (training.prior * len(training) + 0.5) / (len(training) + 0.5 * count)
             worded = any(each.role in ("term", "part") for each in training.coordinates)
-            return [
-                cls(
-                    "logit" if count <= recipe.MOST_TRENDS[worded] else "none",
-                    prior,
-                    0.0,
-                    np.ones(2),
-                )
-            ]
+            name = "logit" if count <= recipe.MOST_TRENDS[worded] else "none"
+            return [cls(name, prior, 0.0, np.ones(2), floor)]
         values, (origin, unit) = training.target_matrix.data[~training.wild], training.units
         skewed = training.targets[~training.wild].min() >= 0 and np.mean(values**3) > recipe.SKEWED
         tame, zero = np.array([values.min(), values.max()]), -origin / unit
-        return [cls(name, np.zeros(1), zero, tame) for name in LINKS[: 1 + skewed]]
+        return [cls(name, np.zeros(1), zero, tame, floor) for name in LINKS[: 1 + skewed]]
 
     @cached_property
     def n_classes(self) -> int:
@@ -93,7 +89,7 @@ class Link:
         """What a residual is likely to be in proportion to."""
         if self.name != "log":
             return np.ones(expected.shape)
-        return 1 - expected / self.zero + recipe.SCALE_FLOOR
+        return 1 - expected / self.zero + self.scale_floor
 
     def moves(self, expected: np.ndarray, rises: np.ndarray) -> np.ndarray:
         """What rises of the trend add to a value, along the tangent: a curve could run away."""
@@ -103,9 +99,10 @@ class Link:
         return {"name": self.name, "prior": self.prior, "zero": self.zero, "tame": self.tame}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], n_classes: int) -> "Link":
+    def from_state(cls, state: dict[str, Any], training: TrainingSet) -> "Link":
+        n_classes, floor = training.n_classes, training.constants.scale_floor
         prior, zero = floats(state["prior"], (None,)), float(floats(state["zero"], ()))
-        link = cls(state["name"], prior, zero, floats(state["tame"], (2,)))
+        link = cls(state["name"], prior, zero, floats(state["tame"], (2,)), floor)
         require(link.name in (LINKS[2:] if n_classes else LINKS[:2]))
         require(1 < len(prior) <= n_classes and prior.min() > 0 if n_classes else len(prior) == 1)
         require(link.name != "log" or zero < min(0, link.tame[1]))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.auto import recipe
+from nearkin.auto.constants import TAILS
 from nearkin.auto.scaling import Scaling
 from nearkin.core.arrays import floats, require, whole_numbers
 from nearkin.kernels.learning import lookup
@@ -90,7 +91,7 @@ class Lookup:
     def standard_knots(self, positions: np.ndarray) -> list[np.ndarray]:
         """Each number's knots in spreads from its centre, and logarithmic far out in the tails."""
         nearest = positions[: recipe.SAMPLE_ROWS].round().astype(np.int64)
-        scaling, all_knots = Scaling.fit(self.knots[self.starts[:-1] + nearest]), []
+        scaling, all_knots = Scaling.fit(self.knots[self.starts[:-1] + nearest], TAILS), []
         for number, (centre, spread) in enumerate(
             zip(scaling.centres, scaling.spreads, strict=True)
         ):

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from nearkin.core.errors import InputError, warn
 from nearkin.estimators.raw_tables import check_comparable, given_kinds
 from nearkin.plain.encoding import refuse_empty
 from nearkin.table import Schema, Table, Target, as_table, read_target
+from nearkin.table.names import is_named_like_a_key
 from nearkin.table.text import quoted
 from nearkin.table.worded_columns import without_words
 from nearkin.validation.counted import Counted
@@ -102,6 +104,7 @@ def read_training(
         Originals.of(schema, table, given, id_name, subject_name).take(order),
         weight_name=next(iter(names_of(sample_weight)), None),
         group_name=next(iter(names_of(groups)), None),
+        numbered_by=_numbering_column(schema, table),
     )
     layout = Layout(schema, target, columns, originals, id_name, time_name, subject_name, unit)
     parts = targets[order], n_classes, numbers[order], weights[order], n_jobs
@@ -128,6 +131,12 @@ def _read_columns(
     schema, subject = settle_subject(table, schema, settings.group_column, asked, time, values)
     check_comparable(schema)
     return schema, id_name, time, subject
+
+
+def _numbering_column(schema: Schema, table: Table) -> str | None:
+    """A column whose values could be mistaken for row numbers, even if it was set aside."""
+    counters = (f.name for f in schema.fields if f.kind == "identifier" and f.holds == "integer")
+    return next(chain(counters, filter(is_named_like_a_key, table.source.names)), None)
 
 
 def _warn_of_wild_targets(table: Table, rows: np.ndarray, values: np.ndarray) -> None:

@@ -27,6 +27,7 @@ class Blend:
     parts: np.ndarray
     floor: float  # the probability that is spread evenly, so that no class is impossible
     limits: np.ndarray  # that a value never passes
+    overshoot: float  # see `Constants`
     cap: float = _UNLIMITED  # on how far a value is adjusted from the bare vote
 
     @classmethod
@@ -37,7 +38,8 @@ class Blend:
             piles = (link.values(training) == link.tame[:, None]).sum(axis=1)
             limits[0] = link.zero if link.zero <= link.tame[0] else limits[0]
             limits = np.where(piles >= max(3, recipe.PILE * len(training)), link.tame, limits)
-        return cls(link, np.array([*recipe.BLEND_START, 0.0]), 1 / len(training), limits)
+        parts = np.array([*recipe.BLEND_START, 0.0])
+        return cls(link, parts, 1 / len(training), limits, training.constants.overshoot)
 
     def fitted(self, votes: Votes, training: TrainingSet) -> "Blend":
         """To the out-of-fold votes on the first rows."""
@@ -76,16 +78,20 @@ class Blend:
         spreads = scales * np.sqrt(np.abs(bare[:, 2] - np.square(bare[:, 1])))
         return Estimates(values, found, spreads, scales * np.sqrt(votes.doubts), votes.nearest)
 
+    @property
+    def n_families(self) -> int:
+        return len(self.parts) - 2
+
     @cached_property
     def _reach(self) -> tuple[float, float]:
         """Of a value whose cells are all within their ranges."""
         low, high = self.link.tame.tolist()
-        return low - recipe.OVERSHOOT * (high - low), high + recipe.OVERSHOOT * (high - low)
+        return low - self.overshoot * (high - low), high + self.overshoot * (high - low)
 
     @cached_property
     def _families(self) -> tuple[float, np.ndarray]:
         """Their parts together, and each one's share of that."""
-        parts = self.parts[: len(recipe.FAMILIES), None] + 1e-12
+        parts = self.parts[: self.n_families, None] + 1e-12
         return float(parts.sum()), parts / parts.sum()
 
     def _probabilities(self, votes: Votes) -> np.ndarray:
@@ -115,14 +121,15 @@ class Blend:
         return {"parts": self.parts, "floor": self.floor, "limits": self.limits, "cap": self.cap}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], link: Link) -> "Blend":
-        parts, floor = floats(state["parts"], (len(recipe.FAMILIES) + 2,)), float(state["floor"])
-        require(0 < floor < 1)
+    def from_state(cls, state: dict[str, Any], link: Link, overshoot: float) -> "Blend":
+        parts, floor = floats(state["parts"], (None,)), float(state["floor"])
+        require(0 < floor < 1 and len(parts) > 2)
         return cls(
             link,
             parts,
             floor,
             floats(state["limits"], (2,)),
+            overshoot,
             float(floats(state["cap"], (), least=0)),
         )
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearkin.auto import recipe
 from nearkin.auto.estimates import Shares
 from nearkin.auto.features.edges import Edges
 from nearkin.auto.features.features import Cells
@@ -47,6 +46,7 @@ class Placing:
     edges: Edges
     space: Space
     shortlist: int
+    n_families: int
 
     @cached_property
     def head(self) -> Head:
@@ -137,7 +137,7 @@ class Electorate:
             self._smooth(found, queries, sums[found.queries], doubts[found.queries], np.empty(0))
             voted = found.offsets[1:] > found.offsets[:-1]
             nearest[found.queries][voted] = found.distances[found.offsets[:-1][voted]]
-        sums, n_families = sums[..., : self.signals.shape[1]], len(recipe.FAMILIES)
+        sums, n_families = sums[..., : self.signals.shape[1]], self.placing.n_families
         answers = self.placing.head.answers(sums[:, :, 0], seen.expected, heads)
         if (size := len(heads) // n_families) > 1:
             families = answers.reshape(len(rows), n_families, size, answers.shape[2])
@@ -187,7 +187,10 @@ class Electorate:
         )
         lines, space = found.ids.astype(np.uint32), self.placing.space
         most = len(lines) if len(queries) == 1 else int(np.diff(found.offsets).max())
-        close = recipe.CLOSE[self.training.n_classes > 0]
+        constants = self.training.constants
+        close = (
+            constants.close_for_classes if self.training.n_classes else constants.close_for_values
+        )
         local_fit.smooth(
             self.member_points, queries, Shortlists(found.offsets, firsts[lines], lines, masses),
             signals, *space.kernel_arguments, space.scratch(most, close, self.signals.shape[1]),

@@ -1,13 +1,12 @@
 """The learned model: its frozen parameters, and their answers over some stored rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from nearkin.auto import recipe
 from nearkin.auto.estimates import Estimates, Shares
 from nearkin.auto.features.edges import Edges
 from nearkin.auto.features.features import Features
@@ -18,17 +17,16 @@ from nearkin.auto.metric.electorate import Electorate, Placing, Votes
 from nearkin.auto.metric.head import head_for
 from nearkin.auto.metric.member import Member, merged
 from nearkin.auto.metric.space import Space
-from nearkin.auto.training_set import FOLDS, TrainingSet
+from nearkin.auto.training_set import TrainingSet
 from nearkin.core.arrays import floats, require, whole_numbers
 from nearkin.search import Index, LeaveOut
-from nearkin.table import Coordinate
 
-WHOLE = FOLDS  # stands in for a fold where none is left out
+WHOLE = -1  # stands in for a fold where none is left out
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """It holds no row."""
+    """The learned parameters of an Auto model. The stored rows are kept apart, and can change."""
 
     views: list[Views]  # without each fold, then on all the rows
     edges: Edges
@@ -39,19 +37,47 @@ class Ensemble:
     trend_shares: np.ndarray  # of each feature; see `Trend.shares`
     column_weights: np.ndarray
     pairs: list[str]  # the names of the features made of two columns
+    faint_axis: float  # see `Constants`
+    # The codes of the classes that it learned, and then of those that came later. A later class
+    # may sort before the others, which changes their codes. Empty if none has changed.
+    class_codes: np.ndarray
     description = "a learned metric"
 
     def placing(self, fold: int) -> Placing:
         """With the views and the members that never saw that fold; with all of them for WHOLE."""
-        members = self.members if fold == WHOLE else self.members[fold::FOLDS]
+        n_folds = len(self.views) - 1
+        members = self.members if fold == WHOLE else self.members[fold::n_folds]
         if fold == WHOLE and self.merges:
-            families = range(0, len(members), FOLDS)
-            members = [merged(members[first : first + FOLDS]) for first in families]
+            families = range(0, len(members), n_folds)
+            members = [merged(members[first : first + n_folds]) for first in families]
         views = self.views[fold]
-        return Placing(views, self.edges, Space(members, views.width), self.shortlist)
+        space = Space(members, views.width, self.faint_axis)
+        return Placing(views, self.edges, space, self.shortlist, self.blend.n_families)
 
     def over(self, training: TrainingSet) -> "LearnedVoters":
-        return LearnedVoters(self, self.placing(WHOLE).over(training))
+        return LearnedVoters(self, training, self.placing(WHOLE).over(self.as_learned(training)))
+
+    def recoded(self, codes: np.ndarray) -> "Ensemble":
+        """For classes of which each has got the new code `codes[old]`."""
+        return replace(self, class_codes=codes[self._codes(len(codes))])
+
+    def as_learned(self, training: TrainingSet) -> TrainingSet:
+        """The rows with their classes numbered in the ensemble's own order."""
+        if not len(self.class_codes):
+            return training
+        own = np.argsort(self._codes(training.n_classes))
+        return replace(training, targets=own[training.targets])
+
+    def estimates(self, votes: Votes) -> Estimates:
+        """The blended answers, with the classes in the order of their codes."""
+        found = self.blend.estimates(votes)
+        if not len(self.class_codes):
+            return found
+        own = np.argsort(self._codes(found.values.shape[1]))
+        return found._replace(values=found.values[:, own], votes=found.votes[:, own])
+
+    def _codes(self, n_classes: int) -> np.ndarray:
+        return np.append(self.class_codes, np.arange(len(self.class_codes), n_classes))
 
     def axis_shares(self, space: Space) -> np.ndarray:
         """(axes, coordinates): the part of each axis that each coordinate supplies."""
@@ -75,31 +101,36 @@ class Ensemble:
             "trend_shares": self.trend_shares,
             "column_weights": self.column_weights,
             "pairs": self.pairs,
+            "class_codes": self.class_codes,
         }
 
     @classmethod
-    def from_state(
-        cls, state: dict[str, Any], coordinates: Sequence[Coordinate], n_classes: int
-    ) -> "Ensemble":
-        width, link = len(coordinates), Link.from_state(state["link"], n_classes)
+    def from_state(cls, state: dict[str, Any], training: TrainingSet) -> "Ensemble":
+        width, link = len(training.coordinates), Link.from_state(state["link"], training)
         features = Features.from_state(state["features"], width)
         views = [
             Views.from_state(own, features, link, state["supervised"]) for own in state["views"]
         ]
-        require(len(views) == FOLDS + 1 and len(state["members"]) == len(recipe.FAMILIES) * FOLDS)
+        blend = Blend.from_state(state["blend"], link, training.constants.overshoot)
+        require(len(state["members"]) == blend.n_families * (len(views) - 1))
+        require(training.folds.max() < len(views) - 1)
+        codes = whole_numbers(state["class_codes"], (None,), 0, training.n_classes)
+        require(np.array_equal(np.sort(codes), np.arange(len(codes))))
         head_size = len(head_for(link).starts[0])
         return cls(
             views,
-            Edges.from_state(state["edges"], width),
+            Edges.from_state(state["edges"], training),
             [Member.from_state(own, views[WHOLE], head_size) for own in state["members"]],
             bool(state["merges"]),
             int(whole_numbers(state["shortlist"], (), 1, 2**16)),
-            Blend.from_state(state["blend"], link),
+            blend,
             floats(
                 state["trend_shares"], (len(features.sizes) + len(features.term_counts),), least=0
             ),
             floats(state["column_weights"], (width,), least=0),
             [str(name) for name in state["pairs"]],
+            training.constants.faint_axis,
+            codes,
         )
 
 
@@ -108,12 +139,9 @@ class LearnedVoters:
     """An ensemble over stored rows. Each is judged by what was learned without its fold."""
 
     ensemble: Ensemble
+    training: TrainingSet
     whole: Electorate
     _folds: dict[int, Electorate] = field(default_factory=dict)  # built when first needed
-
-    @property
-    def training(self) -> TrainingSet:
-        return self.whole.training
 
     @property
     def index(self) -> Index:
@@ -127,13 +155,13 @@ class LearnedVoters:
         return self.whole.points(rows)
 
     def estimate(self, rows: np.ndarray, leave_out: LeaveOut | None = None) -> Estimates:
-        return self.ensemble.blend.estimates(self.whole.votes(rows, leave_out))
+        return self.ensemble.estimates(self.whole.votes(rows, leave_out))
 
     def shares(self, rows: np.ndarray) -> Shares:
         return self.whole.shares(rows, None)
 
     def estimate_training(self, positions: np.ndarray) -> Estimates:
-        return self.ensemble.blend.estimates(out_of_fold(self._fold, self.training, positions))
+        return self.ensemble.estimates(out_of_fold(self._fold, self.training, positions))
 
     def shares_training(self, positions: np.ndarray) -> Shares:
         for query, position in enumerate(np.arange(len(self.training))[positions].tolist()):
@@ -148,14 +176,15 @@ class LearnedVoters:
         self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
     ) -> "LearnedVoters":
         training = self.training.extended(rows, targets, weights, groups)
-        return LearnedVoters(self.ensemble, self.whole.extended(training))
+        whole = self.whole.extended(self.ensemble.as_learned(training))
+        return LearnedVoters(self.ensemble, training, whole)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.ensemble.over, (self.training,)
 
     def _fold(self, fold: int) -> Electorate:
         if fold not in self._folds:
-            self._folds[fold] = self.ensemble.placing(fold).over(self.training)
+            self._folds[fold] = self.ensemble.placing(fold).over(self.whole.training)
         return self._folds[fold]
 
 

@@ -60,6 +60,8 @@ def _learn_from(
         shares,
         np.zeros(0),
         pair_names(whole.features, shares, training.coordinates),
+        training.constants.faint_axis,
+        np.zeros(0, np.int64),
     )
     rows = np.arange(min(len(training), max(n_checked, int(recipe.BLENDING_ROWS * effort))))
     electorates = run_all(

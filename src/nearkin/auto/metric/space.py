@@ -10,13 +10,13 @@ from functools import cached_property
 
 import numpy as np
 
-from nearkin.auto import recipe
 from nearkin.auto.metric.member import Member, weighted_index
 from nearkin.kernels.learning import warp
 from nearkin.kernels.learning.float_lanes import aligned_zeros, padded
 from nearkin.kernels.learning.local_fit import VOTE, Scratch
 from nearkin.search import Index
 
+_LEAST_ROOM = 1024  # entries, so that ties seldom call for more
 _own = threading.local()
 
 
@@ -26,6 +26,7 @@ class Space:
 
     members: list[Member]
     n_views: int
+    faint_axis: float  # the share of the weight under which an axis is left out
 
     @cached_property
     def width(self) -> int:
@@ -44,7 +45,7 @@ class Space:
 
     def scratch(self, n_entries: int, n_close: int, n_signals: int) -> Scratch:
         """This thread's room for the kernel. It is kept, or one query would wait for it."""
-        shape = padded(max(n_entries, 8 * recipe.SHORTLIST)), n_close, self.width, n_signals
+        shape = padded(max(n_entries, _LEAST_ROOM)), n_close, self.width, n_signals
         if getattr(_own, "shape", None) != shape:
             _own.shape, _own.scratch = shape, Scratch.of(1, *shape)
         return _own.scratch
@@ -72,7 +73,7 @@ class Space:
 
     @cached_property
     def axes(self) -> np.ndarray:
-        return np.flatnonzero(self._all_weights >= recipe.FAINT_AXIS * self._all_weights.sum())
+        return np.flatnonzero(self._all_weights >= self.faint_axis * self._all_weights.sum())
 
     @cached_property
     def weights(self) -> np.ndarray:

@@ -9,18 +9,15 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from nearkin.auto.constants import Constants
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.training_set import TrainingSet
-from nearkin.auto.uncertainty.guesses import DONORS
 from nearkin.core.arrays import floats, rising, whole_numbers
 from nearkin.core.errors import InputError
 
 _CUSHIONS = (0.03, 0.1, 0.3, 1.0, 3.0)  # times the mean spread
 _TRUSTS = (0.0, 0.5, 0.8, 1.0)
 _WIDEST = 10  # standard units, so that the voters around a wild target choose nothing
-_MARGIN = 0.5  # standard errors of the coverage, because the same rows also chose the model
-_FEWEST_PER_CLASS = 20  # rows; smaller classes are pooled
-_FEWEST_POOLED = 5  # or one mistyped label would be in every set
 _NEWEST, _NEWEST_PER_CLASS = 4000, 150  # scores that are kept as rows are added
 _RECENT = 500  # losses, or those of a larger batch
 
@@ -44,6 +41,7 @@ class Calibration:
     classes: np.ndarray  # all 0 for values
     evidence: np.ndarray  # a number shared by the rows whose errors rise and fall together
     error: float  # of those estimates
+    constants: Constants
     trust: float = 0.0
     cushion: float = 0.0
     recent: np.ndarray = field(default_factory=lambda: np.zeros(0))  # losses of rows added since
@@ -55,7 +53,7 @@ class Calibration:
         scores, classes = _scored(estimates, judges, scale)
         order, evidence = np.argsort(scores, kind="stable"), np.unique(evidence, False, True)[1]
         parts = scores[order], judges.weights[order], classes[order], evidence[order]
-        return cls(*parts, judges.error(estimates.values), *scale)
+        return cls(*parts, judges.error(estimates.values), judges.constants, *scale)
 
     def having_met(self, estimates: Estimates, judges: TrainingSet) -> "Calibration":
         """With the losses of new rows, by their estimates from before they were added."""
@@ -90,24 +88,26 @@ class Calibration:
         if not self._vouches(slice(None), coverage):
             return np.full(len(slack), math.inf)
         known = self._limit(slice(None), coverage) * _scales(estimates, self.trust, self.cushion)
-        return np.hypot(known, stdtrit(DONORS - 1, (1 + coverage) / 2) * slack[:, 0])
+        return np.hypot(known, stdtrit(self.constants.donors - 1, (1 + coverage) / 2) * slack[:, 0])
 
     def sets(self, probabilities: np.ndarray, slack: np.ndarray, coverage: float) -> np.ndarray:
         """Each class has its own limit, so that a rare one is covered as often as any."""
         limits = np.full(probabilities.shape[1], math.inf)
         if self._vouches(slice(None), coverage):
             counts = np.bincount(self.classes, minlength=len(limits))
-            small = counts < max(_FEWEST_PER_CLASS, coverage / (1 - coverage))
+            small = counts < max(self.constants.fewest_per_class, coverage / (1 - coverage))
             limits[:] = self._limit(slice(None), coverage)
-            if (pooled := small[self.classes]).sum() >= _FEWEST_POOLED:
+            if (pooled := small[self.classes]).sum() >= self.constants.fewest_pooled:
                 limits[small] = max(limits[0], self._limit(pooled, coverage))
             for code in np.flatnonzero(~small):
                 limits[code] = self._limit(self.classes == code, coverage)
         return _class_scores(probabilities) - slack * (limits > 0) <= limits
 
+    def to_state(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "constants"}
+
     @classmethod
-    def from_state(cls, state: dict[str, Any], n_classes: int) -> "Calibration":
-        """From `vars` of one."""
+    def from_state(cls, state: dict[str, Any], training: TrainingSet) -> "Calibration":
         scores = rising(state["scores"])
         error, trust, cushion = (
             float(floats(state[name], (), least=0)) for name in ("error", "trust", "cushion")
@@ -115,9 +115,10 @@ class Calibration:
         return cls(
             scores,
             floats(state["weights"], scores.shape, least=5e-324),
-            whole_numbers(state["classes"], scores.shape, 0, n_classes or 1),
+            whole_numbers(state["classes"], scores.shape, 0, training.n_classes or 1),
             whole_numbers(state["evidence"], scores.shape, 0, len(scores)),
             error,
+            training.constants,
             trust,
             cushion,
             floats(state["recent"], (None,), least=0),
@@ -131,7 +132,8 @@ class Calibration:
         """The score that a new row like these stays within that often, or else their worst."""
         scores, weights = self.scores[rows], self.weights[rows]
         pieces = _effective_count(np.bincount(self.evidence[rows], weights))
-        margin = min(_MARGIN * math.sqrt(coverage * (1 - coverage) / pieces), (1 - coverage) / 2)
+        standard_error = math.sqrt(coverage * (1 - coverage) / pieces)
+        margin = min(self.constants.margin * standard_error, (1 - coverage) / 2)
         share = coverage * (1 + 1 / _effective_count(weights)) + margin
         rank = weights.cumsum().searchsorted(share * weights.sum())
         return float(scores[min(rank, len(scores) - 1)])

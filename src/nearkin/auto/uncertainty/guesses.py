@@ -10,13 +10,7 @@ from nearkin.auto.scaling import tame_range
 from nearkin.auto.training_set import TrainingSet
 from nearkin.search import Index
 
-DONORS = 9
-_EVEN_PART = 0.2  # of the weight by which donors are found, so that every column has a say
-_RARE_GAPS = 0.05  # of the rows; calibration has already met gaps that are commoner
-_FEWEST_GAPS = 5  # from which a learner can tell what a gap means
-_FAR = 0.25  # of a column's range, beyond either end
-_FARTHEST = 1e6
-_SAMPLE = 2000
+_FARTHEST = 1e6  # ranges, so that nothing overflows
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +23,20 @@ class Guesses:
 
     def filled(self, rows: np.ndarray) -> np.ndarray:
         """The gaps in columns that seldom had one."""
-        return np.isnan(rows) & (self._gap_counts < _RARE_GAPS * len(self.training))
+        rare = self.training.constants.rare_gaps * len(self.training)
+        return np.isnan(rows) & (self._gap_counts < rare)
 
     def unlearned(self, rows: np.ndarray) -> np.ndarray:
         """Those of them about which nothing could be learned."""
-        return self.filled(rows) & (self._gap_counts < _FEWEST_GAPS)
+        return self.filled(rows) & (self._gap_counts < self.training.constants.fewest_gaps)
 
     def excess(self, rows: np.ndarray) -> np.ndarray:
         """How far each number lies outside its range, as a share of that range; otherwise 0."""
-        lows, highs = self._ranges / 2  # halved, so that no difference overflows
-        with np.errstate(over="ignore"):
-            beyond = np.fmax(lows - rows / 2, rows / 2 - highs) / (highs - lows)
-        return np.fmax(beyond, 0).clip(max=_FARTHEST)
+        return outside(rows, *self._ranges)
 
     def farness(self, rows: np.ndarray) -> np.ndarray:
         """The excess on the scale of remoteness."""
-        return self.excess(rows) / _FAR
+        return self.excess(rows) / self.training.constants.far
 
     def far(self, rows: np.ndarray) -> np.ndarray:
         """The numbers that lie well outside their range."""
@@ -53,7 +45,8 @@ class Guesses:
     def completions(self, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """(donors, rows, coordinates): the marked cells, taken from each of the most like rows."""
         space, index = self._donors
-        donors = index.nearest(space.points(rows), min(DONORS, index.n_rows))[1]
+        count = min(self.training.constants.donors, index.n_rows)
+        donors = index.nearest(space.points(rows), count)[1]
         return np.where(cells, self.training.rows[donors.T], rows)
 
     def mirrored(self, rows: np.ndarray) -> np.ndarray:
@@ -72,17 +65,31 @@ class Guesses:
     @cached_property
     def _ranges(self) -> np.ndarray:
         """The lows and the highs, without wild values. NaN where a range means nothing."""
-        rows = self.training.rows
-        sample = np.vstack([np.fmin.reduce(rows), self.training.highs, rows[:_SAMPLE]])
+        rows, constants = self.training.rows, self.training.constants
+        sample = np.vstack([self.training.lows, self.training.highs, rows[: constants.range_rows]])
         ranges = np.full((2, rows.shape[1]), np.nan)
         for place, coordinate in enumerate(self.training.coordinates):
             if coordinate.role in ("number", "date") and sample[0, place] < sample[1, place]:
-                ranges[:, place] = tame_range(sample[~np.isnan(sample[:, place]), place])
+                known = sample[~np.isnan(sample[:, place]), place]
+                ranges[:, place] = tame_range(known, constants.tails)
         ranges[:, self.clocks] = np.nan
         return ranges
 
     @cached_property
+    def weights(self) -> np.ndarray:
+        """The columns' weights, evened out a little so that every column has a say."""
+        even = self.training.constants.even_part
+        return (1 - even) * self.column_weights + even / len(self.column_weights)
+
+    @cached_property
     def _donors(self) -> tuple[ScaledSpace, Index]:
-        weights = (1 - _EVEN_PART) * self.column_weights + _EVEN_PART / len(self.column_weights)
-        space = ScaledSpace.fit(self.training, weights=weights)
+        space = ScaledSpace.fit(self.training, weights=self.weights)
         return space, space.index(self.training)
+
+
+def outside(rows: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
+    """How far each cell lies outside its column's range, as a share of that range; otherwise 0."""
+    lows, highs = lows / 2, highs / 2  # halved, so that no difference overflows
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        beyond = np.fmax(lows - rows / 2, rows / 2 - highs) / (highs - lows)
+    return np.fmax(beyond, 0).clip(max=_FARTHEST)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from nearkin.auto.estimates import Voters
-from nearkin.search import distance_matrix
+from nearkin.search import Index, distance_matrix
 
 _USUAL_SHARE, _MARGIN = 0.99, 1.25
 _LEAST_REACH = 0.1  # of the distance between two rows at random, for a table of close repeats
-_SAMPLE, _PAIRED = 1000, 32
+_SAMPLE = 1000
 
 
 def usual_reach(voters: Voters) -> float:
@@ -16,9 +16,13 @@ def usual_reach(voters: Voters) -> float:
     # By a whole answer, because an index keeps the engine that suited its first search.
     leave_out = voters.training.leaving_out(rows)
     nearest = voters.estimate(voters.training.rows[rows], leave_out).nearest
-    apart = distance_matrix(index.rows[:_PAIRED], index.rows[:_PAIRED], index.metric, 1)
-    at_random = np.nan_to_num(apart, posinf=0).mean() or 1.0
-    return max(reach_of(nearest), _MARGIN * _LEAST_REACH * float(at_random))
+    return max(reach_of(nearest), _MARGIN * _LEAST_REACH * usual_distance(index))
+
+
+def usual_distance(index: Index) -> float:
+    """The mean distance between two stored rows at random."""
+    apart = distance_matrix(index.rows[:32], index.rows[:32], index.metric, 1)
+    return float(np.nan_to_num(apart, posinf=0).mean() or 1.0)
 
 
 def reach_of(nearest: np.ndarray) -> float:

@@ -14,17 +14,21 @@ from nearkin.auto.originals import ALONE, Originals
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.updating.drift import warn_of_drift, warn_of_growth
 from nearkin.auto.updating.numbering import check_new_ids
+from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
 from nearkin.core.threads import spans
-from nearkin.table import OrderedField, Schema, Table
+from nearkin.table import Field, OrderedField, Schema, Table
 from nearkin.table.column import spelled
 from nearkin.table.frames import as_column
 from nearkin.table.kinds.constant import ConstantField
 from nearkin.table.kinds.field import ASKED
-from nearkin.table.parse.gaps import is_gap_word
+from nearkin.table.kinds.free_text import FreeTextField
+from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.vector import VectorField
+from nearkin.table.parse.gaps import is_gap_word, value_gaps
 from nearkin.table.text import fold, listed, quoted
 from nearkin.validation.counted import Counted
-from nearkin.validation.duplicates import joined
+from nearkin.validation.duplicates import RowFinder, joined
 from nearkin.validation.fingerprints import fingerprints
 
 _SAMPLE = 20_000
@@ -59,7 +63,10 @@ def with_rows(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -
             estimates = _estimates(after, rows[own], positions, fitted.batch_size)
         models[scheme] = replace(after, calibration=calibration.extended(estimates, judges))
     warn_of_growth(layout.originals.n_learned, len(fitted.training), len(grown.training))
-    return replace(grown, models=models)
+    grown, old = replace(grown, models=models), fitted.layout.target
+    if layout.target is old:
+        return grown
+    return grown.with_target(*layout.target.sorted_like(old, layout.target.field.levels))
 
 
 def _read(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -> _Batch:
@@ -72,8 +79,9 @@ def _read(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -> _B
     schema, target = old.schema.extended(table), old.target.extended(labels)
     rows, targets = schema.encode(table).take(old.columns, axis=1), target.encode(labels)
     _check_orders(schema, table)
-    _warn_of_inconstant(schema, table)
     check_new_ids(old, table)
+    _warn_of_unstored(old, table)
+    _warn_of_repeats(fitted, table, rows, targets)
     more = Originals.of(schema, table, given, old.id_name, old.subject_name)
     layout = replace(
         old,
@@ -83,7 +91,7 @@ def _read(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -> _B
         weight_unit=old.weight_unit or (None if given.weights is None else 1.0),
     )
     if new := target.field.levels[len(old.target.field.levels) :]:
-        warn(f"New among the classes, and listed after the others: {listed(new)}.")
+        warn(f"New among the classes: {listed(new)}.")
     targets = targets if target.classes is None else targets.astype(np.int64)
     return _Batch(layout, rows, targets, _in_units(weights, old.weight_unit or 1.0))
 
@@ -110,25 +118,59 @@ def _check_orders(schema: Schema, table: Table) -> None:
     """A new level has no rank until the ranks are learned again; in a given order it never has."""
     for field, column in schema.paired(table):
         if isinstance(field, OrderedField) and (unseen := field.unseen(column)).any():
-            stray = column.refuse(
-                int(unseen.argmax()), f"is not among that column's levels: {listed(field.levels)}."
-            )
+            fault = f"is not among that column's levels ({listed(field.levels)})"
             if field.declared and field.reason.startswith(ASKED):
-                raise stray
-            warn(f"{stray} It counts as a gap until the model learns again.", "relearn")
+                column.excuse(unseen, fault)
+            else:
+                column.remark(unseen, f"{fault}, so it is a gap until relearning", "relearn")
 
 
-def _warn_of_inconstant(schema: Schema, table: Table) -> None:
-    """The model kept no cell of a constant column, so it cannot learn from one that now varies."""
-    for field in schema.fields:
-        inferred = isinstance(field, ConstantField) and field.reason != ASKED
-        if inferred and (column := schema.find(table, field.name)) is not None:
-            cells = {fold(spelled(value)) for value in column.distinct()[0]}
-            if sum(not is_gap_word(cell) for cell in cells) > 1:
-                warn(
-                    f"Column {quoted(field.name)} varies in the new rows, but was {field.reason} "
-                    "at fit, and so stays unused. To use it, fit on the whole table."
-                )
+def _warn_of_unstored(layout: Layout, table: Table) -> None:
+    """Name each column that `fit` left out, but that might be of use with more rows.
+
+    Its cells are not stored, so learning again cannot bring it back.
+    """
+    for field in layout.schema.fields:
+        left_out = not (
+            field.used or field.reason.startswith(ASKED) or field.name == layout.id_name
+        )
+        column = layout.schema.find(table, field.name) if left_out else None
+        if column is not None and _may_help(field, Profile(column, table)):
+            warn(
+                f"Column {quoted(field.name)} was left out at fit ({field.reason}), so its cells "
+                "are not stored and relearning cannot use it. It may help with the new rows: to "
+                "find out, fit on the whole table."
+            )
+
+
+def _may_help(field: Field, profile: Profile) -> bool:
+    """Text may with any more rows, and other columns if the new rows share their values."""
+    if isinstance(field, FreeTextField | VectorField):
+        return not value_gaps(profile.column.trimmed).all()
+    values, positions = profile.column.distinct()
+    cells = {fold(spelled(value)) for value in values}
+    varies = sum(not is_gap_word(cell) for cell in cells) > 1
+    return varies and (
+        isinstance(field, ConstantField) or 2 * len(values) <= (positions >= 0).sum()
+    )
+
+
+def _warn_of_repeats(fitted: Fitted, table: Table, rows: np.ndarray, targets: np.ndarray) -> None:
+    """Name the rows that are stored already, as they are when one file is added twice."""
+    stored = fitted.training
+    candidates = np.flatnonzero(np.isin(stored.prints, fingerprints(rows)))
+    if not len(candidates):
+        return
+    labelled = np.column_stack([stored.rows[candidates], stored.targets[candidates]])
+    found = RowFinder(labelled)(np.column_stack([rows, targets]))
+    repeats = np.flatnonzero(found >= 0)
+    by_chance = _repeats_naturally(stored) and (len(repeats) < len(rows) or len(rows) == 1)
+    if len(repeats) and not by_chance:
+        number = fitted.layout.row_numbers[candidates[found[repeats[0]]]]
+        warn(
+            f"{counted(len(repeats), 'new row')} of {len(rows):,} had been stored already, and now "
+            f"vote twice: {table.where(int(repeats[0]))} equals row {number}."
+        )
 
 
 def _groups(

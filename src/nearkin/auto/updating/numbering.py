@@ -14,16 +14,43 @@ from nearkin.table.frames import as_column
 from nearkin.table.text import listed, quoted
 
 _UNCHANGED = "The model is unchanged."
+_UNSET = ("", "None", "NaN", "nan", "null", "NULL", "undefined")  # as programs print no value
 
 
-def stored_positions(layout: Layout, ids: Any) -> np.ndarray:
-    """Where the rows with these values of the id column, or else these row numbers, are stored."""
+def stored_positions(layout: Layout, ids: Any, numbers: Any) -> np.ndarray:
+    """Where the rows with these identifiers, and those with these row numbers, are stored."""
+    return np.union1d(_named_positions(layout, ids), _numbered_positions(layout, numbers))
+
+
+def _named_positions(layout: Layout, ids: Any) -> np.ndarray:
+    """Where the rows with these values of the id column are stored.
+
+    With no id column they are row numbers, unless they could as well be a column's values.
+    """
     wanted = _texts(ids)
-    noun = "row number" if layout.id_name is None else quoted(layout.id_name)
+    if layout.ids is not None:
+        return _positions(wanted, layout.ids.tolist(), quoted(layout.id_name))
+    if wanted and (rival := layout.originals.numbered_by):
+        raise InputError(
+            f"{listed(wanted, 3)} may mean a row's number or its {quoted(rival)}, and the model has "
+            f"no id column. {_UNCHANGED} To forget rows by {quoted(rival)}, fit with that as the id "
+            "column. To forget them by number, use forget(rows=...).",
+            "rows",
+        )
+    return _numbered_positions(layout, wanted)
+
+
+def _numbered_positions(layout: Layout, numbers: Any) -> np.ndarray:
+    """Where the rows with these row numbers are stored."""
+    return _positions(_texts(numbers), layout.row_numbers.astype(str).tolist(), "row number")
+
+
+def _positions(wanted: list[str], names: list[str | None], noun: str) -> np.ndarray:
+    if gaps := [text for text in wanted if text in _UNSET]:
+        raise InputError(f"{quoted(gaps[0])} is no {noun}, and names no row. {_UNCHANGED}")
     if repeated := [text for text, count in Counter(wanted).items() if count > 1]:
         raise InputError(f"The {noun} {listed(repeated)} is given more than once. {_UNCHANGED}")
-    own = layout.row_numbers.astype(str) if layout.ids is None else layout.ids
-    stored, sought = [text and text.strip() for text in own.tolist()], set(wanted)
+    stored, sought = [text and text.strip() for text in names], set(wanted)
     positions = [position for position, text in enumerate(stored) if text in sought]
     found = Counter(stored[position] for position in positions)
     if unknown := [text for text in wanted if text not in found]:

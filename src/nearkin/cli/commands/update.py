@@ -1,18 +1,22 @@
 """`nearkin update`."""
 
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from nearkin.cli.console import note
+from nearkin.cli.console import note, show
 from nearkin.cli.options import ModelPath, column_option
 from nearkin.cli.reading import reads_tables
-from nearkin.core.display import counted
+from nearkin.core.display import cell, counted, text_table
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
     from nearkin.auto.layout import Layout
+    from nearkin.explain.fitted import StoredRows
     from nearkin.io.files import ReadOptions
+
+_SHOWN_ROWS, _SHOWN_COLUMNS = 20, 5
 
 
 @reads_tables
@@ -25,7 +29,11 @@ def update(
     ] = None,
     forget: Annotated[
         list[str] | None,
-        Option(metavar="ID", help="Forget the row with this --id, or number. May be repeated."),
+        Option(metavar="ID", help="Forget the row with this value in fit's --id. May be repeated."),
+    ] = None,
+    forget_rows: Annotated[
+        list[int] | None,
+        Option("--forget-row", metavar="N", help="Forget row N, counted from 0. May be repeated."),
     ] = None,
     relearn: Annotated[
         bool, Option("--relearn", help="Then learn the metric again, as fit would.")
@@ -36,7 +44,8 @@ def update(
     ] = None,
 ) -> None:
     """Forget rows, and then add rows. Two updates of one file take turns."""
-    if add is None and not (forget or relearn):
+    forgets = bool(forget or forget_rows)
+    if add is None and not (forgets or relearn):
         raise InputError("There is nothing to do. Give --add TABLE, --forget ID or --relearn.")
     if add is None and (group or row_weight):
         raise InputError("--group and --row-weight are for the table of --add.")
@@ -56,20 +65,41 @@ def update(
                 "nearkin fit, AutoClassifier and AutoRegressor can be updated."
             )
         new = add is not None and _read(add, reading, model.fitted_.layout, group, row_weight)
-        before = len(model.targets_)
-        kept = len(model.forget(forget or []).targets_)
+        before = model.stored_rows()
+        kept = model.forget(forget or [], rows=forget_rows or []).row_numbers_
         if new:
             model.partial_fit(*new)
-        if relearn and (new or not forget):  # forgetting has learned again already
+        if relearn and (new or not forgets):  # forgetting has learned again already
             model.relearn()
         save(model, out)
 
     count = len(model.targets_)
-    if forget:
-        note(f"Forgot {counted(before - kept, 'row')}.")
+    if forgets:
+        _show_forgotten(before, kept)
     if new:
-        note(f"Added {counted(count - kept, 'row')}.")
+        note(f"Added {counted(count - len(kept), 'row')}.")
     note(f"Saved {out}, which holds {counted(count, 'training row')}.")
+
+
+def _show_forgotten(stored: "StoredRows", kept: Any) -> None:
+    """List the rows that are gone, with enough of their cells to know them by."""
+    import numpy as np
+
+    from nearkin.core.python_values import plain_values
+
+    numbers = np.setdiff1d(np.asarray(stored.row_numbers), kept)
+    rows = stored.rows_numbered(numbers[:_SHOWN_ROWS])
+    targets = (
+        stored.targets[rows] if stored.classes is None else stored.classes[stored.targets[rows]]
+    )
+    columns = [("row", numbers[:_SHOWN_ROWS])]
+    columns += [] if stored.ids is None else [(str(stored.id_name), stored.ids[rows])]
+    columns += [(stored.target_name, targets), *islice(stored.decode(rows).items(), _SHOWN_COLUMNS)]
+    cells = ([cell(value, 24) for value in plain_values(values)] for _, values in columns)
+    note(f"Forgot {counted(len(numbers), 'row')}:")
+    show(text_table([name for name, _ in columns], zip(*cells, strict=True), [0]), aside=True)
+    if len(numbers) > _SHOWN_ROWS:
+        note(f"and {counted(len(numbers) - _SHOWN_ROWS, 'more row')}.")
 
 
 def _read(

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nearkin.auto.constants import TAILS
 from nearkin.auto.scaling import Scaling, shares_of_columns
 from nearkin.core.display import printable
 from nearkin.insight.audit.findings import OUTLIER, Finding, Row
@@ -80,7 +81,7 @@ def _metric(schema: Schema, rows: np.ndarray) -> Metric:
 
 def _spreads(rows: np.ndarray) -> np.ndarray:
     """Robust, but where the middle half of a column is one value, its tail is all that it has."""
-    spreads = Scaling.fit(rows).spreads
+    spreads = Scaling.fit(rows, TAILS).spreads
     for place, values in enumerate(rows.T):
         known = values[~np.isnan(values)]
         if len(known) and not np.ptp(np.quantile(known, [0.25, 0.75], method="nearest")):

@@ -10,7 +10,7 @@ from nearkin.auto import AutoEstimator
 from nearkin.core.display import counted, percent
 from nearkin.core.errors import InputError, warn
 from nearkin.core.python_values import plain_values
-from nearkin.explain.fitted import Classifier, Predictor, StoredRows, unwrap
+from nearkin.explain.fitted import Classifier, Predictor, unwrap
 from nearkin.insight.blocks import row_blocks
 from nearkin.insight.evaluation.drift import Drift
 from nearkin.insight.evaluation.outcomes import Outcome, Truth
@@ -52,11 +52,15 @@ def evaluate(
         X, subject = as_table(X), predictor.group_column_
         if groups is None and subject is not None and X.find(subject) is not None:
             groups = X.column(subject)
-    rows, drift = stored.encode(X), Drift()
-    actual, classes, notes = _read_targets(as_column(y), stored.classes)
+    fitted = predictor.fitted_ if isinstance(predictor, AutoEstimator) else None
+    rows, drift = (fitted or stored).encode(X), Drift()
+    if fitted and stored.classes is None:  # in the unit and the convention of training
+        actual, classes, notes = fitted.layout.target.encode(y), None, list[str]()
+    else:
+        actual, classes, notes = _read_targets(as_column(y), stored.classes)
     scored = Counted.among(rows.shape[0], actual, groups, sample_weight)
     if not len(kept := scored.positions):
-        raise InputError("Every row that has a target has a weight of 0, so none can be scored.")
+        raise InputError("No row has both a target and a weight above 0, so none can be scored.")
     rows, actual = rows[kept], actual[kept].astype(float if classes is None else int)
     units = np.arange(len(kept)) if scored.groups is None else scored.groups.group_codes()
     if isinstance(rows, np.ndarray):
@@ -64,7 +68,8 @@ def evaluate(
     method = f"The fitted model predicted {counted(len(kept), 'row')} of a test table."
     truth = Truth(actual, Evidence(units, scored.weights), kept, method)
     evaluation = _outcome(predictor, X, truth, classes, drift).evaluation
-    notes += [*scored.notes, *_overlap(stored, rows), *drift.notes(), *evaluation.notes]
+    seen = fitted.matches(rows) >= 0 if fitted else stored.index.nearest(rows, 1)[0] == 0
+    notes += [*scored.notes, *_overlap(float(seen.mean())), *drift.notes(), *evaluation.notes]
     return replace(evaluation, notes=notes, drift=drift if drift.rows else None)
 
 
@@ -129,8 +134,7 @@ def _read_targets(
     return places, every, [f"{note} ({counted(len(new), 'row')})."]
 
 
-def _overlap(stored: StoredRows, rows: Any) -> list[str]:
-    share = np.mean(stored.index.nearest(rows, 1)[0] == 0)
+def _overlap(share: float) -> list[str]:
     if share < _MANY_SEEN:
         return []
     return [

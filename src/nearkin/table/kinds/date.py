@@ -13,12 +13,13 @@ from nearkin.table.kinds.field import ASKED
 from nearkin.table.kinds.measured import MeasuredField
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.parse.contents import Contents, read_as
-from nearkin.table.parse.dates import DATES, EPOCH, as_timestamps
+from nearkin.table.parse.dates import DATES, EPOCH, POSIX_LAST_YEAR, as_timestamps, dates_until
 from nearkin.table.parse.notation import BARE, Notation
-from nearkin.table.parse.zones import from_clock, is_zone, zone_named, zone_of
+from nearkin.table.parse.zones import from_clock, has_offset, is_zone, zone_named, zone_of
 from nearkin.table.text import quoted
 
 _MICROSECOND = timedelta(microseconds=1)
+_UNKNOWN = "which has several meanings or none that is known"
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +40,7 @@ class DateField(MeasuredField):
 
     date_order: str = ""  # day-first or month-first, if the training table had such an order
     zone: str = ""  # the training table's, such as "Europe/Paris" or "+02:00", if it had one
+    last_year: int = POSIX_LAST_YEAR  # the latest that a year of two digits means
 
     @classmethod
     def infer(cls, profile: Profile) -> Self | None:
@@ -51,30 +53,38 @@ class DateField(MeasuredField):
     @classmethod
     def asked(cls, profile: Profile) -> Self:
         column, contents = profile.column, read_as(profile.column, DATES)
-        return cls.of(column, contents, ASKED)._with_gap_words(column, contents)
+        return cls.of(column, contents, ASKED)._as_asked(column, contents)
 
     @classmethod
     def of(cls, column: Column, contents: Contents, reason: str) -> Self:
         """The field that reads later cells as these `contents` were read."""
         parsed, zone = contents.parsed, column.zone or zone_of(contents.parsed)
         field = cls(column.name, reason, "date", zone=zone if is_zone(zone) else "UTC")
-        return replace(field, date_order=parsed.convention, punctuation=parsed.punctuation)
+        return replace(field, date_order=parsed.convention, last_year=int(contents.last_year))
 
     @property
     def writing(self) -> tuple[Notation, str]:
-        return DATES, self.date_order
+        return dates_until(self.last_year), self.date_order
 
     def is_own(self, form: str) -> bool:
-        return (form == BARE) != bool(self.zone)
+        return has_offset(form) if self.zone else form == BARE
 
     def converted(self, values: NDArray[np.float64], form: str, column: Column) -> Any:
         if self.zone:
-            return from_clock(values, self.zone)
-        column.source.note(
-            f"Column {quoted(column.name)} has times with a zone, and the model knows of none in "
-            "the training table. They were read in UTC."
-        )
+            return from_clock(values, self.zone) if form == BARE else None
+        if has_offset(form):
+            fact = (
+                "a zone, and the model knows of none in the training table. They were read in UTC"
+            )
+        else:
+            fact = f"the zone {_zone_in(form)}, {_UNKNOWN}. They were read as the clock shows them"
+        column.source.note(f"Column {quoted(column.name)} has times with {fact}.")
         return values
+
+    def misfit(self, form: str) -> str:
+        return (
+            f"has the zone {_zone_in(form)}, {_UNKNOWN}, in the place of an offset such as +05:30"
+        )
 
     def measure(self, value: Any) -> float | None:
         if type(value) is date:
@@ -91,9 +101,12 @@ class DateField(MeasuredField):
         return moment.date() if moment.time() == time() else moment
 
     def typed(self, column: Column) -> pa.Array:
-        if self.zone:
-            column.source.in_utc.append(column.name)
-        return as_timestamps(self.encode(column))
+        zone = "UTC" if self.zone == "+00:00" else self.zone
+        return as_timestamps(self.encode(column)).cast(pa.timestamp("us", zone or None))
 
     def is_sound(self) -> bool:
-        return is_zone(self.zone) and super().is_sound()
+        return is_zone(self.zone) and 100 <= self.last_year <= 9999 and super().is_sound()
+
+
+def _zone_in(form: str) -> str:
+    return quoted(form.removeprefix(BARE).strip())

@@ -142,10 +142,10 @@ class Field:
         return without_gaps(column.trimmed)
 
     def state(self) -> dict[str, Any]:
-        """The field as JSON, without the attributes that have their default."""
-        values = {f.name: v for f in fields(self) if (v := getattr(self, f.name)) != f.default}
+        """The field as JSON, without the attributes that are empty."""
+        values = {f.name: value for f in fields(self) if (value := getattr(self, f.name))}
         plain = {key: list(v) if isinstance(v, tuple) else v for key, v in values.items()}
-        return {"kind": self.kind} | plain
+        return {"kind": self.kind, "name": self.name} | plain
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> Self:

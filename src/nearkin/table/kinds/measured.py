@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.core.display import counted
 from nearkin.table.column import PADDING, Column, spelled
 from nearkin.table.kinds.field import ASKED, Field, Role
 from nearkin.table.parse.contents import Contents
-from nearkin.table.parse.notation import BARE, Notation, Parsed, binds, parse, read_cell
+from nearkin.table.parse.gaps import is_zero_word
+from nearkin.table.parse.notation import BARE, Notation, Parsed, parse, read_cell
 from nearkin.table.text import fold, listed, quoted
 
 _AND = ", and "  # in a reason, before the words
@@ -28,8 +28,7 @@ class MeasuredField(Field):
     role: ClassVar[Role]
 
     words: tuple[str, ...] = ()  # their forms, such as "N.V." and ">{}"
-    gap_words: tuple[str, ...] = ()  # cells that are gaps because the user gave the kind
-    punctuation: str = ""  # which of the point and the comma its text had
+    gap_words: tuple[str, ...] = ()  # odd cells of the training table that were read as gaps
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -42,7 +41,7 @@ class MeasuredField(Field):
 
     def parsed(self, column: Column) -> Parsed:
         """The values of a typed or a text column, as they are written."""
-        return parse(column, *self.writing, self.punctuation)
+        return parse(column, *self.writing)
 
     def is_own(self, form: str) -> bool:
         """Whether a value in this form needs no conversion."""
@@ -56,21 +55,18 @@ class MeasuredField(Field):
         """A typed cell's value, if it needs no conversion."""
         raise NotImplementedError
 
+    def misfit(self, form: str) -> str:
+        """Why a value in this form cannot be converted, in words that go on from its cell."""
+        raise NotImplementedError
+
     def value_at(self, encoded: float) -> Any:
         """A point on the line, as the table had it."""
         raise NotImplementedError
 
     def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
         parsed = self.parsed(column.without(self.gap_words, by_value=False))
-        values = parsed.values
-        for form in parsed.forms:
-            if self._code(form) is None:
-                rows = parsed.having(form.__eq__)
-                converted = self.converted(values[rows], form, column) if BARE in form else None
-                if converted is None:
-                    raise column.refuse(int(rows.argmax()), self._fault(form, parsed))
-                values = values.copy()
-                values[rows] = converted
+        unknown = any(self._code(form) is None for form in parsed.forms)
+        values = self._with_other_forms(parsed, column) if unknown else parsed.values
         if (infinite := np.isinf(values)).any():
             raise column.refuse(
                 int(infinite.argmax()),
@@ -86,13 +82,11 @@ class MeasuredField(Field):
         code: int | None = 0
         if type(value) is str:
             notation, convention = self.writing
-            first, second, form = read_cell(cell := value.strip(PADDING), notation)
-            if abs(first - second) > 0 and not (convention and binds(cell, self.punctuation)):
-                return None
-            own, other = (
-                (second, first) if convention == notation.conventions[1] else (first, second)
-            )
-            value, code = own if own == own else other, self._code(form)
+            first, second, form = read_cell(value.strip(PADDING), notation)
+            value, code = (first, second)[convention == notation.conventions[1]], self._code(form)
+            is_value = first == first or second == second
+            if is_value and first != second and not (convention and value == value):
+                return None  # it is doubtful, or it contradicts training: `parse` must judge
         else:
             value = np.nan if value is None else self.measure(value)
         if value is None or code is None or abs(value) == np.inf:
@@ -116,9 +110,10 @@ class MeasuredField(Field):
         return replace(self, reason=reason + (_AND + _shown(words) if words else ""), words=words)
 
     def _with_words(self, column: Column, contents: Contents) -> Self:
-        """The field with the odd cells of an inferred column as its words."""
+        """The field with the odd cells of an inferred column as its words, and slips as gaps."""
+        field = self.with_slips(column, contents)
         if not contents.odd:
-            return self
+            return field
         commonest_last = sorted(contents.odd, key=contents.parsed.rows.__getitem__)
         words = tuple(sorted({fold(form): form for form in commonest_last}.values()))
         column.source.note(
@@ -126,27 +121,41 @@ class MeasuredField(Field):
             + ("a value of its own." if len(words) == 1 else "values of their own."),
             "kind",
         )
-        return self.with_only(words)
+        return field.with_only(words)
 
-    def _with_gap_words(self, column: Column, contents: Contents) -> Self:
-        """The field with the odd cells of a column whose kind was given as gaps."""
-        if not contents.odd:
+    def with_slips(self, column: Column, contents: Contents) -> Self:
+        """The field that reads the slips among these contents as gaps."""
+        if not contents.slips:
             return self
-        odd = contents.odd_rows()
-        first, fault = int(odd.argmax()), f"is not a {self.kind}"
-        if np.isnan(contents.parsed.values[~odd]).all():
-            raise column.refuse(first, f"{fault}, nor is any other cell of that column.")
-        gaps = f"{counted(int(odd.sum()), 'such cell')} read as gaps"
-        column.source.note(str(column.refuse(first, f"{fault}; {gaps}.")))
-        words = sorted(column.trimmed.filter(odd).unique().to_pylist())
-        return replace(self, reason=f"{ASKED}; its words are gaps", gap_words=tuple(words))
-
-    def _fault(self, form: str, parsed: Parsed) -> str:
-        order = f"{parsed.convention} " * parsed.convention.endswith("first")
-        return (
-            f"is not a {order}{self.kind}, which that column should hold. "
-            "Correct the cell, or leave it empty."
+        slips = contents.slipped_rows()
+        if np.isnan(contents.parsed.values[~slips]).all():
+            fault = f"is not a {self.kind}, nor is any other cell of that column."
+            raise column.refuse(int(slips.argmax()), fault)
+        column.remark(slips, f"is not a {contents.holds} like the others, so it was read as a gap")
+        return replace(
+            self, gap_words=tuple(sorted(column.trimmed.filter(slips).unique().to_pylist()))
         )
+
+    def _as_asked(self, column: Column, contents: Contents) -> Self:
+        """The field of a column whose kind was given, so that it has no words."""
+        field = self.with_slips(column, contents.without_words())
+        return replace(field, reason=f"{ASKED}; its words are gaps") if field.gap_words else field
+
+    def _with_other_forms(self, parsed: Parsed, column: Column) -> NDArray[np.float64]:
+        """The values, with those in another unit or zone converted, and new words as gaps."""
+        values = parsed.values.copy()
+        new = {form for form in parsed.forms if self._code(form) is None and not is_zero_word(form)}
+        for form in sorted(form for form in new if BARE in form):
+            rows = parsed.having(form.__eq__)
+            if (converted := self.converted(values[rows], form, column)) is None:
+                if 2 * rows.sum() > (~np.isnan(parsed.values)).sum():
+                    raise column.refuse(int(rows.argmax()), f"{self.misfit(form)}. Convert it.")
+                column.excuse(rows, self.misfit(form))
+            values[rows] = np.nan if converted is None else converted
+        order = f"{parsed.convention} " * parsed.convention.endswith("first")
+        words = parsed.having(lambda form: form in new and BARE not in form)
+        column.excuse(words, f"is not a {order}{self.writing[0].noun}")
+        return values
 
     def _code(self, form: str) -> int | None:
         """0 for a value as it stands, more for a word, and None for any other form."""

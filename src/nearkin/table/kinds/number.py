@@ -5,18 +5,19 @@ from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column
+from nearkin.table.column import Column, flags
 from nearkin.table.kinds.field import ASKED
 from nearkin.table.kinds.measured import MeasuredField
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.parse.contents import Contents, likely_notation, read_as
 from nearkin.table.parse.dates import DURATIONS
-from nearkin.table.parse.notation import BARE, Notation, Parsed, parse
+from nearkin.table.parse.notation import BARE, Notation, Parsed, parse, shown_by_table
 from nearkin.table.parse.numbers import NUMBERS, are_whole, as_numbers
-from nearkin.table.parse.units import is_unmistakable, meaning
+from nearkin.table.parse.units import is_bound, is_unmistakable, meaning, seconds_in
 from nearkin.table.text import quoted
 
 
@@ -38,7 +39,7 @@ class NumberField(MeasuredField):
 
     unit: str = ""  # the currency sign or unit around its numbers, such as "${}"
     decimal: str = ""  # its decimal mark, or what leads a time like 9:30, if its text showed it
-    fractions: bool = False  # whether they all lie within ±1, so that a later 12% means 0.12
+    fractions: bool = False  # whether they are parts of 1, so that a later 12% means 0.12
 
     @classmethod
     def infer(cls, profile: Profile) -> Self | None:
@@ -50,13 +51,13 @@ class NumberField(MeasuredField):
         if low == high:
             return replace(field, reason="one value, or a gap")
         small = low >= -1 and high <= 1 and field.holds == "number" and not field.unit
-        return replace(field, fractions=bool(small and not are_whole(values)))
+        return replace(field, fractions=field.fractions or bool(small and not are_whole(values)))
 
     @classmethod
     def asked(cls, profile: Profile) -> Self:
         column = profile.column
         contents = read_as(column, DURATIONS if likely_notation(column) is DURATIONS else NUMBERS)
-        return cls.of(column, contents, ASKED)._with_gap_words(column, contents)
+        return cls.of(column, contents, ASKED)._as_asked(column, contents)
 
     @classmethod
     def of(cls, column: Column, contents: Contents, reason: str) -> Self:
@@ -66,30 +67,67 @@ class NumberField(MeasuredField):
             holds = "duration"
         elif holds == "text":
             holds = "integer" if are_whole(parsed.values) else "number"
-        field = cls(column.name, reason, holds, unit=contents.unit)
-        return replace(field, decimal=parsed.convention, punctuation=parsed.punctuation)
+        decimal = parsed.convention
+        if column.holds == "text" and column.source.name and contents.notation is NUMBERS:
+            decimal = decimal or column.source.decimal or shown_by_table(column.source, NUMBERS)
+        shown_as_percent = column.name in (column.source.percents or {}) and not contents.unit
+        return cls(
+            column.name, reason, holds, unit=contents.unit, decimal=decimal,
+            fractions=shown_as_percent,
+        )  # fmt: skip
 
     @property
     def writing(self) -> tuple[Notation, str]:
         return DURATIONS if self.holds == "duration" else NUMBERS, self.decimal
 
     def parsed(self, column: Column) -> Parsed:
-        is_percent = meaning(self.unit) == "%" and column.source.format == "workbook"
-        if is_percent and column.holds == "number" and not (np.abs(column.floats()) > 1).any():
-            column.source.note(f"Read column {quoted(column.name)} as percent cells: 0.12 is 12%.")
-            return Parsed.bare(100 * column.floats())
-        # A file that has a mark which the training table lacked may be in another convention.
-        punctuation = self.punctuation if column.source.name else ".,"
-        if column.numbers is None:
-            return parse(column, *self.writing, punctuation)
-        typed = ~np.isnan(column.numbers)
-        parsed = parse(column.emptied(typed), *self.writing, punctuation)
-        return replace(parsed, values=np.where(typed, column.numbers, parsed.values))
+        if column.holds == "text":
+            parsed = self._parsed_text(column)
+        elif column.holds == "duration" and self.holds != "duration":
+            parsed = Parsed.bare(column.floats() / self._seconds_per_unit(column))
+        elif self.holds == "duration" and column.holds != "duration":
+            fault = "is not a length of time, which that column should hold. Give it a unit."
+            _refuse_any(column, fault)
+            parsed = Parsed.bare(np.full(len(column), np.nan))
+        else:
+            parsed = parse(column, *self.writing)
+        if meaning(self.unit) == "%" and column.source.format == "workbook":
+            return replace(
+                parsed, values=parsed.values * np.where(_shown_as_percent(column), 100, 1)
+            )
+        return parsed
+
+    def _parsed_text(self, column: Column) -> Parsed:
+        typed = np.zeros(len(column), bool) if column.numbers is None else ~np.isnan(column.numbers)
+        parsed = parse(column.emptied(typed), *self.writing)
+        if column.numbers is not None:
+            parsed = replace(parsed, values=np.where(typed, column.numbers, parsed.values))
+        if (unit := seconds_in(self.unit)) and None in map(self._code, parsed.forms):
+            # Beside `85 days`, both `36 hours` and `2 days 06:00:00` are a number of days.
+            other = parsed.having(lambda form: self._code(form) is None)
+            times = parse(column.emptied(~other), DURATIONS, "").values / unit
+            forms, timed = [*parsed.forms, BARE], ~np.isnan(times)
+            form_of, places = pd.factorize(np.where(timed, len(forms) - 1, parsed.form_of))
+            values = np.where(timed, times, parsed.values)
+            return replace(parsed, values=values, forms=[forms[p] for p in places], form_of=form_of)
+        return parsed
+
+    def _seconds_per_unit(self, column: Column) -> float:
+        if not (seconds := seconds_in(self.unit)):
+            _refuse_any(
+                column,
+                "is a length of time, but the training table had numbers with no unit of time "
+                "there. Convert the column to such numbers, or fit the model on lengths of time.",
+            )
+        return seconds or 1.0
 
     def is_own(self, form: str) -> bool:
         return meaning(form) in ("", meaning(self.unit))
 
     def converted(self, values: NDArray[np.float64], form: str, column: Column) -> Any:
+        if is_bound(form, self.unit):
+            column.source.note(f"Read bounds in column {quoted(column.name)} as their numbers.")
+            return values
         # A column with no unit may have lost it to `read_table` on its way to the model.
         if self.unit or not is_unmistakable(form.removesuffix("+")):
             return None
@@ -102,7 +140,16 @@ class NumberField(MeasuredField):
         return values
 
     def measure(self, value: Any) -> float | None:
-        return float(value) if isinstance(value, int | float) and not abs(value) > 1e300 else None
+        is_number = isinstance(value, int | float) and not abs(value) > 1e300
+        return float(value) if is_number and self.holds != "duration" else None
+
+    def misfit(self, form: str) -> str:
+        if not self.unit:
+            return "is not a number"
+        return (
+            f"is in {quoted(_sign(form))}, but the model was fitted on amounts in "
+            f"{quoted(_sign(self.unit))}"
+        )
 
     def value_at(self, encoded: float) -> Any:
         if self.holds == "duration":
@@ -120,13 +167,21 @@ class NumberField(MeasuredField):
     def typed(self, column: Column) -> pa.Array:
         return as_numbers(self.encode(column))
 
-    def _fault(self, form: str, parsed: Parsed) -> str:
-        if not (self.unit and BARE in form):
-            return super()._fault(form, parsed)
-        return (
-            f"is in {quoted(_sign(form))}, but the model was fitted on amounts in "
-            f"{quoted(_sign(self.unit))}. Convert the column."
-        )
+
+def _refuse_any(column: Column, fault: str) -> None:
+    """Refuse the first cell that is not a gap, if there is one."""
+    if column.cells.null_count < len(column):
+        raise column.refuse(int(flags(column.cells.is_valid()).argmax()), fault)
+
+
+def _shown_as_percent(column: Column) -> NDArray[np.bool_]:
+    """Which cells of a workbook's column are formatted so that 0.12 shows as 12%."""
+    if (percents := column.source.percents) is not None:
+        return np.isin(np.asarray(column.places), percents.get(column.name, []))
+    if column.holds != "text":
+        fault = "may be shown as a percentage, which cannot be told in xls. Save the file as xlsx."
+        _refuse_any(column, fault)
+    return np.zeros(len(column), bool)
 
 
 def _sign(form: str) -> str:

@@ -50,10 +50,7 @@ class OrderedField(LevelsField):
         """The field of a column whose levels the user gave, from low to high."""
         levels = tuple(dict.fromkeys(map(as_level, order)))
         field = cls(column.name, f"{ASKED}: {_chain(levels)}", column.holds, levels, declared=True)
-        if (unlisted := field.unseen(column)).any():
-            raise column.refuse(
-                int(unlisted.argmax()), f"is not among the levels given for it: {listed(levels)}."
-            )
+        column.excuse(field.unseen(column), f"is not among the given levels ({listed(levels)})")
         return field
 
     @property

@@ -1,4 +1,4 @@
-"""A column of latitudes and one of longitudes, as one point on the globe."""
+"""Points on the globe: a column of latitudes with one of longitudes, or both in each cell."""
 
 import math
 import re
@@ -16,7 +16,8 @@ from nearkin.table.column import Column, flags, matches
 from nearkin.table.kinds.field import ASKED, Field, Role
 from nearkin.table.kinds.number import NumberField
 from nearkin.table.kinds.profile import Profile
-from nearkin.table.parse.gaps import value_gaps
+from nearkin.table.names import words_of
+from nearkin.table.parse.gaps import value_gaps, without_gaps
 from nearkin.table.table import Table
 from nearkin.table.text import listed, quoted
 
@@ -28,6 +29,15 @@ _AXES = {
 }
 _RANGES = {"latitude": (-90, 90), "longitude": (-180, 360)}
 _DEGREES = r"[-+−]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?\s*°?"
+_ANGLE = r"[-+]?\d{1,3}(?:\.\d+)?(?:[eE]-\d+)?"
+_TWO_ANGLES = rf"\s*(?P<first>{_ANGLE})(?:\s*[,;]\s*|\s+)(?P<second>{_ANGLE})"
+_HEIGHT = r"(?:[,\s]+[-+\d.]+)?\s*"
+# The two standards put the longitude first, and people the latitude.
+_WKT = rf"(?i)^(?:SRID=4326;)?POINT\s*Z?\s*\({_TWO_ANGLES}{_HEIGHT}\)$"
+_GEOJSON = rf"""^\{{.*coordinates["']\s*:\s*(?:array\()?\[{_TWO_ANGLES}{_HEIGHT}\].*\}}$"""
+_COORDINATES = rf"^\[{_TWO_ANGLES}{_HEIGHT}\]$"  # a GeoJSON point's, once its keys are columns
+_PAIR = rf"^\(?{_TWO_ANGLES}\s*\)?$"
+_FIRST_CELLS = 100
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,8 +66,9 @@ class PlaceField(Field):
         """No column is a place alone: see `with_places`."""
 
     @classmethod
-    def asked(cls, profile: Profile) -> Self:
-        return cls(profile.name, ASKED)
+    def asked(cls, profile: Profile) -> "PlaceField":
+        whole = PointField.of(profile.column) if profile.column.holds == "text" else None
+        return whole or cls(profile.name, ASKED)
 
     @property
     def roles(self) -> tuple[Role, ...]:
@@ -94,7 +105,7 @@ class PlaceField(Field):
 
     def decode_one(self, encoded: Any) -> tuple[float, float] | None:
         """The latitude and the longitude, to a centimetre."""
-        if not self.longitude or np.isnan(encoded).any():
+        if not self.width or np.isnan(encoded).any():
             return None
         east, north, up = np.divide(encoded, EARTH_RADIUS).tolist()
         cos, sin = math.cos(math.radians(self.origin[0])), math.sin(math.radians(self.origin[0]))
@@ -114,6 +125,74 @@ class PlaceField(Field):
         return angles and len(self.origin) == 2 and super().is_sound()
 
 
+@dataclass(frozen=True, repr=False)
+class PointField(PlaceField):
+    """A place in one cell: `(40.7, -73.9)`, `POINT (-73.9 40.7)` or a GeoJSON point.
+
+    Examples
+    --------
+    >>> from nearkin.table import Schema
+    >>> schema = Schema.infer([["(40.7, -73.9)"], ["(51.5, -0.1)"]])
+    >>> schema.decode(schema.encode([["POINT (2.35 48.85)"]]))
+    {'x0': [(48.85, 2.35)]}
+    """
+
+    saved_as = "point"
+
+    swapped: bool = False  # whether a bare pair has the longitude first
+
+    @classmethod
+    def infer(cls, profile: Profile) -> Self | None:  # type: ignore[override]
+        column = profile.column
+        if column.holds != "text":
+            return None
+        first = column.take(np.flatnonzero(~value_gaps(column.trimmed[: 100 * _FIRST_CELLS])))
+        first = first.take(slice(_FIRST_CELLS))
+        found = ~np.isnan(_points(first, False)[0])
+        # Two whole numbers are more often a size or a score.
+        if not (found & matches(first.trimmed, r"(?s).*\.\d.*\.\d.*")).sum() > len(first) / 2:
+            return None
+        return cls.of(column)
+
+    @classmethod
+    def of(cls, column: Column) -> Self | None:
+        """The column's field, if nearly all of its cells are points, in one order or the other."""
+        filled = ~value_gaps(column.trimmed)
+        for swapped in (False, True):
+            north, east = _points(column, swapped)
+            if (valid := _in_range(north, east)).any() and (
+                filled & ~valid
+            ).sum() <= filled.sum() / 20:
+                origin = _middle(north[valid], east[valid])
+                return cls(
+                    column.name, "points on the globe", "text", origin=origin, swapped=swapped
+                )
+        return None
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return ("part",) * 3
+
+    def degrees(self, column: Column) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The latitudes and the longitudes."""
+        north, east = _points(column, self.swapped)
+        valid = _in_range(north, east)
+        column.excuse(~valid & ~value_gaps(column.trimmed), "is not a point on the globe")
+        return np.where(valid, north, np.nan), np.where(valid, east, np.nan)
+
+    def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
+        return self.at(*self.degrees(column))
+
+    def encode_cell(self, value: Any, *partners: Any) -> None:
+        return None
+
+    def typed(self, column: Column) -> pa.Array:
+        return without_gaps(column.trimmed)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"kind": self.saved_as}
+
+
 def kilometres(block: ArrayLike, other: ArrayLike) -> Any:
     """The way along the globe between rows of a place's block."""
     straight = np.linalg.norm(np.subtract(block, other), axis=-1)
@@ -123,7 +202,7 @@ def kilometres(block: ArrayLike, other: ArrayLike) -> Any:
 def with_places(fields: Sequence[Field], table: Table, asked: Collection[str]) -> list[Field]:
     """The fields, with each latitude and its longitude joined. Those `asked` keep their kind."""
     columns = dict(zip(table.names, table.columns, strict=True))
-    places = [field.name for field in fields if isinstance(field, PlaceField)]
+    places = [field.name for field in fields if type(field) is PlaceField]
     numbers = [f.name for f in fields if isinstance(f, NumberField) and f.name not in asked]
     pairs = [
         pair
@@ -142,7 +221,9 @@ def with_places(fields: Sequence[Field], table: Table, asked: Collection[str]) -
         pairs.append((second, first) if swapped else (first, second))
     joined: dict[str, Field] = {}
     for latitude, longitude in pairs:
-        origin = _middle(columns[latitude], columns[longitude])
+        origin = _middle(
+            degrees(columns[latitude], "latitude"), degrees(columns[longitude], "longitude")
+        )
         reason = f"the latitude, with {quoted(longitude)}"
         joined[latitude] = PlaceField(latitude, reason, longitude=longitude, origin=origin)
         joined[longitude] = PlaceField(longitude, f"the longitude, with {quoted(latitude)}")
@@ -152,13 +233,28 @@ def with_places(fields: Sequence[Field], table: Table, asked: Collection[str]) -
 def degrees(column: Column, axis: str) -> NDArray[np.float64]:
     """A column of latitudes or longitudes. No angle has thousands, so a comma is a decimal mark."""
     values, wrong = _angles(column, axis)
-    if wrong.any():
-        low, high = _RANGES[axis]
-        raise column.refuse(
-            int(wrong.argmax()),
-            f"is not a {axis} in degrees, from {low} to {high}. Correct it, or leave it empty.",
-        )
-    return values
+    low, high = _RANGES[axis]
+    column.excuse(wrong, f"is not a {axis} in degrees, from {low} to {high}")
+    return np.where(wrong, np.nan, values)
+
+
+def _points(column: Column, swapped: bool) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The latitude and the longitude in each cell; NaN for a cell that is no point."""
+    angles = np.full((2, len(column)), np.nan)
+    patterns = {_WKT: True, _GEOJSON: True, _PAIR: swapped}
+    if words_of(column.name)[-1:] == ["coordinates"]:
+        patterns[_COORDINATES] = True
+    for pattern, longitude_first in patterns.items():
+        found = pc.extract_regex(column.trimmed, pattern)
+        rows, (first, second) = flags(found.is_valid()), found.drop_null().flatten()
+        pair = (second, first) if longitude_first else (first, second)
+        angles[:, rows] = [pc.utf8_ltrim(half, "+").cast(pa.float64()) for half in pair]
+    return angles[0], angles[1]
+
+
+def _in_range(north: NDArray[np.float64], east: NDArray[np.float64]) -> NDArray[np.bool_]:
+    (south_pole, north_pole), (west_end, east_end) = _RANGES.values()
+    return (south_pole <= north) & (north <= north_pole) & (west_end <= east) & (east <= east_end)
 
 
 def _angles(column: Column, axis: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
@@ -198,8 +294,8 @@ def _named_pairs(names: Sequence[str]) -> list[tuple[str, str]]:
     ]
 
 
-def _middle(latitudes: Column, longitudes: Column) -> tuple[float, float]:
-    points = _on_unit_sphere(degrees(latitudes, "latitude"), degrees(longitudes, "longitude"))
+def _middle(latitudes: ArrayLike, longitudes: ArrayLike) -> tuple[float, float]:
+    points = _on_unit_sphere(latitudes, longitudes)
     known = ~np.isnan(points[0])
     latitude, longitude = _in_degrees(*(math.fsum(axis[known]) for axis in points))
     return round(latitude, 2), round(longitude, 2)

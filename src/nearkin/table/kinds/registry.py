@@ -18,7 +18,7 @@ from nearkin.table.kinds.free_text import FreeTextField
 from nearkin.table.kinds.identifier import IdentifierField
 from nearkin.table.kinds.number import NumberField
 from nearkin.table.kinds.ordered import OrderedField
-from nearkin.table.kinds.place import PlaceField, with_places
+from nearkin.table.kinds.place import PlaceField, PointField, with_places
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.kinds.vector import VectorField
 from nearkin.table.kinds.worded import WordedCategoryField
@@ -31,6 +31,7 @@ Kind = str | Sequence[Any]  # a kind's name, or an ordered column's levels from 
 
 # A column gets the first kind that recognises it. The last takes any.
 _IN_TURN: tuple[type[Field], ...] = (
+    PointField,
     PlaceField,
     VectorField,
     FreeTextField,
@@ -43,7 +44,7 @@ _IN_TURN: tuple[type[Field], ...] = (
     CategoryField,
 )
 KINDS = {cls.kind: cls for cls in _IN_TURN}
-_SAVED = KINDS | {WordedCategoryField.saved_as: WordedCategoryField}
+_SAVED = KINDS | {cls.saved_as: cls for cls in (PointField, WordedCategoryField)}
 _ALIASES = {alias: cls.kind for cls in _IN_TURN for alias in cls.aliases}
 
 

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.core.display import counted
 from nearkin.table.column import Column, flags, matches
 from nearkin.table.kinds.field import ASKED, Field, Role
 from nearkin.table.kinds.profile import Profile
@@ -79,20 +78,13 @@ class VectorField(Field):
 
     def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
         values, lengths = _items(_lists(column))
-        if (odd := (lengths > 0) & (lengths != self.length)).any():
-            row = int(odd.argmax())
-            raise column.refuse(
-                row,
-                f"has {counted(int(lengths[row]), 'number')}, but that column's vectors have "
-                f"{self.length:,}. Correct the cell, or leave it empty.",
-            )
+        whole = lengths == self.length
+        column.excuse((lengths > 0) & ~whole, f"is not a list of {self.length:,} numbers")
         block = np.full((len(column), self.length), np.nan)
-        block[lengths > 0] = values.reshape(-1, max(1, self.length))
-        if (broken := ~(np.isfinite(block).all(axis=1) | np.isnan(block).all(axis=1))).any():
-            raise column.refuse(
-                int(broken.argmax()),
-                "has a missing or infinite number. Correct it, or leave the whole cell empty.",
-            )
+        block[whole] = values[whole.repeat(lengths)].reshape(-1, max(1, self.length))
+        broken = ~(np.isfinite(block).all(axis=1) | np.isnan(block).all(axis=1))
+        column.excuse(broken, "has a missing or infinite number")
+        block[broken] = np.nan
         return block
 
     def decode_one(self, encoded: Any) -> list[float] | None:
@@ -115,15 +107,10 @@ class VectorField(Field):
 
 
 def _lists(column: Column) -> pa.Array:
-    """The cells, with an empty list for each gap. Anything else but a list is refused."""
-    gaps = value_gaps(column.trimmed)
-    if (strays := ~(gaps | matches(column.trimmed, _LIST))).any():
-        raise column.refuse(
-            int(strays.argmax()),
-            "is not a list of numbers, which that column should hold. "
-            "Correct the cell, or leave it empty.",
-        )
-    return pc.if_else(gaps, "[]", column.trimmed) if gaps.any() else column.trimmed
+    """The cells, with an empty list for each gap and for the few that are no lists."""
+    lists = matches(column.trimmed, _LIST)
+    column.excuse(~lists & ~value_gaps(column.trimmed), "is not a list of numbers")
+    return column.trimmed if lists.all() else pc.if_else(lists, column.trimmed, "[]")
 
 
 def _items(lists: pa.Array) -> tuple[NDArray[np.float32], NDArray[np.int64]]:

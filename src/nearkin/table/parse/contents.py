@@ -2,19 +2,28 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nearkin.table.column import Column, distinct, flags, matches, strings, tally
-from nearkin.table.names import is_named_like_a_code
-from nearkin.table.parse.dates import DATES, DURATIONS
-from nearkin.table.parse.gaps import USUAL_GAPS, value_gaps
+from nearkin.table.names import is_named_like_a_code, is_named_like_time, words_of
+from nearkin.table.parse.dates import (
+    DATES,
+    DURATIONS,
+    POSIX_LAST_YEAR,
+    SERIAL_RANGE,
+    dates_until,
+    likely_last_year,
+    years_of,
+)
+from nearkin.table.parse.gaps import USUAL_GAPS, is_zero_word, value_gaps
 from nearkin.table.parse.notation import BARE, Notation, Parsed, parse, read_cells
 from nearkin.table.parse.numbers import MOST_DIGITS, NUMBERS, are_whole
-from nearkin.table.parse.units import is_short_unit, meaning, shared_unit
+from nearkin.table.parse.units import is_bound, is_short_unit, meaning, shared_unit
 from nearkin.table.text import fold, quoted
 
 _SAMPLE = 300  # distinct cells, by which the notation is chosen
@@ -23,10 +32,7 @@ _MOST_WORDS = 10
 _MOST_SLIPS = 3  # more lone words than these are a habit of the column, not typos
 _NO_VALUES = Parsed.bare(np.empty(0))
 _LONG_CODES = f"codes of more than {MOST_DIGITS} digits"
-_REMEDIES = {
-    "kind": "Correct it, or give the column's kind: then such cells are gaps, or all are labels.",
-    "task": "Correct it, or ask for classification.",
-}
+_BIRTHS = frozenset(["birth", "birthdate", "birthday", "born", "dob"])
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,9 @@ class Contents:
     parsed: Parsed = _NO_VALUES
     unit: str = ""
     odd: tuple[str, ...] = ()  # the forms that are neither a gap nor a value in that unit
+    slips: tuple[str, ...] = ()  # further such forms, which are too rare to mean anything
     remark: str = ""
+    last_year: int = POSIX_LAST_YEAR  # the latest that two digits mean in a date
 
     @property
     def holds(self) -> str:
@@ -47,6 +55,15 @@ class Contents:
     def odd_rows(self) -> NDArray[np.bool_]:
         """Which rows are in one of the `odd` forms."""
         return self.parsed.having(set(self.odd).__contains__)
+
+    def slipped_rows(self) -> NDArray[np.bool_]:
+        """Which rows are `slips`, and so gaps."""
+        return self.parsed.having(set(self.slips).__contains__)
+
+    def without_words(self) -> "Contents":
+        """The contents in which every odd cell is a slip, except that a bound is its number."""
+        slips = (form for form in self.odd if not is_bound(form, self.unit))
+        return replace(self, odd=(), slips=(*self.slips, *slips))
 
 
 def read_as(column: Column, notation: Notation) -> Contents:
@@ -58,11 +75,14 @@ def read_as(column: Column, notation: Notation) -> Contents:
         for form in parsed.forms
         if BARE not in form or (notation is NUMBERS and meaning(form) not in ("", meaning(unit)))
     ]
-    return Contents(notation, parsed, unit, tuple(sorted(odd)))
+    if notation is not NUMBERS or not _counts_none(parsed):
+        odd = [form for form in odd if not is_zero_word(form)]
+    contents = Contents(notation, parsed, unit, tuple(sorted(odd)))
+    return _in_its_century(column, contents) if notation is DATES else contents
 
 
-def read_contents(column: Column, remedy: str = "kind") -> Contents:
-    """Tell what a column holds. An odd cell among values recurs, or else it is refused."""
+def read_contents(column: Column) -> Contents:
+    """Tell what a column holds. An odd cell among values recurs, or else it is a slip."""
     notation = likely_notation(column) if column.declared is None else None
     if notation is None:
         return Contents()
@@ -71,64 +91,81 @@ def read_contents(column: Column, remedy: str = "kind") -> Contents:
         return Contents(remark=remark)
     if not contents.odd:
         return contents
+    rows: Counter[str] = Counter()
+    for form in contents.odd:
+        rows[fold(form)] += contents.parsed.rows[form]
     labels = Contents(remark=f"{notation.noun}s mixed with text")
-    if is_named_like_a_code(column.name):
+    if notation is NUMBERS and is_named_like_a_code(column.name):
         return labels
-    odd = contents.odd_rows()
-    share = odd.sum() / (odd | ~np.isnan(contents.parsed.values)).sum()
-    slips = _slips(contents, notation, np.unique(contents.parsed.values[~odd]), share)
-    if slips is None:
-        if share <= 0.2 and remedy == "kind":
-            fault = f"makes that column one of labels: {labels.remark}."
-            column.source.note(str(column.refuse(int(odd.argmax()), fault)), remedy)
+    if _are_labels(contents, rows):
+        if rows.total() <= len(column) / 5:
+            column.remark(contents.odd_rows(), "makes that column one of labels", "kind")
         return labels
-    if not slips:
-        return contents
-    slipped = contents.parsed.having(slips.__contains__)
-    more = f", and is the first of {slipped.sum():,} such cells" if slipped.sum() > 1 else ""
-    fault = f"is not a {notation.noun} like the rest of that column{more}. {_REMEDIES[remedy]}"
-    raise column.refuse(int(slipped.argmax()), fault, remedy)
+    lone = replace(contents, odd=tuple(form for form in contents.odd if rows[fold(form)] == 1))
+    words = tuple(form for form in contents.odd if rows[fold(form)] > 1)
+    return replace(lone.without_words(), odd=words)
 
 
-def _slips(
-    contents: Contents, notation: Notation, values: NDArray[np.float64], share: float
-) -> set[str] | None:
-    """The odd forms that are mistakes, the others being words; None if all cells are labels.
+def _counts_none(parsed: Parsed) -> bool:
+    """Whether `None` is a value: it recurs among a few recurring amounts, of which none is 0."""
+    if sum(rows for form, rows in parsed.rows.items() if is_zero_word(form)) < 2:
+        return False
+    values = parsed.values[~np.isnan(parsed.values)]
+    few = len(np.unique(values)) <= min(_MOST_WORDS, len(values) / 2)
+    return bool(few and values.min(initial=1) > 0)
 
-    `values` are the different values of the other cells, and `share` the odd part of the rows.
-    """
-    odd, n_values = contents.odd, int((~np.isnan(values)).sum())
-    if in_other_convention := {form for form in odd if BARE not in form and notation.read(form)}:
-        return in_other_convention
-    words: Counter[str] = Counter()
-    for form in odd:
-        words[fold(form)] += contents.parsed.rows[form]
-    many = n_values > _FEW_VALUES
-    measured = notation is not NUMBERS or bool(contents.unit) or not are_whole(values)
+
+def _in_its_century(column: Column, contents: Contents) -> Contents:
+    """Dates with two-digit years in the hundred years that suit the column."""
+    years = years_of(contents.parsed.values)
+    last_year = likely_last_year(years, not _BIRTHS.isdisjoint(words_of(column.name)))
+    if last_year < years.max(initial=0):
+        earlier = parse(column, dates_until(last_year))
+        if (moved := earlier.values < contents.parsed.values).any():
+            column.remark(moved, "was read as a date of the 1900s, which suits that column")
+            return replace(contents, parsed=earlier, last_year=last_year)
+    # A later date that has only two digits of its year should fall among these.
+    if len(years) and years[0] < POSIX_LAST_YEAR - 99 and years[-1] < years[0] + 100:
+        last_year = int(years[-1] + years[0] + 99) // 2
+        return replace(contents, last_year=min(max(last_year, years[-1]), POSIX_LAST_YEAR))
+    return replace(contents, last_year=max(last_year, min(years.max(initial=0), POSIX_LAST_YEAR)))
+
+
+def _are_labels(contents: Contents, words: Counter[str]) -> bool:
+    """Whether the odd cells, which are `words` with their rows, make all the cells labels."""
+    odd, values = contents.odd_rows(), contents.parsed.values
+    share = odd.sum() / (odd | ~np.isnan(values)).sum()
+    values = np.unique(values[~odd & ~np.isnan(values)])
+    many = len(values) > _FEW_VALUES
+    measured = contents.notation is not NUMBERS or bool(contents.unit) or not are_whole(values)
     # These make levels: a last band such as 3+, 1 kg beside 500 g, and codes such as 136A.
-    banded = f"{BARE}+" in odd and not many
-    suffixed = any(BARE in form[:-1] for form in odd) and (share > 0.5 or not many)
-    coded = not measured and any(re.fullmatch(r"[A-Z]*(\d+|\{\})[A-Z]*", form) for form in odd)
-    if banded or (words.total() > 1 and (suffixed or coded)):
-        return None
-    lone = {form for form in odd if words[fold(form)] == 1}
-    if 0 < len(lone) <= _MOST_SLIPS:
-        rare = words.total() == 1 or share <= 0.005 or many or measured
-        refused = rare and (len(words) <= _MOST_SLIPS or (measured and share <= 0.1))
-        return lone if refused and notation is not DURATIONS else None
-    few_words = not lone and len(words) <= _MOST_WORDS
-    return (
-        set() if 2 * len(words) < n_values and (few_words or (measured and share <= 0.1)) else None
-    )
+    forms = contents.odd
+    banded = f"{BARE}+" in forms and not many
+    suffixed = any(BARE in form[:-1] for form in forms) and (share > 0.5 or not many)
+    coded = not measured and any(re.fullmatch(r"[A-Z]*(\d+|\{\})[A-Z]*", form) for form in forms)
+    if banded or (words.total() > 1 and (suffixed or coded) and share > 0.005):
+        return True
+    lone = sum(rows == 1 for rows in words.values())
+    if words.total() == 1 or (share <= 0.2 and (many or measured or lone == words.total())):
+        return False
+    if lone:
+        return not (len(words) <= _MOST_SLIPS and (many or measured or share <= 0.005))
+    return len(words) > _MOST_WORDS or 2 * len(words) >= len(values)
 
 
 def likely_notation(column: Column) -> Notation | None:
     """The notation that most of a column's rows, or most of its distinct cells, are written in."""
+    if column.holds in ("number", "integer"):
+        return DATES if _are_compact_dates(column, column.floats()) else NUMBERS
     if column.holds != "text":
-        return {"date": DATES, "duration": DURATIONS, "boolean": None}.get(column.holds, NUMBERS)
+        return {"date": DATES, "duration": DURATIONS, "boolean": None}[column.holds]
     sample = column.trimmed
     if (head := NUMBERS.cast(sample[:_SAMPLE])) and not np.isnan(head.values).all():
-        return NUMBERS
+        if _are_compact_dates(column, head.values):
+            return DATES
+        low, high = SERIAL_RANGE  # further down, such numbers may turn out to be among dates
+        if len(sample) <= _SAMPLE or ((head.values < low) | (head.values > high)).any():
+            return NUMBERS
     if len(sample) > 10 * _SAMPLE:
         filled = np.flatnonzero(~flags(pc.is_in(sample, USUAL_GAPS)))
         size = min(len(filled), 10 * _SAMPLE)
@@ -147,13 +184,36 @@ def likely_notation(column: Column) -> Notation | None:
         fitting &= np.isin(forms, [form for form, _ in Counter(forms[fitting]).most_common(5)])
         return bool(fitting.mean() > 0.5 or 2 * rows[fitting].sum() > rows.sum())
 
-    # 20240131 is a number unless the user says otherwise, and so is `36 days`.
-    if not all(map(str.isdecimal, cells)) and fits(DATES):
+    # 42782 is a date only among dates, and `36 days` is a number of days.
+    numerals = matches(sample, r"\d+(?:\.\d+)?")
+    if _are_compact_dates(column, sample.filter(numerals).cast(pa.float64()).to_numpy()):
+        return DATES
+    dated = ~np.isnan(read_cells(sample, DATES)[0]).all(axis=0)
+    if (dated & ~matches(sample, r"\d+(?:[.,]\d+)?")).mean() > 0.1 and fits(DATES):
         return DATES
     units = {meaning(reading[2]) if (reading := NUMBERS.read(c)) else "0" for c in cells}
     if (len(units) > 1 or re.search(r"\d", "".join(units))) and fits(DURATIONS):
         return DURATIONS
     return NUMBERS if fits(NUMBERS) else None
+
+
+def _are_compact_dates(column: Column, numbers: NDArray[np.float64]) -> bool:
+    """Whether a column, which starts with these numbers, has dates such as 20240131 or 202401.
+
+    Few numbers of that size spell a date, so a handful that all do are no chance.
+    """
+    first = numbers[~np.isnan(numbers)][:_SAMPLE]
+    middle = np.median(first) if len(first) else 0
+    by_day = 18_000_000 < middle < 22_000_000
+    if not (by_day or 180_000 < middle < 220_000):
+        return False
+    if not (timed := is_named_like_time(column.name)) and is_named_like_a_code(column.name):
+        return False
+    cells = column.trimmed.unique().drop_null()
+    cells = cells.filter(~value_gaps(cells))
+    dated = ~np.isnan(read_cells(cells, DATES)[0][0]) & ~matches(cells, r"\d{5}(?:[.,]\d+)?")
+    enough = 1 if timed else 3 if by_day else 13  # twelve numbers in a row might be any
+    return bool(dated.sum() >= enough and (~dated).sum() <= (dated.sum() > 3) + len(cells) / 20)
 
 
 def _why_codes(column: Column, contents: Contents) -> str:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from contextlib import suppress
 from datetime import datetime
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from nearkin.table.column import matches
 from nearkin.table.parse.gaps import USUAL_GAPS
 from nearkin.table.parse.notation import (
     BARE,
+    IN_UTC,
     Notation,
     Parsed,
     Reading,
@@ -49,7 +51,7 @@ _MONTHS = {
 } | {"mrz": 3, "mrt": 3, "juil": 7}
 
 _CLOCK = r"(\d{1,3}):(\d\d(?:\.\d+)?)(?::(\d\d(?:[.,]\d+)?))?(?: ?([AaPp])\.?[Mm]\.?(?![A-Z]))?"
-_ZONE = r" ?((?:Z|UTC|GMT)?[-+]\d\d?(?::?\d\d)?|Z|[A-Z]{2,4}T|UTC)"
+_ZONE = r" ?((?:Z|UTC|GMT)?[-+]\d\d?(?::?\d\d)?|Z|[A-Z]{2,4}T|UTC|MSK|WIB)"
 _TIME = re.compile(rf"(?:T|,? +|,? at ){_CLOCK}(?:{_ZONE})?(?![^ ])")
 _WEEKDAY = re.compile(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
 _DAY, _MONTH = r"(?P<day>\d\d?)", r"(?P<month>\d\d?)"
@@ -70,10 +72,14 @@ _LAYOUTS = (
     rf"{_LONG_YEAR}[-/](?P<month>\d\d)",
     rf"{_MONTH}/{_LONG_YEAR}",
     rf"{_LONG_YEAR}[- ]?Q(?P<quarter>\d)",
-    rf"{_LONG_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
+    rf"{_LONG_YEAR}[- ]?W(?P<week>\d\d?)(?:-(?P<weekday>\d))?",
+    rf"{_LONG_YEAR}(?P<month>\d\d)(?P<day>\d\d)?(?:\.0)?",
 )
 _MATCHERS = [re.compile(layout).fullmatch for layout in _LAYOUTS]
-_PIVOT = 69  # two-digit years from here up are in the 1900s, as in POSIX
+_SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")  # a spreadsheet's days since 1899-12-30
+_MILLISECONDS = re.compile(r"\d{13}")  # since 1970, as pandas writes JSON
+SERIAL_RANGE = (10_000, 73_000)  # from 1927 to 2099
+POSIX_LAST_YEAR = 2068  # the latest that two digits mean, unless a column shows otherwise
 _ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
 # The days since 1970 at which month 12 * year + month starts, for any digits in those places.
 _MONTH_STARTS = (np.arange(121_000) - 12 * 1970 - 1).astype("M8[M]").astype("M8[D]").astype(float)
@@ -83,6 +89,7 @@ _SPANS |= {"m(?:in(?:ute)?s?)?": 60, "s(?:ec(?:ond)?s?)?": 1}
 _DURATION = re.compile(
     "".join(rf"(?:(\d+(?:\.\d+)?) ?{span}\.?,? ?)?" for span in _SPANS) + f"(?:{_CLOCK})?"
 )
+_ISO_DURATION = re.compile(r"P(?=T?\d)((?:[\d.]+[WD])*)(?:T((?:[\d.]+[HMS])+))?")
 
 
 def as_timestamps(seconds: NDArray[np.float64]) -> pa.Array:
@@ -91,32 +98,51 @@ def as_timestamps(seconds: NDArray[np.float64]) -> pa.Array:
     return microseconds.cast(pa.int64(), safe=False).cast(pa.timestamp("us"))
 
 
-def _read_date(cell: str, number: Number) -> Reading | None:
-    """The cell's seconds since 1970 with its day first and with its month first, and its offset.
+def as_durations(seconds: NDArray[np.float64]) -> pa.Array:
+    """Lengths of time as an Arrow array."""
+    return as_timestamps(seconds).cast(pa.int64()).cast(pa.duration("us"))
 
-    A time with an offset is given in UTC, and one with none as the clock shows it.
+
+def _read_date(cell: str, number: Number, last_year: int) -> Reading | None:
+    """The cell's seconds since 1970 with its day first and with its month first, and its zone.
+
+    A time with a known zone is given in UTC, and any other as the clock shows it.
     """
-    cell, clock, offset = narrow(cell), 0.0, ""
+    cell, clock, zone = narrow(cell), 0.0, ""
+    if _SERIAL.fullmatch(cell):
+        days = number(cell.replace(",", "."))
+        valid = (SERIAL_RANGE[0] <= days) & (days <= SERIAL_RANGE[1])
+        return (seconds := only_if(valid, ((days - 25_569) * 86400 + 0.5) // 1)), seconds, BARE
+    if _MILLISECONDS.fullmatch(cell):
+        return (seconds := number(cell) / 1000), seconds, IN_UTC
     if ":" in cell and (time := _TIME.search(cell)):
         ahead = seconds_ahead(offset := offset_in(time[5] or ""), number)
         clock = _microseconds(time.groups("")[:4], number, most_hours=24) - ahead * 1e6
-        clock = only_if(abs(ahead) < 86400, clock)
+        clock, zone = only_if(abs(ahead) < 86400, clock), offset or f" {time[5] or ''}".rstrip()
         cell = cell[: time.start()] + cell[time.end() :]
     cell = _WEEKDAY.sub("", cell)
     for place, layout in enumerate(_MATCHERS if len(cell) < 50 else ()):
         if found := layout(cell):
-            parts = found.groupdict()
-            year, month = _year(parts, number), _month(parts, number)
-            day = number(parts.get("day", "1"))
+            parts = {name: text for name, text in found.groupdict().items() if text}
+            year = _year(parts, number, last_year)
+            if "week" in parts:
+                return (seconds := _iso_week(year, parts, number, clock)), seconds, BARE + zone
+            month, day = _month(parts, number), number(parts.get("day", "1"))
             first = _seconds(year, month, day, clock)
             second = _seconds(year, day, month, clock) if place < _SWAPPABLE else first
-            return first, second, BARE + offset
+            return first, second, BARE + zone
     return None
 
 
 def _read_duration(cell: str, number: Number) -> Reading | None:
-    """The seconds in `9:30 PM`, `36:05:10` or `10h 55m`. `9:30` is led by hours or by minutes."""
-    if not (cell and (found := _DURATION.fullmatch(narrow(cell)))):
+    """The seconds in `9:30 PM`, `36:05:10`, `10h 55m` or `PT36H5M`.
+
+    `9:30` has two readings: it is led by hours or by minutes.
+    """
+    cell = narrow(cell)
+    if iso := _ISO_DURATION.fullmatch(cell):
+        cell = "".join(iso.groups("")).lower()
+    if not (cell and (found := _DURATION.fullmatch(cell))):
         return None
     amounts, clock = found.groups("0")[: len(_SPANS)], found.groups("")[len(_SPANS) :]
     seconds = sum(number(n) * span for n, span in zip(amounts, _SPANS.values(), strict=True))
@@ -135,11 +161,11 @@ def _microseconds(clock: tuple[str, ...], number: Number, most_hours: int) -> An
     return only_if(valid, 3600e6 * hours + ((60 * minutes + seconds) * 1e6 + 0.5) // 1)
 
 
-def _year(parts: dict[str, str], number: Number) -> Any:
+def _year(parts: dict[str, str], number: Number, last_year: int) -> Any:
     """0 for one that is likelier part of a code, as in `4500-01-02`, or `1001-01` with no day."""
     year = number(parts["year"])
     if len(parts["year"]) == 2:
-        return year + 1900 + 100 * (year < _PIVOT)
+        return last_year - (last_year - year) % 100
     likely = abs(year - 2000) <= (1000 if "day" in parts else 400)
     return year * (likely | (year == 1) | (year == 9999))  # as programs write "never"
 
@@ -149,6 +175,15 @@ def _month(parts: dict[str, str], number: Number) -> Any:
         return number(parts["month"]) if "month" in parts else 3 * number(parts["quarter"]) - 2
     letters = filter(str.isalpha, unicodedata.normalize("NFD", parts["name"].lower()))
     return _MONTHS.get("".join(letters), 0)
+
+
+def _iso_week(year: Any, parts: dict[str, str], number: Number, microseconds: Any) -> Any:
+    """The seconds since 1970. Week 1 is the one that holds 4 January, and starts on a Monday."""
+    week, weekday = number(parts["week"]), number(parts.get("weekday", "1"))
+    fourth = _seconds(year, 1, 4, 0) / 86400
+    days = fourth - (fourth + 3) % 7 + 7 * (week - 1) + weekday - 1  # 1970 began on a Thursday
+    valid = (week > 0) & (week <= 53) & (weekday > 0) & (weekday <= 7)
+    return only_if(valid, days * 86400 + microseconds / 1e6)
 
 
 def _seconds(year: Any, month: Any, day: Any, microseconds: Any) -> Any:
@@ -172,21 +207,63 @@ def _cast(trimmed: pa.Array) -> Parsed | None:
     return None
 
 
-def _usual_order(source: Source, cells: list[str], readings: Readings, fitted: str) -> str:
+def _usual_order(source: Source, cells: list[str], readings: Readings) -> str:
     if shown := shown_by_table(source, DATES):
         return shown
-    if "." not in cells[np.argmax(differ(readings))][:3]:
-        return fitted
+    if not _have_dots([cells[np.argmax(differ(readings))]]):
+        return ""
     source.note("Dates such as 03.04.2024 were read day-first, as dates with dots are.", "dates")
     return ORDERS[0]
 
 
-def _usual_lead(source: Source, cells: list[str], readings: Readings, fitted: str) -> str:
+def _expected_order(source: Source, cells: list[str]) -> str:
+    return ORDERS[0] if _have_dots(cells) else ""
+
+
+def _have_dots(cells: list[str]) -> bool:
+    return all("." in cell[:3] for cell in cells)
+
+
+def _usual_lead(source: Source, cells: list[str], readings: Readings) -> str:
     """As in the results of a race, `59:10` beside `1:02:03` is minutes, being no time of day."""
     longest = readings[0, differ(readings)].max() / 3600
     by_minutes = 24 < longest < 60 and any(cell.count(":") == 2 for cell in cells)
-    return fitted or _LEADS[bool(by_minutes)]
+    return _LEADS[bool(by_minutes)]
 
 
-DATES = Notation("date", "dates", ORDERS, _read_date, _usual_order, _cast)
-DURATIONS = Notation("time", "times", _LEADS, _read_duration, _usual_lead)
+def _expected_lead(source: Source, cells: list[str]) -> str:
+    of_a_race = any(24 < int(narrow(cell).partition(":")[0]) < 60 for cell in cells)
+    return "" if of_a_race else _LEADS[0]
+
+
+@cache
+def dates_until(last_year: int) -> Notation:
+    """The notation of dates in which two digits mean one of the 100 years up to `last_year`."""
+    reader = partial(_read_date, last_year=last_year)
+    return Notation("date", "dates", ORDERS, reader, _usual_order, _expected_order, _cast)
+
+
+def years_of(seconds: NDArray[np.float64]) -> NDArray[np.int64]:
+    """The different years of some dates, in order."""
+    days = np.unique(seconds[~np.isnan(seconds)] // 86400).astype("M8[D]")
+    return np.unique(days.astype("M8[Y]").astype(np.int64)) + 1970
+
+
+def likely_last_year(years: NDArray[np.int64], of_births: bool) -> int:
+    """The latest year that two digits mean, in a column with these `years` by the POSIX rule.
+
+    Years that lie ahead belong a century back if they are nearer to 1969 than to the other years,
+    so the hundred years are cut at the widest stretch that has no date.
+    """
+    now = datetime.now().year
+    if of_births or years.max(initial=0) <= now:
+        return now if of_births else POSIX_LAST_YEAR
+    steps = np.append(years[years <= POSIX_LAST_YEAR], POSIX_LAST_YEAR + 1)
+    steps = steps if steps[0] <= now else np.append(now, steps)
+    widths = np.diff(steps) * (steps[1:] > now - 10)  # an earlier stretch is just a pause
+    widest = len(widths) - 1 - int(widths[::-1].argmax())
+    return POSIX_LAST_YEAR if widest == len(widths) - 1 else int(steps[widest + 1] - 1)
+
+
+DATES = dates_until(POSIX_LAST_YEAR)
+DURATIONS = Notation("time", "times", _LEADS, _read_duration, _usual_lead, _expected_lead)

@@ -16,14 +16,19 @@ _ANYWHERE = frozenset(
 )
 _SUSPECTS = pa.array(_ANYWHERE, pa.large_string())
 # Among words these may be real levels: a veneer of `None`, a rhesus factor of `-`.
-_AMONG_VALUES = _ANYWHERE | {
-    *("none", "nil", "missing", "unknown", "not available", "no data", "(blank)", "undefined"),
-    *("n.a", "n/d", "n.d.", "k.a.", "-nan"),
-}
+_ZERO_WORDS = frozenset(["none", "nil"])
+_AMONG_VALUES = (
+    _ANYWHERE
+    | _ZERO_WORDS
+    | {
+        *("missing", "unknown", "not available", "no data", "(blank)", "undefined"),
+        *("n.a", "n/d", "n.d.", "k.a.", "-nan"),
+    }
+)
 _NO_VALUE = r"[-–—.*_/#?]+|0+[-/.]0+[-/.]0+(?:[ T][0:.]+)?"  # punctuation, or a date of zeros
 # The spellings that are worth looking for before a whole column is cast at once.
 USUAL_GAPS = pa.array(
-    {form for gap in _AMONG_VALUES for form in (gap, gap.upper(), gap.title())}
+    {form for gap in _AMONG_VALUES - _ZERO_WORDS for form in (gap, gap.upper(), gap.title())}
     | {"NaN", "-", ".", None},
     pa.large_string(),
 )
@@ -33,6 +38,11 @@ _REGIONS = frozenset(["EMEA", "APAC", "LATAM", "EU"])
 def is_value_gap(cell: str) -> bool:
     """Whether a cell among numbers or dates says that there is no value."""
     return cell.lower() in _AMONG_VALUES or bool(re.fullmatch(_NO_VALUE, cell))
+
+
+def is_zero_word(cell: str) -> bool:
+    """Whether a cell is `None` or the like: mostly a gap, but among `1`, `2` and `3` a count."""
+    return cell.lower() in _ZERO_WORDS
 
 
 def value_gaps(trimmed: pa.Array) -> NDArray[np.bool_]:

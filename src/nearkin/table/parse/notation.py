@@ -1,15 +1,18 @@
 """Reading a column of text, cell by cell, in the one convention that its cells follow.
 
-Numbers and dates pose the same problem. Most cells have one reading, but `1,250` and `03/04/2024`
-have two, one for each convention. A notation reads a single cell both ways, and `parse` picks the
-column's convention. Nothing else about a cell's value depends on the other cells.
+Numbers and dates pose the same problem. Most cells have one reading, and are read so wherever they
+stand. But `1,250` and `03/04/2024` have two, one for each convention, and so are *doubtful*. A cell
+such as `0,5` or `13/04/2024` fits only one convention, and so *proves* it.
+
+A notation reads a single cell both ways, and `parse` picks the convention for the doubtful cells.
+In training, the proofs decide. Later, training decides, and a proof to the contrary in another row
+is an error, so that no cell's value depends on the rows that come with it.
 """
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -17,10 +20,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column, distinct, strings, tally
-from nearkin.table.parse.gaps import is_value_gap
+from nearkin.table.column import PADDING, Column, distinct, flags, strings, tally
+from nearkin.table.parse.gaps import is_value_gap, is_zero_word
 from nearkin.table.parse.shapes import Number, common_shapes
-from nearkin.table.source import Source
+from nearkin.table.source import Source, TextColumns
 from nearkin.table.text import quoted
 
 BARE, IN_UTC = "{}", "{}+00:00"
@@ -28,9 +31,11 @@ BARE, IN_UTC = "{}", "{}+00:00"
 # around the value, as in "${}" or "{}+02:00". The form of a cell that is no value is its text.
 Reading = tuple[float, float, str]
 Readings = NDArray[np.float64]  # of shape (2, cells)
+Proofs = dict[str, str]  # each convention that is proved, with a cell that proves it
 
 _EMPTY = pa.array([""], pa.large_string())
-_WITNESS_CELLS = 1000
+_FIRST_CELLS = 200  # of a column, which nearly always hold a proof if there is one
+_SLIPS = 0.1  # of the cells that prove anything; a convention with fewer is a slip of the hand
 
 
 @dataclass(frozen=True)
@@ -67,58 +72,59 @@ class Notation:
     setting: str  # the attribute of a source, and the remedy, by which a user states the convention
     conventions: tuple[str, str]
     reader: Callable[[str, Number], Reading | None]  # under the terms of `shapes`
-    # The convention that is usual for a column's distinct cells and their two readings, if any.
-    custom: Callable[[Source, list[str], Readings, str], str]
+    # In training and with no proof: the usual convention for such distinct cells, if there is one.
+    custom: Callable[[Source, list[str], Readings], str]
+    # After a training column that showed none: the convention that such cells have even alone.
+    expected: Callable[[Source, list[str]], str]
     # A whole column in one library call, if it is that plain. It must agree with `read`.
     cast: Callable[[pa.Array], Parsed | None] = lambda cells: None
+    one_per_file: bool = False  # whether the columns of one file can be trusted to agree
 
     def read(self, cell: str) -> Reading | None:
         """The reading of a cell that is a value under either convention."""
         found = self.reader(cell, float)
         return found if found and (found[0] == found[0] or found[1] == found[1]) else None
 
-    def proof(self, reading: Reading) -> str:
-        """The convention that a cell fits, if it fits only one."""
-        first, second = map(math.isnan, reading[:2])
-        return self.conventions[first] if first != second else ""
 
-
-def parse(
-    column: Column, notation: Notation, fitted: str | None = None, punctuation: str = ""
-) -> Parsed:
+def parse(column: Column, notation: Notation, fitted: str | None = None) -> Parsed:
     """Read a column. One that is typed as the notation's values needs no reading.
 
-    `fitted` is the convention of the training column, and `punctuation` what it had. They
-    decide a cell with two readings, unless the user states otherwise or a file's column proves it.
+    `fitted` is None in training. Afterwards it is the convention of the training column, which is
+    empty if that showed none.
     """
     if column.holds != "text" and (column.holds == "date") == (notation.noun == "date"):
         return replace(Parsed.bare(column.floats()), forms=[IN_UTC if column.zone else BARE])
     source, key = column.source, (notation.setting, column.name)
-    stated, settled = getattr(source, notation.setting, None), source.settled.get(key, "")
-    in_memory = source.name is None
+    stated = getattr(source, notation.setting, None)
+    settled = stated or source.settled.get(key)
     if parsed := notation.cast(column.trimmed):
-        expected = stated or (in_memory and fitted) or settled
-        if not expected and fitted in (None, "", parsed.convention):
-            expected = parsed.convention and _proven(column.trimmed, notation)
-        if parsed.convention in ("", expected):
-            source.settled[key] = settled or parsed.convention
+        mark = parsed.convention
+        if mark in ("", settled):
+            return parsed
+        is_expected = not settled and fitted in (None, "", mark)
+        if is_expected and _proofs_among(column.trimmed[:_FIRST_CELLS], notation):
             return parsed
 
     cells, positions = distinct(column.trimmed)
     readings, forms = read_cells(pa.concat_arrays([cells, _EMPTY]), notation)  # one for the nulls
     texts = [*strings(cells), ""]
-    fitting = ~np.isnan(readings[:, :-1]) @ tally(positions, len(cells))
-    shown = "" if fitting[0] == fitting[1] else notation.conventions[fitting.argmax()]
-    convention, doubtful = stated or settled or shown, differ(readings).any()
-    if doubtful and not stated:
-        convention = _decide(
-            column, notation, texts, readings, convention, fitted or "", punctuation
-        )
-    source.settled[key] = convention
-    values = readings[int(convention == notation.conventions[1])]
-    if fitted is not None and in_memory and not doubtful:
-        values = np.fmax(*readings)  # rows that were put together need not be written alike
+    proofs = _proofs(texts, readings, np.append(tally(positions, len(cells)), 0), notation)
+    doubtful = [texts[place] for place in np.flatnonzero(differ(readings)).tolist()]
+    if settled or not doubtful:
+        convention = settled or next(iter(proofs), "")
+    elif fitted is None:
+        usual = "" if proofs else notation.custom(source, texts, readings)
+        convention = source.settled[key] = usual or _only(column, notation, doubtful[0], proofs)
+    else:
+        convention = _as_fitted(column, notation, doubtful, proofs, fitted)
 
+    values, other = readings[:: -1 if convention == notation.conventions[1] else 1]
+    if (contrary := np.isnan(values) & ~np.isnan(other)).any() and not stated:
+        values = np.where(contrary, other, values)
+        column.remark(
+            contrary[positions], f"is not written like the rest of that column, and was read as "
+            f"{_named(notation.conventions[convention == notation.conventions[0]])}"
+        )  # fmt: skip
     for place in np.flatnonzero(np.isnan(values)).tolist():
         forms[place] = _form_of_word(texts[place])
     form_of, forms = pd.factorize(forms)
@@ -152,68 +158,135 @@ def differ(readings: Readings) -> NDArray[np.bool_]:
     return (readings[0] < readings[1]) | (readings[0] > readings[1])
 
 
-def binds(cell: str, punctuation: str) -> bool:
-    """Whether a training column with this punctuation has shown how to read `cell`."""
-    return all(mark in punctuation for mark in ".," if mark in cell)
-
-
 def shown_by_table(source: Source, notation: Notation) -> str:
     """The convention that the source's columns in this notation agree on, if they show one."""
     key = notation.setting, None
     if key not in source.settled:
-        shown = set()
-        for witness in source.witnesses:
-            cells = pc.utf8_trim_whitespace(witness).drop_null().unique()[:_WITNESS_CELLS]
-            readings = (read_cell(cell, notation) for cell in strings(cells))
-            values = list(takewhile(lambda reading: BARE in reading[2], readings))
-            proofs = set(map(notation.proof, values)) - {""}
-            shown |= proofs if len(values) == len(cells) and len(proofs) == 1 else set()
-        source.settled[key] = shown.pop() if len(shown) == 1 else ""
-    return source.settled[key]
+        source.settled[key] = _agreed(source.witnesses.values(), notation)
+    return next(iter(source.settled[key]), "")
 
 
 def _form_of_word(cell: str) -> str:
-    return BARE if is_value_gap(cell) else cell.replace(BARE, "{ }")
+    return BARE if is_value_gap(cell) and not is_zero_word(cell) else cell.replace(BARE, "{ }")
 
 
-def _proven(trimmed: pa.Array, notation: Notation) -> str:
-    """The convention of the first cell that fits only one, if it comes early."""
-    cells = strings(trimmed[:_WITNESS_CELLS].drop_null())
-    return next(filter(None, (notation.proof(read_cell(cell, notation)) for cell in cells)), "")
+def _proofs(
+    cells: list[str], readings: Readings, rows: NDArray[np.int64], notation: Notation
+) -> Proofs:
+    """What distinct cells, which that many rows have, prove; the commoner convention first."""
+    proving = np.isnan(readings)[::-1] & ~np.isnan(readings)
+    counts = proving @ rows
+    return {
+        notation.conventions[which]: cells[proving[which].argmax()]
+        for which in np.argsort(-counts, kind="stable").tolist()
+        if counts[which] > _SLIPS * counts.sum()
+    }
 
 
-def _decide(
-    column: Column,
-    notation: Notation,
-    cells: list[str],
-    readings: Readings,
-    shown: str,
-    fitted: str,
-    punctuation: str,
+def _proofs_among(cells: pa.Array, notation: Notation) -> Proofs:
+    """What any text cells prove. The first few spare a look at the others."""
+    for part in (cells[:_FIRST_CELLS], cells[_FIRST_CELLS:]):
+        marked = part.filter(pc.match_substring_regex(part, r"[-/.,]\d"))
+        different, positions = distinct(pc.utf8_trim(marked, PADDING).cast(pa.large_string()))
+        readings = read_cells(different, notation)[0] if len(different) else np.empty((2, 0))
+        rows = tally(positions, len(different))
+        if proofs := _proofs(strings(different), readings, rows, notation):
+            return proofs
+    return {}
+
+
+def _agreed(columns: Iterable[pa.Array], notation: Notation) -> Proofs:
+    """The one convention that the columns of values prove, and nothing if they disagree."""
+    proofs: Proofs = {}
+    for cells in columns:
+        first = pc.utf8_trim(cells[:_FIRST_CELLS].drop_null(), PADDING)
+        if all(
+            is_value_gap(cell) or BARE in read_cell(cell, notation)[2] for cell in strings(first)
+        ):
+            proofs |= _proofs_among(cells, notation)
+    return proofs if len(proofs) == 1 else {}
+
+
+def _proofs_elsewhere(column: Column, notation: Notation, other_columns: bool) -> Proofs:
+    """The first proof in the rest of the source: in the column's other rows or other columns."""
+    source = column.source
+
+    def among(block: TextColumns) -> Proofs:
+        own = _proofs_among(block[column.name], notation) if column.name in block else {}
+        return own or (_agreed(block.values(), notation) if other_columns else {})
+
+    key = notation.setting, column.name, other_columns
+    if key not in source.settled:
+        source.settled[key] = among(source.witnesses)
+        if source.reread and not source.settled[key]:
+            with closing(source.reread()) as blocks:
+                source.settled[key] = next(filter(None, map(among, blocks)), {})
+    return source.settled[key]
+
+
+def _as_fitted(
+    column: Column, notation: Notation, doubtful: list[str], proofs: Proofs, fitted: str
 ) -> str:
-    """The convention of a column that has cells with two readings."""
-    source, cell = column.source, cells[differ(readings).argmax()]
-    if fitted and binds(cell, punctuation) and not (shown and source.name):
-        return fitted
-    convention = shown or notation.custom(source, cells, readings, fitted)
-    if not convention:
-        either = " or ".join(map(_named, notation.conventions))
-        fix = f"In Python, read_table takes {notation.setting}=."
-        raise column.refuse(
-            pc.index(column.trimmed, cell).as_py(),
-            f"could be {either}, and nothing else in the table tells which. "
-            + (fix if source.name else f"Convert the column to {notation.noun}s first."),
-            notation.setting,
-        )
-    if fitted not in ("", convention):
-        source.note(
-            f"Column {quoted(column.name)} is not written as in the training table: "
-            f"{quoted(cell)} was read as {_named(convention)}.",
-            notation.setting,
-        )
-    return convention
+    """The convention of a later column: that of training, unless its source contradicts it."""
+    source = column.source
+    as_one = notation.one_per_file and source.name is not None and not source.mixes_marks
+    proofs = proofs or _proofs_elsewhere(column, notation, other_columns=as_one or not fitted)
+    if not (expected := fitted or notation.expected(source, doubtful)):
+        return _only(column, notation, doubtful[0], proofs)
+    proved = notation.conventions[expected == notation.conventions[0]]
+    if proved not in proofs:
+        return expected
+    # A row that holds the proof itself would be read the same way alone.
+    rows = flags(pc.is_in(column.trimmed, pa.array(doubtful, pa.large_string())))
+    if as_one and expected not in proofs:
+        rows = rows & ~_rows_that_prove(column, notation, proved)
+        if not rows.any():
+            source.note(f"{source.name} is not written as the training table was: it has "
+                        f"{quoted(proofs[proved])}, which is {_named(proved)}.")  # fmt: skip
+            return proved
+    raise column.refuse(
+        int(rows.argmax()),
+        f"would be {_named(expected)}{', as in the training table' * bool(fitted)}, but "
+        f"{quoted(proofs[proved])} is {_named(proved)}. {_fix(column, notation)}",
+        notation.setting,
+    )
+
+
+def _rows_that_prove(column: Column, notation: Notation, convention: str) -> NDArray[np.bool_]:
+    """Which rows of a file's column have a cell, in any column, that fits only this convention."""
+    source, which = column.source, notation.conventions.index(convention)
+    proving = np.zeros(len(source.places), bool)
+    for cells in source.witnesses.values():
+        if convention in _agreed([cells], notation):
+            different, positions = distinct(pc.utf8_trim(cells, PADDING))
+            gaps = np.isnan(read_cells(different, notation)[0])
+            proving |= np.append(gaps[1 - which] & ~gaps[which], False)[positions]
+    return np.isin(np.asarray(column.places), source.places[proving])
+
+
+def _only(column: Column, notation: Notation, cell: str, proofs: Proofs) -> str:
+    """The one convention that is proved. With none or both, the doubtful `cell` is refused."""
+    if len(proofs) == 1:
+        return next(iter(proofs))
+    either = " or ".join(map(_named, notation.conventions))
+    both = " and ".join(map(quoted, proofs.values()))
+    why = f"the column has both {both}" if both else "nothing else in the table tells which"
+    raise column.refuse(
+        pc.index(column.trimmed, cell).as_py(),
+        f"could be {either}, and {why}. {_fix(column, notation)}",
+        notation.setting,
+    )
+
+
+def _fix(column: Column, notation: Notation) -> str:
+    if not hasattr(column.source, notation.setting):
+        return "Write it with hours, minutes and seconds."
+    if column.source.name:
+        return f"In Python, read_table takes {notation.setting}=."
+    return f"Convert the column to {notation.noun}s first."
 
 
 def _named(convention: str) -> str:
     names = {".": "a number with a decimal point", ",": "a number with a decimal comma"}
+    names |= {"hours": "hours and minutes", "minutes": "minutes and seconds"}
     return names.get(convention, f"a {convention} date")

@@ -53,6 +53,9 @@ def _read_number(cell: str, number: Number) -> Reading | None:
     text = around.sign + digits.replace(" ", "").replace("'", "") + (exponent or around.exponent)
     if digits.isdecimal():
         return (value := number(text)), value, around.form
+    if digits[:-1].isdecimal():  # `1995.` and `1995,` prove nothing, and `(1995.)` is no debt
+        value = number(text.replace(digits, digits[:-1]))
+        return None if "(" in before else (value, value, around.form)
     point = comma = np.nan
     if fit := _WITH_POINT.fullmatch(digits):  # thousands are never led by a zero
         point = only_if(not fit["grouped"] or number(digits[0]) > 0, number(text.replace(",", "")))
@@ -94,7 +97,7 @@ def _cast(trimmed: pa.Array) -> Parsed | None:
     return Parsed.bare(values.to_numpy(zero_copy_only=False), mark)
 
 
-def _custom(source: Source, cells: list[str], readings: Readings, fitted: str) -> str:
+def _custom(source: Source, cells: list[str], readings: Readings) -> str:
     """The decimal mark of a column whose only marks stand before exactly three digits."""
     doubtful = [cells[place] for place in np.flatnonzero(differ(readings))]
     bare = np.abs(readings[0, readings[0] == readings[1]])
@@ -117,4 +120,12 @@ def _custom(source: Source, cells: list[str], readings: Readings, fitted: str) -
     return "." if programs_point or source.separator == "," else ""
 
 
-NUMBERS = Notation("number", "decimal", (".", ","), _read_number, _custom, _cast)
+def _expected(source: Source, cells: list[str]) -> str:
+    """The point, in a comma-separated file, in `1.250` and in `$1,250`; but not by semicolons."""
+    usual = all("." in cell or re.search(f"[{SIGNS}]|[+]$", cell) for cell in cells)
+    return "." if source.separator == "," or (usual and source.separator != ";") else ""
+
+
+NUMBERS = Notation(
+    "number", "decimal", (".", ","), _read_number, _custom, _expected, _cast, one_per_file=True
+)

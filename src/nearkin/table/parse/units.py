@@ -21,6 +21,9 @@ _MAGNITUDE = re.compile(r"(?:[kKMB]| ?(?:bn|thousand|million|billion))(?![\w/])"
 _MONEY_MAGNITUDE = re.compile(rf"{_MAGNITUDE.pattern}| ?[kKmMB](?![\w/])")
 _EXPONENTS = {"k": "e3", "t": "e3", "m": "e6", "b": "e9"}
 _SYNONYMS = {"EUR": "€", "USD": "$", "US$": "$", "GBP": "£", "JPY": "¥", "INR": "₹"}
+_SECONDS = {"week": 604800, "wk": 604800, "day": 86400, "d": 86400, "hour": 3600, "hr": 3600}
+_SECONDS |= {"h": 3600, "minute": 60, "min": 60, "second": 1, "sec": 1, "s": 1}
+_BOUND = re.compile(r"^(?:[<>]=?|[≤≥~]) ?|(?<=\})\+")
 
 
 class Around(NamedTuple):
@@ -52,6 +55,16 @@ def meaning(form: str) -> str:
     sign = form.replace(BARE, "").replace(" ", "")
     sign = _SYNONYMS.get(sign, sign.removesuffix(".").removesuffix("s") if len(sign) > 2 else sign)
     return sign if len(sign) == 2 and sign[0] in "mM" else sign.casefold()  # mW is not MW
+
+
+def seconds_in(unit: str) -> float | None:
+    """The length of a unit of time; None for any other unit."""
+    return 1e-3 if meaning(unit) == "ms" else _SECONDS.get(meaning(unit))
+
+
+def is_bound(form: str, unit: str) -> bool:
+    """Whether a form sets a limit in that unit, as `<0.05` and `3+` do."""
+    return bool(_BOUND.search(form)) and meaning(_BOUND.sub("", form)) in ("", meaning(unit))
 
 
 def is_unmistakable(form: str) -> bool:
