@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from nearkin.core.atomic import FilePath, atomic, check_output
 from nearkin.core.display import counted, printable
 from nearkin.core.errors import InputError, warn
+from nearkin.io.csv.formulas import guarded
 from nearkin.io.source import TYPED_FORMATS, FileSource
-from nearkin.table.column import Column, flags
+from nearkin.table.column import Column
 from nearkin.table.frames import column_of
-from nearkin.table.parse.numbers import looks_numeric
 from nearkin.table.source import Source
 from nearkin.table.table import Table
 from nearkin.table.typed import typed
@@ -27,8 +27,6 @@ Batch = Mapping[str, Any]  # column name to a Column, an array or a list
 
 _TYPED = (".parquet", ".pq", ".xlsx")
 _UNWRITTEN = re.compile(r"\.(xls[mb]?|ods|\w*jsonl?|feather|arrow|arff|[gx]z|bz2|zst|zip|html|kin)")
-# A sign alone, or signs only such as "+/-", is not evaluated.
-_FORMULA = r"(?s)^\s*(?:=.|[-+@].*[\pL\pN(])"
 _STEP_ROWS = 16_384
 
 
@@ -132,7 +130,7 @@ def _write_text(
     if escaped:
         warn(
             f"Put an apostrophe before {counted(escaped, 'cell')} that a spreadsheet would run as "
-            "a formula. Parquet and xlsx output keep such text as it is."
+            "a formula. nearkin reads such cells without it; Parquet and xlsx output need none."
         )
 
 
@@ -158,9 +156,4 @@ def _as_text(cells: pa.Array) -> tuple[pa.Array, int]:
         return cells.cast(pa.string()), 0
     if column.holds != "text":
         return pa.array(column.texts(), pa.string()), 0
-    cells = column.cells
-    risky = flags(pc.match_substring_regex(cells, _FORMULA)).copy()
-    if risky.any():
-        risky[risky] = ~looks_numeric(column.trimmed.filter(risky))
-        cells = pc.if_else(risky, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
-    return cells, int(risky.sum())
+    return guarded(column.cells)

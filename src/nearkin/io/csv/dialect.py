@@ -19,6 +19,7 @@ _BLOCK = 2**20
 _BEYOND_ASCII = re.compile(r'[^\t\r\n",;|]{0,20}[^\0-\x7f][^\t\r\n",;|]{0,20}')
 _USUAL = "\t;|,"  # in order of trust: cells often hold commas, and seldom tabs
 _RARE = ":~^ "
+_TAB_BETWEEN_CELLS = re.compile(r"[^\s,;|] *+\t[ \t]*+[^\s,;|]")
 _QUOTED_AND_SPACED = re.compile(r'"[^"]*"( "[^"]*")+\s*')  # a header as R writes it
 
 
@@ -49,8 +50,11 @@ def detect_separator(lines: Sequence[str], expected: Sequence[str]) -> str:
     """The separator that reveals the expected names, or else gives the most rows one width."""
     if lines and _QUOTED_AND_SPACED.fullmatch(lines[0]):
         return " "
+    # Tabs that stand only beside another separator, or at a line's end, are likelier padding.
+    tabs_pad = 2 * sum(bool(_TAB_BETWEEN_CELLS.search(line)) for line in lines) < len(lines)
+    likeliest_first = _USUAL[1:] + "\t" if tabs_pad else _USUAL
     best, best_score = ",", (0, 0)
-    for separator in _USUAL + _RARE:
+    for separator in likeliest_first + _RARE:
         if separator in _RARE and best_score[1]:
             break
         rows: list[list[str]] = []

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
 from nearkin.io import limits
+from nearkin.io.csv.formulas import may_be_guarded, unguarded, unguarded_rows
 from nearkin.table.column import matches
 from nearkin.table.source import Source
 
@@ -93,7 +94,7 @@ class Records:
         starts = self.advance(ends[-1])[ends[:-1]]
         for row in np.flatnonzero(np.diff(ends) > 1):
             self._check_quotes(lines[ends[row] : ends[row + 1]], starts[row])
-        return rows, starts
+        return unguarded_rows(rows) if may_be_guarded("".join(lines)) else rows, starts
 
     def _continued(self, lines: list[str]) -> Iterator[str]:
         """`lines`, the file's further lines, and an empty one that only an open quote swallows."""
@@ -106,7 +107,8 @@ class Records:
     def _check_quotes(self, lines: list[str], start: int) -> None:
         """Refuse a row of several lines that a stray quote ran together."""
         separator = str(self._source.separator)
-        padding = re.compile(rf'(?<=") +(?={re.escape(separator)}|[\r\n]|$)')
+        blanks = " " if separator == "\t" else " \t"
+        padding = re.compile(rf'(?<=")[{blanks}]+(?={re.escape(separator)}|[\r\n]|$)')
         try:
             with long_cells():
                 list(row_reader([padding.sub("", line) for line in lines], separator, strict=True))
@@ -141,6 +143,9 @@ def parse_plain(text: str, separator: str, width: int) -> pa.Table | None:
         )
     except pa.ArrowInvalid:
         return None
-    if '"' in text or " " not in text:
-        return grid
-    return pa.table([pc.ascii_ltrim(cells, " ") for cells in grid.columns], names=names)
+    columns = grid.columns
+    if '"' not in text and " " in text:
+        columns = [pc.ascii_ltrim(cells, " ") for cells in columns]
+    if may_be_guarded(text):
+        columns = [unguarded(cells.combine_chunks()) for cells in columns]
+    return pa.table(columns, names=names)
