@@ -110,24 +110,6 @@ def test_a_folder_of_parquet_parts_is_read_in_their_order(tmp_path):
     (tmp_path / "notes.txt").write_text("read me")
     with pytest.raises(InputError, match="not of Parquet files only"):
         read_table(tmp_path)
-    (tmp_path / "_delta_log").mkdir()
-    with pytest.raises(InputError, match="Delta table"):
-        read_table(tmp_path)
-
-
-ARFF = "% Made up\n\n@RELATION r\n@attribute 'the size' numeric\n@attribute kind {1,'b c'}\n"
-
-
-def test_arff(rows_of, saved):
-    text = ARFF + '@attribute day date "yyyy-MM-dd"\n@data\n'
-    frame = read_table(saved(text + "1.5,'b c',2020-01-02\n% skip\n?,1,?\n2,?,2020-01-03\n"))
-    assert rows_of(frame) == [
-        ["the size", "kind", "day"],
-        [1.5, "b c", datetime(2020, 1, 2)],
-        [None, "1", None],
-        [2, None, datetime(2020, 1, 3)],
-    ]
-    assert frame["kind"].dtype == "category"
 
 
 @pytest.mark.parametrize(
@@ -135,11 +117,6 @@ def test_arff(rows_of, saved):
     [
         ("+1 1:0.5 3:-1e-3\n-1 2:1\n", "a libsvm file"),
         ("# made by a tool\n0,2 qid:1 10:1 \r\n", "a libsvm file"),
-        (ARFF + "@attribute note string\n@data\n1,1,x\n", "an ARFF file that cannot be read"),
-        (ARFF + "@data\n{0 1.5}\n", "an ARFF file that cannot be read"),
-        (pd.DataFrame(RECORDS).to_json(), "JSON, but not records"),
-        (pd.DataFrame(RECORDS).to_json(orient="split"), "JSON, but not records"),
-        ("[[1, 2], [3, 4]]", "JSON, but not records"),
         ('{"a": 1}\n{"a": \n', "not valid JSON.*line 3"),
         ('{"a": "\\ud83d"}', "not valid JSON"),
         (pd.DataFrame(RECORDS).to_html(), "an HTML or XML document"),

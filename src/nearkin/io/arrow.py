@@ -1,40 +1,56 @@
 """The files that Arrow reads with their types: Parquet, a folder of its parts, and Feather."""
 
-import os
 import re
-from collections.abc import Iterator
-from typing import Any, BinaryIO
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
 from nearkin.io.layout import check_names
+from nearkin.io.parts import list_parts
 from nearkin.io.source import Block, FileSource
+from nearkin.table.text import quoted
 
 _BLOCK_CELLS = 2**19
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 # In nanoseconds, the default, Spark's times would wrap around after the year 2262.
-_TIMES = {"coerce_int96_timestamp_unit": "us"}
+_PARQUET = {"coerce_int96_timestamp_unit": "us", "buffer_size": 2**16, "pre_buffer": False}
 
-Contents = tuple[pa.Schema, Iterator[pa.RecordBatch]]
+
+@dataclass
+class _Part:
+    """One file of a table, with the columns that its batches lack."""
+
+    schema: pa.Schema
+    batches: Callable[[], Iterator[pa.RecordBatch]]
+    count_rows: Callable[[], int]
+    partition: dict[str, pa.Scalar] = field(default_factory=dict)
+    index: dict[str, range] = field(default_factory=dict)
 
 
 def read(file: BinaryIO | str, source: FileSource) -> Iterator[Block]:
     """The columns of an open file, or of the folder with that path, a block at a time."""
+    # pandas tells Arrow of its periods and intervals only when it first converts one.
+    pa.array(pd.array([], "period[D]"))
     try:
-        opener = _feather if source.format == "feather" else _parquet
-        schema, batches = _folder(file, source) if isinstance(file, str) else opener(file)
-        names = [name for name in schema.names if not _UNNAMED_INDEX.fullmatch(name)]
-        check_names(names, source)
-        yield schema.empty_table().select(names), np.arange(0)
-        done = 0
-        for batch in batches:
-            batch.validate(full=True)
-            yield pa.table(batch).select(names), done + 1 + np.arange(len(batch))
-            done += len(batch)
+        if isinstance(file, str):
+            parts = _folder(file, source)
+        else:
+            parts = [_feather(file) if source.format == "feather" else _parquet(file)]
+        _restore_index(parts, source)
+        schema, done = _joint_schema(parts, source), 0
+        yield pa.table({own.name: pa.nulls(0, own.type) for own in schema}), np.arange(0)
+        for part in parts:
+            for table in _tables(part, schema):
+                yield table, done + 1 + np.arange(len(table))
+                done += len(table)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(
             f"{source.name} is damaged or incomplete {str(source.format).title()} "
@@ -42,45 +58,125 @@ def read(file: BinaryIO | str, source: FileSource) -> Iterator[Block]:
         ) from error
 
 
-def _block_rows(schema: pa.Schema) -> int:
-    return _BLOCK_CELLS // max(1, len(schema))
+def _parquet(file: BinaryIO | Path) -> _Part:
+    with pq.ParquetFile(file, **_PARQUET) as parquet:
+        schema, n_rows = parquet.schema_arrow, parquet.metadata.num_rows
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        # Opened again, since a folder may have more parts than a process may keep open.
+        with pq.ParquetFile(file, **_PARQUET) as parquet:
+            yield from parquet.iter_batches(_BLOCK_CELLS // max(1, len(schema)), use_threads=False)
+
+    return _Part(schema, batches, lambda: n_rows)
 
 
-def _parquet(file: BinaryIO) -> Contents:
-    parquet = pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False, **_TIMES)
-    schema = parquet.schema_arrow
-    return schema, parquet.iter_batches(_block_rows(schema), use_threads=False)
-
-
-def _feather(file: BinaryIO) -> Contents:
+def _feather(file: BinaryIO) -> _Part:
     is_stream = file.read(1) == b"\xff"
-    file.seek(0)
-    if is_stream:
-        return (stream := pa.ipc.open_stream(file)).schema, iter(stream)
-    reader = pa.ipc.open_file(file)
-    return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
 
+    def opened() -> pa.RecordBatchStreamReader | pa.RecordBatchFileReader:
+        file.seek(0)
+        return pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
 
-def _folder(path: str, source: FileSource) -> Contents:
-    """The parts in their numbered order. A subfolder such as `year=2020` adds a column."""
-    import pyarrow.dataset as ds
-
-    if os.path.isdir(os.path.join(path, "_delta_log")):  # its folder also holds deleted rows
-        raise InputError(f"{source.name} is a Delta table, which is not read. Export it first.")
-    try:
-        dataset = ds.dataset(path, format=ds.ParquetFileFormat(**_TIMES), partitioning="hive")
-        parts = sorted(dataset.get_fragments(), key=_numbered)
-        schemas = [dataset.schema, *(part.physical_schema for part in parts)]
-    except pa.ArrowInvalid:
-        parts = []
-    if not parts:
-        raise InputError(
-            f"Cannot read {source.name}: it is a folder, and not of Parquet files only."
+    def batches() -> Iterator[pa.RecordBatch]:
+        reader = opened()
+        return (
+            iter(reader) if is_stream else map(reader.get_batch, range(reader.num_record_batches))
         )
-    schema = pa.unify_schemas(schemas, promote_options="permissive")
-    settings = {"batch_size": _block_rows(schema), "batch_readahead": 0, "use_threads": False}
-    return schema, (batch for part in parts for batch in part.to_batches(schema, **settings))
+
+    return _Part(opened().schema, batches, lambda: sum(map(len, batches())))
 
 
-def _numbered(part: Any) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), part.path)
+def _folder(folder: str, source: FileSource) -> list[_Part]:
+    refusal = f"Cannot read {source.name}: it is a folder, and not of Parquet files only"
+    parts = []
+    for path, partition in list_parts(folder, source).items():
+        try:
+            part = _parquet(path)
+        except pa.ArrowInvalid as error:
+            raise InputError(f"{refusal}: it holds {quoted(path.name)}.") from error
+        # polars also keeps a partition's column in its files, where it has its own type.
+        part.partition = {key: partition[key] for key in partition if key not in part.schema.names}
+        parts.append(part)
+    if not parts:
+        raise InputError(f"{refusal}.")
+    return parts
+
+
+def _restore_index(parts: list[_Part], source: FileSource) -> None:
+    """Give the parts their named `RangeIndex`, of which pandas saves only the ends and the step."""
+    indexes = [_range_index(part.schema) for part in parts]
+    for part, index in zip(parts, indexes, strict=True):
+        for name, values in index.items():
+            if len(values) != part.count_rows():  # its rows were divided up, or filtered
+                source.note(
+                    f"{source.name} does not hold its pandas index {quoted(name)}: only a range "
+                    "was saved, which is not that of the rows. Save it with index=True."
+                )
+                return
+    for part, index in zip(parts, indexes, strict=True):
+        part.index = index
+
+
+def _range_index(schema: pa.Schema) -> dict[str, range]:
+    try:
+        return {
+            str(index["name"]): range(index["start"], index["stop"], index["step"])
+            for index in (schema.pandas_metadata or {}).get("index_columns", [])
+            if isinstance(index, dict) and index["name"] not in (None, *schema.names)
+        }
+    except (ValueError, KeyError, TypeError) as error:
+        raise pa.ArrowInvalid("its pandas metadata cannot be read") from error
+
+
+def _joint_schema(parts: list[_Part], source: FileSource) -> pa.Schema:
+    """The columns of all parts, each in a type that holds the cells of all."""
+    schemas = []
+    for part in parts:
+        fields = [(own.name, _without_views(own.type)) for own in part.schema]
+        fields += [(name, pa.int64()) for name in part.index]
+        fields += [(name, cell.type) for name, cell in part.partition.items()]
+        schemas.append(pa.schema(pair for pair in fields if not _UNNAMED_INDEX.fullmatch(pair[0])))
+        check_names(schemas[-1].names, source)
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")
+    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        raise InputError(
+            f"The parts of {source.name} are not of one table ({printable(error, 120)})."
+        ) from error
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """A type with plain text and bytes for the views that polars writes and few kernels take."""
+    types = pa.types
+
+    def plain(inner: pa.Field) -> pa.Field:
+        return inner.with_type(_without_views(inner.type))
+
+    if types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    if types.is_struct(kind):
+        return pa.struct(map(plain, kind))
+    if types.is_large_list(kind):
+        return pa.large_list(plain(kind.value_field))
+    if types.is_list(kind) or types.is_fixed_size_list(kind):
+        return pa.list_(plain(kind.value_field), getattr(kind, "list_size", -1))
+    if types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if types.is_binary_view(kind) else kind
+
+
+def _tables(part: _Part, schema: pa.Schema) -> Iterator[pa.Table]:
+    """The batches of a part with all the columns of `schema`. Those that it lacks are gaps."""
+    done = 0
+    for batch in part.batches():
+        batch.validate(full=True)
+        n_rows = len(batch)
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        columns |= {name: pa.repeat(cell, n_rows) for name, cell in part.partition.items()}
+        for name, values in part.index.items():
+            columns[name] = pa.array(values[done : done + n_rows], pa.int64())
+        columns |= {
+            own.name: pa.nulls(n_rows, own.type) for own in schema if own.name not in columns
+        }
+        yield pa.table({own.name: columns[own.name].cast(own.type) for own in schema})
+        done += n_rows

@@ -58,20 +58,20 @@ def find_header(rows: Sequence[Row], expected: Sequence[str]) -> int:
     most = max(held.values())
     holders = [at for at in filled if held[at] == most > 0]
     holders = [
-        at for at in holders[:20] if at <= widest or not _is_data(rows[at], rows[at + 1 : at + 21])
+        at for at in holders[:20] if at <= widest or not is_data(rows[at], rows[at + 1 : at + 21])
     ]
     # A note such as "Target:,species" holds the name too, but does not span the table.
     return next((at for at in holders if filled[at] >= width), holders[0] if holders else widest)
 
 
-def _heads_values(row: Row, below: Sequence[Row]) -> bool:
+def heads_values(row: Row, below: Sequence[Row]) -> bool:
     """Whether a row is all names, one of them over a column of numbers or dates."""
-    if _count_values(row) or any(map(is_gap_word, filter(None, row))) or _is_data(row, below):
+    if _count_values(row) or any(map(is_gap_word, filter(None, row))) or is_data(row, below):
         return False
     return any(_count_values(cells) * 2 > len(cells) for cells in zip(*below[:20], strict=False))
 
 
-def _is_data(row: Row, others: Sequence[Row]) -> bool:
+def is_data(row: Row, others: Sequence[Row]) -> bool:
     """Whether a row has figures, or cells that recur in their column, as no header does."""
     pairs = (zip(row, other, strict=False) for other in others[:20] if other != row)
     recurs = any(own == other != "" for pair in pairs for own, other in pair)
@@ -89,9 +89,9 @@ def _first_full_row(rows: Sequence[Row], filled: dict[int, int], width: int) -> 
     for before, at in pairwise(order[place:12]):
         set_apart = at > before + 1 or (before == first and _count_values(rows[first]))
         set_apart = set_apart or rows[before][0].startswith("#")
-        if not set_apart or filled[at] < width or _is_data(rows[at], rows[first:at]):
+        if not set_apart or filled[at] < width or is_data(rows[at], rows[first:at]):
             continue
-        if _heads_values(rows[at], [rows[later] for later in order if later > at]):
+        if heads_values(rows[at], [rows[later] for later in order if later > at]):
             return at
     return first
 
