@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ def array_of(cells: Sequence[Any], source: Source) -> pa.Array:
     types = {type(value) for value in values if value is not None}
     if types == {date, datetime}:
         return pa.array([datetime.combine(v, time()) if type(v) is date else v for v in values])
+    if types == {time, timedelta}:
+        return pa.array([_since_midnight(v) if type(v) is time else v for v in values])
     if types in ({float}, {int, float}):
         return as_numbers(np.array(values, float))
     if len(types) == 1 and str not in types:
@@ -33,6 +35,10 @@ def array_of(cells: Sequence[Any], source: Source) -> pa.Array:
     commas = any(isinstance(cell, str) and _DECIMAL_COMMA.search(cell) for cell in cells)
     mark = source.decimal or ("," if commas else ".")
     return pa.array([_text(cell, mark) for cell in cells], pa.large_string())
+
+
+def _since_midnight(clock: time) -> timedelta:
+    return datetime.combine(date.min, clock) - datetime.min
 
 
 def _text(cell: Any, mark: str) -> str | None:
