@@ -140,3 +140,60 @@ def test_rs_row_names_are_a_column_with_no_name(rows_of, saved, text):
 def test_an_r_table_of_words_with_commas(rows_of, saved):
     frame = read_table(saved('"name" "port"\n"a" "King, A" "S"\n"b" "Lee, B" NA\n'))
     assert rows_of(frame)[1:] == [["a", "King, A", "S"], ["b", "Lee, B", None]]
+
+
+@pytest.mark.parametrize(
+    ("header", "more"),
+    [
+        ("name,age,weight", ["Vorname,Alter,Körpergewicht in Kilogramm"]),
+        ("name,age,weight", ["姓名,年龄,体重"]),
+        ("name,age,weight", ["Nom,Âge,Poids", ",years,kg"]),
+        ("name,age,weight", ["Name,Alter,Gewicht 2020"]),
+    ],
+)
+def test_further_rows_of_the_header_are_skipped(rows_of, saved, header, more):
+    rows = [[f"P{n}", 20 + n, 60.5 + n] for n in range(12)]
+    lines = [header, *more, *(",".join(map(str, row)) for row in rows)]
+    frame = read_table(path := saved("\n".join(lines)))
+    assert rows_of(frame) == [header.split(","), *rows]
+    assert len(frame.attrs["notes"]) == len(more)
+    assert "line 2 holds the column names in other words" in frame.attrs["notes"][0]
+    assert len(streamed(path)) == len(rows)
+
+
+def test_a_name_that_is_no_level_helps_to_tell_a_second_header(saved):
+    frame = read_table(saved("kind,day\nSorte,Tag\n" + "a,2020-01-02\nb,2020-01-03\n" * 6))
+    assert frame["kind"].tolist() == ["a", "b"] * 6
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["Al,absent,70", "Al,absent,absent", "Al,<5,<0.1", "Al,absent,", "Al,unknown,lost", "Bo,a,b"],
+)
+def test_a_first_row_with_odd_cells_is_data(saved, first):
+    path = saved(f"name,age,weight\n{first}\nBo,30,80\nCy,40,90\nDi,50,60\n")
+    assert streamed(path)[0] == first.split(",")
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("rows", [1, 700, 3000])
+@pytest.mark.parametrize("last", ["Total,6", ",Sum of all:,9", "Mean,2\n\n# end\n,,,"])
+def test_a_last_row_of_totals_may_be_short(saved, rows, last):
+    path = saved("a,b,c,d\n" + "x,1,2,3\n" * rows + f"{last}\n")
+    with pytest.warns(NearkinWarning, match=f"line {rows + 2} holds totals"):
+        assert read_table(path)["b"].tolist() == [1] * rows
+    # The totals are answered once, after the last batch.
+    *others, (_, totals) = batches = [(len(t), t.source.totals) for t in read_batches(path)]
+    assert sum(n for n, _ in batches) == rows
+    assert not any(early for _, early in others)
+    cells = [*last.splitlines()[0].split(","), "", ""][:4]
+    assert [column.texts()[0] for column in totals.columns] == cells
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize(
+    "rest", ["Total,6\ny,1,2\n", "Total,6\n" + "\n" * 3000 + "y,1,2\n", "Sumo,6"]
+)
+def test_any_other_short_row_is_refused(saved, rest):
+    with pytest.raises(InputError, match="line 102 has 2 cells"):
+        read_table(saved("a,b,c\n" + "x,1,2\n" * 100 + rest))

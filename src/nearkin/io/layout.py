@@ -4,7 +4,9 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
@@ -13,11 +15,13 @@ from nearkin.io.source import FileSource
 from nearkin.io.totals import LABEL
 from nearkin.table.limits import COLUMNS
 from nearkin.table.names import refuse_repeats
-from nearkin.table.parse.gaps import is_gap_word, value_gaps
+from nearkin.table.parse.gaps import is_gap_word, is_value_gap, value_gaps
 from nearkin.table.parse.numbers import looks_numeric
-from nearkin.table.text import listed, quoted
+from nearkin.table.text import fold, listed, quoted
 
 _UNIT = re.compile(r"\D{1,14}[23]?\)?")
+_MOSTLY = 0.9  # of the cells of a column of numbers or dates
+_ROWS_A_LEVEL = 5  # on average, in a column of categories
 _COMMENT_SIGN = re.compile(r"#+(?: +(?! |of )|$)")  # "# of rooms" is a name
 
 
@@ -50,9 +54,10 @@ class FileLayout:
             if len(set(filled := list(filter(None, self.header)))) < len(filled):
                 raise InputError(f"{doubt}. Add a row of column names above it.", "header")
             source.note(f"{doubt}, but was taken as the column names.", "header")
-        if len(self.header) > 1 and _are_units(below):
-            source.note(f"{source.where(places[at + 1])} holds units or dashes; skipped it.")
-            self.start += 1
+        while len(self.header) > 1 and (sort := _more_header(self.header, below)):
+            shown = listed(list(filter(None, below[0])), 3)
+            source.note(f"{source.where(places[self.start])} holds {sort} ({shown}); skipped it.")
+            self.start, below = self.start + 1, below[1:]
 
     def is_data(self, row: Row, place: int) -> bool:
         """Whether a row below the header belongs to the table. Each sort of other row is noted."""
@@ -106,6 +111,45 @@ def _names(header: Row, below: Sequence[Row], source: FileSource) -> dict[int, s
         if name or any(not is_blank(row[position : position + 1]) for row in below):
             names[position] = unicodedata.normalize("NFC", name) or f"Unnamed: {position}"
     return names
+
+
+def _more_header(header: Row, below: Sequence[Row]) -> str | None:
+    """What the first of the rows below the header holds, if it belongs to the header."""
+    if _are_units(below):
+        return "units or dashes"
+    return "the column names in other words" if _are_names(header, below) else None
+
+
+def _are_names(header: Row, rows: Sequence[Row]) -> bool:
+    """Whether the first row names the columns again, as in another language.
+
+    A row of data may have a stray word among numbers, so a second column has to agree.
+    """
+    below = [row for row in rows[1:] if len(row) >= len(header) and not is_blank(row)]
+    names = [cell.strip(BLANK) for cell in rows[0]] if below else []
+    filled = list(filter(None, names))
+    if not filled or len(set(filled)) < len(filled) or any(map(is_value_gap, filled)):
+        return False
+    if _are_values(filled).any():
+        return False
+    over_values = other_signs = 0
+    for own, name, *column in zip(header, names, *below, strict=False):
+        cells = [cell for cell in (cell.strip(BLANK) for cell in column) if not is_value_gap(cell)]
+        if name in cells:
+            return False
+        if not (name and cells):
+            continue
+        if _are_values(cells).mean() >= _MOSTLY:
+            over_values += not re.search(r"\b\d", name)  # `<5` and `about 5` are data
+        else:
+            is_no_level = len(cells) >= _ROWS_A_LEVEL * len(set(cells))
+            other_signs += is_no_level or fold(name) == fold(own)
+    return over_values > 0 and over_values + other_signs > 1
+
+
+def _are_values(cells: list[str]) -> NDArray[np.bool_]:
+    """Which cells are numbers or dates."""
+    return looks_numeric(pa.array(cells)) | np.array([is_values([cell]) for cell in cells])
 
 
 def _are_units(rows: Sequence[Row]) -> bool:

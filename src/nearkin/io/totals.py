@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from nearkin.core.errors import InputError
-from nearkin.io.header import is_values
+from nearkin.io.header import Row, is_values
 from nearkin.io.source import FileSource
 from nearkin.table.column import Column, matches
 from nearkin.table.parse.notation import parse
@@ -16,9 +16,15 @@ SUM = r"(?i:(?:grand )?totals?|sum|summe|gesamt|totale|totaal):? *"
 LABEL = rf"{SUM}|(?i:average|mean):? *"
 
 
+def is_labelled(row: Row) -> bool:
+    """Whether the first filled cell of a row starts as totals do: `Total`, or `Sum of all`."""
+    first = next(filter(None, map(str.strip, row)), "")
+    return bool(re.match(rf"(?:{LABEL})(?!\w)", first))
+
+
 def without_totals(table: Table, source: FileSource) -> Table:
     """Move a last row of totals to the source; under `every_row`, only if that is sure."""
-    if len(table) < 3 or len(table.columns) < 2:
+    if source.totals is not None or len(table) < 3 or len(table.columns) < 2:
         return table
     filled = [column for column in table.columns if column.cells[-1].as_py() not in (None, "")]
     label = filled[0].cells[-1].as_py() if filled else None
@@ -28,13 +34,18 @@ def without_totals(table: Table, source: FileSource) -> Table:
     is_sum, adds_up = re.fullmatch(SUM, str(label)), sum(verdicts) * 2 > len(verdicts)
     sure = (is_sum and adds_up) or is_values(filled[0].cells[-50:-1].drop_null().to_pylist())
     likely = adds_up or (is_sum and len(filled) < len(table.columns))
-    where = table.where(len(table) - 1)
     if sure or (likely and not source.options.every_row):
-        source.note(f"{where} holds totals, so it was not read as data.")
-        source.totals = table.take([-1])
+        set_aside(table.take([-1]), source)
         return table.take(slice(-1))
+    where = table.where(len(table) - 1)
     source.note(f"{where} looks like totals, but was read as data. If it is, delete it.")
     return table
+
+
+def set_aside(totals: Table, source: FileSource) -> None:
+    """Keep a row of totals for output that lines up with the file, and say so."""
+    source.note(f"{totals.where(0)} holds totals, so it was not read as data.")
+    source.totals = totals
 
 
 def _sums_up(column: Column) -> bool | None:

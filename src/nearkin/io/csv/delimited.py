@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from statistics import mode
 from typing import BinaryIO
 
@@ -18,6 +19,9 @@ from nearkin.io.csv.records import Records, parse_plain, split_lines
 from nearkin.io.header import BLANK, Row, is_blank, is_values
 from nearkin.io.layout import FileLayout
 from nearkin.io.source import Block, FileSource
+from nearkin.io.totals import is_labelled, set_aside
+from nearkin.table.frames import column_of
+from nearkin.table.table import Table
 from nearkin.table.text import quoted
 
 _HEAD_CHARACTERS, _BLOCK_CHARACTERS = 2**16, 2**18
@@ -44,14 +48,53 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
         rows, lines = rows[layout.start :], lines[layout.start :]
         # The rows may end in a separator that the header lacks.
         width = mode([len(row) for row in rows if not is_blank(row)] or [len(layout.header)])
-        yield _block(rows, lines, layout, width)
+        body = _Body(layout, width)
+        yield body.block(rows, lines)
         while text := records.read(_BLOCK_CHARACTERS):
             grid = parse_plain(text, source.separator, width)
             if grid is not None and _is_all_data(grid, layout):
+                body.refuse_early_totals()
                 named = grid.select(list(layout.names)).rename_columns(list(layout.names.values()))
                 yield named, records.advance(len(grid))
             else:
-                yield _block(*records.parse(split_lines(text)), layout, width)
+                yield body.block(*records.parse(split_lines(text)))
+        body.set_totals_aside()
+
+
+@dataclass
+class _Body:
+    """The rows below the header. A short row of totals is held back until it proves the last."""
+
+    layout: FileLayout
+    width: int  # of most rows
+    totals: tuple[Row, int] | None = None  # with its line
+
+    def block(self, rows: Sequence[Row], lines: NDArray[np.int64]) -> Block:
+        """The rows of data as columns."""
+        kept = [at for at, row in enumerate(rows) if self.layout.is_data(row, lines[at])]
+        last = next((at for at in reversed(kept) if not is_blank(rows[at])), None)
+        if last is not None:
+            self.refuse_early_totals()
+            if len(rows[last]) <= max(self.layout.names) and is_labelled(rows[last]):
+                self.totals = rows[last], int(lines[last])
+        if self.totals:  # any rows of empty cells below the totals are outside the table
+            kept = [at for at in kept if lines[at] < self.totals[1]]
+        return _block([rows[at] for at in kept], lines[kept], self.layout, self.width)
+
+    def refuse_early_totals(self) -> None:
+        """More data has come, so a row that was held back lacks cells like any other."""
+        if self.totals:
+            raise _ragged(*self.totals, self.layout)
+
+    def set_totals_aside(self) -> None:
+        """At the end of the file, give the source the row that was held back."""
+        if self.totals:
+            (row, line), source = self.totals, self.layout.source
+            columns = [
+                column_of(name, [row[at] if at < len(row) else ""], source, np.array([line]))
+                for at, name in self.layout.names.items()
+            ]
+            set_aside(Table(columns, 1, source), source)
 
 
 def _head(records: Records) -> list[str]:
@@ -99,9 +142,8 @@ def _is_all_data(grid: pa.Table, layout: FileLayout) -> bool:
 
 
 def _block(rows: Sequence[Row], lines: NDArray[np.int64], layout: FileLayout, width: int) -> Block:
-    """The rows of data as columns. A row of another shape is refused."""
-    kept = [at for at, row in enumerate(rows) if layout.is_data(row, lines[at])]
-    rows, lines, needed = [rows[at] for at in kept], lines[kept], max(layout.names) + 1
+    """Rows as columns. A row of another shape is refused."""
+    needed = max(layout.names) + 1
     unnamed = [position for position in range(needed) if position not in layout.names]
     if unnamed or {*map(len, rows)} != {needed}:
         rows = [[""] * needed if is_blank(row) else row for row in rows]
