@@ -114,3 +114,10 @@ def test_parts_that_disagree_are_not_called_damaged(tmp_path):
         pq.write_table(pa.table({"n": [cell]}), tmp_path / name)
     with pytest.raises(InputError, match="not of one table"):
         read_table(tmp_path)
+
+
+def test_categories_of_intervals_are_refused_by_name(tmp_path):
+    pd.DataFrame({"band": pd.cut([1, 2, 3], 2)}).to_feather(tmp_path / "t")
+    # To older versions of Arrow, the file that they write is malformed.
+    with pytest.raises(InputError, match=r"categories of intervals|malformed"):
+        read_table(tmp_path / "t")

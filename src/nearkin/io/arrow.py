@@ -43,7 +43,7 @@ def read(file: BinaryIO | str, source: FileSource) -> Iterator[Block]:
         if isinstance(file, str):
             parts = _folder(file, source)
         else:
-            parts = [_feather(file) if source.format == "feather" else _parquet(file)]
+            parts = [_feather(file, source) if source.format == "feather" else _parquet(file)]
         _restore_index(parts, source)
         schema, done = _joint_schema(parts, source), 0
         yield pa.table({own.name: pa.nulls(0, own.type) for own in schema}), np.arange(0)
@@ -70,7 +70,7 @@ def _parquet(file: BinaryIO | Path) -> _Part:
     return _Part(schema, batches, lambda: n_rows)
 
 
-def _feather(file: BinaryIO) -> _Part:
+def _feather(file: BinaryIO, source: FileSource) -> _Part:
     is_stream = file.read(1) == b"\xff"
 
     def opened() -> pa.RecordBatchStreamReader | pa.RecordBatchFileReader:
@@ -83,7 +83,14 @@ def _feather(file: BinaryIO) -> _Part:
             iter(reader) if is_stream else map(reader.get_batch, range(reader.num_record_batches))
         )
 
-    return _Part(opened().schema, batches, lambda: sum(map(len, batches())))
+    try:
+        schema = opened().schema
+    except TypeError as error:  # from pandas, which cannot read such a column back either
+        raise InputError(
+            f"{source.name} has a column that is not read, such as the categories of intervals "
+            "that pandas.cut gives. Save that column as text."
+        ) from error
+    return _Part(schema, batches, lambda: sum(map(len, batches())))
 
 
 def _folder(folder: str, source: FileSource) -> list[_Part]:

@@ -4,6 +4,8 @@ The guard is an apostrophe. A formula that has apostrophes before it already get
 taking one off always gives the original cell.
 """
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +16,7 @@ from nearkin.table.parse.numbers import looks_numeric
 
 # A sign alone, or signs only such as "+/-", is not evaluated.
 _FORMULA = r"(?s)^'*\s*(?:=.|[-+@].*[\pL\pN(])"
+_GUARD = re.compile(r"'\s*[-=+@]")
 _CONSTANT = r'="(?:[^"]|"")*"'  # as in ="007", by which an export keeps its zeros in a spreadsheet
 
 
@@ -26,7 +29,9 @@ def guarded(cells: pa.Array) -> tuple[pa.Array, int]:
 
 def may_be_guarded(text: str) -> bool:
     """Whether `unguarded` could change a cell of this text. Most files need no closer look."""
-    return "'" in text or ("=" in text and '="' in text)  # one character is found much sooner
+    # One character is found much sooner than a pattern.
+    has_guard = "'" in text and _GUARD.search(text) is not None
+    return has_guard or ("=" in text and '="' in text)
 
 
 def unguarded(cells: pa.Array) -> pa.Array:
