@@ -31,10 +31,11 @@ class Outputs(NamedTuple):
         """Refuse now what would otherwise be refused after the work."""
         if self.report is None and not self.report_rows:
             raise InputError("--no-rows is for the report. Add --report FILE.html.")
-        for path in (self.model, self.report):
-            if path is not None:
-                check_output(path, inputs)
         check_apart(self.model, self.report, "--out and --report")
+        if self.model is not None:
+            check_output(self.model, inputs, "model")
+        if self.report is not None:
+            check_output(self.report, inputs, "report")
 
 
 def fit(
@@ -54,11 +55,14 @@ def fit(
     model = estimator(kinds=parts.kinds, id_column=parts.id_column, **settings)
     with withholding([] if outputs.as_json else ["leak"]):  # the summary names leaks itself
         model.fit(parts.X, parts.y, groups=parts.groups, sample_weight=parts.row_weights)
-    evaluation = scoring.assess(model) if test is None else scoring.evaluate(model, **test)
-    if outputs.model is not None:
-        save(model, outputs.model)
-    _report(outputs, model, evaluation, None if test is None else test["X"], test_path or path)
     described = summary.describe_fit(model, target, parts, int(np.isnan(values).sum()))
+    if outputs.model is not None:  # before scoring, which is slow and may be interrupted
+        save(model, outputs.model)
+        note(
+            f"Saved {outputs.model}, which holds the {counted(described['rows'], 'training row')}."
+        )
+    evaluation = scoring.assess(model) if test is None else scoring.evaluate(model, **test)
+    _report(outputs, model, evaluation, None if test is None else test["X"], test_path or path)
     if outputs.as_json:
         counts = {"scored_rows": evaluation.rows, "rows": described["rows"]}
         show_json(described | evaluation.to_dict() | counts)
@@ -66,10 +70,6 @@ def fit(
         show(*summary.fit_parts(described), "", *summary.evaluation_parts(evaluation))
     if outputs.model is None:
         note("The model was not saved. Add --out MODEL to keep it.")
-    else:
-        note(
-            f"Saved {outputs.model}, which holds the {counted(described['rows'], 'training row')}."
-        )
 
 
 def evaluate(

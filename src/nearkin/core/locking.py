@@ -1,44 +1,60 @@
-"""Let one process at a time read a file, change it and replace it."""
+"""Let one writer at a time replace a model."""
 
 import os
-import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from nearkin.core.atomic import FilePath, remove_drafts, resolved
+from nearkin.core import progress
+from nearkin.core.atomic import (
+    FilePath,
+    beside,
+    check_output,
+    is_stream,
+    remove_drafts,
+    resolved,
+    writing,
+)
+
+
+class _Held(threading.local):
+    """The models whose lock this thread holds."""
+
+    def __init__(self) -> None:
+        self.paths: set[Path] = set()
+
+
+_held = _Held()
 
 
 @contextmanager
 def sole_writer(path: FilePath) -> Iterator[None]:
-    """Wait until no other process is in this block for that file. Readers never wait.
+    """A block that no other process or thread is in for the model at `path`, which may be new.
 
-    The lock is the system's own, so it ends with the process, however that ends.
+    Blocks may nest, and readers never wait. The lock is the system's own, so it ends with the
+    process, however that ends.
     """
+    from filelock import FileLock  # not at start-up: most commands only read a model
+
     target = resolved(path)
-    if not target.is_file():  # so there is nothing to lose
+    if is_stream(os.path.expanduser(path)) or target in _held.paths:
         yield
         return
-    with _locked(target):
-        remove_drafts(target)
+    check_output(path, kind="model")  # so that no lock is made, or waited for, in vain
+    # The file is empty, and open to all so that one user's lock never shuts out another.
+    lock = FileLock(beside(target, "lock"), mode=0o666)
+    with writing(lock.lock_file), progress.task("Waiting for another writer of the model"):
+        lock.acquire()
+    try:
+        _held.paths.add(target)
+        with writing(path):
+            remove_drafts(target)
         yield
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    if sys.platform == "win32":  # where an open file cannot be replaced
-        from filelock import FileLock
-
-        with FileLock(f"{path}.lock"):
-            yield
-        return
-
-    import fcntl
-
-    while True:
-        with open(path, "r+b") as file:  # NFS locks only what is open for writing
-            fcntl.flock(file, fcntl.LOCK_EX)
-            # The writer before this one may have put another file under the name.
-            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                yield
-                return
+    finally:
+        _held.paths.discard(target)
+        # Removing it is safe while it is held: filelock starts anew if it has locked a removed
+        # file. Windows refuses this, and there filelock removes the file on release.
+        with suppress(OSError):
+            os.unlink(lock.lock_file)
+        lock.release()

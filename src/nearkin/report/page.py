@@ -43,7 +43,7 @@ def write_report(
     stored, test = model.stored_rows(), None if test is None else prepare(test)
     auto = model if isinstance(model, AutoEstimator) else None
     columns = [(x, auto.feature_weights_[x.name]) for x in auto.columns_] if auto else []
-    with progress.task("Writing the report"), atomic(path) as file:
+    with progress.task("Writing the report"), atomic(path, kind="report") as file:
         page = filled(
             "report/page.html",
             version=__version__,

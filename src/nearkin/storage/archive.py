@@ -9,10 +9,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
+from nearkin.core.atomic import MODEL_DOCUMENT
 from nearkin.core.errors import InputError
 from nearkin.storage.values import ARRAY_KINDS, flatten, rebuilder
 
-DOCUMENT = "model.json"
 MOST_EXPANSION = 2**27  # bytes; members are written uncompressed, so only a repacked file expands
 
 
@@ -21,7 +21,7 @@ def write_archive(file: BinaryIO, document: dict[str, Any]) -> None:
     arrays: list[np.ndarray] = []
     text = json.dumps(flatten(document, arrays, "the model"), indent=1, allow_nan=False)
     with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(DOCUMENT), text)
+        archive.writestr(zipfile.ZipInfo(MODEL_DOCUMENT), text)
         for number, array in enumerate(arrays):
             portable = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
@@ -38,7 +38,7 @@ class Archive:
                 f"it unpacks to {unpacked:,} bytes, and the limit is its own size plus "
                 f"{MOST_EXPANSION:,}"
             )
-        self._text = self._zip.read(DOCUMENT)
+        self._text = self._zip.read(MODEL_DOCUMENT)
 
     def outline(self) -> Any:
         """The document as bare JSON, with no array read."""

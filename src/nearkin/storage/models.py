@@ -7,6 +7,7 @@ import nearkin
 from nearkin.core.atomic import FilePath, atomic
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
+from nearkin.core.locking import sole_writer
 from nearkin.storage.archive import Archive, write_archive
 from nearkin.storage.migrations import FORMAT_VERSION, migrated
 
@@ -14,7 +15,8 @@ from nearkin.storage.migrations import FORMAT_VERSION, migrated
 def save(model: Any, path: FilePath) -> None:
     """Write a fitted estimator to one file, completely or not at all.
 
-    The file holds the training rows, so guard it as you would the table itself.
+    The file holds the training rows, so guard it as you would the table itself. It replaces only a
+    model or an empty file, and waits for any other writer of that file, such as `nearkin update`.
     """
     name = type(model).__name__
     if type(model) is not _estimator(name):
@@ -31,7 +33,7 @@ def save(model: Any, path: FilePath) -> None:
         "output": getattr(model, "_sklearn_output_config", {}).get("transform"),
         "state": model.to_state(),
     }
-    with atomic(path) as file:
+    with sole_writer(path), atomic(path, kind="model") as file:
         write_archive(file, document)
 
 

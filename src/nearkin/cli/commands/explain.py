@@ -62,7 +62,7 @@ def explain(
     if no_rows and report is None:
         raise InputError("--no-rows is for the page that --report writes.")
     if report is not None:
-        check_output(report, [model_path, path])
+        check_output(report, [model_path, path], "report")
     model = load_predictor(model_path)
     given = {"label": label, "coverage": coverage, "training": training or None}
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
@@ -79,7 +79,7 @@ def explain(
         note("This is a training row. --training answers it without itself.")
     if report is not None:
         page = explanation.to_html(rows=not no_rows, source=Path(model_path).name)
-        with atomic(report, [model_path, path]) as file:
+        with atomic(report, [model_path, path], "report") as file:
             file.write(page.encode())
         note(f"Wrote {report}" + ("." if no_rows else ", which shows real training rows."))
     if as_json:

@@ -1,7 +1,6 @@
 """`nearkin similar`."""
 
 import os
-import zipfile
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -71,9 +70,10 @@ def similar(
 
     check_table_output(out, [path, to, model_path])
     if saved is not None:
-        check_output(saved, [path, to, model_path, out])
+        check_output(saved, [path, to, model_path, out], "model")
         check_apart(saved, out, "--save and --out")
-    own_rows, duplicates = _is_model(path), duplicates or within is not None
+    own_rows = path != "-" and _is_model(path)
+    duplicates = duplicates or within is not None
     _refuse_together(as_json and out == "-", "--json and --out - would both print")
     _refuse_together(path == to == "-", "TABLE and --to cannot both be standard input")
     _refuse_together(own_rows and model_path, "TABLE is a model already, so --model has no use")
@@ -114,12 +114,11 @@ def similar(
 
 
 def _is_model(path: str) -> bool:
-    from nearkin.storage.archive import DOCUMENT
+    from nearkin.core.atomic import kind_of
 
-    if not (os.path.isfile(path) and zipfile.is_zipfile(path)):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        return DOCUMENT in archive.namelist()
+    path = os.path.expanduser(path)
+    # Looking into a pipe would use up its rows. The table reader says why a file cannot be read.
+    return os.path.isfile(path) and os.access(path, os.R_OK) and kind_of(path) == "model"
 
 
 def _refuse_together(given: Any, message: str) -> None:

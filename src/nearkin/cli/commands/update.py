@@ -47,7 +47,7 @@ def update(
     from nearkin.storage import load, save
     from nearkin.table.text import quoted
 
-    check_output(out, [add])
+    check_output(out, [add], "model")
     with sole_writer(out):
         model = load(model_path)
         if not isinstance(model, AutoEstimator):
