@@ -43,7 +43,7 @@ def serving(path):
     def add(rows: Rows, targets: Annotated[list[Any], Body()]):
         return change(lambda model: model.partial_fit(rows, targets))
 
-    @app.delete("/rows/{row_id}")
+    @app.delete("/rows/{row_id:path}")  # an id may hold slashes
     def forget(row_id: str):
         return change(lambda model: model.forget(row_id))
 
