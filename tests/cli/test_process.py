@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import pandas as pd
 import pytest
@@ -57,21 +56,46 @@ def test_a_full_disk_is_named(model, examples, command):
     assert "Exception ignored" not in done.stderr
 
 
+_PAUSING = """
+import os, signal, sys
+from nearkin.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, getattr(signal, sys.argv.pop(1)))
+os.fsync = lambda file: (print("written", flush=True), sys.stdin.read())
+main()
+"""
+
+
+def _signalled(stop, hangup, *arguments):
+    """The exit code of a command that gets a signal just before it puts its output in place."""
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", _PAUSING, hangup, *arguments], **pipes) as process:
+        assert process.stdout.readline() == b"written\n"
+        process.send_signal(getattr(signal, stop))
+        assert b"Traceback" not in process.communicate()[1]
+    return process.returncode
+
+
 @posix
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_no_partial_file(model, long_table, tmp_path, stop):
-    arguments = [*NEARKIN, "predict", model, long_table, "--out", tmp_path / "out.csv"]
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_an_interrupt_leaves_no_partial_file(model, examples, tmp_path, stop):
+    command = "predict", model, examples / "penguins.csv", "--out", tmp_path / "out.csv"
+    assert _signalled(stop, "SIG_DFL", *command) == 128 + getattr(signal, stop)
+    assert not os.listdir(tmp_path)
 
-    def hear_interrupts():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    with subprocess.Popen(arguments, stderr=subprocess.PIPE, preexec_fn=hear_interrupts) as process:
-        while len(list(tmp_path.iterdir())) < 2 and process.poll() is None:
-            time.sleep(0.005)
-        process.send_signal(stop)
-        assert b"Traceback" not in process.stderr.read()
-    assert process.returncode == 128 + stop
-    assert list(tmp_path.iterdir()) == [long_table]
+@posix
+def test_a_hangup_leaves_no_partial_model_and_no_lock(examples, tmp_path):
+    command = "similar", examples / "penguins.csv", "--save", tmp_path / "m.kin"
+    assert _signalled("SIGHUP", "SIG_DFL", *command) == 128 + signal.SIGHUP
+    assert not os.listdir(tmp_path)
+
+
+@posix
+def test_a_hangup_is_ignored_under_nohup(model, examples, tmp_path):
+    command = "predict", model, examples / "penguins.csv", "--out", tmp_path / "out.csv"
+    assert _signalled("SIGHUP", "SIG_IGN", *command) == 0
+    assert len(pd.read_csv(tmp_path / "out.csv")) == 344
 
 
 def test_cold_processes_share_one_cache_and_say_that_they_compile(model, examples, tmp_path):

@@ -16,11 +16,14 @@ from nearkin.core.errors import InputError
 
 MISTAKE = 2
 _CLOSED_PIPE = 141
+_STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
 
 
 def main() -> None:
     """The entry point of the `nearkin` command."""
-    signal.signal(signal.SIGTERM, _stop)  # as an exception, so that a half-written file is removed
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # nohup asks to ignore SIGHUP
+            signal.signal(number, _stop)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Imports and compiling make millions of lasting objects. Looking among them for garbage, and
     # freeing them one by one at the end, would take a quarter of a short command's time.
@@ -54,6 +57,9 @@ def run(arguments: list[str]) -> int:
 
 
 def _stop(number: int, frame: object) -> NoReturn:
+    """End by an exception, so that a half-written file is removed."""
+    for each in _STOP_SIGNALS:  # a closing terminal may send two, and one would cut that short
+        signal.signal(each, lambda number, frame: None)
     raise SystemExit(128 + number)
 
 
