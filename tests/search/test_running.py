@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_limits
 
 from nearkin import InputError
 from nearkin.core import progress, threads
@@ -107,7 +108,8 @@ def test_a_quota_of_cores_is_heeded(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 5)
     monkeypatch.setattr(threads, "_usable_cores", threads._usable_cores.__wrapped__)
-    assert (thread_count(None), thread_count(-2)) == (5, 4)
+    with threadpool_limits(8, "openmp"):
+        assert (thread_count(None), thread_count(-2)) == (5, 4)
 
 
 def test_compiling_a_kernel_is_announced_once_and_loading_it_is_not(tmp_path, monkeypatch):

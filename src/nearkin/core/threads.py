@@ -1,6 +1,7 @@
 """Run short, GIL-free jobs on a thread pool that is safe under fork, nesting and Ctrl-C."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,10 @@ _inside = threading.local()
 
 
 def thread_count(n_jobs: int | None = None) -> int:
-    """How many threads `n_jobs` stands for: None is every usable core, -1 too, -2 all but one."""
+    """How many threads `n_jobs` stands for: -1 is every usable core, and -2 all but one.
+
+    None is every core within OpenMP's limit, from `OMP_NUM_THREADS` or `threadpool_limits`.
+    """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
@@ -29,7 +33,11 @@ def thread_count(n_jobs: int | None = None) -> int:
     if n_jobs is not None:
         return max(1, cores + 1 + int(n_jobs))
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-    return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
+    if asked.isdecimal() and int(asked) > 0:
+        cores = min(cores, int(asked))
+    # scikit-learn is what loads OpenMP, so looking any sooner would remember that there is none.
+    runtimes = _openmp_runtimes() if "sklearn" in sys.modules else []
+    return min([cores, *(runtime.num_threads for runtime in runtimes)])
 
 
 def spans(count: int, size: int) -> list[slice]:
@@ -88,6 +96,17 @@ def _usable_cores(process: int) -> int:
     from joblib import cpu_count  # not at start-up: the import takes a tenth of a second
 
     return cpu_count()
+
+
+@cache
+def _openmp_runtimes() -> list[Any]:
+    """The loaded OpenMP libraries. Finding them takes milliseconds; asking one, a microsecond.
+
+    BLAS is not asked: some builds always say 1, and programs limit it to make room for threads.
+    """
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp").lib_controllers
 
 
 @cache
