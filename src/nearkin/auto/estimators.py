@@ -84,6 +84,7 @@ class AutoEstimator(RawTableEstimator):
     """What `AutoClassifier` and `AutoRegressor` share."""
 
     _task: ClassVar[str]
+    _restored_attributes = ("_fitted", "_explaining")
 
     kinds: Any = None
     n_neighbors: int | None = None

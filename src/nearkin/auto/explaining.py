@@ -40,9 +40,6 @@ class Explainer:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted = fitted
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Explainer, (self.fitted,)
-
     @property
     def stored(self) -> StoredRows:
         return self._reasoners[self.fitted.main].stored

@@ -1,7 +1,7 @@
 """What everything that takes a raw table shares: its columns' kinds, and describing them."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -20,6 +20,10 @@ class RawTableEstimator(BaseEstimator):
     schema_: Schema
     columns_: tuple[Field, ...] = forwarded("schema_.fields")
 
+    to_state: Callable[..., dict[str, Any]]
+    restore_state: Callable[..., None]
+    _restored_attributes: ClassVar[tuple[str, ...]]  # the objects that `restore_state` builds
+
     @property
     def n_features_in_(self) -> int:
         return len(self.columns_)
@@ -34,6 +38,25 @@ class RawTableEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What was fitted goes as the plain data of a model file, which skops can hold too."""
+        state = super().__getstate__()
+        if state.keys().isdisjoint(self._restored_attributes):  # not fitted
+            return state
+        kept = {name: state[name] for name in state if name not in self._restored_attributes}
+        return kept | {"fitted state": self.to_state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: state[name] for name in state if name != "fitted state"})
+        if "fitted state" in state:
+            self.restore_state(state["fitted state"])
+
+    def __copy__(self) -> Self:
+        """A copy shares what was fitted, which never changes, so nothing is built again."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
 
 
 def given_kinds(table: Table, kinds: Any, id_column: Any) -> tuple[dict[str, Kind], str | None]:

@@ -59,10 +59,15 @@ class PlainModel:
         training = replace(training, rows=index.rows if kept is None else training.rows.copy())
         return cls(settings, encoder, training, index, kept)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Fit again under the same metric, so that the rows are held once."""
+    def __getstate__(self) -> tuple[Any, ...]:
+        """What it takes to fit again under the same metric: the rows once, and no cache."""
         metric = None if self.stale else self.index.metric
-        return self.fit, (self.settings, self.encoder, self.training, self.index.n_jobs, metric)
+        return self.settings, self.encoder.state(), self.training, self.index.n_jobs, metric
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        settings, columns, training, n_jobs, metric = state
+        model = self.fit(settings, Encoder.from_state(columns), training, n_jobs, metric)
+        vars(self).update(vars(model))
 
     def extended(self, settings: Settings, encoder: Encoder, batch: Training) -> "PlainModel":
         """The model of these rows and a copy of `batch`, which `encoder` has encoded.

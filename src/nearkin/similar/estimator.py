@@ -65,6 +65,8 @@ class AutoNeighbors(RawTableEstimator):
     id_column: str | int | None = None
     n_jobs: int | None = None
 
+    _restored_attributes = ("_metric", "_catalog", "_cells", "schema_")
+
     @property
     def catalog_(self) -> Catalog:
         """The fitted rows under their metric."""

@@ -150,9 +150,6 @@ class LearnedVoters:
         training = self.training.extended(rows, targets, weights, groups)
         return LearnedVoters(self.ensemble, self.whole.extended(training))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.ensemble.over, (self.training,)
-
     def _fold(self, fold: int) -> Electorate:
         if fold not in self._folds:
             self._folds[fold] = self.ensemble.placing(fold).over(self.training)
