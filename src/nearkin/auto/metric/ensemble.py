@@ -179,9 +179,6 @@ class LearnedVoters:
         whole = self.whole.extended(self.ensemble.as_learned(training))
         return LearnedVoters(self.ensemble, training, whole)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.ensemble.over, (self.training,)
-
     def _fold(self, fold: int) -> Electorate:
         if fold not in self._folds:
             self._folds[fold] = self.ensemble.placing(fold).over(self.whole.training)
