@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 from nearkin import AutoClassifier, AutoRegressor, InputError
+from nearkin.auto.constants import TAILS
 from nearkin.auto.scaling import tame_range
 from nearkin.core.errors import NearkinWarning
+from nearkin.insight.evaluation import evaluate
 
 BOTH_MODELS = pytest.mark.parametrize("settings", [{}, {"metric": "gower"}], ids=["auto", "plain"])
 
@@ -62,9 +64,9 @@ def test_wild_targets_are_named_and_harm_only_their_neighbours(rng, settings, wi
 
 def test_a_heavy_tail_is_not_wild(rng):
     for values in rng.lognormal(0, 1.5, 2000), np.append(np.zeros(990), rng.exponential(size=10)):
-        assert tame_range(values) == (values.min(), values.max())
-    assert tame_range(np.array([0.0] * 99 + [1e9])) == (0, 1e9)
-    assert tame_range(np.array([-1.797e308, *range(50), 1.797e308])) == (0, 49)
+        assert tame_range(values, TAILS) == (values.min(), values.max())
+    assert tame_range(np.array([0.0] * 99 + [1e9]), TAILS) == (0, 1e9)
+    assert tame_range(np.array([-1.797e308, *range(50), 1.797e308]), TAILS) == (0, 49)
 
 
 @BOTH_MODELS
@@ -132,3 +134,29 @@ def test_memory_does_not_follow_rows_times_classes(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8000 * 4000 * 8 / 2
+
+
+@pytest.mark.parametrize("name", ["x", "year"])
+def test_a_row_past_the_range_is_not_at_a_training_row(name):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({name: 2000 + np.linspace(0, 10, 400)})
+    y = np.sin(X[name]) + rng.normal(size=400) / 10
+    model, later = AutoRegressor().fit(X, y), pd.DataFrame({name: np.linspace(2011, 2012, 30)})
+    assert model.selection_["model"] == "learned"
+    distances = model.kneighbors(later, 1)[0][:, 0]
+    assert distances[0] > 0
+    assert (np.diff(distances) > 0).all()
+    assert (
+        min(row.distance for row in model.explain(later[:1])[0].neighbors) >= distances[0] * 0.999
+    )
+    assert not any(
+        "match a training row" in note for note in evaluate(model, later, later[name]).notes
+    )
+    assert any("100% of these rows match" in note for note in evaluate(model, X, y).notes)
+    assert model.kneighbors(X[-1:], 1)[0].item() == 0
+
+
+def test_a_test_table_is_scored_in_the_unit_of_training():
+    X, days = np.arange(40.0)[:, None] ** 1.5, np.arange(40)
+    model = AutoRegressor(n_neighbors=1).fit(X, [f"{day} days" for day in days])
+    assert evaluate(model, X, pd.to_timedelta(days, "D").to_series()).score.value == 1

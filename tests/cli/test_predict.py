@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 from nearkin import AutoClassifier, KNeighborsClassifier, load, save
+from nearkin.io import files
+from nearkin.io.csv import delimited
 
 PROBABILITIES = ["probability_Adelie", "probability_Chinstrap", "probability_Gentoo"]
 
@@ -205,3 +207,34 @@ def test_audit_puts_a_wrong_label_first(nearkin, penguins):
     )
     assert pd.read_csv("a.csv")["row"][0] == 200
     assert nearkin("audit", "t.csv", "--json").json["rows"] == 344
+
+
+@pytest.mark.parametrize(
+    ("trained", "doubtful", "contrary", "option", "value"),
+    [
+        ("{0}/{1}/2023", "01/07/2023", "13/07/2023", ["--dates", "day-first"], 7),
+        ("{0}.5", "7.000", "0,5", ["--decimal", "comma"], 12),
+    ],
+)
+@pytest.mark.parametrize("between", [0, 3000])
+def test_a_file_that_contradicts_training_gets_no_answer(
+    nearkin, monkeypatch, trained, doubtful, contrary, option, value, between
+):
+    monkeypatch.setattr(files, "_BATCH_BYTES", 8000)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 2000)
+    rows = [f"{trained.format(month, day)},{month}" for month in range(1, 13) for day in (2, 15)]
+    Path("train.csv").write_text("\n".join(["x,y", *rows]))
+    fit = ["fit", "train.csv", "--target", "y", "--task", "regression", "--k", 1, "--no-time"]
+    assert nearkin(*fit, "--test", "train.csv", "--out", "m.kin").code == 0
+    Path("alone.csv").write_text(f"x\tother\n{doubtful}\tz\n")
+    alone = nearkin("predict", "m.kin", "alone.csv").frame["prediction"].astype(float)
+    assert alone[0] != value
+
+    lines = [f"{doubtful}\tz"] * (1 + between)
+    Path("both.csv").write_text("\n".join(["x\tother", *lines, f"{contrary}\tz"]))
+    refused = nearkin("predict", "m.kin", "both.csv")
+    assert (refused.code, refused.out) == (2, "")
+    assert f"{contrary!r} is a" in refused.err
+    assert f"with {option[0]}" in refused.err
+    settled = nearkin("predict", "m.kin", "both.csv", *option).frame["prediction"].astype(float)
+    assert settled[:-1].tolist() == [value] * (1 + between)

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -55,8 +56,9 @@ def test_duplicates_come_in_groups(similar):
 
 
 def test_saved_rows_are_searched_again(similar):
-    assert similar("shops.csv", "--weight", "name=3", "--save", "shops.kin").out == ""
-    fresh = similar("shops.csv", "--weight", "name=3", "--to", "new.csv")
+    settings = "shops.csv", "--weight", "name=3", "--id", "shop_id"
+    assert similar(*settings, "--save", "shops.kin").out == ""
+    fresh = similar(*settings, "--to", "new.csv")
     assert similar("shops.kin", "--to", "new.csv").out == fresh.out
     assert len(similar("new.csv", "--model", "shops.kin").frame) == 2
 
@@ -97,3 +99,14 @@ def test_a_plain_model_fitted_on_an_array_lends_its_metric(similar):
     Path("points.csv").write_text("a,b\n3,5\n")
     found = similar("plain.kin", "--to", "points.csv", "--k", 1).frame
     assert found.loc[0, ["row", "distance", "agree"]].tolist() == ["1", "1", "x0"]
+
+
+@pytest.mark.parametrize("secret", ["{}@example.org", "ACC-7731-{}"])
+def test_a_column_that_is_left_out_is_not_saved(nearkin, secret):
+    cells = {"contact": [secret.format(row) for row in range(30)], "age": np.arange(30) ** 1.5}
+    pd.DataFrame(cells).to_csv("people.csv", index=False)
+    done = nearkin("similar", "people.csv", "--save", "m.kin")
+    assert "Column 'contact' is not saved" in done.err
+    assert secret.format(17).encode() not in Path("m.kin").read_bytes()
+    assert nearkin("similar", "people.csv", "--save", "m.kin", "--id", "contact").code == 0
+    assert load("m.kin").explain()[17].id == secret.format(17)

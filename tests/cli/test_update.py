@@ -1,5 +1,6 @@
 """`nearkin update`, alone, two at once and killed; and the example that serves a model."""
 
+import re
 import runpy
 import shutil
 import subprocess
@@ -43,7 +44,8 @@ def old(nearkin, _first):
 def test_updating_gives_the_model_of_the_edited_file(nearkin, old, birds):
     done = nearkin(*UPDATE, "--add", "new.csv", "--forget", "bird-5", "--forget", "bird-17")
     assert (done.code, done.out) == (0, "")
-    assert "Forgot 2 rows.\nAdded 35 rows.\nSaved m.kin, which holds 113" in done.err
+    assert "Forgot 2 rows:\n" in done.err
+    assert "Added 35 rows.\nSaved m.kin, which holds 113" in done.err
     assert "New among the classes" in done.err
     assert b'"bird-17"' in old
     assert b'"bird-17"' not in Path("m.kin").read_bytes()
@@ -130,3 +132,22 @@ def test_the_example_serves_a_model_and_keeps_its_file_current(examples, tmp_pat
     assert ask.post("/predict", json=row).json() == pytest.approx(load(path).predict(row))
     assert "No stored row" in ask.delete("/rows/10").json()["detail"]
     assert ask.post("/predict", json=[{"y": 1}]).status_code == 422
+
+
+@pytest.mark.parametrize("ignored", [[], ["--ignore", "id"]])
+def test_forgetting_takes_an_exact_name_and_shows_what_went(nearkin, ignored):
+    people = pd.DataFrame({"id": range(1, 101), "age": range(500, 1500, 10), "y": range(100)})
+    people.to_csv("people.csv", index=False)
+    fit = ["fit", "people.csv", "--target", "y", "--k", 3, "--test", "people.csv", "--out", "m.kin"]
+    assert nearkin(*fit, *ignored).code == 0
+    refused = nearkin("update", "m.kin", "--forget", 17, "--out", "m.kin")
+    assert (refused.code, len(load("m.kin").targets_)) == (2, 100)
+    assert "fit --id COLUMN, and update --forget-row NUMBER" in refused.err
+    done = nearkin("update", "m.kin", "--forget-row", 17, "--out", "m.kin")
+    assert re.search(r"Forgot 1 row:\nrow +y +age *\n.*\n *17 +17 +670", done.err)
+
+    assert nearkin(*fit, "--id", "id").code == 0
+    assert nearkin("update", "m.kin", "--forget", "", "--out", "m.kin").code == 2
+    done = nearkin("update", "m.kin", "--forget", 17, "--out", "m.kin")
+    assert re.search(r"row +id +y +age *\n.*\n *16 +17 +16 +660", done.err)
+    assert set(range(100)) - set(load("m.kin").targets_) == {16}

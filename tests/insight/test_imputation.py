@@ -6,6 +6,7 @@ import pytest
 
 from nearkin import InputError, KNNImputer
 from nearkin.insight.imputation import impute_table
+from nearkin.io.files import read_raw
 
 
 def test_penguins(examples):
@@ -95,3 +96,43 @@ def test_a_longitude_is_filled_across_the_date_line(middle, least):
     assert filled.between(least, least + 360).all()
     assert (abs((filled - middle + 180) % 360 - 180) <= 2).all()
     assert imputation.columns[0].error < 2
+
+
+def with_gaps(name, values, saved):
+    """The fills of a column that follows another, once its present cells are seen to stay."""
+    rng = np.random.default_rng(0)
+    which = rng.integers(len(values), size=200)
+    cells = np.array(values, object)[which]
+    cells[:20] = ""
+    frame = pd.DataFrame({name: cells, "near": which + rng.normal(size=200)})
+    filled = impute_table(read_raw(saved(frame.to_csv(index=False)))).table.column(name).texts()
+    assert filled[20:] == list(map(str, cells[20:]))
+    return filled[:20]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("garages", ["None", "1", "2", "3"]),
+        ("discount", ["nil", "5", "10"]),
+        ("zip", ["10001", "11201", "14850", "19104"]),
+        ("area", ["212", "415", "650"]),
+        ("store code", [str(code) for code in range(100, 1000, 9)]),
+    ],
+)
+def test_a_fill_is_one_of_the_columns_own_codes_or_words(name, values, saved):
+    filled = with_gaps(name, values, saved)
+    assert set(filled) <= set(values)
+    assert len(set(filled)) > 1
+
+
+@pytest.mark.parametrize("layout", ["%Y%m%d", "%G-W%V-%u"])
+def test_a_fill_among_dates_is_a_date(layout, saved):
+    days = pd.date_range("2022-11-20", "2023-02-10", freq="9D")
+    filled = pd.to_datetime(with_gaps("x", days.strftime(layout).tolist(), saved), format=layout)
+    assert days[0] <= filled.min() < filled.max() <= days[-1]
+
+
+def test_none_among_measurements_is_still_a_gap():
+    cells = [*(f"{n / 7:.2f}" for n in range(1, 30)), "None", "None"]
+    assert "None" not in impute_table(pd.DataFrame({"x": cells, "y": range(31)})).table["x"].values

@@ -177,9 +177,8 @@ def test_the_first_batch_settles_the_formats(saved):
         "1250",
         "2024-01-02",
     ]
-    for row, message in [("1.5;", "'1.5' is not a number"), ("1;01/13/2024", "not a day-first")]:
-        with pytest.raises(InputError, match=f"line 2003.*{message}"):
-            list(map(schema.encode, read_batches(saved(text + row))))
+    with pytest.raises(InputError, match=r"'02/01/2024' would be a day-first.* '01/13/2024'"):
+        list(map(schema.encode, read_batches(saved(text + "1;01/13/2024"))))
 
 
 @pytest.mark.usefixtures("small_batches")

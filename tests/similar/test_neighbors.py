@@ -168,6 +168,8 @@ def test_a_saved_model_gives_the_same_answers_and_holds_no_unused_cell(as_array,
     rows = people(40, 0).assign(seen=pd.date_range("2024-01-01", periods=40, tz="CET"))
     rows = rows.to_numpy() if as_array else rows
     model = AutoNeighbors().fit(rows)
+    assert pickle.loads(pickle.dumps(model)).id_column_ == model.id_column_ is not None
+    model = AutoNeighbors(id_column=0).fit(rows)
     save(model, tmp_path / "m.kin")
     assert b"example.org" not in (tmp_path / "m.kin").read_bytes()
     for again in (load(tmp_path / "m.kin"), pickle.loads(pickle.dumps(model))):

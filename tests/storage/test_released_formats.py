@@ -3,6 +3,7 @@
 Never regenerate a released format's files in saved/. A new format adds its own, and a migration.
 """
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearkin import load
+from nearkin import AutoNeighbors, load, save
 from nearkin.core.errors import NearkinWarning
 from nearkin.storage import FORMAT_VERSION
 from nearkin.storage.archive import Archive
@@ -30,6 +31,7 @@ def recorded(path, examples):
 def test_a_released_model_gives_its_recorded_answers(path, examples):
     model, (birds, prediction, expected) = load(path), recorded(path, examples)
     if hasattr(model, "classes_"):
+        assert model.classes_.tolist() == sorted(model.classes_)
         assert model.predict(birds).tolist() == prediction.tolist()
         assert_allclose(model.predict_proba(birds), expected[model.classes_], atol=1e-4)
     else:
@@ -67,3 +69,35 @@ def test_an_old_auto_model_is_learned_again_whole_and_as_accurate(path, examples
 
 def test_the_current_format_has_fixtures():
     assert list(SAVED.glob(f"format-{FORMAT_VERSION}-*.kin"))
+
+
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(1, "titanic"), (1, "hotel"), (2, "houses"), (2, "messages"), (2, "wages")],
+)
+def test_a_real_model_opens_whole(data, version, name, tmp_path):
+    folder = data / "saved" / f"format-{version}"
+    expected = json.loads((folder / "expected.json").read_text())[name]
+    save(load(folder / f"{name}.kin"), tmp_path / "again.kin")
+    model, rows = load(tmp_path / "again.kin"), pd.read_parquet(folder / f"{name}.parquet")[:20]
+    assert len(model.targets_) == expected["rows"]
+    answers = (
+        model.predict_proba(rows).max(1) if hasattr(model, "classes_") else model.predict(rows)
+    )
+    if version == 2:
+        assert {field.name: field.kind for field in model.columns_} == expected["kinds"]
+        assert_allclose(answers, expected["answers"], rtol=1e-5)
+    error = next(each["error"] for each in model.selection_["candidates"] if each["chosen"])
+    # A model of format 1 is learned again, and judged on other folds.
+    assert error == expected["error"] if version == 2 else error < 1.2 * expected["error"]
+
+
+def test_real_plain_and_unsupervised_models_open_whole(data):
+    old, new = data / "saved/format-1", data / "saved/format-2"
+    found = load(old / "gower.kin").predict_proba(pd.read_parquet(old / "titanic.parquet"))
+    assert_allclose(
+        found[:, 1], json.loads((old / "expected.json").read_text())["gower"], atol=1e-9
+    )
+    works, model = pd.read_parquet(new / "works.parquet"), load(new / "works.kin")
+    fresh = AutoNeighbors(**model.get_params()).fit(works)
+    assert model.explain(works[:20]).to_dict() == fresh.explain(works[:20]).to_dict()

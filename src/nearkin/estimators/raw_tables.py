@@ -45,7 +45,10 @@ class RawTableEstimator(BaseEstimator):
         if state.keys().isdisjoint(self._restored_attributes):  # not fitted
             return state
         kept = {name: state[name] for name in state if name not in self._restored_attributes}
-        return kept | {"fitted state": self.to_state()}
+        return kept | {"fitted state": self._pickled_state()}
+
+    def _pickled_state(self) -> dict[str, Any]:
+        return self.to_state()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({name: state[name] for name in state if name != "fitted state"})

@@ -66,7 +66,7 @@ def _as_written(table: Table, suffix: str, like: FileSource) -> pa.Table:
     def cells(column: Column) -> pa.Array:
         if suffix in _TYPED and like.format not in TYPED_FORMATS:
             with suppress(InputError):  # a column that is not plainly of one type stays text
-                return typed(column)
+                return typed(column, keep_slips=True)
         return column.cells if suffix == ".xlsx" else column.stored or column.cells
 
     return pa.table(list(map(cells, table.columns)), table.names)

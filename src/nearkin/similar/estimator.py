@@ -9,7 +9,7 @@ import pyarrow as pa
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.auto.constants import read_constants
-from nearkin.core.errors import InputError, check_count
+from nearkin.core.errors import InputError, check_count, warn
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
 from nearkin.estimators.raw_tables import RawTableEstimator, by_input_column
@@ -24,6 +24,7 @@ from nearkin.similar.measures import CONSTANTS, Constants
 from nearkin.similar.metrics import TableMetric
 from nearkin.similar.remarks import Remarks
 from nearkin.table import Schema, Table, as_table
+from nearkin.table.text import quoted
 
 
 @dataclass(eq=False, repr=False)
@@ -122,7 +123,16 @@ class AutoNeighbors(RawTableEstimator):
         An identifier is saved only if it was chosen: an inferred one may be an e-mail address.
         """
         check_is_fitted(self)
-        id_name = None if self.id_column is None else self.id_column_
+        if self.id_column is None and self.id_column_:
+            warn(
+                f"Column {quoted(self.id_column_)} is not saved. To keep it, make it the id column."
+            )
+        return self._state(None if self.id_column is None else self.id_column_)
+
+    def _pickled_state(self) -> dict[str, Any]:
+        return self._state(self.id_column_)
+
+    def _state(self, id_name: str | None) -> dict[str, Any]:
         kept = filter(None, [*(field.name for field in self.schema_.used), id_name])
         cells, sink = pa.table({name: self._cells[name] for name in kept}), pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, cells.schema) as writer:

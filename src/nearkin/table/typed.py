@@ -17,14 +17,17 @@ from nearkin.table.parse.numbers import are_whole, as_numbers
 from nearkin.table.parse.units import meaning
 
 
-def typed(column: Column) -> pa.Array:
-    """The cells as numbers, dates, booleans or trimmed text, with nulls for gaps."""
+def typed(column: Column, keep_slips: bool = False) -> pa.Array:
+    """The cells as numbers, dates, booleans or trimmed text, with nulls for gaps.
+
+    A few stray words among values become gaps. With `keep_slips`, such a column stays text.
+    """
     if column.holds != "text":
         return column.cells
     contents = read_contents(column)
     if contents.holds in ("text", "time"):
         return _labels(column)
-    if contents.odd:
+    if contents.odd or (contents.slips and keep_slips):
         return _with_words(column, contents)
     if contents.holds == "date":
         if contents.parsed.forms == [BARE]:

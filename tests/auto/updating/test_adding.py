@@ -1,5 +1,6 @@
 """`partial_fit`: what it takes in, what it keeps calibrated, and what threads see meanwhile."""
 
+import re
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
@@ -7,6 +8,7 @@ from copy import copy
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import get_scorer
 
 from nearkin import AutoClassifier, AutoRegressor, InputError, NearkinWarning, load, save
 
@@ -47,12 +49,62 @@ def test_a_new_class_is_predicted(settings, classifier, houses, bands):
     new = houses(100, seed=7)[0].assign(town="Elm", area=np.linspace(195, 200, 100))
     with pytest.warns(NearkinWarning, match="New among the classes.*'estate'"):
         model.partial_fit(new[::2], ["estate"] * 50)
-    assert model.classes_.tolist() == ["high", "low", "mid", "estate"]
+    assert model.classes_.tolist() == ["estate", "high", "low", "mid"]
     assert np.mean(model.predict(new[1::2]) == "estate") > 0.8
     assert model.predict_proba(X).min() > 0
-    assert model.predict_set(X)[:, 3].mean() < 0.2
+    assert model.predict_set(X)[:, 0].mean() < 0.2
     assert model.explain(new[:1]).to_dict()
     assert model.assess_training([0, -1]).probabilities.shape == (2, 4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"n_neighbors": 5}], ids=["learned", "plain"])
+@pytest.mark.parametrize("labels", [["b", "c", "a", "ab"], [7, 30, 10, -1]])
+def test_classes_stay_sorted_in_whatever_order_they_come(settings, labels, tmp_path):
+    rng = np.random.default_rng(0)
+    which = np.repeat(np.arange(4), 150)
+    X, y = (
+        rng.normal(size=(600, 2)) + 4.0 * np.array([[0, 0], [1, 1], [1, 0], [0, 1]])[which],
+        np.array(labels)[which],
+    )
+    model = AutoClassifier(**settings).fit(X[:300], y[:300])
+    assert model.selection_["model"] == ("plain" if settings else "learned")
+    model.partial_fit(X[300:450], y[300:450]).partial_fit(X[450:], y[450:])
+    save(model, tmp_path / "m.kin")
+    for each in (model, load(tmp_path / "m.kin")):
+        assert each.classes_.tolist() == sorted(labels)
+        assert get_scorer("roc_auc_ovr")(each, X, y) > 0.97
+        assert (each.classes_[each.targets_] == y[each.row_numbers_]).all()
+        assert np.mean(each.assess_training().prediction == y[each.row_numbers_]) > 0.85
+        assert each.predict_set(X)[np.arange(600), np.searchsorted(each.classes_, y)].mean() > 0.9
+        answer = each.explain(X[:1])[0]
+        assert answer.prediction == answer.neighbors[0].target == labels[0]
+
+
+@pytest.mark.parametrize("count", [1, 30])
+def test_rows_that_are_stored_already_are_named(regressor, houses, count):
+    X, y = houses(500)
+    again = X[3 : 3 + count].assign(name=[f"again-{row}" for row in range(count)])
+    with pytest.warns(NearkinWarning, match=f"{count} new rows? of .* Row 0 equals row 3"):
+        copy(regressor).partial_fit(again, y[3 : 3 + count])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        copy(regressor).partial_fit(again, y[3 : 3 + count] + 1)
+    assert not any("stored already" in str(each.message) for each in caught)
+
+
+def test_a_column_that_was_left_out_is_named_when_more_rows_come():
+    rng, words = np.random.default_rng(0), [f"word{n}" for n in range(30)]
+    X = pd.DataFrame({"x": rng.normal(size=400), "agent": rng.choice(90, 400).astype(str)})
+    X["agent"] = "agent-" + X["agent"].where(X.index >= 70, X.index.astype(str))
+    X["notes"] = [" ".join(rng.choice(words, 6)) for _ in range(400)]
+    X["mail"] = [f"{row}@example.org" for row in range(400)]
+    y = X["x"] + rng.normal(size=400) / 10
+    model = AutoRegressor().fit(X[:70], y[:70])
+    assert [field.name for field in model.columns_ if field.used] == ["x"]
+    with pytest.warns(NearkinWarning) as caught:
+        model.partial_fit(X[70:], y[70:])
+    named = re.findall(r"Column '(\w+)' was left out", " ".join(str(w.message) for w in caught))
+    assert named == ["agent", "notes"]
 
 
 def test_new_levels_and_classes_take_the_type_of_the_old():
@@ -68,12 +120,12 @@ def test_new_levels_and_classes_take_the_type_of_the_old():
 def test_a_new_rank_waits_for_relearning_unless_the_order_was_given():
     X = pd.DataFrame({"risk": ["low", "medium", "high"] * 4, "x": np.arange(12) / 3})
     row, model = {"risk": "very high", "x": 1.0}, AutoRegressor(n_neighbors=1).fit(X, X["x"])
-    with pytest.warns(NearkinWarning, match="counts as a gap"):
+    with pytest.warns(NearkinWarning, match="a gap until relearning"):
         model.partial_fit(row, [5])
     assert model.relearn().columns_[0].levels == ("low", "medium", "high", "very high")
     model = AutoRegressor(kinds={"risk": ["low", "medium", "high"]}).fit(X, X["x"])
     with pytest.raises(InputError, match="not among"):
-        model.partial_fit(row, [5])
+        model.partial_fit([row] * 4, [5] * 4)
 
 
 def test_the_calibration_follows_the_new_rows_and_drift_is_named(regressor, houses):
@@ -124,7 +176,7 @@ def test_added_rows_are_no_longer_later_or_of_a_new_subject():
 def test_a_constant_column_that_comes_to_vary_is_named():
     X = pd.DataFrame({"x": np.arange(12) / 3, "site": ["A"] * 10 + ["B", "C"]})
     model = AutoRegressor(n_neighbors=1).fit(X[:10], X["x"][:10])
-    with pytest.warns(NearkinWarning, match="'site' varies in the new rows"):
+    with pytest.warns(NearkinWarning, match="'site' was left out at fit"):
         model.partial_fit(X[10:], X["x"][10:])
 
 
@@ -146,7 +198,7 @@ def test_weights_keep_their_scale():
         ({"name": ["a", "a"]}, "Row 1.*'a' already names"),
         ({"name": ["a", None]}, "must name the row"),
         ({"name": None}, "has no column 'name'"),
-        ({"area": ["1", "big"]}, "'big' is not a number"),
+        ({"area": ["1", "inf"]}, "'inf' is infinity"),
     ],
 )
 def test_a_refused_batch_changes_nothing(change, message, regressor, houses):

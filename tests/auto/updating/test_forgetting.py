@@ -160,7 +160,7 @@ def test_a_place_is_found_once_the_row_that_hid_it_is_gone():
         ([1, 99], "No stored row has the row number '99'"),
         ([-1], "No stored row"),
         ([1.5], "No stored row"),
-        ([None], "No stored row"),
+        ([None], "'' cannot be the row number"),
         ([2, 3, 2], "'2' is given more than once"),
         ([True, False], "not by a mask"),
         (range(9), "fewer than 2 rows"),
@@ -179,6 +179,26 @@ def test_all_the_rows_of_a_shared_identifier_go():
     model = AutoRegressor(id_column="client").fit(X, X["x"])
     with pytest.warns(UserWarning, match="all 2 rows"):
         assert sorted(model.forget(2.0).row_numbers_) == [0, 3, 4]
+
+
+@pytest.mark.parametrize("unset", ["", " ", None, np.nan])
+def test_an_empty_identifier_forgets_nobody(unset):
+    X = pd.DataFrame({"client": ["a", "", None, " ", "b"], "x": [0.5, 1.5, 2, 4, 8]})
+    model = AutoRegressor(id_column="client").fit(X, X["x"])
+    with pytest.raises(InputError, match="cannot be the 'client' of a row"):
+        model.forget([unset])
+    assert sorted(model.forget(rows=[1, 2]).row_numbers_) == [0, 3, 4]
+
+
+@pytest.mark.parametrize("name", ["id", "Serial No."])
+def test_a_number_that_may_be_an_identifier_is_not_taken_for_a_row(name):
+    X = pd.DataFrame({name: np.arange(1, 41), "x": np.arange(40) ** 1.5})
+    model = AutoRegressor(n_neighbors=2).fit(X, X["x"])
+    for _ in range(2):  # and again once the model has learned anew
+        with pytest.raises(InputError, match=f"'17' may mean a row's number or its '{name}'"):
+            model.forget(17)
+        model.forget(rows=model.row_numbers_.max())
+    assert sorted(model.row_numbers_) == list(range(38))
 
 
 def test_a_released_model_can_forget():

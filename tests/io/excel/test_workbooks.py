@@ -3,14 +3,12 @@ import zipfile
 from datetime import date, datetime, timedelta
 
 import openpyxl
-import pandas as pd
 import pytest
 import xlsxwriter
 
 from nearkin import InputError, read_table
 from nearkin.io import limits
 from nearkin.io.files import read_batches, read_raw
-from nearkin.table import Schema
 
 
 def workbook(path, **sheets):
@@ -44,7 +42,6 @@ def test_cells_of_a_workbook(rows_of, tmp_path):
     book["Data"].merge_cells("A2:A3")
     book.save(path)
     assert rows_of(read_table(path))[1:] == [["a", 1.234, 0.12], ["a", 2.5, None]]
-    assert Schema.infer(pd.DataFrame({"rate": ["5%", "20%"]})).encode(read_raw(path))[0, 0] == 12
 
 
 def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch):

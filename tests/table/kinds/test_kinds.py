@@ -112,7 +112,7 @@ def test_given_kinds_rule():
         ({"color": "category"}, "no column 'color'. Is 'colour' meant"),
         ({"colour": "hue"}, "'hue' is not a kind"),
         ({"colour": "number"}, "nor is any other cell"),
-        ({"colour": ["red"]}, "'green' is not among the levels"),
+        ({"colour": ["red"]}, "'green' is not among the given levels"),
         (["colour"], "must map columns"),
     ],
 )

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics.pairwise import haversine_distances
 
-from nearkin import InputError
+from nearkin import InputError, NearkinWarning
 from nearkin.table import Schema
 from nearkin.table.kinds.place import EARTH_RADIUS, kilometres
 
@@ -60,8 +60,10 @@ def test_kinds_make_and_break_a_place():
         Schema.infer(frame("y", "x"), {"y": "place"})
 
 
-def test_half_a_place_is_a_gap_and_a_wrong_angle_is_refused():
+def test_half_a_place_is_a_gap_and_so_are_a_few_wrong_angles():
     schema = Schema.infer(frame())
     assert np.isnan(schema.encode(pd.DataFrame({"lat": [1, None], "lon": ["n/a", "2"]}))).all()
-    with pytest.raises(InputError, match="'999' is not a latitude"):
-        schema.encode(pd.DataFrame({"lat": [999], "lon": [0]}))
+    with pytest.warns(NearkinWarning, match="'999' is not a latitude"):
+        assert np.isnan(schema.encode(pd.DataFrame({"lat": [999], "lon": [0]}))).all()
+    with pytest.raises(InputError, match=r"'139' is not a latitude.* first of 5 such cells"):
+        schema.encode(pd.DataFrame({"lat": [139] * 5, "lon": [35] * 5}))

@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from nearkin import InputError
+from nearkin import NearkinWarning
 from nearkin.table import Schema, as_table
 
 VECTORS = np.random.default_rng(0).normal(size=(20, 5)).astype(np.float32)
@@ -46,15 +46,16 @@ def test_an_empty_cell_is_a_gap(gap):
 @pytest.mark.parametrize(
     ("cell", "message"),
     [
-        ("[1, 2]", "has 2 numbers, but that column's vectors have 5"),
+        ("[1, 2]", "is not a list of 5 numbers"),
         ("[1, 2, nan, 4, 5]", "has a missing or infinite number"),
         ("[1, 2, 1e99, 4, 5]", "has a missing or infinite number"),
         ("[1 2 ... 4 5]", "is not a list of numbers"),
     ],
 )
-def test_a_broken_vector_is_refused_with_its_place(cell, message):
-    with pytest.raises(InputError, match=f"20, column 'v'.*{message}"):
-        Schema.infer(with_cell(cell)).encode(with_cell(cell))
+def test_a_broken_vector_is_a_gap_and_is_named(cell, message):
+    with pytest.warns(NearkinWarning, match=f"20, column 'v'.*{message}"):
+        matrix = Schema.infer(with_cell(cell)).encode(with_cell(cell))
+    np.testing.assert_array_equal(matrix, [*VECTORS, [np.nan] * 5])
 
 
 def test_other_lists_are_no_vectors():

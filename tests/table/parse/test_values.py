@@ -128,7 +128,7 @@ def test_a_stray_word_is_a_gap_and_is_named(saved):
     assert read_table(path, kinds={"n": "category"})["n"].cat.categories.size == 3
 
 
-@pytest.mark.parametrize("odd", [["136A", "136A"], ["7A", "7B", "A12"]])
+@pytest.mark.parametrize("odd", [["136A", "136A"], ["K7", "K8", "A12"]])
 def test_numbers_that_become_labels_are_noted(saved, odd):
     frame = read_table(saved("\n".join(["family", *map(str, range(40)), *odd])))
     assert frame["family"].tolist()[-2:] == odd[-2:]

@@ -32,9 +32,9 @@ def _named_positions(layout: Layout, ids: Any) -> np.ndarray:
         return _positions(wanted, layout.ids.tolist(), quoted(layout.id_name))
     if wanted and (rival := layout.originals.numbered_by):
         raise InputError(
-            f"{listed(wanted, 3)} may mean a row's number or its {quoted(rival)}, and the model has "
-            f"no id column. {_UNCHANGED} To forget rows by {quoted(rival)}, fit with that as the id "
-            "column. To forget them by number, use forget(rows=...).",
+            f"{listed(wanted, 3)} may mean a row's number or its {quoted(rival)}, and the model "
+            f"has no id column. {_UNCHANGED} To forget rows by {quoted(rival)}, fit with that as "
+            "the id column. To forget them by number, use forget(rows=...).",
             "rows",
         )
     return _numbered_positions(layout, wanted)
@@ -47,7 +47,7 @@ def _numbered_positions(layout: Layout, numbers: Any) -> np.ndarray:
 
 def _positions(wanted: list[str], names: list[str | None], noun: str) -> np.ndarray:
     if gaps := [text for text in wanted if text in _UNSET]:
-        raise InputError(f"{quoted(gaps[0])} is no {noun}, and names no row. {_UNCHANGED}")
+        raise InputError(f"{quoted(gaps[0])} cannot be the {noun} of a row. {_UNCHANGED}")
     if repeated := [text for text, count in Counter(wanted).items() if count > 1]:
         raise InputError(f"The {noun} {listed(repeated)} is given more than once. {_UNCHANGED}")
     stored, sought = [text and text.strip() for text in names], set(wanted)

@@ -189,7 +189,7 @@ def likely_notation(column: Column) -> Notation | None:
     if _are_compact_dates(column, sample.filter(numerals).cast(pa.float64()).to_numpy()):
         return DATES
     dated = ~np.isnan(read_cells(sample, DATES)[0]).all(axis=0)
-    if (dated & ~matches(sample, r"\d+(?:[.,]\d+)?")).mean() > 0.1 and fits(DATES):
+    if (dated & ~matches(sample, r"-?\d+(?:[.,]\d+)?")).mean() > 0.1 and fits(DATES):
         return DATES
     units = {meaning(reading[2]) if (reading := NUMBERS.read(c)) else "0" for c in cells}
     if (len(units) > 1 or re.search(r"\d", "".join(units))) and fits(DURATIONS):
@@ -211,7 +211,9 @@ def _are_compact_dates(column: Column, numbers: NDArray[np.float64]) -> bool:
         return False
     cells = column.trimmed.unique().drop_null()
     cells = cells.filter(~value_gaps(cells))
-    dated = ~np.isnan(read_cells(cells, DATES)[0][0]) & ~matches(cells, r"\d{5}(?:[.,]\d+)?")
+    dated = ~np.isnan(read_cells(cells, DATES)[0][0]) & ~matches(
+        cells, r"\d{5}(?:[.,]\d+)?|.?\d{11,}"
+    )
     enough = 1 if timed else 3 if by_day else 13  # twelve numbers in a row might be any
     return bool(dated.sum() >= enough and (~dated).sum() <= (dated.sum() > 3) + len(cells) / 20)
 

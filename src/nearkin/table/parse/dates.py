@@ -77,7 +77,7 @@ _LAYOUTS = (
 )
 _MATCHERS = [re.compile(layout).fullmatch for layout in _LAYOUTS]
 _SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")  # a spreadsheet's days since 1899-12-30
-_MILLISECONDS = re.compile(r"\d{13}")  # since 1970, as pandas writes JSON
+_MILLISECONDS = re.compile(r"-?\d{11,13}")  # since 1970, as pandas writes JSON
 SERIAL_RANGE = (10_000, 73_000)  # from 1927 to 2099
 POSIX_LAST_YEAR = 2068  # the latest that two digits mean, unless a column shows otherwise
 _ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
@@ -114,7 +114,9 @@ def _read_date(cell: str, number: Number, last_year: int) -> Reading | None:
         valid = (SERIAL_RANGE[0] <= days) & (days <= SERIAL_RANGE[1])
         return (seconds := only_if(valid, ((days - 25_569) * 86400 + 0.5) // 1)), seconds, BARE
     if _MILLISECONDS.fullmatch(cell):
-        return (seconds := number(cell) / 1000), seconds, IN_UTC
+        seconds = number(cell) / 1000
+        seconds = only_if(abs(seconds - 2e8) > 1e7, seconds)  # 202401311230 means something else
+        return seconds, seconds, IN_UTC
     if ":" in cell and (time := _TIME.search(cell)):
         ahead = seconds_ahead(offset := offset_in(time[5] or ""), number)
         clock = _microseconds(time.groups("")[:4], number, most_hours=24) - ahead * 1e6

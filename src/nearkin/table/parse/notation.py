@@ -231,8 +231,9 @@ def _as_fitted(
     source = column.source
     as_one = notation.one_per_file and source.name is not None and not source.mixes_marks
     proofs = proofs or _proofs_elsewhere(column, notation, other_columns=as_one or not fitted)
-    if not (expected := fitted or notation.expected(source, doubtful)):
-        return _only(column, notation, doubtful[0], proofs)
+    first = "first proof", notation.setting, column.name  # which binds the later batches of a file
+    if not (expected := fitted or source.settled.get(first) or notation.expected(source, doubtful)):
+        return source.settled.setdefault(first, _only(column, notation, doubtful[0], proofs))
     proved = notation.conventions[expected == notation.conventions[0]]
     if proved not in proofs:
         return expected
