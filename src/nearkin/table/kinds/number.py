@@ -1,5 +1,6 @@
 """Columns of amounts, durations and times of day."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Self
@@ -10,12 +11,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearkin.table.column import Column, flags
-from nearkin.table.kinds.field import ASKED
+from nearkin.table.kinds.field import ASKED, Field
 from nearkin.table.kinds.measured import MeasuredField
 from nearkin.table.kinds.profile import Profile
 from nearkin.table.parse.contents import Contents, likely_notation, read_as
 from nearkin.table.parse.dates import DURATIONS
-from nearkin.table.parse.notation import BARE, Notation, Parsed, parse, shown_by_table
+from nearkin.table.parse.notation import BARE, Notation, Parsed, parse
 from nearkin.table.parse.numbers import NUMBERS, are_whole, as_numbers
 from nearkin.table.parse.units import is_bound, is_unmistakable, meaning, seconds_in
 from nearkin.table.text import quoted
@@ -67,12 +68,9 @@ class NumberField(MeasuredField):
             holds = "duration"
         elif holds == "text":
             holds = "integer" if are_whole(parsed.values) else "number"
-        decimal = parsed.convention
-        if column.holds == "text" and column.source.name and contents.notation is NUMBERS:
-            decimal = decimal or column.source.decimal or shown_by_table(column.source, NUMBERS)
         shown_as_percent = column.name in (column.source.percents or {}) and not contents.unit
         return cls(
-            column.name, reason, holds, unit=contents.unit, decimal=decimal,
+            column.name, reason, holds, unit=contents.unit, decimal=parsed.convention,
             fractions=shown_as_percent,
         )  # fmt: skip
 
@@ -166,6 +164,16 @@ class NumberField(MeasuredField):
 
     def typed(self, column: Column) -> pa.Array:
         return as_numbers(self.encode(column))
+
+
+def with_one_mark(fields: Sequence[Field]) -> list[Field]:
+    """The fields of a file, in which columns of whole numbers have the others' decimal mark."""
+    numbers = [f for f in fields if isinstance(f, NumberField) and f.holds != "duration"]
+    marks = {field.decimal for field in numbers} - {""}
+    marked = {
+        f.name: replace(f, decimal=mark) for f in numbers for mark in marks if len(marks) == 1
+    }
+    return [marked.get(field.name, field) for field in fields]
 
 
 def _refuse_any(column: Column, fault: str) -> None:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.core.errors import InputError
-from nearkin.table.column import Column, flags, matches
+from nearkin.table.column import Column, flags, matches, strings
 from nearkin.table.kinds.field import ASKED, Field, Role
 from nearkin.table.kinds.number import NumberField
 from nearkin.table.kinds.profile import Profile
@@ -37,7 +37,8 @@ _WKT = rf"(?i)^(?:SRID=4326;)?POINT\s*Z?\s*\({_TWO_ANGLES}{_HEIGHT}\)$"
 _GEOJSON = rf"""^\{{.*coordinates["']\s*:\s*(?:array\()?\[{_TWO_ANGLES}{_HEIGHT}\].*\}}$"""
 _COORDINATES = rf"^\[{_TWO_ANGLES}{_HEIGHT}\]$"  # a GeoJSON point's, once its keys are columns
 _PAIR = rf"^\(?{_TWO_ANGLES}\s*\)?$"
-_FIRST_CELLS = 100
+_TWO_DECIMALS = re.compile(r"\d\.\d+[,;\s]+[-+]?\d+\.\d")
+_FIRST_CELLS = 200
 
 
 @dataclass(frozen=True, repr=False)
@@ -146,11 +147,9 @@ class PointField(PlaceField):
         column = profile.column
         if column.holds != "text":
             return None
-        first = column.take(np.flatnonzero(~value_gaps(column.trimmed[: 100 * _FIRST_CELLS])))
-        first = first.take(slice(_FIRST_CELLS))
-        found = ~np.isnan(_points(first, False)[0])
         # Two whole numbers are more often a size or a score.
-        if not (found & matches(first.trimmed, r"(?s).*\.\d.*\.\d.*")).sum() > len(first) / 2:
+        cells = strings(column.trimmed[:_FIRST_CELLS].drop_null().unique())
+        if not any(map(_TWO_DECIMALS.search, cells)):
             return None
         return cls.of(column)
 

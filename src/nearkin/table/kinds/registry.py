@@ -16,7 +16,7 @@ from nearkin.table.kinds.doubts import doubts_about
 from nearkin.table.kinds.field import ASKED, Field
 from nearkin.table.kinds.free_text import FreeTextField
 from nearkin.table.kinds.identifier import IdentifierField
-from nearkin.table.kinds.number import NumberField
+from nearkin.table.kinds.number import NumberField, with_one_mark
 from nearkin.table.kinds.ordered import OrderedField
 from nearkin.table.kinds.place import PlaceField, PointField, with_places
 from nearkin.table.kinds.profile import Profile
@@ -61,6 +61,7 @@ def infer_fields(table: Table, kinds: Mapping[Any, Kind] | None = None) -> list[
         return field
 
     fields = with_places(for_each(infer, table.columns), table, asked)
+    fields = with_one_mark(fields) if table.source.name else fields
     if any(field.used for field in fields):
         for (doubt, remedy), names in doubts.items():
             columns = f"column{'s' * (len(names) > 1)} {listed(names)}"

@@ -142,7 +142,7 @@ def _are_labels(contents: Contents, words: Counter[str]) -> bool:
     forms = contents.odd
     banded = f"{BARE}+" in forms and not many
     suffixed = any(BARE in form[:-1] for form in forms) and (share > 0.5 or not many)
-    coded = not measured and any(re.fullmatch(r"[A-Z]*(\d+|\{\})[A-Z]*", form) for form in forms)
+    coded = not measured and any(re.fullmatch(r"[A-Za-z]*(\d+|\{\})[A-Z]*", form) for form in forms)
     if banded or (words.total() > 1 and (suffixed or coded) and share > 0.005):
         return True
     lone = sum(rows == 1 for rows in words.values())

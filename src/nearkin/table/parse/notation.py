@@ -199,7 +199,7 @@ def _agreed(columns: Iterable[pa.Array], notation: Notation) -> Proofs:
     """The one convention that the columns of values prove, and nothing if they disagree."""
     proofs: Proofs = {}
     for cells in columns:
-        first = pc.utf8_trim(cells[:_FIRST_CELLS].drop_null(), PADDING)
+        first = pc.utf8_trim(cells[:_FIRST_CELLS].drop_null().unique(), PADDING)
         if all(
             is_value_gap(cell) or BARE in read_cell(cell, notation)[2] for cell in strings(first)
         ):
