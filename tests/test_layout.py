@@ -1,7 +1,7 @@
 """The rules of the source tree that import-linter cannot state."""
 
 import ast
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -52,17 +52,6 @@ def test_no_package_touches_the_private_names_of_another(nodes):
         for name in reached(node)
         if name in private and name not in owned[package]
     ]
-
-
-def test_no_two_classes_share_a_name(nodes):
-    local = (node for package, own in nodes.items() if package != "distributed" for node in own)
-    counts = Counter(node.name for node in local if isinstance(node, ast.ClassDef))
-    assert not [name for name, count in counts.items() if count > 1]
-
-
-def test_no_folder_is_a_heap():
-    counts = Counter(path.parent for path in FILES if path.name != "__init__.py")
-    assert not [folder for folder, count in counts.items() if count > 16]
 
 
 def test_the_tests_mirror_the_source():

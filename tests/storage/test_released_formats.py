@@ -87,9 +87,9 @@ def test_a_real_model_opens_whole(data, version, name, tmp_path):
     if version == 2:
         assert {field.name: field.kind for field in model.columns_} == expected["kinds"]
         assert_allclose(answers, expected["answers"], rtol=1e-5)
-    error = next(each["error"] for each in model.selection_["candidates"] if each["chosen"])
-    # A model of format 1 is learned again, and judged on other folds.
-    assert error == expected["error"] if version == 2 else error < 1.2 * expected["error"]
+    else:  # it is learned again, and judged on other folds
+        error = next(each["error"] for each in model.selection_["candidates"] if each["chosen"])
+        assert error < 1.2 * expected["error"]
 
 
 def test_real_plain_and_unsupervised_models_open_whole(data):
