@@ -15,7 +15,7 @@ CLOSE = 11
 
 
 def reference(points, query, masses, signals, weights, settings, is_code):
-    """The corrected vote, the bare vote and the doubt, in float64."""
+    """The corrected vote, the bare vote and the predictive variance, in float64."""
 
     def distances(a, b, weight):
         apart = np.abs(a[:, None] - b[None])
@@ -34,10 +34,10 @@ def reference(points, query, masses, signals, weights, settings, is_code):
         np.exp(-distances(slots, slots, weights[1]) - settings[1] * squares) + levers @ levers.T
     )
     system = kernel[:-1, :-1] + np.diag(settings[0] / masses[close] + 1e-4 * kernel.diagonal()[:-1])
-    reliances, misses = np.linalg.solve(system, kernel[-1, :-1]), signals[close] - vote
-    variance = kernel[-1, -1] - reliances @ kernel[-1, :-1] + settings[0]
-    surprise = misses[:, 1] @ np.linalg.solve(system, misses[:, 1]) / max(1, close.sum())
-    return vote + reliances @ misses, vote, variance * surprise
+    ridge_weights, residuals = np.linalg.solve(system, kernel[-1, :-1]), signals[close] - vote
+    variance = kernel[-1, -1] - ridge_weights @ kernel[-1, :-1] + settings[0]
+    chi_square = residuals[:, 1] @ np.linalg.solve(system, residuals[:, 1]) / max(1, close.sum())
+    return vote + ridge_weights @ residuals, vote, variance * chi_square
 
 
 class Case:
@@ -67,12 +67,12 @@ class Case:
 
     def smoothed(self):
         shape = self.n_queries, len(self.weights)
-        sums, doubts = np.zeros((*shape, 2, LANES), np.float32), np.zeros(shape, np.float32)
+        sums, variances = np.zeros((*shape, 2, LANES), np.float32), np.zeros(shape, np.float32)
         local_fit.smooth(
             self.points, self.points[: self.n_queries], self.lists, self.packed, self.weights,
-            self.settings, self.n_axes, self.scratch, sums, doubts, np.empty(0),
+            self.settings, self.n_axes, self.scratch, sums, variances, np.empty(0),
         )  # fmt: skip
-        return sums[..., :3], doubts
+        return sums[..., :3], variances
 
     def expected(self, query, member, points=None, weights=None, settings=None):
         points = np.float64(self.points[:, member] if points is None else points)[:, : self.n_axes]
@@ -87,11 +87,11 @@ class Case:
 @given(st.integers(0, 999), st.integers(1, 9), st.integers(1, 5), st.integers(1, 35), st.booleans())
 def test_the_corrected_vote_is_the_plain_formula(seed, n_queries, n_members, n_axes, tied):
     case = Case(seed, n_queries, n_members, n_axes, tied)
-    sums, doubts = case.smoothed()
-    for query, member in np.ndindex(doubts.shape):
-        corrected, vote, doubt = case.expected(query, member)
+    sums, variances = case.smoothed()
+    for query, member in np.ndindex(variances.shape):
+        corrected, vote, expected_variance = case.expected(query, member)
         np.testing.assert_allclose(sums[query, member], [corrected, vote], atol=2e-4)
-        assert doubts[query, member] == pytest.approx(doubt, rel=1e-3, abs=1e-5)
+        assert variances[query, member] == pytest.approx(expected_variance, rel=1e-3, abs=1e-5)
 
 
 @pytest.mark.parametrize("n_axes", [5, 19])
@@ -101,7 +101,7 @@ def test_gradients_match_finite_differences(n_axes):
     on_sums = rng.normal(size=(case.n_queries, 2, 3)).astype(np.float32)
     start = case.points[:, 0], case.weights[0], case.settings[0]
     found = np.zeros_like(start[0]), np.zeros_like(start[1]), np.zeros(2)
-    rooms = case.scratch.shares, case.scratch.reliances, case.scratch.slots
+    rooms = case.scratch.shares, case.scratch.ridge_weights, case.scratch.slots
     local_gradient.add_gradients(
         case.points, case.lists, case.packed, *start[1:], n_axes, case.scratch, on_sums,
         tuple(np.zeros_like(room[0]) for room in rooms), *found,
@@ -128,7 +128,7 @@ def test_gradients_match_finite_differences(n_axes):
 def test_placing_rows_and_pulling_back(seed, n_numbers, n_directions):
     rng, width = np.random.default_rng(seed), padded(n_numbers + n_directions + 1)
     positions = rng.uniform(0, 4, (9, n_numbers + 2)).astype(np.float32)
-    rows, views = (
+    rows, features = (
         rng.permutation(9)[:6].astype(np.uint32),
         np.arange(1, n_numbers + 2, dtype=np.uint32),
     )
@@ -138,17 +138,17 @@ def test_placing_rows_and_pulling_back(seed, n_numbers, n_directions):
     hats = (1 - np.abs(positions[rows, 1:-1, None] - np.arange(6))).clip(0)
     warped, turned = (hats * heights).sum(axis=2), directions[:n_numbers, :n_directions].T
     points = np.zeros((6, 1, width), np.float32)
-    warp.place(positions, rows, views, heights, directions, n_directions, 0, points, room[0])
+    warp.place(positions, rows, features, heights, directions, n_directions, 0, points, room[0])
     expected = np.hstack([warped, warped @ turned.T, positions[rows, -1:]])
     np.testing.assert_allclose(points[:, 0, : expected.shape[1]], expected, atol=1e-4)
 
-    pulls = rng.normal(size=(6, width)).astype(np.float32)
-    on_turned = pulls[:, n_numbers : n_numbers + n_directions]
-    on_warped = pulls[:, :n_numbers] + on_turned @ turned
+    grad_points = rng.normal(size=(6, width)).astype(np.float32)
+    on_turned = grad_points[:, n_numbers : n_numbers + n_directions]
+    on_warped = grad_points[:, :n_numbers] + on_turned @ turned
     found = np.zeros_like(heights), np.zeros_like(directions)
     warp.pull_back(
-        positions, rows, views, directions, n_directions, points, np.vstack([pulls, pulls]),
-        *found, room,
+        positions, rows, features, directions, n_directions, points,
+        np.vstack([grad_points, grad_points]), *found, room,
     )  # fmt: skip
     np.testing.assert_allclose(found[0], (hats * on_warped[..., None]).sum(axis=0), atol=1e-4)
     np.testing.assert_allclose(

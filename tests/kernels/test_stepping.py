@@ -29,11 +29,13 @@ def test_warps_and_their_gradient(seed, numbers, knots):
     stepping.warps(values, *places, by_rank, tilts, masses, rises, heights)
     np.testing.assert_allclose(heights, reference(values), atol=1e-4)
 
-    pulls, gradient = rng.normal(size=masses.shape).astype(np.float32), np.zeros(12)
-    pulls -= pulls.mean(axis=1, keepdims=True)
-    stepping.through_warps(pulls, *places, tilts, masses, rises, heights, gradient)
+    grad_heights, gradient = rng.normal(size=masses.shape).astype(np.float32), np.zeros(12)
+    grad_heights -= grad_heights.mean(axis=1, keepdims=True)
+    stepping.through_warps(grad_heights, *places, tilts, masses, rises, heights, gradient)
     change = reference(values + 1e-6 * move) - reference(values - 1e-6 * move)
-    assert gradient @ move == pytest.approx((pulls * change).sum() / 2e-6, rel=1e-3, abs=1e-3)
+    assert gradient @ move == pytest.approx(
+        (grad_heights * change).sum() / 2e-6, rel=1e-3, abs=1e-3
+    )
 
 
 @given(seeds)

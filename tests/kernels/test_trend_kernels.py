@@ -40,20 +40,20 @@ def test_a_step_on_one_block_solves_its_ridge(seed, size, is_curve):
     rng, variance = np.random.default_rng(seed), 0.7
     at = rng.uniform(0, size - 1, 48).astype(np.float32)
     at = at if is_curve else at.round()
-    weights, pulls = rng.uniform(0.1, 2, (2, 48)).astype(np.float32)
+    weights, gradients = rng.uniform(0.1, 2, (2, 48)).astype(np.float32)
     design, rises = (
         (1 - np.abs(at[:, None] - np.arange(size))).clip(0),
         np.diff(np.eye(size), axis=0),
     )
     penalty = 0.02 * np.eye(size) + size * rises.T @ rises if is_curve else np.eye(size)
     information = design.T * weights @ design
-    expected = np.linalg.solve(information + penalty / variance, design.T @ pulls)
+    expected = np.linalg.solve(information + penalty / variance, design.T @ gradients)
 
     table, trend, evidence = np.zeros(size + 2), np.zeros(48, np.float32), np.zeros((2, 1))
-    starts, surprises = np.array([0, size + 2]), np.zeros(size + 2)
+    starts, jump_scores = np.array([0, size + 2]), np.zeros(size + 2)
     backfit.step_blocks(
-        at[None], starts, int(is_curve), weights, np.array([variance]), table, pulls.copy(), trend,
-        np.zeros((3, size + 2)), evidence, surprises,
+        at[None], starts, int(is_curve), weights, np.array([variance]), table, gradients.copy(),
+        trend, np.zeros((3, size + 2)), evidence, jump_scores,
     )  # fmt: skip
     freedom = np.trace(np.linalg.solve(information + penalty / variance, information))
     np.testing.assert_allclose(table[:size], expected, atol=1e-4)
@@ -62,7 +62,7 @@ def test_a_step_on_one_block_solves_its_ridge(seed, size, is_curve):
     if is_curve:
         unknown = np.diag(rises @ np.linalg.inv(information + penalty / variance) @ rises.T)
         squares = (rises @ expected) ** 2 / (variance / size - unknown)
-        np.testing.assert_allclose(surprises[: size - 1], squares, rtol=0.02, atol=1e-3)
+        np.testing.assert_allclose(jump_scores[: size - 1], squares, rtol=0.02, atol=1e-3)
 
 
 @given(seeds, st.integers(0, 4))
@@ -89,18 +89,25 @@ def test_a_trend_adds_its_effects_and_their_products(seed, n_factors):
 def test_slopes_and_terms_reach_the_same_ridge(seed, count):
     rng = np.random.default_rng(seed)
     lines = rng.normal(size=(count, 64)).astype(np.float32)
-    weights, pulls = rng.uniform(0.1, 2, (2, 64)).astype(np.float32)
+    weights, gradients = rng.uniform(0.1, 2, (2, 64)).astype(np.float32)
     system = lines * weights @ np.float64(lines.T) + 3 * np.eye(count)
-    expected = np.linalg.solve(system, lines @ pulls)
+    expected = np.linalg.solve(system, lines @ gradients)
 
     products, slopes, terms = np.zeros((count, count)), np.zeros(count), np.zeros((count, 2))
     backfit.gram(lines, weights, products)
     covariance = products + np.tril(products, -1).T + 3 * np.eye(count)
     backfit.invert(covariance)
     backfit.step_slopes(
-        lines, weights, covariance, np.full(count, 3.0), slopes, pulls.copy(), 0 * pulls, 0 * slopes
+        lines,
+        weights,
+        covariance,
+        np.full(count, 3.0),
+        slopes,
+        gradients.copy(),
+        0 * gradients,
+        0 * slopes,
     )
-    states = np.column_stack([weights, pulls, -2 * pulls, weights]).ravel()
+    states = np.column_stack([weights, gradients, -2 * gradients, weights]).ravel()
     for _ in range(40):
         backfit.step_terms(*by_term(sparse.csr_array(lines.T)), 3.0, terms, states)
     np.testing.assert_allclose([slopes, *(terms / [1, -2]).T], [expected] * 3, atol=1e-4)
@@ -109,7 +116,7 @@ def test_slopes_and_terms_reach_the_same_ridge(seed, count):
 @given(seeds)
 def test_the_evidence_for_bins(seed):
     rng = np.random.default_rng(seed)
-    values, pulls = rng.normal(size=(2, 1, 32)).astype(np.float32)
+    values, gradients = rng.normal(size=(2, 1, 32)).astype(np.float32)
     values[0, 0], edges, bins = np.nan, np.float32([[-1, 0, 1]]), np.empty_like(values)
     pairs.bin_values(values, edges, bins)
     codes = np.where(np.isnan(values[0]), 4, edges[0].searchsorted(values[0]))
@@ -117,10 +124,10 @@ def test_the_evidence_for_bins(seed):
 
     gains = np.zeros((1, 1))
     pairs.evidence(
-        bins, pulls[0], np.ones(32, np.float32), np.array([5.0]), np.zeros((5, 3)), gains
+        bins, gradients[0], np.ones(32, np.float32), np.array([5.0]), np.zeros((5, 3)), gains
     )
-    information = np.maximum(np.bincount(codes), np.bincount(codes, pulls[0] ** 2))
-    fits = np.bincount(codes, pulls[0]) ** 2 / (information + 5) - np.log1p(information / 5)
+    information = np.maximum(np.bincount(codes), np.bincount(codes, gradients[0] ** 2))
+    fits = np.bincount(codes, gradients[0]) ** 2 / (information + 5) - np.log1p(information / 5)
     assert gains[0, 0] == pytest.approx(fits.sum() / 2, abs=1e-4)
 
 

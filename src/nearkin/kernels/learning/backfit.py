@@ -1,9 +1,23 @@
-"""Fit an additive trend one block of coefficients at a time, and read it off.
+"""Fit an additive model (GAM) by backfitting, and evaluate it.
 
-There are three kinds of block. All slopes are one dense block. A curve has a coefficient at each
-knot of a number, and steps have one for each level: both are tridiagonal. Terms are sparse columns.
-Each kernel takes a Newton step on its blocks and keeps the rows' `pulls`, the weighted residuals,
-up to date. None uses BLAS, whose rounding depends on its threads.
+Backfitting updates one block of coefficients at a time while the others stay fixed. Each update is
+a Newton step on the log likelihood plus a Gaussian prior. With X the block's design matrix, β its
+coefficients and P the prior's precision matrix, it solves
+
+    (Xᵀ W X + P) step = Xᵀ g − P β
+
+Here g, `gradients`, is the derivative of each row's log likelihood with respect to its linear
+predictor: a weighted residual. W, `weights`, is the curvature, as in iteratively reweighted least
+squares. Every step also updates the linear predictor, `fitted`, and the gradients.
+
+The structure of X decides how the system is solved:
+
+- The linear slopes of all features are one dense block (`step_slopes`).
+- A number's curve is piecewise linear, with a coefficient at each knot, and a category has a
+  coefficient for each level. Their systems are tridiagonal and diagonal (`step_blocks`).
+- The terms of a text are sparse columns, updated by coordinate descent (`step_terms`).
+
+No kernel calls BLAS, whose rounding depends on the number of threads.
 """
 
 import numpy as np
@@ -12,31 +26,35 @@ from nearkin.kernels.jit.compiling import kernel
 from nearkin.kernels.jit.intrinsics import few_turns
 from nearkin.kernels.learning.float_lanes import LANES, fma, inlined, load, splat, store, total
 
-_LEVEL_RIDGE = 0.02  # a curve's penalty is on its rises, which alone would leave its level free
+# A random walk penalises only differences, so a weak ridge penalty fixes a curve's overall level.
+_LEVEL_RIDGE = 0.02
 
 
 @kernel(_nrt=False)
-def gram(lines: np.ndarray, weights: np.ndarray, products: np.ndarray) -> None:
-    """Fill the lower triangle with the weighted products of the `lines`, of whole vectors."""
-    for start in range(0, lines.shape[1], 1024):
-        for first in range(len(lines)):
+def gram(design: np.ndarray, weights: np.ndarray, products: np.ndarray) -> None:
+    """Add the lower triangle of the Gram matrix Xᵀ W X to `products`.
+
+    `design` is Xᵀ, of shape (features, rows), with the rows padded to a multiple of LANES.
+    """
+    for start in range(0, design.shape[1], 1024):
+        for first in range(len(design)):
             for a in range(0, first + 1, 4):  # four sums at once, to hide their latency
                 b, c, d = min(a + 1, first), min(a + 2, first), min(a + 3, first)
-                on_a = on_b = on_c = on_d = splat(0)
-                for row in range(start, min(start + 1024, lines.shape[1]), LANES):
-                    weighted = load(weights, (row,)) * load(lines, (first, row))
-                    on_a = fma(weighted, load(lines, (a, row)), on_a)
-                    on_b = fma(weighted, load(lines, (b, row)), on_b)
-                    on_c = fma(weighted, load(lines, (c, row)), on_c)
-                    on_d = fma(weighted, load(lines, (d, row)), on_d)
-                sums = total(on_a), total(on_b), total(on_c), total(on_d)
+                sum_a = sum_b = sum_c = sum_d = splat(0)
+                for row in range(start, min(start + 1024, design.shape[1]), LANES):
+                    weighted = load(weights, (row,)) * load(design, (first, row))
+                    sum_a = fma(weighted, load(design, (a, row)), sum_a)
+                    sum_b = fma(weighted, load(design, (b, row)), sum_b)
+                    sum_c = fma(weighted, load(design, (c, row)), sum_c)
+                    sum_d = fma(weighted, load(design, (d, row)), sum_d)
+                sums = total(sum_a), total(sum_b), total(sum_c), total(sum_d)
                 for second in range(a, d + 1):
                     products[first, second] += sums[second - a]
 
 
 @kernel(_nrt=False)
 def invert(matrix: np.ndarray) -> None:
-    """Replace a positive definite matrix by its inverse, by sweeping each pivot in turn."""
+    """Invert a positive definite matrix in place, by Gauss-Jordan elimination."""
     for pivot in range(len(matrix)):
         own, scale = matrix[pivot], 1 / matrix[pivot, pivot]
         own[pivot] = 1
@@ -52,33 +70,39 @@ def invert(matrix: np.ndarray) -> None:
 
 @kernel(_nrt=False)
 def step_slopes(
-    lines: np.ndarray,
+    design: np.ndarray,
     weights: np.ndarray,
     covariance: np.ndarray,
     precisions: np.ndarray,
     slopes: np.ndarray,
-    pulls: np.ndarray,
-    trend: np.ndarray,
-    gradient: np.ndarray,
+    gradients: np.ndarray,
+    fitted: np.ndarray,
+    slope_gradients: np.ndarray,
 ) -> None:
-    for line in range(len(lines)):
+    """Take a Newton step on all the linear `slopes` together.
+
+    `design` is Xᵀ, `precisions` is the diagonal of P, and `covariance` is the inverse of Xᵀ W X +
+    P. `slope_gradients` is work space for the right-hand side.
+    """
+    for feature in range(len(design)):
         sums = splat(0)
-        for row in range(0, len(pulls), LANES):
-            sums = fma(load(lines, (line, row)), load(pulls, (row,)), sums)
-        gradient[line] = total(sums) - precisions[line] * slopes[line]
-    for line in range(len(lines)):
+        for row in range(0, len(gradients), LANES):
+            sums = fma(load(design, (feature, row)), load(gradients, (row,)), sums)
+        slope_gradients[feature] = total(sums) - precisions[feature] * slopes[feature]
+    for feature in range(len(design)):
         step = 0.0
-        for other in range(len(lines)):
-            step += covariance[line, other] * gradient[other]
-        slopes[line] += step
-        for row in range(0, len(pulls), LANES):
-            rise = splat(step) * load(lines, (line, row))
-            store(trend, (row,), load(trend, (row,)) + rise)
-            store(pulls, (row,), load(pulls, (row,)) - rise * load(weights, (row,)))
+        for other in range(len(design)):
+            step += covariance[feature, other] * slope_gradients[other]
+        slopes[feature] += step
+        for row in range(0, len(gradients), LANES):
+            change = splat(step) * load(design, (feature, row))
+            store(fitted, (row,), load(fitted, (row,)) + change)
+            store(gradients, (row,), load(gradients, (row,)) - change * load(weights, (row,)))
 
 
 @inlined
 def _between(values: np.ndarray, position: float) -> float:
+    """Interpolate `values` linearly at a fractional position."""
     knot = np.uint32(position)
     return values[knot] + (position - np.float32(knot)) * (
         values[knot + np.uint32(1)] - values[knot]
@@ -93,23 +117,34 @@ def step_blocks(
     weights: np.ndarray,
     variances: np.ndarray,
     coefficients: np.ndarray,
-    pulls: np.ndarray,
-    trend: np.ndarray,
+    gradients: np.ndarray,
+    fitted: np.ndarray,
     work: np.ndarray,
-    evidence: np.ndarray,
-    surprises: np.ndarray,
+    statistics: np.ndarray,
+    jump_scores: np.ndarray,
 ) -> None:
-    """`positions` is (blocks, rows), with the curves first. A block ends with two spare zeros.
+    """Take a Newton step on each curve and each category in turn.
 
-    `evidence` gets each block's penalty at unit variance, and its degrees of freedom. `surprises`
-    gets, for a curve's rise after each knot, its square over the variance that the prior gives it.
+    `positions` (blocks, rows) has each row's position among a curve's knots, or its level. The
+    first `n_curves` blocks are curves. Block b owns `coefficients[starts[b]:starts[b + 1]]`, of
+    which the last two are zeros that unseen levels and interpolation may read.
+
+    A category's levels are independent under the prior, each with the block's variance. A curve has
+    a first-order random-walk prior: the differences between adjacent knots are independent, and
+    share the block's variance equally. P is then tridiagonal, so an LDLᵀ factorisation solves the
+    system in linear time, and its backward pass also gives the posterior variances.
+
+    `statistics` (2, blocks) gets what empirical Bayes needs to estimate each variance: the penalty
+    βᵀ P β at unit variance, and the effective degrees of freedom. `jump_scores` gets a squared
+    z-score for the difference after each knot, which is large where the curve has a jump.
     """
     for block in range(len(positions)):
         own, at = coefficients[starts[block] : starts[block + 1]], positions[block]
-        size, diagonal, beside, step = len(own) - 2, work[0], work[1], work[2]
+        size, diagonal, off_diag, step = len(own) - 2, work[0], work[1], work[2]
         for knot in range(size + 2):
-            diagonal[knot] = beside[knot] = step[knot] = 0
+            diagonal[knot] = off_diag[knot] = step[knot] = 0
         ridge, stiffness = 1 / variances[block], 0.0
+        # Accumulate Xᵀ W X in `diagonal` and `off_diag`, and Xᵀ g in `step`.
         if block < n_curves:
             ridge, stiffness = ridge * _LEVEL_RIDGE, ridge * size
             for row in range(len(at)):
@@ -118,42 +153,44 @@ def step_blocks(
                 lower, after = np.float32(1) - upper, before + np.uint32(1)
                 diagonal[before] += weights[row] * lower * lower
                 diagonal[after] += weights[row] * upper * upper
-                beside[before] += weights[row] * lower * upper
-                step[before] += pulls[row] * lower
-                step[after] += pulls[row] * upper
+                off_diag[before] += weights[row] * lower * upper
+                step[before] += gradients[row] * lower
+                step[after] += gradients[row] * upper
         else:
             for row in range(len(at)):
                 diagonal[np.uint32(at[row])] += weights[row]
-                step[np.uint32(at[row])] += pulls[row]
+                step[np.uint32(at[row])] += gradients[row]
+        # Add the prior, factorise, and substitute forward.
         for knot in range(size):
             diagonal[knot] += ridge
             step[knot] -= ridge * own[knot]
             if knot:
                 rise, last = stiffness * (own[knot] - own[knot - 1]), knot - 1
                 diagonal[last] += stiffness
-                beside[last] = (beside[last] - stiffness) / diagonal[last]
+                off_diag[last] = (off_diag[last] - stiffness) / diagonal[last]
                 step[last] += rise
-                diagonal[knot] += stiffness - beside[last] * beside[last] * diagonal[last]
-                step[knot] -= rise + beside[last] * step[last]
-        step[size] = step[size + 1] = beside[size - 1] = 0
-        penalty = prior_part = later = 0.0
+                diagonal[knot] += stiffness - off_diag[last] * off_diag[last] * diagonal[last]
+                step[knot] -= rise + off_diag[last] * step[last]
+        step[size] = step[size + 1] = off_diag[size - 1] = 0
+        # Substitute back. `shrinkage` is the trace of P times the posterior covariance.
+        penalty = shrinkage = next_var = 0.0
         for knot in range(size - 1, -1, -1):
-            step[knot] = step[knot] / diagonal[knot] - beside[knot] * step[knot + 1]
+            step[knot] = step[knot] / diagonal[knot] - off_diag[knot] * step[knot + 1]
             own[knot] += step[knot]
-            variance = 1 / diagonal[knot] + beside[knot] * beside[knot] * later
+            variance = 1 / diagonal[knot] + off_diag[knot] * off_diag[knot] * next_var
             penalty += ridge * own[knot] * own[knot]
-            prior_part += ridge * variance
+            shrinkage += ridge * variance
             if knot < size - 1:
                 square = stiffness * (own[knot + 1] - own[knot]) ** 2
-                unknown = stiffness * (variance + later + 2 * beside[knot] * later)
-                penalty, prior_part = penalty + square, prior_part + unknown
-                surprises[starts[block] + knot] = square / max(1 - unknown, 1e-6)
-            later = variance
-        evidence[0, block], evidence[1, block] = penalty * variances[block], size - prior_part
+                rise_variance = stiffness * (variance + next_var + 2 * off_diag[knot] * next_var)
+                penalty, shrinkage = penalty + square, shrinkage + rise_variance
+                jump_scores[starts[block] + knot] = square / max(1 - rise_variance, 1e-6)
+            next_var = variance
+        statistics[0, block], statistics[1, block] = penalty * variances[block], size - shrinkage
         for row in range(len(at)):
             rise = _between(step, at[row])
-            trend[row] += rise
-            pulls[row] -= rise * weights[row]
+            fitted[row] += rise
+            gradients[row] -= rise * weights[row]
 
 
 @kernel(_nrt=False, fastmath={"contract"})
@@ -165,10 +202,14 @@ def step_terms(
     coefficients: np.ndarray,
     states: np.ndarray,
 ) -> None:
-    """Fit two targets at once to the terms, which are the columns of a CSC matrix.
+    """Make one sweep of coordinate descent for a ridge regression on sparse terms.
 
-    `coefficients` is (terms, 2). `states` has a line per row: its weight, its pull towards each
-    target, and a spare item.
+    `starts`, `rows` and `amounts` are the CSC matrix of rows by terms. Two targets are fitted at
+    once, so `coefficients` is (terms, 2): the real target, and the random probe from which the
+    caller estimates the degrees of freedom (Hutchinson's trace estimator).
+
+    `states` is flat, with four items for each row so that they share a cache line: its weight, its
+    gradient for each target, and padding.
     """
     for term in range(len(coefficients)):
         curvature = first = second = np.float32(0)
@@ -192,6 +233,7 @@ def step_terms(
 
 @inlined
 def _read(table: np.ndarray, starts: np.ndarray, positions: np.ndarray, block: int) -> float:
+    """One block's effect on a row. A position past its end reads the zero that follows it."""
     own = table[starts[block] : starts[block + 1]]
     return _between(own, min(positions[block], np.float32(len(own) - 2)))
 
@@ -207,9 +249,12 @@ def add_effects(
     found: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Add to `sums` (rows, tables) what each table holds at the `positions` (rows, blocks).
+    """Evaluate additive models, and add their values to `sums` (rows, models).
 
-    Add the `products` of what `factors` holds for the `chief` blocks. `found` is room for those.
+    Each line of `tables` holds one model's coefficients, and `positions` is (rows, blocks). The
+    value is the sum of the blocks' effects fⱼ, plus the interactions Σ cⱼₖ gⱼ gₖ over pairs of the
+    `chief` blocks. `factors` holds the g in the layout of `tables`, and `products` the c as a lower
+    triangle. `found` is work space for one row's g.
     """
     for row in range(len(positions)):
         for table in range(len(tables)):

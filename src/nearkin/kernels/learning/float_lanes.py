@@ -1,7 +1,8 @@
-"""A vector of sixteen float32 lanes, as a value that kernels can add, multiply, load and store.
+"""A SIMD vector of sixteen float32 lanes, as a Numba type with arithmetic, loads and stores.
 
-Each operation is one of LLVM's own, in the order written, so a lane's result depends on no other
-lane and on no optimiser's choice. A processor with narrower vectors uses several for one.
+Each operation is a single LLVM instruction or intrinsic, in the order written. So a lane's result
+does not depend on the other lanes or on how the optimiser vectorises a loop. On a processor with
+narrower registers, LLVM splits a vector across several.
 """
 
 import operator
@@ -25,7 +26,7 @@ _ROUNDER = 1.5 * 2**23 + 127  # adding it leaves a rounded, biased exponent in t
 
 
 class _LanesType(types.Type):
-    pass
+    """The vector's type, for Numba's type inference."""
 
 
 _lanes = _LanesType("lanes")
@@ -33,12 +34,14 @@ _lanes = _LanesType("lanes")
 
 @extending.register_model(_LanesType)
 class _LanesModel(extending.models.PrimitiveModel):
+    """Tells Numba to represent the type as an LLVM vector."""
+
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _FLOATS)
 
 
 def padded(count: int) -> int:
-    """`count` rounded up to whole vectors."""
+    """`count` rounded up to a multiple of LANES."""
     return -(-count // LANES) * LANES
 
 
@@ -51,7 +54,7 @@ def aligned_zeros(*shape: int) -> np.ndarray:
 
 
 def _define(function: Any, count: int, emit: Callable[..., Any]) -> None:
-    """Let `function` take `count` vectors and give one."""
+    """Overload an operator or builtin to take `count` vectors and return one."""
 
     def one(a: Any) -> Any:
         return _lanes if a == _lanes else None
@@ -95,11 +98,14 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def root(typing: Any, a: Any) -> Any:
+    """The square root of each lane."""
     return _lanewise(1, lambda builder, a: _builtin(builder, "sqrt", a))
 
 
 @intrinsic
 def if_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """In each lane, `then if a < b else otherwise`."""
+
     def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
@@ -108,6 +114,8 @@ def if_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def _into_exponent(typing: Any, a: Any) -> Any:
+    """Shift each lane's lowest bits into the exponent, which makes a power of two."""
+
     def emit(builder: Any, a: Any) -> Any:
         shifted = builder.shl(builder.bitcast(a, _WORDS), _WORDS([23] * LANES))
         return builder.bitcast(shifted, _FLOATS)
@@ -127,6 +135,8 @@ def splat(typing: Any, number: Any) -> Any:
 
 
 def _across(combine: Callable[..., Any]) -> Any:
+    """Reduce the lanes to one number, by combining halves in a fixed order."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = values[0]
         for half in (8, 4, 2, 1):
@@ -150,7 +160,7 @@ def least(typing: Any, a: Any) -> Any:
 
 
 def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """To the vector at an index of an array. Indices that are not given are 0."""
+    """A pointer to the vector at an index of an array. Indices that are not given are 0."""
     kind, index_kind = signature.args[:2]
     given = zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True)
     index = [context.cast(builder, value, own, types.intp) for value, own in given]
@@ -172,6 +182,8 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a vector to a float32 array from `index` on, with no check of its bounds."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _pointer(context, builder, signature, values), align=4)
 
@@ -179,12 +191,13 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 def _square(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """Pointers to sixteen consecutive vectors, which make a 16 × 16 matrix."""
     first = _pointer(context, builder, signature, values)
     return [builder.gep(first, [ir.IntType(32)(line)]) for line in range(LANES)]
 
 
 def _zipped(builder: Any, lines: list[Any]) -> list[tuple[Any, ...]]:
-    """Each line of the first half, interleaved with its match in the second."""
+    """Interleave each vector of the first half with its counterpart in the second half."""
     orders = [
         _WORDS([start + lane // 2 + lane % 2 * LANES for lane in range(LANES)])
         for start in (0, LANES // 2)
@@ -195,7 +208,7 @@ def _zipped(builder: Any, lines: list[Any]) -> list[tuple[Any, ...]]:
 
 @intrinsic
 def transpose(typing: Any, array: Any, index: Any) -> Any:
-    """Swap the lines and the lanes of the sixteen vectors from `index` on."""
+    """Transpose in place the 16 × 16 matrix that starts at `index`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         places = _square(context, builder, signature, values)
@@ -210,7 +223,7 @@ def transpose(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def totals(typing: Any, array: Any, index: Any) -> Any:
-    """In each lane, the sum of one of the sixteen vectors from `index` on."""
+    """The row sums of the 16 × 16 matrix that starts at `index`, one in each lane."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lines = [builder.load(at, align=4) for at in _square(context, builder, signature, values)]
@@ -235,7 +248,10 @@ def signed(size: Lanes, direction: Lanes) -> Lanes:
 
 @inlined
 def decay(distance: Lanes) -> Lanes:
-    """exp(-distance) to six digits. It stops at 25, so that products stay normal numbers."""
+    """exp(-distance) to six digits, as a power of two times a Taylor polynomial.
+
+    The distance is capped at 25, so that products of results do not become slow subnormal numbers.
+    """
     power = smaller(distance, splat(25)) * splat(-1.442695041)
     rounded = power + splat(_ROUNDER)
     rest = (power - (rounded - splat(_ROUNDER))) * splat(0.6931471806)

@@ -1,11 +1,26 @@
-"""The soft vote of a query's shortlist, and its correction by a fit among the closest rows.
+"""Predict from a query's neighbours: a softmax vote, corrected by kernel ridge regression.
 
-A row's share of the vote falls as exp(-distance). The correction is a kernel ridge fit to what the
-closest rows differ from the vote by, read off at the query; docs/auto.md has the formulas. Both are
-linear in the rows' signals, so one solve serves any number of them.
+For a query q, and any signal t of its neighbours such as their targets:
 
-A job is one query under one member. Its vote runs along the axes. The fits of sixteen jobs then
-run side by side, one in each lane, where the closest rows and the query each have a slot.
+    sᵢ ∝ mᵢ exp(−d(q, i))                    each neighbour's share of the vote
+    V = Σᵢ sᵢ tᵢ                             the vote
+    w = (K + Λ)⁻¹ k(q)                       the kernel ridge weights
+    S = V + wᵀ (t − V)                       the corrected vote
+    K(a, b) = exp(−d′(a, b) − γ ‖uₐ − uᵦ‖²) + uₐ · uᵦ
+
+The mass mᵢ is how many rows a neighbour counts for. The distances d and d′ are weighted sums of
+absolute differences, each under its own weights. u is a row's offset from the neighbours' mean,
+under a third set of weights, so the last term of K fits a local linear slope.
+
+The regression uses only the closest few neighbours. K is their Gram matrix, k(q) is the kernel
+between them and the query, and Λ is diagonal with λ / mᵢ. The system is solved by a Cholesky
+factorisation. As w does not depend on t, one solve serves any number of signals.
+
+The layout in memory follows the SIMD lanes. A *job* is one query under one member of the ensemble,
+and an *entry* is one neighbour in a query's shortlist. The vote takes one job at a time, with the
+axes across the lanes. The regressions are too small to vectorise one by one, so a *block* of
+sixteen jobs is solved together, one in each lane. The closest neighbours and then the query each
+take a *slot*, which is a row of the Gram matrix.
 """
 
 from typing import NamedTuple
@@ -34,26 +49,29 @@ from nearkin.kernels.learning.float_lanes import (
     transpose,
 )
 
-VOTE, KERNEL, SLOPE, CAP = range(4)  # an axis's three weights, and the most that it can differ by
-RIDGE, CURVATURE = range(2)
-DOUBTED = 1
+# The lines of a member's `weights`: each axis's weight in d, in d′ and in u, and the cap on its
+# absolute difference. A cap of 1 turns a difference of category codes into a mismatch.
+VOTE, KERNEL, SLOPE, CAP = range(4)
+RIDGE, CURVATURE = range(2)  # the positions of λ and γ in a member's `settings`
+DOUBTED = 1  # the signal whose predictive variance is computed
 TILE = 4  # lines worked on together, to hide the latency of each sum
+# For padding: the distance of an unused entry, and the noise and residual of an unused slot.
 _FAR, _IGNORED, _NONE = np.float32(1e30), np.float32(1e8), np.float32(0)
 
-apart = subroutine(_nrt=False)
+apart = subroutine(_nrt=False)  # compiled as a function of its own, unlike `inlined`
 
 
 class Shortlists(NamedTuple):
-    """Query i has the entries `starts[i]:starts[i + 1]`. `masses` has LANES spare items."""
+    """The neighbours of a batch of queries. Query i has the entries `starts[i]:starts[i + 1]`."""
 
     starts: np.ndarray
-    rows: np.ndarray  # of the points
-    lines: np.ndarray  # of the signals
-    masses: np.ndarray
+    rows: np.ndarray  # each entry's row in the points
+    lines: np.ndarray  # each entry's row in the signals
+    masses: np.ndarray  # followed by LANES items of padding, for the last vector load
 
 
 class Signals(NamedTuple):
-    """What is voted on, as a CSR matrix. Doubts are about the signal `DOUBTED`."""
+    """The quantities that are voted on, as the arrays of a CSR matrix of rows by signals."""
 
     starts: np.ndarray
     places: np.ndarray
@@ -61,26 +79,30 @@ class Signals(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Room for blocks of LANES jobs. With a block for every job, it keeps what gradients need."""
+    """The work arrays of `smooth`.
+
+    Prediction reuses a single block. Learning has a block for every sixteen jobs, so that the
+    intermediate results are still there for the backward pass in `local_gradient`.
+    """
 
     shares: np.ndarray  # (blocks, job, entry)
     chosen: np.ndarray  # (blocks, job, slot): the entry in each slot; the last holds their count
-    centres: np.ndarray  # (blocks, job, axis): the voters' mean offset from the query
-    slots: np.ndarray  # (blocks, slot, 2, axis, job): scaled for the kernel, and for the slopes
-    likeness: np.ndarray  # (blocks, slot, slot, job)
-    factor: np.ndarray  # (blocks, slot, slot, job): Cholesky's, with reciprocals on the diagonal
-    noises: np.ndarray  # (blocks, slot, job)
-    reliances: np.ndarray  # (blocks, slot, job)
-    misses: np.ndarray  # (job, vector, slot, signal): each slot's signals less the vote
-    offsets: np.ndarray  # (vector, entry, axis); the last vector holds parts of distances
-    spread: np.ndarray  # (vector, entry, signal): one shortlist's signals
+    centres: np.ndarray  # (blocks, job, axis): the neighbours' mean offset from the query
+    slots: np.ndarray  # (blocks, slot, 2, axis, job): the points as scaled for d′, and as u
+    gram: np.ndarray  # (blocks, slot, slot, job): the exponential term of K
+    factor: np.ndarray  # (blocks, slot, slot, job): the Cholesky factor; see `_decompose`
+    noises: np.ndarray  # (blocks, slot, job): the diagonal of Λ; the last slot holds γ
+    ridge_weights: np.ndarray  # (blocks, slot, job): w
+    residuals: np.ndarray  # (job, vector, slot, signal): t − V
+    offsets: np.ndarray  # (vector, entry, axis); from the query; the last vector is work space
+    dense_signals: np.ndarray  # (vector, entry, signal): one shortlist's signals
     distances: np.ndarray  # (entry)
 
     @classmethod
     def of(
         cls, n_blocks: int, n_entries: int, n_close: int, width: int, n_signals: int
     ) -> "Scratch":
-        """`n_close` rows and the query must fill whole tiles."""
+        """Allocate for regressions on `n_close` neighbours. `n_close + 1` is a multiple of TILE."""
         side, entries, vectors = n_close + 1, padded(n_entries + 1), padded(n_signals) // LANES
         return cls(
             aligned_zeros(n_blocks, LANES, entries),
@@ -99,34 +121,32 @@ class Scratch(NamedTuple):
 
 
 @apart
-def spread_out(signals: Signals, lines: np.ndarray, spread: np.ndarray) -> None:
-    """The signals of a shortlist, as dense vectors."""
-    for vector in range(len(spread)):
+def spread_out(signals: Signals, lines: np.ndarray, dense_signals: np.ndarray) -> None:
+    """Copy a shortlist's sparse signals into `dense_signals`."""
+    for vector in range(len(dense_signals)):
         for entry in range(len(lines) + (-len(lines)) % LANES):
-            store(spread, (vector, entry), splat(0))
+            store(dense_signals, (vector, entry), splat(0))
     for entry in range(len(lines)):
         for item in range(
             signals.starts[lines[entry]], signals.starts[lines[entry] + np.uint32(1)]
         ):
             few_turns()
-            place = signals.places[item]
-            spread[place // np.uint32(LANES), entry, place % np.uint32(LANES)] = signals.amounts[
-                item
-            ]
+            place, lanes = signals.places[item], np.uint32(LANES)
+            dense_signals[place // lanes, entry, place % lanes] = signals.amounts[item]
 
 
 @inlined
 def gather(
     points: np.ndarray, rows: np.ndarray, member: int, axis: int, query: Lanes, offsets: np.ndarray
 ) -> None:
-    """One vector of each row's offset from the query."""
+    """Store each row's offset from the query, on the sixteen axes from `axis` on."""
     for entry in range(len(rows)):
         store(offsets, (entry,), load(points, (rows[entry], member, axis)) - query)
 
 
 @inlined
 def _mean(vectors: np.ndarray, shares: np.ndarray, count: int) -> Lanes:
-    """Past `count`, the shares must be 0 and the vectors finite."""
+    """The weighted mean of vectors. Past `count`, the shares must be 0 and the vectors finite."""
     even = odd = splat(0)
     for entry in range(0, count, 2):
         even = fma(splat(shares[np.uint64(entry)]), load(vectors, (entry,)), even)
@@ -147,7 +167,10 @@ def _vote(
     shares: np.ndarray,
     centre: np.ndarray,
 ) -> tuple[float, float]:
-    """Fill the last four arrays. Returns the range of the distances."""
+    """Compute the neighbours' `offsets`, `distances`, softmax `shares` and weighted `centre`.
+
+    Returns the least and the greatest distance.
+    """
     count, parts, zero, far = len(rows), offsets[-1], splat(0), splat(_FAR)
     for vector in range(len(offsets) - 1):
         axis, own = vector * LANES, offsets[vector]
@@ -182,7 +205,11 @@ def _vote(
 def _choose(
     distances: np.ndarray, count: int, low: np.float32, high: np.float32, chosen: np.ndarray
 ) -> np.int64:
-    """Fill the slots with the closest entries. Those that tie at the edge all stay out."""
+    """List the closest entries in `chosen`, and return how many there are.
+
+    Bisection finds a distance below which they just fit the slots. Entries that tie for the last
+    slot are all left out, so that the order of the rows does not matter.
+    """
     room = len(chosen) - 1
     if count <= room:
         low = _FAR
@@ -213,7 +240,10 @@ def _seat(
     job: int,
     slots: np.ndarray,
 ) -> None:
-    """The chosen rows take the first slots, then the query, and after it come the caps."""
+    """Write one job's centred and scaled points into its slots.
+
+    The chosen neighbours come first, then the query, and then a slot that holds the scaled caps.
+    """
     close = len(chosen) - 1
     for vector in range(len(offsets) - 1):
         axis = vector * LANES
@@ -229,7 +259,7 @@ def _seat(
 
 @apart
 def turn(slots: np.ndarray, count: int, kinds: int) -> None:
-    """From a line of axes per job to a line of jobs per axis, or back."""
+    """Transpose each slot between the layouts (job, axis) and (axis, job)."""
     for slot in range(count):
         for kind in range(kinds):
             for axis in range(0, slots.shape[2], LANES):
@@ -242,12 +272,15 @@ def _compare(
     slots: np.ndarray,
     n_axes: int,
     curvature: np.ndarray,
-    likeness: np.ndarray,
+    gram: np.ndarray,
     factor: np.ndarray,
     squares: np.ndarray,
 ) -> None:
-    """Fill the lower triangles: `likeness`, and `factor` with that plus the slopes' products."""
-    side, bend = len(likeness), load(curvature, (0,))
+    """Compute the lower triangle of the Gram matrix of the slots.
+
+    `factor` gets K, and `gram` only its exponential term. `squares` is work space for each ‖u‖².
+    """
+    side, gamma = len(gram), load(curvature, (0,))
     for slot in range(side):
         square = splat(0)
         for axis in range(n_axes):
@@ -272,18 +305,22 @@ def _compare(
             for line in range(TILE):
                 pair, product = (first + line, second), products[line]
                 square = load(squares, (first + line,)) + load(squares, (second,))
-                alike = decay(fma(bend, abs(square - product - product), distances[line]))
-                store(likeness, pair, alike)
-                store(factor, pair, alike + product)
+                similarity = decay(fma(gamma, abs(square - product - product), distances[line]))
+                store(gram, pair, similarity)
+                store(factor, pair, similarity + product)
 
 
 @apart
 def _decompose(factor: np.ndarray, noises: np.ndarray) -> None:
-    """Factor the rows' square. The lines below it come out substituted forward."""
+    """Replace K in `factor` by the Cholesky factor L of K + Λ, with reciprocals on its diagonal.
+
+    The two lines below the neighbours' square hold k(q) and the residuals r of the signal DOUBTED.
+    The same loop turns them into L⁻¹ k(q) and L⁻¹ r, which saves two forward substitutions.
+    """
     close = len(noises) - 1
     for column in range(close):
         own = fma(load(factor, (column, column)), splat(1 + 1e-4), load(noises, (column,)))
-        store(factor, (column, column), own)  # the margin is above float32's rounding
+        store(factor, (column, column), own)  # the jitter of 1e-4 outweighs float32's rounding
         scale = splat(0)
         for line in range(column, close + 2, TILE):
             s0 = s1 = s2 = s3 = splat(0)
@@ -306,6 +343,7 @@ def _decompose(factor: np.ndarray, noises: np.ndarray) -> None:
 
 @apart
 def substitute_back(factor: np.ndarray, vector: np.ndarray) -> None:
+    """Solve Lᵀ x = `vector` in place, for the Cholesky factor from `_decompose`."""
     for line in range(len(vector) - 2, -1, -1):
         known = load(vector, (line,)) * load(factor, (line, line))
         store(vector, (line,), known)
@@ -324,9 +362,11 @@ def share_places(
     tie: float,
     masses: np.ndarray,
 ) -> None:
-    """Fill each entry's mass: its rows times their weight, less where it ties for the last places.
+    """Compute each entry's mass in a vote of `places` rows.
 
-    Weights count relative to each other within a shortlist.
+    An entry stands for `sizes` identical rows, and its mass is their number times their weight.
+    Entries that tie for the last places share them in proportion. Within a shortlist, the weights
+    are scaled to a mean of 1.
     """
     for query in range(len(starts) - 1):
         start, stop = starts[query], starts[query + 1]
@@ -358,70 +398,75 @@ def smooth(
     n_axes: int,
     scratch: Scratch,
     sums: np.ndarray,
-    doubts: np.ndarray,
+    variances: np.ndarray,
     mean_shares: np.ndarray,
 ) -> None:
-    """Fill `sums` (queries, members, 2, signals) with the corrected and the bare vote.
+    """Fill `sums` (queries, members, 2, signals) with the corrected vote S and the vote V.
 
-    `points` and `queries` are (rows, members, axes). Axes and signals fill whole vectors.
-    `doubts` (queries, members) gets the variance of the doubted signal at the query, reading the
-    fit as a Gaussian process. If `mean_shares` is not empty, it gets each entry's mean share.
+    `points` and `queries` are (rows, members, axes). Axes and signals are padded to whole vectors.
+    If `mean_shares` is not empty, it gets each entry's share, averaged over the members.
+
+    `variances` (queries, members) gets the predictive variance of the signal DOUBTED. It reads the
+    regression as a Gaussian process, whose scale is estimated from the n residuals r = t − V:
+
+        (K(q, q) − k(q)ᵀ (K + Λ)⁻¹ k(q) + λ) · rᵀ (K + Λ)⁻¹ r / n
     """
     members, close = len(weights), scratch.noises.shape[1] - 1
     n_jobs = len(queries) * members
     for first in range(0, n_jobs, LANES):
         block, jobs = first // LANES % len(scratch.shares), min(LANES, n_jobs - first)
         slots, factor = scratch.slots[block], scratch.factor[block]
-        noises, reliances = scratch.noises[block], scratch.reliances[block]
+        noises, ridge_weights = scratch.noises[block], scratch.ridge_weights[block]
+        # Vote, and set up each job's regression.
         for job in range(jobs):
             query, member = divmod(first + job, members)
             start, stop = lists.starts[query], lists.starts[query + 1]
             shares, centre = scratch.shares[block, job], scratch.centres[block, job]
-            chosen, masses, misses = (
-                scratch.chosen[block, job],
-                lists.masses[start:],
-                scratch.misses[job],
-            )
+            chosen, residuals = scratch.chosen[block, job], scratch.residuals[job]
+            masses = lists.masses[start:]
             if member == 0:
-                spread_out(signals, lists.lines[start:stop], scratch.spread)
+                spread_out(signals, lists.lines[start:stop], scratch.dense_signals)
             low, high = _vote(
                 points, member, queries[query, member], weights[member], lists.rows[start:stop],
                 masses, scratch.offsets, scratch.distances, shares, centre,
             )  # fmt: skip
             taken = _choose(scratch.distances, stop - start, low, high, chosen)
             _seat(scratch.offsets, chosen, centre, weights[member], job, slots)
-            for vector in range(len(scratch.spread)):
-                spread = scratch.spread[vector]
-                vote = _mean(spread, shares, stop - start)
+            for vector in range(len(scratch.dense_signals)):
+                dense_signals = scratch.dense_signals[vector]
+                vote = _mean(dense_signals, shares, stop - start)
                 store(sums, (query, member, 1, vector * LANES), vote)
                 for slot in range(taken):
-                    store(misses, (vector, slot), load(spread, (chosen[slot],)) - vote)
+                    store(residuals, (vector, slot), load(dense_signals, (chosen[slot],)) - vote)
             for entry in range(stop - start if len(mean_shares) else 0):
                 mean_shares[start + entry] += shares[entry] / members
             ridge, lane = settings[member, RIDGE], np.uint64(job)
             for slot in range(close):
                 noises[slot, lane] = ridge / masses[chosen[slot]] if slot < taken else _IGNORED
-                factor[-TILE, slot, lane] = misses[0, slot, DOUBTED] if slot < taken else _NONE
+                factor[-TILE, slot, lane] = residuals[0, slot, DOUBTED] if slot < taken else _NONE
             noises[close, job] = settings[member, CURVATURE]
+        # Solve the block's regressions together.
         turn(slots, close + 2, 2)
-        _compare(slots, n_axes, noises[close], scratch.likeness[block], factor, reliances)
+        _compare(slots, n_axes, noises[close], scratch.gram[block], factor, ridge_weights)
         _decompose(factor, noises)
-        explained = surprise = splat(0)
+        explained = chi_square = splat(0)
         for slot in range(close):
-            solved, miss = load(factor, (close, slot)), load(factor, (close + 1, slot))
-            explained, surprise = fma(solved, solved, explained), fma(miss, miss, surprise)
-            store(reliances, (slot,), solved)
+            solved, residual = load(factor, (close, slot)), load(factor, (close + 1, slot))
+            explained = fma(solved, solved, explained)
+            chi_square = fma(residual, residual, chi_square)
+            store(ridge_weights, (slot,), solved)
         store(factor, (close, close), abs(load(factor, (close, close)) - explained))
-        store(factor, (close + 1, close), surprise)
-        substitute_back(factor, reliances)
+        store(factor, (close + 1, close), chi_square)
+        substitute_back(factor, ridge_weights)
+        # Correct each job's vote.
         for job in range(jobs):
             query, member = divmod(first + job, members)
             taken, lane = scratch.chosen[block, job, close], np.uint64(job)
-            for vector in range(len(scratch.spread)):
+            for vector in range(len(scratch.dense_signals)):
                 corrected = load(sums, (query, member, 1, vector * LANES))
                 for slot in range(taken):
-                    miss = load(scratch.misses, (job, vector, slot))
-                    corrected = fma(splat(reliances[slot, lane]), miss, corrected)
+                    residual = load(scratch.residuals, (job, vector, slot))
+                    corrected = fma(splat(ridge_weights[slot, lane]), residual, corrected)
                 store(sums, (query, member, 0, vector * LANES), corrected)
             variance = factor[close, close, job] + settings[member, RIDGE]
-            doubts[query, member] = variance * factor[close + 1, close, job] / max(taken, 1)
+            variances[query, member] = variance * factor[close + 1, close, job] / max(taken, 1)

@@ -1,4 +1,9 @@
-"""Read features from encoded rows, and find where each value lies among its feature's knots."""
+"""Compute features from encoded rows, and find each value's position among its feature's knots.
+
+A feature is given by a *source*: a form, such as VALUE or RATIO, and the two columns that it reads.
+Its knots are sorted values from training. Positions are what the additive model and the warps take,
+since both interpolate linearly between knots.
+"""
 
 import math
 
@@ -39,7 +44,7 @@ def read_one(form: int, first: float, second: float) -> float:
 
 @inlined
 def last_not_above(knots: np.ndarray, value: float) -> np.int64:
-    """The place of the last knot that is not above `value`, or 0."""
+    """The index of the last knot that is not above `value`, or 0, by branchless binary search."""
     low, size = np.uint64(0), np.uint64(len(knots))
     while size > 1:
         half = size >> np.uint64(1)
@@ -50,7 +55,7 @@ def last_not_above(knots: np.ndarray, value: float) -> np.int64:
 
 @kernel(_nrt=False)
 def read(rows: np.ndarray, sources: np.ndarray, values: np.ndarray) -> None:
-    """Fill `values` (features, rows). A source is a form and two columns."""
+    """Fill `values` (features, rows) with the features that the `sources` describe."""
     for row in range(len(rows)):
         for feature in range(len(sources)):
             form, first, second = sources[feature, 0], sources[feature, 1], sources[feature, 2]
@@ -66,10 +71,12 @@ def locate(
     fallbacks: np.ndarray,
     positions: np.ndarray,
 ) -> None:
-    """Fill `positions` (rows, features). A number lies between its knots, and a level is one.
+    """Fill `positions` (rows, features) with each value's position among its feature's knots.
 
-    A gap or an unseen level takes its feature's fallback. Where that is past the last knot, unseen
-    levels get a code each from there on, so that rows added later can match each other.
+    A number gets a fractional position, clipped to the knots' range, and a level gets the index of
+    the knot that it equals. A gap or an unseen level takes its feature's fallback position. If that
+    is past the last knot, each unseen level gets its own code from there on, so that rows added
+    later can match each other.
     """
     for row in range(len(rows)):
         for feature in range(len(sources)):

@@ -1,4 +1,7 @@
-"""Sum the residuals in each bin of many candidate features, and score what the bins explain."""
+"""Screen candidate features, such as the ratio of two columns, against a model's residuals.
+
+Each candidate is cut into bins, and scored by how much a separate effect in each bin would explain.
+"""
 
 import math
 
@@ -10,7 +13,10 @@ from nearkin.kernels.learning.float_lanes import LANES, if_less, load, splat, st
 
 @kernel(_nrt=False)
 def bin_values(values: np.ndarray, edges: np.ndarray, bins: np.ndarray) -> None:
-    """For each line of `values`, of whole vectors, count the edges below each. NaN comes last."""
+    """Give each value its bin: the number of edges below it. NaN and infinity get an extra bin.
+
+    `values` is (candidates, rows), with the rows padded to a multiple of LANES.
+    """
     one, zero = splat(1), splat(0)
     for line in range(len(values)):
         for row in range(0, values.shape[1], LANES):
@@ -27,27 +33,35 @@ def bin_values(values: np.ndarray, edges: np.ndarray, bins: np.ndarray) -> None:
 @kernel(_nrt=False)
 def evidence(
     bins: np.ndarray,
-    pulls: np.ndarray,
+    gradients: np.ndarray,
     weights: np.ndarray,
     precisions: np.ndarray,
     sums: np.ndarray,
     gains: np.ndarray,
 ) -> None:
-    """For each line of `bins` and prior precision, the log Bayes factor for an effect per bin.
+    """Add to `gains` (candidates, priors) the log Bayes factor for an effect in each bin.
 
-    A bin's information is the larger of what the model expects and what its residuals show, so
-    that one wild row is no evidence. `sums` (bins, 3) comes and leaves as zeros.
+    Let G be the sum of a bin's `gradients`, and H its information. Under a Gaussian prior of
+    precision τ on the bin's effect, the Laplace approximation of the log Bayes factor is
+
+        (G² / (H + τ) − log(1 + H / τ)) / 2
+
+    H is the larger of the sum of the `weights`, which the model expects, and the sum of the squared
+    gradients, so that a single outlying row is no evidence. `sums` (bins, 3) is work space that
+    must be zero, and is left so.
     """
     for line in range(len(bins)):
-        for row in range(len(pulls)):
+        for row in range(len(gradients)):
             place = np.uint32(bins[line, row])
-            sums[place, 0] += pulls[row]
+            sums[place, 0] += gradients[row]
             sums[place, 1] += weights[row]
-            sums[place, 2] += pulls[row] * pulls[row]
+            sums[place, 2] += gradients[row] * gradients[row]
         for own in range(len(sums)):
             if sums[own, 1] > 0:
-                pull, information = sums[own, 0], max(sums[own, 1], sums[own, 2])
+                gradient, information = sums[own, 0], max(sums[own, 1], sums[own, 2])
                 for prior, precision in enumerate(precisions):
                     cost = math.log1p(information / precision)
-                    gains[line, prior] += (pull * pull / (information + precision) - cost) / 2
+                    gains[line, prior] += (
+                        gradient * gradient / (information + precision) - cost
+                    ) / 2
             sums[own, 0] = sums[own, 1] = sums[own, 2] = 0

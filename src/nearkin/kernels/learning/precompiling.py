@@ -1,7 +1,7 @@
-"""On a first run, compile the largest kernels in a second process while this one does the rest.
+"""Shorten a first run by compiling the largest kernels in a second process.
 
-Numba compiles one function at a time in a process. The second process only fills the cache, so if
-it fails or comes late, this one compiles for itself as usual.
+Numba compiles one function at a time in a process. The second process only fills the cache on disk,
+so if it fails or is late, the first compiles those kernels itself as usual.
 """
 
 import atexit
@@ -48,7 +48,7 @@ ARGUMENT_TYPES = {
 
 
 def compile_alongside() -> None:
-    """Start the second process unless its work is done. It ends with this one at the latest."""
+    """Start the second process, unless the kernels are cached. It is killed when this one exits."""
     if not all(is_cached(kernel, arguments) for kernel, arguments in ARGUMENT_TYPES.items()):
         command, nowhere = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
         process = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)

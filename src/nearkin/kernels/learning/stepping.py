@@ -1,7 +1,7 @@
-"""Turn free parameters into warps and back, and take Adam's step on them.
+"""Build monotone warps from unconstrained parameters, differentiate them, and take Adam's step.
 
-These are loops because a step is short: as array operations they would keep two threads waiting
-for the interpreter.
+The arrays are small, so in NumPy these steps would spend their time in the interpreter, and threads
+that learn other members would wait for its lock.
 """
 
 import math
@@ -22,10 +22,18 @@ def warps(
     rises: np.ndarray,
     heights: np.ndarray,
 ) -> None:
-    """Fill the `rises` between knots and the knots' `heights`, scaled to unit variance.
+    """Compute each number's warp: the `rises` between its knots, and their sums, the `heights`.
 
-    A rise is `by_rank` times the exponential of a sum of `values`: its number's times the tilt, and
-    that of the piece that it lies in. `piece_places` is (numbers, knots).
+    A warp always increases, because each rise is positive:
+
+        rise = by_rank · exp(a · tilt + b)
+
+    `by_rank` spaces the knots by rank, and `tilts` is the log of their spacing by value over that.
+    So a = 0 gives the rank transform, and a = 1 the number's own scale. The parameter a is at
+    `values[tilt_places[number]]`. The parameter b stretches one piece of the range, and is at
+    `values[piece_places[number, knot]]`.
+
+    The heights are standardised, with `masses` as the share of the rows at each knot.
     """
     for number in range(len(rises)):
         height = mean = square = 0.0
@@ -47,7 +55,7 @@ def warps(
 
 @kernel(_nrt=False)
 def through_warps(
-    on_heights: np.ndarray,
+    grad_heights: np.ndarray,
     tilt_places: np.ndarray,
     piece_places: np.ndarray,
     tilts: np.ndarray,
@@ -56,17 +64,21 @@ def through_warps(
     heights: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
-    """Add to the `gradient` on the values of `warps`, of a loss that no shift of heights moves."""
+    """Backpropagate through `warps`, and add the result to the `gradient` of its `values`.
+
+    It accounts for the scaling to unit variance. The centring needs no term, because the loss
+    depends only on differences between heights.
+    """
     for number in range(len(rises)):
         along = above = 0.0
         for knot in range(heights.shape[1]):
-            along += on_heights[number, knot] * heights[number, knot]
+            along += grad_heights[number, knot] * heights[number, knot]
         for knot in range(rises.shape[1] - 1, -1, -1):
             shrinking = along * heights[number, knot + 1] * masses[number, knot + 1]
-            above += on_heights[number, knot + 1] - shrinking
-            on_stretch = above * rises[number, knot]
-            gradient[tilt_places[number]] += on_stretch * tilts[number, knot]
-            gradient[piece_places[number, knot]] += on_stretch
+            above += grad_heights[number, knot + 1] - shrinking
+            grad_stretch = above * rises[number, knot]
+            gradient[tilt_places[number]] += grad_stretch * tilts[number, knot]
+            gradient[piece_places[number, knot]] += grad_stretch
 
 
 @kernel(_nrt=False)
@@ -83,19 +95,24 @@ def adam(
     squares: np.ndarray,
     values: np.ndarray,
 ) -> None:
-    """Move the `values` against the gradient, and that of a normal prior around their `starts`.
+    """Take one step of Adam on the loss plus a Gaussian prior that is centred on `starts`.
 
-    They come in lines that stop at the `ends`. Each line has one precision, pace and mean square.
+    `means` and `squares` are the running first and second moments of the gradient, and `momentum`
+    and `memory` are their decay rates. The caller folds the bias correction into `rate`.
+
+    The `values` come in groups, which stop at the `ends`. A group has one prior precision and one
+    factor on the learning rate, its pace. Unlike in the usual Adam it also has just one second
+    moment, so that a value with a weak gradient moves less than the others of its group.
     """
     first = 0
-    for line, end in enumerate(ends):
+    for group, end in enumerate(ends):
         square = 0.0
         for at in range(first, end):
-            slope = gradient[at] + (values[at] - starts[at]) * precisions[line]
-            means[at] += (1 - momentum) * (slope - means[at])
-            square += slope * slope
-        squares[line] += (1 - memory) * (square / max(1, end - first) - squares[line])
-        step = rate * paces[line] / (math.sqrt(squares[line]) + 1e-12)
+            grad = gradient[at] + (values[at] - starts[at]) * precisions[group]
+            means[at] += (1 - momentum) * (grad - means[at])
+            square += grad * grad
+        squares[group] += (1 - memory) * (square / max(1, end - first) - squares[group])
+        step = rate * paces[group] / (math.sqrt(squares[group]) + 1e-12)
         for at in range(first, end):
             values[at] -= step * means[at]
         first = end

@@ -1,8 +1,8 @@
-"""Place rows in a member's space, and carry a gradient on their points back to what shapes it.
+"""Embed rows in the space of a learned metric, and backpropagate through that embedding.
 
-A number is given as a position among its knots: 2.25 is a quarter of the way from knot 2 to knot 3,
-and `heights` says where each knot lands. A point is the warped numbers, then the `directions`'
-products with them, then the category codes.
+A number comes as a position among its knots: 2.25 is a quarter of the way from knot 2 to knot 3.
+Its *warp* is the piecewise linear function that takes each knot to its height. An embedded point is
+the warped numbers, then their projections on some learned `directions`, then the category codes.
 """
 
 import numpy as np
@@ -16,98 +16,106 @@ from nearkin.kernels.learning.float_lanes import LANES, fma, load, splat, store,
 def place(
     positions: np.ndarray,
     rows: np.ndarray,
-    views: np.ndarray,
+    features: np.ndarray,
     heights: np.ndarray,
     directions: np.ndarray,
     n_directions: int,
     member: int,
     points: np.ndarray,
-    turned: np.ndarray,
+    projected: np.ndarray,
 ) -> None:
-    """Fill `points[:, member]` from those `rows` and `views` of `positions`.
+    """Embed the chosen `rows` and `features` of `positions` into `points[:, member]`.
 
-    `heights` has a spare knot at its end. `directions` has a vector per number, and `turned` is
-    room for one.
+    `heights` is (numbers, knots + 1), with padding for interpolation at the last knot. `directions`
+    is (numbers, LANES), and `projected` is work space for one vector.
     """
     numbers = len(heights)
     for line in range(len(rows)):
-        seen, point, sums = positions[rows[line]], points[line, member], splat(0)
+        row_positions, point, sums = positions[rows[line]], points[line, member], splat(0)
         for axis in range(numbers):
             few_turns()
-            knot = np.uint32(seen[views[axis]])
-            low, part = heights[axis, knot], seen[views[axis]] - np.float32(knot)
+            knot = np.uint32(row_positions[features[axis]])
+            low, part = heights[axis, knot], row_positions[features[axis]] - np.float32(knot)
             warped = point[axis] = low + part * (heights[axis, knot + np.uint32(1)] - low)
             sums = fma(splat(warped), load(directions, (axis,)), sums)
-        store(turned, (0,), sums)
+        store(projected, (0,), sums)
         for direction in range(n_directions):
             few_turns()
-            point[np.uint64(numbers + direction)] = turned[direction]
-        for axis in range(numbers, len(views)):
+            point[np.uint64(numbers + direction)] = projected[direction]
+        for axis in range(numbers, len(features)):
             few_turns()
-            point[np.uint64(n_directions + axis)] = seen[views[np.uint64(axis)]]
+            point[np.uint64(n_directions + axis)] = row_positions[features[np.uint64(axis)]]
 
 
 @kernel(_nrt=False)
 def pull_back(
     positions: np.ndarray,
     rows: np.ndarray,
-    views: np.ndarray,
+    features: np.ndarray,
     directions: np.ndarray,
     n_directions: int,
     points: np.ndarray,
-    on_points: np.ndarray,
-    on_heights: np.ndarray,
-    on_directions: np.ndarray,
+    grad_points: np.ndarray,
+    grad_heights: np.ndarray,
+    grad_directions: np.ndarray,
     parts: np.ndarray,
 ) -> None:
-    """Add the gradients on `heights` and `directions`, and clear that on the points.
+    """Backpropagate through `place`, adding to the gradients of the heights and the directions.
 
-    `on_points` has a spare line at its end. `parts` is room for sixteen vectors.
+    `grad_points` is reset to zero for the next batch. It needs one line of padding, because a
+    vector load may pass the end of a line. `parts` is work space for sixteen vectors.
     """
-    numbers = len(on_heights)
+    numbers = len(grad_heights)
     for line in range(len(rows)):
-        seen, pulls, point = positions[rows[line]], on_points[line], points[line, 0]
-        on_turned = load(pulls, (numbers,))  # the lanes past the directions meet zeros
+        row_positions, grad_point, point = positions[rows[line]], grad_points[line], points[line, 0]
+        grad_projected = load(grad_point, (numbers,))  # spare lanes are multiplied by 0
         for first in range(0, numbers if n_directions else 0, LANES):
             for axis in range(first, first + LANES):
-                store(parts, (axis - first,), on_turned * load(directions, (axis,)))
-            store(pulls, (first,), load(pulls, (first,)) + totals(parts, (0,)))
+                store(parts, (axis - first,), grad_projected * load(directions, (axis,)))
+            store(grad_point, (first,), load(grad_point, (first,)) + totals(parts, (0,)))
         for axis in range(numbers if n_directions else 0):
             few_turns()
-            both = fma(splat(point[axis]), on_turned, load(on_directions, (axis,)))
-            store(on_directions, (axis,), both)
+            both = fma(splat(point[axis]), grad_projected, load(grad_directions, (axis,)))
+            store(grad_directions, (axis,), both)
         for axis in range(numbers):
             few_turns()
-            knot = np.uint32(seen[views[axis]])
-            upper = (seen[views[axis]] - np.float32(knot)) * pulls[axis]
-            on_heights[axis, knot] += pulls[axis] - upper
-            on_heights[axis, knot + np.uint32(1)] += upper
-        for axis in range(0, len(pulls), LANES):
+            knot = np.uint32(row_positions[features[axis]])
+            upper = (row_positions[features[axis]] - np.float32(knot)) * grad_point[axis]
+            grad_heights[axis, knot] += grad_point[axis] - upper
+            grad_heights[axis, knot + np.uint32(1)] += upper
+        for axis in range(0, len(grad_point), LANES):
             few_turns()
-            store(pulls, (axis,), splat(0))
+            store(grad_point, (axis,), splat(0))
 
 
 @kernel(_nrt=False)
-def renumber(rows: np.ndarray, numbers: np.ndarray, met: np.ndarray, anew: np.ndarray) -> int:
-    """Number the distinct `rows` from 0 into `anew`, list them in `met`, and return their count.
+def renumber(
+    rows: np.ndarray, numbers: np.ndarray, distinct: np.ndarray, renumbered: np.ndarray
+) -> int:
+    """Number the distinct `rows` from 0 in order of appearance, and return how many there are.
 
-    `numbers` is scratch space for every row, and comes and leaves filled with zeros.
+    This lets a batch embed each row once, however many queries have it as a neighbour. `distinct`
+    gets the rows and `renumbered` each entry's number. `numbers` is work space with an item for
+    every row of the table, which must be zero and is left so.
     """
     count = 0
     for entry in range(len(rows)):
         row, new = rows[entry], numbers[rows[entry]] == 0
-        met[count] = row
+        distinct[count] = row
         count += new
         numbers[row] = count if new else numbers[row]
-        anew[entry] = numbers[row] - 1
+        renumbered[entry] = numbers[row] - 1
     for line in range(count):
-        numbers[met[line]] = 0
+        numbers[distinct[line]] = 0
     return count
 
 
 @kernel(_nrt=False)
 def mix(points: np.ndarray, sources: np.ndarray, factors: np.ndarray, mixed: np.ndarray) -> None:
-    """For each source (member, axis, mixed axis), add that coordinate times its factor."""
+    """Combine the members' embeddings linearly into the one that the search uses.
+
+    Each source is (member, axis, axis of `mixed`), and adds that coordinate times its factor.
+    """
     for line in range(len(points)):
         for term in range(len(sources)):
             member, axis, target = sources[term, 0], sources[term, 1], sources[term, 2]
