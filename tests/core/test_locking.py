@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from filelock import FileLock, Timeout
 
-from nearkin.core.locking import sole_writer
+from nearkin.core.atomic import sole_writer
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs modes, links and /dev")
 

@@ -31,7 +31,7 @@ LABELS = np.array(list("aaaabb"))
 @pytest.mark.filterwarnings("ignore:Some queries have no neighbour")
 @pytest.mark.parametrize(
     "module",
-    ["classifiers", "graphs", "imputer", "outliers", "pairwise", "regressors", "unsupervised"],
+    ["classifiers", "imputer", "outliers", "pairwise", "regressors", "unsupervised"],
 )
 def test_docstring_examples(module):
     results = doctest.testmod(importlib.import_module(f"nearkin.estimators.{module}"))

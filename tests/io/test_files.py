@@ -13,10 +13,10 @@ import pytest
 
 from nearkin import InputError, read_table
 from nearkin.core import progress
-from nearkin.io import limits
 from nearkin.io.files import read_batches, read_raw
+from nearkin.io.source import CELL_CHARACTERS, LINE_CHARACTERS
 from nearkin.table import Schema
-from nearkin.table.limits import COLUMNS
+from nearkin.table.table import COLUMNS
 
 
 @pytest.mark.parametrize(
@@ -77,8 +77,8 @@ def test_shapes(rows_of, saved, text, rows):
         (b"PK\x03\x04 cut short", "cannot be unpacked"),
         ("a,b\n1,2\n".encode("utf-16")[:-1], "cut short"),
         ("a," * COLUMNS + "a\n", "the limit is 20,000"),
-        ("a\nb\n" + "x" * (limits.CELL_CHARACTERS + 1), "line 3: a cell is longer than the limit"),
-        ("a\n" + "x" * (2 * limits.LINE_CHARACTERS), "line 2 is longer than the limit"),
+        ("a\nb\n" + "x" * (CELL_CHARACTERS + 1), "line 3: a cell is longer than the limit"),
+        ("a\n" + "x" * (2 * LINE_CHARACTERS), "line 2 is longer than the limit"),
     ],
     ids=lambda value: ascii(value[:20]),
 )

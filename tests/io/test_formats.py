@@ -19,7 +19,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from nearkin import InputError, read_table
-from nearkin.io import limits
 
 CSV = "a,b\né,1.5\nx,\n".encode()
 ROWS = [["a", "b"], ["é", 1.5], ["x", None]]
@@ -58,7 +57,7 @@ def test_any_format_may_be_compressed(rows_of, saved):
 
 
 def test_what_unpacks_past_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr("nearkin.io.formats.UNPACKED_BYTES", 2**20)
     with pytest.raises(InputError, match="more than its limit of 1 MiB"):
         read_table(saved(gzip.compress(b"a\n" * 2**20)))
 

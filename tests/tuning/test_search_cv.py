@@ -37,7 +37,7 @@ from nearkin import (
 )
 from nearkin.core import progress
 from nearkin.tuning import folds, leave_out
-from nearkin.tuning.scores import CLASS_SCORES, MEAN_SCORES
+from nearkin.tuning.sweep import CLASS_SCORES, MEAN_SCORES
 from nearkin.vote.tally import WEIGHTS
 
 seeds = st.integers(0, 2**32 - 1)

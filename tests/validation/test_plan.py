@@ -18,9 +18,9 @@ def test_a_later_row_is_judged_only_by_earlier_rows_of_other_groups(n_times, n_g
     times[:10] = np.nan
     splits = Plan(groups, times).splits("later")
     assert splits
-    for learned, judged in splits:
-        assert np.nanmax(times[learned]) < times[judged].min()
-        assert not set(groups[learned]) & set(groups[judged])
+    for train, test in splits:
+        assert np.nanmax(times[train]) < times[test].min()
+        assert not set(groups[train]) & set(groups[test])
 
 
 @pytest.mark.parametrize("times", [np.zeros(100), np.full(100, np.nan), np.arange(25.0)])
@@ -32,6 +32,6 @@ def test_subjects_are_held_out_whole_and_each_row_is_judged_once():
     subjects = np.append(np.arange(90) // 6, np.full(10, np.nan))
     plan = Plan(np.arange(100), subjects=subjects)
     splits = plan.splits("group")
-    assert sorted(np.concatenate([split.judged for split in splits])) == list(range(100))
-    assert not any(np.isin(subjects[learned], subjects[judged]).any() for learned, judged in splits)
+    assert sorted(np.concatenate([split.test for split in splits])) == list(range(100))
+    assert not any(np.isin(subjects[train], subjects[test]).any() for train, test in splits)
     assert len(np.unique(plan.groups_for("group"))) == 25

@@ -1,4 +1,8 @@
-"""Writing a file completely or not at all."""
+"""Write files safely: completely or not at all, never over an input, and one writer at a time.
+
+Output goes to a hidden *draft* beside its destination, which is flushed to disk and then renamed
+over it. A reader therefore sees the old file or the new one, and never a part.
+"""
 
 import glob
 import os
@@ -6,6 +10,7 @@ import re
 import secrets
 import stat
 import sys
+import threading
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -14,6 +19,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from nearkin.core import progress
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
 
@@ -87,7 +93,7 @@ def writing(path: FilePath) -> Iterator[None]:
 
 
 def kind_of(path: FilePath) -> OutputKind:
-    """What a file holds, by its content. All that is no model and no report counts as a table."""
+    """What a file holds, by its content. Anything but a model or a report counts as a table."""
     with open(path, "rb") as file:
         start = file.read(256)
         # A zip archive names a member before its data, and again in the directory at its end.
@@ -108,7 +114,7 @@ def beside(path: Path, ending: str) -> Path:
 
 
 def remove_drafts(path: Path) -> None:
-    """Remove the drafts that a killed writer left. They may hold rows that are since forgotten."""
+    """Remove the drafts that a killed writer left, since they may hold rows that were forgotten."""
     for draft in path.parent.glob(f"{glob.escape(beside(path, '').name)}*.part"):
         draft.unlink(missing_ok=True)
 
@@ -142,7 +148,7 @@ def _check_replaceable(path: str, name: str, kind: OutputKind) -> None:
 
 
 def _try_folder(path: Path, name: str) -> None:
-    """Make a file beside `path`, once. On Windows, `tempfile` would retry almost for ever."""
+    """Check once that the folder takes a new file. On Windows, `tempfile` would keep retrying."""
     probe = beside(path, f"{secrets.token_hex(4)}.probe")
     try:
         try:
@@ -156,6 +162,7 @@ def _try_folder(path: Path, name: str) -> None:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """Open a draft, and rename it to `path` if the block succeeds."""
     draft, replaces = beside(path, f"{secrets.token_hex(4)}.part"), path.exists()
     # Private from the start, because a later chmod does not stop whoever has it open already.
     opener = partial(os.open, mode=0o600 if replaces else 0o666)
@@ -189,3 +196,45 @@ def _copy_access(path: Path, draft: int) -> None:
     os.fchmod(draft, mode)
     with suppress(OSError):  # only root may give a file away
         os.fchown(draft, old.st_uid, -1)
+
+
+class _Held(threading.local):
+    """The paths of the models whose lock this thread holds."""
+
+    def __init__(self) -> None:
+        self.paths: set[Path] = set()
+
+
+_held = _Held()
+
+
+@contextmanager
+def sole_writer(path: FilePath) -> Iterator[None]:
+    """Hold the exclusive lock for writing the model at `path`, which need not exist yet.
+
+    Blocks may nest, and readers never wait. The lock is the system's own, so it ends with the
+    process, however that ends.
+    """
+    from filelock import FileLock  # not at start-up: most commands only read a model
+
+    target = resolved(path)
+    if is_stream(os.path.expanduser(path)) or target in _held.paths:
+        yield
+        return
+    check_output(path, kind="model")  # so that no lock is made, or waited for, in vain
+    # The file is empty, and open to all so that one user's lock never shuts out another.
+    lock = FileLock(beside(target, "lock"), mode=0o666)
+    with writing(lock.lock_file), progress.task("Waiting for another writer of the model"):
+        lock.acquire()
+    try:
+        _held.paths.add(target)
+        with writing(path):
+            remove_drafts(target)
+        yield
+    finally:
+        _held.paths.discard(target)
+        # Removing it is safe while it is held: filelock starts anew if it has locked a removed
+        # file. Windows refuses this, and there filelock removes the file on release.
+        with suppress(OSError):
+            os.unlink(lock.lock_file)
+        lock.release()

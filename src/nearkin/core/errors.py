@@ -1,4 +1,4 @@
-"""The errors and warnings that are the user's to act on."""
+"""The error and the warning for things that a user can put right, and helpers that raise them."""
 
 import sys
 import warnings

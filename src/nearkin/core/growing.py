@@ -1,11 +1,15 @@
-"""Append rows to an array at the cost of those rows, without changing what others hold."""
+"""Append rows to an array in amortised constant time each, leaving the old array as it is.
+
+Fitted models never change, yet `partial_fit` must not copy all their rows. So an array is kept as a
+view of the start of a larger buffer, and appending returns a longer view of the same buffer.
+"""
 
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-# For each array that `appended` gave and nobody has extended yet, the buffer that it begins.
+# The buffer behind each result of `appended` that has not been extended yet.
 _BUFFERS: WeakValueDictionary[tuple[Any, ...], np.ndarray] = WeakValueDictionary()
 
 

@@ -1,4 +1,4 @@
-"""Long work reports its progress here; whoever is listening decides how to show it."""
+"""Progress reporting. Long work announces a task, and the current listener, if any, shows it."""
 
 import threading
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Turn what NumPy and pandas hold into Python's own values."""
+"""Convert NumPy and pandas values to plain Python ones, for display and for JSON."""
 
 import math
 from collections.abc import Mapping

@@ -80,9 +80,10 @@ def run_all(
 def run_spans(
     work: Callable[[slice], Result], shape: tuple[int, ...], n_jobs: int | None
 ) -> list[Result]:
-    """Return `work(span)` for spans of a table's rows that fit in cache, at a few cycles a cell.
+    """Return `work(span)` for each cache-sized span of the rows of a table of that `shape`.
 
-    A small table is done sooner than a thread would wake.
+    It is meant for work of a few cycles a cell. A small table is one span, because it would be
+    finished before another thread had woken.
     """
     rows, width = shape
     if rows * width <= 2 * _CELLS_AT_ONCE:
@@ -92,7 +93,7 @@ def run_spans(
 
 @cache
 def _usable_cores(process: int) -> int:
-    """Counted once, because a container's quota is read from files."""
+    """The cores that this process may use. Cached, as a container's quota is read from files."""
     from joblib import cpu_count  # not at start-up: the import takes a tenth of a second
 
     return cpu_count()

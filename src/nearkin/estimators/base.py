@@ -1,4 +1,4 @@
-"""What all the plain estimators share: holding a model, and replacing it whole."""
+"""The base class of the plain estimators, which holds a fitted model and replaces it atomically."""
 
 import threading
 from typing import Any, Self
@@ -10,26 +10,27 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from nearkin.core.arrays import require
-from nearkin.estimators.declaring import forwarded
 from nearkin.estimators.lazy import computed
-from nearkin.estimators.parameters import settings_of
+from nearkin.estimators.parameters import forwarded, settings_of
 from nearkin.plain.encoding import MIXED_METRICS, Encoder, locating
-from nearkin.plain.model import PlainModel
+from nearkin.plain.model import PlainModel, Training
 from nearkin.plain.queries import Queries
 from nearkin.plain.settings import Settings
-from nearkin.plain.training import Training
 from nearkin.search import Index
 from nearkin.vote.targets import Labels, names_of, read_sample_weight
 
 _TAKE_GAPS = ("gower", "nan_euclidean")
-_REPLACING = threading.Lock()  # an estimator could not pickle one of its own
+_REPLACING = threading.Lock()  # shared, because a lock on the estimator could not be pickled
 
-# New rows would need new columns too.
+# Precomputed distances have no partial_fit, since new rows would need new columns too.
 unless_precomputed = available_if(lambda estimator: estimator.metric != "precomputed")
 
 
 class NeighborsEstimator(BaseEstimator):
-    """An estimator of a `PlainModel`. Each answer reads `model_` once, so it never mixes two."""
+    """An estimator that holds a `PlainModel`.
+
+    Each method reads `model_` once, so it never mixes two models while another thread adds rows.
+    """
 
     metric: Any
     metric_params: dict[str, Any] | None
@@ -109,7 +110,7 @@ class NeighborsEstimator(BaseEstimator):
         return unchanged
 
     def _fitted(self, X: Any, y: Any = None, sample_weight: Any = None, **hints: Any) -> PlainModel:
-        """The model of a first table."""
+        """A new model of this table."""
         settings = self._settings()
         X, y, sample_weight = computed(_rows_of(X), y, sample_weight)
         encoder = settings.encoder_for(X)
@@ -117,7 +118,7 @@ class NeighborsEstimator(BaseEstimator):
         return PlainModel.fit(settings, encoder, training, self.n_jobs, table=X)
 
     def _add(self, X: Any, y: Any = None, sample_weight: Any = None, **hints: Any) -> Self:
-        """Keep more rows. A refusal leaves the estimator as it was."""
+        """Add rows, retrying if another thread got there first. An error changes nothing."""
         X, y, sample_weight = computed(X, y, sample_weight)
         while True:
             if (old := vars(self).get("_model")) is None:

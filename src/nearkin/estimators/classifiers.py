@@ -9,10 +9,9 @@ from sklearn.utils import Tags
 
 from nearkin.core.errors import InputError, warn
 from nearkin.estimators.base import unless_precomputed
-from nearkin.estimators.declaring import declared
 from nearkin.estimators.lazy import lazy_for_dask
-from nearkin.estimators.scoring import ScoresAccuracy
-from nearkin.estimators.supervised import NearestVoting, RadiusVoting, Voting
+from nearkin.estimators.parameters import declared
+from nearkin.estimators.supervised import NearestVoting, RadiusVoting, ScoresAccuracy, Voting
 from nearkin.explain.result import Explanation
 from nearkin.plain.encoding import InputTypeError
 from nearkin.plain.model import PlainModel
@@ -22,6 +21,8 @@ from nearkin.vote.targets import Labels
 
 
 class _Classifier(ScoresAccuracy, Voting):
+    """The methods that the k-nearest and the radius classifier share."""
+
     @property
     def classes_(self) -> Any:
         """The sorted labels; with several outputs, a list of those of each."""
@@ -47,7 +48,7 @@ class _Classifier(ScoresAccuracy, Voting):
 
         Several outputs get a column each. `X=None` means the training rows, each without itself.
         """
-        labels = self._labels(self._voters(X))
+        labels = self._labels(self._voting_rows(X))
         return labels[0] if len(labels) == 1 else np.stack(labels, axis=1)
 
     @lazy_for_dask
@@ -56,7 +57,7 @@ class _Classifier(ScoresAccuracy, Voting):
 
         Several outputs give a list of such tables. `X` is as for `predict`.
         """
-        return _per_output(self._estimates(self._voters(X)))
+        return _per_output(self._estimates(self._voting_rows(X)))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -69,9 +70,9 @@ class _Classifier(ScoresAccuracy, Voting):
             return labels
         return labels.including([classes] if len(labels.classes) == 1 else classes)
 
-    def _labels(self, voters: VotingRows) -> list[np.ndarray]:
-        classes = voters.queries.model.training.targets.classes
-        return list(map(np.take, classes, voters.tally(winners=True)[0]))
+    def _labels(self, voting: VotingRows) -> list[np.ndarray]:
+        classes = voting.queries.model.training.targets.classes
+        return list(map(np.take, classes, voting.tally(winners=True)[0]))
 
 
 @declared
@@ -149,46 +150,46 @@ class RadiusNeighborsClassifier(_Classifier, RadiusVoting):
     def _read_targets(self, y: Any, n_rows: int, classes: Any = None) -> Labels:
         labels = super()._read_targets(y, n_rows, classes)
         if self.outlier_label is not None:
-            _given_labels(self.outlier_label, labels.classes)  # for its refusals
+            _given_labels(self.outlier_label, labels.classes)  # only to check it
         return labels
 
-    def _estimates(self, voters: VotingRows) -> list[np.ndarray]:
-        tables, alone = voters.tally()
-        for output, (classes, label) in enumerate(self._outliers(voters, alone)):
+    def _estimates(self, voting: VotingRows) -> list[np.ndarray]:
+        tables, alone = voting.tally()
+        for output, (classes, label) in enumerate(self._outliers(voting, alone)):
             tables[output][alone] = classes == label
         return tables
 
-    def _labels(self, voters: VotingRows) -> list[np.ndarray]:
-        winners, alone = voters.tally(winners=True)
-        choices = list(voters.queries.model.training.targets.classes)
-        for output, (classes, label) in enumerate(self._outliers(voters, alone)):
+    def _labels(self, voting: VotingRows) -> list[np.ndarray]:
+        winners, alone = voting.tally(winners=True)
+        choices = list(voting.queries.model.training.targets.classes)
+        for output, (classes, label) in enumerate(self._outliers(voting, alone)):
             typed = classes[classes == label] if label in classes else label
             choices[output], winners[output][alone] = np.append(classes, typed), -1
         return list(map(np.take, choices, winners))
 
-    def _explained(self, voters: VotingRows, output: int, limit: int) -> Explanation:
-        explanation = super()._explained(voters, output, limit)
-        labels = self._outlier_labels(voters.queries.model)
+    def _explained(self, voting: VotingRows, output: int, limit: int) -> Explanation:
+        explanation = super()._explained(voting, output, limit)
+        labels = self._outlier_labels(voting.queries.model)
         answers = [
             answer if answer.neighbors or not labels else replace(answer, prediction=labels[output])
             for answer in explanation
         ]
         return replace(explanation, answers=answers)
 
-    def _outliers(self, voters: VotingRows, alone: np.ndarray) -> list[tuple[np.ndarray, Any]]:
+    def _outliers(self, voting: VotingRows, alone: np.ndarray) -> list[tuple[np.ndarray, Any]]:
         """If any query is `alone`, each output's classes and the label that such a query gets."""
         if not alone.any():
             return []
-        model = voters.queries.model
+        model = voting.queries.model
         if (labels := self._outlier_labels(model)) is None:
             raise InputError(
                 f"No training row is within {self.radius} of query row {alone.argmax()}, so no "
                 "class has a vote. Widen the radius, or set outlier_label."
             )
         outputs = list(zip(model.training.targets.classes, labels, strict=True))
-        if strangers := [label for classes, label in outputs if label not in classes]:
+        if unknown := [label for classes, label in outputs if label not in classes]:
             warn(
-                f"Some queries have no neighbour and get the label {strangers[0]!r}. It is not one "
+                f"Some queries have no neighbour and get the label {unknown[0]!r}. It is not one "
                 "of the classes, so all their probabilities are zero."
             )
         return outputs

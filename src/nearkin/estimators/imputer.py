@@ -14,8 +14,8 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from nearkin.core.errors import InputError, check_count
-from nearkin.estimators.declaring import declared
 from nearkin.estimators.lazy import computed
+from nearkin.estimators.parameters import declared
 from nearkin.estimators.unsupervised import Unsupervised
 from nearkin.plain.encoding import Encoder, InputTypeError, locating
 from nearkin.plain.model import PlainModel

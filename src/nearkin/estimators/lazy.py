@@ -1,4 +1,4 @@
-"""Take Dask collections: answer one lazily, a partition at a time, or compute several together.
+"""Dask input: answer a collection lazily by partition, or compute several of them together.
 
 Dask is imported only when one of its collections has been passed in.
 """

@@ -1,4 +1,4 @@
-"""Find the rows that lie more thinly than their neighbours."""
+"""`LocalOutlierFactor`, which finds the rows that lie in sparser regions than their neighbours."""
 
 from dataclasses import KW_ONLY
 from numbers import Real
@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from nearkin.core.arrays import shaped
 from nearkin.core.errors import InputError, check_count, warn
-from nearkin.estimators.declaring import SearchParameters, declared
+from nearkin.estimators.parameters import SearchParameters, declared
 from nearkin.estimators.queries import KNeighborsQueries
 from nearkin.plain.densities import Densities
 

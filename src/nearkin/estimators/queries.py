@@ -13,7 +13,7 @@ from nearkin.estimators.parameters import check_mode, check_radius
 
 
 class KNeighborsQueries(NeighborsEstimator):
-    """Queries for a number of neighbours."""
+    """An estimator with `kneighbors` and `kneighbors_graph`."""
 
     n_neighbors: int
 
@@ -58,7 +58,7 @@ class KNeighborsQueries(NeighborsEstimator):
 
 
 class RadiusQueries(NeighborsEstimator):
-    """Queries for the neighbours within a distance."""
+    """An estimator with `radius_neighbors` and `radius_neighbors_graph`."""
 
     radius: float
 

@@ -1,4 +1,4 @@
-"""What everything that takes a raw table shares: its columns' kinds, and describing them."""
+"""The base class and helpers of the estimators that take a raw table and infer its schema."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from nearkin.core.errors import InputError
-from nearkin.estimators.declaring import forwarded
+from nearkin.estimators.parameters import forwarded
 from nearkin.table import Field, Schema, Table
 from nearkin.table.kinds.registry import Kind, asked_kinds
 from nearkin.table.text import listed
@@ -40,7 +40,7 @@ class RawTableEstimator(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """What was fitted goes as the plain data of a model file, which skops can hold too."""
+        """Pickle the fit as the plain data of a model file, which skops can hold too."""
         state = super().__getstate__()
         if state.keys().isdisjoint(self._restored_attributes):  # not fitted
             return state
@@ -63,7 +63,7 @@ class RawTableEstimator(BaseEstimator):
 
 
 def given_kinds(table: Table, kinds: Any, id_column: Any) -> tuple[dict[str, Kind], str | None]:
-    """The user's kinds with the id column's among them, and its name, as the table spells them."""
+    """The user's kinds with the id column's added, and that column's name in the table."""
     ids = {} if id_column is None else asked_kinds(table, {id_column: "identifier"})
     return asked_kinds(table, kinds) | ids, next(iter(ids), None)
 

@@ -7,16 +7,17 @@ import numpy as np
 
 from nearkin.core.errors import warn
 from nearkin.estimators.base import unless_precomputed
-from nearkin.estimators.declaring import declared
 from nearkin.estimators.lazy import lazy_for_dask
-from nearkin.estimators.scoring import ScoresR2
-from nearkin.estimators.supervised import NearestVoting, RadiusVoting, Voting
+from nearkin.estimators.parameters import declared
+from nearkin.estimators.supervised import NearestVoting, RadiusVoting, ScoresR2, Voting
 from nearkin.plain.queries import VotingRows
 from nearkin.vote.tally import Weights
 from nearkin.vote.targets import read_values
 
 
 class _Regressor(ScoresR2, Voting):
+    """The methods that the k-nearest and the radius regressor share."""
+
     @unless_precomputed
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows, given as to `fit`. The answers are then those of one `fit` on them all."""
@@ -28,7 +29,7 @@ class _Regressor(ScoresR2, Voting):
 
         `X=None` means the training rows, each without itself.
         """
-        return self._estimates(self._voters(X))[0]
+        return self._estimates(self._voting_rows(X))[0]
 
     def _read_targets(self, y: Any, n_rows: int) -> np.ndarray:
         return read_values(y, n_rows)
@@ -85,8 +86,8 @@ class RadiusNeighborsRegressor(_Regressor, RadiusVoting):
     _: KW_ONLY
     weights: Weights = "uniform"
 
-    def _estimates(self, voters: VotingRows) -> list[np.ndarray]:
-        (means,), alone = voters.tally()
+    def _estimates(self, voting: VotingRows) -> list[np.ndarray]:
+        (means,), alone = voting.tally()
         if alone.any():
             means[alone] = np.nan
             warn(f"Some queries have no training row within {self.radius}, so they get NaN.")

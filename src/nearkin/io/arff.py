@@ -31,6 +31,8 @@ _DATE_CODES |= {"Z+|X+": "%z"}
 
 
 class _Attribute(NamedTuple):
+    """A declared column of an ARFF file, with the function that parses its cells."""
+
     name: str
     expects: str  # what its cells are, for a message
     value: Callable[[str], Any]  # raises ValueError or KeyError for any other cell

@@ -1,4 +1,4 @@
-"""Python values, as a sheet or JSON holds them, as one column."""
+"""Convert a list of Python values, as a sheet or JSON holds them, to one Arrow array."""
 
 import re
 from collections.abc import Sequence
@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nearkin.table.column import spelled
 from nearkin.table.frames import column_of
 from nearkin.table.parse.gaps import is_gap_word
 from nearkin.table.parse.numbers import as_numbers
-from nearkin.table.source import Source
+from nearkin.table.table import Source, spelled
 
 _DECIMAL_COMMA = re.compile(r"\d,(?:\d{1,2}|\d{4,})(?![\d.,])")
 
@@ -31,7 +30,7 @@ def array_of(cells: Sequence[Any], source: Source) -> pa.Array:
         return as_numbers(np.array(values, float))
     if len(types) == 1 and str not in types:
         return column_of("", values, source).cells
-    # A number takes the decimal mark of the text, and a fourth decimal puts 1.234 beyond doubt.
+    # Numbers take the text's decimal mark. 1.234 gets a fourth decimal, so it is not thousands.
     commas = any(isinstance(cell, str) and _DECIMAL_COMMA.search(cell) for cell in cells)
     mark = source.decimal or ("," if commas else ".")
     return pa.array([_text(cell, mark) for cell in cells], pa.large_string())

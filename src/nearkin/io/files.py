@@ -19,11 +19,10 @@ from nearkin.core.atomic import FilePath
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
 from nearkin.io.formats import unpacked
+from nearkin.io.layout import without_totals
 from nearkin.io.source import Block, FileSource, ReadOptions
-from nearkin.io.totals import without_totals
 from nearkin.table.frames import column_of, table_of
-from nearkin.table.source import TextColumns
-from nearkin.table.table import Table
+from nearkin.table.table import Table, TextColumns
 
 __all__ = ["ReadOptions", "read_batches", "read_raw"]
 

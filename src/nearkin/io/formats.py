@@ -1,4 +1,4 @@
-"""A file's format, told by its first bytes and not by its name, under any compression."""
+"""Recognise a file's format by its first bytes, whatever its name, and undo any compression."""
 
 import re
 import tempfile
@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
-from nearkin.io import limits
-from nearkin.io.source import FileSource
+from nearkin.io.source import PACKING_RATIO, UNPACKED_BYTES, FileSource
 from nearkin.table.text import listed
 
 _PACKED = {
@@ -56,7 +55,7 @@ _MOST_LAYERS = 3
 
 def unpacked(file: BinaryIO, source: FileSource, stack: ExitStack) -> BinaryIO:
     """The file, or a temporary one with what it unpacks to. The source learns its format."""
-    most = max(limits.UNPACKED_BYTES, limits.PACKING_RATIO * file.seek(0, 2))
+    most = max(UNPACKED_BYTES, PACKING_RATIO * file.seek(0, 2))
     try:
         for _ in range(_MOST_LAYERS):
             source.format = _format(file)

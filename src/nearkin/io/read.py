@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 from nearkin.core.atomic import FilePath
 from nearkin.io.files import ReadOptions, read_raw
 from nearkin.io.source import TYPED_FORMATS
-from nearkin.table.column import Column, for_each
-from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.field import Profile
 from nearkin.table.kinds.registry import Kind, asked_kinds, field_of
-from nearkin.table.table import Table
+from nearkin.table.table import Column, Table, for_each
 from nearkin.table.typed import typed
 
 

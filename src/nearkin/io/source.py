@@ -1,4 +1,4 @@
-"""What the reader of each format is given, and what it yields."""
+"""What the readers of all formats share: the user's options, the file's state and the limits."""
 
 import io
 from collections.abc import Sequence
@@ -9,10 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
-from nearkin.table.column import spelled
 from nearkin.table.parse.dates import ORDERS
-from nearkin.table.source import Source
-from nearkin.table.table import Table
+from nearkin.table.table import Source, Table, spelled
 from nearkin.table.text import quoted
 
 Block = tuple[pa.Table, NDArray[np.int64]]  # some rows, and the place of each in the file
@@ -20,6 +18,13 @@ TYPED_FORMATS = ("parquet", "feather", "arff")  # their text is meant as text
 
 _SPELLED_OUT = {"\\t": "\t", "tab": "\t", "space": " ", "semicolon": ";", "pipe": "|"}
 _SPELLED_OUT |= {"comma": ",", "point": ".", "dot": "."}
+
+# The sizes past which a file is refused. Each is far above real use.
+CELL_CHARACTERS = 1_000_000
+LINE_CHARACTERS = 10_000_000
+UNPACKED_BYTES = 2**30  # of a workbook or a compressed file
+PACKING_RATIO = 100  # a compressed file may also unpack to this many times its size
+HELD_CELLS = 50_000_000  # in JSON, and in the rectangle that spans a sheet's filled cells
 
 
 @dataclass
@@ -55,7 +60,7 @@ class ReadOptions:
 
 @dataclass(eq=False, kw_only=True)
 class FileSource(Source):
-    """A file, with what is asked of it."""
+    """The source of a table that is read from a file, with the options for reading it."""
 
     options: ReadOptions = field(default_factory=ReadOptions)
     expected: Sequence[str] = ()  # a row that holds these names is the header

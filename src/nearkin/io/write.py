@@ -17,10 +17,8 @@ from nearkin.core.display import counted, printable
 from nearkin.core.errors import InputError, warn
 from nearkin.io.csv.formulas import guarded
 from nearkin.io.source import TYPED_FORMATS, FileSource
-from nearkin.table.column import Column
 from nearkin.table.frames import column_of
-from nearkin.table.source import Source
-from nearkin.table.table import Table
+from nearkin.table.table import Column, Source, Table
 from nearkin.table.typed import typed
 
 Batch = Mapping[str, Any]  # column name to a Column, an array or a list

@@ -1,6 +1,9 @@
-"""The local outlier factor: how much denser a row's neighbours lie than the row itself.
+"""The local outlier factor (LOF): how much denser a row's neighbours lie than the row itself.
 
-Every mean is over the k nearest rows, where those tied at the k-th distance share the last places.
+The reachability distance to a neighbour is their distance, or that neighbour's own k-th distance if
+that is larger. A row's density is 1 over its mean reachability distance, and its factor is its
+neighbours' mean density over its own. Every mean is over the k nearest rows, where those tied at
+the k-th distance share the last places.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +22,7 @@ _ENTRIES_KEPT_PER_PLACE = 4
 
 
 class _Edges(NamedTuple):
-    """From a batch of queries to their neighbours. Identical rows may stand as one of them."""
+    """The edges from a batch of queries to their neighbours. Identical rows may share one edge."""
 
     queries: slice
     counts: np.ndarray
@@ -32,7 +35,7 @@ class _Edges(NamedTuple):
         return np.bincount(owners, self.shares * values, len(self.counts))
 
     def reach(self, k_distances: np.ndarray) -> np.ndarray:
-        """Each query's mean distance to a neighbour, counted as at least that one's k-th."""
+        """Each query's mean reachability distance."""
         return self.mean(np.maximum(self.distances, k_distances[self.rows])) + _LEAST_REACH
 
 
@@ -92,7 +95,11 @@ def _edges(queries: Queries, k: int) -> Iterator[_Edges]:
 
 
 def _repeatable(queries: Queries, k: int, most: int) -> Callable[[], Iterable[_Edges]]:
-    """One search, kept; or where so many rows tie that it passes `most` entries, one each time."""
+    """A function that gives the edges again and again.
+
+    It keeps one search's results, unless ties make them more than `most` entries. Then it searches
+    again at each call, to bound the memory.
+    """
     kept, entries = [], 0
     for batch in _edges(queries, k):
         kept.append(batch)

@@ -1,7 +1,8 @@
-"""Fill a gap by a vote of its donors: the nearest rows that have a value in its column.
+"""k-NN imputation: fill a gap from its *donors*, the nearest rows that have a value in its column.
 
-One search, a little deeper than k, usually holds the donors for all of a row's gaps. For the gaps
-that it leaves short it goes deeper, until it is cheaper to search the rows that have their column.
+One search, a little deeper than k, usually finds the donors for all the gaps of a row. Gaps that
+still lack donors get deeper searches, until it is cheaper to index just the rows that have a value
+in their column.
 """
 
 from collections.abc import Iterator
@@ -99,10 +100,10 @@ class Donors:
     def refilled(
         self, tested: np.ndarray, k: int, weights: Weights, groups: np.ndarray
     ) -> np.ndarray:
-        """The rows with each true cell of `tested` hidden, and filled from outside its row's group.
+        """Hide each true cell of `tested`, and impute it from rows outside its own row's group.
 
-        A column is hidden by itself. Past 32 tested columns, every 32nd is hidden with it, so that
-        the time follows the cells.
+        This shows how well known cells can be imputed. Columns are hidden one at a time. With more
+        than 32 tested columns, every 32nd is hidden at once, which bounds the number of searches.
         """
         filled, columns = self.index.rows.astype(np.float64), np.flatnonzero(tested.any(axis=0))
         for first in range(min(len(columns), _MOST_ROUNDS)):
@@ -130,7 +131,7 @@ class Donors:
     def _elected(
         self, index: Index, donors: Neighborhoods, columns: np.ndarray, k: int, weights: Weights
     ) -> np.ndarray:
-        """The vote for each gap. Every entry stands as a row of its own, holding one value."""
+        """Each gap's vote or mean. Every entry of `donors` is treated as a row with one value."""
         values, lengths = np.full(len(columns), np.nan), np.diff(donors.offsets)
         for voted in (False, True):
             if not (chosen := (lengths > 0) & (self.voted[columns] == voted)).any():
@@ -149,7 +150,7 @@ class Donors:
         return values
 
     def _ranked(self, cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """For each cell of these columns, a number of which the least wins an even vote."""
+        """A rank for each cell of these columns, of which the lowest wins a tied vote."""
         ranks = cells.copy()
         for column, order in self._orders.items():
             ranks[columns == column] = order[cells[columns == column].astype(np.intp)]
@@ -157,7 +158,10 @@ class Donors:
 
 
 def _depth(k: int, share: Any) -> Any:
-    """How many rows hold k donors nearly always, if gaps fall at random; and the query itself."""
+    """How many neighbours nearly always include k donors, if that `share` of the rows have a value.
+
+    This is about three standard deviations above the negative binomial mean, plus the query itself.
+    """
     return np.ceil((k + 3 * np.sqrt(k * (1 - share)) + 1) / share) + 1
 
 

@@ -38,7 +38,7 @@ class InputTypeError(InputError, TypeError):
 
 @dataclass(frozen=True)
 class Encoder:
-    """The columns that an estimator was fitted on.
+    """The columns that an estimator was fitted on, and the conversion of input to those columns.
 
     Arrays of numbers pass through as they are, without a copy or a change of dtype. Only frames
     and text have a `schema`.
@@ -166,7 +166,7 @@ class Encoder:
 
 @contextmanager
 def locating(encoder: Encoder, X: Any, rows: Any = None) -> Iterator[None]:
-    """Give the search's refusal of a cell that cell's place in the caller's own table.
+    """Reword the search's error about a cell, so that it names the cell in the caller's table.
 
     `rows` are the rows of `X` that the search was given, if it was not given all.
     """
@@ -253,7 +253,7 @@ def _as_numbers(schema: Schema, metric: Any) -> Schema:
 def _compared_by(field: Field, column: Column, distance: Any) -> Field:
     """The field in the form that its distance needs."""
     if is_empty(field) or (field.holds == "number" and column.cells.null_count == len(column)):
-        return CategoryField(field.name, exact=True)  # it has a dtype only for want of another
+        return CategoryField(field.name, exact=True)  # an empty column's dtype says nothing
     if distance == "mismatch" and isinstance(field, OrderedField):
         # So that an unseen level differs, and is no gap.
         return CategoryField(field.name, holds=field.holds, levels=field.levels, exact=True)

@@ -37,17 +37,17 @@ def stored_rows(model: PlainModel, output: int, queries: Any = None) -> StoredRo
 
 
 def explained(
-    voters: VotingRows, estimates: list[np.ndarray], output: int, limit: int
+    voting: VotingRows, estimates: list[np.ndarray], output: int, limit: int
 ) -> Explanation:
     """Explain one output of the `estimates`, of which each of the model's votes gave one."""
-    model, rows, _, table = voters.queries
+    model, rows, _, table = voting.queries
     stored = stored_rows(model, output, rows)
     if stored.classes is None:
         (vote,), (means,) = model.votes, estimates
         estimate = means if means.ndim == 1 else means[:, output]
     else:
         vote, estimate = model.votes[output], estimates[output]
-    shares = ((found, vote.shares(found, *voters.rule)) for found in voters.batches)
+    shares = ((found, vote.shares(found, *voting.rule)) for found in voting.batches)
     as_given = table is not None and model.encoder.schema is not None
     cells = model.encoder.cells(table) if as_given else _cells(model, rows, rows)
     return explain_votes(stored, cells, rows, shares, estimate, limit=limit)

@@ -1,10 +1,13 @@
-"""A fitted plain model. It never changes, so threads and lazy answers can share it."""
+"""A fitted plain model: the training rows, and a search index over them.
 
-from collections.abc import Iterator
+A model is immutable, so threads and lazy Dask answers can share it. Adding rows gives a new one.
+"""
+
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,16 +17,111 @@ from nearkin.core.errors import InputError
 from nearkin.core.growing import appended
 from nearkin.plain.donors import Donors
 from nearkin.plain.encoding import Encoder, locating
-from nearkin.plain.extents import Extents, merge_extents
 from nearkin.plain.settings import Settings, identity
-from nearkin.plain.training import Training
 from nearkin.search import Index, Metric, Neighborhoods, fit_metric
 from nearkin.search.checks import checked_rows
 from nearkin.vote.tally import ClassVote, MeanVote
-from nearkin.vote.targets import Labels
+from nearkin.vote.targets import Labels, read_sample_weight, read_values
 
 _ESTIMATED = ("ranges", "typical", "V", "VI")
-_ROWS_PER_VOTE = 10_000  # setting up a vote takes as long as taking in this many rows' targets
+_ROWS_PER_VOTE = 10_000  # setting up a vote costs as much as reading this many rows' targets
+
+
+@dataclass(frozen=True)
+class Training:
+    """The encoded training rows with their targets and weights, those of weight zero included."""
+
+    rows: Any
+    targets: Any = None  # Labels, an array of values, or None
+    sample_weight: np.ndarray | None = None
+    target_names: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return int(self.rows.shape[0])
+
+    def weights(self, class_weight: Any) -> np.ndarray | None:
+        """Each row's sample weight times its classes' weights; None where all count the same."""
+        if class_weight is None:
+            return self.sample_weight
+        factors = self.targets.factors(class_weight, self.targets.masses(self.sample_weight))
+        return factors * self._sample_weights()
+
+    def following(self, earlier: "Training") -> "Training":
+        """This batch with the classes of `earlier`, checked so that it can be appended."""
+        old = earlier.targets
+        if isinstance(old, Labels):
+            return replace(self, targets=self.targets.including(old.classes))
+        if old is not None and self.targets.shape[1:] != old.shape[1:]:
+            raise InputError(
+                f"y has shape {self.targets.shape}, but for the earlier rows it had {old.shape}."
+            )
+        return self
+
+    def followed_by(self, batch: "Training", rows: Any = None) -> "Training":
+        """These rows and then a batch from `following`. Pass `rows` if they are already joined."""
+        targets, weights = self.targets, None
+        if isinstance(targets, Labels):
+            targets = targets.followed_by(batch.targets)
+        elif targets is not None:
+            targets = appended(targets, batch.targets)
+        if self.sample_weight is not None or batch.sample_weight is not None:
+            weights = appended(self._sample_weights(), batch._sample_weights())
+        rows = appended(self.rows, batch.rows) if rows is None else rows
+        return Training(rows, targets, weights, self.target_names)
+
+    def _sample_weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
+
+    def state(self) -> dict[str, Any]:
+        """The training set as JSON and plain arrays."""
+        rows, targets = self.rows, self.targets
+        if sparse.issparse(rows):
+            rows = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
+        return {
+            "rows": rows,
+            "targets": targets.state() if isinstance(targets, Labels) else targets,
+            "sample_weight": self.sample_weight,
+            "target_names": list(self.target_names),
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], width: int) -> "Training":
+        """The training set that `state` wrote. Anything inconsistent is refused."""
+        rows, targets = state["rows"], state["targets"]
+        if isinstance(rows, Mapping):
+            parts = rows["data"], rows["indices"], rows["indptr"]
+            rows = sparse.csr_array(parts, shape=(len(rows["indptr"]) - 1, width))
+            rows.check_format(full_check=True)
+        require(rows.ndim == 2 and rows.shape[1] == width and 0 not in rows.shape)
+        count = rows.shape[0]
+        if isinstance(targets, Mapping):
+            targets = Labels.from_state(targets, count)
+        elif targets is not None:
+            targets = read_values(targets, count)
+        weights = read_sample_weight(state["sample_weight"], count)
+        return cls(rows, targets, weights, tuple(map(str, state["target_names"])))
+
+
+class Extents(NamedTuple):
+    """Each column's least and greatest value, NaN where it has none, and its number of gaps.
+
+    These are what Gower's distance needs to know of a column, and two batches' can be merged.
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+    gaps: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Extents":
+        low, high = (end.reduce(rows, dtype=float, initial=np.nan) for end in (np.fmin, np.fmax))
+        return cls(low, high, np.isnan(rows).sum(axis=0))
+
+
+def merge_extents(*parts: Extents) -> Extents:
+    """The extents of several batches of rows together."""
+    lows, highs, gaps = zip(*parts, strict=True)
+    return Extents(np.fmin.reduce(lows), np.fmax.reduce(highs), np.sum(gaps, axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +133,8 @@ class PlainModel:
     training: Training
     index: Index
     kept: np.ndarray | None  # the training row of each index row, unless all are there
-    stale: bool = False  # whether rows have come since, which `ready` has yet to index
-    extents: Extents | None = None  # of the index's rows, kept up while rows with gaps may come
+    stale: bool = False  # whether rows were added that `ready` has yet to index
+    extents: Extents | None = None  # of the index's rows, under a metric that takes gaps
 
     @classmethod
     def fit(
@@ -82,14 +180,14 @@ class PlainModel:
         batch = replace(batch, rows=checked_rows(batch.rows, self.index.metric.allows_gaps))
         batch = batch.following(self.training)
         kept = _kept(batch.weights(settings.class_weight))
-        voters = batch.rows if kept is None else batch.rows[kept]
+        new_rows = batch.rows if kept is None else batch.rows[kept]
         if identity(vars(settings)) != identity(vars(self.settings)):
             return self.fit(settings, encoder, self.training.followed_by(batch), self.index.n_jobs)
-        changed, extents = (True, None) if self.stale else self._changed_by(voters, encoder)
+        changed, extents = (True, None) if self.stale else self._changed_by(new_rows, encoder)
         if changed:
             training = self.training.followed_by(batch)
             return replace(self, encoder=encoder, training=training, stale=True)
-        index = self.index.extended(voters)
+        index = self.index.extended(new_rows)
         if kept is None and self.kept is None:
             training = self.training.followed_by(batch, index.rows)
         else:
@@ -107,7 +205,7 @@ class PlainModel:
         old = self.extents or Extents.of(self.index.rows)
         new = merge_extents(old, Extents.of(rows))
         changed = encoder.columns.coordinates != self.encoder.columns.coordinates
-        if "typical" in metric.learned:  # any row changes it, but it is charged only for a gap
+        if "typical" in metric.learned:  # any row changes it, but only a gap uses it
             changed |= bool(new.gaps.any())
         if "ranges" in metric.learned:
             spanned = np.array(metric.params["columns"]) != "mismatch"
@@ -125,7 +223,7 @@ class PlainModel:
 
     @cached_property
     def targets(self) -> Any:
-        """Those of the index's rows."""
+        """The targets of the index's rows."""
         return self.training.targets if self.kept is None else self.training.targets[self.kept]
 
     @cached_property
@@ -140,10 +238,11 @@ class PlainModel:
         return self._votes_of(self.targets, self.weights)
 
     def votes_on(self, found: Neighborhoods) -> tuple[list[Any], Neighborhoods]:
-        """Votes to tally `found` with, and `found` as they take it.
+        """The votes to tally `found` with, and `found` in the numbering that they use.
 
-        Until `votes` repays reading every row's target, a few queries read only their neighbours'.
-        So a query after each `partial_fit` takes no time in proportion to the table.
+        Building `votes` reads every row's target. Until enough queries have come to repay that, a
+        small vote is built from the neighbours' targets alone. So a query after each `partial_fit`
+        does not take time in proportion to the table.
         """
         if (
             "votes" in vars(self)

@@ -1,4 +1,4 @@
-"""Put a table's rows to a plain model: list their neighbours, or tally those neighbours' vote."""
+"""Query a plain model: list the neighbours of some rows, or tally those neighbours' vote."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from nearkin.vote.targets import Labels
 
 
 class Queries(NamedTuple):
-    """Rows to search for, and the one model that answers for them all."""
+    """Encoded rows to search for, with the model that answers them."""
 
     model: PlainModel
     rows: Any  # as the index takes them
@@ -78,7 +78,7 @@ class Queries(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """Who votes and how, in the order that the vote takes them."""
+    """Which neighbours vote and with what weights, in the order of `Vote.estimates`' arguments."""
 
     k: int | None
     weights: Weights
@@ -86,7 +86,7 @@ class Rule(NamedTuple):
 
 
 class VotingRows(NamedTuple):
-    """The rows that vote for each query."""
+    """The neighbours of each query, and the rule by which they vote."""
 
     queries: Queries
     rule: Rule

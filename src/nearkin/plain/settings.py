@@ -1,4 +1,4 @@
-"""The parameters that a fit uses up, and the metric that they describe."""
+"""The parameters that take effect at `fit`, and the metric that they describe."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ TREES = ("kd_tree", "ball_tree")
 
 @dataclass(frozen=True)
 class Settings:
-    """A change to one of these takes a new fit. Threads and the rule of the vote are not here."""
+    """The parameters whose change needs a new fit, unlike `n_jobs`, `n_neighbors` and `weights`."""
 
     metric: Any
     params: dict[str, Any] = field(default_factory=dict)  # which may name their columns
@@ -57,7 +57,10 @@ class Settings:
 
 
 def identity(value: Any) -> tuple[Any, ...]:
-    """A key that is equal only for interchangeable parameters. 1 and 1.0 are not, to PCA."""
+    """A hashable key that is equal only for interchangeable parameters.
+
+    It includes the type, because 1 and 1.0 mean different things to PCA's `n_components`.
+    """
     if isinstance(value, dict):
         return dict, *((key, identity(item)) for key, item in value.items())
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""Frames and arrays of any library, as tables."""
+"""Convert the frames, arrays, lists and dicts of any library to a `Table` or a `Column`."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,10 +15,8 @@ from numpy.typing import NDArray
 
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
-from nearkin.table.column import Column, spelled
 from nearkin.table.names import record_columns, refuse_repeats
-from nearkin.table.source import Source
-from nearkin.table.table import Table
+from nearkin.table.table import Column, Source, Table, spelled
 from nearkin.table.text import quoted
 
 _UNCONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
@@ -46,7 +44,10 @@ def as_table(data: Any) -> Table:
 
 
 def few_rows(data: Any) -> tuple[list[str], bool, Sequence[Sequence[Any]]] | None:
-    """The labels, whether they are names, and the cells of a few dicts or of a one-row frame."""
+    """The labels, whether they are names, and the cells of a few dicts or of a one-row frame.
+
+    This is the fast path for single predictions, which builds no columns. Other input gives None.
+    """
     if type(data) is pd.DataFrame and len(data) == 1:
         row = data.iloc[0]  # the quicker way, but it turns whole numbers beside floats into floats
         cells = row.tolist() if row.dtype == object else data.to_numpy(object)[0].tolist()
@@ -75,7 +76,7 @@ def as_column(data: Any, name: str = "target") -> Column:
 
 
 def table_of(columns: Sequence[Column], n_rows: int, source: Source, named: bool = True) -> Table:
-    """Join columns of one source, whose first table speaks for its spelling."""
+    """Make a table of columns, and record its text in their `source` as evidence of notation."""
     columns = [column.without(source.missing) for column in columns]
     source.names = [column.name for column in columns]
     source.witnesses = {c.name: c.cells for c in columns if c.holds == "text" and c.numbers is None}
@@ -86,7 +87,7 @@ def table_of(columns: Sequence[Column], n_rows: int, source: Source, named: bool
 def column_of(
     name: str, values: Any, source: Source, places: NDArray[np.int64] | None = None
 ) -> Column:
-    """A list, an array or any library's series, in one of the few types that columns have."""
+    """Make a column of a list, an array or any library's series, in one of a few Arrow types."""
     if isinstance(values, Column):
         return replace(values, name=name, source=source)
     if isinstance(values, nw.Series) and isinstance(values.dtype, nw.Enum):
@@ -252,7 +253,7 @@ def _simplified(cells: pa.Array) -> pa.Array:
 
 
 def _vectors_as_text(cells: pa.Array) -> pa.Array:
-    """As Python would print them, in a fraction of the time."""
+    """Lists of floats as Python would print them, but much faster."""
     starts = np.append(0, pc.list_value_length(cells).fill_null(0).to_numpy().cumsum())
     items = cells.flatten().cast(pa.large_string()).fill_null("None")
     lists = pa.LargeListArray.from_arrays(starts, items, mask=cells.is_null())

@@ -1,4 +1,4 @@
-"""Finding a column by a name that was typed a little differently."""
+"""Column names: matching one that was typed a little differently, and what a name suggests."""
 
 import re
 from collections import Counter, defaultdict

@@ -1,7 +1,8 @@
-"""Encoded rows as a table again, from which a schema is learned as if they were all there was.
+"""Decode stored rows back into a table, so that a schema can be inferred from them alone.
 
-The new schema has its own kinds, levels, words and origins. It reads text as the old one did, and
-has no use for a column of which the old one kept no cell.
+After rows are forgotten, the model must be the one that the remaining rows would give. So the new
+schema gets its own kinds, levels, words and origins. It parses text as the old one did, and leaves
+unused any column whose cells were not stored.
 """
 
 from collections.abc import Mapping
@@ -11,28 +12,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nearkin.table.column import PADDING, Column, spelled
 from nearkin.table.frames import column_of
-from nearkin.table.kinds.category import LevelsField
-from nearkin.table.kinds.constant import ConstantField
+from nearkin.table.kinds.category import LevelsField, OrderedField
 from nearkin.table.kinds.date import DateField
-from nearkin.table.kinds.field import ASKED, Field
+from nearkin.table.kinds.field import ASKED, Field, Profile
 from nearkin.table.kinds.measured import MeasuredField
 from nearkin.table.kinds.number import NumberField
-from nearkin.table.kinds.ordered import OrderedField
 from nearkin.table.kinds.place import PlaceField, PointField, degrees
-from nearkin.table.kinds.profile import Profile
 from nearkin.table.kinds.registry import Kind
+from nearkin.table.kinds.unused import ConstantField
 from nearkin.table.kinds.vector import VectorField
 from nearkin.table.names import is_named_like_a_key
 from nearkin.table.parse.dates import as_durations, as_timestamps
-from nearkin.table.parse.levels import is_other_spelling
+from nearkin.table.parse.levels import is_other_spelling, known_order
 from nearkin.table.parse.notation import BARE
 from nearkin.table.parse.numbers import as_numbers
-from nearkin.table.parse.scales import known_order
 from nearkin.table.schema import Schema
-from nearkin.table.source import Source
-from nearkin.table.table import Table
+from nearkin.table.table import PADDING, Column, Source, Table, spelled
 
 Cells = Mapping[str, np.ndarray]  # by column: floats, or text and None
 
@@ -71,7 +67,7 @@ def _lost_text(field: Field, value: Any, source: Source) -> str | None:
 
 
 class _ReadBefore(Source):
-    """Whatever there is to remark on these cells was said when they were first read."""
+    """A source that gives no warnings, since its cells got theirs when they were first read."""
 
     def note(self, text: str, remedy: str | None = None) -> None:
         pass
@@ -106,7 +102,7 @@ class Rebuilt:
         return cls(schema, Table(columns, len(rows), source, schema.named), words)
 
     def infer(self, table: Table, asked: Mapping[str, Kind]) -> Schema:
-        """In the place of `Schema.infer`."""
+        """Infer a schema as `Schema.infer` does, keeping what decoded cells can no longer show."""
         kept = {field.name: field for field in self.schema.fields if not field.used}
         for name, field in self.words.items():
             if _is_known_by_its_text(field) and asked.get(name, field.kind) == field.kind:

@@ -1,4 +1,4 @@
-"""The columns that a model was fitted on, and any later table as a matrix of those columns."""
+"""The schema: the fields that a model was fitted on, which encode any later table as a matrix."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,20 +10,23 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
-from nearkin.table.column import Column, for_each
 from nearkin.table.frames import as_table, few_rows, plain_cell
 from nearkin.table.kinds.field import Coordinate, Field
 from nearkin.table.kinds.number import NumberField
 from nearkin.table.kinds.registry import Kind, field_from_state, field_of_dtype, infer_fields
 from nearkin.table.names import absent_columns, match_names, refuse_repeats
-from nearkin.table.table import Table
+from nearkin.table.table import Column, Table, for_each
 
 _TOGETHER = 4096  # rows of the matrix that are filled at once, so that they stay in cache
 
 
 @dataclass(frozen=True)
 class Schema:
-    """A field for each input column. Tables match it by name if both have names."""
+    """A `Field` for each input column of a model.
+
+    A later table's columns are matched to them by name if both have names, and otherwise by
+    position.
+    """
 
     fields: tuple[Field, ...]
     named: bool = True
@@ -130,7 +133,7 @@ class Schema:
     def matches_by_name(self, names: Sequence[str], named: bool) -> bool:
         """Whether a table's columns are found by these names, rather than by position.
 
-        Whole numbers are names too, unless they are 0, 1, 2, ... for want of any.
+        Whole numbers count as names, unless they are just the default labels 0, 1, 2, ...
         """
         if self.named or not all(name.lstrip("-").isdecimal() for name in self.names):
             return self.named and named
@@ -153,7 +156,7 @@ class Schema:
 
     @cached_property
     def _mixes_marks(self) -> bool:
-        """Whether the training table had both decimal marks, so that no column speaks for all."""
+        """Whether training had both decimal marks, so that no column can tell another's."""
         return {".", ","} <= {f.decimal for f in self.used if isinstance(f, NumberField)}
 
     def _positions(self, names: Sequence[str], named: bool, owner: str) -> list[int]:
@@ -177,7 +180,7 @@ class Schema:
     def _encode_cells(
         self, names: Sequence[str], named: bool, rows: Sequence[Sequence[Any]]
     ) -> NDArray[np.float64] | None:
-        """A few rows, cell by cell; None if any cell needs more than that, or is at fault."""
+        """Encode a few rows cell by cell. None means that some cell needs the general path."""
         positions = self._positions(names, named, "The table")
         places = {field.name: place for field, place in zip(self.used, positions, strict=True)}
         encoded: list[float] = []

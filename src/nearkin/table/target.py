@@ -1,4 +1,4 @@
-"""The column to predict: whether it holds classes or amounts, and which rows lack it."""
+"""The target column: inferring whether it holds classes or amounts, and encoding it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -10,18 +10,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
-from nearkin.table.column import Column, are_few
 from nearkin.table.frames import as_column
 from nearkin.table.kinds.category import CategoryField
 from nearkin.table.kinds.field import Field
 from nearkin.table.kinds.number import NumberField
 from nearkin.table.kinds.registry import field_from_state
-from nearkin.table.limits import CLASSES
 from nearkin.table.parse.contents import read_as, read_contents
 from nearkin.table.parse.gaps import value_gaps
-from nearkin.table.parse.levels import count_levels
+from nearkin.table.parse.levels import count_levels, natural_order
 from nearkin.table.parse.numbers import NUMBERS, looks_numeric
-from nearkin.table.parse.scales import natural_order
+from nearkin.table.table import CLASSES, Column, are_few
 from nearkin.table.text import quoted
 
 TASKS = ("classification", "regression")
@@ -30,7 +28,7 @@ _FEW_CLASSES = 20
 
 @dataclass(frozen=True)
 class Target:
-    """How the target is encoded: a category for classification, a number for regression."""
+    """The encoding of the target: a category for classification, or a number for regression."""
 
     field: Field
     dtype: str = "object"  # of the class labels

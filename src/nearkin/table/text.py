@@ -1,4 +1,4 @@
-"""Users' text, as it is shown and as it is compared."""
+"""Normalise text for comparison, and quote it for messages."""
 
 import unicodedata
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Columns of raw text as typed arrays."""
+"""Convert a column of raw text to the Arrow type that its cells suggest."""
 
 from unicodedata import normalize
 
@@ -6,15 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.table.column import Column, distinct, flags, matches, spelled
 from nearkin.table.kinds.date import DateField
 from nearkin.table.kinds.number import NumberField
 from nearkin.table.parse.contents import Contents, read_contents
 from nearkin.table.parse.dates import as_durations, as_timestamps
 from nearkin.table.parse.gaps import without_gaps
 from nearkin.table.parse.notation import BARE
-from nearkin.table.parse.numbers import are_whole, as_numbers
-from nearkin.table.parse.units import meaning
+from nearkin.table.parse.numbers import are_whole, as_numbers, meaning
+from nearkin.table.table import Column, distinct, flags, matches, spelled
 
 
 def typed(column: Column, keep_slips: bool = False) -> pa.Array:

@@ -1,4 +1,4 @@
-"""A schema's columns of text: their cells, which no matrix holds, and the schema with less."""
+"""A schema's text columns: reading their raw cells, and dropping their words from the schema."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -23,7 +23,7 @@ def free_texts(schema: Schema, table: Table) -> dict[str, np.ndarray]:
 
 
 def without_words(schema: Schema, names: Collection[str]) -> Schema:
-    """The schema in which these columns of text, or of its embeddings, are of no more use."""
+    """The schema in which the named columns of text, or of embeddings, are no longer used."""
 
     def emptied(field: Field) -> Field:
         if isinstance(field, VectorField):

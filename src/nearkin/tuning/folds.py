@@ -1,6 +1,6 @@
-"""Carry out a plan on one fold: fit each step once, search once per fit, and score."""
+"""The folds of a grid search, and the work on each: fit every step once, search once, and score."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
@@ -8,19 +8,78 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut
+from sklearn.utils import _safe_indexing
 
+from nearkin.core.errors import InputError
 from nearkin.core.progress import Advance
 from nearkin.core.threads import run_all
 from nearkin.plain.queries import Queries
 from nearkin.search import Neighborhoods
 from nearkin.tuning.grid import Branch, Fit
-from nearkin.tuning.remembering import remembering
 from nearkin.tuning.results import Scoreboard
-from nearkin.tuning.scorers import Scorers, truth_for
-from nearkin.tuning.splits import Data, Splits
+from nearkin.tuning.scorers import Scorers, remembering, truth_for
 from nearkin.tuning.sweep import sweep
 
-_BRIEF_PAIRS = 4_000_000
+_BRIEF_PAIRS = 4_000_000  # of training and test rows; a smaller search gains little from threads
+
+
+@dataclass(frozen=True)
+class Data:
+    """The arguments of `fit`, or a subset of their rows."""
+
+    X: Any
+    y: Any
+    params: Mapping[str, Any]
+
+    def take(self, rows: np.ndarray, columns: np.ndarray | None = None) -> "Data":
+        """These rows; of precomputed distances, only those to the training rows in `columns`."""
+        X, count = _safe_indexing(self.X, rows), np.shape(self.y)[0]
+        params = {
+            name: _safe_indexing(value, rows) if np.shape(value)[:1] == (count,) else value
+            for name, value in self.params.items()
+        }
+        X = X if columns is None else _safe_indexing(X, columns, axis=1)
+        return Data(X, _safe_indexing(self.y, rows), params)
+
+    def params_of(self, step: str | None) -> dict[str, Any]:
+        """The fit parameters that are addressed to a pipeline's step; to a bare estimator, all."""
+        prefix = "" if step is None else f"{step}__"
+        named = self.params.items()
+        return {key.removeprefix(prefix): value for key, value in named if key.startswith(prefix)}
+
+
+class Splits:
+    """Each fold's training and test rows.
+
+    Where one row or one group is left out at a time, `fold_of` has each row's fold, and the folds
+    are never listed, which would take memory in the square of the rows.
+    """
+
+    def __init__(self, splitter: Any, data: Data, groups: Any) -> None:
+        count = np.shape(data.y)[0]
+        self.fold_of: np.ndarray | None = None
+        if type(splitter) in (LeaveOneOut, LeaveOneGroupOut):
+            next(splitter.split(data.X, data.y, groups))  # only to check the arguments
+            labels = np.arange(count) if type(splitter) is LeaveOneOut else np.ravel(groups)
+            self.fold_of = np.unique(labels, return_inverse=True)[1]
+            self.test_sizes = np.bincount(self.fold_of)
+            self.train_sizes = count - self.test_sizes
+            return
+        rows = np.arange(count)  # indexing it turns masks and lists into row numbers
+        pairs = splitter.split(data.X, data.y, groups)
+        self._listed = [(rows[train], rows[test]) for train, test in pairs]
+        if not self._listed:
+            raise InputError("cv gave no folds. A generator of folds can be used only once.")
+        self.train_sizes, self.test_sizes = np.array([[*map(len, pair)] for pair in self._listed]).T
+
+    def __len__(self) -> int:
+        return len(self.test_sizes)
+
+    def __getitem__(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        if self.fold_of is None:
+            return self._listed[fold]
+        return np.flatnonzero(self.fold_of != fold), np.flatnonzero(self.fold_of == fold)
 
 
 @dataclass(frozen=True)
@@ -36,7 +95,7 @@ class _Stage:
 
 @dataclass(frozen=True)
 class Runner:
-    """What all the folds of one search share. Progress counts test rows, once for each fit."""
+    """Runs the tree of work from `grid` on a fold. Progress counts test rows, once for each fit."""
 
     data: Data
     splits: Splits

@@ -1,4 +1,4 @@
-"""Sort the settings of a grid into the least work that scores them all.
+"""Group the settings of a grid so that they share as much work as they can.
 
 The plan is a tree. Each branch is one setting of a pipeline step, fitted once per fold. Each leaf
 is one fit of the final estimator, whose single search serves all its values of k and weights.
@@ -58,7 +58,7 @@ class Fit:
 
     @property
     def refusals(self) -> type[Exception]:
-        """What bad settings or rows can make a sweep raise. A function may raise anything."""
+        """The errors that bad settings or rows can cause in a sweep: any, with user code."""
         own = any(map(callable, [self.estimator.metric, *self.weightings]))
         return Exception if own else InputError
 
@@ -108,7 +108,7 @@ def steps_of(estimator: Any) -> list[tuple[Any, Any]]:
 
 
 def plan(estimator: Any, settings: Sequence[Mapping[str, Any]]) -> Branch:
-    """The tree of work for `settings`. Refuses a k or a weighting that is none."""
+    """The tree of work for `settings`. It refuses an invalid k or weighting."""
     root, last = Branch(), steps_of(estimator)[-1]
     prefix = "" if last[0] is None else f"{last[0]}__"
     placed: dict[Hashable, tuple[Fit, Any]] = {}

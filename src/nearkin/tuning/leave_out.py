@@ -82,7 +82,7 @@ def _changing_metric(index: Index, row_folds: np.ndarray, n_folds: int) -> np.nd
         return changing
     for column, kind in zip(index.rows.T, metric.params["columns"], strict=True):
         known = ~np.isnan(column)
-        if "typical" in metric.learned and not known.all():  # it is charged only for a gap
+        if "typical" in metric.learned and not known.all():  # only a gap uses it
             changing[row_folds[known]] = True
         if "ranges" in metric.learned and kind != "mismatch" and known.any():
             for extreme in (np.nanmin(column), np.nanmax(column)):

@@ -1,4 +1,4 @@
-"""Lay scores out as `GridSearchCV.cv_results_` does."""
+"""Collect scores, times and failures, and lay them out as `GridSearchCV.cv_results_` does."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from nearkin.core.errors import InputError
 
 
 class Scoreboard:
-    """Times and scores for every setting and fold. What is never entered has `error_score`."""
+    """The times and scores of every setting and fold. A score starts as `error_score`."""
 
     def __init__(
         self, n_settings: int, n_folds: int, sides: Sequence[str], error_score: Any
@@ -61,7 +61,7 @@ class Scoreboard:
         return [name for side, name in self._scores if side == "test"]
 
     def check(self, deciding: Sequence[str]) -> None:
-        """Report failures. Where nothing is left to choose by, refuse to choose."""
+        """Warn about failures, or raise if no setting has a score to choose by."""
         # First in the grid's order, whichever thread met one first.
         error = self._failures[min(self._failures)] if self._failures else None
         tables = [self._scores[key] for name in deciding if (key := ("test", name)) in self._scores]

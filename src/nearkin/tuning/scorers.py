@@ -1,15 +1,19 @@
-"""The `scoring` argument: which of its scores the sweep knows, and how to call the others."""
+"""The `scoring` argument: which scores the sweep computes, and how to call the others cheaply."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from inspect import signature
-from typing import Any
+from typing import Any, cast
 
+import joblib
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
 from nearkin.core.errors import InputError
-from nearkin.tuning.scores import BINARY_SCORES, CLASS_SCORES, MEAN_SCORES, SCORES
+from nearkin.plain.model import PlainModel
+from nearkin.search import Index, LeaveOut, Neighborhoods
+from nearkin.tuning.sweep import BINARY_SCORES, CLASS_SCORES, MEAN_SCORES, SCORES
 from nearkin.vote.targets import Labels, read_values
 
 SINGLE = "score"  # what `cv_results_` calls a lone score
@@ -31,7 +35,7 @@ class Scorers:
         self.by_name = {name: check_scoring(estimator, each) for name, each in given.items()}
 
     def swept(self, model: Any) -> dict[str, str]:
-        """Those that the sweep can compute for a fitted `model`, with the sweep's name for each."""
+        """The scores that the sweep can compute for a fitted `model`, with its name for each."""
         if not is_classifier(model):
             default, known = "r2", set(MEAN_SCORES)
         elif model.outputs_2d_:
@@ -81,3 +85,43 @@ def truth_for(model: Any, y: Any) -> np.ndarray:
     codes = {label: code for code, label in enumerate(model.classes_.tolist())}
     known = [codes.setdefault(label, len(codes)) for label in labels.classes[0].tolist()]
     return np.array(known)[labels.codes[:, 0]]
+
+
+def remembering(model: PlainModel, most: int) -> PlainModel:
+    """The model with an index that answers repeated queries from one search for `most` rows."""
+    return replace(model, index=cast(Index, _RememberingIndex(model.index, most)))
+
+
+class _RememberingIndex:
+    """An index that caches its last search, so that a scorer's calls for each setting share it.
+
+    A scorer gets a real estimator and may ask it anything, so all else goes to the real index.
+    """
+
+    def __init__(self, index: Index, most: int) -> None:
+        self._index = index
+        self._most = min(most, index.n_rows)
+        self._last: tuple[Any, list[Neighborhoods]] = (None, [])
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._index, name)
+
+    def neighborhoods(
+        self, Q: Any, k: int, leave_out: LeaveOut | None = None
+    ) -> Iterator[Neighborhoods]:
+        if leave_out is not None or k > self._most:
+            return self._index.neighborhoods(Q, k, leave_out)
+        return self._recall(self._index.neighborhoods, Q, self._most)
+
+    def within(
+        self, Q: Any, radius: Any, leave_out: LeaveOut | None = None
+    ) -> Iterator[Neighborhoods]:
+        if leave_out is not None or np.ndim(radius):
+            return self._index.within(Q, radius, leave_out)
+        return self._recall(self._index.within, Q, radius)
+
+    def _recall(self, search: Any, Q: Any, extent: float) -> Iterator[Neighborhoods]:
+        question = search, extent, joblib.hash(Q)
+        if question != self._last[0]:
+            self._last = question, list(search(Q, extent))
+        return iter(self._last[1])

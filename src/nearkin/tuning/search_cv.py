@@ -15,12 +15,11 @@ from nearkin.core import progress
 from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
-from nearkin.tuning.folds import Runner
+from nearkin.tuning.folds import Data, Runner, Splits
 from nearkin.tuning.grid import Branch, Fit, plan, steps_of
 from nearkin.tuning.leave_out import score_by_leaving_out
 from nearkin.tuning.results import Scoreboard
 from nearkin.tuning.scorers import SINGLE, Scorers
-from nearkin.tuning.splits import Data, Splits
 
 _QUIET_SECONDS = 2.0
 

@@ -1,19 +1,82 @@
-"""Equal rows, and which of them are one record twice, so that neither may judge the other."""
+"""Row hashes, and what is built on them: finding duplicates, and a canonical order of the rows.
+
+A duplicate leaks its twin's target to a nearest-neighbour model, so duplicates must be held out
+together. But equal rows are not always duplicates. In a table of a few coarse columns, different
+people give the same answers, and a new row will have such twins too. `leave_out_groups` tells the
+two cases apart.
+"""
+
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from nearkin.validation.fingerprints import fingerprints, with_targets
+from nearkin.core.threads import spans
 
-_COARSE = 0.3  # of the distinct rows repeat even when each column is shuffled by itself
+_COARSE = 0.3  # repeats are natural if this share of the rows repeat with each column shuffled
 _MANY_REPEATS = 8  # rows per distinct row, which nobody reaches by pasting a table twice
-_SPARSE = 1000  # possible rows for each distinct one
+_SPARSE = 1000  # with this many possible rows for each distinct one, chance repeats are rare
 _FEWEST_MEASURED = 50  # distinct rows; fewer may be the doses of an experiment
-_FINE_TARGET = 0.01  # the chance that two rows have the same target
-_MOST_PASTES, _FEWEST_PASTED = 10, 20
+_FINE_TARGET = 0.01  # if two rows share a target less often, an equal target marks a duplicate
+_MOST_PASTES, _FEWEST_PASTED = 10, 20  # copies of a whole table, and distinct rows in it
 _SAMPLE_CELLS = 1 << 22
+
+
+def fingerprints(rows: Any) -> np.ndarray:
+    """A 64-bit hash of each dense or CSR row. All gaps are equal, and so are 0 and -0."""
+    salts = _mixed(np.arange(1, rows.shape[1] + 1, dtype=np.uint64))
+    prints = np.zeros(rows.shape[0], np.uint64)
+    if not isinstance(rows, np.ndarray):
+        owners, columns = (cells := rows.tocoo()).coords
+        words = _mixed(fingerprints(cells.data[:, None]) + salts[columns])
+        np.add.at(prints, owners, words * (cells.data != 0))
+        return prints
+    for span, words in _words(rows):
+        prints[span] = _mixed(words + salts).sum(axis=1)
+    return prints
+
+
+def with_targets(prints: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The fingerprints of rows together with their targets."""
+    return _mixed(prints) + fingerprints(targets[:, None])
+
+
+def canonical_columns(rows: np.ndarray, targets: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """An order of the columns that depends only on their contents.
+
+    `owners` gives the input column behind each encoded one. Those of one owner stay together.
+    """
+    salts, keys = fingerprints(targets[:, None]), np.zeros(rows.shape[1], np.uint64)
+    for span, words in _words(rows):
+        np.add.at(keys, owners, _mixed(words + salts[span, None]).sum(axis=0))
+    return np.argsort(keys[owners], kind="stable")
+
+
+def canonical_order(
+    rows: np.ndarray, targets: np.ndarray, groups: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """A shuffle of the rows that depends only on their contents. Any prefix is a fair sample."""
+    whole = with_targets(fingerprints(rows), targets)
+    # Natural repeats have equal fingerprints, and would otherwise come in one block.
+    return np.lexsort((weights, groups, _mixed(whole + groups.astype(np.uint64))))
+
+
+def _words(rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Blocks of rows as 64-bit words, with a single bit pattern for zero and for NaN."""
+    for span in spans(len(rows), 1 + (1 << 15) // max(1, rows.shape[1])):
+        block = np.add(rows[span], 0.0, dtype=np.float64)
+        block[np.isnan(block)] = np.nan
+        yield span, block.view(np.uint64)
+
+
+def _mixed(words: np.ndarray) -> np.ndarray:
+    """A multiply-xorshift hash, in which each bit of the input affects every bit of the output."""
+    for odd in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
+        words = (words ^ (words >> np.uint64(32))) * np.uint64(odd)
+    return words ^ (words >> np.uint64(29))
 
 
 def equal_rows(rows: np.ndarray) -> np.ndarray:
@@ -22,7 +85,7 @@ def equal_rows(rows: np.ndarray) -> np.ndarray:
 
 
 class RowFinder:
-    """Looks up rows among stored ones."""
+    """A lookup of rows among stored ones, by their fingerprints."""
 
     def __init__(self, stored: np.ndarray) -> None:
         self._prints, self._positions = np.unique(fingerprints(stored), return_index=True)
@@ -58,7 +121,10 @@ def leave_out_groups(
 
 
 def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The smallest groups that split none of either kind, numbered as they appear."""
+    """Merge two groupings: rows are in one group if a chain of either kind of group links them.
+
+    These are the connected components, numbered in order of appearance.
+    """
     count = int(max(first.max(), second.max())) + 1
     links = sparse.coo_array((np.ones(len(first), bool), (first, second + count)), (2 * count,) * 2)
     return pd.factorize(connected_components(links, directed=False)[1][first])[0].astype(np.int64)
@@ -67,7 +133,10 @@ def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _duplicates(
     rows: np.ndarray, order: np.ndarray, cells: np.ndarray, whole: np.ndarray, targets: np.ndarray
 ) -> np.ndarray:
-    """A number for each set of duplicates. All but `rows` are in `order`, which sorts `whole`."""
+    """Number each set of duplicates. All but `rows` are in `order`, which sorts `whole`.
+
+    `cells` are the fingerprints of the rows, and `whole` those of the rows with their targets.
+    """
     _, first, alike, sizes = np.unique(cells, True, True, True)
     if len(first) == len(rows):
         return alike
@@ -76,12 +145,14 @@ def _duplicates(
     if len(distinct) >= _FEWEST_MEASURED and any(_is_measured(v, len(distinct)) for v in levels):
         return alike
     _, same, repeats = np.unique(whole, return_inverse=True, return_counts=True)
+    # If every row occurs a multiple of n times, the whole table was pasted n times.
     pastes = int(np.gcd.reduce(repeats))
     if pastes > _MOST_PASTES or len(repeats) < _FEWEST_PASTED:
         pastes = 1
     repeated = sizes[alike] > pastes
     disputed = repeats[same] < sizes[alike]
     is_sparse = np.log([len(values) for values in levels]).sum() > np.log(_SPARSE * len(first))
+    # Repeats are natural if they are very many, often disagree on the target, or come by chance.
     natural = (
         (len(rows) >= _MANY_REPEATS * pastes * len(first) and not is_sparse)
         or disputed.sum() > max(repeated.sum(), len(rows) / 2) / 2

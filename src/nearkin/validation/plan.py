@@ -1,33 +1,74 @@
-"""Which rows judge which: at random, by whole subjects, or forward in time."""
+"""Split rows into training and test sets: at random, by whole subjects, or forward in time.
+
+These correspond to scikit-learn's StratifiedGroupKFold and TimeSeriesSplit. They take no seed: the
+rows come in the canonical order of `duplicates`, which is already a shuffle, so a table gets the
+same folds in whatever order it was given.
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from nearkin.core.display import counted
+from nearkin.core.errors import InputError
+from nearkin.table import Column
+from nearkin.table.frames import as_column
 from nearkin.validation.duplicates import joined
+from nearkin.vote.targets import read_sample_weight
 
 Scheme = Literal["random", "later", "group"]
 
 _FOLDS = 5
-_SMALL_TABLE = 5000  # rows; up to here, every fold takes its turn
-_ENOUGH_GROUPS = 500  # in one fold, for it to stand alone
+_SMALL_TABLE = 5000  # rows; up to here, every fold is tested
+_ENOUGH_GROUPS = 500  # in a larger table, a fold with this many is the only one tested
 _FORWARD_CUTS = (0.55, 0.85, 1.0)  # shares of the rows, in time order
 _FEWEST_EARLIER, _FEWEST_LATER = 20, 15  # rows before the first cut, and after it
-_BLOCKS, _FEWEST_BLOCKS = 30, 8
+_BLOCKS, _FEWEST_BLOCKS = 30, 8  # periods of time, whose errors count as independent
+
+
+class Counted(NamedTuple):
+    """The rows that count for learning or scoring: those with a target and a weight above zero."""
+
+    n_given: int  # the number of rows in the table
+    positions: np.ndarray  # of the rows that count
+    groups: Column | None  # of those rows only, as are the weights
+    weights: np.ndarray | None
+    notes: list[str]  # on what was left out
+
+    @classmethod
+    def among(cls, n_rows: int, targets: np.ndarray, groups: Any, sample_weight: Any) -> "Counted":
+        """Select from a table's rows. `targets` are encoded, with NaN where a row has none."""
+        labels = None if groups is None else as_column(groups, "groups")
+        for name, column in (("y", targets), ("groups", labels)):
+            if column is not None and len(column) != n_rows:
+                raise InputError(f"X has {n_rows:,} rows, but {name} has {len(column):,}.")
+        weights, gaps = read_sample_weight(sample_weight, n_rows), np.isnan(targets)
+        kept = np.flatnonzero(~gaps if weights is None else ~gaps & (weights > 0))
+        note = f"Left out for having no target: {counted(int(gaps.sum()), 'row')}."
+        return cls(
+            n_rows,
+            kept,
+            None if labels is None else labels.take(kept),
+            None if weights is None else weights[kept],
+            [note] if gaps.any() else [],
+        )
 
 
 class Split(NamedTuple):
-    """The positions of the rows that a model learns from, and of those that then judge it."""
+    """The positions of one fold's training rows and test rows."""
 
-    learned: np.ndarray
-    judged: np.ndarray
+    train: np.ndarray
+    test: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """What is known about rows in canonical order. Times and subjects may have gaps."""
+    """A table's groups, times and subjects, from which its folds are made.
+
+    The rows are in canonical order. Times and subjects may have gaps.
+    """
 
     groups: np.ndarray  # duplicates, and the groups that the user gave
     times: np.ndarray | None = None
@@ -39,38 +80,45 @@ class Plan:
         return Plan(self.groups[positions], *parts)
 
     def groups_for(self, scheme: Scheme) -> np.ndarray:
-        """The rows that are left out together. A row with no subject is one by itself."""
+        """Number the groups that are held out whole: duplicates, and for "group" also subjects.
+
+        Rows whose subject is missing are not taken to share one.
+        """
         if scheme != "group" or self.subjects is None:
             return self.groups
         codes = np.where(np.isnan(self.subjects), -1 - self.groups, self.subjects)
         return joined(self.groups, np.unique(codes, return_inverse=True)[1])
 
-    def evidence(self, scheme: Scheme, judged: np.ndarray) -> np.ndarray:
-        """A number shared by the rows whose errors rise and fall together."""
+    def evidence(self, scheme: Scheme, test: np.ndarray) -> np.ndarray:
+        """Number the `test` rows by cluster, for standard errors: by period, or else by group."""
         if scheme == "later" and self.times is not None:
-            times = self.times[judged]
+            times = self.times[test]
             blocks = np.searchsorted(np.sort(times), times) * _BLOCKS // len(times)
             if len(np.unique(blocks)) >= _FEWEST_BLOCKS:
                 return blocks
-        return self.groups_for(scheme)[judged]
+        return self.groups_for(scheme)[test]
 
     def splits(self, scheme: Scheme, classes: np.ndarray | None = None) -> list[Split]:
-        """The folds of a score. There is none forward if the rows span too little time."""
+        """The folds for a score, stratified by any `classes`.
+
+        For the scheme "later", the list is empty if the rows span too little time.
+        """
         if scheme == "later":
             return self.forward()
         groups = self.groups_for(scheme)
         folds = fold_numbers(groups, classes, _FOLDS)
         sizes = np.bincount(folds[np.unique(groups, return_index=True)[1]])
-        alone = len(groups) > _SMALL_TABLE and sizes[0] >= _ENOUGH_GROUPS
+        one_is_enough = len(groups) > _SMALL_TABLE and sizes[0] >= _ENOUGH_GROUPS
         return [
             Split(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
-            for fold in range(1 if alone else len(sizes))
+            for fold in range(1 if one_is_enough else len(sizes))
         ]
 
     def forward(self, *, to_the_end: bool = False) -> list[Split]:
-        """Each period judges the rows before it. A row with no time counts as early.
+        """Expanding-window folds: each period is tested on a model of all the rows before it.
 
-        `to_the_end`, all later periods judge too, which shows what lasts.
+        With `to_the_end`, a fold's test rows include all later periods too, which shows whether a
+        model lasts. A row with no time counts as early.
         """
         if self.times is None or np.isnan(self.times).all():
             return []
@@ -83,21 +131,21 @@ class Plan:
             for start, end in pairwise(ends)
         )
         splits = [split for split in periods if self._is_usable(split)]
-        return splits if sum(len(split.judged) for split in splits) >= _FEWEST_LATER else []
+        return splits if sum(len(split.test) for split in splits) >= _FEWEST_LATER else []
 
     def _apart(self, earlier: np.ndarray, later: np.ndarray) -> Split:
-        """Of the groups with rows on both sides, half only teach and half only judge."""
+        """A split that divides no group. Groups with rows on both sides go to each side in turn."""
         both = np.intersect1d(self.groups[earlier], self.groups[later])
-        judges, teachers = np.isin(self.groups, both[::2]), np.isin(self.groups, both[1::2])
-        return Split(np.flatnonzero(earlier & ~judges), np.flatnonzero(later & ~teachers))
+        test_only, train_only = np.isin(self.groups, both[::2]), np.isin(self.groups, both[1::2])
+        return Split(np.flatnonzero(earlier & ~test_only), np.flatnonzero(later & ~train_only))
 
     def _is_usable(self, split: Split) -> bool:
-        learned, judged = split
-        return len(learned) >= _FEWEST_EARLIER and len(judged) > 0 < np.ptp(self.groups[learned])
+        train, test = split
+        return len(train) >= _FEWEST_EARLIER and len(test) > 0 < np.ptp(self.groups[train])
 
 
 def fold_numbers(groups: np.ndarray, classes: np.ndarray | None, n_folds: int) -> np.ndarray:
-    """Deal rows in canonical order into folds of like size, those of one group together.
+    """Deal rows in canonical order into folds of similar size, keeping each group together.
 
     Each of the `classes`, if given, is spread over the folds.
     """

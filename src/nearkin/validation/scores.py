@@ -1,4 +1,8 @@
-"""Accuracy and R², each with a 95% interval that counts related rows as one piece of evidence."""
+"""Accuracy and R², each with a 95% confidence interval from cluster-robust standard errors.
+
+Duplicates, the rows of one subject and the rows of one period tend to err together. Such a cluster
+is called a *unit*, and counts as one independent observation.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -6,8 +10,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import stdtrit
 
-# How far R²'s interval reaches into a heavy tail: this many times the errors' skew, but no more
-# than the limit over the root of 100 or more units, or one wild row would blow it up.
+# R²'s interval is widened on the side of a heavy tail by _SKEW_REACH times the errors' skew. So
+# that one outlying row cannot blow it up, that is capped at _SKEW_LIMIT / √max(units, 100).
 # Both come from simulating lognormal errors, as `python benchmarks/insight.py intervals` does.
 _SKEW_REACH, _SKEW_LIMIT = 8.0, 6.0
 _FEWEST_DEGREES, _MOST_LEVERAGE = 4, 0.5
@@ -32,7 +36,7 @@ class Score:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """The scored rows. Those of one unit, such as duplicates or a group, are not independent."""
+    """The units and weights of the scored rows, with the means and standard errors under them."""
 
     units: np.ndarray
     weights: np.ndarray | None = None
@@ -56,7 +60,7 @@ class Evidence:
         return np.bincount(self._numbers, self.shares * values)
 
     def standard_error(self, values: np.ndarray) -> float:
-        """Of the mean of `values`."""
+        """The cluster-robust standard error of the mean of `values`."""
         return _standard_error(self.by_unit(values - self.mean(values)))
 
     def clearly_positive(self, values: np.ndarray) -> bool:
@@ -70,9 +74,12 @@ class Evidence:
 
 
 def accuracy(right: np.ndarray, baseline_right: np.ndarray, evidence: Evidence) -> Score:
-    """Wilson's interval, on as many independent rows as would vary as much as the units do."""
+    """Accuracy, with Wilson's score interval on the effective sample size.
+
+    That size is the number of independent rows whose mean would vary as much as the units' does.
+    """
     value, error = evidence.mean(right), evidence.standard_error(right)
-    count = 1 / np.square(evidence.by_unit(1.0)).sum()  # if each unit stands or falls as one
+    count = 1 / np.square(evidence.by_unit(1.0)).sum()  # Kish's, if a unit's rows all agree
     if error > 0:
         count = np.clip(value * (1 - value) / error**2, count, len(right))
     squared = _quantile(evidence.count - 1) ** 2
@@ -89,7 +96,7 @@ def r2(
     evidence: Evidence,
     periods: np.ndarray | None = None,
 ) -> Score:
-    """The interval is found for log(1 - R²), so that it never passes 1."""
+    """R², with an interval that is computed for log(1 - R²), so that it never passes 1."""
     spreads, errors, baseline_errors = squares(actual, [predicted, baseline], evidence, periods)
     if np.ptp(actual) == 0 or (spread := evidence.mean(spreads)) < 1e-24:
         return Score("r2", None, None, None, None)
@@ -106,9 +113,12 @@ def r2(
 
 
 def squares(
-    actual: np.ndarray, guesses: list[np.ndarray], evidence: Evidence, periods: np.ndarray | None
+    actual: np.ndarray,
+    predictions: list[np.ndarray],
+    evidence: Evidence,
+    periods: np.ndarray | None,
 ) -> list[np.ndarray]:
-    """Each row's squared distance from the mean, and then from each guess, in one safe unit.
+    """The squared error of the mean and then of each prediction, scaled against overflow.
 
     The mean is that of the row's period, if there are any. Across periods, repeating the latest
     value would seem to explain a random walk.
@@ -116,7 +126,7 @@ def squares(
     places = np.zeros(len(actual), int) if periods is None else np.unique(periods, False, True)[1]
     totals, sizes = (np.bincount(places, evidence.shares * values) for values in (actual, 1.0))
     means, unit = (totals / sizes)[places], np.ptp(actual) or 1
-    return [np.square((actual - guess) / unit) for guess in (means, *guesses)]
+    return [np.square((actual - predicted) / unit) for predicted in (means, *predictions)]
 
 
 def _reaches(errors: np.ndarray, spreads: np.ndarray) -> tuple[float, float]:
@@ -144,4 +154,5 @@ def _standard_error(influences: np.ndarray) -> float:
 
 
 def _quantile(degrees: float) -> float:
+    """The 97.5% quantile of Student's t distribution."""
     return float(stdtrit(max(degrees, 1), 0.975))

@@ -1,1 +1,1 @@
-"""The one vote: what rows cast, how distances weigh, and the tally."""
+"""The weighted vote of a query's neighbours: reading the targets, and tallying them."""

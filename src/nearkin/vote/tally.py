@@ -1,4 +1,4 @@
-"""The one vote: neighbourhoods in, probabilities or means out.
+"""Tally a weighted vote: from each query's neighbours to its probabilities or its mean.
 
 Rows nearer than the k-th distance take a whole place, and rows tied with it share the places that
 are left. A row's vote is its place, times the weight of its distance, times its own weight.
@@ -29,8 +29,8 @@ from scipy import sparse
 from nearkin.core.errors import InputError
 from nearkin.core.threads import run_all, spans
 from nearkin.kernels import vote as kernels
-from nearkin.search import Bundles, Neighborhoods
-from nearkin.vote.weight_function import entry_weights
+from nearkin.search import TIE, Bundles, Neighborhoods
+from nearkin.search.neighborhoods import offsets_of
 
 Weights = str | Callable[[np.ndarray], Any] | None
 Ks = int | Sequence[int] | np.ndarray | None
@@ -50,6 +50,8 @@ _STEPS_PER_JOB = 200_000  # a few milliseconds
 _NO_FLOATS, _NO_INTEGERS = np.empty(0), np.empty(0, np.int64)
 _NO_TABLE, _NO_WINNERS = np.empty((0, 0, 0)), np.empty((0, 0), np.int32)
 
+_PLACES_PER_CALL = 1 << 20
+
 
 def check_weights(weights: object) -> None:
     """Refuse anything but a known weighting, a callable, or None (which is uniform)."""
@@ -63,9 +65,13 @@ def check_weights(weights: object) -> None:
 
 
 class Vote:
-    """What each training row casts, as a row of the sparse target `matrix`, and its tally."""
+    """The training targets in a form that can be tallied.
 
-    elects: bool
+    Each training row is a row of the sparse target `matrix`, and a vote is a weighted sum of those
+    rows, divided by its total weight. So classes and means share one kernel.
+    """
+
+    elects: bool  # whether the columns are classes, of which one wins
     _shape: tuple[int, ...]  # of one query's estimate
 
     def __init__(self, matrix: sparse.csr_array, prior: np.ndarray, n_jobs: int | None) -> None:
@@ -248,3 +254,60 @@ def _steps(k: Ks) -> np.ndarray:
 
 def _shaped(array: np.ndarray, k: Ks) -> np.ndarray:
     return array if hasattr(k, "__len__") else array[:, 0]
+
+
+def entry_weights(
+    found: Neighborhoods, k: int, function: Callable[[np.ndarray], Any]
+) -> np.ndarray:
+    """The weight that a user's `function` gives each entry's distance, when `k` rows vote.
+
+    The function sees what scikit-learn would show it: each query's k smallest distances, which are
+    the same whichever tied rows are taken. Rows at one distance then get the mean weight of their
+    places, so even a function of rank gives one answer in any row order.
+    """
+    distances, offsets = found.distances, found.offsets
+    rows_before = offsets_of(found.sizes)
+    first_places = rows_before[offsets[:-1]]
+    places = np.minimum(rows_before[offsets[1:]] - first_places, k)
+
+    opens_run = np.ones(len(distances) + 1, bool)
+    opens_run[1:-1] = np.diff(distances) > TIE * distances[:-1]
+    opens_run[offsets] = True
+    runs = np.cumsum(opens_run[:-1]) - 1
+    totals, counts = np.zeros((2, len(runs)))
+
+    for width in np.unique(places[places > 0]).tolist():
+        alike = first_places[places == width]
+        for part in spans(len(alike), max(1, _PLACES_PER_CALL // width)):
+            entries = (
+                np.searchsorted(rows_before, alike[part, None] + np.arange(width), "right") - 1
+            )
+            np.add.at(totals, runs[entries], _checked(function, distances[entries]))
+            np.add.at(counts, runs[entries], 1.0)
+    return (totals / np.maximum(counts, 1.0))[runs]
+
+
+def _checked(function: Callable[[np.ndarray], Any], distances: np.ndarray) -> np.ndarray:
+    """The function's weights, at most 1 each. Infinite ones share the whole vote."""
+    returned = function(distances)
+    if returned is None:  # uniform, to scikit-learn
+        return np.ones(distances.shape)
+    weights = np.asarray(returned, np.float64)
+    if weights.shape != distances.shape:
+        raise InputError(
+            f"The weights function got distances of shape {distances.shape} and returned shape "
+            f"{weights.shape}. Return one weight for each distance."
+        )
+    if not (weights >= 0).all():
+        raise InputError(
+            "The weights function returned a negative or NaN weight. Return zero or more for "
+            "every distance, a distance of zero included."
+        )
+    largest = weights.max(axis=1, keepdims=True)
+    if not largest.all():
+        raise InputError(
+            "The weights function gave zero weight to every neighbour of a query, which leaves "
+            "no vote. Widen it, or use weights='gaussian', which adapts to each query."
+        )
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isinf(largest), np.isinf(weights), weights / largest)

@@ -1,4 +1,4 @@
-"""Targets and row weights as scikit-learn gives them, checked and put in voting form."""
+"""Check targets and weights as scikit-learn's callers give them, and encode them for the vote."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -196,11 +196,11 @@ def _class_weights(rule: Any, classes: np.ndarray, mass: np.ndarray) -> np.ndarr
             f"class_weight must be None, 'balanced' or a dict from class to weight, not {rule!r}."
         )
     known = classes.tolist()
-    strangers = set(rule) - set(known)
-    # A fold or batch may lack a class; but beside a class with no weight, a stranger is a typo.
-    if strangers and not set(known) <= set(rule):
+    unknown = set(rule) - set(known)
+    # A fold or batch may lack a class. But if a class also lacks a weight, it is likely a typo.
+    if unknown and not set(known) <= set(rule):
         raise InputError(
-            f"class_weight names {sorted(strangers, key=repr)}, but the classes in y are {known}."
+            f"class_weight names {sorted(unknown, key=repr)}, but the classes in y are {known}."
         )
     weights = np.array([rule.get(label, 1.0) for label in known], dtype=np.float64)
     if not (np.isfinite(weights) & (weights >= 0)).all():

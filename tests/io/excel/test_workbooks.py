@@ -7,7 +7,6 @@ import pytest
 import xlsxwriter
 
 from nearkin import InputError, read_table
-from nearkin.io import limits
 from nearkin.io.files import read_batches, read_raw
 
 
@@ -51,7 +50,7 @@ def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch):
     book.save(path)
     with pytest.raises(InputError, match="spans 1,048,576 rows and 16,384 columns"):
         read_table(path)
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr("nearkin.io.excel.workbook.UNPACKED_BYTES", 2**20)
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/big.xml", b" " * 2**21)
     with pytest.raises(InputError, match="unpacks to 2 MiB"):

@@ -9,7 +9,7 @@ import pytest
 from nearkin import InputError
 from nearkin.io.files import read_raw
 from nearkin.table import Schema, Target, as_table, read_target
-from nearkin.table.limits import CLASSES
+from nearkin.table.table import CLASSES
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 

@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from nearkin import InputError
-from nearkin.io import limits
+from nearkin.io.source import CELL_CHARACTERS
 from nearkin.table import CategoryField, Schema
 from nearkin.table.words.terms import Letters, counted_terms
 from nearkin.table.words.vocabulary import MOST_SLOTS, Vocabulary
@@ -42,8 +42,8 @@ def test_slots_and_components_follow_plain_tf_idf(seed):
     texts = sorted(set(sentences(45, seed)))
     terms = [plain_terms(text) for text in texts]
     rows = {t: n for t, n in Counter(t for cell in terms for t in cell).items() if n >= 2}
-    rarities = 1 + np.log((1 + len(texts)) / (1 + np.array(list(rows.values()))))
-    plain = np.sqrt([[cell[term] for term in rows] for cell in terms]) * rarities
+    idf = 1 + np.log((1 + len(texts)) / (1 + np.array(list(rows.values()))))
+    plain = np.sqrt([[cell[term] for term in rows] for cell in terms]) * idf
     plain /= np.linalg.norm(plain, axis=1, keepdims=True)
 
     vocabulary = Vocabulary.learn(Counter(texts))
@@ -110,7 +110,7 @@ def test_keys_addresses_and_names_stay_identifiers(form):
 
 
 def test_a_cell_at_the_length_limit_fills_its_slots():
-    texts = [*sentences(30), " ".join(sentences(40_000))[: limits.CELL_CHARACTERS]]
+    texts = [*sentences(30), " ".join(sentences(40_000))[:CELL_CHARACTERS]]
     schema = Schema.infer([[text] for text in texts])
     row = schema.encode([texts[-1:]])[0]
     slots = row[schema.used[0].roles.index("term") :]

@@ -1,4 +1,4 @@
-"""Delimited text, a block at a time, with every cell's text and every row's line."""
+"""Read delimited text a block at a time, keeping every cell's text and every row's line number."""
 
 import io
 import re
@@ -16,10 +16,16 @@ from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.io.csv.dialect import detect_encoding, detect_separator
 from nearkin.io.csv.records import Records, parse_plain, split_lines
-from nearkin.io.header import BLANK, Row, is_blank, is_values
-from nearkin.io.layout import FileLayout
+from nearkin.io.layout import (
+    BLANK,
+    FileLayout,
+    Row,
+    is_blank,
+    is_values,
+    set_aside,
+    starts_like_totals,
+)
 from nearkin.io.source import Block, FileSource
-from nearkin.io.totals import is_labelled, set_aside
 from nearkin.table.frames import column_of
 from nearkin.table.table import Table
 from nearkin.table.text import quoted
@@ -63,7 +69,7 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
 
 @dataclass
 class _Body:
-    """The rows below the header. A short row of totals is held back until it proves the last."""
+    """The rows below the header. A short row of totals is held back until it proves to be last."""
 
     layout: FileLayout
     width: int  # of most rows
@@ -75,7 +81,7 @@ class _Body:
         last = next((at for at in reversed(kept) if not is_blank(rows[at])), None)
         if last is not None:
             self.refuse_early_totals()
-            if len(rows[last]) <= max(self.layout.names) and is_labelled(rows[last]):
+            if len(rows[last]) <= max(self.layout.names) and starts_like_totals(rows[last]):
                 self.totals = rows[last], int(lines[last])
         if self.totals:  # any rows of empty cells below the totals are outside the table
             kept = [at for at in kept if lines[at] < self.totals[1]]

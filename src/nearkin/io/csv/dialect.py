@@ -11,8 +11,8 @@ from typing import BinaryIO
 
 from nearkin.core.errors import InputError
 from nearkin.io.csv.records import long_cells, row_reader
-from nearkin.io.header import SAMPLE_ROWS, is_blank, is_values, names_held, usual
-from nearkin.table.source import Source
+from nearkin.io.layout import SAMPLE_ROWS, is_blank, is_values, names_held, usual
+from nearkin.table.table import Source
 from nearkin.table.text import quoted
 
 _BLOCK = 2**20

@@ -1,4 +1,4 @@
-"""The guard that keeps a spreadsheet from running a cell of CSV as a formula, and its undoing.
+"""Guard against CSV injection, in which a spreadsheet runs a cell as a formula, and undo that.
 
 The guard is an apostrophe. A formula that has apostrophes before it already gets one more, so that
 taking one off always gives the original cell.
@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import PADDING, flags, matches
 from nearkin.table.parse.numbers import looks_numeric
+from nearkin.table.table import PADDING, flags, matches
 
 # A sign alone, or signs only such as "+/-", is not evaluated.
 _FORMULA = r"(?s)^'*\s*(?:=.|[-+@].*[\pL\pN(])"

@@ -15,10 +15,9 @@ import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
-from nearkin.io import limits
 from nearkin.io.csv.formulas import may_be_guarded, unguarded, unguarded_rows
-from nearkin.table.column import matches
-from nearkin.table.source import Source
+from nearkin.io.source import CELL_CHARACTERS, LINE_CHARACTERS
+from nearkin.table.table import Source, matches
 
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _CSV_SETTINGS = threading.Lock()
@@ -33,7 +32,7 @@ def split_lines(text: str) -> list[str]:
 def long_cells() -> Iterator[None]:
     """Raise the csv module's limit on cells, which is the whole process's, and put it back."""
     with _CSV_SETTINGS:
-        found = csv.field_size_limit(limits.CELL_CHARACTERS)
+        found = csv.field_size_limit(CELL_CHARACTERS)
         try:
             yield
         finally:
@@ -46,7 +45,7 @@ def row_reader(lines: Iterable[str], separator: str, strict: bool = False) -> An
 
 
 class Records:
-    """Reads a file's text, and turns it into rows once the source has its separator."""
+    """A reader of a file's text, which splits it into rows once the separator is known."""
 
     def __init__(self, stream: TextIO, source: Source) -> None:
         self._stream, self._source = stream, source
@@ -56,15 +55,15 @@ class Records:
         """That many characters and the rest of their line."""
         try:
             text = self._stream.read(characters)
-            text += (rest := self._stream.readline(limits.LINE_CHARACTERS))
+            text += (rest := self._stream.readline(LINE_CHARACTERS))
         except UnicodeError:
             raise self._undecodable(f"{self._source.name} is cut short or") from None
 
         def place(at: int) -> str:
             return self._source.where(self._done + lines_held + len(split_lines(text[: at + 1])))
 
-        if len(rest) == limits.LINE_CHARACTERS:
-            most = f"{limits.LINE_CHARACTERS:,} characters"
+        if len(rest) == LINE_CHARACTERS:
+            most = f"{LINE_CHARACTERS:,} characters"
             raise InputError(f"{place(len(text))} is longer than the limit of {most}.")
         if not text.isascii() and (found := _UNDECODED.search(text)):
             raise self._undecodable(place(found.start()))
@@ -89,7 +88,7 @@ class Records:
         except csv.Error:
             raise InputError(
                 f"{self._source.where(self._done + 1 + ends[-1])}: a cell is longer than the limit "
-                f"of {limits.CELL_CHARACTERS:,} characters. Is a quote left open?"
+                f"of {CELL_CHARACTERS:,} characters. Is a quote left open?"
             ) from None
         starts = self.advance(ends[-1])[ends[:-1]]
         for row in np.flatnonzero(np.diff(ends) > 1):
@@ -125,7 +124,7 @@ class Records:
 
 def parse_plain(text: str, separator: str, width: int) -> pa.Table | None:
     """The cells of whole lines, if each line is `width` cells that all parsers read alike."""
-    if len(text) > limits.CELL_CHARACTERS or separator == " " or not separator.isascii():
+    if len(text) > CELL_CHARACTERS or separator == " " or not separator.isascii():
         return None
     whole = pa.array([text], pa.large_string())
     if '"' in text:

@@ -14,16 +14,12 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
-from nearkin.io import limits
 from nearkin.io.cells import array_of
-from nearkin.io.excel import ods, xlsx
-from nearkin.io.excel.details import UNSAVED, Details
-from nearkin.io.header import SAMPLE_ROWS, find_header, is_blank, names_held
-from nearkin.io.layout import FileLayout
-from nearkin.io.source import Block, FileSource
-from nearkin.io.totals import SUM
-from nearkin.table.column import spelled
+from nearkin.io.excel.details import UNSAVED, Details, ods_details, xlsx_details
+from nearkin.io.layout import SAMPLE_ROWS, SUM, FileLayout, find_header, is_blank, names_held
+from nearkin.io.source import UNPACKED_BYTES, Block, FileSource
 from nearkin.table.names import match_names
+from nearkin.table.table import spelled
 from nearkin.table.text import listed, quoted
 
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
@@ -70,12 +66,12 @@ def _sheet(
 ) -> tuple[Any, Details]:
     """The chosen sheet. Details come first, as they refuse what calamine could not hold."""
     is_ods = archive is not None and "content.xml" in archive.namelist()
-    details = ods.details(archive, source) if archive and is_ods else {}
+    details = ods_details(archive, source) if archive and is_ods else {}
     file.seek(0)
     book, sheets = CalamineWorkbook.from_filelike(file), {}
     for name in _candidates(book, source):
         if archive and not is_ods:
-            details[name] = xlsx.details(archive, name, source)
+            details[name] = xlsx_details(archive, name, source)
         sheets[name] = book.get_sheet_by_name(name, load_merged_cells=not is_ods)
     sheet = _choose(sheets, source)
     own = details.get(sheet.name, Details())
@@ -128,10 +124,10 @@ def _past_midnight(cells: list[Any]) -> list[Any]:
 def _archive(file: BinaryIO, source: FileSource) -> zipfile.ZipFile:
     """The parts of an xlsx or ods file, unless they would fill the memory."""
     archive = zipfile.ZipFile(file)
-    if (size := sum(member.file_size for member in archive.infolist())) > limits.UNPACKED_BYTES:
+    if (size := sum(member.file_size for member in archive.infolist())) > UNPACKED_BYTES:
         raise InputError(
             f"{source.name} unpacks to {size / 2**20:,.0f} MiB, and the limit is "
-            f"{limits.UNPACKED_BYTES // 2**20:,} MiB. Save the table as CSV or Parquet."
+            f"{UNPACKED_BYTES // 2**20:,} MiB. Save the table as CSV or Parquet."
         )
     return archive
 

@@ -12,7 +12,7 @@ from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 
 from nearkin.core.errors import InputError
-from nearkin.table.column import spelled
+from nearkin.table.table import spelled
 
 _ROWS, _COLUMNS, _CHARACTERS = 1_048_576, 16_384, 32_767  # the format's own limits
 _LARGEST = {int: 10**15, float: math.inf}  # spreadsheets keep 15 digits of a number

@@ -1,5 +1,7 @@
-"""Columns of labels that are equal or different, and nothing in between."""
+"""Columns of labels: plain categories, ordered ones, and those whose levels are made of words."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,10 +11,24 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearkin.core.display import counted
-from nearkin.table.column import Column
-from nearkin.table.kinds.field import ASKED, Field, Role
-from nearkin.table.kinds.profile import Profile
-from nearkin.table.parse.levels import LevelFinder, as_level, count_levels, typed_as
+from nearkin.table.kinds.field import ASKED, Field, Profile, Role
+from nearkin.table.kinds.free_text import TextField, learn_vocabulary
+from nearkin.table.parse.levels import (
+    LevelFinder,
+    as_level,
+    count_levels,
+    known_order,
+    natural_order,
+    typed_as,
+)
+from nearkin.table.table import Column
+from nearkin.table.text import listed
+from nearkin.table.words.terms import UNSPACED
+
+_FEWEST_WORDED_LEVELS = 20
+_FEWEST_WORDS = 1.5  # in the average level
+_WORD = re.compile(rf"{UNSPACED}{{2}}|(?<![^\W_])[^\W\d_]{{2,}}(?![^\W_])")  # no digit within
+_SPELLED = ", also compared by spelling"
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +41,7 @@ class LevelsField(Field):
 
     @cached_property
     def code(self) -> LevelFinder:
-        """Gives what `codes` does, for one cell that is not empty."""
+        """The function from one cell that is not empty to its code, as `codes` gives it."""
         return LevelFinder(self.levels, self.exact)
 
     def codes(self, column: Column) -> NDArray[np.float64]:
@@ -98,3 +114,109 @@ class CategoryField(LevelsField):
         else:
             new = list(dict.fromkeys(typed_as(level, self.holds) for level in count_levels(column)))
         return replace(self, levels=(*self.levels, *new))
+
+
+@dataclass(frozen=True, repr=False)
+class OrderedField(LevelsField):
+    """Ordered categoricals, words of a common scale, and bands. An unseen level is a gap.
+
+    Examples
+    --------
+    >>> from nearkin.table import Schema
+    >>> Schema.infer([["high"], ["low"], ["medium"]]).fields[0].levels
+    ('low', 'medium', 'high')
+    """
+
+    kind = "ordered"
+    aliases = ("ordinal",)
+
+    declared: bool = False  # whether the levels came from a dtype or a list, and not from the cells
+
+    @classmethod
+    def infer(cls, profile: Profile) -> Self | None:
+        order = _own_order(profile) if len(profile.counts) > 1 else None
+        if not order:
+            return None
+        column = profile.column
+        return cls(column.name, _chain(order), column.holds, order, declared=column.ordered)
+
+    @classmethod
+    def asked(cls, profile: Profile) -> Self:
+        order = _own_order(profile) or natural_order([*profile.counts])
+        return replace(cls.in_order(profile.column, order), declared=profile.column.ordered)
+
+    @classmethod
+    def in_order(cls, column: Column, order: Sequence[Any]) -> Self:
+        """The field of a column whose levels the user gave, from low to high."""
+        levels = tuple(dict.fromkeys(map(as_level, order)))
+        field = cls(column.name, f"{ASKED}: {_chain(levels)}", column.holds, levels, declared=True)
+        column.excuse(field.unseen(column), f"is not among the given levels ({listed(levels)})")
+        return field
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return ("number",)
+
+    def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
+        codes = self.codes(column)
+        codes[codes == len(self.levels)] = np.nan
+        return codes
+
+
+def _own_order(profile: Profile) -> tuple[Any, ...]:
+    if profile.column.ordered:
+        return tuple(map(as_level, profile.column.declared or ()))
+    return tuple(known_order([*profile.counts]) or ())
+
+
+def _chain(order: Sequence[Any]) -> str:
+    shown = order if len(order) <= 6 else [*order[:3], "…", order[-1]]
+    return " < ".join(map(str, shown))
+
+
+@dataclass(frozen=True, repr=False)
+class WordedCategoryField(TextField, CategoryField):
+    """A category of many levels that are made of words, such as job titles.
+
+    Its block is the level's code, followed by its words encoded as free text, so that levels with
+    similar spellings are near each other.
+    """
+
+    has_levels = False
+    saved_as = "worded category"
+
+    @classmethod
+    def infer(cls, profile: Profile) -> Self | None:  # type: ignore[override]
+        levels = profile.counts if profile.column.holds == "text" else {}
+        if len(levels) < _FEWEST_WORDED_LEVELS:
+            return None
+        if sum(len(_WORD.findall(level)) for level in levels) < _FEWEST_WORDS * len(levels):
+            return None
+        category = super(TextField, cls).infer(profile)
+        vocabulary = learn_vocabulary(profile.column)
+        worded = replace(category, reason=category.reason + _SPELLED, vocabulary=vocabulary)
+        return worded if vocabulary.n_components else None
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return ("category", *self._word_roles)
+
+    def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
+        return np.column_stack([self.codes(column), self._encode_words(column)])
+
+    def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
+        words = self._encode_word_cell(value)
+        return words and (self.code(value), *words)
+
+    def decode_one(self, encoded: Any) -> Any:
+        return super().decode_one(np.ravel(encoded)[0])
+
+    def spell(self, encoded: Any) -> str:
+        return super().spell(np.ravel(encoded)[0])
+
+    def without_words(self) -> CategoryField:
+        reason = self.reason.removesuffix(_SPELLED)
+        return CategoryField(self.name, reason, self.holds, self.levels, self.exact)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"kind": self.saved_as}

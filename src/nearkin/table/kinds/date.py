@@ -8,14 +8,23 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column
-from nearkin.table.kinds.field import ASKED
+from nearkin.table.kinds.field import ASKED, Profile
 from nearkin.table.kinds.measured import MeasuredField
-from nearkin.table.kinds.profile import Profile
 from nearkin.table.parse.contents import Contents, read_as
-from nearkin.table.parse.dates import DATES, EPOCH, POSIX_LAST_YEAR, as_timestamps, dates_until
+from nearkin.table.parse.dates import (
+    DATES,
+    EPOCH,
+    POSIX_LAST_YEAR,
+    as_timestamps,
+    dates_until,
+    from_clock,
+    has_offset,
+    is_zone,
+    zone_named,
+    zone_of,
+)
 from nearkin.table.parse.notation import BARE, Notation
-from nearkin.table.parse.zones import from_clock, has_offset, is_zone, zone_named, zone_of
+from nearkin.table.table import Column
 from nearkin.table.text import quoted
 
 _MICROSECOND = timedelta(microseconds=1)

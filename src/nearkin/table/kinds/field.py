@@ -1,22 +1,99 @@
-"""What every kind of column can do: be recognised, be encoded, and be decoded."""
+"""`Field`, the interface of every kind of column, and the `Profile` that it is inferred from."""
 
 from dataclasses import MISSING, dataclass, fields
+from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.core.errors import InputError
-from nearkin.table.column import Column, spelled
-from nearkin.table.kinds.profile import Profile
-from nearkin.table.parse.gaps import without_gaps
+from nearkin.table.names import is_named_like_a_key
+from nearkin.table.parse.contents import Contents, read_contents
+from nearkin.table.parse.gaps import value_gaps, without_gaps
+from nearkin.table.parse.levels import count_levels
+from nearkin.table.parse.numbers import NUMBERS, are_whole
+from nearkin.table.table import Column, Table, distinct, spelled, tally
 from nearkin.table.text import quoted
+
+_FEWEST_ROWS = 8  # in fewer rows, labels may all differ without being identifiers
+_LEAST_SHARING = 0.2  # in a category, at least this share of the rows have a level that repeats
 
 Role = Literal["number", "category", "date", "part", "term"]
 
 ASKED = "as asked"
 _HOLDINGS = ("number", "integer", "boolean", "text", "date", "duration")
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The facts about a training column by which the kinds recognise it, each computed once.
+
+    They depend only on the column's values, never on their order.
+    """
+
+    column: Column
+    table: Table
+
+    @property
+    def name(self) -> str:
+        """The column's name."""
+        return self.column.name
+
+    @cached_property
+    def contents(self) -> Contents:
+        """What the cells hold, whether they are typed or text."""
+        return read_contents(self.column)
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        """The numbers or dates that are present; none in a column of text."""
+        values = self.contents.parsed.values
+        gaps = np.isnan(values)
+        return values[~gaps] if gaps.any() else values
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether it holds different whole numbers and no more, as codes and row numbers do."""
+        contents, values = self.contents, self.values
+        if contents.notation is not NUMBERS or contents.unit or contents.odd or not len(values):
+            return False
+        return -np.inf < values.min() < values.max() < np.inf and are_whole(values)
+
+    @cached_property
+    def holds_labels(self) -> bool:
+        """Whether the cells name things, rather than measure them."""
+        return self.contents.holds == "text" or (self.is_whole and is_named_like_a_key(self.name))
+
+    @cached_property
+    def counts(self) -> dict[Any, int]:
+        """Each level with its number of rows."""
+        return count_levels(self.column)
+
+    @cached_property
+    def why_unshared(self) -> str | None:
+        """Why the labels repeat too seldom to be a category; None if they repeat enough."""
+        column = self.column
+        if not self.holds_labels or column.ordered:
+            return None
+        values, positions = distinct(column.cells)
+        rows = tally(positions, len(values))
+        if len(values) < max(_FEWEST_ROWS, rows.sum() / 20):
+            return None
+        spaces = 0
+        if column.holds == "text":
+            trimmed = pc.utf8_trim_whitespace(values)
+            spaces = pc.mean(pc.count_substring(trimmed, " ")).as_py()
+            present = ~value_gaps(trimmed)
+            rows = np.bincount(distinct(pc.utf8_lower(trimmed.filter(present)))[1], rows[present])
+        if len(rows) < _FEWEST_ROWS:
+            return None
+        shared = rows[rows > 1.5 * self.table.repetition].sum() if rows.max() > 1 else 0
+        if shared / rows.sum() >= (_LEAST_SHARING if spaces < 7 else 0.5):  # sentences need more
+            return None
+        return f"{len(rows):,} different values in {int(rows.sum()):,} rows"
 
 
 class Coordinate(NamedTuple):
@@ -71,7 +148,7 @@ class Field:
 
     @classmethod
     def infer(cls, profile: Profile) -> Self | None:
-        """The column's field, if it is of this kind. Earlier kinds in the registry have passed."""
+        """The column's field if it is of this kind. The registry's earlier kinds have declined."""
         raise NotImplementedError
 
     @classmethod
@@ -110,9 +187,9 @@ class Field:
         return np.empty((len(column), 0))
 
     def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
-        """What `encode` gives for one cell in memory, which is None if it is a gap.
+        """What `encode` would give for one Python value. A gap is passed as None.
 
-        This spares a few rows the cost of columns. It returns None to leave the cell to `encode`.
+        This is the fast path for a few rows. It returns None to leave the cell to `encode`.
         """
         return None
 
@@ -133,7 +210,7 @@ class Field:
         return None
 
     def spell(self, encoded: Any) -> str:
-        """One row of a block for a reader; empty for a gap."""
+        """One row of a block as text for display; empty for a gap."""
         (value,) = self.decode([encoded])
         return "" if value is None else spelled(value)
 

@@ -1,4 +1,4 @@
-"""Columns of sentences, and what they share with other columns that are read by their words."""
+"""Columns of free text, and the base class of all columns that are encoded by their words."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column, distinct, tally
-from nearkin.table.kinds.field import ASKED, Field, Role
-from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.field import ASKED, Field, Profile, Role
 from nearkin.table.parse.gaps import is_gap_word
+from nearkin.table.table import Column, distinct, tally
 from nearkin.table.text import fold
 from nearkin.table.words.terms import UNSPACED
 from nearkin.table.words.vocabulary import Vocabulary
@@ -23,7 +22,7 @@ _NO_HELP = "its words did not help"
 
 @dataclass(frozen=True, repr=False)
 class TextField(Field):
-    """A column whose block ends with what its `vocabulary` makes of each cell."""
+    """A column whose block ends with the TF-IDF encoding of each cell by a `vocabulary`."""
 
     vocabulary: Vocabulary = Vocabulary()  # noqa: RUF009 (it is frozen)
 

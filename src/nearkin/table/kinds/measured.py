@@ -1,4 +1,7 @@
-"""What numbers and dates have in common: cells on a line, and words that recur among them."""
+"""The base class of numbers and dates: values on a line, perhaps with a few words among them.
+
+A cell's *form* is what stands around its value, as in "${}" or ">{}"; see `parse.notation`.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,11 +10,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearkin.table.column import PADDING, Column, spelled
 from nearkin.table.kinds.field import ASKED, Field, Role
 from nearkin.table.parse.contents import Contents
 from nearkin.table.parse.gaps import is_zero_word
 from nearkin.table.parse.notation import BARE, Notation, Parsed, parse, read_cell
+from nearkin.table.table import PADDING, Column, spelled
 from nearkin.table.text import fold, listed, quoted
 
 _AND = ", and "  # in a reason, before the words
@@ -19,10 +22,11 @@ _AND = ", and "  # in a reason, before the words
 
 @dataclass(frozen=True, repr=False)
 class MeasuredField(Field):
-    """A column whose cells lie on a line.
+    """A column of values on a line: numbers or dates.
 
-    If words recur among them, a second coordinate is 0 for a value and 1, 2, ... for each word. The
-    first is then a gap, unless the word has a number in it, as `>3` has.
+    Words may recur among the values, such as `N.V.` in a column of years. Then the block has a
+    second coordinate, which is 0 for a value and 1, 2, ... for each word. The first coordinate of a
+    word is a gap, unless the word holds a number, as `>3` does.
     """
 
     role: ClassVar[Role]
@@ -56,11 +60,11 @@ class MeasuredField(Field):
         raise NotImplementedError
 
     def misfit(self, form: str) -> str:
-        """Why a value in this form cannot be converted, in words that go on from its cell."""
+        """Why a value in this form cannot be converted, to end a sentence about its cell."""
         raise NotImplementedError
 
     def value_at(self, encoded: float) -> Any:
-        """A point on the line, as the table had it."""
+        """An encoded value as a Python object of the table's own type."""
         raise NotImplementedError
 
     def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
@@ -86,7 +90,7 @@ class MeasuredField(Field):
             value, code = (first, second)[convention == notation.conventions[1]], self._code(form)
             is_value = first == first or second == second
             if is_value and first != second and not (convention and value == value):
-                return None  # it is doubtful, or it contradicts training: `parse` must judge
+                return None  # it is ambiguous or contradicts training, so `parse` decides
         else:
             value = np.nan if value is None else self.measure(value)
         if value is None or code is None or abs(value) == np.inf:
@@ -124,7 +128,7 @@ class MeasuredField(Field):
         return field.with_only(words)
 
     def with_slips(self, column: Column, contents: Contents) -> Self:
-        """The field that reads the slips among these contents as gaps."""
+        """The field that reads the stray cells of `contents` as gaps. It warns about them."""
         if not contents.slips:
             return self
         slips = contents.slipped_rows()

@@ -10,15 +10,21 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column, flags
-from nearkin.table.kinds.field import ASKED, Field
+from nearkin.table.kinds.field import ASKED, Field, Profile
 from nearkin.table.kinds.measured import MeasuredField
-from nearkin.table.kinds.profile import Profile
 from nearkin.table.parse.contents import Contents, likely_notation, read_as
 from nearkin.table.parse.dates import DURATIONS
 from nearkin.table.parse.notation import BARE, Notation, Parsed, parse
-from nearkin.table.parse.numbers import NUMBERS, are_whole, as_numbers
-from nearkin.table.parse.units import is_bound, is_unmistakable, meaning, seconds_in
+from nearkin.table.parse.numbers import (
+    NUMBERS,
+    are_whole,
+    as_numbers,
+    is_bound,
+    is_unmistakable,
+    meaning,
+    seconds_in,
+)
+from nearkin.table.table import Column, flags
 from nearkin.table.text import quoted
 
 
@@ -167,7 +173,7 @@ class NumberField(MeasuredField):
 
 
 def with_one_mark(fields: Sequence[Field]) -> list[Field]:
-    """The fields of a file, in which columns of whole numbers have the others' decimal mark."""
+    """The fields, with the file's decimal mark on every numeric one if there is just one mark."""
     numbers = [f for f in fields if isinstance(f, NumberField) and f.holds != "duration"]
     marks = {field.decimal for field in numbers} - {""}
     marked = {

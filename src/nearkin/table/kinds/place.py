@@ -12,13 +12,11 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from nearkin.core.errors import InputError
-from nearkin.table.column import Column, flags, matches, strings
-from nearkin.table.kinds.field import ASKED, Field, Role
+from nearkin.table.kinds.field import ASKED, Field, Profile, Role
 from nearkin.table.kinds.number import NumberField
-from nearkin.table.kinds.profile import Profile
 from nearkin.table.names import words_of
 from nearkin.table.parse.gaps import value_gaps, without_gaps
-from nearkin.table.table import Table
+from nearkin.table.table import Column, Table, flags, matches, strings
 from nearkin.table.text import listed, quoted
 
 EARTH_RADIUS = 6371.0088  # kilometres, the mean
@@ -45,8 +43,8 @@ _FIRST_CELLS = 200
 class PlaceField(Field):
     """One half of a place. The latitude has the block for both, and the longitude has none.
 
-    The block is the point in space: kilometres east of, north of and above `origin`. The straight
-    line between two points grows with the way along the globe, so it has the same nearest rows.
+    The block is the point in east-north-up coordinates, in kilometres from `origin`. The chord
+    between two points grows with their great-circle distance, so it gives the same nearest rows.
 
     Examples
     --------
@@ -193,7 +191,7 @@ class PointField(PlaceField):
 
 
 def kilometres(block: ArrayLike, other: ArrayLike) -> Any:
-    """The way along the globe between rows of a place's block."""
+    """The great-circle distance between rows of a place's block."""
     straight = np.linalg.norm(np.subtract(block, other), axis=-1)
     return 2 * EARTH_RADIUS * np.arcsin(np.minimum(straight / (2 * EARTH_RADIUS), 1))
 
@@ -294,6 +292,7 @@ def _named_pairs(names: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def _middle(latitudes: ArrayLike, longitudes: ArrayLike) -> tuple[float, float]:
+    """The latitude and longitude of the points' centroid, to two decimals."""
     points = _on_unit_sphere(latitudes, longitudes)
     known = ~np.isnan(points[0])
     latitude, longitude = _in_degrees(*(math.fsum(axis[known]) for axis in points))

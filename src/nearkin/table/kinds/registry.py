@@ -1,30 +1,25 @@
-"""Every kind of column, and the choice among them for each column of a table."""
+"""The list of all kinds, the choice of one for each column, and warnings on doubtful choices."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
-from nearkin.table.column import Column, for_each
-from nearkin.table.kinds.category import CategoryField
-from nearkin.table.kinds.constant import ConstantField
+from nearkin.table.kinds.category import CategoryField, OrderedField, WordedCategoryField
 from nearkin.table.kinds.date import DateField
-from nearkin.table.kinds.doubts import doubts_about
-from nearkin.table.kinds.field import ASKED, Field
+from nearkin.table.kinds.field import ASKED, Field, Profile
 from nearkin.table.kinds.free_text import FreeTextField
-from nearkin.table.kinds.identifier import IdentifierField
 from nearkin.table.kinds.number import NumberField, with_one_mark
-from nearkin.table.kinds.ordered import OrderedField
 from nearkin.table.kinds.place import PlaceField, PointField, with_places
-from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.unused import ConstantField, IdentifierField, numbers_rows
 from nearkin.table.kinds.vector import VectorField
-from nearkin.table.kinds.worded import WordedCategoryField
 from nearkin.table.parse.contents import Contents
 from nearkin.table.parse.levels import as_level
-from nearkin.table.table import Table
+from nearkin.table.table import Column, Table, for_each, spelled
 from nearkin.table.text import fold, listed, quoted
 
 Kind = str | Sequence[Any]  # a kind's name, or an ordered column's levels from low to high
@@ -47,25 +42,34 @@ KINDS = {cls.kind: cls for cls in _IN_TURN}
 _SAVED = KINDS | {cls.saved_as: cls for cls in (PointField, WordedCategoryField)}
 _ALIASES = {alias: cls.kind for cls in _IN_TURN for alias in cls.aliases}
 
+_ROW_NUMBER_WARNING = (
+    "Used {} as numbers, though each row has its own, as in a row number. If the table was sorted "
+    "by the target and then numbered, that is a leak."
+)
+_GAP_CODE_WARNING = (
+    "In {{}}, {} is frequent and far from the other values, as a code for missing would be. It was "
+    "read as a number."
+)
+
 
 def infer_fields(table: Table, kinds: Mapping[Any, Kind] | None = None) -> list[Field]:
     """A field for each column, of the kind given in `kinds` or else inferred."""
     asked = asked_kinds(table, kinds)
-    doubts = defaultdict(list)
+    warnings = defaultdict(list)
 
     def infer(column: Column) -> Field:
         profile = Profile(column, table)
         field = field_of(profile, asked.get(column.name))
-        for doubt in () if column.name in asked else doubts_about(profile, field):
-            doubts[doubt].append(column.name)
+        for warning in () if column.name in asked else _warnings_about(profile, field):
+            warnings[warning].append(column.name)
         return field
 
     fields = with_places(for_each(infer, table.columns), table, asked)
     fields = with_one_mark(fields) if table.source.name else fields
     if any(field.used for field in fields):
-        for (doubt, remedy), names in doubts.items():
+        for (warning, remedy), names in warnings.items():
             columns = f"column{'s' * (len(names) > 1)} {listed(names)}"
-            table.source.note(doubt.format(columns), remedy)
+            table.source.note(warning.format(columns), remedy)
         return fields
     # With nothing else to go by, evenly spaced numbers are the x of a curve, not a row number.
     reason = "numbers, and no other column is of use"
@@ -124,3 +128,32 @@ def asked_kinds(table: Table, kinds: Mapping[Any, Kind] | None) -> dict[str, Kin
             )
         asked[name] = kind
     return asked
+
+
+def _warnings_about(profile: Profile, field: Field) -> Iterator[tuple[str, str]]:
+    """Each warning on an inferred kind, with `{}` for the columns that share it, and its remedy."""
+    if not field.used and not isinstance(field, ConstantField):
+        yield "Left out {}: too few rows share a value to be alike by it.", "kind"
+    elif field.used and profile.contents.holds == "number" and not profile.holds_labels:
+        for code in _codes_for_gaps(profile.values):
+            yield _GAP_CODE_WARNING.format(spelled(code)), "missing"
+        if numbers_rows(profile):
+            yield _ROW_NUMBER_WARNING, "kind"
+
+
+def _codes_for_gaps(values: NDArray[np.float64]) -> list[float]:
+    """The lowest and the highest value, if they look like -999 or 9999 in place of a gap."""
+    codes = []
+    for end in (float(values.min()), float(values.max())):
+        at_end = values == end
+        if abs(end) < 9 or at_end.sum() < max(3, len(values) / 100):
+            continue
+        rest = values[~at_end]
+        if len(rest) < 10 or len(np.unique(rest)) < 4:
+            continue
+        low, high = np.quantile(rest, [0.01, 0.99], method="nearest").tolist()
+        distance = max(float(rest.min()) - end, end - float(rest.max()))
+        spreads = 2 if end < 0 or spelled(end).startswith("9") else 20
+        if distance > spreads * (high - low) > 0 or end < 0 <= rest.min():
+            codes.append(end)
+    return codes

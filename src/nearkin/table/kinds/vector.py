@@ -8,11 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column, flags, matches
-from nearkin.table.kinds.field import ASKED, Field, Role
-from nearkin.table.kinds.profile import Profile
-from nearkin.table.limits import COLUMNS
+from nearkin.table.kinds.field import ASKED, Field, Profile, Role
 from nearkin.table.parse.gaps import value_gaps
+from nearkin.table.table import COLUMNS, Column, flags, matches
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _ITEM = rf"(?:{_NUMBER}|(?i:-?nan|-?inf(?:inity)?|null|none))"

@@ -1,4 +1,9 @@
-"""Whether a column holds numbers, dates, times or labels."""
+"""Decide whether a column holds numbers, dates, times or labels.
+
+A column of values may have some cells that are none. One that recurs, such as `N.V.` among years,
+is *odd* and keeps a meaning of its own. One that does not recur is a *slip*, such as a typo, and
+becomes a gap. With too many of either, the column holds labels.
+"""
 
 import re
 from collections import Counter
@@ -9,7 +14,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import Column, distinct, flags, matches, strings, tally
 from nearkin.table.names import is_named_like_a_code, is_named_like_time, words_of
 from nearkin.table.parse.dates import (
     DATES,
@@ -22,14 +26,22 @@ from nearkin.table.parse.dates import (
 )
 from nearkin.table.parse.gaps import USUAL_GAPS, is_zero_word, value_gaps
 from nearkin.table.parse.notation import BARE, Notation, Parsed, parse, read_cells
-from nearkin.table.parse.numbers import MOST_DIGITS, NUMBERS, are_whole
-from nearkin.table.parse.units import is_bound, is_short_unit, meaning, shared_unit
+from nearkin.table.parse.numbers import (
+    MOST_DIGITS,
+    NUMBERS,
+    are_whole,
+    is_bound,
+    is_short_unit,
+    meaning,
+    shared_unit,
+)
+from nearkin.table.table import Column, distinct, flags, matches, strings, tally
 from nearkin.table.text import fold, quoted
 
 _SAMPLE = 300  # distinct cells, by which the notation is chosen
-_FEW_VALUES = 20  # so few can as well be levels
+_FEW_VALUES = 20  # so few distinct numbers may just as well be levels
 _MOST_WORDS = 10
-_MOST_SLIPS = 3  # more lone words than these are a habit of the column, not typos
+_MOST_SLIPS = 3  # with more words that occur only once, they are not typos
 _NO_VALUES = Parsed.bare(np.empty(0))
 _LONG_CODES = f"codes of more than {MOST_DIGITS} digits"
 _BIRTHS = frozenset(["birth", "birthdate", "birthday", "born", "dob"])
@@ -37,7 +49,7 @@ _BIRTHS = frozenset(["birth", "birthdate", "birthday", "born", "dob"])
 
 @dataclass(frozen=True)
 class Contents:
-    """A column's values, or why cells that look like values are labels."""
+    """What a column holds: its parsed values, or a `remark` on why it is read as labels."""
 
     notation: Notation | None = None
     parsed: Parsed = _NO_VALUES
@@ -82,7 +94,7 @@ def read_as(column: Column, notation: Notation) -> Contents:
 
 
 def read_contents(column: Column) -> Contents:
-    """Tell what a column holds. An odd cell among values recurs, or else it is a slip."""
+    """Infer what a column holds, and sort its other cells into odd ones and slips."""
     notation = likely_notation(column) if column.declared is None else None
     if notation is None:
         return Contents()
@@ -107,7 +119,7 @@ def read_contents(column: Column) -> Contents:
 
 
 def _counts_none(parsed: Parsed) -> bool:
-    """Whether `None` is a value: it recurs among a few recurring amounts, of which none is 0."""
+    """Whether the word `None` means zero: it recurs among a few amounts that are all above 0."""
     if sum(rows for form, rows in parsed.rows.items() if is_zero_word(form)) < 2:
         return False
     values = parsed.values[~np.isnan(parsed.values)]

@@ -1,4 +1,4 @@
-"""The levels of a category: which spellings are one level, and which level a cell means."""
+"""A category's levels: which spellings are one level, which level a cell means, and their order."""
 
 import re
 from collections import Counter, defaultdict
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from nearkin.core.display import counted
-from nearkin.table.column import Column, spelled, tally
 from nearkin.table.parse.gaps import gap_words, is_gap_word
 from nearkin.table.parse.notation import BARE
 from nearkin.table.parse.numbers import NUMBERS
+from nearkin.table.table import Column, spelled, tally
 from nearkin.table.text import fold, listed, quoted, tidy
 
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1"], True) | dict.fromkeys(
@@ -22,6 +22,32 @@ _TRUTHS = dict.fromkeys(["true", "yes", "t", "y", "1"], True) | dict.fromkeys(
 _CASELESS = frozenset(["m", "f", "y", "n", "t", "no", "ja", "si", "ok"])
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 _NUMERAL = re.compile(r"[-+]?\d{1,40}(?:[.,]\d{1,40})?")
+
+# Common ordinal scales, each from low to high. A slash separates words of the same rank.
+_SCALES = (
+    "none, very low, low, medium/moderate/mid/med/normal/average, high, very high/vhigh, critical",
+    "tiny, very small, small, medium/med, large/big, very large/extra large, huge",
+    "xxs, xs, s, m, l, xl, xxl, xxxl",
+    "very poor/very bad/terrible, poor/bad, fair/average/ok, good, very good, excellent",
+    "never, rarely/seldom, occasionally, sometimes, often/frequently, usually, always",
+    "strongly disagree, disagree, somewhat disagree, neutral/neither agree nor disagree, "
+    "somewhat agree, agree, strongly agree",
+    "very dissatisfied, dissatisfied, neutral, satisfied, very satisfied",
+    "very negative, negative, neutral, positive, very positive",
+    "none, mild, moderate, severe, very severe",
+    "cold, cool, mild, warm, hot",
+    "beginner/novice, intermediate, advanced, expert",
+    "bronze, silver, gold, platinum, diamond",
+    "first, second, third, fourth, fifth",
+)
+_RUNGS = [
+    {word: rung for rung, words in enumerate(scale.split(", ")) for word in words.split("/")}
+    for scale in _SCALES
+]
+_AMOUNT = r"[$€£]?(\d{1,15}(?:\.\d+)?)"
+_BAND = re.compile(rf"{_AMOUNT} ?(?:-|–|to) ?{_AMOUNT}")
+_BELOW = re.compile(rf"(?:<=?|≤|under|below|less than) ?{_AMOUNT}")
+_ABOVE = re.compile(rf"(?:>=?|≥|over|above|more than) ?{_AMOUNT}|{_AMOUNT} ?(?:\+|or more)")
 
 
 def as_level(value: Any) -> Any:
@@ -109,7 +135,7 @@ def _numeric(value: Any) -> Decimal | None:
 
 
 def _amount(value: Any) -> float | None:
-    """The number in `4WD`: all that `read_table` leaves of it in a file with no other level."""
+    """The number in a level such as `4WD`, since `read_table` may have parsed it as an amount."""
     reading = NUMBERS.read(value) if isinstance(value, str) else None
     return reading[0] if reading and reading[2] != BARE else None
 
@@ -119,7 +145,10 @@ def _truth(value: Any) -> bool | None:
 
 
 class LevelFinder:
-    """Finds the code of a cell: NaN for a gap, and the number of levels for an unseen value."""
+    """A lookup from a cell to its level's code, which tries ever looser spellings.
+
+    A gap gives NaN, and an unseen value gives the number of levels.
+    """
 
     def __init__(self, levels: Sequence[Any], exact: bool) -> None:
         self._levels = levels
@@ -152,3 +181,39 @@ class LevelFinder:
         keys = [form(level) for level in self._levels]
         uses = Counter(keys)
         return {key: code for code, key in enumerate(keys) if key is not None and uses[key] == 1}
+
+
+def known_order(levels: Sequence[Any]) -> list[Any] | None:
+    """The levels from low to high, if they are words of one scale or bands that do not overlap."""
+    if not 3 <= len(levels) <= 50:
+        return None
+    words = {level: fold(str(level)).replace("_", " ") for level in levels}
+    for rungs in _RUNGS:
+        if len({rungs.get(word) for word in words.values()} - {None}) == len(levels):
+            return sorted(levels, key=lambda level: rungs[words[level]])
+    bands = {level: band for level in levels if (band := _band(words[level]))}
+    if len(bands) < len(levels) or all(low == high for low, high in bands.values()):
+        return None
+    ordered = sorted(levels, key=lambda level: bands[level])
+    edges = [edge for level in ordered for edge in bands[level]]
+    return ordered if edges == sorted(edges) else None
+
+
+def natural_order(levels: Sequence[Any]) -> list[Any]:
+    """The levels in alphabetical order, with `2` before `10`."""
+
+    def key(level: str) -> list[Any]:
+        pieces = re.split(r"((?:^-)?\d+(?:\.\d+)?)", fold(level))
+        return [float(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
+
+    return sorted(levels, key=key if all(isinstance(level, str) for level in levels) else None)
+
+
+def _band(word: str) -> tuple[float, float] | None:
+    if found := _BAND.fullmatch(word):
+        return float(found[1]), float(found[2])
+    if found := _BELOW.fullmatch(word):
+        return -float("inf"), float(found[1])
+    if found := _ABOVE.fullmatch(word):
+        return float(found[1] or found[2]), float("inf")
+    return (float(word), float(word)) if re.fullmatch(r"\d{1,15}", word) else None

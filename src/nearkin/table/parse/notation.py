@@ -1,4 +1,4 @@
-"""Reading a column of text, cell by cell, in the one convention that its cells follow.
+"""Parse a column of text in the one convention that its cells follow.
 
 Numbers and dates pose the same problem. Most cells have one reading, and are read so wherever they
 stand. But `1,250` and `03/04/2024` have two, one for each convention, and so are *doubtful*. A cell
@@ -20,10 +20,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.column import PADDING, Column, distinct, flags, strings, tally
 from nearkin.table.parse.gaps import is_value_gap, is_zero_word
 from nearkin.table.parse.shapes import Number, common_shapes
-from nearkin.table.source import Source, TextColumns
+from nearkin.table.table import (
+    PADDING,
+    Column,
+    Source,
+    TextColumns,
+    distinct,
+    flags,
+    strings,
+    tally,
+)
 from nearkin.table.text import quoted
 
 BARE, IN_UTC = "{}", "{}+00:00"
@@ -35,12 +43,12 @@ Proofs = dict[str, str]  # each convention that is proved, with a cell that prov
 
 _EMPTY = pa.array([""], pa.large_string())
 _FIRST_CELLS = 200  # of a column, which nearly always hold a proof if there is one
-_SLIPS = 0.1  # of the cells that prove anything; a convention with fewer is a slip of the hand
+_SLIPS = 0.1  # a convention with at most this share of the proofs is taken for typos
 
 
 @dataclass(frozen=True)
 class Parsed:
-    """A column that was read in some notation."""
+    """A parsed column: each row's value and form, and the convention that they follow."""
 
     values: NDArray[np.float64]  # NaN for a gap or a word
     forms: list[str]
@@ -66,15 +74,15 @@ class Parsed:
 
 @dataclass(frozen=True, eq=False)
 class Notation:
-    """A way of writing values, with two conventions."""
+    """A way of writing values that has two conventions, such as decimal point and decimal comma."""
 
     noun: str
     setting: str  # the attribute of a source, and the remedy, by which a user states the convention
     conventions: tuple[str, str]
-    reader: Callable[[str, Number], Reading | None]  # under the terms of `shapes`
-    # In training and with no proof: the usual convention for such distinct cells, if there is one.
+    reader: Callable[[str, Number], Reading | None]  # must follow the rules in `shapes`
+    # For a training column that proves nothing: the usual convention for its cells, or "".
     custom: Callable[[Source, list[str], Readings], str]
-    # After a training column that showed none: the convention that such cells have even alone.
+    # For later cells, if training showed no convention: the one to assume without proof, or "".
     expected: Callable[[Source, list[str]], str]
     # A whole column in one library call, if it is that plain. It must agree with `read`.
     cast: Callable[[pa.Array], Parsed | None] = lambda cells: None
@@ -173,7 +181,7 @@ def _form_of_word(cell: str) -> str:
 def _proofs(
     cells: list[str], readings: Readings, rows: NDArray[np.int64], notation: Notation
 ) -> Proofs:
-    """What distinct cells, which that many rows have, prove; the commoner convention first."""
+    """The conventions that distinct cells prove, the commoner first. `rows` counts each cell."""
     proving = np.isnan(readings)[::-1] & ~np.isnan(readings)
     counts = proving @ rows
     return {
@@ -184,7 +192,7 @@ def _proofs(
 
 
 def _proofs_among(cells: pa.Array, notation: Notation) -> Proofs:
-    """What any text cells prove. The first few spare a look at the others."""
+    """The conventions that text cells prove. The rest are read only if the first prove nothing."""
     for part in (cells[:_FIRST_CELLS], cells[_FIRST_CELLS:]):
         marked = part.filter(pc.match_substring_regex(part, r"[-/.,]\d"))
         different, positions = distinct(pc.utf8_trim(marked, PADDING).cast(pa.large_string()))

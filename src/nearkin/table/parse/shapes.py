@@ -1,8 +1,11 @@
-"""Reading all the cells that differ only in their digits at the price of one.
+"""Vectorise a cell parser over all the cells that differ only in their digits.
 
-A reader takes a cell and a function `number`, by which alone it may learn what any digits are. For
-one cell that is `float`. For all the cells of one shape, the reader gets a stand-in whose digits
-are slots, and `number` fills them from each cell and gives an array.
+Cells such as `12/03/2024` and `25/11/1999` have one *shape*. A reader parses a shape once, and its
+arithmetic then runs on arrays.
+
+For that, a reader takes a cell and a function `number`, and must get the value of any digits only
+through that function. For a single cell it is `float`. For a shape, the reader gets a stand-in cell
+whose digits are placeholders, and `number` fills them from every cell and returns an array.
 """
 
 import re
@@ -13,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nearkin.table.column import distinct
+from nearkin.table.table import distinct
 
 Number = Callable[[str], Any]
 

@@ -1,1 +1,1 @@
-"""Text as numbers: the terms of a cell, and a vocabulary that weighs them."""
+"""Text as numbers: a tokeniser, and a vocabulary that weighs its terms by TF-IDF."""

@@ -1,4 +1,4 @@
-"""The terms of a cell of text, in any script: words, pairs of words and runs of characters.
+"""Tokenise text in any script into terms: words, word bigrams and character n-grams.
 
 A term is known by a 32-bit hash, so that a batch of cells is cut up by array operations alone.
 Saved models hold these hashes: any change to them needs a new model format.
@@ -62,7 +62,7 @@ class Letters:
         self._codes = np.where(self._sorts == _SPACE, ord(" "), codes[kept]).astype(np.uint64)
 
     def runs(self, length: int) -> Found:
-        """Every run of that many characters."""
+        """Every character n-gram of that length."""
         count = max(0, len(self._codes) - length + 1)
         hashes = np.full(count, length, np.uint64)
         for offset in range(length):
@@ -98,7 +98,7 @@ class Letters:
 
     @cached_property
     def pairs(self) -> Found:
-        """Every word with the one that follows it."""
+        """Every word bigram."""
         cells, hashes = self.words
         within = cells[:-1] == cells[1:]
         return cells[1:][within], mixed(hashes[:-1] * _ODD + hashes[1:])[within]

@@ -1,8 +1,12 @@
-"""The terms that a column's training cells share, and any cell as numbers by their TF-IDF.
+"""Encode text by TF-IDF, and by its leading principal components (latent semantic analysis).
 
-A cell becomes a few *components*, which place it among the others, and then its *slots*: each holds
-a term's number plus half its weight, heaviest first, or 0. No step calls a threaded BLAS or looks
-at another cell, so the bits depend on neither the threads, the batch nor the order of the rows.
+A term's weight in a cell is the square root of its count times its inverse document frequency
+(IDF), and each cell is scaled to unit length. The encoding is a few dense *components*, followed by
+*slots* for the sparse weights. A slot holds a term's number plus half its weight, heaviest first,
+or 0 if it is empty.
+
+No step calls a threaded BLAS, and a cell is encoded without looking at any other. So the result
+does not depend, to the last bit, on the threads, the batch or the order of the rows.
 """
 
 import base64
@@ -23,14 +27,14 @@ _MOST_TERMS = 1 << 15
 _COMPONENTS = 8
 _SPELLED_UP_TO = 100  # characters in the average cell; longer cells are read by their words alone
 _SAMPLED_CHARACTERS = 4_000_000
-_COVERED = 0.98  # of the training cells have a slot for each of their terms
+_COVERED = 0.98  # the share of the training cells that have a slot for each of their terms
 _SPARE_COMPONENTS, _ITERATIONS = 6, 4
 _ARRAYS = {"hashes": "<u4", "rarities": "<f2", "loadings": "<f2"}
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """What was learned from a column of text. It keeps its arrays as bytes, to compare by value.
+    """A text column's terms, IDF and PCA loadings. They are bytes, so as to compare by value.
 
     Examples
     --------
@@ -40,14 +44,14 @@ class Vocabulary:
     """
 
     hashes: bytes = b""  # of the terms, ascending; a term's number is its position here
-    rarities: bytes = b""  # each term's inverse document frequency
+    rarities: bytes = b""  # each term's IDF, under the name that it has in the model file
     loadings: bytes = b""  # terms by components
     n_slots: int = 0
     spelled: bool = False  # whether runs of 3 and 4 characters are terms, besides words and pairs
 
     @classmethod
     def learn(cls, counts: Mapping[str, int]) -> "Vocabulary":
-        """From each distinct cell with its number of rows. Empty if no two rows share a term."""
+        """Learn from each distinct cell and its count. Empty if no two rows share a term."""
         texts = sorted(counts)
         characters = sum(map(len, texts))
         spelled = characters <= _SPELLED_UP_TO * len(texts)
@@ -60,8 +64,8 @@ class Vocabulary:
         kept = np.sort(commonest[frequencies[commonest] >= 2])
         if not len(kept):
             return cls()
-        rarities = 1 + np.log((1 + rows.sum()) / (1 + frequencies[kept]))
-        terms = cls(_packed(hashes[kept], "hashes"), _packed(rarities, "rarities"), spelled=spelled)
+        idf = 1 + np.log((1 + rows.sum()) / (1 + frequencies[kept]))
+        terms = cls(_packed(hashes[kept], "hashes"), _packed(idf, "rarities"), spelled=spelled)
         weights = sparse.vstack([terms._weights(t, s.stop - s.start) for s, t in found], "csr")
         needed = np.quantile(np.diff(weights.indptr), _COVERED, method="higher")
         loadings = _packed(_leading_directions(weights), "loadings")
@@ -84,7 +88,7 @@ class Vocabulary:
         return block
 
     def telling_words(self, text: str, other: str, most: int = 3) -> list[str]:
-        """The words of `text` that add most to its likeness to `other`, the most telling first."""
+        """The words of `text` that add most to its similarity to `other`, the strongest first."""
         words = list({word.casefold(): word for word in words_in(text)}.values())
         if not (words and len(self)):
             return []
@@ -154,7 +158,7 @@ def _fill_slots(weights: sparse.csr_array, slots: NDArray[np.float64]) -> None:
 
 
 def _leading_directions(weights: sparse.csr_array) -> NDArray[np.float64]:
-    """The directions in which the rows vary most, by subspace iteration, as columns."""
+    """The leading principal axes as columns, by randomised subspace iteration."""
     mean = weights.mean(axis=0)
     size = _COMPONENTS + _SPARE_COMPONENTS
     directions = np.random.RandomState(0).standard_normal((weights.shape[1], size))
@@ -165,7 +169,7 @@ def _leading_directions(weights: sparse.csr_array) -> NDArray[np.float64]:
 
 
 def _orthonormal(vectors: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The left singular vectors, largest first, but for those that are rounding error."""
+    """The left singular vectors, largest first, without those that are only rounding error."""
     squares, rotation = np.linalg.eigh(np.einsum("ni,nj->ij", vectors, vectors))
     real = np.flatnonzero(squares > 1e-10 * squares.max(initial=1.0))[::-1]
     return np.einsum("ni,ij->nj", vectors, rotation[:, real] / np.sqrt(squares[real]))

@@ -1,4 +1,4 @@
-"""Columns that name or number the rows, and so say nothing about a new one."""
+"""Columns that say nothing about a new row and are left out: constants and identifiers."""
 
 import math
 import re
@@ -7,13 +7,39 @@ from typing import Self
 
 import numpy as np
 
-from nearkin.table.kinds.field import Field
-from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.field import Field, Profile
 from nearkin.table.names import is_named_like_a_key, is_named_like_time, words_of
 
 _ROW_NAMES = frozenset(["index", "idx", "row", "rownames", "rownumber", "rowid", "unnamed"])
 # These name a row number only if the values agree: `Serial No.` and `patid`, but `cetane number`.
 _COUNTER = re.compile(r"id.*|.*(id|no|nr|num|number|index|code|key)|serial|obs|record|case|seqn?|")
+
+
+@dataclass(frozen=True, repr=False)
+class ConstantField(Field):
+    """One value in every row, or none in any. One value among gaps is not constant.
+
+    Examples
+    --------
+    >>> from nearkin.table import Schema
+    >>> Schema.infer([["Earth"], ["EARTH"]]).fields[0]
+    Field(name='x0', kind='constant', used=False, reason='the same in every row')
+    """
+
+    kind = "constant"
+
+    @classmethod
+    def infer(cls, profile: Profile) -> Self | None:
+        if profile.holds_labels:
+            present, alike = sum(profile.counts.values()), len(profile.counts) == 1
+        else:
+            values = profile.values
+            present = len(values)
+            alike = present > 0 and values.min() == values.max() and np.isfinite(values[0])
+        if not present:
+            return cls(profile.name, "always empty")
+        full = present == len(profile.column)
+        return cls(profile.name, "the same in every row") if alike and full else None
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,8 +72,9 @@ class IdentifierField(Field):
 def numbers_rows(profile: Profile) -> bool:
     """Whether whole numbers are too close together to be all different by chance.
 
-    That holds for a row number in a shuffled table, in a sample of one, and among duplicates. A
-    count of time is no row number, whatever its values.
+    That holds for a row number in a shuffled table, in a sample of one, and among duplicates. It
+    compares the repeats with those that uniform draws would give, as in the birthday problem. A
+    count of time is never a row number.
     """
     if not profile.is_whole or is_named_like_time(profile.name):
         return False
