@@ -23,10 +23,10 @@ _HOMES = {
     "RadiusNeighborsRegressor": "estimators.regressors",
     "RadiusNeighborsTransformer": "estimators.unsupervised",
     "audit": "insight.audit.auditing",
-    "kneighbors_graph": "estimators.graphs",
+    "kneighbors_graph": "estimators.unsupervised",
     "load": "storage",
     "pairwise_distances": "estimators.pairwise",
-    "radius_neighbors_graph": "estimators.graphs",
+    "radius_neighbors_graph": "estimators.unsupervised",
     "read_table": "io.read",
     "save": "storage",
 }
@@ -41,8 +41,6 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     from nearkin.estimators.classifiers import (
         RadiusNeighborsClassifier as RadiusNeighborsClassifier,
     )
-    from nearkin.estimators.graphs import kneighbors_graph as kneighbors_graph
-    from nearkin.estimators.graphs import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.estimators.imputer import KNNImputer as KNNImputer
     from nearkin.estimators.outliers import LocalOutlierFactor as LocalOutlierFactor
     from nearkin.estimators.pairwise import pairwise_distances as pairwise_distances
@@ -53,6 +51,8 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     from nearkin.estimators.unsupervised import (
         RadiusNeighborsTransformer as RadiusNeighborsTransformer,
     )
+    from nearkin.estimators.unsupervised import kneighbors_graph as kneighbors_graph
+    from nearkin.estimators.unsupervised import radius_neighbors_graph as radius_neighbors_graph
     from nearkin.insight.audit.auditing import audit as audit
     from nearkin.io.read import read_table as read_table
     from nearkin.similar import AutoNeighbors as AutoNeighbors

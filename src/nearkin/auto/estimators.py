@@ -28,12 +28,12 @@ from nearkin.auto.updating.numbering import stored_positions
 from nearkin.auto.updating.relearning import relearned
 from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
-from nearkin.estimators.declaring import forwarded
 from nearkin.estimators.lazy import computed, lazy_for_dask
+from nearkin.estimators.parameters import forwarded
 from nearkin.estimators.raw_tables import RawTableEstimator
 from nearkin.explain.fitted import StoredRows
 from nearkin.explain.result import Explanation
-from nearkin.validation.counted import Counted
+from nearkin.validation.plan import Counted
 
 # Not on the estimators themselves, which could then be neither pickled nor copied.
 _LOCKS: WeakKeyDictionary[Any, AbstractContextManager[Any]] = WeakKeyDictionary()

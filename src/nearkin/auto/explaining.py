@@ -25,10 +25,10 @@ from nearkin.explain.result import Explanation
 from nearkin.explain.shapley import Walks
 from nearkin.explain.typical import typical_cells
 from nearkin.table import as_table
-from nearkin.table.column import spelled
 from nearkin.table.frames import few_rows
 from nearkin.table.kinds.free_text import TextField
 from nearkin.table.kinds.place import PlaceField
+from nearkin.table.table import spelled
 from nearkin.table.text import listed, quoted
 from nearkin.table.worded_columns import free_texts
 from nearkin.validation.duplicates import equal_rows

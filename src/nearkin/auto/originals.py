@@ -9,11 +9,11 @@ import numpy as np
 from nearkin.core.arrays import floats, require, shaped, whole_numbers
 from nearkin.core.growing import appended
 from nearkin.table import Column, Schema, Table
-from nearkin.table.column import spelled
 from nearkin.table.rebuilding import lost_cells
+from nearkin.table.table import spelled
 from nearkin.table.text import fold
 from nearkin.table.worded_columns import free_texts
-from nearkin.validation.counted import Counted
+from nearkin.validation.plan import Counted
 
 ALONE = 0  # the key of a row that has no group
 _FILLERS = {"numbers": None, "weights": 1.0, "groups": ALONE, "subjects": ALONE}

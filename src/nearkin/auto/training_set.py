@@ -13,7 +13,7 @@ from nearkin.auto.scaling import tame_range
 from nearkin.core.growing import appended
 from nearkin.search import LeaveOut
 from nearkin.table import Coordinate
-from nearkin.validation.fingerprints import fingerprints
+from nearkin.validation.duplicates import fingerprints
 from nearkin.validation.plan import fold_numbers
 from nearkin.vote.tally import ClassVote, MeanVote
 

@@ -15,7 +15,7 @@ from nearkin.insight.blocks import row_blocks
 from nearkin.insight.evaluation.drift import Drift
 from nearkin.io.source import FileSource
 from nearkin.table import Table
-from nearkin.table.column import spelled
+from nearkin.table.table import spelled
 from nearkin.table.text import quoted
 
 _DIGITS = 6  # significant, of a probability or an effect

@@ -18,7 +18,7 @@ from nearkin.estimators import classifiers, regressors, unsupervised
 from nearkin.estimators.lazy import is_lazy, stacked
 from nearkin.estimators.parameters import check_radius
 from nearkin.estimators.queries import listed
-from nearkin.estimators.scoring import ScoresAccuracy, ScoresR2
+from nearkin.estimators.supervised import ScoresAccuracy, ScoresR2
 from nearkin.vote.tally import ClassVote, MeanVote, Weights, check_weights
 from nearkin.vote.targets import Labels, read_values
 

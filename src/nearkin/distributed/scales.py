@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.distributed.graphs import length, reduced, task
 from nearkin.estimators.lazy import stacked
-from nearkin.plain.extents import Extents, merge_extents
+from nearkin.plain.model import Extents, merge_extents
 from nearkin.search import Metric, fit_metric
 from nearkin.search.metric import ValueCounts, typical_distance, value_counts
 

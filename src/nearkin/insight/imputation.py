@@ -15,10 +15,9 @@ from nearkin.estimators.raw_tables import check_comparable
 from nearkin.plain.donors import Donors
 from nearkin.table import CategoryField, DateField, Field, NumberField, Schema, as_table
 from nearkin.table.filling import fill_gaps, is_fillable, is_gap
-from nearkin.table.kinds.field import ASKED
+from nearkin.table.kinds.category import WordedCategoryField
+from nearkin.table.kinds.field import ASKED, Profile
 from nearkin.table.kinds.place import PlaceField
-from nearkin.table.kinds.profile import Profile
-from nearkin.table.kinds.worded import WordedCategoryField
 from nearkin.table.names import is_named_like_a_code
 from nearkin.table.parse.gaps import value_gaps
 from nearkin.table.worded_columns import without_terms

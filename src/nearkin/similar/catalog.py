@@ -17,8 +17,8 @@ from nearkin.similar.matches import EQUAL, Matches, ShownRows
 from nearkin.similar.metrics import ModelMetric, TableMetric
 from nearkin.similar.remarks import Cells, Remarks
 from nearkin.table import Table
-from nearkin.table.column import spelled
 from nearkin.table.names import is_named_like_a_key
+from nearkin.table.table import spelled
 from nearkin.table.text import fold
 
 _PAIRS_AT_ONCE = 1 << 15

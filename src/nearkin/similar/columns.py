@@ -11,13 +11,12 @@ import pyarrow.compute as pc
 from nearkin.core.errors import InputError
 from nearkin.estimators.raw_tables import check_comparable, given_kinds
 from nearkin.table import Column, Field, OrderedField, Schema, Table
-from nearkin.table.column import matches
-from nearkin.table.kinds.field import ASKED
+from nearkin.table.kinds.field import ASKED, Profile
 from nearkin.table.kinds.free_text import FreeTextField, TextField
-from nearkin.table.kinds.identifier import IdentifierField
 from nearkin.table.kinds.place import PointField
-from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.unused import IdentifierField
 from nearkin.table.names import is_named_like_a_code, is_named_like_a_key
+from nearkin.table.table import matches
 from nearkin.table.text import quoted
 
 _MANY_LEVELS = 20

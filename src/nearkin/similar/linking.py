@@ -23,7 +23,7 @@ from nearkin.similar.catalog import Catalog
 from nearkin.similar.duplicates import DuplicateGroups
 from nearkin.similar.matches import EQUAL
 from nearkin.similar.metrics import TableMetric
-from nearkin.table.column import distinct
+from nearkin.table.table import distinct
 from nearkin.validation.duplicates import equal_rows
 
 _CANDIDATES = 10  # for each row; the last stands for the rows around it

@@ -4,10 +4,9 @@ import os
 from typing import Any
 
 import nearkin
-from nearkin.core.atomic import FilePath, atomic
+from nearkin.core.atomic import FilePath, atomic, sole_writer
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
-from nearkin.core.locking import sole_writer
 from nearkin.storage.archive import Archive, write_archive
 from nearkin.storage.migrations import FORMAT_VERSION, migrated
 

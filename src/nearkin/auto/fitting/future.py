@@ -74,7 +74,7 @@ def fit_future(
     clocks = _clocks(training, times)
     most = min(_JUDGED_ROWS, 1 + _JUDGED_CELLS // len(training.prior))
     splits = [Split(old[:_TRIAL_ROWS], new[:most]) for old, new in plan.forward(to_the_end=True)]
-    judged = np.concatenate([split.judged for split in splits])
+    judged = np.concatenate([split.test for split in splits])
     judges = training.take(judged)
 
     def on_splits(outlook: Outlook, attempt: Callable[[TrainingSet, np.ndarray], T]) -> list[T]:

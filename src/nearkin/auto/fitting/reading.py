@@ -26,9 +26,13 @@ from nearkin.table import Schema, Table, Target, as_table, read_target
 from nearkin.table.names import is_named_like_a_key
 from nearkin.table.text import quoted
 from nearkin.table.worded_columns import without_words
-from nearkin.validation.counted import Counted
-from nearkin.validation.duplicates import joined, leave_out_groups
-from nearkin.validation.fingerprints import canonical_columns, canonical_order
+from nearkin.validation.duplicates import (
+    canonical_columns,
+    canonical_order,
+    joined,
+    leave_out_groups,
+)
+from nearkin.validation.plan import Counted
 from nearkin.vote.targets import names_of
 
 WEIGHT_RANGE = 1e12  # times the lightest row, at most: the kernels sum weights in float32

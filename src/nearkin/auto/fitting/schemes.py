@@ -118,8 +118,8 @@ def _predict(
             batches = (training.rows[judged[s]] for s in spans(len(judged), fitted.batch_size))
             estimates += [model.estimate(rows).values for rows in batches]
         advance(1)
-    rows = np.concatenate([split.judged for split in splits])
-    folds = np.repeat(np.arange(len(splits)), [len(split.judged) for split in splits])
+    rows = np.concatenate([split.test for split in splits])
+    folds = np.repeat(np.arange(len(splits)), [len(split.test) for split in splits])
     found, baseline = (fitted.main.in_units(np.concatenate(parts)) for parts in (estimates, priors))
     units = fitted.plan.evidence(scheme, rows)
     return HeldOut(scheme, column, rows, found, baseline, folds, units, training.weights[rows])

@@ -8,16 +8,17 @@ import numpy as np
 
 from nearkin.core.errors import InputError
 from nearkin.table import CategoryField, DateField, Field, NumberField, Schema, Table
-from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.category import WordedCategoryField
+from nearkin.table.kinds.field import Profile
 from nearkin.table.kinds.registry import Kind, asked_kinds, field_of
-from nearkin.table.kinds.worded import WordedCategoryField
 from nearkin.table.text import quoted
-from nearkin.validation.subject_column import (
+from nearkin.validation.structure import (
     evident_subject,
+    find_time,
     is_named_like_a_subject,
     named_subject,
+    names_a_moment,
 )
-from nearkin.validation.time_column import find_time, names_a_moment
 
 AUTO = "auto"
 _WIDEST = 100  # columns; in a wider table, only its name makes a column the subject

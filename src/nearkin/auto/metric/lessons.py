@@ -60,7 +60,7 @@ class Batch:
             training.weights,
         )
         self.scratch = Scratch.of(size // LANES, n_voters, recipe.LEARNING_CLOSE, width, n_signals)
-        rooms = self.scratch.shares, self.scratch.reliances, self.scratch.slots
+        rooms = self.scratch.shares, self.scratch.ridge_weights, self.scratch.slots
         self.work = tuple(aligned_zeros(*room.shape[1:]) for room in rooms)
         most = min(len(training), size * (n_voters + 1))
         self.points, self.on_points = aligned_zeros(most, 1, width), aligned_zeros(most + 1, width)

@@ -18,18 +18,16 @@ from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
 from nearkin.core.threads import spans
 from nearkin.table import Field, OrderedField, Schema, Table
-from nearkin.table.column import spelled
 from nearkin.table.frames import as_column
-from nearkin.table.kinds.constant import ConstantField
-from nearkin.table.kinds.field import ASKED
+from nearkin.table.kinds.field import ASKED, Profile
 from nearkin.table.kinds.free_text import FreeTextField
-from nearkin.table.kinds.profile import Profile
+from nearkin.table.kinds.unused import ConstantField
 from nearkin.table.kinds.vector import VectorField
 from nearkin.table.parse.gaps import is_gap_word, value_gaps
+from nearkin.table.table import spelled
 from nearkin.table.text import fold, listed, quoted
-from nearkin.validation.counted import Counted
-from nearkin.validation.duplicates import RowFinder, joined
-from nearkin.validation.fingerprints import fingerprints
+from nearkin.validation.duplicates import RowFinder, fingerprints, joined
+from nearkin.validation.plan import Counted
 
 _SAMPLE = 20_000
 _LARGE = 0.05  # of the stored rows. Such a batch changes the model, so it is scored in the new one.

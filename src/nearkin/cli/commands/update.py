@@ -51,8 +51,7 @@ def update(
         raise InputError("--group and --row-weight are for the table of --add.")
 
     from nearkin.auto.estimators import AutoEstimator
-    from nearkin.core.atomic import check_output
-    from nearkin.core.locking import sole_writer
+    from nearkin.core.atomic import check_output, sole_writer
     from nearkin.storage import load, save
     from nearkin.table.text import quoted
 

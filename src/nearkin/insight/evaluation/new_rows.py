@@ -20,8 +20,8 @@ from nearkin.table import CategoryField, Column, Table, as_table, read_target
 from nearkin.table.frames import as_column
 from nearkin.table.parse.levels import as_level
 from nearkin.table.text import listed
-from nearkin.validation.counted import Counted
 from nearkin.validation.duplicates import leave_out_groups
+from nearkin.validation.plan import Counted
 from nearkin.validation.scores import Evidence
 
 _MANY_SEEN = 0.1  # of the test rows
