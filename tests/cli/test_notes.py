@@ -4,7 +4,7 @@ from pathlib import Path
 
 import nearkin as package
 from nearkin.cli import running
-from nearkin.cli.remedies import SENTENCES
+from nearkin.cli.console import REMEDIES
 from nearkin.core.errors import InputError, warn
 
 SOURCE = Path(package.__file__).parent
@@ -18,8 +18,8 @@ def test_a_warning_is_one_note_and_an_error_names_its_flag(nearkin, monkeypatch)
 
     monkeypatch.setattr(running, "app", command)
     assert nearkin().err.splitlines() == [
-        f"Note: The mark is in doubt. {SENTENCES['decimal']}",
-        f"Error: Two sheets hold data. {SENTENCES['sheet']}",
+        f"Note: The mark is in doubt. {REMEDIES['decimal']}",
+        f"Error: Two sheets hold data. {REMEDIES['sheet']}",
     ]
 
 
@@ -36,6 +36,6 @@ def test_every_remedy_has_a_sentence_and_only_the_command_line_names_flags():
     for path in SOURCE.rglob("*.py"):
         source = path.read_text(encoding="utf-8")
         if "remedy" in source or "warn(" in source or "InputError(" in source:
-            assert set(remedy_keys(source)) <= {None, *SENTENCES}, path
+            assert set(remedy_keys(source)) <= {None, *REMEDIES}, path
         if SOURCE / "cli" not in path.parents:
             assert not re.findall(r"""[ "'(]--(?!help)[a-z]+""", source), path

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from nearkin import AutoClassifier, AutoRegressor, InputError, KNeighborsRegressor
-from nearkin.explain.shapley import Walks
+from nearkin.explain.reasons import Walks
 
 
 def test_reasons_recover_an_additive_function(appraiser, sold, sales, listings):

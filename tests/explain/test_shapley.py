@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from nearkin.explain.shapley import MOST_WALKS, Walks
+from nearkin.explain.reasons import MOST_WALKS, Walks
 
 
 def every_order(function, start, end, columns):

@@ -7,13 +7,12 @@ import numpy as np
 
 from nearkin.auto import AutoClassifier, AutoRegressor
 from nearkin.cli import summary
-from nearkin.cli.console import note, show, show_json
+from nearkin.cli.console import note, show, show_json, withholding
 from nearkin.cli.inputs import Roles, load_predictor, read_parts, row_weights
-from nearkin.cli.notes import withholding
 from nearkin.core.atomic import check_apart, check_output
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
-from nearkin.explain.fitted import Predictor
+from nearkin.explain.protocols import Predictor
 from nearkin.insight import evaluation as scoring
 from nearkin.io.files import ReadOptions, read_raw
 from nearkin.storage import save

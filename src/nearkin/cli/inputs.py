@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from nearkin.core.errors import InputError
-from nearkin.explain.fitted import Predictor
+from nearkin.explain.protocols import Predictor
 from nearkin.io.files import ReadOptions, read_raw
 from nearkin.storage import load
 from nearkin.table import Column, Schema, Table

@@ -1,5 +1,8 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
@@ -43,3 +46,42 @@ Kinds = Annotated[
         "ordered:low,mid,high gives the order too. May be repeated.",
     ),
 ]
+
+
+def _option(kind: Any, metavar: str, text: str, *flag: str) -> Any:
+    panel = "Reading the table, if in doubt"
+    return Annotated[kind | None, Option(*flag, metavar=metavar, help=text, rich_help_panel=panel)]
+
+
+_READING_OPTIONS = {
+    "encoding": _option(str, "NAME", "Such as utf-8, utf-16 or cp1252."),
+    "sep": _option(str, "CHARACTER", "The separator, or tab or space."),
+    "sheet": _option(str, "NAME", "The sheet of a workbook."),
+    "decimal": _option(str, "MARK", "The decimal mark: point or comma."),
+    "dates": _option(str, "ORDER", "day-first or month-first."),
+    "missing": _option(list[str], "VALUE", "Read it as a gap, such as -999. May be repeated."),
+    "no_header": _option(bool, "", "The first row is data; columns are x0, x1, ...", "--no-header"),
+}
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reading options, which reach it as `reading`, a `ReadOptions`."""
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        from nearkin.io.files import ReadOptions
+
+        chosen = {
+            name: value for name in _READING_OPTIONS if (value := given.pop(name)) is not None
+        }
+        command(reading=ReadOptions(header=not chosen.pop("no_header", False), **chosen), **given)
+
+    parameters = [own for own in signature(command).parameters.values() if own.name != "reading"]
+    parameters += [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in _READING_OPTIONS.items()
+    ]
+    # Typer reads both the signature and the annotations.
+    with_options.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options

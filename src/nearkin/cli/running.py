@@ -1,22 +1,53 @@
-"""Run a command, and turn however it ends into a message and an exit code."""
+"""The list of commands."""
 
 import gc
 import os
 import signal
 import sys
 from contextlib import AbstractContextManager
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
-from nearkin.cli.app import app
-from nearkin.cli.console import note
-from nearkin.cli.notes import warnings_as_notes
-from nearkin.cli.remedies import with_remedy
+import typer
+
+from nearkin import __version__
+from nearkin.cli.commands.fit_evaluate import evaluate, fit
+from nearkin.cli.commands.impute_audit import audit, impute
+from nearkin.cli.commands.predict_explain import explain, predict
+from nearkin.cli.commands.similar import similar
+from nearkin.cli.commands.update import update
+from nearkin.cli.console import note, warnings_as_notes, with_remedy
 from nearkin.core import progress
 from nearkin.core.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 MISTAKE = 2
 _CLOSED_PIPE = 141
 _STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
+
+
+for command in (fit, predict, evaluate, explain, update, impute, audit, similar):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"nearkin {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def nearkin(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Predict from the most similar rows of a table."""
 
 
 def main() -> None:

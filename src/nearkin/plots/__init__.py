@@ -5,8 +5,7 @@ axes. A model is any of nearkin's classifiers and regressors, a fitted search ov
 `Pipeline` that ends in one; a pipeline is drawn in the columns that its last step sees.
 """
 
-from nearkin.plots.curve import regression_curve
-from nearkin.plots.effect import column_effect
+from nearkin.plots.effects import column_effect, regression_curve
 from nearkin.plots.errors import calibration, confusion_matrix, predicted_vs_actual
 from nearkin.plots.maps import neighbors, row_map
 from nearkin.plots.regions import decision_regions

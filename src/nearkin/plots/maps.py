@@ -13,7 +13,7 @@ from nearkin.core.display import counted, figure, percent
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.explain.answers import Answer
-from nearkin.explain.fitted import StoredRows
+from nearkin.explain.protocols import StoredRows
 from nearkin.plots.models import MOST_DOTS, Subject, rows_of, subject_of
 from nearkin.plots.points import ClassKey, key_for
 from nearkin.plots.projection import Components, distances_between, tsne

@@ -12,7 +12,7 @@ from scipy import sparse
 from nearkin.auto import AutoEstimator
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
-from nearkin.explain.fitted import Classifier, Predictor, StoredRows, unwrap
+from nearkin.explain.protocols import Classifier, Predictor, StoredRows, unwrap
 from nearkin.plots.style import sample
 from nearkin.table import as_table
 

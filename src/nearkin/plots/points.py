@@ -12,7 +12,7 @@ from matplotlib.markers import MarkerStyle
 
 from nearkin.core.display import counted
 from nearkin.core.python_values import plain_values
-from nearkin.explain.fitted import StoredRows
+from nearkin.explain.protocols import StoredRows
 from nearkin.plots.style import (
     COLORS,
     FAINT,

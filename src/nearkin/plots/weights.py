@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from nearkin.core.display import counted, percent
 from nearkin.core.errors import InputError
-from nearkin.explain.nearness import USUAL_ROWS, column_parts
+from nearkin.explain.votes import USUAL_ROWS, column_parts
 from nearkin.plots.models import Subject, subject_of
 from nearkin.plots.style import BLUE, INK, SMALL, entitle, literal, prepared
 

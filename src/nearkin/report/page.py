@@ -1,18 +1,92 @@
-"""Fill in the page."""
+"""The top of the report, in words."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from nearkin import __version__
 from nearkin.auto import AutoEstimator
 from nearkin.core import progress
 from nearkin.core.atomic import FilePath, atomic
-from nearkin.explain.fitted import unwrap
+from nearkin.core.display import cell, counted, figure, percent, printable
+from nearkin.core.errors import InputError
+from nearkin.core.python_values import plain_values
+from nearkin.explain.answers import Answer
+from nearkin.explain.protocols import Predictor, unwrap
 from nearkin.explain.rendering import filled
-from nearkin.insight.audit.findings import HEADINGS
+from nearkin.explain.result import Explanation
+from nearkin.insight.audit.auditing import suspects_among, training_suspects
+from nearkin.insight.audit.findings import HEADINGS, Finding
 from nearkin.insight.evaluation import MEASURE_NAMES, Evaluation
-from nearkin.report.examples import AUDITED, explained, suspects
+from nearkin.insight.evaluation.result import spelled_score
+from nearkin.plots.models import rows_of
+from nearkin.plots.style import sample
 from nearkin.report.pictures import effects, pictures
-from nearkin.report.verdict import verdict
+
+_LOPSIDED = 0.8  # once one class has this share of the rows, accuracy says little
+
+AUDITED = 3000  # rows; auditing all of a large table would take longer than fitting it
+_CANDIDATES = 40
+_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    claim: str
+    contrast: str
+    figures: list[tuple[str, str]]  # a number and what it is, the main one first
+    notes: list[str]
+    gauge: bool  # whether the score is worth drawing beside its baseline
+
+
+def verdict(evaluation: Evaluation, leaks: dict[str, float]) -> Verdict:
+    score, errors, scope = evaluation.score, evaluation.errors, evaluation.scope
+    worded: Callable[[float | None], str]
+    if errors is None:
+        worded, name = percent, "accuracy"
+        claim = f"The model is right {percent(score.value)} of the time{scope}."
+        contrast = f"Always answering the commonest class is right for {percent(score.baseline)}."
+    else:
+        worded, name = spelled_score, "R², the share of variance explained"
+        claim = f"On average, the model is off by {figure(errors.mae)}{scope}."
+        contrast = f"Always answering the mean is off by {figure(errors.baseline_mae)}."
+    figures = [
+        (worded(score.value), name),
+        (f"{worded(score.low)} to {worded(score.high)}", "95% interval"),
+        (worded(score.baseline), "baseline"),
+        (f"{evaluation.rows:,}", "rows scored"),
+    ]
+    if score.low is None:
+        del figures[1]
+    auc, label = score.measures.get("roc_auc"), evaluation.positive_label
+    lopsided = auc is not None and label is not None and (score.baseline or 0) >= _LOPSIDED
+    if lopsided:
+        claim = (
+            f"Given a row that is {cell(label, 40)} and one that is not, the model tells which is "
+            f"which {percent(auc, 0)} of the time{scope}."
+        )
+        contrast = "Guessing does so 50% of the time."
+        baseline = (worded(score.baseline), "accuracy of the commonest class")
+        figures = [(spelled_score(auc), "ROC AUC"), figures[0], baseline, figures[-1]]
+    notes = [*evaluation.notes, *_leaks(leaks)]
+    if score.beats_baseline:
+        contrast += f" {evaluation.verdict}"
+    else:
+        notes.insert(0, evaluation.verdict)
+    return Verdict(claim, contrast, figures, notes, gauge=score.low is not None and not lopsided)
+
+
+def _leaks(leaks: dict[str, float]) -> list[str]:
+    if not leaks:
+        return []
+    names = printable(", ".join(leaks), 200)
+    return [
+        f"{counted(len(leaks), 'column')} can give the target away almost alone: {names}. "
+        "Check that this is known at the time of predicting."
+    ]
 
 
 def write_report(
@@ -67,3 +141,39 @@ def write_report(
             audited=AUDITED,
         )
         file.write(page.encode())
+
+
+def explained(
+    model: Predictor, evaluation: Evaluation, test: Any
+) -> list[tuple[str, Any, Explanation]]:
+    """A middling and a bad prediction: a caption, the actual target and the explanation."""
+    shuffled = sample(evaluation.rows, evaluation.rows)
+    missed = shuffled[(evaluation.actual != evaluation.predicted)[shuffled]]
+    picked = np.union1d(shuffled[:_CANDIDATES], missed[:5])  # a good model's errors are rare
+    rows, actual = evaluation.positions[picked], plain_values(evaluation.actual[picked])
+    if test is not None:
+        explanation = model.explain(rows_of(test, rows), limit=_LISTED)
+    elif isinstance(model, AutoEstimator):
+        explanation = model.explain_training(model.stored_rows().rows_numbered(rows), limit=_LISTED)
+    else:
+        raise InputError("Give the test table that the model was evaluated on.")
+    explanation = explanation.renumbered(rows)
+    order = np.argsort(
+        [*map(partial(_miss, explanation.classes), explanation, actual)], kind="stable"
+    )
+    chosen = {"A typical case": order[(len(order) - 1) // 2], "A hard case": order[-1]}
+    return [(caption, actual[at], explanation[at : at + 1]) for caption, at in chosen.items()]
+
+
+def _miss(classes: list[Any] | None, answer: Answer, actual: Any) -> float:
+    truth = actual if classes is None else np.array([label == actual for label in classes])
+    return float(np.abs(answer.estimate - truth).sum())
+
+
+def suspects(model: Predictor, evaluation: Evaluation, test: Any) -> list[Finding] | None:
+    """The audit's findings; None for a model that is not an Auto estimator."""
+    if not isinstance(model, AutoEstimator):
+        return None
+    if test is None:
+        return training_suspects(model, AUDITED)
+    return suspects_among(model, test, evaluation, AUDITED)

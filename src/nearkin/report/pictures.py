@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 
 from nearkin import plots
 from nearkin.auto import AutoEstimator
-from nearkin.explain.fitted import Predictor
+from nearkin.explain.protocols import Predictor
 from nearkin.insight.evaluation import Evaluation
-from nearkin.plots.effect import sweep
+from nearkin.plots.effects import sweep
 from nearkin.plots.models import subject_of
 from nearkin.plots.points import key_for
 from nearkin.plots.style import COLORS, group_thousands

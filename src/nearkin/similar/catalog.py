@@ -11,11 +11,10 @@ from nearkin.core import progress
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.core.threads import spans
-from nearkin.explain.fitted import unwrap
+from nearkin.explain.protocols import unwrap
 from nearkin.search import Index, LeaveOut
-from nearkin.similar.matches import EQUAL, Matches, ShownRows
+from nearkin.similar.matches import EQUAL, Cells, Matches, Remarks, ShownRows
 from nearkin.similar.metrics import ModelMetric, TableMetric
-from nearkin.similar.remarks import Cells, Remarks
 from nearkin.table import Table
 from nearkin.table.column import spelled
 from nearkin.table.names import is_named_like_a_key

@@ -17,12 +17,9 @@ from nearkin.plain.encoding import refuse_empty
 from nearkin.search import Index, fit_metric
 from nearkin.similar.catalog import Catalog, Rows, table_rows
 from nearkin.similar.columns import SpelledField, column_weights, infer_schema, only_weighted
-from nearkin.similar.duplicates import DuplicateGroups
-from nearkin.similar.linking import find_duplicates
-from nearkin.similar.matches import Matches
-from nearkin.similar.measures import CONSTANTS, Constants
-from nearkin.similar.metrics import TableMetric
-from nearkin.similar.remarks import Remarks
+from nearkin.similar.duplicates import DuplicateGroups, find_duplicates
+from nearkin.similar.matches import Matches, Remarks
+from nearkin.similar.metrics import CONSTANTS, Constants, TableMetric
 from nearkin.table import Schema, Table, as_table
 from nearkin.table.text import quoted
 

@@ -6,7 +6,6 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from nearkin import InputError, audit
-from nearkin.insight import blocks
 
 
 @pytest.fixture
@@ -80,7 +79,7 @@ def test_blocks_of_rows_change_no_finding(birds, monkeypatch):
     birds.loc[[10, 200], "species"] = "Chinstrap"
     X, y = birds.drop(columns="species"), birds["species"]
     whole = audit(X, y, id_column=0)
-    monkeypatch.setattr(blocks, "_PROBABILITIES_AT_ONCE", 50)
+    monkeypatch.setattr("nearkin.insight.evaluation.probabilities._PROBABILITIES_AT_ONCE", 50)
     assert audit(X, y, id_column="tag").to_dict() == whole.to_dict()
     assert {"bird-10", "bird-200"} <= {finding.id for finding in whole.findings}
 

@@ -3,7 +3,6 @@ import pytest
 from sklearn import metrics
 
 from nearkin import AutoClassifier, KNeighborsClassifier, KNeighborsRegressor
-from nearkin.insight import blocks
 from nearkin.insight.evaluation import assess, evaluate
 
 
@@ -42,7 +41,7 @@ def test_the_figures_of_more_classes_match_scikit_learn_in_any_blocks(monkeypatc
     X = rng.normal(size=(900, 2))
     y = np.digitize(X[:, 0] + rng.normal(0, 0.5, 900), [-1.7, 0.3])
     model = KNeighborsClassifier(40).fit(X[:500], y[:500])
-    monkeypatch.setattr(blocks, "_PROBABILITIES_AT_ONCE", 300)
+    monkeypatch.setattr("nearkin.insight.evaluation.probabilities._PROBABILITIES_AT_ONCE", 300)
     result, pair = evaluate(model, X[500:], y[500:]), (y[500:], model.predict_proba(X[500:]))
     assert result.score.measures == pytest.approx({
         "roc_auc": metrics.roc_auc_score(*pair, multi_class="ovr"),

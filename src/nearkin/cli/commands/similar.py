@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from nearkin.cli.console import note, present, show_json
-from nearkin.cli.options import Id, Ignore, Json, Kinds, Out
-from nearkin.cli.reading import reads_tables
+from nearkin.cli.options import Id, Ignore, Json, Kinds, Out, reads_tables
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:

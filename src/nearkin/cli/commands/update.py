@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from nearkin.cli.console import note, show
-from nearkin.cli.options import ModelPath, column_option
-from nearkin.cli.reading import reads_tables
+from nearkin.cli.options import ModelPath, column_option, reads_tables
 from nearkin.core.display import cell, counted, text_table
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
     from nearkin.auto.layout import Layout
-    from nearkin.explain.fitted import StoredRows
+    from nearkin.explain.protocols import StoredRows
     from nearkin.io.files import ReadOptions
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 20, 5

@@ -12,10 +12,9 @@ from nearkin.auto import AutoClassifier, AutoEstimator, AutoRegressor
 from nearkin.core import progress
 from nearkin.core.python_values import plain_values
 from nearkin.estimators.raw_tables import check_comparable, given_kinds
-from nearkin.insight.audit.duplicates import conflict_findings
 from nearkin.insight.audit.findings import Audit, Finding, Row
-from nearkin.insight.audit.labels import wrong_labels
 from nearkin.insight.audit.outliers import find_outliers
+from nearkin.insight.audit.targets import conflict_findings, wrong_labels
 from nearkin.insight.evaluation import Evaluation
 from nearkin.table import Schema, Table, as_table, read_target
 from nearkin.table.worded_columns import free_texts

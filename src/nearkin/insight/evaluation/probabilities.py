@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import metrics
 
+from nearkin.core.threads import spans
 from nearkin.validation.scores import Evidence
 
 MEASURE_NAMES = {
@@ -18,6 +19,8 @@ _MOST_RANKED = 50  # classes
 _MOST_BINS, _ROWS_A_BIN = 10, 20
 _THRESHOLDS = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9])
 _MOST_THRESHOLDS = 5
+
+_PROBABILITIES_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -136,3 +139,9 @@ def thresholds(
     found = list(by_count.values())
     spread = np.linspace(0, len(found) - 1, min(len(found), _MOST_THRESHOLDS))
     return [found[round(place)] for place in spread]
+
+
+def row_blocks(rows: np.ndarray, n_classes: int) -> list[np.ndarray]:
+    """The positions in `rows`, cut into blocks."""
+    most = max(1, _PROBABILITIES_AT_ONCE // max(1, n_classes))
+    return [rows[span] for span in spans(len(rows), most)]

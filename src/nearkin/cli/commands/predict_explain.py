@@ -1,4 +1,4 @@
-"""`nearkin explain`."""
+"""`nearkin predict`."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from nearkin.cli.console import note, show, show_json
-from nearkin.cli.options import Json, ModelPath, TablePath
-from nearkin.cli.reading import reads_tables
+from nearkin.cli.options import Json, ModelPath, Out, TablePath, reads_tables
 from nearkin.core.display import counted, printable
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
-    from nearkin.explain.fitted import Predictor
+    from nearkin.explain.protocols import Predictor
     from nearkin.io.files import ReadOptions
     from nearkin.table import Table
 
@@ -34,6 +33,44 @@ Coverage = Annotated[
 Training = Annotated[bool, Option("--training", help="Answer a training row without itself.")]
 Page = Annotated[str | None, Option(metavar="FILE.html", help="Write one page to print.")]
 NoRows = Annotated[bool, Option("--no-rows", help="Keep the training rows off that page.")]
+
+
+@reads_tables
+def predict(
+    model_path: ModelPath,
+    path: TablePath,
+    reading: "ReadOptions",
+    out: Out = None,
+    coverage: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Add intervals or sets that hold the truth this often."),
+    ] = None,
+    thresholds: Annotated[
+        list[str] | None,
+        Option("--threshold", metavar="CLASS=P", help="Predict that class from probability P up."),
+    ] = None,
+    reasons: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Add the N columns that move each answer most. Slow."),
+    ] = None,
+    training: Training = False,
+) -> None:
+    """Predict each row of a table of any length. Prints CSV unless --out is given."""
+    from nearkin.cli.inputs import load_predictor
+    from nearkin.cli.predicting import Answers, Extras
+    from nearkin.io.files import read_batches
+    from nearkin.io.write import check_table_output, write_batches
+
+    check_table_output(out, [model_path, path])
+    if coverage is not None and not 0 < coverage < 1:
+        raise InputError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
+    model = load_predictor(model_path)
+    answers = Answers(model, Extras(coverage, reasons, training), thresholds or [])
+    tables = read_batches(path, reading, model.stored_rows().required_names, "Predicting")
+    write_batches(answers.columns(tables), out)
+    note(*answers.notes())
+    if out not in (None, "-"):
+        note(f"Wrote {counted(answers.rows, 'prediction')} to {out}.")
 
 
 @reads_tables

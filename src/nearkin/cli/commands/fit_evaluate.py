@@ -10,14 +10,15 @@ from nearkin.cli.options import (
     Ignore,
     Json,
     Kinds,
+    ModelPath,
     NoRows,
     Report,
     RowWeight,
     TablePath,
     Task,
     column_option,
+    reads_tables,
 )
-from nearkin.cli.reading import reads_tables
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -84,3 +85,27 @@ def fit(
     }
     outputs = fitting.Outputs(out, report, not no_rows, as_json)
     fitting.fit(path, reading, roles, task, settings, test, outputs)
+
+
+@reads_tables
+def evaluate(
+    model_path: ModelPath,
+    path: TablePath,
+    reading: "ReadOptions",
+    report: Report = None,
+    no_rows: NoRows = False,
+    as_json: Json = False,
+    target: Annotated[str | None, column_option("--target", "By default, the model's own.")] = None,
+    group: Annotated[
+        str | None, column_option("--group", "Rows that share a value count as one.")
+    ] = None,
+    row_weight: RowWeight = None,
+) -> None:
+    """Score a model on a table that holds the target."""
+    from nearkin.cli import fitting
+    from nearkin.cli.inputs import Roles
+
+    outputs = fitting.Outputs(None, report, not no_rows, as_json)
+    fitting.evaluate(
+        model_path, path, reading, Roles(target, group=group, row_weight=row_weight), outputs
+    )

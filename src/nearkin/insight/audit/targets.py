@@ -1,16 +1,17 @@
 """Targets that the neighbouring rows contradict."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from nearkin.auto import Assessment, AutoEstimator
-from nearkin.core.display import cell, figure, percent
+from nearkin.core.display import cell, counted, figure, percent
 from nearkin.explain.answers import Answer
 from nearkin.explain.result import Explanation
-from nearkin.insight.audit.findings import WRONG_LABEL, Finding, Row
-from nearkin.insight.blocks import row_blocks
+from nearkin.insight.audit.findings import CONFLICT, WRONG_LABEL, Finding, Row
+from nearkin.insight.evaluation.probabilities import row_blocks
 from nearkin.table import Table
 
 _COVERAGE = 0.9  # of the intervals that a regressor's errors are measured in
@@ -20,6 +21,8 @@ _DOUBTED_CLASS = 0.88
 _CLEAR_RIVAL = 2 / 3
 _CLEAR_ODDS = 9.0  # of its own class, for a row that is plainly in it
 _DOUBTED_VALUE = 3.0
+
+_FEW_ROWS, _COMMON, _NEARLY_ALL = 50, 0.5, 0.9
 
 
 def wrong_labels(
@@ -95,3 +98,38 @@ def _finding(row: Row, score: float, answer: Answer, classify: bool) -> Finding:
     reason = f"Recorded as {cell(row.target, 30)}, but the rows like it say {expected}."
     witnesses = [Row(kin.row, kin.id, kin.target, kin.values) for kin in answer.neighbors]
     return row.suspected(WRONG_LABEL, score, answer.prediction, reason, witnesses)
+
+
+def conflict_findings(
+    equals: np.ndarray, targets: np.ndarray, doubts: np.ndarray, row_at: Callable[[int], Row]
+) -> list[Finding]:
+    """Each row whose target is not the commonest among the rows that it equals.
+
+    `doubts` settles a tie. It may cover only the first rows, and then only those are named.
+    """
+    checked, doubts = len(doubts), np.pad(doubts, (0, len(equals) - len(doubts)))
+    order = np.lexsort([targets, doubts, equals])
+    order = order[np.isin(equals[order], equals[:checked])]
+    starts = np.flatnonzero(np.diff(equals[order], prepend=-1))
+    mixed = np.maximum.reduceat(targets[order], starts) > np.minimum.reduceat(
+        targets[order], starts
+    )
+    ends = np.append(starts[1:], len(order))
+    # Where columns are so coarse that equal rows often disagree, only a lone dissenter is news.
+    common = (ends - starts)[mixed].sum() > max(_FEW_ROWS, _COMMON * len(order))
+    ranked = []
+    for start, end in zip(starts[mixed], ends[mixed], strict=True):
+        members = order[start:end]
+        ((commonest, votes),) = Counter(targets[members].tolist()).most_common(1)
+        if common and votes < _NEARLY_ALL * len(members):
+            continue
+        agreeing = targets[members] == commonest
+        witnesses = sorted(map(row_at, members[agreeing][:WITNESSES]), key=lambda row: row.row)
+        theirs = f"{counted(votes, 'identical row')} {'has' if votes == 1 else 'have'}"
+        for place in members[~agreeing & (members < checked)].tolist():
+            row, expected = row_at(place), witnesses[0].target
+            reason = f"Recorded as {cell(row.target, 30)}, but {theirs} {cell(expected, 30)}."
+            score = votes / len(members)
+            finding = row.suspected(CONFLICT, score, expected, reason, witnesses)
+            ranked.append(((-score, -doubts[place], place), finding))
+    return [finding for _, finding in sorted(ranked, key=lambda pair: pair[0])]

@@ -1,0 +1,328 @@
+"""Predictions beside the truth, and the evaluation that they add up to."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from nearkin.auto import AutoEstimator, HeldOut
+from nearkin.core.display import counted, percent
+from nearkin.core.errors import InputError, warn
+from nearkin.core.python_values import plain_values
+from nearkin.explain.protocols import Classifier, Predictor, unwrap
+from nearkin.insight.evaluation import breakdown, probabilities
+from nearkin.insight.evaluation.probabilities import Chances, row_blocks
+from nearkin.insight.evaluation.result import (
+    METRIC_NAMES,
+    SCHEME_NAMES,
+    Drift,
+    Evaluation,
+    OtherScore,
+    spelled_score,
+)
+from nearkin.table import CategoryField, Column, Table, as_table, read_target
+from nearkin.table.frames import as_column
+from nearkin.table.parse.levels import as_level
+from nearkin.table.text import listed, quoted
+from nearkin.validation import scores
+from nearkin.validation.counted import Counted
+from nearkin.validation.duplicates import leave_out_groups
+from nearkin.validation.scores import Evidence
+
+_FEW_UNITS = 30
+_RARE, _FEWEST_MEMBERS = 0.1, 10
+
+_CLEAR = 2.0  # standard errors
+_MATERIAL = 0.005  # of accuracy, R² or the Brier score
+
+_MANY_SEEN = 0.1  # of the test rows
+
+
+class Outcome(NamedTuple):
+    evaluation: Evaluation
+    evidence: scores.Evidence
+    losses: list[np.ndarray]  # each has a number per row, by which two outcomes can be compared
+
+
+class Truth(NamedTuple):
+    """The scored rows."""
+
+    actual: np.ndarray  # values, or positions among the classes
+    evidence: scores.Evidence
+    positions: np.ndarray  # in the user's table
+    method: str
+    scheme: str = "test"
+    column: str | None = None
+
+    def of_values(
+        self, predicted: np.ndarray, baseline: np.ndarray, periods: np.ndarray | None = None
+    ) -> Outcome:
+        """The loss has the mean 1 - R², and varies as much as that does."""
+        pair, evidence = (self.actual, predicted), self.evidence
+        score, losses = scores.r2(*pair, baseline, evidence, periods), np.zeros(len(predicted))
+        if score.value is not None:
+            spreads, errors = scores.squares(self.actual, [predicted], evidence, periods)
+            unexplained = 1 - score.value
+            losses = unexplained + (errors - unexplained * spreads) / evidence.mean(spreads)
+        evaluation = replace(
+            self._evaluation("regression", score, *pair),
+            errors=breakdown.in_units(*pair, baseline, evidence.weights),
+            ranges=breakdown.by_range(*pair, evidence.shares),
+        )
+        return Outcome(evaluation, evidence, [losses])
+
+    def of_classes(
+        self, chances: Chances, baseline: Chances, classes: np.ndarray, prior: np.ndarray
+    ) -> Outcome:
+        """`classes` are the model's, whose shares are `prior`, and then any that it never saw.
+
+        The losses are whether a row is wrong, and its Brier score, which also sees a rare class.
+        """
+        ranked, evidence = probabilities.ranked_classes(prior), self.evidence
+        right, members = self.actual == chances.likeliest, self.actual[:, None] == ranked
+        own, trivial = probabilities.measures(chances, baseline, members, evidence)
+        score = replace(
+            scores.accuracy(right, self.actual == baseline.likeliest, evidence),
+            beats_baseline=probabilities.beats(chances, baseline, evidence),
+            measures=own,
+            measure_baselines=trivial,
+        )
+        labels, binary = np.array([*plain_values(classes), None], object), len(prior) == 2
+        pair = labels[self.actual], labels[chances.likeliest]
+        by_class, confusion = breakdown.by_class(*pair, evidence.shares)
+        judged = (chances.ranked[:, 0], members[:, 0]) if binary else (chances.top, right)
+        # Thresholds are for the rarer of two classes, or the rarest of more that is rare.
+        rare = binary | (prior[ranked] < min(_RARE, 0.5 / len(prior)))
+        thresholds = []
+        for place in np.flatnonzero(rare & (members.sum(axis=0) >= _FEWEST_MEMBERS))[-1:]:
+            of_class = labels[ranked[place]], chances.ranked[:, place], members[:, place]
+            thresholds = probabilities.thresholds(*of_class, evidence.shares)
+        evaluation = replace(
+            self._evaluation("classification", score, *pair),
+            classes=by_class,
+            confusion=confusion,
+            positive_label=labels[ranked[0]] if binary else None,
+            calibration=probabilities.calibration(*judged, evidence.shares),
+            thresholds=thresholds,
+        )
+        return Outcome(evaluation, evidence, [~right, chances.brier])
+
+    def _evaluation(
+        self, task: str, score: scores.Score, actual: np.ndarray, predicted: np.ndarray
+    ) -> Evaluation:
+        few = counted(self.evidence.count, "independent row or group", "independent rows or groups")
+        caution = f"The score rests on only {few}, so it is a rough guide."
+        notes = [caution] if self.evidence.count < _FEW_UNITS else []
+        rows = self.positions, actual, predicted, self.scheme, self.column
+        return Evaluation(task, score, self.method, len(actual), notes, *rows)
+
+
+def assess(model: AutoEstimator) -> Evaluation:
+    """Score a fitted Auto estimator's whole recipe on its own table.
+
+    The model is fitted again, tuning included, without the rows being scored. Those are random
+    rows, and also later rows and whole subjects if the table has such columns. The score on
+    random rows leads unless another is clearly worse.
+    """
+    if not isinstance(model, AutoEstimator):
+        raise InputError(
+            "assess needs an Auto estimator. For any other, use evaluate on test rows."
+        )
+    first, *others = [_outcome(model, part) for part in model.held_out()]
+    worse = [other.evaluation for other in others if _clearly_worse(other, first)]
+    every = [outcome.evaluation for outcome in (first, *others)]
+    lead = min(worse, key=lambda each: each.score.value or 0, default=every[0])
+    return replace(
+        lead,
+        notes=[*_lone_classes(model), *lead.notes],
+        other_scores=[_other(each, lead, every[0]) for each in every if each is not lead],
+    )
+
+
+def _outcome(model: AutoEstimator, part: HeldOut) -> Outcome:
+    stored, evidence = model.stored_rows(), Evidence(part.units, part.weights)
+    actual, positions = model.targets_[part.rows], model.row_numbers_[part.rows]
+    truth = Truth(actual, evidence, positions, _method(part), part.scheme, part.column)
+    if stored.classes is None:
+        periods = part.folds if part.scheme == "later" else None
+        return truth.of_values(part.estimates, part.baseline, periods)
+    prior = np.asarray(stored.overall)
+    chances, baseline = (Chances.of(p, actual, prior) for p in (part.estimates, part.baseline))
+    return truth.of_classes(chances, baseline, stored.classes, prior)
+
+
+def _clearly_worse(cautious: Outcome, usual: Outcome) -> bool:
+    """Whether any of its losses is higher by more than the luck of the scored rows explains."""
+    own_rows, their_rows = cautious.evaluation.positions, usual.evaluation.positions
+    for own, theirs in zip(cautious.losses, usual.losses, strict=True):
+        mean = cautious.evidence.mean(own)
+        if (excess := mean - usual.evidence.mean(theirs)) < _MATERIAL:
+            continue
+        if np.array_equal(np.sort(own_rows), np.sort(their_rows)):
+            paired = theirs[np.argsort(their_rows)][np.argsort(np.argsort(own_rows))]
+            luck = _CLEAR * cautious.evidence.standard_error(own - paired * 1.0)
+        else:  # a loss is skewed, so its lower bound is found on a log scale
+            own_luck = -mean * np.expm1(-_CLEAR * cautious.evidence.standard_error(own) / mean)
+            luck = np.hypot(own_luck, _CLEAR * usual.evidence.standard_error(theirs))
+        if excess > luck:
+            return True
+    return False
+
+
+def _method(part: HeldOut) -> str:
+    count, folds = f"{len(part.rows):,}", len(np.unique(part.folds))
+    rounds = f", in {folds} folds" if folds > 1 else ""
+    if part.scheme == "later":
+        basis = f"only on rows with an earlier {quoted(part.column)}"
+    elif part.scheme == "group":
+        basis = f"on no row with the same {quoted(part.column)}"
+    elif len(np.unique(part.units)) < len(part.units):
+        basis = "without it, its duplicates or its group"
+    else:
+        basis = "without it"
+    return f"Each of {count} rows was predicted by a model fitted and tuned {basis}{rounds}."
+
+
+def _other(other: Evaluation, lead: Evaluation, first: Evaluation) -> OtherScore:
+    score, value = other.score, spelled_score(other.score.value)
+    sentence = f"{METRIC_NAMES[score.metric]} on {SCHEME_NAMES[other.scheme]}"
+    if other.column is not None:
+        sentence += f" (by {quoted(other.column)})"
+    if other is first:
+        name = quoted(lead.column)
+        known, new = {
+            "later": (f"rows within the table's span of {name}", "later ones"),
+            "group": (f"rows whose {name} is already in the table", "a new one"),
+        }[lead.scheme]
+        sentence += f" is {value}. That holds only for {known}; for {new}, expect the lower score."
+    else:
+        as_good = lead is first and score.value is not None
+        sentence += f" is {value}{', which is not clearly worse' * as_good}."
+    return OtherScore(other.scheme, other.column, score, other.rows, sentence)
+
+
+def _lone_classes(model: AutoEstimator) -> list[str]:
+    if (classes := model.stored_rows().classes) is None:
+        return []
+    pairs = np.unique(np.column_stack([model.targets_, model.groups_]), axis=0)
+    if not (lone := np.flatnonzero(np.bincount(pairs[:, 0]) == 1)).size:
+        return []
+    labels = listed(plain_values(classes[lone]), 5)
+    return [f"Too rare to be both learned and scored, so always counted as missed: {labels}."]
+
+
+def evaluate(
+    model: Any, X: Any, y: Any, groups: Any = None, *, sample_weight: Any = None
+) -> Evaluation:
+    """Score a fitted classifier or regressor on a test table.
+
+    Labels match the model's in any letter case or spacing, and `1`, `1.0` and `"1"` are one label.
+    A label that the model never saw counts as an error. Rows with no target are left out.
+
+    Parameters
+    ----------
+    model : fitted nearkin classifier or regressor, or a pipeline or search that ends in one
+    X : table
+    y : array-like
+    groups : array-like, optional
+        Rows of one group count as one piece of evidence, which widens the interval. By default,
+        an Auto estimator's subject column.
+    sample_weight : array-like, optional
+        Each row's weight in every score.
+    """
+    predictor, prepare = unwrap(model)
+    X, stored = prepare(X), predictor.stored_rows()
+    if isinstance(predictor, AutoEstimator):
+        X, subject = as_table(X), predictor.group_column_
+        if groups is None and subject is not None and X.find(subject) is not None:
+            groups = X.column(subject)
+    fitted = predictor.fitted_ if isinstance(predictor, AutoEstimator) else None
+    rows, drift = (fitted or stored).encode(X), Drift()
+    if fitted and stored.classes is None:  # in the unit and the convention of training
+        actual, classes, notes = fitted.layout.target.encode(y), None, list[str]()
+    else:
+        actual, classes, notes = _read_targets(as_column(y), stored.classes)
+    scored = Counted.among(rows.shape[0], actual, groups, sample_weight)
+    if not len(kept := scored.positions):
+        raise InputError("No row has both a target and a weight above 0, so none can be scored.")
+    rows, actual = rows[kept], actual[kept].astype(float if classes is None else int)
+    units = np.arange(len(kept)) if scored.groups is None else scored.groups.group_codes()
+    if isinstance(rows, np.ndarray):
+        units = leave_out_groups(rows, actual, units)
+    method = f"The fitted model predicted {counted(len(kept), 'row')} of a test table."
+    truth = Truth(actual, Evidence(units, scored.weights), kept, method)
+    evaluation = _outcome(predictor, X, truth, classes, drift).evaluation
+    seen = fitted.matches(rows) >= 0 if fitted else stored.index.nearest(rows, 1)[0] == 0
+    notes += [*scored.notes, *_overlap(float(seen.mean())), *drift.notes(), *evaluation.notes]
+    return replace(evaluation, notes=notes, drift=drift if drift.rows else None)
+
+
+def _outcome(model: Predictor, X: Any, truth: Truth, classes: Any, drift: Drift) -> Outcome:
+    stored, rows = model.stored_rows(), truth.positions
+    # A plain model's weights may be there to balance the classes, which must not move the baseline.
+    prior = (stored if isinstance(model, AutoEstimator) else replace(stored, weights=None)).overall
+    baseline = np.broadcast_to(prior, (len(rows), *np.shape(prior)))
+    if not isinstance(prior, np.ndarray):
+        values = _estimates(model, X, rows, drift)
+        if (alone := np.isnan(values)).any():  # under a radius
+            warn(f"With no neighbour, so scored as the mean: {counted(int(alone.sum()), 'row')}.")
+        return truth.of_values(np.where(alone, baseline, values), baseline)
+    chances = Chances.joined(
+        Chances.of(_estimates(model, X, rows[block], drift), truth.actual[block], prior)
+        for block in row_blocks(np.arange(len(rows)), len(prior))
+    )
+    return truth.of_classes(chances, Chances.of(baseline, truth.actual, prior), classes, prior)
+
+
+def _estimates(model: Predictor, X: Any, rows: np.ndarray, drift: Drift) -> np.ndarray:
+    """The values or the probabilities for some rows of `X`."""
+    queries = X.take(rows) if isinstance(X, Table) else _safe_indexing(X, rows)
+    if isinstance(model, AutoEstimator):
+        drift.add(answer := model.assess(queries))
+        return answer.prediction if answer.probabilities is None else answer.probabilities
+    if isinstance(model, Classifier):
+        estimates = model.predict_proba(queries)
+    else:
+        estimates = np.ravel(model.predict(queries))
+    if isinstance(estimates, list) or len(estimates) != len(rows):
+        raise InputError("The model predicts several targets. Fit one per target to score it.")
+    return estimates
+
+
+def class_positions(labels: Column, classes: np.ndarray) -> np.ndarray:
+    """Where each label stands among `classes`: one past the last if it is new, NaN for a gap."""
+    levels = tuple(map(as_level, plain_values(classes)))
+    return CategoryField(labels.name, levels=levels).codes(labels)
+
+
+def _read_targets(
+    column: Column, classes: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
+    """Values, or positions among the model's classes followed by the new labels; NaN for a gap."""
+    if classes is None:
+        return read_target(column, "regression")[1], None, []
+    places = class_positions(column, classes)
+    new = np.flatnonzero(places == len(classes))
+    if not np.any(places < len(classes)):
+        raise InputError(
+            f"No row has one of the model's labels ({listed(plain_values(classes), 5)}) in column "
+            f"{listed([column.name])}. Check that it is the target."
+        )
+    if not len(new):
+        return places, classes, []
+    target, codes = read_target(column.take(new), "classification")
+    places[new] += codes
+    labels = plain_values(target.classes)
+    note = f"Labels that the model never saw count as errors: {listed(labels, 5)}"
+    every = np.array(plain_values(classes) + labels, dtype=object)
+    return places, every, [f"{note} ({counted(len(new), 'row')})."]
+
+
+def _overlap(share: float) -> list[str]:
+    if share < _MANY_SEEN:
+        return []
+    return [
+        f"{percent(share, 0)} of these rows match a training row in every column compared. "
+        "If they are the same records, the score is too good."
+    ]
