@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.auto import AutoEstimator
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
 from nearkin.core.python_values import plain_values
-from nearkin.explain.protocols import Classifier, Predictor
+from nearkin.explain.protocols import AutoPredictor, Classifier, Predictor
 from nearkin.insight.evaluation.probabilities import row_blocks
 from nearkin.insight.evaluation.result import Drift
 from nearkin.insight.evaluation.scoring import class_positions
@@ -74,9 +73,8 @@ class Answers:
     """Answers batch by batch, with a tally of what the user should hear about at the end."""
 
     def __init__(self, model: Predictor, extras: Extras, thresholds: list[str]) -> None:
-        if not isinstance(model, AutoEstimator) and (
-            asked := [k for k, v in vars(extras).items() if v]
-        ):
+        self.auto = model if isinstance(model, AutoPredictor) else None
+        if self.auto is None and (asked := [k for k, v in vars(extras).items() if v]):
             raise InputError(f"--{asked[0]} needs a model from nearkin fit or an Auto estimator.")
         self.model, self.extras, self.stored = model, extras, model.stored_rows()
         classes = self.stored.classes
@@ -90,8 +88,8 @@ class Answers:
             blocks = row_blocks(np.arange(len(table)), len(self.labels))
             for part in map(table.take, blocks) if len(blocks) > 1 else [table]:
                 self.rows += len(part)
-                if isinstance(self.model, AutoEstimator):
-                    answers = self._auto_columns(self.model, part)
+                if self.auto is not None:
+                    answers = self._auto_columns(self.auto, part)
                 else:
                     answers = self._plain_columns(part)
                 yield self._with_id(part, answers)
@@ -121,7 +119,7 @@ class Answers:
         )
         return self._basics(prediction, probabilities)
 
-    def _auto_columns(self, model: AutoEstimator, table: Table) -> dict[str, Any]:
+    def _auto_columns(self, model: AutoPredictor, table: Table) -> dict[str, Any]:
         answer = model.assess(table, self.extras.coverage, training=self.extras.training)
         self.drift.add(answer)
         self.training_rows += int((answer.training_row >= 0).sum())
@@ -136,7 +134,7 @@ class Answers:
             columns["in_training"] = answer.training_row >= 0
         return columns | (self._reasons(model, table) if self.extras.reasons else {})
 
-    def _reasons(self, model: AutoEstimator, table: Table) -> dict[str, Any]:
+    def _reasons(self, model: AutoPredictor, table: Table) -> dict[str, Any]:
         """Each row's strongest columns, and what they add to its value or probability."""
         frame = model.reasons(table, label=self._explained_class(), training=self.extras.training)
         names, effects = frame.columns.to_numpy(object), frame.to_numpy()
@@ -168,9 +166,9 @@ class Answers:
         return np.array(names, dtype=object)[which]
 
     def _with_id(self, table: Table, columns: dict[str, Any]) -> dict[str, Any]:
-        if (name := self.stored.id_name) is None or not isinstance(self.model, AutoEstimator):
+        if (name := self.stored.id_name) is None or self.auto is None:
             return columns
-        if (ids := self.model.schema_.find(table, name)) is None:
+        if (ids := self.auto.schema_.find(table, name)) is None:
             warn(f"There is no column {quoted(name)}, so the predictions carry no identifier.")
             return columns
         return {f"{ids.name}_id" if ids.name in columns else ids.name: ids} | columns

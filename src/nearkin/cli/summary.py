@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from nearkin.auto import AutoEstimator
 from nearkin.cli.console import heading
 from nearkin.cli.inputs import Parts
 from nearkin.core.display import cell, counted, figure, percent, text_table
 from nearkin.core.python_values import jsonable
+from nearkin.explain.protocols import AutoPredictor
 from nearkin.insight.evaluation import MEASURE_NAMES, Evaluation
 from nearkin.insight.evaluation.result import METRIC_NAMES, spelled_score
 from nearkin.table import Target
@@ -17,7 +17,7 @@ _MOST_CLASSES = 30
 
 
 def describe_fit(
-    model: AutoEstimator, target: Target, parts: Parts, unlabelled: int
+    model: AutoPredictor, target: Target, parts: Parts, unlabelled: int
 ) -> dict[str, Any]:
     """The fitted model, in JSON's types."""
     weights = model.feature_weights_

@@ -1,9 +1,9 @@
 """A fitted model, as explanations, scores, plots and the command line see it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from nearkin.core.python_values import plain_values
 from nearkin.explain.answers import Amount
 from nearkin.explain.result import Explanation
 from nearkin.search import Index
+from nearkin.table import Field, Schema, Target
 
 _SAMPLED = 2048
 
@@ -86,6 +87,80 @@ class StoredRows:
         return np.argsort(np.asarray(self.row_numbers))
 
 
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Predictions, their uncertainty, and how the rows differ from the training rows.
+
+    Attributes
+    ----------
+    prediction : ndarray of shape (n_rows,)
+    probabilities : ndarray of shape (n_rows, n_classes), or None for a regressor
+    interval : ndarray of shape (n_rows, 2), or None
+        From a regressor that was given a coverage.
+    sets : boolean ndarray of shape (n_rows, n_classes), or None
+        From a classifier that was given a coverage.
+    remoteness : ndarray of shape (n_rows,)
+        How far each row is from the training rows. Above 1 is unusually far.
+    later, new_subject : boolean ndarray of shape (n_rows,)
+        Whether each row is dated after the training rows, or has a subject that they lack.
+    training_row : ndarray of shape (n_rows,)
+        The position, in the table given to `fit`, of a row that each equals; or -1.
+    unseen, filled, outside, far_columns : dict
+        For each column that has any, the number of rows in which it holds a category that training
+        did not; a gap where training had hardly any; a number outside the training range; or the
+        reason why the row is far.
+    """
+
+    prediction: np.ndarray
+    probabilities: np.ndarray | None
+    interval: np.ndarray | None
+    sets: np.ndarray | None
+    remoteness: np.ndarray
+    later: np.ndarray
+    new_subject: np.ndarray
+    training_row: np.ndarray
+    unseen: dict[str, int]
+    filled: dict[str, int]
+    outside: dict[str, int]
+    far_columns: dict[str, int]
+
+    @property
+    def remote(self) -> np.ndarray:
+        """Whether each row lies far from all training rows, so that its answer is unreliable."""
+        return self.remoteness > 1
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Predictions for training rows, by models that were fitted and tuned without them.
+
+    Attributes
+    ----------
+    scheme : {"random", "later", "group"}
+        Whether rows were held out at random, after the rows learned from, or by whole subjects.
+    column : str or None
+        The time or subject column.
+    rows : ndarray
+        Positions in `rows_`. Each of the following has a line for each.
+    estimates, baseline : ndarray
+        Probabilities or values: the model's, and those of one that ignores every column.
+    folds : ndarray
+        Which model made the prediction, from 0.
+    units : ndarray
+        A number shared by the rows that count as one piece of evidence.
+    weights : ndarray
+    """
+
+    scheme: str
+    column: str | None
+    rows: np.ndarray
+    estimates: np.ndarray
+    baseline: np.ndarray
+    folds: np.ndarray
+    units: np.ndarray
+    weights: np.ndarray
+
+
 @runtime_checkable
 class Predictor(Protocol):
     """Any of nearkin's classifiers and regressors that keeps its rows on this machine."""
@@ -106,12 +181,88 @@ class Classifier(Predictor, Protocol):
     def predict_proba(self, X: Any) -> np.ndarray: ...
 
 
+@runtime_checkable
+class AutoPredictor(Predictor, Protocol):
+    """A predictor that reads a raw table, learns its metric, and knows how sure it is.
+
+    `AutoClassifier` and `AutoRegressor` are such, and their docstrings describe these members.
+    """
+
+    # Hidden from `isinstance`, which would read each one, and so reject a model before its `fit`.
+    if TYPE_CHECKING:
+        schema_: Schema
+        columns_: tuple[Field, ...]
+        target_: Target
+        time_column_: str | None
+        group_column_: str | None
+        feature_weights_: dict[str, float]
+        leaks_: dict[str, float]
+        selection_: dict[str, Any]
+        targets_: np.ndarray
+        groups_: np.ndarray
+        row_numbers_: np.ndarray
+
+        @property
+        def rows_(self) -> np.ndarray: ...
+
+    def encode(self, X: Any) -> np.ndarray: ...
+
+    def assess(
+        self, X: Any, coverage: float | None = None, *, training: bool = False
+    ) -> Assessment: ...
+
+    def assess_training(self, rows: Any = None, coverage: float | None = None) -> Assessment: ...
+
+    def held_out(self) -> list[HeldOut]: ...
+
+    def explain_training(self, rows: Any, *, limit: int = 10) -> Explanation: ...
+
+    def reasons(self, X: Any, *, label: Any = None, training: bool = False) -> Any: ...
+
+    def estimate_changed(
+        self, rows: np.ndarray, X: Any, columns: Collection[str]
+    ) -> np.ndarray: ...
+
+
+@runtime_checkable
+class Updatable(AutoPredictor, Protocol):
+    """An Auto predictor that can add and forget rows after `fit`."""
+
+    if TYPE_CHECKING:  # the names of the series that `fit` was given, if they had any
+        groups_name_: str | None
+        sample_weight_name_: str | None
+
+    def partial_fit(
+        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None
+    ) -> Self: ...
+
+    def forget(self, ids: Any = (), *, rows: Any = ()) -> Self: ...
+
+    def relearn(self) -> Self: ...
+
+
+class Search(Protocol):
+    """A fitted parameter search, such as `NeighborsSearchCV` or scikit-learn's `GridSearchCV`."""
+
+    best_estimator_: "ModelLike"
+    cv_results_: Mapping[str, Any]
+
+
+class Steps(Protocol):
+    """A scikit-learn `Pipeline`."""
+
+    steps: list[tuple[str, Any]]
+
+
+ModelLike = Predictor | Search | Steps  # what `unwrap` finds a predictor in
+
+
 class Unwrapped(NamedTuple):
     model: Predictor
     prepare: Callable[[Any], Any]  # a user's table -> the table that `model` takes
 
 
-def unwrap(model: object) -> Unwrapped:
+def unwrap(model: ModelLike) -> Unwrapped:
     """The predictor itself, the best one of a fitted search, or the last step of a pipeline."""
     from sklearn.pipeline import Pipeline  # slow, and no model needs it to predict
 

@@ -12,7 +12,8 @@ from matplotlib.ticker import PercentFormatter
 
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
-from nearkin.plots.models import Subject, described, subject_of
+from nearkin.explain.protocols import ModelLike
+from nearkin.plots.models import Subject, subject_of
 from nearkin.plots.style import (
     BLUE,
     COLORS,
@@ -30,7 +31,7 @@ _FEWEST_ROWS = 5  # of a level; a rarer one may be somebody's name
 _TAIL = 0.02
 
 
-def column_effect(model: Any, column: str | int, *, ax: Axes | None = None) -> Axes:
+def column_effect(model: ModelLike, column: str | int, *, ax: Axes | None = None) -> Axes:
     """Draw the mean prediction for 100 training rows as one column is changed in all of them.
 
     This is the column's partial dependence. Numbers and dates run over the middle 96% of the
@@ -102,7 +103,7 @@ def sweep(subject: Subject, name: str) -> np.ndarray:
 
 
 def regression_curve(
-    model: Any, column: str | int | None = None, *, ax: Axes | None = None
+    model: ModelLike, column: str | int | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Draw a regressor's prediction against one column, over the training rows.
 
@@ -141,5 +142,5 @@ def regression_curve(
     legend_below(ax, *ax.get_legend_handles_labels())
     ax.set(xlabel=literal(name, 40), ylabel=literal(stored.target_name, 40))
     averaged = "" if alone else ", averaged over the other columns"
-    entitle(ax, f"Predicted {literal(stored.target_name)}", described(subject.model) + averaged)
+    entitle(ax, f"Predicted {literal(stored.target_name)}", subject.description + averaged)
     return ax

@@ -13,7 +13,7 @@ from nearkin.core.display import counted, figure, percent
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.explain.answers import Answer
-from nearkin.explain.protocols import StoredRows
+from nearkin.explain.protocols import ModelLike, StoredRows
 from nearkin.plots.models import MOST_DOTS, Subject, rows_of, subject_of
 from nearkin.plots.points import ClassKey, key_for
 from nearkin.plots.projection import Components, distances_between, tsne
@@ -42,7 +42,7 @@ _LABEL: dict[str, Any] = {
 
 
 def row_map(
-    model: Any,
+    model: ModelLike,
     X: Any = None,
     y: Any = None,
     *,
@@ -120,7 +120,7 @@ def _class_names(
         yield ax.annotate(key.labels[place], thickest, **look)
 
 
-def neighbors(model: Any, X: Any, *, row: int = 0, ax: Axes | None = None) -> Axes:
+def neighbors(model: ModelLike, X: Any, *, row: int = 0, ax: Axes | None = None) -> Axes:
     """Draw one query with the rows that voted on it, and other near rows faintly.
 
     Each row stands at its true distance from the query, and its dot grows with its share of the

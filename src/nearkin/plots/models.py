@@ -9,10 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nearkin.auto import AutoEstimator
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
-from nearkin.explain.protocols import Classifier, Predictor, StoredRows, unwrap
+from nearkin.explain.protocols import (
+    AutoPredictor,
+    Classifier,
+    ModelLike,
+    Predictor,
+    StoredRows,
+    unwrap,
+)
 from nearkin.plots.style import sample
 from nearkin.table import as_table
 
@@ -26,6 +32,7 @@ class Subject:
     """The model being drawn, and the training rows that stand for it."""
 
     model: Predictor
+    auto: AutoPredictor | None  # the same model, if it is an Auto one
     stored: StoredRows
     prepare: Callable[[Any], Any]  # the steps of a pipeline before the model
     most: int
@@ -70,8 +77,8 @@ class Subject:
         A row that no training row is near enough to vote on gets NaN.
         """
         frame = pd.DataFrame(self.cells).iloc[rows].assign(**changes).infer_objects()
-        if isinstance(self.model, AutoEstimator):
-            return self._auto_estimates(self.model, self.rows[rows], frame, changes)
+        if self.auto is not None:
+            return self._auto_estimates(self.auto, self.rows[rows], frame, changes)
         table = frame if self.stored.required_names else frame.to_numpy()
         reached = np.arange(len(rows))
         if (radius := self.model.get_params().get("radius")) is not None:
@@ -98,21 +105,22 @@ class Subject:
         return np.ma.masked_invalid(estimates).reshape(len(grid), count, -1).mean(1).filled(np.nan)
 
     def _auto_estimates(
-        self, model: AutoEstimator, rows: np.ndarray, frame: pd.DataFrame, changed: Collection[str]
+        self, model: AutoPredictor, rows: np.ndarray, frame: pd.DataFrame, changed: Collection[str]
     ) -> np.ndarray:
-        """The unchanged columns stay as stored, because text cannot be decoded."""
-        fitted, places = model.fitted_, self.stored.places
+        """The model keeps the unchanged columns as it stores them, since text cannot be decoded."""
+        places = self.stored.places
         changed = {*changed, *(latitude for latitude, longitude in places if longitude in changed)}
-        given = fitted.encode(frame.reindex(columns=model.schema_.names))
-        taken = [coordinate.name in changed for coordinate in fitted.layout.coordinates]
-        mixed = np.where(taken, given, fitted.training.rows[rows])
-        values = fitted.answer(mixed, lambda own, part: own.in_units(own.estimate(part).values))
-        return values.reshape(len(rows), -1)
+        return model.estimate_changed(rows, frame.reindex(columns=model.schema_.names), changed)
 
     @property
     def weights(self) -> Mapping[str, float]:
         """Each column's learned weight, if the model has such."""
-        return self.model.feature_weights_ if isinstance(self.model, AutoEstimator) else {}
+        return {} if self.auto is None else self.auto.feature_weights_
+
+    @property
+    def description(self) -> str:
+        """The model's settings in a few words, for a subtitle."""
+        return described(self.model) if self.auto is None else str(self.auto.selection_["summary"])
 
     @property
     def sampling(self) -> str:
@@ -120,9 +128,10 @@ class Subject:
         return f"{len(self.rows):,} of {total:,}" if total > len(self.rows) else f"{total:,}"
 
 
-def subject_of(model: object, most: int = MOST_DOTS) -> Subject:
+def subject_of(model: ModelLike, most: int = MOST_DOTS) -> Subject:
     predictor, prepare = unwrap(model)
-    return Subject(predictor, predictor.stored_rows(), prepare, most)
+    auto = predictor if isinstance(predictor, AutoPredictor) else None
+    return Subject(predictor, auto, predictor.stored_rows(), prepare, most)
 
 
 def rows_of(X: Any, positions: Any) -> Any:
@@ -133,9 +142,7 @@ def rows_of(X: Any, positions: Any) -> Any:
 
 
 def described(model: Predictor) -> str:
-    """For example 'k = 8, uniform weights'."""
-    if isinstance(model, AutoEstimator):
-        return str(model.selection_["summary"])
+    """A plain model's settings, for example 'k = 8, uniform weights'."""
     settings = model.get_params()
     weights = settings["weights"] or "uniform"
     reach = (

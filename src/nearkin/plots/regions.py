@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from nearkin.core.errors import InputError
 from nearkin.estimators.classifiers import KNeighborsClassifier
 from nearkin.estimators.regressors import KNeighborsRegressor
+from nearkin.explain.protocols import ModelLike
 from nearkin.plots.models import Subject, described, subject_of
 from nearkin.plots.points import ClassKey, key_for
 from nearkin.plots.projection import Components
@@ -20,7 +21,7 @@ Predict = Callable[[np.ndarray], np.ndarray]  # points -> each class's probabili
 
 
 def decision_regions(
-    model: Any,
+    model: ModelLike,
     columns: Sequence[str | int] | None = None,
     *,
     refit: bool = True,
@@ -98,7 +99,7 @@ def _on_columns(
         return subject.estimates(np.zeros(len(grid), int), changes)
 
     held = "\nOther columns are held at their median or commonest value" * (len(subject.names) > 2)
-    return points, labels, predict_slice, f"The model itself ({described(subject.model)}){held}"
+    return points, labels, predict_slice, f"The model itself ({subject.description}){held}"
 
 
 def _typical(subject: Subject, name: str) -> Any:

@@ -11,9 +11,9 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.auto import AutoEstimator
 from nearkin.core.display import figure, printable
 from nearkin.core.errors import InputError
+from nearkin.explain.protocols import AutoPredictor, Search
 from nearkin.plots.style import COLORS, GRID, INK, SMALL, entitle, legend_below, literal, prepared
 
 _DASHES = ("-", "--", "-.", ":")  # coprime with the colours, so that all lines differ
@@ -24,7 +24,7 @@ Lines = dict[tuple[str, ...], np.ndarray]
 
 
 def score_curve(
-    search: Any,
+    search: Search | Mapping[str, Any] | AutoPredictor,
     *,
     by: str | Sequence[str] | None = None,
     score: str | None = None,
@@ -43,10 +43,10 @@ def score_curve(
         Which score, if the search has several; by default the one it refits by, or the first.
     ax : matplotlib.axes.Axes, optional
     """
-    if isinstance(search, AutoEstimator):
+    if isinstance(search, AutoPredictor):
         check_is_fitted(search)
         return _auto_curve(search.selection_, ax)
-    results = getattr(search, "cv_results_", search)
+    results: Any = getattr(search, "cv_results_", search)
     if not hasattr(results, "keys") or "params" not in results:
         raise InputError(
             "score_curve needs a fitted search, its cv_results_, or an Auto estimator."
@@ -147,7 +147,7 @@ def _lines(results: Any, score: str, along: str, split: list[str]) -> Lines:
     }
 
 
-def _score_name(search: Any, results: Any, score: str | None) -> str:
+def _score_name(search: object, results: Any, score: str | None) -> str:
     scores = [name.removeprefix("mean_test_") for name in results if name.startswith("mean_test_")]
     if score is None:
         refit = getattr(search, "refit", None)

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from nearkin.core.display import counted, percent
 from nearkin.core.errors import InputError
+from nearkin.explain.protocols import ModelLike
 from nearkin.explain.votes import USUAL_ROWS, column_parts
 from nearkin.plots.models import Subject, subject_of
 from nearkin.plots.style import BLUE, INK, SMALL, entitle, literal, prepared
@@ -14,7 +15,7 @@ from nearkin.plots.style import BLUE, INK, SMALL, entitle, literal, prepared
 _QUERIES = 100
 
 
-def column_weights(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
+def column_weights(model: ModelLike, *, top: int = 20, ax: Axes | None = None) -> Axes:
     """Draw a bar for each column, heaviest first.
 
     An Auto estimator shows its `feature_weights_`. Any other model shows each column's part of

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from nearkin import __version__
-from nearkin.auto import AutoEstimator
 from nearkin.core import progress
 from nearkin.core.atomic import FilePath, atomic
 from nearkin.core.display import cell, counted, figure, percent, printable
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.explain.answers import Answer
-from nearkin.explain.protocols import Predictor, unwrap
+from nearkin.explain.protocols import AutoPredictor, ModelLike, Predictor, unwrap
 from nearkin.explain.rendering import filled
 from nearkin.explain.result import Explanation
 from nearkin.insight.audit.auditing import suspects_among, training_suspects
@@ -28,7 +27,7 @@ from nearkin.report.pictures import effects, pictures
 
 _LOPSIDED = 0.8  # once one class has this share of the rows, accuracy says little
 
-AUDITED = 3000  # rows; auditing all of a large table would take longer than fitting it
+_AUDITED = 3000  # rows; auditing all of a large table would take longer than fitting it
 _CANDIDATES = 40
 _LISTED = 5
 
@@ -91,7 +90,7 @@ def _leaks(leaks: dict[str, float]) -> list[str]:
 
 def write_report(
     path: FilePath,
-    model: Any,
+    model: ModelLike,
     evaluation: Evaluation,
     test: Any = None,
     *,
@@ -113,9 +112,9 @@ def write_report(
     rows : bool
         Whether to show real rows, as explained predictions, suspects and dots.
     """
-    model, prepare = unwrap(model)
-    stored, test = model.stored_rows(), None if test is None else prepare(test)
-    auto = model if isinstance(model, AutoEstimator) else None
+    predictor, prepare = unwrap(model)
+    stored, test = predictor.stored_rows(), None if test is None else prepare(test)
+    auto = predictor if isinstance(predictor, AutoPredictor) else None
     columns = [(x, auto.feature_weights_[x.name]) for x in auto.columns_] if auto else []
     with progress.task("Writing the report"), atomic(path, kind="report") as file:
         page = filled(
@@ -131,20 +130,20 @@ def write_report(
             used=sorted((pair for pair in columns if pair[0].used), key=lambda pair: -pair[1]),
             unused=[column for column, _ in columns if not column.used],
             selection=auto and auto.selection_,
-            recipe=repr(model),
-            pictures=pictures(model, evaluation, rows),
+            recipe=repr(predictor),
+            pictures=pictures(predictor, auto, evaluation, rows),
             effects=effects(auto) if auto else {},
             rows=rows,
-            explained=explained(model, evaluation, test) if rows else [],
-            suspects=suspects(model, evaluation, test) if rows else None,
+            explained=_explained(predictor, auto, evaluation, test) if rows else [],
+            suspects=_suspects(auto, evaluation, test) if auto and rows else None,
             headings=HEADINGS,
-            audited=AUDITED,
+            audited=_AUDITED,
         )
         file.write(page.encode())
 
 
-def explained(
-    model: Predictor, evaluation: Evaluation, test: Any
+def _explained(
+    model: Predictor, auto: AutoPredictor | None, evaluation: Evaluation, test: Any
 ) -> list[tuple[str, Any, Explanation]]:
     """A middling and a bad prediction: a caption, the actual target and the explanation."""
     shuffled = sample(evaluation.rows, evaluation.rows)
@@ -153,8 +152,8 @@ def explained(
     rows, actual = evaluation.positions[picked], plain_values(evaluation.actual[picked])
     if test is not None:
         explanation = model.explain(rows_of(test, rows), limit=_LISTED)
-    elif isinstance(model, AutoEstimator):
-        explanation = model.explain_training(model.stored_rows().rows_numbered(rows), limit=_LISTED)
+    elif auto is not None:
+        explanation = auto.explain_training(auto.stored_rows().rows_numbered(rows), limit=_LISTED)
     else:
         raise InputError("Give the test table that the model was evaluated on.")
     explanation = explanation.renumbered(rows)
@@ -170,10 +169,8 @@ def _miss(classes: list[Any] | None, answer: Answer, actual: Any) -> float:
     return float(np.abs(answer.estimate - truth).sum())
 
 
-def suspects(model: Predictor, evaluation: Evaluation, test: Any) -> list[Finding] | None:
-    """The audit's findings; None for a model that is not an Auto estimator."""
-    if not isinstance(model, AutoEstimator):
-        return None
+def _suspects(model: AutoPredictor, evaluation: Evaluation, test: Any) -> list[Finding]:
+    """The audit's findings among the test rows, or among the training rows if there are none."""
     if test is None:
-        return training_suspects(model, AUDITED)
-    return suspects_among(model, test, evaluation, AUDITED)
+        return training_suspects(model, _AUDITED)
+    return suspects_among(model, test, evaluation, _AUDITED)

@@ -14,8 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearkin import plots
-from nearkin.auto import AutoEstimator
-from nearkin.explain.protocols import Predictor
+from nearkin.explain.protocols import AutoPredictor, Predictor
 from nearkin.insight.evaluation import Evaluation
 from nearkin.plots.effects import sweep
 from nearkin.plots.models import subject_of
@@ -30,7 +29,9 @@ _EFFECTS, _LEAST_WEIGHT = 6, 0.05  # columns, and of the heaviest one's weight
 _HALF = 4.9  # inches: half the page, and still legible at a phone's width
 
 
-def pictures(model: Predictor, evaluation: Evaluation, rows: bool) -> dict[str, str]:
+def pictures(
+    model: Predictor, auto: AutoPredictor | None, evaluation: Evaluation, rows: bool
+) -> dict[str, str]:
     """The `src` of each image, by name. Without `rows`, none has a dot for a row."""
     outcomes, stored = (evaluation.actual, evaluation.predicted), model.stored_rows()
     classes, axes = len(evaluation.classes), {}
@@ -51,12 +52,12 @@ def pictures(model: Predictor, evaluation: Evaluation, rows: bool) -> dict[str, 
             axes["map"] = plots.row_map(
                 model, **layout, ax=_axes(5.4, 4.6 + key_for(stored).inches)
             )
-        if isinstance(model, AutoEstimator):
-            axes["settings"] = plots.score_curve(model, ax=_axes(_HALF, 4.0))
+        if auto is not None:
+            axes["settings"] = plots.score_curve(auto, ax=_axes(_HALF, 4.0))
         return {name: _source(ax) for name, ax in axes.items()}
 
 
-def effects(model: AutoEstimator) -> dict[str, str]:
+def effects(model: AutoPredictor) -> dict[str, str]:
     """By column, how the prediction moves with each of the main ones, all on one scale."""
     subject, weights = subject_of(model), model.feature_weights_
     ranked = sorted(subject.names, key=lambda name: -weights[name])

@@ -11,7 +11,7 @@ from nearkin.core import progress
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.core.threads import spans
-from nearkin.explain.protocols import unwrap
+from nearkin.explain.protocols import ModelLike, unwrap
 from nearkin.search import Index, LeaveOut
 from nearkin.similar.matches import EQUAL, Cells, Matches, Remarks, ShownRows
 from nearkin.similar.metrics import ModelMetric, TableMetric
@@ -50,7 +50,7 @@ class Catalog:
     remarks: Remarks
 
     @classmethod
-    def of_model(cls, model: Any) -> Self:
+    def of_model(cls, model: ModelLike) -> Self:
         """A classifier's or regressor's training rows, under its own metric."""
         stored, fields = unwrap(model).model.stored_rows(), getattr(model, "columns_", ())
         metric, index = ModelMetric(stored, [field.name for field in fields]), stored.index

@@ -12,7 +12,7 @@ from nearkin.core.display import counted, printable
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
-    from nearkin.explain.protocols import Predictor
+    from nearkin.explain.protocols import AutoPredictor
     from nearkin.io.files import ReadOptions
     from nearkin.table import Table
 
@@ -89,9 +89,9 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show the reasons for one prediction, and the training rows behind it."""
-    from nearkin.auto import AutoEstimator
     from nearkin.cli.inputs import load_predictor
     from nearkin.core.atomic import atomic, check_output
+    from nearkin.explain.protocols import AutoPredictor
     from nearkin.io.files import read_batches
 
     if row is not None and name is not None:
@@ -101,14 +101,15 @@ def explain(
     if report is not None:
         check_output(report, [model_path, path], "report")
     model = load_predictor(model_path)
+    auto = model if isinstance(model, AutoPredictor) else None
     given = {"label": label, "coverage": coverage, "training": training or None}
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    if options and not isinstance(model, AutoEstimator):
+    if options and auto is None:
         raise InputError(
             "--class, --coverage and --training need a model from nearkin fit or an Auto estimator."
         )
     tables = read_batches(path, reading, model.stored_rows().required_names)
-    row, query = _numbered(tables, row) if name is None else _named(tables, model, name)
+    row, query = _numbered(tables, row) if name is None else _named(tables, auto, name)
     limit = limit or (10 if as_json else 5)
     explanation = model.explain(query, limit=limit, **options).renumbered([row])
     note(f"Rows count from 0; row {row} is {query.where(0)}.")
@@ -141,12 +142,12 @@ def _numbered(tables: Iterable["Table"], row: int | None) -> tuple[int, "Table"]
     )
 
 
-def _named(tables: Iterable["Table"], model: "Predictor", name: str) -> tuple[int, "Table"]:
-    from nearkin.auto import AutoEstimator
+def _named(
+    tables: Iterable["Table"], model: "AutoPredictor | None", name: str
+) -> tuple[int, "Table"]:
     from nearkin.table.text import quoted
 
-    column = model.stored_rows().id_name
-    if column is None or not isinstance(model, AutoEstimator):
+    if model is None or (column := model.stored_rows().id_name) is None:
         raise InputError("The model was fitted without --id, so choose the row with --row N.")
     passed, rows, query = 0, list[int](), None
     for table in tables:

@@ -11,8 +11,7 @@ from nearkin.core.display import cell, counted, text_table
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
-    from nearkin.auto.layout import Layout
-    from nearkin.explain.protocols import StoredRows
+    from nearkin.explain.protocols import StoredRows, Updatable
     from nearkin.io.files import ReadOptions
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 20, 5
@@ -49,21 +48,21 @@ def update(
     if add is None and (group or row_weight):
         raise InputError("--group and --row-weight are for the table of --add.")
 
-    from nearkin.auto.estimators import AutoEstimator
     from nearkin.core.atomic import check_output
     from nearkin.core.locking import sole_writer
+    from nearkin.explain.protocols import Updatable
     from nearkin.storage import load, save
     from nearkin.table.text import quoted
 
     check_output(out, [add], "model")
     with sole_writer(out):
         model = load(model_path)
-        if not isinstance(model, AutoEstimator):
+        if not isinstance(model, Updatable):
             raise InputError(
                 f"{quoted(model_path)} holds a {type(model).__name__}. Only the models of "
                 "nearkin fit, AutoClassifier and AutoRegressor can be updated."
             )
-        new = add is not None and _read(add, reading, model.fitted_.layout, group, row_weight)
+        new = add is not None and _read(add, reading, model, group, row_weight)
         before = model.stored_rows()
         kept = model.forget(forget or [], rows=forget_rows or []).row_numbers_
         if new:
@@ -102,21 +101,21 @@ def _show_forgotten(stored: "StoredRows", kept: Any) -> None:
 
 
 def _read(
-    path: str, reading: "ReadOptions", layout: "Layout", group: str | None, row_weight: str | None
+    path: str, reading: "ReadOptions", model: "Updatable", group: str | None, row_weight: str | None
 ) -> tuple[Any, ...]:
     """The arguments of `partial_fit`."""
     from nearkin.cli.inputs import row_weights
     from nearkin.io.files import read_raw
     from nearkin.table.text import quoted
 
-    target, schema, originals = layout.target.name, layout.schema, layout.originals
+    target, schema = model.target_.name, model.schema_
     table = read_raw(path, reading, [target, *(f.name for f in schema.used if schema.named)])
     if table.find(target) is None:
         raise InputError(
             f"{table.source.name} has no column {quoted(target)}, which is the target."
         )
-    group = group or (originals.group_name and table.find(originals.group_name))
-    row_weight = row_weight or (originals.weight_name and table.find(originals.weight_name))
+    group = group or (model.groups_name_ and table.find(model.groups_name_))
+    row_weight = row_weight or (model.sample_weight_name_ and table.find(model.sample_weight_name_))
     by_name = schema.matches_by_name(table.names, table.named)
     X = table if by_name else table.drop(filter(None, (target, group, row_weight)))
     return X, table.column(target), group and table.column(group), row_weights(table, row_weight)

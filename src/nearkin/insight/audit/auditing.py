@@ -1,6 +1,6 @@
 """Find the rows of a table that deserve a second look."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearkin.auto import AutoClassifier, AutoEstimator, AutoRegressor
+from nearkin.auto import AutoClassifier, AutoRegressor
 from nearkin.core import progress
 from nearkin.core.python_values import plain_values
 from nearkin.estimators.raw_tables import check_comparable, given_kinds
+from nearkin.explain.protocols import AutoPredictor
 from nearkin.insight.audit.findings import Audit, Finding, Row
 from nearkin.insight.audit.outliers import find_outliers
 from nearkin.insight.audit.targets import conflict_findings, wrong_labels
 from nearkin.insight.evaluation import Evaluation
 from nearkin.table import Schema, Table, as_table, read_target
+from nearkin.table.kinds.free_text import FreeTextField
 from nearkin.table.worded_columns import free_texts
 from nearkin.validation.duplicates import equal_rows
 
@@ -30,7 +32,7 @@ class _Sheet:
     numbers: np.ndarray
     ids: list[Any] | None
     targets: list[Any] | None
-    texts: dict[str, np.ndarray]  # the free text, which the rows do not hold
+    texts: Callable[[int], dict[str, Any]]  # a row's free text, which its encoding does not hold
     most: int | None = None  # only this many of the first rows are checked, against all
 
     @cached_property
@@ -41,7 +43,26 @@ class _Sheet:
     def of_table(
         cls, schema: Schema, table: Table, numbers: np.ndarray, ids: Any, targets: Any = None
     ) -> "_Sheet":
-        return cls(schema, schema.encode(table), numbers, ids, targets, free_texts(schema, table))
+        rows, columns = schema.encode(table), free_texts(schema, table)
+
+        def texts(place: int) -> dict[str, Any]:
+            return {name: cells[place] for name, cells in columns.items()}
+
+        return cls(schema, rows, numbers, ids, targets, texts)
+
+    @classmethod
+    def of_model(cls, model: AutoPredictor) -> "_Sheet":
+        """The model's training rows, in its own order."""
+        stored, schema = model.stored_rows(), model.schema_
+        ids = None if stored.ids is None else plain_values(stored.ids)
+        targets = model.targets_ if stored.classes is None else stored.classes[model.targets_]
+        names = [field.name for field in schema.used if isinstance(field, FreeTextField)]
+
+        def texts(place: int) -> dict[str, Any]:
+            cells = stored.decode(np.array([place])) if names else {}
+            return {name: cells[name][0] for name in names}
+
+        return cls(schema, model.rows_, model.row_numbers_, ids, plain_values(targets), texts)
 
     def row_at(self, place: int) -> Row:
         cells = self.schema.decode(self.rows[place : place + 1])
@@ -49,8 +70,7 @@ class _Sheet:
             row=int(self.numbers[place]),
             id=self.ids[place] if self.ids else None,
             target=self.targets[place] if self.targets else None,
-            values={name: column[0] for name, column in cells.items()}
-            | {name: texts[place] for name, texts in self.texts.items()},
+            values={name: column[0] for name, column in cells.items()} | self.texts(place),
         )
 
 
@@ -107,7 +127,7 @@ def audit(
     # A row is judged among the table's own, so no model for later rows or new subjects is needed.
     model = kind(kinds=kinds, id_column=id_column, time_column=None, group_column=None)
     model.fit(table, y, groups=groups)
-    own = _sheet_of(model)
+    own = _Sheet.of_model(model)
     label_scores = np.full(len(table), np.nan)
     label_scores[own.numbers], findings = _labels_and_conflicts(model, own)
     targets = target.field.decode(values)
@@ -115,14 +135,14 @@ def audit(
     return Audit(findings + outliers, label_scores, scores, targets, ids)
 
 
-def training_suspects(model: AutoEstimator, most: int) -> list[Finding]:
+def training_suspects(model: AutoPredictor, most: int) -> list[Finding]:
     """What `audit` finds in up to `most` random rows of a fitted Auto estimator."""
-    sheet = replace(_sheet_of(model), most=most)  # the model keeps its rows shuffled
+    sheet = replace(_Sheet.of_model(model), most=most)  # the model keeps its rows shuffled
     return _labels_and_conflicts(model, sheet)[1] + _outliers(sheet)[1]
 
 
 def suspects_among(
-    model: AutoEstimator, X: Any, evaluation: Evaluation, most: int
+    model: AutoPredictor, X: Any, evaluation: Evaluation, most: int
 ) -> list[Finding]:
     """Of up to `most` random test rows, those whose targets the training rows contradict."""
     classes, actual = model.stored_rows().classes, evaluation.actual
@@ -137,15 +157,7 @@ def suspects_among(
     return wrong_labels(model, table, targets[known], sheet.row_at)[1]
 
 
-def _sheet_of(model: AutoEstimator) -> _Sheet:
-    stored = model.stored_rows()
-    ids = None if stored.ids is None else plain_values(stored.ids)
-    targets = model.targets_ if stored.classes is None else stored.classes[model.targets_]
-    texts = model.fitted_.layout.texts
-    return _Sheet(model.schema_, model.rows_, model.row_numbers_, ids, plain_values(targets), texts)
-
-
-def _labels_and_conflicts(model: AutoEstimator, sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
+def _labels_and_conflicts(model: AutoPredictor, sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
     with progress.task("Checking each row's target"):
         scores, findings = wrong_labels(model, None, model.targets_[: sheet.most], sheet.row_at)
     return scores, findings + conflict_findings(sheet.equals, model.targets_, scores, sheet.row_at)

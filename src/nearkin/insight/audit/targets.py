@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from nearkin.auto import Assessment, AutoEstimator
 from nearkin.core.display import cell, counted, figure, percent
 from nearkin.explain.answers import Answer
+from nearkin.explain.protocols import Assessment, AutoPredictor
 from nearkin.explain.result import Explanation
 from nearkin.insight.audit.findings import CONFLICT, WRONG_LABEL, Finding, Row
 from nearkin.insight.evaluation.probabilities import row_blocks
@@ -26,7 +26,7 @@ _FEW_ROWS, _COMMON, _NEARLY_ALL = 50, 0.5, 0.9
 
 
 def wrong_labels(
-    model: AutoEstimator, table: Table | None, targets: np.ndarray, row_at: Callable[[int], Row]
+    model: AutoPredictor, table: Table | None, targets: np.ndarray, row_at: Callable[[int], Row]
 ) -> tuple[np.ndarray, list[Finding]]:
     """How suspect each target is, and the findings for those past the limit, worst first.
 
@@ -45,7 +45,7 @@ def wrong_labels(
             return model.explain_training(places, limit=WITNESSES)
         return model.explain(table.take(places), limit=WITNESSES)
 
-    places, n_classes = np.arange(len(targets)), model.fitted_.training.n_classes
+    places, n_classes = np.arange(len(targets)), len(model.stored_rows().labels or ())
     if n_classes:
         blocks = row_blocks(places, n_classes)
         own, rival = np.hstack([_own_and_rival(assess(b), targets[b]) for b in blocks])

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.auto import Assessment
 from nearkin.core.display import counted, percent
 from nearkin.core.python_values import jsonable
+from nearkin.explain.protocols import Assessment
 from nearkin.insight.evaluation.breakdown import ClassResult, Confusion, Errors, RangeResult
 from nearkin.insight.evaluation.probabilities import CalibrationBin, Threshold
 from nearkin.table.text import quoted

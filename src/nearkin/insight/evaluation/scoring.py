@@ -6,11 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from nearkin.auto import AutoEstimator, HeldOut
 from nearkin.core.display import counted, percent
 from nearkin.core.errors import InputError, warn
 from nearkin.core.python_values import plain_values
-from nearkin.explain.protocols import Classifier, Predictor, unwrap
+from nearkin.explain.answers import Amount
+from nearkin.explain.protocols import (
+    AutoPredictor,
+    Classifier,
+    HeldOut,
+    ModelLike,
+    Predictor,
+    unwrap,
+)
 from nearkin.insight.evaluation import breakdown, probabilities
 from nearkin.insight.evaluation.probabilities import Chances, row_blocks
 from nearkin.insight.evaluation.result import (
@@ -118,18 +125,18 @@ class Truth(NamedTuple):
         return Evaluation(task, score, self.method, len(actual), notes, *rows)
 
 
-def assess(model: AutoEstimator) -> Evaluation:
+def assess(model: AutoPredictor) -> Evaluation:
     """Score a fitted Auto estimator's whole recipe on its own table.
 
     The model is fitted again, tuning included, without the rows being scored. Those are random
     rows, and also later rows and whole subjects if the table has such columns. The score on
     random rows leads unless another is clearly worse.
     """
-    if not isinstance(model, AutoEstimator):
+    if not isinstance(model, AutoPredictor):
         raise InputError(
             "assess needs an Auto estimator. For any other, use evaluate on test rows."
         )
-    first, *others = [_outcome(model, part) for part in model.held_out()]
+    first, *others = [_held_out_outcome(model, part) for part in model.held_out()]
     worse = [other.evaluation for other in others if _clearly_worse(other, first)]
     every = [outcome.evaluation for outcome in (first, *others)]
     lead = min(worse, key=lambda each: each.score.value or 0, default=every[0])
@@ -140,7 +147,7 @@ def assess(model: AutoEstimator) -> Evaluation:
     )
 
 
-def _outcome(model: AutoEstimator, part: HeldOut) -> Outcome:
+def _held_out_outcome(model: AutoPredictor, part: HeldOut) -> Outcome:
     stored, evidence = model.stored_rows(), Evidence(part.units, part.weights)
     actual, positions = model.targets_[part.rows], model.row_numbers_[part.rows]
     truth = Truth(actual, evidence, positions, _method(part), part.scheme, part.column)
@@ -202,7 +209,7 @@ def _other(other: Evaluation, lead: Evaluation, first: Evaluation) -> OtherScore
     return OtherScore(other.scheme, other.column, score, other.rows, sentence)
 
 
-def _lone_classes(model: AutoEstimator) -> list[str]:
+def _lone_classes(model: AutoPredictor) -> list[str]:
     if (classes := model.stored_rows().classes) is None:
         return []
     pairs = np.unique(np.column_stack([model.targets_, model.groups_]), axis=0)
@@ -213,7 +220,7 @@ def _lone_classes(model: AutoEstimator) -> list[str]:
 
 
 def evaluate(
-    model: Any, X: Any, y: Any, groups: Any = None, *, sample_weight: Any = None
+    model: ModelLike, X: Any, y: Any, groups: Any = None, *, sample_weight: Any = None
 ) -> Evaluation:
     """Score a fitted classifier or regressor on a test table.
 
@@ -232,17 +239,15 @@ def evaluate(
         Each row's weight in every score.
     """
     predictor, prepare = unwrap(model)
-    X, stored = prepare(X), predictor.stored_rows()
-    if isinstance(predictor, AutoEstimator):
-        X, subject = as_table(X), predictor.group_column_
-        if groups is None and subject is not None and X.find(subject) is not None:
-            groups = X.column(subject)
-    fitted = predictor.fitted_ if isinstance(predictor, AutoEstimator) else None
-    rows, drift = (fitted or stored).encode(X), Drift()
-    if fitted and stored.classes is None:  # in the unit and the convention of training
-        actual, classes, notes = fitted.layout.target.encode(y), None, list[str]()
+    if isinstance(predictor, AutoPredictor):
+        test: _Test = _AutoTest(predictor, prepare(X))
     else:
-        actual, classes, notes = _read_targets(as_column(y), stored.classes)
+        test = _Test(predictor, prepare(X))
+    rows, groups = test.encoded, test.subjects() if groups is None else groups
+    if test.stored.classes is None:
+        actual, classes, notes = test.read_values(y), None, list[str]()
+    else:
+        actual, classes, notes = _read_labels(as_column(y), test.stored.classes)
     scored = Counted.among(rows.shape[0], actual, groups, sample_weight)
     if not len(kept := scored.positions):
         raise InputError("No row has both a target and a weight above 0, so none can be scored.")
@@ -252,42 +257,100 @@ def evaluate(
         units = leave_out_groups(rows, actual, units)
     method = f"The fitted model predicted {counted(len(kept), 'row')} of a test table."
     truth = Truth(actual, Evidence(units, scored.weights), kept, method)
-    evaluation = _outcome(predictor, X, truth, classes, drift).evaluation
-    seen = fitted.matches(rows) >= 0 if fitted else stored.index.nearest(rows, 1)[0] == 0
-    notes += [*scored.notes, *_overlap(float(seen.mean())), *drift.notes(), *evaluation.notes]
+    evaluation, drift = _test_outcome(test, truth, classes).evaluation, test.drift
+    notes += [*scored.notes, *_overlap(test.share_seen(rows)), *drift.notes(), *evaluation.notes]
     return replace(evaluation, notes=notes, drift=drift if drift.rows else None)
 
 
-def _outcome(model: Predictor, X: Any, truth: Truth, classes: Any, drift: Drift) -> Outcome:
-    stored, rows = model.stored_rows(), truth.positions
-    # A plain model's weights may be there to balance the classes, which must not move the baseline.
-    prior = (stored if isinstance(model, AutoEstimator) else replace(stored, weights=None)).overall
+class _Test:
+    """A test table and the model that is scored on it, asked only what any predictor can say."""
+
+    def __init__(self, model: Predictor, X: Any) -> None:
+        self.model, self.X, self.stored = model, X, model.stored_rows()
+        self.drift = Drift()
+
+    @property
+    def encoded(self) -> Any:
+        """The rows as numbers, by which duplicates are found."""
+        return self.stored.encode(self.X)
+
+    @property
+    def prior(self) -> Amount:
+        """The baseline's answer. It ignores the weights, which may only balance the classes."""
+        return replace(self.stored, weights=None).overall
+
+    def subjects(self) -> Column | None:
+        """The groups to use where none are given."""
+        return None
+
+    def read_values(self, y: Any) -> np.ndarray:
+        """A regression target as numbers, with NaN for a gap."""
+        return read_target(as_column(y), "regression")[1]
+
+    def estimates(self, rows: np.ndarray) -> np.ndarray:
+        """The values or the probabilities for the rows at these positions."""
+        queries = self.X.take(rows) if isinstance(self.X, Table) else _safe_indexing(self.X, rows)
+        if isinstance(self.model, Classifier):
+            estimates = self.model.predict_proba(queries)
+        else:
+            estimates = np.ravel(self.model.predict(queries))
+        if isinstance(estimates, list) or len(estimates) != len(rows):
+            raise InputError("The model predicts several targets. Fit one per target to score it.")
+        return estimates
+
+    def share_seen(self, encoded: Any) -> float:
+        """The share of the scored rows that equal a training row."""
+        return float((self.stored.index.nearest(encoded, 1)[0] == 0).mean())
+
+
+class _AutoTest(_Test):
+    """The same for an Auto predictor, which also knows its subjects and tallies the drift."""
+
+    model: AutoPredictor
+
+    def __init__(self, model: AutoPredictor, X: Any) -> None:
+        super().__init__(model, as_table(X))
+        self._seen = 0
+
+    @property
+    def encoded(self) -> np.ndarray:
+        return self.model.encode(self.X)
+
+    @property
+    def prior(self) -> Amount:
+        return self.stored.overall
+
+    def subjects(self) -> Column | None:
+        name = self.model.group_column_
+        return None if name is None or self.X.find(name) is None else self.X.column(name)
+
+    def read_values(self, y: Any) -> np.ndarray:
+        return self.model.target_.encode(y)  # in the unit and the notation of training
+
+    def estimates(self, rows: np.ndarray) -> np.ndarray:
+        answer = self.model.assess(self.X.take(rows))
+        self.drift.add(answer)
+        self._seen += int((answer.training_row >= 0).sum())
+        return answer.prediction if answer.probabilities is None else answer.probabilities
+
+    def share_seen(self, encoded: Any) -> float:
+        return self._seen / len(encoded)  # counted by `estimates`, which has met each row once
+
+
+def _test_outcome(test: _Test, truth: Truth, classes: Any) -> Outcome:
+    """Predict the scored rows, and set the predictions and the baseline against the truth."""
+    rows, prior = truth.positions, test.prior
     baseline = np.broadcast_to(prior, (len(rows), *np.shape(prior)))
     if not isinstance(prior, np.ndarray):
-        values = _estimates(model, X, rows, drift)
-        if (alone := np.isnan(values)).any():  # under a radius
+        values = test.estimates(rows)
+        if (alone := np.isnan(values)).any():  # a radius may hold no training row
             warn(f"With no neighbour, so scored as the mean: {counted(int(alone.sum()), 'row')}.")
         return truth.of_values(np.where(alone, baseline, values), baseline)
     chances = Chances.joined(
-        Chances.of(_estimates(model, X, rows[block], drift), truth.actual[block], prior)
+        Chances.of(test.estimates(rows[block]), truth.actual[block], prior)
         for block in row_blocks(np.arange(len(rows)), len(prior))
     )
     return truth.of_classes(chances, Chances.of(baseline, truth.actual, prior), classes, prior)
-
-
-def _estimates(model: Predictor, X: Any, rows: np.ndarray, drift: Drift) -> np.ndarray:
-    """The values or the probabilities for some rows of `X`."""
-    queries = X.take(rows) if isinstance(X, Table) else _safe_indexing(X, rows)
-    if isinstance(model, AutoEstimator):
-        drift.add(answer := model.assess(queries))
-        return answer.prediction if answer.probabilities is None else answer.probabilities
-    if isinstance(model, Classifier):
-        estimates = model.predict_proba(queries)
-    else:
-        estimates = np.ravel(model.predict(queries))
-    if isinstance(estimates, list) or len(estimates) != len(rows):
-        raise InputError("The model predicts several targets. Fit one per target to score it.")
-    return estimates
 
 
 def class_positions(labels: Column, classes: np.ndarray) -> np.ndarray:
@@ -296,12 +359,8 @@ def class_positions(labels: Column, classes: np.ndarray) -> np.ndarray:
     return CategoryField(labels.name, levels=levels).codes(labels)
 
 
-def _read_targets(
-    column: Column, classes: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
-    """Values, or positions among the model's classes followed by the new labels; NaN for a gap."""
-    if classes is None:
-        return read_target(column, "regression")[1], None, []
+def _read_labels(column: Column, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Each row's class position (NaN for a gap), the classes with any new ones last, and notes."""
     places = class_positions(column, classes)
     new = np.flatnonzero(places == len(classes))
     if not np.any(places < len(classes)):
