@@ -9,7 +9,7 @@ import pytest
 
 from nearkin import AutoRegressor, InputError
 from nearkin.explain.answers import SimilarRow
-from nearkin.explain.places import kilometres, map_of
+from nearkin.explain.places import kilometres_away, map_of
 from nearkin.explain.sheet import sheets
 
 PLACE = ("lat", "lon")
@@ -87,7 +87,7 @@ def test_a_map_has_true_bearings_and_distances_across_the_date_line():
     query = {"lat": 0.0, "lon": 179.5}
     cells = [(0.0, -179.5), (0.5, 179.5), (0.501, 179.5), (None, None)]
     rows = [SimilarRow(0, None, 0, 0, dict(zip(PLACE, pair, strict=True)), {}) for pair in cells]
-    assert kilometres(PLACE, query, rows[0].values) == pytest.approx(111.2, abs=0.01)
+    assert kilometres_away(PLACE, query, rows[0].values) == pytest.approx(111.2, abs=0.01)
     (east, north, beside), rings = map_of(PLACE, query, rows)
     radius = east.point[0] - 0.5
     assert (east.point[1], *north.point) == pytest.approx((0.5, 0.5, 0.5 - radius / 2))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nearkin.explain.answers import Cells, SimilarRow
-from nearkin.table.kinds.place import EARTH_RADIUS, PlaceField
+from nearkin.table.kinds.place import PlaceField, kilometres
 
 _REACH = 0.38  # of the map's side, from its middle to the farthest row
 _TOUCHING = 0.075  # the width of a numbered dot
@@ -29,7 +29,7 @@ class Map(NamedTuple):
     rings: list[tuple[float, str]]  # a radius, and its distance in words
 
 
-def kilometres(place: tuple[str, str], query: Cells, row: Cells) -> float | None:
+def kilometres_away(place: tuple[str, str], query: Cells, row: Cells) -> float | None:
     offset = _offset(place, query, row)
     return None if offset is None else math.hypot(*offset)
 
@@ -66,7 +66,6 @@ def _offset(place: tuple[str, str], query: Cells, row: Cells) -> tuple[float, fl
     origin, there = (tuple(cells[name] for name in place) for cells in (query, row))
     if None in origin + there:
         return None
-    east, north, up = PlaceField("", origin=origin).at(*there)[0].tolist()
-    distance = EARTH_RADIUS * math.atan2(math.hypot(east, north), EARTH_RADIUS + up)
-    bearing = math.atan2(east, north)
+    east, north, _ = point = PlaceField("", origin=origin).at(*there)[0]
+    distance, bearing = float(kilometres(point, 0)), math.atan2(east, north)
     return distance * math.sin(bearing), distance * math.cos(bearing)

@@ -11,6 +11,7 @@ from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.explain.answers import Amount
 from nearkin.explain.result import Explanation
+from nearkin.explain.rows import Row, ShownRows
 from nearkin.search import Index
 from nearkin.table import Field, Schema, Target
 
@@ -76,6 +77,27 @@ class StoredRows:
             return rng.choice(count, min(count, _SAMPLED), replace=False)
         return rng.choice(count, _SAMPLED, p=self.weights / self.weights.sum())
 
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """Each row's position in the table given to `fit`."""
+        return np.arange(len(self.targets)) if self.row_numbers is None else self.row_numbers
+
+    def shown(self, rows: np.ndarray) -> ShownRows:
+        """Some rows as a reader sees them, by column."""
+        ids = None if self.ids is None else self.ids[rows]
+        return ShownRows.of(self.numbers[rows], ids, self.decode(rows))
+
+    def records(self, rows: np.ndarray) -> list[Row]:
+        """The same row by row, each with its label or value."""
+        shown, labels = self.shown(rows), self.labels
+        targets = [labels[x] if labels else float(x) for x in self.targets[rows]]
+        cells = map(shown.values, range(len(rows)))
+        return list(map(Row, shown.numbers, shown.ids, targets, cells))
+
+    def by_column(self, parts: np.ndarray) -> np.ndarray:
+        """Amounts for each axis of the index, shared out among the columns that the axes mix."""
+        return parts if self.axis_shares is None else parts @ self.axis_shares
+
     def rows_numbered(self, numbers: Any) -> np.ndarray:
         """The rows that stood at these positions in the table given to `fit`."""
         if self.row_numbers is None:
@@ -84,7 +106,7 @@ class StoredRows:
 
     @cached_property
     def _by_number(self) -> np.ndarray:
-        return np.argsort(np.asarray(self.row_numbers))
+        return np.argsort(self.numbers)
 
 
 @dataclass(frozen=True, eq=False)

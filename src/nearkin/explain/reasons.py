@@ -21,7 +21,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from nearkin.core.python_values import plain_values
 from nearkin.explain.answers import Answer, Deferred, SimilarRow
 from nearkin.explain.protocols import StoredRows
-from nearkin.explain.votes import records, similar_row
+from nearkin.explain.votes import similar_row
 from nearkin.search import distance_matrix
 
 MOST_WALKS = 24
@@ -336,8 +336,8 @@ def _outcomes(
     for place in classes:
         members = np.flatnonzero(eligible & (stored.targets == place))
         rows += _nearest(members, distances[members], -(-limit // len(classes))).tolist()
-    cells = records(stored.decode(np.array(rows, int)), len(rows))
-    return [*map(partial(similar_row, stored, answer.values), rows, distances[rows], cells)]
+    records = stored.records(np.array(rows, int))
+    return [*map(partial(similar_row, stored, answer.values), records, distances[rows])]
 
 
 def _rivals(own: int, chances: np.ndarray) -> list[int]:

@@ -13,6 +13,7 @@ from nearkin.core.errors import InputError
 from nearkin.core.python_values import jsonable
 from nearkin.explain.answers import Answer, Neighbor, Topic
 from nearkin.explain.rendering import filled, for_terminal
+from nearkin.explain.rows import unique_names
 from nearkin.explain.sheet import sheets
 
 if TYPE_CHECKING:
@@ -81,11 +82,7 @@ class Explanation(Topic):
         import pandas as pd
 
         own = ["row", *["id"] * bool(self.id_name), "target", "distance", "share", "near", "far"]
-        names = ["query", "prediction", *own]
-        for column in self.columns:
-            while column in names:
-                column += "_"
-            names.append(column)
+        names = unique_names(["query", "prediction", *own, *self.columns])
         lines = [
             [answer.row, answer.prediction, *(getattr(kin, x) for x in own), *kin.values.values()]
             for answer in self

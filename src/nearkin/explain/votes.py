@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.core.errors import InputError
-from nearkin.core.python_values import plain_values
 from nearkin.explain.answers import Amount, Answer, Cells, Neighbor, SimilarRow, as_amount
 from nearkin.explain.protocols import StoredRows
 from nearkin.explain.result import Explanation
+from nearkin.explain.rows import Row, ShownRows
 from nearkin.search import Neighborhoods
 
 USUAL_ROWS = 32  # training rows sampled to learn how far each column usually is from a query
@@ -43,13 +43,14 @@ def explain_votes(
     if not isinstance(limit, Integral) or limit < 1:
         raise InputError(f"limit must be a whole number of neighbours from 1 up, not {limit!r}.")
     listings = [vote for batch, shares in votes for vote in _votes(stored, batch, shares, limit)]
+    # Each listed row is decoded once. Row 0 is there to name the columns even if none is listed.
     listed = np.unique(np.concatenate([[0], *(vote.rows for vote in listings)])).astype(int)
-    training = dict(zip(listed.tolist(), records(stored.decode(listed), len(listed)), strict=True))
-    columns = list(training[0])
+    training = dict(zip(listed.tolist(), stored.records(listed), strict=True))
+    columns = list(training[0].values)
     answers, labels = [], stored.labels
-    queries = records({name: cells[name] for name in columns}, len(listings))
-    for row, (vote, values) in enumerate(zip(listings, queries, strict=True)):
-        outside = beyond[row] if beyond else ()
+    queries = ShownRows.of(np.arange(len(listings)), None, {name: cells[name] for name in columns})
+    for row, vote in enumerate(listings):
+        values, outside = queries.values(row), beyond[row] if beyond else ()
         closeness = nearness(stored, encoded[row : row + 1], vote.rows, columns, outside)
         neighbors = list(_neighbors(stored, values, vote, closeness, training))
         whole = vote.total if vote.voters else estimate[row]
@@ -134,14 +135,14 @@ def _neighbors(
     query: Cells,
     vote: _Vote,
     closeness: Iterable[Any],
-    cells: Mapping[int, Cells],
+    training: Mapping[int, Row],
 ) -> Iterator[Neighbor]:
     voters = zip(vote.rows.tolist(), vote.distances, vote.shares.tolist(), closeness, strict=True)
     for row, distance, share, (near, far, parts) in voters:
         target = stored.targets[row]
         line = target if stored.classes is None else np.arange(len(stored.classes)) == target
         yield Neighbor(
-            **vars(similar_row(stored, query, row, distance, cells[row])),
+            **vars(similar_row(stored, query, training[row], distance)),
             share=share,
             contribution=as_amount(share * line),
             near=near,
@@ -150,29 +151,16 @@ def _neighbors(
         )
 
 
-def similar_row(
-    stored: StoredRows, query: Cells, row: int, distance: float, cells: Cells
-) -> SimilarRow:
+def similar_row(stored: StoredRows, query: Cells, row: Row, distance: float) -> SimilarRow:
+    """A training row with its distance from the query, and the words that they share."""
+    cells = row.values
     words = {
         name: telling(cells[name], query[name])
         for name, telling in stored.words.items()
         if cells[name] and query[name] and cells[name] != query[name]
     }
-    target = stored.targets[row]
-    return SimilarRow(
-        row=row if stored.row_numbers is None else int(stored.row_numbers[row]),
-        id=None if stored.ids is None else plain_values(stored.ids[row : row + 1])[0],
-        target=stored.labels[target] if stored.labels else float(target),
-        distance=float(distance),
-        values=cells,
-        words={name: shared for name, shared in words.items() if shared},
-    )
-
-
-def records(cells: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
-    """Columns of cells, turned into one dict per row. A list holds Python's values already."""
-    columns = {name: x if isinstance(x, list) else plain_values(x) for name, x in cells.items()}
-    return [{name: column[row] for name, column in columns.items()} for row in range(count)]
+    shared = {name: found for name, found in words.items() if found}
+    return SimilarRow(row.row, row.id, row.target, float(distance), cells, shared)
 
 
 def nearness(
@@ -198,10 +186,7 @@ def nearness(
 def column_parts(stored: StoredRows, query: Any, rows: np.ndarray) -> np.ndarray | None:
     """Each column's part of the distance to each of `rows`, if the metric splits by column."""
     parts = stored.index.column_shares(query, rows[None])
-    if parts is None:
-        return None
-    parts = np.nan_to_num(parts[0], posinf=0)
-    return parts if stored.axis_shares is None else parts @ stored.axis_shares
+    return None if parts is None else stored.by_column(np.nan_to_num(parts[0], posinf=0))
 
 
 def _strongest(names: list[str], amounts: np.ndarray, parts: np.ndarray) -> list[Names]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearkin.core.display import cell, counted, percent, printable
 from nearkin.explain.answers import Answer, Cells, Topic
-from nearkin.explain.places import kilometres
+from nearkin.explain.places import kilometres_away
 
 WIDEST_CELL = 28
 _NAMED_REASONS = 3
@@ -71,7 +71,7 @@ class Wording:
         value, longitude = cells[column], dict(self.topic.places).get(column)
         if longitude is None or value is None:
             return self.spelled(value, column)
-        km = kilometres((column, longitude), self.answer.values, cells)
+        km = kilometres_away((column, longitude), self.answer.values, cells)
         if km is None or cells is self.answer.values:
             return f"{value:.3f}, {cells[longitude]:.3f}"
         return f"{km:,.1f} km away"

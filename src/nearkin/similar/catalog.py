@@ -12,8 +12,9 @@ from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.core.threads import spans
 from nearkin.explain.protocols import ModelLike, unwrap
+from nearkin.explain.rows import ShownRows
 from nearkin.search import Index, LeaveOut
-from nearkin.similar.matches import EQUAL, Cells, Matches, Remarks, ShownRows
+from nearkin.similar.matches import EQUAL, Cells, Matches, Remarks
 from nearkin.similar.metrics import ModelMetric, TableMetric
 from nearkin.table import Table
 from nearkin.table.column import spelled
@@ -25,18 +26,12 @@ _PAIRS_AT_ONCE = 1 << 15
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A table's rows as points, and as they were typed."""
+    """A table's rows, both as points to search and as a reader sees them."""
 
     points: Any
     numbers: np.ndarray  # each row's position in its table
-    cells: Callable[[np.ndarray], Mapping[str, Any]]  # of some rows, by column
-    ids: np.ndarray | None
-    beyond: np.ndarray | None = None  # see `StoredRows`
-
-    def records(self, rows: np.ndarray) -> ShownRows:
-        cells = {name: plain_values(values) for name, values in self.cells(rows).items()}
-        ids = [None] * len(rows) if self.ids is None else plain_values(self.ids[rows])
-        return ShownRows(self.numbers[rows].tolist(), ids, cells)
+    shown: Callable[[np.ndarray], ShownRows]  # takes positions in `points`
+    beyond: np.ndarray | None = None  # what each row's out-of-range cells add to its distances
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +49,7 @@ class Catalog:
         """A classifier's or regressor's training rows, under its own metric."""
         stored, fields = unwrap(model).model.stored_rows(), getattr(model, "columns_", ())
         metric, index = ModelMetric(stored, [field.name for field in fields]), stored.index
-        numbers = np.arange(index.n_rows) if stored.row_numbers is None else stored.row_numbers
-        rows = Rows(index.rows, numbers, stored.decode, stored.ids)
+        rows = Rows(index.rows, stored.numbers, stored.shown)
         return cls(metric, index, rows, stored.id_name, Remarks.of(fields))
 
     def over(self, table: Table, id_name: str | None = None) -> Self:
@@ -98,7 +92,7 @@ class Catalog:
         asked, own = queries or self.rows, found.ravel()
         pairs = asked.points[np.repeat(chosen, found.shape[1])], self.rows.points[own]
         by_column = self.metric.column_distances(*pairs)
-        first, second = asked.records(chosen), self.rows.records(own)
+        first, second = asked.shown(chosen), self.rows.shown(own)
         if isinstance(self.metric, ModelMetric):  # whose axes mix the columns
             equal = self._equal_cells(first.repeated(found.shape[1]).cells, second.cells)
             by_column = by_column.clip(min=EQUAL) * ~equal
@@ -135,12 +129,14 @@ class Catalog:
 def table_rows(table: Table, points: Any, columns: Mapping[str, Any], id_name: str | None) -> Rows:
     """The rows of `table`, whose compared `columns` gave the `points`."""
     ids = np.array(table.column(id_name).texts(), object) if id_name else None
-    return Rows(points, np.arange(len(table)), partial(_cells, columns), ids)
+    return Rows(points, np.arange(len(table)), partial(_shown, columns, ids))
 
 
-def _cells(columns: Mapping[str, Any], rows: np.ndarray) -> dict[str, list[Any]]:
-    cells = {name: column.cells.take(rows).to_pylist() for name, column in columns.items()}
-    return {name: [None if cell == "" else cell for cell in own] for name, own in cells.items()}
+def _shown(columns: Mapping[str, Any], ids: np.ndarray | None, rows: np.ndarray) -> ShownRows:
+    """Some rows as they were typed. Empty text is a gap."""
+    typed = {name: column.cells.take(rows).to_pylist() for name, column in columns.items()}
+    cells = {n: plain_values([None if x == "" else x for x in own]) for n, own in typed.items()}
+    return ShownRows.of(rows, None if ids is None else ids[rows], cells)
 
 
 def _are_equal(cell: Any, other: Any) -> bool:

@@ -17,9 +17,10 @@ from nearkin.core import progress
 from nearkin.core.display import cell, counted, rendered, text_table
 from nearkin.core.python_values import jsonable
 from nearkin.core.threads import spans
+from nearkin.explain.rows import ShownRows
 from nearkin.search import Index, LeaveOut
 from nearkin.similar.catalog import Catalog
-from nearkin.similar.matches import EQUAL, ShownRows, frame_of, joined
+from nearkin.similar.matches import EQUAL, frame_of, joined
 from nearkin.similar.metrics import TableMetric
 from nearkin.table.column import distinct
 from nearkin.validation.duplicates import equal_rows
@@ -151,7 +152,7 @@ def _in_order(catalog: Catalog, groups: np.ndarray, nearest: np.ndarray) -> Dupl
     rows = rows[np.lexsort((earliest[groups[rows]], longest[groups[rows]]))]
     members = np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1)
     listed = [group.tolist() for group in members if len(group)]
-    return DuplicateGroups(listed, catalog.id_name, catalog.rows.records(rows), nearest[rows])
+    return DuplicateGroups(listed, catalog.id_name, catalog.rows.shown(rows), nearest[rows])
 
 
 def _candidates(metric: TableMetric, index: Index) -> Iterator[tuple[np.ndarray, np.ndarray]]:

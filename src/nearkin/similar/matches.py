@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from rich.text import Text
 
 from nearkin.core.display import cell, counted, figure, printable, rendered, text_table
 from nearkin.core.python_values import jsonable
+from nearkin.explain.rows import ShownRows, unique_names
 from nearkin.similar.metrics import Spelling
 from nearkin.table import Field
 from nearkin.table.frames import as_column
@@ -67,24 +68,6 @@ class Remarks:
             ranked = np.argsort(-products, kind="stable")[:_MOST_WORDS]
             shared[name] = [words[at] for at in ranked if products[at]]
         return shared
-
-
-class ShownRows(NamedTuple):
-    """Some rows of a table, for a reader."""
-
-    numbers: list[int]
-    ids: list[Any]
-    cells: dict[str, list[Any]]
-
-    def values(self, at: int) -> dict[str, Any]:
-        return {name: values[at] for name, values in self.cells.items()}
-
-    def repeated(self, times: int) -> "ShownRows":
-        def each(values: list[Any]) -> list[Any]:
-            return [value for value in values for _ in range(times)]
-
-        cells = {name: each(values) for name, values in self.cells.items()}
-        return ShownRows(each(self.numbers), each(self.ids), cells)
 
 
 @dataclass(frozen=True)
@@ -265,12 +248,8 @@ class Matches:
 
 def frame_of(columns: Sequence[tuple[str, Any]]) -> pd.DataFrame:
     """A frame of named columns. A name that is taken gets a trailing underscore."""
-    unique: dict[str, Any] = {}
-    for name, values in columns:
-        while name in unique:
-            name += "_"
-        unique[name] = values
-    return pd.DataFrame(unique)
+    names, values = zip(*columns, strict=True)
+    return pd.DataFrame(dict(zip(unique_names(names), values, strict=True)))
 
 
 def joined(texts: Sequence[str], between: str, most: int) -> str:

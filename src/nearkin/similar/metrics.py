@@ -289,4 +289,4 @@ class ModelMetric:
             return terms
         parts = np.nan_to_num(parts[:, 0], posinf=0)
         parts *= parts.sum(axis=1, keepdims=True) ** ((metric.power or 1) - 1)
-        return parts if self.stored.axis_shares is None else parts @ self.stored.axis_shares
+        return self.stored.by_column(parts)

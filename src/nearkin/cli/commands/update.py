@@ -1,6 +1,5 @@
 """`nearkin update`."""
 
-from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -83,19 +82,13 @@ def _show_forgotten(stored: "StoredRows", kept: Any) -> None:
     """List the rows that are gone, with enough of their cells to know them by."""
     import numpy as np
 
-    from nearkin.core.python_values import plain_values
-
-    numbers = np.setdiff1d(np.asarray(stored.row_numbers), kept)
-    rows = stored.rows_numbered(numbers[:_SHOWN_ROWS])
-    targets = (
-        stored.targets[rows] if stored.classes is None else stored.classes[stored.targets[rows]]
-    )
-    columns = [("row", numbers[:_SHOWN_ROWS])]
-    columns += [] if stored.ids is None else [(str(stored.id_name), stored.ids[rows])]
-    columns += [(stored.target_name, targets), *islice(stored.decode(rows).items(), _SHOWN_COLUMNS)]
-    cells = ([cell(value, 24) for value in plain_values(values)] for _, values in columns)
+    numbers = np.setdiff1d(stored.numbers, kept)
+    rows = stored.records(stored.rows_numbered(numbers[:_SHOWN_ROWS]))
+    names, has_ids = list(rows[0].values)[:_SHOWN_COLUMNS] if rows else [], stored.ids is not None
+    header = ["row", *[str(stored.id_name)] * has_ids, stored.target_name, *names]
+    lines = ([x.row, *[x.id] * has_ids, x.target, *map(x.values.get, names)] for x in rows)
     note(f"Forgot {counted(len(numbers), 'row')}:")
-    show(text_table([name for name, _ in columns], zip(*cells, strict=True), [0]), aside=True)
+    show(text_table(header, ([cell(x, 24) for x in line] for line in lines), [0]), aside=True)
     if len(numbers) > _SHOWN_ROWS:
         note(f"and {counted(len(numbers) - _SHOWN_ROWS, 'more row')}.")
 

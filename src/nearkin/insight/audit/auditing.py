@@ -13,7 +13,8 @@ from nearkin.core import progress
 from nearkin.core.python_values import plain_values
 from nearkin.estimators.raw_tables import check_comparable, given_kinds
 from nearkin.explain.protocols import AutoPredictor
-from nearkin.insight.audit.findings import Audit, Finding, Row
+from nearkin.explain.rows import Row
+from nearkin.insight.audit.findings import Audit, Finding
 from nearkin.insight.audit.outliers import find_outliers
 from nearkin.insight.audit.targets import conflict_findings, wrong_labels
 from nearkin.insight.evaluation import Evaluation

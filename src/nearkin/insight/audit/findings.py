@@ -1,6 +1,6 @@
 """What an audit finds, as plain data."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from rich.text import Text
 
 from nearkin.core.display import cell, counted, rendered, text_table
 from nearkin.core.python_values import jsonable
+from nearkin.explain.rows import Row
 
 WRONG_LABEL, CONFLICT, OUTLIER = "wrong label", "conflicting duplicate", "outlier"
 HEADINGS = {
@@ -19,22 +20,6 @@ HEADINGS = {
     OUTLIER: "Outliers",
 }
 _PRINTED = 10  # of each kind
-
-
-@dataclass(frozen=True)
-class Row:
-    """A row of the audited table: its position from 0, identifier, target and cells."""
-
-    row: int
-    id: Any
-    target: Any
-    values: Mapping[str, Any]
-
-    def suspected(
-        self, issue: str, score: float, expected: Any, reason: str, neighbors: list["Row"]
-    ) -> "Finding":
-        cells = self.row, self.id, self.target, self.values
-        return Finding(*cells, issue, score, expected, reason, neighbors)
 
 
 @dataclass(frozen=True)
@@ -58,6 +43,14 @@ class Finding(Row):
     expected: Any
     reason: str
     neighbors: list[Row]
+
+    @classmethod
+    def of(
+        cls, row: Row, issue: str, score: float, expected: Any, reason: str, neighbors: list[Row]
+    ) -> "Finding":
+        return cls(
+            row.row, row.id, row.target, row.values, issue, score, expected, reason, neighbors
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

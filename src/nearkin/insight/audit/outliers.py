@@ -11,7 +11,8 @@ import numpy as np
 from nearkin.auto.constants import TAILS
 from nearkin.auto.scaling import Scaling, shares_of_columns
 from nearkin.core.display import printable
-from nearkin.insight.audit.findings import OUTLIER, Finding, Row
+from nearkin.explain.rows import Row
+from nearkin.insight.audit.findings import OUTLIER, Finding
 from nearkin.search import Index, LeaveOut, Metric, fit_metric
 from nearkin.table import Schema
 from nearkin.table.worded_columns import without_terms
@@ -47,7 +48,8 @@ def find_outliers(
         why = _contrast(schema, coordinate, rows[row], distinct[others])
         reason = f"Its nearest rows are {scores[row]:,.1f} times as far as usual. {why}"
         witnesses = list(map(row_at, first[others].tolist()))
-        outliers.append(row_at(row).suspected(OUTLIER, float(scores[row]), None, reason, witnesses))
+        score = float(scores[row])
+        outliers.append(Finding.of(row_at(row), OUTLIER, score, None, reason, witnesses))
     return scores, outliers
 
 

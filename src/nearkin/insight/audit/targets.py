@@ -10,7 +10,8 @@ from nearkin.core.display import cell, counted, figure, percent
 from nearkin.explain.answers import Answer
 from nearkin.explain.protocols import Assessment, AutoPredictor
 from nearkin.explain.result import Explanation
-from nearkin.insight.audit.findings import CONFLICT, WRONG_LABEL, Finding, Row
+from nearkin.explain.rows import Row
+from nearkin.insight.audit.findings import CONFLICT, WRONG_LABEL, Finding
 from nearkin.insight.evaluation.probabilities import row_blocks
 from nearkin.table import Table
 
@@ -97,7 +98,7 @@ def _finding(row: Row, score: float, answer: Answer, classify: bool) -> Finding:
         expected = f"about {figure(answer.prediction)}"
     reason = f"Recorded as {cell(row.target, 30)}, but the rows like it say {expected}."
     witnesses = [Row(kin.row, kin.id, kin.target, kin.values) for kin in answer.neighbors]
-    return row.suspected(WRONG_LABEL, score, answer.prediction, reason, witnesses)
+    return Finding.of(row, WRONG_LABEL, score, answer.prediction, reason, witnesses)
 
 
 def conflict_findings(
@@ -130,6 +131,6 @@ def conflict_findings(
             row, expected = row_at(place), witnesses[0].target
             reason = f"Recorded as {cell(row.target, 30)}, but {theirs} {cell(expected, 30)}."
             score = votes / len(members)
-            finding = row.suspected(CONFLICT, score, expected, reason, witnesses)
+            finding = Finding.of(row, CONFLICT, score, expected, reason, witnesses)
             ranked.append(((-score, -doubts[place], place), finding))
     return [finding for _, finding in sorted(ranked, key=lambda pair: pair[0])]
