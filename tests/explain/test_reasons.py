@@ -6,15 +6,15 @@ import pandas as pd
 import pytest
 
 from nearkin import AutoClassifier, AutoRegressor, InputError, KNeighborsRegressor
-from nearkin.explain.reasons import Walks
+from nearkin.explain.reasons import PermutationSampler
 
 
 def test_reasons_recover_an_additive_function(appraiser, sold, sales, listings):
     X, parts = listings
     truth = parts - sold[1].mean()
-    misses = (appraiser.reasons(X) - truth).abs().mean() / sales[1].std()
-    assert misses.max() < 0.05
-    assert misses["noise"] < 0.01
+    errors = (appraiser.reasons(X) - truth).abs().mean() / sales[1].std()
+    assert errors.max() < 0.05
+    assert errors["noise"] < 0.01
 
 
 @pytest.mark.parametrize("training", [False, True])
@@ -76,13 +76,13 @@ def test_one_explanation_asks_for_under_a_thousand_estimates_and_only_when_read(
     rng, asked = np.random.default_rng(0), []
     X = rng.normal(size=(150, 40))
     model = AutoClassifier(n_neighbors=9).fit(X, X[:, 0] + rng.normal(size=150) > 1)
-    credits = Walks.credits
+    contributions = PermutationSampler.contributions
 
     def counting(self, estimate, starts, ends, orders):
         asked.append(self.lengths(starts, ends).sum())
-        return credits(self, estimate, starts, ends, orders)
+        return contributions(self, estimate, starts, ends, orders)
 
-    monkeypatch.setattr(Walks, "credits", counting)
+    monkeypatch.setattr(PermutationSampler, "contributions", counting)
     explanation = model.explain(X + 0.1)
     explanation.to_frame()
     explanation.to_json(reasons=False)

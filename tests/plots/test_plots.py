@@ -154,8 +154,8 @@ def test_calibration_draws_the_bins_of_an_evaluation(numbers):
 def test_neighbours_stand_at_their_true_distances(numbers):
     X, y = numbers
     model = KNeighborsClassifier(6).fit(X, y)
-    voters = drawn(plots.neighbors, model, X + 0.1, row=4).collections[1].get_offsets()
-    np.testing.assert_allclose(np.hypot(*voters.T), model.kneighbors(X[4:5] + 0.1)[0][0])
+    neighbors = drawn(plots.neighbors, model, X + 0.1, row=4).collections[1].get_offsets()
+    np.testing.assert_allclose(np.hypot(*neighbors.T), model.kneighbors(X[4:5] + 0.1)[0][0])
 
 
 def test_the_curve_of_a_one_column_model_is_its_prediction(numbers):

@@ -1,4 +1,7 @@
-"""Results go to standard output and notes to standard error. Users' text is never markup."""
+"""All that the command line prints: results to standard output, and notes to standard error.
+
+What is a warning in Python is a note here. A user's text is never read as markup.
+"""
 
 import json
 import sys
@@ -33,6 +36,7 @@ REMEDIES = {
 
 
 def note(*messages: str) -> None:
+    """Print each message as a line on standard error."""
     for message in messages:
         print(printable(message), file=sys.stderr)
 

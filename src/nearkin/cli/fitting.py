@@ -1,4 +1,4 @@
-"""`nearkin fit` and `nearkin evaluate`."""
+"""The work of `nearkin fit` and `nearkin evaluate`: read, fit, save, score and report."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +21,8 @@ from nearkin.table.text import quoted
 
 
 class Outputs(NamedTuple):
+    """The files that a command is to write, and whether it prints JSON."""
+
     model: str | None
     report: str | None
     report_rows: bool

@@ -1,4 +1,4 @@
-"""Read the table that a command names, and give its columns the parts that the options assign."""
+"""A command's inputs: its model, and its table split into the parts that the options assign."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from nearkin.table.text import quoted
 
 @dataclass(frozen=True)
 class Roles:
-    """Column names as they were typed."""
+    """The columns that the options name, as they were typed."""
 
     target: str | None = None
     id: str | None = None
@@ -28,6 +28,8 @@ class Roles:
 
 
 class Parts(NamedTuple):
+    """A table split by role, in the form that `fit` and `audit` take."""
+
     X: Table
     y: Column | None
     groups: Column | None
@@ -39,6 +41,7 @@ class Parts(NamedTuple):
 
 
 def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
+    """Read a table and split it. Roles that contradict each other are refused."""
     table = read_raw(path, options, [roles.target] if roles.target else [])
     if not len(table):
         raise InputError(f"{table.source.name} has a header but no rows.")
@@ -72,6 +75,7 @@ def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
 
 
 def row_weights(table: Table, name: str | None) -> pd.Series | None:
+    """The column that `--row-weight` names, as numbers."""
     if name is None:
         return None
     column = table.select([name])
@@ -84,7 +88,10 @@ def row_weights(table: Table, name: str | None) -> pd.Series | None:
 
 
 def _kind(table: Table, given: str, dropped: list[str]) -> tuple[str, Any]:
-    """A name or a level may itself hold `=`, so the cut is the last one that leaves a column."""
+    """The column and kind of one `--kind COLUMN=KIND`.
+
+    A name or a level may itself hold `=`, so the cut is the last one that leaves a column.
+    """
     cuts = [place for place, mark in enumerate(given) if mark == "="]
     if not cuts:
         raise InputError(f"--kind takes COLUMN=KIND, such as zip=category, not {quoted(given)}.")

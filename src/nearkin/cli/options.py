@@ -1,4 +1,4 @@
-"""The arguments and options that several commands share."""
+"""The arguments and options that several commands share, those for reading a table among them."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -48,19 +48,23 @@ Kinds = Annotated[
 ]
 
 
-def _option(kind: Any, metavar: str, text: str, *flag: str) -> Any:
+def _reading_option(kind: Any, metavar: str, text: str, *flag: str) -> Any:
     panel = "Reading the table, if in doubt"
     return Annotated[kind | None, Option(*flag, metavar=metavar, help=text, rich_help_panel=panel)]
 
 
 _READING_OPTIONS = {
-    "encoding": _option(str, "NAME", "Such as utf-8, utf-16 or cp1252."),
-    "sep": _option(str, "CHARACTER", "The separator, or tab or space."),
-    "sheet": _option(str, "NAME", "The sheet of a workbook."),
-    "decimal": _option(str, "MARK", "The decimal mark: point or comma."),
-    "dates": _option(str, "ORDER", "day-first or month-first."),
-    "missing": _option(list[str], "VALUE", "Read it as a gap, such as -999. May be repeated."),
-    "no_header": _option(bool, "", "The first row is data; columns are x0, x1, ...", "--no-header"),
+    "encoding": _reading_option(str, "NAME", "Such as utf-8, utf-16 or cp1252."),
+    "sep": _reading_option(str, "CHARACTER", "The separator, or tab or space."),
+    "sheet": _reading_option(str, "NAME", "The sheet of a workbook."),
+    "decimal": _reading_option(str, "MARK", "The decimal mark: point or comma."),
+    "dates": _reading_option(str, "ORDER", "day-first or month-first."),
+    "missing": _reading_option(
+        list[str], "VALUE", "Read it as a gap, such as -999. May be repeated."
+    ),
+    "no_header": _reading_option(
+        bool, "", "The first row is data; columns are x0, x1, ...", "--no-header"
+    ),
 }
 
 

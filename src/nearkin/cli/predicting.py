@@ -1,4 +1,4 @@
-"""`--threshold CLASS=P`: predict a class from a given probability up."""
+"""The work of `nearkin predict`: the columns that it writes, and its notes about them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ _DIGITS = 6  # significant, of a probability or an effect
 
 
 class Thresholds:
+    """The decision rule of `--threshold CLASS=P`: predict a class from a given probability up."""
+
     def __init__(self, given: list[str], classes: np.ndarray | None) -> None:
         if classes is None:
             raise InputError("--threshold is for classes, and this model predicts a number.")
@@ -62,7 +64,7 @@ def _parsed(text: str) -> tuple[str, float]:
 
 @dataclass(frozen=True)
 class Extras:
-    """What only an Auto estimator can add to its answers."""
+    """The options of `predict` that only an Auto estimator can serve."""
 
     coverage: float | None = None
     reasons: int | None = None
@@ -70,7 +72,7 @@ class Extras:
 
 
 class Answers:
-    """Answers batch by batch, with a tally of what the user should hear about at the end."""
+    """The output of `predict`, made batch by batch, with a tally for the notes at the end."""
 
     def __init__(self, model: Predictor, extras: Extras, thresholds: list[str]) -> None:
         self.auto = model if isinstance(model, AutoPredictor) else None
@@ -175,6 +177,7 @@ class Answers:
 
 
 def _significant(values: np.ndarray) -> np.ndarray:
+    """The values, rounded to a fixed number of significant digits."""
     scales = 10 ** (_DIGITS - 1 - np.floor(np.log10(np.maximum(np.abs(values), 1e-300))))
     rounded = np.rint(values * scales) / scales
     inexact = ((scales < 1) | (scales > 1e22)) & (values != 0)  # no float holds such a power of ten

@@ -1,4 +1,4 @@
-"""The list of commands."""
+"""The entry point: it runs a command, and turns however that ends into a message and exit code."""
 
 import gc
 import os
@@ -95,12 +95,12 @@ def _stop(number: int, frame: object) -> NoReturn:
 
 
 def _drop_output() -> None:
-    """Or Python would try to flush it again on the way out, and complain."""
+    """Discard unwritten output, or Python would try to flush it again on exit, and complain."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _Listener:
-    """Bars on a terminal, and anywhere one line that explains a slow first run."""
+    """The listener for progress: bars on a terminal, and anywhere a line on a slow first run."""
 
     def __init__(self) -> None:
         self.bars, self.told = progress.bars(), False

@@ -78,8 +78,8 @@ def evaluation_parts(evaluation: Evaluation) -> list[Any]:
     headline = f"{METRIC_NAMES[score.metric]} {spelled_score(score.value)}{evaluation.scope}"
     if score.low is not None:
         headline += f" (95% interval {spelled_score(score.low)} to {spelled_score(score.high)})"
-    guess = "the commonest class" if classifies else "the training mean"
-    baseline = f"Baseline {spelled_score(score.baseline)}, from always answering {guess}."
+    constant = "the commonest class" if classifies else "the training mean"
+    baseline = f"Baseline {spelled_score(score.baseline)}, from always answering {constant}."
     parts = [heading(headline), f"{baseline} {evaluation.verdict}", evaluation.method]
     parts += [*(other.sentence for other in evaluation.other_scores), *evaluation.notes, ""]
     if not classifies:

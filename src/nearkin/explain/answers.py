@@ -123,13 +123,13 @@ class Answer:
         The rows with the largest shares of the vote: nearest first, or for an Auto estimator,
         largest share first.
     remainder : float or ndarray
-        What the voters that are not listed add. With no voter at all, the model's fallback.
+        What the neighbours that are not listed add. With no neighbour, the model's fallback.
     remainder_rows : int
-        How many voters are not listed.
+        How many neighbours are not listed.
     remainder_share : float
         The part of the vote that is not listed.
     correction : float or ndarray
-        What an Auto estimator adds to the vote; zero for the others, which lack what follows.
+        What an Auto estimator adds to the vote; zero for the others, which also lack what follows.
     id : object
         The query's value in the identifier column.
     label : object
@@ -140,7 +140,7 @@ class Answer:
     training_row : int or None
         The position in the training table of a row that the query equals.
     notes : tuple of str
-        Reasons for caution, such as a cell that is out of range.
+        Warnings, such as a cell that is out of range.
     """
 
     row: int
@@ -187,7 +187,10 @@ class Answer:
 
 @dataclass(frozen=True, eq=False)
 class Topic:
-    """What all the answers of one explanation share."""
+    """What all the answers of one explanation share: the model's columns, classes and target.
+
+    `Explanation` describes the attributes.
+    """
 
     columns: list[str]
     classes: list[Any] | None
@@ -207,6 +210,7 @@ class Topic:
 
 
 def as_amount(value: Any) -> Amount:
+    """A float, or an array of floats with one for each class."""
     return np.asarray(value, dtype=float) if np.ndim(value) else float(value)
 
 

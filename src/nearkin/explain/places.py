@@ -1,4 +1,4 @@
-"""Where the similar rows lie around a query that has a place."""
+"""The map of an explanation: where the similar rows lie around a query that has a place."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ Point = tuple[float, float]
 
 
 class Dot(NamedTuple):
-    """Points run from 0 to 1, rightwards and downwards."""
+    """A row on the map. Points run from 0 to 1, rightwards and downwards."""
 
     number: int
     point: Point
@@ -23,13 +23,17 @@ class Dot(NamedTuple):
 
 
 class Map(NamedTuple):
-    """The query is in the middle, and north is up. Bearings and distances from it are true."""
+    """An azimuthal equidistant map: bearings and distances from the query are true.
+
+    The query is in the middle, and north is up.
+    """
 
     dots: list[Dot]
     rings: list[tuple[float, str]]  # a radius, and its distance in words
 
 
 def kilometres_away(place: tuple[str, str], query: Cells, row: Cells) -> float | None:
+    """The great-circle distance between two rows, or None if either lacks the place."""
     offset = _offset(place, query, row)
     return None if offset is None else math.hypot(*offset)
 

@@ -1,4 +1,9 @@
-"""A fitted model, as explanations, scores, plots and the command line see it."""
+"""The protocols through which explanations, scores, plots and the command line use a model.
+
+They are structural: an estimator satisfies one by having its members, and inherits nothing. Every
+classifier and regressor is a `Predictor`. The Auto estimators are also an `AutoPredictor` and
+`Updatable`. The data classes here are what those protocols' methods return.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -15,14 +20,15 @@ from nearkin.explain.rows import Row, ShownRows
 from nearkin.search import Index
 from nearkin.table import Field, Schema, Target
 
-_SAMPLED = 2048
+_SAMPLED = 2048  # rows in `StoredRows.sample`
 
 
 @dataclass(frozen=True, eq=False)
 class StoredRows:
-    """A fitted model's training rows.
+    """A fitted model's training rows, with the index that searches them.
 
-    "Rows" are positions in `index.rows`. Cells are {column name: its values}, in original units.
+    A "row" here is a position in `index.rows`. "Cells" map each column's name to its values, in the
+    original units.
     """
 
     index: Index
@@ -280,6 +286,8 @@ ModelLike = Predictor | Search | Steps  # what `unwrap` finds a predictor in
 
 
 class Unwrapped(NamedTuple):
+    """A predictor, and the steps of a pipeline that come before it."""
+
     model: Predictor
     prepare: Callable[[Any], Any]  # a user's table -> the table that `model` takes
 

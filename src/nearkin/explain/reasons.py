@@ -1,9 +1,13 @@
-"""What each column is worth, measured by walking from one row to another a column at a time.
+"""Reasons and adjustments: what each column adds to a prediction, as Shapley values.
 
-A walk starts at one row, takes the other's cells in some order, and credits each column with the
-change in the model's estimate at its step. The credits add up to the whole change, and their mean
-over all orders is the Shapley value. Each order here is followed by its reverse, which offsets the
-luck of the order for columns that interact in pairs.
+They are estimated by permutation sampling. A *path* leads from one row to another by taking over
+its cells one column at a time, in the order of a sampled permutation. The change in the model's
+estimate at each step is that column's marginal contribution. The contributions add up to the whole
+change, and their mean over all permutations is the Shapley value.
+
+A query's *reasons* come from paths that start at background rows, a few training rows that stand
+for them all. A neighbour's *adjustments* come from a path that starts at that neighbour. Nothing is
+asked of the model but its estimates for encoded rows.
 """
 
 import datetime as dt
@@ -24,59 +28,66 @@ from nearkin.explain.protocols import StoredRows
 from nearkin.explain.votes import similar_row
 from nearkin.search import distance_matrix
 
-MOST_WALKS = 24
+MOST_PERMUTATIONS = 24
 _LIGHT = 0.02  # the lightest columns, up to this share of the weight, take one step together
 
-# Encoded rows, and the walk that each belongs to -> (rows, outputs)
+# Encoded rows, and the path that each lies on -> (rows, outputs)
 Estimate = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-_CANDIDATES = 192
+_CANDIDATES = 192  # rows, from which the background rows are chosen
 _ESTIMATES_PART = 0.25  # what a difference in estimates counts for, beside the distance
 _SWAPS = 3  # passes that put the best candidate in each chosen row's place
 _LEAST_WEIGHT = 0.2  # of an even share
-_MOST = 2 / 3  # of the rows must have a level for it to be typical
+_MAJORITY = 2 / 3  # the share of the rows that must have a level for it to be typical
 
-_BUDGET = 160  # estimates for the walks of one query, well under the cost of 1,000 predictions
-_FEWEST_WALKS = 6
-_MOST_CLASSES = 16  # up to here, there are typical rows enough for every class
-_CHECKED, _LENDERS = 3, 32  # the leading reasons, and the typical cells that each is tried with
-_LEANINGS = 2.0 ** np.arange(12)  # all effects alone fade where a probability nears 0 or 1
-NOBODY = -1
+_BUDGET = 160  # estimates for one query's permutations, well under the cost of 1,000 predictions
+_FEWEST_PERMUTATIONS = 6
+_MOST_CLASSES = 16  # up to this many classes, there is a background row for each
+_CHECKED = 3  # the leading reasons, whose columns are also changed alone
+_REPLACEMENTS = 32  # the background cells that each of those is replaced with
+# The weights to try for a column's effect alone, which is tiny where a probability nears 0 or 1.
+_BLEND_RATIOS = 2.0 ** np.arange(12)
+NOBODY = -1  # in place of a stored row to leave out
 
 _MOST_OUTCOMES = 3
 _WORTH_SHOWING = 0.05  # the probability of a third class
 
 
 @dataclass(frozen=True, eq=False)
-class Walks:
-    """Fixed orders in which to change the columns of encoded rows."""
+class PermutationSampler:
+    """A fixed sample of permutations of the columns, and the marginal contributions along each.
+
+    The sampling is antithetic: each permutation is followed by its reverse, and the two together
+    are exact for columns that interact only in pairs.
+    """
 
     columns: np.ndarray  # per coordinate, the column that it belongs to; they change together
     weights: np.ndarray  # per column
 
     def lengths(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """How many estimates each walk takes."""
-        return self._taken(self._differing(starts, ends), self._steps[:1]).sum(axis=1)
+        """How many estimates the path from each start to its end takes."""
+        return self._evaluated(self._differing(starts, ends), self._steps[:1]).sum(axis=1)
 
-    def credits(
+    def contributions(
         self, estimate: Estimate, starts: np.ndarray, ends: np.ndarray, orders: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The estimates at `starts`, and the (walks, columns, outputs) that lead on to `ends`.
+        """The estimates at `starts`, and the (paths, columns, outputs) that lead on to `ends`.
 
-        `orders` picks each walk's order; an odd one is the reverse of the one before it.
+        `orders` picks each path's permutation; an odd one is the reverse of the one before it.
         """
         differing, steps = self._differing(starts, ends), self._steps[orders]
-        taken = self._taken(differing, steps)
-        walks, reached = np.nonzero(taken)
-        changed = steps[walks][:, self.columns] <= reached[:, None]
-        values = estimate(np.where(changed, ends[walks], starts[walks]), walks)
-        changes = np.zeros((*taken.shape, values.shape[1]))
-        changes[walks[1:], reached[1:]] = np.diff(values, axis=0)
-        credits = changes[np.arange(len(steps))[:, None], steps]
-        return values[reached == 0], credits * self._parts(differing)[..., None]
+        evaluated = self._evaluated(differing, steps)
+        paths, reached = np.nonzero(evaluated)
+        changed = steps[paths][:, self.columns] <= reached[:, None]
+        values = estimate(np.where(changed, ends[paths], starts[paths]), paths)
+        changes = np.zeros((*evaluated.shape, values.shape[1]))
+        changes[paths[1:], reached[1:]] = np.diff(values, axis=0)
+        contributions = changes[np.arange(len(steps))[:, None], steps]
+        return values[reached == 0], contributions * self._parts(differing)[..., None]
 
     @cached_property
     def _light(self) -> np.ndarray:
+        """Which columns weigh so little that they change in one step, to save estimates."""
         ascending = np.sort(self.weights)
         heavy = ascending[np.cumsum(ascending) >= _LIGHT * ascending.sum()]
         return self.weights < heavy[0]
@@ -85,43 +96,48 @@ class Walks:
     def _steps(self) -> np.ndarray:
         """(orders, columns): the step, from 1, at which each column changes."""
         # Drawn by coordinate, whose order does not depend on the order of the table's columns.
-        draws = np.random.default_rng(0).uniform(-1, 1, (MOST_WALKS // 2, len(self.columns) + 1))
-        turns = np.zeros((len(draws), len(self.weights)))
-        turns[:, self.columns] = draws[:, 1:]
-        turns[:, self._light] = draws[:, :1]
-        turns = np.stack([turns, -turns], axis=1).reshape(MOST_WALKS, -1)
-        return 1 + np.array([np.unique(turn, return_inverse=True)[1] for turn in turns])
+        draws = np.random.default_rng(0).uniform(
+            -1, 1, (MOST_PERMUTATIONS // 2, len(self.columns) + 1)
+        )
+        keys = np.zeros((len(draws), len(self.weights)))
+        keys[:, self.columns] = draws[:, 1:]
+        keys[:, self._light] = draws[:, :1]
+        keys = np.stack([keys, -keys], axis=1).reshape(MOST_PERMUTATIONS, -1)
+        return 1 + np.array([np.unique(own, return_inverse=True)[1] for own in keys])
 
     def _differing(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        walks, coordinates = np.nonzero((starts != ends) & ~(np.isnan(starts) & np.isnan(ends)))
+        """(paths, columns): where the start and the end differ. A gap equals a gap."""
+        paths, coordinates = np.nonzero((starts != ends) & ~(np.isnan(starts) & np.isnan(ends)))
         differing = np.zeros((len(starts), len(self.weights)), bool)
-        differing[walks, self.columns[coordinates]] = True
+        differing[paths, self.columns[coordinates]] = True
         return differing
 
-    def _taken(self, differing: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """(walks, steps): the start, and the steps that change a cell."""
-        taken = np.zeros((len(differing), 1 + steps.max()), bool)
-        taken[np.arange(len(differing))[:, None], steps * differing] = taken[:, 0] = True
-        return taken
+    def _evaluated(self, differing: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """(paths, steps): where to ask the model: the start, and each step that changes a cell."""
+        evaluated = np.zeros((len(differing), 1 + steps.max()), bool)
+        evaluated[np.arange(len(differing))[:, None], steps * differing] = evaluated[:, 0] = True
+        return evaluated
 
     def _parts(self, differing: np.ndarray) -> np.ndarray:
-        """(walks, columns): each column's part of its step. The light ones share by weight."""
+        """(paths, columns): each column's part of its step. The light ones share by weight."""
         weights = (differing & self._light) * (self.weights + 1e-12)
         shares = weights / weights.sum(axis=1, keepdims=True).clip(min=1e-12)
         return np.where(self._light, shares, differing)
 
 
-class Typical(NamedTuple):
+class Background(NamedTuple):
+    """A few weighted training rows that stand for all of them: the "typical row" of a reason."""
+
     rows: np.ndarray  # positions among the stored ones
     weights: np.ndarray  # under which their mean estimate is the mean target, or close
 
 
-def typical_rows(
+def _background_rows(
     stored: StoredRows, estimate: Callable[[np.ndarray], np.ndarray], counts: Iterable[int]
-) -> Iterator[Typical]:
-    """For each count, that many rows. `estimate` takes positions.
+) -> Iterator[Background]:
+    """A background of each size in `counts`. `estimate` takes positions among the stored rows.
 
-    They are spread as all the rows are, both in the model's space and in its estimates, which a
+    Its rows are spread as all the rows are, both in the model's space and in its estimates, which a
     random handful is not.
     """
     sample, index = stored.sample, stored.index
@@ -132,17 +148,22 @@ def typical_rows(
     between, to_all = apart[:, : len(candidates)] + unlike, apart.mean(axis=1) + unlike.mean(axis=1)
     for count in counts:
         chosen = _support_points(between, to_all, count)
-        yield Typical(candidates[chosen], _tilted(excess[chosen]))
+        yield Background(candidates[chosen], _calibration_weights(excess[chosen]))
 
 
 def _relative(distances: np.ndarray) -> np.ndarray:
+    """Distances over their mean. An infinite one counts as the largest of the others."""
     finite = np.isfinite(distances)
     distances = np.where(finite, distances, distances.max(initial=0, where=finite))
     return distances / (distances.mean() or 1)
 
 
 def _support_points(between: np.ndarray, to_all: np.ndarray, count: int) -> np.ndarray:
-    """Candidates near all the rows and far from each other: those of least energy distance."""
+    """Support points: the candidates of least energy distance from all the rows.
+
+    They are near all the rows and far from each other. They are picked greedily, and then improved
+    by swaps.
+    """
     chosen: list[int] = []
     for turn in range(count * (1 + _SWAPS)):
         if turn >= count:
@@ -152,8 +173,11 @@ def _support_points(between: np.ndarray, to_all: np.ndarray, count: int) -> np.n
     return np.array(chosen)
 
 
-def _tilted(excess: np.ndarray) -> np.ndarray:
-    """The weights nearest to even under which `excess` averages zero, as far as none vanishes."""
+def _calibration_weights(excess: np.ndarray) -> np.ndarray:
+    """The weights nearest to even under which `excess` averages zero, by least squares.
+
+    They are shrunk towards even as far as it takes for every row to keep some weight.
+    """
     mean = excess.mean(axis=0)
     tilt = np.linalg.lstsq((excess - mean).T, -mean, rcond=1e-3)[0] * len(excess)
     tilt -= tilt.mean()
@@ -163,10 +187,10 @@ def _tilted(excess: np.ndarray) -> np.ndarray:
 def typical_cells(stored: StoredRows) -> dict[str, Any]:
     """Each column's mean, middle date or majority's level; None where no cell is typical."""
     cells = stored.decode(stored.sample)
-    return {name: _typical(cells[name], name in stored.categories) for name in cells}
+    return {name: _typical_cell(cells[name], name in stored.categories) for name in cells}
 
 
-def _typical(column: Any, has_levels: bool) -> Any:
+def _typical_cell(column: Any, has_levels: bool) -> Any:
     known = [value for value in plain_values(column) if value is not None]
     if not known or isinstance(known[0], list):
         return None
@@ -175,34 +199,37 @@ def _typical(column: Any, has_levels: bool) -> Any:
     if not has_levels and isinstance(known[0], dt.date):
         return median_low(known)
     value, count = Counter(known).most_common(1)[0]
-    return value if count >= _MOST * len(known) else None
+    return value if count >= _MAJORITY * len(known) else None
 
 
 @dataclass(frozen=True, eq=False)
 class Reasoner:
-    """A model as a function. An estimate has an output for each class, or one for the value.
+    """Computes reasons and adjustments for one model, which it treats as a black box.
 
     `estimate` takes encoded rows and, for each, a stored row whose group must not vote, or NOBODY.
+    It returns an output for each class, or one for the value.
     """
 
     stored: StoredRows
     rows: np.ndarray  # the stored rows, encoded
     groups: np.ndarray  # per stored row
     estimate: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    walks: Walks
+    sampler: PermutationSampler
 
     @property
     def cost(self) -> int:
         """About how many estimates one query's reasons take."""
-        return int(len(self._typical[0].rows) * self._walk_length) + _CHECKED * _LENDERS
+        return int(len(self._backgrounds[0].rows) * self._path_length) + _CHECKED * _REPLACEMENTS
 
     def reasons(
         self, queries: np.ndarray, estimates: np.ndarray, without: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Baselines, and the (queries, columns, outputs) that lead from them to `estimates`."""
-        typical, weights = self._typical[0]
-        starts, credits = self._walked(np.tile(typical, (len(queries), 1)), queries, without)
-        baselines, shapley = np.average(starts, 1, weights), np.average(credits, 1, weights)
+        background, weights = self._backgrounds[0]
+        starts, contributions = self._sampled(
+            np.tile(background, (len(queries), 1)), queries, without
+        )
+        baselines, shapley = np.average(starts, 1, weights), np.average(contributions, 1, weights)
         leading = np.argsort(-_sizes(shapley), axis=1, kind="stable")[:, :_CHECKED]
         alone = estimates[:, None] - self._with_typical_cells(queries, leading, without)
         blends = map(_blended, shapley, leading, alone, estimates - baselines)
@@ -213,48 +240,51 @@ class Reasoner:
     ) -> np.ndarray:
         """(neighbours, columns, outputs): what it is worth to give each the query's cells."""
         ends, left_out = np.tile(query, (len(neighbors), 1)), np.full(len(neighbors), without)
-        starts, credits = (x[:, 0] for x in self._walked(neighbors[:, None], ends, left_out))
-        return _settled(credits, estimate - starts, _sizes(credits))
+        starts, contributions = (x[:, 0] for x in self._sampled(neighbors[:, None], ends, left_out))
+        return _adding_up(contributions, estimate - starts, _sizes(contributions))
 
-    def _walked(
+    def _sampled(
         self, starts: np.ndarray, ends: np.ndarray, without: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`Walks.credits`, by end and walk. `starts` has a line of stored rows for each end."""
+        """The sampler's result by end and path. `starts` has a line of stored rows for each end."""
         end, order = np.indices(starts.shape).reshape(2, -1)
-        values, credits = self.walks.credits(
-            lambda rows, walks: self.estimate(rows, without[end[walks]]),
+        values, contributions = self.sampler.contributions(
+            lambda rows, paths: self.estimate(rows, without[end[paths]]),
             self.rows[starts.ravel()],
             ends[end],
             order,
         )
-        return values.reshape(*starts.shape, -1), credits.reshape(starts.shape + credits.shape[1:])
+        return values.reshape(*starts.shape, -1), contributions.reshape(
+            starts.shape + contributions.shape[1:]
+        )
 
     def _with_typical_cells(
         self, queries: np.ndarray, columns: np.ndarray, without: np.ndarray
     ) -> np.ndarray:
         """Each query's mean estimate when one of its `columns` at a time takes typical values."""
-        typical, weights = self._typical[1]
-        replaced = self.walks.columns == columns[:, :, None, None]
-        rows = np.where(replaced, self.rows[typical], queries[:, None, None])
-        left_out = np.repeat(without, columns.shape[1] * len(typical))
+        background, weights = self._backgrounds[1]
+        replaced = self.sampler.columns == columns[:, :, None, None]
+        rows = np.where(replaced, self.rows[background], queries[:, None, None])
+        left_out = np.repeat(without, columns.shape[1] * len(background))
         estimates = self.estimate(rows.reshape(len(left_out), -1), left_out)
-        return np.average(estimates.reshape(*columns.shape, len(typical), -1), 2, weights)
+        return np.average(estimates.reshape(*columns.shape, len(background), -1), 2, weights)
 
     @cached_property
-    def _walk_length(self) -> float:
+    def _path_length(self) -> float:
+        """How many estimates a path between two training rows takes, on average."""
         sample = self.rows[self.stored.sample[:128]]
-        return float(self.walks.lengths(sample, np.roll(sample, 1, axis=0)).mean())
+        return float(self.sampler.lengths(sample, np.roll(sample, 1, axis=0)).mean())
 
     @cached_property
-    def _typical(self) -> list[Typical]:
-        """The rows that walks start from, and those that lend single cells."""
-        fewest = np.clip(np.size(self.stored.overall), _FEWEST_WALKS, _MOST_CLASSES)
-        count = int(np.clip(2 * (_BUDGET // (2 * self._walk_length)), fewest, MOST_WALKS))
+    def _backgrounds(self) -> list[Background]:
+        """The rows that paths start from, and those whose cells replace single columns."""
+        fewest = np.clip(np.size(self.stored.overall), _FEWEST_PERMUTATIONS, _MOST_CLASSES)
+        count = int(np.clip(2 * (_BUDGET // (2 * self._path_length)), fewest, MOST_PERMUTATIONS))
 
         def estimate(positions: np.ndarray) -> np.ndarray:
             return self.estimate(self.rows[positions], np.full(len(positions), NOBODY))
 
-        return list(typical_rows(self.stored, estimate, [count, _LENDERS]))
+        return list(_background_rows(self.stored, estimate, [count, _REPLACEMENTS]))
 
 
 def _blended(
@@ -262,39 +292,43 @@ def _blended(
 ) -> np.ndarray:
     """One query's Shapley values, the leading ones blended with their columns' effects alone.
 
-    Shapley values average over mixtures that are mostly unlike the query, so where columns interact
-    they often put first one that matters less at the query itself. The blend keeps their joint
-    size, and is even unless it must lean further for the largest effect to come first.
+    Shapley values average over mixtures of rows that are mostly unlike the query. Where columns
+    interact, they therefore often put first a column that matters less at the query itself. The
+    blend keeps the leading values' joint size. It is half and half, unless the effects alone need
+    more weight for the largest of them to come first.
     """
-    sizes, mixed = _sizes(shapley), shapley[leading] + _LEANINGS[:, None, None] * alone
+    sizes, mixed = _sizes(shapley), shapley[leading] + _BLEND_RATIOS[:, None, None] * alone
     scales = sizes[leading].sum() / _sizes(mixed).sum(axis=1).clip(min=1e-300)
     blends = np.tile(shapley, (len(mixed), 1, 1))
     blends[:, leading] = mixed * scales[:, None, None]
-    blends = _settled(blends, total, sizes)
+    blends = _adding_up(blends, total, sizes)
     in_order = _sizes(blends).argmax(axis=1) == leading[_sizes(alone).argmax()]
     return blends[in_order.argmax()]
 
 
-def _settled(credits: np.ndarray, totals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Share out, by size, what the credits lack of their totals.
+def _adding_up(contributions: np.ndarray, totals: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The contributions, made to add up to `totals` by sharing out the difference by size.
 
-    Walks alone lack only rounding, but a training row's own answer also leaves it out of the trend.
+    Along a path the difference is only rounding. It is real after blending, and for a training row,
+    whose own answer also leaves it out of the additive model.
     """
     sizes = sizes + ~sizes.any(axis=-1, keepdims=True)
     shares = sizes / sizes.sum(axis=-1, keepdims=True)
-    return credits + shares[..., None] * (totals - credits.sum(axis=1))[:, None]
+    return contributions + shares[..., None] * (totals - contributions.sum(axis=1))[:, None]
 
 
 def _sizes(amounts: np.ndarray) -> np.ndarray:
+    """The absolute size of each amount, summed over the outputs."""
     return np.abs(amounts).sum(axis=-1)
 
 
-def accounted(
+def with_reasons(
     answer: Answer, reasoner: Reasoner, row: np.ndarray, point: np.ndarray, without: int, limit: int
 ) -> Answer:
-    """The answer with all that a reasoner adds, and its largest shares first.
+    """The answer with its reasons, adjustments and outcomes, each computed when first read.
 
-    The query is `row` when encoded, and `point` as the index takes it.
+    Its neighbours are put in order of their shares. The query is `row` when encoded, and `point` as
+    the index takes it.
     """
     stored, estimate = reasoner.stored, np.atleast_1d(answer.estimate)
     outputs = slice(None) if stored.labels else 0
@@ -325,7 +359,10 @@ def accounted(
 def _outcomes(
     answer: Answer, reasoner: Reasoner, point: np.ndarray, without: int, limit: int
 ) -> list[SimilarRow]:
-    """A rare class may have no voter, so all the rows are searched."""
+    """The nearest rows of the class explained and of its rivals.
+
+    A rare class may have no row among the neighbours, so all the rows are searched.
+    """
     stored, groups = reasoner.stored, reasoner.groups
     distances = distance_matrix(point[None], stored.index.rows, stored.index.metric, 1)[0]
     eligible = np.isfinite(distances)

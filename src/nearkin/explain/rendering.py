@@ -1,4 +1,4 @@
-"""Lay worded answers out for a terminal or a page."""
+"""The two renderers of a `Sheet`: Rich for a terminal, and Jinja templates for a page."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -15,7 +15,7 @@ _LONGEST_BAR = 24
 
 
 def for_terminal(sheets: list[Sheet], more: str, width: int, ascii_only: bool) -> Iterator[Any]:
-    """Rich's pieces. All are `Text`, so that nothing in a cell is read as markup."""
+    """The sheets as Rich's renderables. Cells are `Text`, so that none is read as markup."""
     for place, sheet in enumerate(sheets):
         yield Text("\n" * bool(place) + sheet.lead[0], style="bold")
         yield from map(Text, sheet.lead[1:])

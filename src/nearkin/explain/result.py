@@ -1,4 +1,4 @@
-"""What `explain` returns, and the forms that it can take."""
+"""`Explanation`, which `explain` returns, and its forms: text, a frame, JSON and HTML."""
 
 import json
 from collections.abc import Iterator, Sequence

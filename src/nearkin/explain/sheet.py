@@ -1,4 +1,7 @@
-"""An answer as a sheet: its sentences, a waterfall of reasons, and a grid of similar rows."""
+"""The layout of an answer: its sentences, a waterfall of reasons, and a grid of similar rows.
+
+All is finished text here, so that the terminal and the HTML page show the same thing.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
@@ -27,6 +30,8 @@ class Step(NamedTuple):
 
 
 class Cell(NamedTuple):
+    """A cell of the grid: a similar row's value, and the adjustment for it."""
+
     text: str
     amount: str = ""
     mark: str = ""  # "near" or "far"
@@ -42,6 +47,8 @@ class Line(NamedTuple):
 
 
 class Sheet(NamedTuple):
+    """Everything that is shown of one answer."""
+
     title: str
     figures: list[tuple[str, str]]  # a number and what it is, the answer first
     lead: list[str]
@@ -68,7 +75,7 @@ def _sheet(words: Wording, with_rows: bool) -> Sheet:
     if rows and answer.outcomes:
         title, lines, closing = _outcomes(words, answer.outcomes)
     elif rows:
-        title, lines, closing = _comparables(words) if words.reasons else _voters(words)
+        title, lines, closing = _comparables(words) if words.reasons else _plain_vote(words)
     unit = "" if topic.classes is None else ", in percentage points"
     return Sheet(
         title=f"{words.query}: {words.target}",
@@ -92,6 +99,7 @@ def _split(names: Iterable[str], most: int) -> tuple[list[str], list[str]]:
 
 
 def _waterfall(words: Wording) -> list[Step]:
+    """The steps from the baseline to the prediction, one for each main reason."""
     answer = words.answer
     shown, pooled = _split(words.reasons, _REASONS)
     labels = [(words.name(x), words.value(answer.values, x), _typical(words, x)) for x in shown]
@@ -117,6 +125,7 @@ def _waterfall(words: Wording) -> list[Step]:
 
 
 def _typical(words: Wording, column: str) -> str:
+    """A column's typical cell, to stand beside the query's."""
     value = (words.topic.typical or {})[column]
     if value is None or column in dict(words.topic.places):
         return "various"
@@ -126,6 +135,7 @@ def _typical(words: Wording, column: str) -> str:
 
 
 def _headers(words: Wording, rows: Sequence[SimilarRow]) -> Iterator[Line]:
+    """The grid's first lines: each row's number, identifier and target."""
     topic, answer = words.topic, words.answer
     numbers = [f"{number} · " if topic.places else "" for number in range(1, len(rows) + 1)]
     yield _line("", (f"{n}row {x.row}" for n, x in zip(numbers, rows, strict=True)), "this row")
@@ -151,12 +161,12 @@ def _shared_words(column: str, rows: Sequence[SimilarRow]) -> list[Line]:
 
 
 def _comparables(words: Wording) -> tuple[str, list[Line], str]:
-    """An appraiser's grid: each row's target, adjusted column by column."""
+    """The grid of an Auto regressor: each row's target, adjusted by column as an appraiser does."""
     neighbors = words.answer.neighbors
     worth: list[Any] = [kin.adjustments for kin in neighbors]
 
     def size(column: str) -> float:
-        """With a little for the reason, so that a main column shows even where all agree."""
+        """How much a column matters. Its reason counts, so it shows even where all agree."""
         return sum(abs(own[column]) for own in worth) / len(worth) + abs(words.reasons[column]) / 4
 
     shown, pooled = _split(sorted(words.columns, key=size, reverse=True), _ADJUSTED_COLUMNS)
@@ -181,19 +191,20 @@ def _comparables(words: Wording) -> tuple[str, list[Line], str]:
 
 
 def _outcomes(words: Wording, rows: list[SimilarRow]) -> tuple[str, list[Line], str]:
+    """The grid of an Auto classifier: the nearest rows of each likely class."""
     shown, _ = _split(words.reasons, _REASONS)
     lines = []
     for column in shown:
         cells = (Cell(words.value(row.values, column)) for row in rows)
         lines += [_column_line(words, column, cells), *_shared_words(column, rows)]
     lines.append(_line("distance", aligned(row.distance for row in rows)))
-    voters = len(words.answer.neighbors) + words.answer.remainder_rows
-    closing = f"The rate among similar rows counts {counted(voters, 'row')}, the nearer ones more."
+    count = len(words.answer.neighbors) + words.answer.remainder_rows
+    closing = f"The rate among similar rows counts {counted(count, 'row')}, the nearer ones more."
     return "The nearest rows of each outcome", lines, closing
 
 
-def _voters(words: Wording) -> tuple[str, list[Line], str]:
-    """A plain vote, with the cells marked that make each row near or far."""
+def _plain_vote(words: Wording) -> tuple[str, list[Line], str]:
+    """The grid of a plain model, with the cells marked that make each row near or far."""
     neighbors = words.answer.neighbors
     lines = [
         _line("distance", aligned(kin.distance for kin in neighbors)),

@@ -1,4 +1,7 @@
-"""Turn a model's votes into an Explanation."""
+"""The vote behind each prediction: who has which share, and which columns bring them near.
+
+Every model, plain or Auto, is explained through `explain_votes`.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -36,7 +39,7 @@ def explain_votes(
     """Explain `estimate`, which is `predict_proba` or a regressor's `predict`.
 
     `cells` and `encoded` are the queries as given and as searched. `votes` yields each batch of
-    neighbours with its entries' shares, which sum to 1 for each query that has a voter.
+    neighbours with its entries' shares, which sum to 1 for each query that has a neighbour.
     `corrected` says that the estimate is more than that vote.
     `beyond` names each query's columns that are out of the training rows' range.
     """
@@ -51,10 +54,10 @@ def explain_votes(
     queries = ShownRows.of(np.arange(len(listings)), None, {name: cells[name] for name in columns})
     for row, vote in enumerate(listings):
         values, outside = queries.values(row), beyond[row] if beyond else ()
-        closeness = nearness(stored, encoded[row : row + 1], vote.rows, columns, outside)
-        neighbors = list(_neighbors(stored, values, vote, closeness, training))
-        whole = vote.total if vote.voters else estimate[row]
-        unlisted = vote.voters - len(neighbors)
+        near_and_far = _near_and_far(stored, encoded[row : row + 1], vote.rows, columns, outside)
+        neighbors = list(_neighbors(stored, values, vote, near_and_far, training))
+        whole = vote.total if vote.count else estimate[row]
+        unlisted = vote.count - len(neighbors)
         all_listed = bool(neighbors) and not unlisted
         rest = whole - sum(neighbor.contribution for neighbor in neighbors)
         answers.append(
@@ -85,10 +88,10 @@ def explain_votes(
 
 @dataclass(frozen=True, eq=False)
 class _Vote:
-    """One query's whole vote, and the voters worth listing."""
+    """One query's whole vote, and the neighbours with the largest shares, which will be listed."""
 
     total: Amount
-    voters: int
+    count: int  # of the rows that have a share, listed or not
     rows: np.ndarray
     distances: np.ndarray
     shares: np.ndarray
@@ -97,6 +100,7 @@ class _Vote:
 def _votes(
     stored: StoredRows, batch: Neighborhoods, shares: np.ndarray, limit: int
 ) -> Iterator[_Vote]:
+    """Each query's vote. Equal rows are summed as one, so that many duplicates cost little."""
     count = len(stored.targets)
     weights = np.ones(count) if stored.weights is None else stored.weights
     if stored.classes is None:
@@ -106,6 +110,7 @@ def _votes(
         target_matrix = sparse.csr_array(
             (weights, stored.targets, np.arange(count + 1)), shape=shape
         )
+    # An entry of the batch is a bundle of equal rows. Its rate is the share per unit of row weight.
     entry_weights = batch.bundles.totals(weights)[batch.ids]
     rates = np.divide(shares, entry_weights, out=np.zeros(len(shares)), where=entry_weights > 0)
     totals = batch.bundles.totals(target_matrix)
@@ -123,7 +128,7 @@ def _votes(
         kept = kept[row_shares[kept] != 0]
         yield _Vote(
             total=totals[batch.ids[entries]].T @ rates[entries],
-            voters=int(batch.sizes[entries][shares[entries] != 0].sum()),
+            count=int(batch.sizes[entries][shares[entries] != 0].sum()),
             rows=rows[kept],
             distances=distances[kept],
             shares=row_shares[kept],
@@ -134,11 +139,14 @@ def _neighbors(
     stored: StoredRows,
     query: Cells,
     vote: _Vote,
-    closeness: Iterable[Any],
+    near_and_far: Iterable[Any],
     training: Mapping[int, Row],
 ) -> Iterator[Neighbor]:
-    voters = zip(vote.rows.tolist(), vote.distances, vote.shares.tolist(), closeness, strict=True)
-    for row, distance, share, (near, far, parts) in voters:
+    """The listed rows of a vote, each with what it adds to the estimate."""
+    listed = zip(
+        vote.rows.tolist(), vote.distances, vote.shares.tolist(), near_and_far, strict=True
+    )
+    for row, distance, share, (near, far, parts) in listed:
         target = stored.targets[row]
         line = target if stored.classes is None else np.arange(len(stored.classes)) == target
         yield Neighbor(
@@ -163,13 +171,13 @@ def similar_row(stored: StoredRows, query: Cells, row: Row, distance: float) -> 
     return SimilarRow(row.row, row.id, row.target, float(distance), cells, shared)
 
 
-def nearness(
+def _near_and_far(
     stored: StoredRows, query: Any, rows: np.ndarray, names: list[str], beyond: Collection[str]
 ) -> Iterable[tuple[Names, Names, np.ndarray | None]]:
     """For each of `rows`, its near columns, its far ones, and each column's part of its distance.
 
-    The query's cells in `beyond` are out of the training rows' range. The distance may take such a
-    cell for the last that it knows, but it is far from every row.
+    The query's cells in `beyond` are out of the training rows' range. The metric may clip such a
+    cell to that range, but it is named as far from every row.
     """
     parts = column_parts(stored, query, np.append(rows, stored.sample[:USUAL_ROWS]))
     if parts is None:
@@ -190,6 +198,7 @@ def column_parts(stored: StoredRows, query: Any, rows: np.ndarray) -> np.ndarray
 
 
 def _strongest(names: list[str], amounts: np.ndarray, parts: np.ndarray) -> list[Names]:
+    """For each row, the few columns with the largest `amounts`, if those are worth naming."""
     orders = np.argsort(-amounts, kind="stable")[:, :_NAMED_COLUMNS].tolist()
     named = amounts > parts.sum(axis=1, keepdims=True) * min(_WORTH_NAMING, 1 / len(names))
     return [tuple(names[x] for x in order if named[row, x]) for row, order in enumerate(orders)]

@@ -20,7 +20,10 @@ _WORTH_NAMING = 0.1  # of the largest reason
 
 @dataclass(frozen=True, eq=False)
 class Wording:
-    """One answer's amounts as numbers and words. For classes, those of the class explained."""
+    """Formats one answer's amounts, and writes its sentences.
+
+    For a classifier, every amount is that of the class explained, in percent.
+    """
 
     topic: Topic
     answer: Answer
@@ -46,6 +49,7 @@ class Wording:
         return f"{value:{sign if value else ''},.{self.decimals}f}"
 
     def total(self, value: float) -> str:
+        """A value or a probability, as opposed to a change in one."""
         return self.number(value) + ("" if self.topic.classes is None else "%")
 
     def adding_up(self, start: float, amounts: list[float]) -> list[str]:
@@ -55,11 +59,12 @@ class Wording:
 
     @cached_property
     def columns(self) -> list[str]:
-        """The longitude of a place goes with its latitude."""
+        """The columns that get a line. A place has one, under its latitude's name."""
         longitudes = [longitude for _, longitude in self.topic.places]
         return [name for name in self.topic.columns if name not in longitudes]
 
     def name(self, column: str) -> str:
+        """A column's name as it is shown."""
         places = dict(self.topic.places)
         if column not in places:
             return printable(column, WIDEST_CELL)
@@ -77,7 +82,7 @@ class Wording:
         return f"{km:,.1f} km away"
 
     def spelled(self, value: Any, column: str) -> str:
-        """Long numbers get separators, which would spoil a year or a code."""
+        """A cell as text. Long numbers get separators, but not years and codes."""
         if isinstance(value, list):  # a vector
             return f"[{', '.join(f'{number:.2g}' for number in value[:2])}, …]"
         number = isinstance(value, int | float) and column not in self.topic.categories
@@ -87,7 +92,7 @@ class Wording:
 
     @cached_property
     def reasons(self) -> dict[str, float]:
-        """The largest first. A fallback, for want of a voter, has none worth telling."""
+        """Each column's reason, the largest first. A query with no neighbour has none to tell."""
         reasons = (self.answer.neighbors and self.answer.reasons) or {}
         amounts = {name: self.of(reasons[name]) for name in self.columns if name in reasons}
         return dict(sorted(amounts.items(), key=lambda pair: -abs(pair[1])))
@@ -105,6 +110,7 @@ class Wording:
         )
 
     def figures(self) -> list[tuple[str, str]]:
+        """The headline numbers of a page, each with its caption."""
         answer, overall = self.answer, self.topic.overall
         if self.topic.classes is None:
             figures = [(self.total(answer.prediction), f"predicted {self.target}")]
@@ -128,7 +134,7 @@ class Wording:
     def lead(self) -> list[str]:
         """What is predicted, how sure that is, and why."""
         if not self.reasons:
-            return [self._prediction(), self._voters()]
+            return [self._prediction(), self._vote()]
         second = self._range() if self.topic.classes is None else self._rates()
         return [self._prediction(), second, self._main_reasons()]
 
@@ -150,7 +156,8 @@ class Wording:
             return f"{self.query}: the chance that {chance}. The likeliest outcome is {first}."
         return f"{start} {first}" + (f", ahead of {_joined(others)}." if others else ".")
 
-    def _voters(self) -> str:
+    def _vote(self) -> str:
+        """How much of the vote the listed rows cast."""
         answer = self.answer
         if not answer.neighbors:
             return "No training row is near enough to vote, so this is the model's fallback."
@@ -177,6 +184,7 @@ class Wording:
         )
 
     def _rates(self) -> str:
+        """How common the class is among similar rows and overall, as natural frequencies."""
         answer = self.answer
         vote, overall = self.of(answer.estimate - answer.correction), self.of(self.topic.overall)
         base = 100 if overall >= 2 else 1000 if overall >= 0.2 else 10_000
@@ -205,7 +213,7 @@ class Wording:
         return f"{start} is {', and '.join(sides)}." if sides else f"{start} hardly moves."
 
     def _sides(self) -> Iterator[str]:
-        """The side on which the answer comes out is named first."""
+        """The columns that raise the answer and those that lower it, the winning side first."""
         least = max(_WORTH_NAMING * max(map(abs, self.reasons.values())), 10.0**-self.decimals)
         rises = sum(self.reasons.values()) >= 0
         for sign, most in ((1, _NAMED_REASONS), (-1, _NAMED_REASONS - 1)):
@@ -220,7 +228,7 @@ class Wording:
         return "not given" if gap else self.value(self.answer.values, column)
 
     def remainder(self) -> str:
-        """How the comparables' adjusted mean stands to the prediction."""
+        """The sentence on how the comparables' adjusted mean differs from the prediction."""
         mean, prediction = self.of(self.answer.adjusted_mean), self.of(self.answer.estimate)
         (difference,) = self.adding_up(mean, [prediction - mean])
         start = f"The weighted mean of the adjusted values is {self.total(mean)}"

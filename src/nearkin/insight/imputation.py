@@ -1,4 +1,8 @@
-"""Fill the gaps of a raw table, and measure on its known cells how good the filling is."""
+"""k-NN imputation of a raw table, with a test of how good it is.
+
+A gap is filled from its donors, the nearest rows that have a value in that column. The test hides
+known cells and imputes them in the same way.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -182,7 +186,10 @@ def _holds_codes(field: Field, profile: Profile) -> bool:
 
 
 def _unroll(longitudes: np.ndarray) -> int:
-    """Cut the circle where it is emptiest, so that no mean spans the cut. Returns its old end."""
+    """Shift longitudes in place, so that the circle is cut where it is emptiest.
+
+    No mean then spans the cut. Returns where their range ended before: 180 or 360.
+    """
     known = np.unique(longitudes[~np.isnan(longitudes)])
     stretches = np.diff(known, prepend=known[-1:] - 360)
     longitudes[longitudes < known[stretches.argmax()]] += 360
@@ -190,7 +197,7 @@ def _unroll(longitudes: np.ndarray) -> int:
 
 
 def _donors(schema: Schema, rows: np.ndarray) -> Donors:
-    """Under Gower's distance, in which each input column counts once."""
+    """The rows as donors, under Gower's distance with each input column counting once."""
     ranges = np.nan_to_num(np.fmax.reduce(rows) / 2 - np.fmin.reduce(rows) / 2)
     weights = shares_of_columns(schema.coordinates, ranges)
     return Donors.under_gower(schema, rows, weights)
@@ -207,7 +214,7 @@ def _tested_fills(donors: Donors, fields: list[Field], gaps: np.ndarray) -> Iter
     for column in columns:
         chosen = shuffled[~np.isnan(rows[shuffled, column])][:most]
         tested[chosen, column] = len(np.unique(duplicates[chosen])) > 1  # else none could fill it
-    guesses = {
+    imputed = {
         voted: donors.refilled(tested & (donors.voted == voted), _NEIGHBORS, weights, duplicates)
         for voted, weights in _WEIGHTS.items()
     }
@@ -218,19 +225,20 @@ def _tested_fills(donors: Donors, fields: list[Field], gaps: np.ndarray) -> Iter
         elif not own.any():
             yield ColumnFill(field.name, field.kind, count)
         else:
-            pair = rows[own, column], guesses[donors.voted[column]][own, column]
+            pair = rows[own, column], imputed[donors.voted[column]][own, column]
             errors = _errors(field, *pair, donors.priors[column], donors.counts[column])
             yield ColumnFill(field.name, field.kind, count, 0, int(own.sum()), *errors)
 
 
 def _errors(
-    field: Field, truth: np.ndarray, guesses: np.ndarray, prior: float, known: int
+    field: Field, truth: np.ndarray, imputed: np.ndarray, prior: float, known: int
 ) -> tuple[str, float, float]:
+    """The measure's name, the error of the imputed cells, and that of the mean or mode."""
     if field.has_levels:
-        return "error rate", float(np.mean(guesses != truth)), float(np.mean(prior != truth))
+        return "error rate", float(np.mean(imputed != truth)), float(np.mean(prior != truth))
     unit = _SECONDS_A_DAY if isinstance(field, DateField) else 1
     from_others = np.abs(prior - truth) * known / (known - 1)  # the mean without the hidden cell
-    error, baseline = np.abs(guesses - truth).mean() / unit, from_others.mean() / unit
+    error, baseline = np.abs(imputed - truth).mean() / unit, from_others.mean() / unit
     return "mean absolute error", float(error), float(baseline)
 
 

@@ -1,4 +1,4 @@
-"""How the prediction moves with one column."""
+"""Partial dependence plots: how the prediction moves with one column."""
 
 import datetime as dt
 from collections import Counter
@@ -13,14 +13,14 @@ from matplotlib.ticker import PercentFormatter
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.explain.protocols import ModelLike
-from nearkin.plots.models import Subject, subject_of
+from nearkin.plots.models import PlottedModel, to_plot
 from nearkin.plots.style import (
     BLUE,
     COLORS,
     GRID,
     ORANGE,
+    add_title,
     dot_area,
-    entitle,
     legend_below,
     literal,
     prepared,
@@ -45,11 +45,11 @@ def column_effect(model: ModelLike, column: str | int, *, ax: Axes | None = None
     column : str or int
     ax : matplotlib.axes.Axes, optional
     """
-    subject = subject_of(model)
-    stored, name = subject.stored, subject.name(column)
-    if not len(grid := sweep(subject, name)):
+    plotted = to_plot(model)
+    stored, name = plotted.stored, plotted.name(column)
+    if not len(grid := sweep(plotted, name)):
         raise InputError(f"Column {name!r} has no numbers, dates or common levels to go through.")
-    means, by_level = subject.mean_estimates(name, grid), grid.dtype == object
+    means, by_level = plotted.mean_estimates(name, grid), grid.dtype == object
     commonest = np.argsort(-np.atleast_1d(stored.overall), kind="stable")
     outputs = commonest[1:] if len(commonest) == 2 else np.sort(commonest[: len(COLORS)])
 
@@ -78,21 +78,21 @@ def column_effect(model: ModelLike, column: str | int, *, ax: Axes | None = None
         ax.yaxis.set_major_formatter(PercentFormatter(1))
         if len(labels) > 1:
             legend_below(ax, lines, labels, drop=0.7 if by_level else 0.3)
-    entitle(ax, literal(name, 26), detail)
+    add_title(ax, literal(name, 26), detail)
     return ax
 
 
-def sweep(subject: Subject, name: str) -> np.ndarray:
+def sweep(plotted: PlottedModel, name: str) -> np.ndarray:
     """The values to try in a column; none if it holds such things as text or vectors."""
-    known = [value for value in plain_values(subject.cells[name]) if value is not None]
-    if name in subject.number_columns:
+    known = [value for value in plain_values(plotted.cells[name]) if value is not None]
+    if name in plotted.number_columns:
         low, high = np.quantile(known, [_TAIL, 1 - _TAIL])
         return (
             np.linspace(low, high, _STEPS)
             if low < high
             else np.unique(known).astype(float)[[0, -1]]
         )
-    if name not in subject.stored.categories and known and isinstance(known[0], dt.date):
+    if name not in plotted.stored.categories and known and isinstance(known[0], dt.date):
         start, end = (
             pd.Series(pd.to_datetime(known)).dt.tz_localize(None).quantile([_TAIL, 1 - _TAIL])
         )
@@ -117,30 +117,30 @@ def regression_curve(
         A column of numbers; by default the one with the most weight, or else the first.
     ax : matplotlib.axes.Axes, optional
     """
-    subject = subject_of(model)
-    stored = subject.stored
+    plotted = to_plot(model)
+    stored = plotted.stored
     if stored.classes is not None:
         raise InputError("regression_curve needs a regressor. For classes, use decision_regions.")
     if column is None:
         column = max(
-            subject.number_columns, key=lambda name: subject.weights.get(name, 0), default=0
+            plotted.number_columns, key=lambda name: plotted.weights.get(name, 0), default=0
         )
-    name = subject.name(column, numbers=True)
-    values = subject.cells[name].astype(float)
-    alone = len(subject.names) == 1
+    name = plotted.name(column, numbers=True)
+    values = plotted.cells[name].astype(float)
+    alone = len(plotted.names) == 1
     grid = np.linspace(np.nanmin(values), np.nanmax(values), 600 if alone else 60)
-    curve = subject.mean_estimates(name, grid)[:, 0]
+    curve = plotted.mean_estimates(name, grid)[:, 0]
 
     ax = prepared(ax, (6.4, 4.6))
     alpha = 0.85 if len(values) < 200 else 0.35
-    targets = stored.targets[subject.rows]
+    targets = stored.targets[plotted.rows]
     dots = ax.scatter(values, targets, dot_area(len(values)), BLUE, alpha=alpha, linewidths=0)
     (line,) = ax.plot(grid, curve, color=ORANGE, lw=2)
     # Labelled, so that a later ax.legend() keeps them beside whatever the user adds.
-    dots.set_label(f"{subject.sampling} training rows")
+    dots.set_label(f"{plotted.sampling} training rows")
     line.set_label("prediction" if alone else "mean prediction")
     legend_below(ax, *ax.get_legend_handles_labels())
     ax.set(xlabel=literal(name, 40), ylabel=literal(stored.target_name, 40))
     averaged = "" if alone else ", averaged over the other columns"
-    entitle(ax, f"Predicted {literal(stored.target_name)}", subject.description + averaged)
+    add_title(ax, f"Predicted {literal(stored.target_name)}", plotted.description + averaged)
     return ax

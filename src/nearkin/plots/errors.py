@@ -1,4 +1,4 @@
-"""Predictions against the truth."""
+"""Plots of predictions against the truth: the confusion matrix, a scatter, and calibration."""
 
 from dataclasses import astuple
 from typing import Any
@@ -19,8 +19,8 @@ from nearkin.plots.style import (
     INK,
     MUTED,
     SMALL,
+    add_title,
     dot_area,
-    entitle,
     literal,
     prepared,
     sample,
@@ -72,13 +72,14 @@ def confusion_matrix(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> Axe
     ax.set(xlabel="Predicted", ylabel="Actual", ylim=(size - 0.5, -0.5))
     ax.spines[:].set_visible(False)
     detail = f"{percent(right)} of {counted(len(actual), 'row')} are right"
-    entitle(ax, "What is taken for what", detail)
+    add_title(ax, "What is taken for what", detail)
     return ax
 
 
 def _pooled(
     classes: list[Any], actual: np.ndarray, predicted: np.ndarray
 ) -> tuple[list[str], np.ndarray]:
+    """The labels and counts of the confusion matrix, with the rarest classes as one."""
     sizes = np.bincount(actual, minlength=len(classes))
     room = _MOST_CLASSES - (len(classes) > _MOST_CLASSES)
     kept = np.sort(np.argsort(-sizes, kind="stable")[:room])
@@ -118,7 +119,7 @@ def predicted_vs_actual(y_true: Any, y_pred: Any, *, ax: Axes | None = None) -> 
     ax.grid(color=GRID)
     error = figure(np.mean(np.abs(predicted - actual)))
     detail = f"Off by {error} on average, over {counted(len(actual), 'row')}"
-    entitle(ax, "Predicted against actual", detail)
+    add_title(ax, "Predicted against actual", detail)
     return ax
 
 
@@ -149,7 +150,7 @@ def calibration(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     ax.grid(color=GRID)
-    entitle(ax, "Can the chances be believed?", "On the dashed line, they are exactly right")
+    add_title(ax, "Can the chances be believed?", "On the dashed line, they are exactly right")
     return ax
 
 

@@ -1,4 +1,4 @@
-"""Where rows lie in the model's own space: all of them, or those around one query."""
+"""Maps of rows in the model's own space: all of them, or those around one query."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,9 +14,9 @@ from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.explain.answers import Answer
 from nearkin.explain.protocols import ModelLike, StoredRows
-from nearkin.plots.models import MOST_DOTS, Subject, rows_of, subject_of
+from nearkin.plots.models import MOST_DOTS, PlottedModel, rows_of, to_plot
 from nearkin.plots.points import ClassKey, key_for
-from nearkin.plots.projection import Components, distances_between, tsne
+from nearkin.plots.projection import ClassicalScaling, distances_between, tsne
 from nearkin.plots.style import (
     BLUE,
     COLORS,
@@ -24,17 +24,17 @@ from nearkin.plots.style import (
     INK,
     MUTED,
     SMALL,
+    add_title,
     drop_overlapping,
-    entitle,
     literal,
     prepared,
     sample,
 )
 from nearkin.table import as_table
 
-_MOST_VOTERS = 20
-_BYSTANDERS = 40
-_LABELLED, _LEAST_LABELLED = 10, 0.015  # voters, and share of the vote
+_MOST_NEIGHBORS = 20
+_MOST_OTHERS = 40  # near rows with no vote, which are drawn faintly
+_LABELLED, _LEAST_LABELLED = 10, 0.015  # how many neighbours are named, and from what share
 _LABEL: dict[str, Any] = {
     "ha": "center", "va": "center", "size": 8, "color": INK, "zorder": 5,
     "bbox": {"boxstyle": "round,pad=0.15", "fc": "#ffffffd0", "lw": 0},
@@ -70,13 +70,13 @@ def row_map(
         raise InputError(f"method must be 'pca' or 'tsne', not {method!r}.")
     if max_rows < 1:
         raise InputError(f"max_rows must be at least 1, not {max_rows}.")
-    subject = subject_of(model, max_rows)
-    stored, index = subject.stored, subject.stored.index
-    rows, targets = index.rows[subject.rows], stored.targets[subject.rows]
-    components = Components(rows, index.metric)
-    detail = f"{subject.sampling} training rows, by {literal(stored.target_name)}"
+    plotted = to_plot(model, max_rows)
+    stored, index = plotted.stored, plotted.stored.index
+    rows, targets = index.rows[plotted.rows], stored.targets[plotted.rows]
+    components = ClassicalScaling(rows, index.metric)
+    detail = f"{plotted.sampling} training rows, by {literal(stored.target_name)}"
     if X is not None:
-        rows, targets = _given_rows(subject, X, y)
+        rows, targets = _given_rows(plotted, X, y)
         source = "predicted " if y is None else ""
         detail = f"{counted(len(targets), 'row')}, by {source}{literal(stored.target_name)}"
     points, labels = components.place(rows), components.labels
@@ -91,21 +91,21 @@ def row_map(
         ax.autoscale_view()  # labels are measured now, not when the figure is drawn
         drop_overlapping(_class_names(ax, key, points, targets))
     ax.set(xticks=[], yticks=[], xlabel=labels[0], ylabel=labels[1])
-    entitle(ax, "The rows as the model sees them", detail)
+    add_title(ax, "The rows as the model sees them", detail)
     return ax
 
 
-def _given_rows(subject: Subject, X: Any, y: Any) -> tuple[Any, np.ndarray]:
-    X = subject.prepare(X)
-    rows = subject.stored.encode(X)
-    y = np.column_stack([subject.model.predict(X)])[:, 0] if y is None else y
+def _given_rows(plotted: PlottedModel, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+    X = plotted.prepare(X)
+    rows = plotted.stored.encode(X)
+    y = np.column_stack([plotted.model.predict(X)])[:, 0] if y is None else y
     targets = plain_values(np.ravel(y))
     if len(targets) != rows.shape[0]:
         raise InputError(f"X has {rows.shape[0]:,} rows but y has {len(targets):,} values.")
-    picked = sample(len(targets), subject.most)
-    if subject.stored.classes is None:
+    picked = sample(len(targets), plotted.most)
+    if plotted.stored.classes is None:
         return rows[picked], np.array(targets, dtype=float)[picked]
-    places = {label: place for place, label in enumerate(plain_values(subject.stored.classes))}
+    places = {label: place for place, label in enumerate(plain_values(plotted.stored.classes))}
     return rows[picked], np.array([places.get(targets[row], -1) for row in picked])
 
 
@@ -124,7 +124,7 @@ def neighbors(model: ModelLike, X: Any, *, row: int = 0, ax: Axes | None = None)
     """Draw one query with the rows that voted on it, and other near rows faintly.
 
     Each row stands at its true distance from the query, and its dot grows with its share of the
-    vote. Rows that are like each other lie in a similar direction. At most 20 voters are drawn.
+    vote. Rows that are like each other lie in a similar direction. At most 20 neighbours are drawn.
 
     Parameters
     ----------
@@ -134,57 +134,57 @@ def neighbors(model: ModelLike, X: Any, *, row: int = 0, ax: Axes | None = None)
         The query's position in `X`.
     ax : matplotlib.axes.Axes, optional
     """
-    subject = subject_of(model)
-    stored = subject.stored
+    plotted = to_plot(model)
+    stored = plotted.stored
     count = X.shape[0] if hasattr(X, "shape") else len(as_table(X))
     if not 0 <= row < count:
         raise InputError(f"row must be from 0 to {count - 1:,}, not {row}.")
-    query = rows_of(subject.prepare(X), [row])
-    answer = subject.model.explain(query, limit=_MOST_VOTERS)[0]
+    query = rows_of(plotted.prepare(X), [row])
+    answer = plotted.model.explain(query, limit=_MOST_NEIGHBORS)[0]
     rows, points = _surroundings(stored, stored.encode(query), answer)
-    voters, targets = len(answer.neighbors), stored.targets[rows]
+    listed, targets = len(answer.neighbors), stored.targets[rows]
     shares = np.abs([neighbor.share for neighbor in answer.neighbors])
 
     ax = prepared(ax, (6.0, 6.0))
     key = key_for(stored)
-    key.scatter(ax, points[voters:], targets[voters:], s=30, alpha=0.4)
-    key.scatter(ax, points[:voters], targets[:voters], s=_areas(shares), alpha=1, zorder=3)
+    key.scatter(ax, points[listed:], targets[listed:], s=30, alpha=0.4)
+    key.scatter(ax, points[:listed], targets[:listed], s=_areas(shares), alpha=1, zorder=3)
     key.describe(ax, targets, drop=0.1)
     ax.scatter(0, 0, marker="*", s=220, c=INK, edgecolors="white", zorder=4)
     edge = 1.08 * (np.hypot(*points.T).max() or 1)
     ax.set(xlim=(-edge, edge), ylim=(-edge, edge), aspect="equal", xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
-    if voters:
-        _draw_votes(ax, answer, points[:voters], shares)
+    if listed:
+        _draw_votes(ax, answer, points[:listed], shares)
     if stored.classes is None:
         verdict = figure(answer.prediction, 4)
     else:
         verdict = f"{literal(answer.prediction, 20)} ({percent(np.max(answer.estimate), 0)})"
-    detail = f"The query (star) and {counted(voters, 'voter')}, at true distances"
+    detail = f"The query (star) and {counted(listed, 'neighbour')}, at true distances"
     if answer.remainder_rows:
         share = percent(answer.remainder_share, 0)
         detail += f"\nThe other {answer.remainder_rows:,} have {share} of the vote"
-    entitle(ax, f"Row {row} is predicted to be {verdict}", detail)
+    add_title(ax, f"Row {row} is predicted to be {verdict}", detail)
     return ax
 
 
 def _surroundings(stored: StoredRows, query: Any, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
-    """The voters, then the nearest other rows, and their places around a query at the origin."""
+    """The neighbours, then other near rows, and their places around a query at the origin."""
     index, count = stored.index, len(stored.targets)
-    voters = stored.rows_numbered([kin.row for kin in answer.neighbors])
-    wanted = len(voters) + min(_BYSTANDERS, 10 + 2 * len(voters))
+    listed = stored.rows_numbered([kin.row for kin in answer.neighbors])
+    wanted = len(listed) + min(_MOST_OTHERS, 10 + 2 * len(listed))
     nearest = index.nearest(query, min(count, wanted))[1][0]
-    rows = np.concatenate([voters, nearest[~np.isin(nearest, voters)]])
-    components = Components(index.rows[rows], index.metric)
+    rows = np.concatenate([listed, nearest[~np.isin(nearest, listed)]])
+    components = ClassicalScaling(index.rows[rows], index.metric)
     offsets = components.place(index.rows[rows]) - components.place(query)
     angles = np.arctan2(offsets[:, 1], offsets[:, 0])
-    # Stretch the angles so that the voters stand evenly around the circle and hide nothing.
-    if len(voters) > 1:
-        own = np.sort(angles[: len(voters)])
+    # Stretch the angles so that the neighbours stand evenly around the circle and hide nothing.
+    if len(listed) > 1:
+        own = np.sort(angles[: len(listed)])
         ranks = np.interp(
             angles, [own[-1] - 2 * np.pi, *own, own[0] + 2 * np.pi], range(len(own) + 2)
         )
-        ranks[np.argsort(angles[: len(voters)])] = np.arange(len(own)) + 1
+        ranks[np.argsort(angles[: len(listed)])] = np.arange(len(own)) + 1
         angles = ranks * (2 * np.pi / len(own)) + 0.4
     radii = distances_between(query, index.rows[rows], index.metric)[0]
     return rows, radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
@@ -197,10 +197,10 @@ def _draw_votes(ax: Axes, answer: Answer, points: np.ndarray, shares: np.ndarray
     ax.text(0, 0, scale, transform=ax.transAxes, size=SMALL, c=MUTED)
     for point, share in zip(points, shares, strict=True):
         ax.plot([0, point[0]], [0, point[1]], c=FAINT, lw=0.3 + 6 * share, zorder=1)
-    drop_overlapping(_voter_names(ax, answer, points, shares))
+    drop_overlapping(_neighbor_names(ax, answer, points, shares))
 
 
-def _voter_names(
+def _neighbor_names(
     ax: Axes, answer: Answer, points: np.ndarray, shares: np.ndarray
 ) -> Iterator[Text]:
     for place in np.argsort(-shares, kind="stable")[:_LABELLED]:

@@ -1,4 +1,4 @@
-"""Reach the nearest-neighbour model inside whatever the user passes, and ask it things."""
+"""The model behind a plot: a sample of its rows, and its estimates when columns are changed."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -28,8 +28,8 @@ _NUMBERS = ("floating", "integer", "mixed-integer-float")
 
 
 @dataclass(frozen=True)
-class Subject:
-    """The model being drawn, and the training rows that stand for it."""
+class PlottedModel:
+    """The model being drawn, and a random sample of at most `most` of its training rows."""
 
     model: Predictor
     auto: AutoPredictor | None  # the same model, if it is an Auto one
@@ -124,14 +124,16 @@ class Subject:
 
     @property
     def sampling(self) -> str:
+        """How many rows are drawn, for example '2,000 of 50,000'."""
         total = len(self.stored.targets)
         return f"{len(self.rows):,} of {total:,}" if total > len(self.rows) else f"{total:,}"
 
 
-def subject_of(model: ModelLike, most: int = MOST_DOTS) -> Subject:
+def to_plot(model: ModelLike, most: int = MOST_DOTS) -> PlottedModel:
+    """The predictor in whatever the user passed, ready to be drawn."""
     predictor, prepare = unwrap(model)
     auto = predictor if isinstance(predictor, AutoPredictor) else None
-    return Subject(predictor, auto, predictor.stored_rows(), prepare, most)
+    return PlottedModel(predictor, auto, predictor.stored_rows(), prepare, most)
 
 
 def rows_of(X: Any, positions: Any) -> Any:

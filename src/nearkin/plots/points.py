@@ -1,4 +1,4 @@
-"""Draw rows as dots that show their target: a colour and shape per class, or a colour scale."""
+"""The keys by which a dot shows its target: a colour and shape per class, or a colour scale."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ _BULK = {"o": 1, "^": 1.2, "s": 0.9, "D": 0.85, "v": 1.2, "P": 1.2}  # so that a
 
 
 class ClassKey:
-    """The commonest classes each get a colour and shape of their own; the rest are grey."""
+    """The key for classes. The commonest get a colour and shape of their own; the rest are grey."""
 
     def __init__(self, stored: StoredRows) -> None:
         self.labels = [literal(label, 18) for label in plain_values(stored.classes)]
@@ -66,7 +66,7 @@ class ClassKey:
 
 
 class ValueKey:
-    """A colour scale that a few extreme values cannot flatten."""
+    """The key for values: a colour scale, clipped so that a few extremes cannot flatten it."""
 
     inches = 0.0
 

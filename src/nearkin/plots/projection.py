@@ -1,4 +1,4 @@
-"""Lay rows out on a plane from the model's own distances, whatever its metric."""
+"""Projections of rows on a plane. They use only the model's distances, so any metric will do."""
 
 from typing import Any
 
@@ -19,11 +19,11 @@ def distances_between(rows: Any, others: Any, metric: Metric) -> np.ndarray:
     return np.where(finite, distances, distances.max(initial=0, where=finite))
 
 
-class Components:
-    """The two principal axes of a set of rows, found from distances by classical scaling.
+class ClassicalScaling:
+    """The two principal axes of a set of rows, by landmark classical multidimensional scaling.
 
-    Under the Euclidean metric this is PCA. The axes come from the first few hundred of `rows`,
-    which must therefore be in random order.
+    Under the Euclidean metric this is PCA. The landmarks are the first few hundred of `rows`, which
+    must therefore be in random order.
     """
 
     def __init__(self, rows: Any, metric: Metric) -> None:
@@ -44,6 +44,7 @@ class Components:
                 self.shares[axis] = value / values[values > 0].sum()
 
     def place(self, rows: Any) -> np.ndarray:
+        """The rows' coordinates on the two axes, from their distances to the landmarks."""
         squares = (distances_between(rows, self._landmarks, self._metric) / self._unit) ** 2
         return (self._means - squares) @ self._axes * (self._unit / 2)
 

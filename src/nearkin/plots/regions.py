@@ -1,4 +1,4 @@
-"""What a model predicts at every point of a plane."""
+"""The plot of decision regions: what a model predicts at every point of a plane."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,10 +11,10 @@ from nearkin.core.errors import InputError
 from nearkin.estimators.classifiers import KNeighborsClassifier
 from nearkin.estimators.regressors import KNeighborsRegressor
 from nearkin.explain.protocols import ModelLike
-from nearkin.plots.models import Subject, described, subject_of
+from nearkin.plots.models import PlottedModel, described, to_plot
 from nearkin.plots.points import ClassKey, key_for
-from nearkin.plots.projection import Components
-from nearkin.plots.style import entitle, literal, prepared
+from nearkin.plots.projection import ClassicalScaling
+from nearkin.plots.style import add_title, literal, prepared
 
 _STEPS = 240
 Predict = Callable[[np.ndarray], np.ndarray]  # points -> each class's probability, or the value
@@ -44,23 +44,23 @@ def decision_regions(
         value. Components always get a stand-in.
     ax : matplotlib.axes.Axes, optional
     """
-    subject = subject_of(model)
-    if columns is None and len(subject.names) == 2 == len(subject.number_columns):
-        columns = subject.number_columns
+    plotted = to_plot(model)
+    if columns is None and len(plotted.names) == 2 == len(plotted.number_columns):
+        columns = plotted.number_columns
     if columns is None:
-        rows = subject.stored.index.rows[subject.rows]
-        components = Components(rows, subject.stored.index.metric)
+        rows = plotted.stored.index.rows[plotted.rows]
+        components = ClassicalScaling(rows, plotted.stored.index.metric)
         points, labels = components.place(rows), components.labels
-        predict, detail = _stand_in(subject, points, "these two components")
+        predict, detail = _stand_in(plotted, points, "these two components")
     else:
-        points, labels, predict, detail = _on_columns(subject, columns, refit)
+        points, labels, predict, detail = _on_columns(plotted, columns, refit)
 
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     margin = np.where(high > low, 0.05 * (high - low), 0.5)
     across, up = np.linspace(low - margin, high + margin, _STEPS).T
     estimates = predict(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
 
-    key, targets = key_for(subject.stored), subject.stored.targets[subject.rows]
+    key, targets = key_for(plotted.stored), plotted.stored.targets[plotted.rows]
     ax = prepared(ax, (6.4, 5.4 + key.inches))
     if isinstance(key, ClassKey):
         shades = 1 - 0.25 * (1 - key.colors[estimates.argmax(axis=1)])
@@ -75,48 +75,49 @@ def decision_regions(
     key.scatter(ax, points, targets)
     key.describe(ax, targets)
     ax.set(xlabel=labels[0], ylabel=labels[1])
-    entitle(ax, f"Predicted {literal(subject.stored.target_name)}", detail)
+    add_title(ax, f"Predicted {literal(plotted.stored.target_name)}", detail)
     return ax
 
 
 def _on_columns(
-    subject: Subject, columns: Sequence[str | int], refit: bool
+    plotted: PlottedModel, columns: Sequence[str | int], refit: bool
 ) -> tuple[np.ndarray, list[str], Predict, str]:
+    """For a plane of two columns: the rows' points, the axis labels, what predicts, a subtitle."""
     if isinstance(columns, str) or len(columns) != 2 or columns[0] == columns[1]:
         raise InputError(f"columns must name two different columns, not {columns!r}.")
-    names = [subject.name(column, numbers=True) for column in columns]
-    values = [subject.cells[name].astype(float) for name in names]
+    names = [plotted.name(column, numbers=True) for column in columns]
+    values = [plotted.cells[name].astype(float) for name in names]
     points, labels = np.column_stack(values), [literal(name, 40) for name in names]
-    if refit and len(subject.names) > 2:
+    if refit and len(plotted.names) > 2:
         spreads = np.nanstd(points, axis=0)
         spreads[spreads == 0] = 1
-        predict, detail = _stand_in(subject, points / spreads, "these two columns, standardised")
+        predict, detail = _stand_in(plotted, points / spreads, "these two columns, standardised")
         return points, labels, lambda grid: predict(grid / spreads), detail
 
     def predict_slice(grid: np.ndarray) -> np.ndarray:
-        changes = {name: _typical(subject, name) for name in subject.names}
+        changes = {name: _typical(plotted, name) for name in plotted.names}
         changes.update(zip(names, grid.T, strict=True))
-        return subject.estimates(np.zeros(len(grid), int), changes)
+        return plotted.estimates(np.zeros(len(grid), int), changes)
 
-    held = "\nOther columns are held at their median or commonest value" * (len(subject.names) > 2)
-    return points, labels, predict_slice, f"The model itself ({subject.description}){held}"
+    held = "\nOther columns are held at their median or commonest value" * (len(plotted.names) > 2)
+    return points, labels, predict_slice, f"The model itself ({plotted.description}){held}"
 
 
-def _typical(subject: Subject, name: str) -> Any:
+def _typical(plotted: PlottedModel, name: str) -> Any:
     """A column's middle or commonest cell."""
-    known = pd.Series(subject.cells[name]).dropna()
+    known = pd.Series(plotted.cells[name]).dropna()
     if known.empty or isinstance(known.iloc[0], list):
         return None
-    return known.median() if name in subject.number_columns else known.value_counts().idxmax()
+    return known.median() if name in plotted.number_columns else known.value_counts().idxmax()
 
 
-def _stand_in(subject: Subject, points: np.ndarray, plane: str) -> tuple[Predict, str]:
+def _stand_in(plotted: PlottedModel, points: np.ndarray, plane: str) -> tuple[Predict, str]:
     """A plain model on the plane alone, with the k and weights of the real one if it has them."""
-    stored, settings = subject.stored, subject.model.get_params()
+    stored, settings = plotted.stored, plotted.model.get_params()
     whole = np.isfinite(points).all(axis=1)
     if not whole.any():
         raise InputError("No training row has a value in both of those columns.")
-    points, targets = points[whole], stored.targets[subject.rows][whole]
+    points, targets = points[whole], stored.targets[plotted.rows][whole]
     k = min(settings.get("n_neighbors") or max(1, round(len(points) ** 0.4)), len(points))
     kind = KNeighborsRegressor if stored.classes is None else KNeighborsClassifier
     model = kind(k, weights=settings["weights"] or "uniform").fit(points, targets)

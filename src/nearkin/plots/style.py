@@ -37,7 +37,7 @@ def prepared(ax: Axes | None, size: tuple[float, float] = (6.4, 5.0)) -> Axes:
     return ax
 
 
-def entitle(ax: Axes, title: str, detail: str) -> None:
+def add_title(ax: Axes, title: str, detail: str) -> None:
     """Finish a plot with a title, and under it a quieter line that says exactly what is drawn."""
     group_thousands(ax.xaxis, ax.yaxis)
     lines = detail.count("\n") + 1

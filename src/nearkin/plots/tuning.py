@@ -1,4 +1,4 @@
-"""The score against k."""
+"""The validation curve: the score against k."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearkin.core.display import figure, printable
 from nearkin.core.errors import InputError
 from nearkin.explain.protocols import AutoPredictor, Search
-from nearkin.plots.style import COLORS, GRID, INK, SMALL, entitle, legend_below, literal, prepared
+from nearkin.plots.style import COLORS, GRID, INK, SMALL, add_title, legend_below, literal, prepared
 
 _DASHES = ("-", "--", "-.", ":")  # coprime with the colours, so that all lines differ
 _MOST_LINES = 14
@@ -73,7 +73,7 @@ def score_curve(
     name = scoring if score == "score" and isinstance(scoring, str) else score
     ax = _draw(lines, best[:2], axis, literal(name.replace("_", " ")), ax)
     winner = f"{axis} = {best[0]:g}" + "".join(f", {word}" for word in label)
-    entitle(ax, f"Best: {figure(best[1], 4)} at {winner}", detail)
+    add_title(ax, f"Best: {figure(best[1], 4)} at {winner}", detail)
     return ax
 
 
@@ -96,7 +96,7 @@ def _auto_curve(selection: Mapping[str, Any], ax: Axes | None) -> Axes:
         )
     subject = "Chosen" if selection["model"] == "plain" else "Best plain vote"
     weights = selection["weights"].replace("_", " ").capitalize()
-    entitle(ax, f"{subject}: k = {k}", f"{weights} weights. Leave-one-out error; lower is better")
+    add_title(ax, f"{subject}: k = {k}", f"{weights} weights. Leave-one-out error; lower is better")
     return ax
 
 
@@ -130,6 +130,7 @@ def _draw(lines: Lines, marked: Any, axis: str, score: str, ax: Axes | None) -> 
 
 
 def _lines(results: Any, score: str, along: str, split: list[str]) -> Lines:
+    """A line for each value of the `split` parameters, at the best of any others."""
     points: dict[tuple[str, ...], dict[float, tuple[float, float]]] = defaultdict(dict)
     columns = (results[name] for name in ("params", f"mean_test_{score}", f"std_test_{score}"))
     for setting, mean, spread in zip(*columns, strict=True):

@@ -1,4 +1,4 @@
-"""How much each column counts."""
+"""The bar chart of how much each column counts in the distance."""
 
 from typing import Any
 
@@ -9,8 +9,8 @@ from nearkin.core.display import counted, percent
 from nearkin.core.errors import InputError
 from nearkin.explain.protocols import ModelLike
 from nearkin.explain.votes import USUAL_ROWS, column_parts
-from nearkin.plots.models import Subject, subject_of
-from nearkin.plots.style import BLUE, INK, SMALL, entitle, literal, prepared
+from nearkin.plots.models import PlottedModel, to_plot
+from nearkin.plots.style import BLUE, INK, SMALL, add_title, literal, prepared
 
 _QUERIES = 100
 
@@ -30,11 +30,11 @@ def column_weights(model: ModelLike, *, top: int = 20, ax: Axes | None = None) -
     """
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
-    subject = subject_of(model)
-    if subject.weights:
-        weights, detail = subject.weights, "Share of the model's weight"
+    plotted = to_plot(model)
+    if plotted.weights:
+        weights, detail = plotted.weights, "Share of the model's weight"
     else:
-        weights, detail = _distance_shares(subject), "Share of the mean distance between rows"
+        weights, detail = _distance_shares(plotted), "Share of the mean distance between rows"
     ranked = sorted(weights, key=lambda name: -weights[name])
     kept = ranked if len(ranked) <= top + 1 else ranked[:top]
     labels, shares = [literal(name, 28) for name in kept], [weights[name] for name in kept]
@@ -51,15 +51,15 @@ def column_weights(model: ModelLike, *, top: int = 20, ax: Axes | None = None) -
     ax.tick_params(axis="y", length=0, labelcolor=INK)
     ax.set(xticks=[], xlim=(0, 1.18 * max(shares) or 1), ylim=(len(labels) - 0.5, -0.5))
     ax.spines["bottom"].set_visible(False)
-    entitle(ax, "What makes rows alike", detail)
+    add_title(ax, "What makes rows alike", detail)
     return ax
 
 
-def _distance_shares(subject: Subject) -> dict[str, float]:
-    stored, index = subject.stored, subject.stored.index
-    queries = (index.rows[row : row + 1] for row in subject.rows[:_QUERIES])
+def _distance_shares(plotted: PlottedModel) -> dict[str, float]:
+    stored, index = plotted.stored, plotted.stored.index
+    queries = (index.rows[row : row + 1] for row in plotted.rows[:_QUERIES])
     parts: list[Any] = [column_parts(stored, x, stored.sample[:USUAL_ROWS]) for x in queries]
     if parts[0] is None:
         raise InputError(f"The {index.metric.name} metric does not split by column.")
     totals = np.sum(parts, axis=(0, 1))
-    return dict(zip(subject.names, totals / (totals.sum() or 1), strict=True))
+    return dict(zip(plotted.names, totals / (totals.sum() or 1), strict=True))

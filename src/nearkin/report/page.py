@@ -1,4 +1,4 @@
-"""The top of the report, in words."""
+"""The contents of the report: its verdict, explained predictions and suspects, for page.html."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,12 +28,14 @@ from nearkin.report.pictures import effects, pictures
 _LOPSIDED = 0.8  # once one class has this share of the rows, accuracy says little
 
 _AUDITED = 3000  # rows; auditing all of a large table would take longer than fitting it
-_CANDIDATES = 40
-_LISTED = 5
+_CANDIDATES = 40  # rows, from which the two explained predictions are chosen
+_LISTED = 5  # neighbours of each
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The top of the report: how good the model is, in sentences and a few figures."""
+
     claim: str
     contrast: str
     figures: list[tuple[str, str]]  # a number and what it is, the main one first
@@ -41,7 +43,8 @@ class Verdict:
     gauge: bool  # whether the score is worth drawing beside its baseline
 
 
-def verdict(evaluation: Evaluation, leaks: dict[str, float]) -> Verdict:
+def _verdict(evaluation: Evaluation, leaks: dict[str, float]) -> Verdict:
+    """The verdict leads with accuracy or the mean error, or with ROC AUC if one class dominates."""
     score, errors, scope = evaluation.score, evaluation.errors, evaluation.scope
     worded: Callable[[float | None], str]
     if errors is None:
@@ -125,7 +128,7 @@ def write_report(
             training_rows=len(stored.targets),
             tested=test is not None,
             evaluation=evaluation,
-            verdict=verdict(evaluation, auto.leaks_ if auto else {}),
+            verdict=_verdict(evaluation, auto.leaks_ if auto else {}),
             measures=MEASURE_NAMES,
             used=sorted((pair for pair in columns if pair[0].used), key=lambda pair: -pair[1]),
             unused=[column for column, _ in columns if not column.used],
@@ -147,8 +150,8 @@ def _explained(
 ) -> list[tuple[str, Any, Explanation]]:
     """A middling and a bad prediction: a caption, the actual target and the explanation."""
     shuffled = sample(evaluation.rows, evaluation.rows)
-    missed = shuffled[(evaluation.actual != evaluation.predicted)[shuffled]]
-    picked = np.union1d(shuffled[:_CANDIDATES], missed[:5])  # a good model's errors are rare
+    wrong = shuffled[(evaluation.actual != evaluation.predicted)[shuffled]]
+    picked = np.union1d(shuffled[:_CANDIDATES], wrong[:5])  # a good model's errors are rare
     rows, actual = evaluation.positions[picked], plain_values(evaluation.actual[picked])
     if test is not None:
         explanation = model.explain(rows_of(test, rows), limit=_LISTED)
@@ -158,13 +161,14 @@ def _explained(
         raise InputError("Give the test table that the model was evaluated on.")
     explanation = explanation.renumbered(rows)
     order = np.argsort(
-        [*map(partial(_miss, explanation.classes), explanation, actual)], kind="stable"
+        [*map(partial(_error, explanation.classes), explanation, actual)], kind="stable"
     )
     chosen = {"A typical case": order[(len(order) - 1) // 2], "A hard case": order[-1]}
     return [(caption, actual[at], explanation[at : at + 1]) for caption, at in chosen.items()]
 
 
-def _miss(classes: list[Any] | None, answer: Answer, actual: Any) -> float:
+def _error(classes: list[Any] | None, answer: Answer, actual: Any) -> float:
+    """How far an estimate is from the truth: the absolute error, summed over any classes."""
     truth = actual if classes is None else np.array([label == actual for label in classes])
     return float(np.abs(answer.estimate - truth).sum())
 

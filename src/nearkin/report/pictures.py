@@ -17,7 +17,7 @@ from nearkin import plots
 from nearkin.explain.protocols import AutoPredictor, Predictor
 from nearkin.insight.evaluation import Evaluation
 from nearkin.plots.effects import sweep
-from nearkin.plots.models import subject_of
+from nearkin.plots.models import to_plot
 from nearkin.plots.points import key_for
 from nearkin.plots.style import COLORS, group_thousands
 
@@ -59,13 +59,13 @@ def pictures(
 
 def effects(model: AutoPredictor) -> dict[str, str]:
     """By column, how the prediction moves with each of the main ones, all on one scale."""
-    subject, weights = subject_of(model), model.feature_weights_
-    ranked = sorted(subject.names, key=lambda name: -weights[name])
+    plotted, weights = to_plot(model), model.feature_weights_
+    ranked = sorted(plotted.names, key=lambda name: -weights[name])
     main = (x for x in ranked if weights[x] >= _LEAST_WEIGHT * weights[ranked[0]])
-    # A subject's name is a row's business, and half a place says little.
-    skipped = {model.group_column_, *chain(*subject.stored.places)}
-    names = islice((x for x in main if x not in skipped and len(sweep(subject, x))), _EFFECTS)
-    height = 2.6 + (key_for(subject.stored).inches if len(subject.stored.labels or ()) > 2 else 0)
+    # The subject column would name real people or things, and half of a place says little.
+    skipped = {model.group_column_, *chain(*plotted.stored.places)}
+    names = islice((x for x in main if x not in skipped and len(sweep(plotted, x))), _EFFECTS)
+    height = 2.6 + (key_for(plotted.stored).inches if len(plotted.stored.labels or ()) > 2 else 0)
     with _plain_style():
         axes = {name: plots.column_effect(model, name, ax=_axes(3.3, height)) for name in names}
         limits = [limit for ax in axes.values() for limit in ax.get_ylim()]
@@ -87,6 +87,7 @@ def _axes(width: float, height: float) -> Axes:
 
 
 def _source(ax: Any) -> str:
+    """The figure of `ax` as an SVG in a data URL."""
     svg = io.BytesIO()
     for dots in ax.collections:
         dots.set_rasterized(len(dots.get_offsets()) > _MOST_OUTLINES)

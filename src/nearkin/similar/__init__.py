@@ -1,8 +1,8 @@
-"""The rows most like a row, with no target.
+"""Similar rows: those most like a row, in a table with no target.
 
-`measures` turns each column into coordinates, and `metrics` joins them so that the Euclidean
-distance is the table's own, or borrows a fitted model's. A `Catalog` is rows under either metric:
-the search finds their nearest exactly, and `matches` and `duplicates` are what a reader gets.
+`columns` decides how each column is compared. `metrics` turns rows into points whose Euclidean
+distance is the table's own, or borrows a fitted model's metric. A `Catalog` is rows under either
+metric, and finds their nearest exactly. `matches` and `duplicates` are what a reader gets.
 """
 
 from nearkin.similar.catalog import Catalog

@@ -1,4 +1,4 @@
-"""Rows under a metric, with what a reader needs to know them by."""
+"""The catalog: rows under a metric, searched for those nearest to some queries."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from nearkin.core.threads import spans
 from nearkin.explain.protocols import ModelLike, unwrap
 from nearkin.explain.rows import ShownRows
 from nearkin.search import Index, LeaveOut
-from nearkin.similar.matches import EQUAL, Cells, Matches, Remarks
+from nearkin.similar.matches import EQUAL, Cells, Matches, SpecialColumns
 from nearkin.similar.metrics import ModelMetric, TableMetric
 from nearkin.table import Table
 from nearkin.table.column import spelled
@@ -36,13 +36,16 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
-    """The rows that are searched. Where no `queries` are given, each of them meets the others."""
+    """The rows that are searched, with their metric and its index.
+
+    Where a method is given no `queries`, each of these rows is a query, and is not its own match.
+    """
 
     metric: TableMetric | ModelMetric
     index: Index
     rows: Rows
     id_name: str | None
-    remarks: Remarks
+    special: SpecialColumns
 
     @classmethod
     def of_model(cls, model: ModelLike) -> Self:
@@ -50,7 +53,7 @@ class Catalog:
         stored, fields = unwrap(model).model.stored_rows(), getattr(model, "columns_", ())
         metric, index = ModelMetric(stored, [field.name for field in fields]), stored.index
         rows = Rows(index.rows, stored.numbers, stored.shown)
-        return cls(metric, index, rows, stored.id_name, Remarks.of(fields))
+        return cls(metric, index, rows, stored.id_name, SpecialColumns.of(fields))
 
     def over(self, table: Table, id_name: str | None = None) -> Self:
         """Another table's rows, under the same metric."""
@@ -99,7 +102,7 @@ class Catalog:
         return Matches(
             self.metric.columns, self.id_name, first, second, distances,
             by_column.reshape(*found.shape, len(self.metric.columns)), self.metric.close,
-            self.remarks,
+            self.special,
         )  # fmt: skip
 
     def batches(self, queries: Rows | None, limit: int) -> Iterator[Matches]:
@@ -115,7 +118,7 @@ class Catalog:
         equal = {
             name: np.array([*map(_are_equal, queries[name], cells)]) for name, cells in rows.items()
         }
-        for place in self.remarks.places:
+        for place in self.special.places:
             for longitude in place.partners:
                 equal[place.name] &= equal[longitude]
         return np.column_stack([equal[name] for name in self.metric.columns])
@@ -140,7 +143,7 @@ def _shown(columns: Mapping[str, Any], ids: np.ndarray | None, rows: np.ndarray)
 
 
 def _are_equal(cell: Any, other: Any) -> bool:
-    """One may be as it was typed, and the other as the model read it."""
+    """Whether two cells are equal, where one may be as typed and the other as the model read it."""
     try:
         return bool(cell == other or float(cell) == float(other))
     except (TypeError, ValueError):

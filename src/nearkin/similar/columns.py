@@ -1,4 +1,7 @@
-"""The kinds of a table's columns when there is no target: names count too, by their spelling."""
+"""The kinds and weights of a table's columns when there is no target.
+
+Names and addresses, which a predictor would drop as identifiers, count here by their spelling.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -27,7 +30,7 @@ _ADDRESS = r"\S+@\S+\.\S+|\w+://\S+|www\.\S+"
 
 @dataclass(frozen=True, repr=False)
 class SpelledField(Field):
-    """Text that the metric reads itself, so that the schema has nothing to encode."""
+    """A column of text that is compared by its spelling. The metric encodes it, not the schema."""
 
     kind = FreeTextField.kind
 

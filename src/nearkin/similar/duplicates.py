@@ -1,4 +1,14 @@
-"""What `AutoNeighbors.duplicates` returns."""
+"""Record linkage within one table: which rows are likely records of the same thing.
+
+Two rows are linked if they are equal, or if all of these hold:
+
+- They mostly match: text by its spelling, and any other column exactly or not at all.
+- What they share is too rare to be chance, by Fellegi and Sunter's match weights. Among thousands
+  of customers some agree in sex, plan and town, but hardly in a street address.
+- They are much nearer to each other than either is to the rows around them.
+
+The groups are the connected components of those links.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -31,8 +41,8 @@ _SHOWN_VERSIONS, _SHOWN_CELLS, _CELL_WIDTH = 5, 8, 50
 _CANDIDATES = 10  # for each row; the last stands for the rows around it
 _MOST_MISMATCH = 0.45  # of the columns' weight
 _STANDS_OUT = 0.78  # the most that a pair's distance may be, over that to the rows around it
-_WITNESSES = 3  # columns whose evidence counts: any others largely repeat it
-_SPARE_BITS = 8  # of evidence, beyond what singles out one row
+_EVIDENCE_COLUMNS = 3  # only the strongest few count, since any others largely repeat them
+_SPARE_BITS = 8  # the evidence needed beyond what singles out one row
 _MISMATCH_BITS = 7  # the evidence against, from a column that does not match
 _FEWEST_SPELLINGS = 1000  # a name is rare even if the table is too small to show it
 _ROWS_AT_ONCE = 4096
@@ -57,7 +67,7 @@ class DuplicateGroups:
         return len(self.groups)
 
     def to_frame(self) -> pd.DataFrame:
-        """One line per row: `group`, `row`, `id`, `distance` to its likest, and its cells."""
+        """One line per row: `group`, `row`, `id`, `distance` to its nearest, and its cells."""
         numbers = np.repeat(np.arange(len(self)), [len(group) for group in self.groups])
         ids = [("id", self._rows.ids)] if self.id_name else []
         own = [("group", numbers), ("row", self._rows.numbers), *ids, ("distance", self._distances)]
@@ -121,6 +131,8 @@ class DuplicateGroups:
 
 
 class _Links(NamedTuple):
+    """Pairs of linked rows, and their distances."""
+
     first: np.ndarray
     second: np.ndarray
     distances: np.ndarray  # the same both ways: text that one row lacks counts as different
@@ -133,7 +145,7 @@ def find_duplicates(
     _, firsts, which = np.unique(equal_rows(catalog.rows.points), True, True)
     index = Index(catalog.rows.points[firsts], catalog.index.metric, n_jobs=catalog.index.n_jobs)
     if within is None and len(firsts) > 1:
-        bits = _surprise(metric, [cells[name].take(firsts) for name in metric.columns])
+        bits = _agreement_bits(metric, [cells[name].take(firsts) for name in metric.columns])
         links = _likely(metric, index, bits)
     else:
         links = _within(index, within or 0)
@@ -183,11 +195,13 @@ def _within(index: Index, distance: float) -> _Links:
 
 
 def _groups(links: _Links, count: int) -> np.ndarray:
+    """Each row's connected component."""
     graph = sparse.csr_array((np.ones(len(links.first)), links[:2]), (count, count))
     return connected_components(graph, directed=False)[1]
 
 
 def _likely(metric: TableMetric, index: Index, bits: np.ndarray) -> _Links:
+    """The links among each row's nearest that pass the three tests in the module's docstring."""
     distances, found = map(np.vstack, zip(*_candidates(metric, index), strict=True))
     around = distances[:, -1] if found.shape[1] == _CANDIDATES else np.ones(len(found))
     stand_out = distances <= _STANDS_OUT * np.minimum(around[:, None], around[found])
@@ -196,17 +210,24 @@ def _likely(metric: TableMetric, index: Index, bits: np.ndarray) -> _Links:
     for span in spans(len(kept), _ROWS_AT_ONCE):
         first, second = links.first[span], links.second[span]
         apart = metric.column_distances(points[first], points[second])
-        misses = np.where(metric.spelled, np.nan_to_num(apart**2, nan=1), apart >= EQUAL)
-        shared = np.sort((1 - misses) * np.minimum(bits[first], bits[second]))[:, -_WITNESSES:]
-        evidence = shared.sum(axis=1) - _MISMATCH_BITS * misses.sum(axis=1, where=~np.isnan(apart))
-        mismatch = np.where(np.isnan(apart), 0.5, misses) @ metric.shares
+        mismatches = np.where(metric.spelled, np.nan_to_num(apart**2, nan=1), apart >= EQUAL)
+        shared = np.sort((1 - mismatches) * np.minimum(bits[first], bits[second]))[
+            :, -_EVIDENCE_COLUMNS:
+        ]
+        evidence = shared.sum(axis=1) - _MISMATCH_BITS * mismatches.sum(
+            axis=1, where=~np.isnan(apart)
+        )
+        mismatch = np.where(np.isnan(apart), 0.5, mismatches) @ metric.shares
         kept[span] = (mismatch <= _MOST_MISMATCH) & (evidence >= np.log2(len(found)) + _SPARE_BITS)
     first, second = links.first[kept], links.second[kept]
     return _Links(first, second, np.sqrt(((points[first] - points[second]) ** 2).sum(axis=1)))
 
 
-def _surprise(metric: TableMetric, columns: list[pa.Array]) -> np.ndarray:
-    """Rows by columns: the bits of evidence in sharing that cell. Text can differ in more ways."""
+def _agreement_bits(metric: TableMetric, columns: list[pa.Array]) -> np.ndarray:
+    """Rows by columns: the evidence, in bits, that another row gives by sharing that cell.
+
+    Text counts three times over, since it can differ in more ways.
+    """
     codes = [distinct(cells)[1] + 1 for cells in columns]
     counts, n_rows = np.column_stack([np.bincount(own)[own] for own in codes]), len(codes[0])
     spelled = 3 * np.log2(max(n_rows, _FEWEST_SPELLINGS) / counts)

@@ -18,7 +18,7 @@ from nearkin.search import Index, fit_metric
 from nearkin.similar.catalog import Catalog, Rows, table_rows
 from nearkin.similar.columns import SpelledField, column_weights, infer_schema, only_weighted
 from nearkin.similar.duplicates import DuplicateGroups, find_duplicates
-from nearkin.similar.matches import Matches, Remarks
+from nearkin.similar.matches import Matches, SpecialColumns
 from nearkin.similar.metrics import CONSTANTS, Constants, TableMetric
 from nearkin.table import Schema, Table, as_table
 from nearkin.table.text import quoted
@@ -167,9 +167,9 @@ class AutoNeighbors(RawTableEstimator):
         columns = {f.name: table.column(f.name).without(schema.missing) for f in schema.used}
         metric, points = TableMetric.learn(columns, schema, weights, constants)
         rows = table_rows(table, points, columns, id_name)
-        remarks = Remarks.of(schema.used, metric.spellings)
+        special = SpecialColumns.of(schema.used, metric.text_encoders)
         index = Index(points, fit_metric("euclidean", points), n_jobs=self.n_jobs)
-        self._metric, self._catalog = metric, Catalog(metric, index, rows, id_name, remarks)
+        self._metric, self._catalog = metric, Catalog(metric, index, rows, id_name, special)
         self._cells = {name: table.column(name).cells for name in [*columns, id_name] if name}
         self.schema_, self.id_column_, self.n_samples_fit_ = schema, id_name, len(table)
         self._constants = constants

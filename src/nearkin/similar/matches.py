@@ -1,4 +1,4 @@
-"""What can be said of two cells besides their distance: kilometres, and the words they share."""
+"""`Matches`, which `AutoNeighbors.explain` returns: each query's nearest rows, column by column."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from rich.text import Text
 from nearkin.core.display import cell, counted, figure, printable, rendered, text_table
 from nearkin.core.python_values import jsonable
 from nearkin.explain.rows import ShownRows, unique_names
-from nearkin.similar.metrics import Spelling
+from nearkin.similar.metrics import TfIdf
 from nearkin.table import Field
 from nearkin.table.frames import as_column
 from nearkin.table.kinds.place import PlaceField, kilometres
@@ -31,20 +31,24 @@ _QUERY_WIDTH, _CELL_WIDTH = 240, 60
 
 
 @dataclass(frozen=True, eq=False)
-class Remarks:
-    """The columns of a metric that are not plain values."""
+class SpecialColumns:
+    """The compared columns that are not shown as plain values.
+
+    A place is shown by its distance in kilometres, a vector by its distance, and a long text with
+    the words that it shares with the query.
+    """
 
     places: list[PlaceField]
     vectors: list[str]
-    long_texts: dict[str, Spelling]
+    long_texts: dict[str, TfIdf]
 
     @classmethod
-    def of(cls, fields: Iterable[Field], spellings: Mapping[str, Spelling] | None = None) -> Self:
+    def of(cls, fields: Iterable[Field], text_encoders: Mapping[str, TfIdf] | None = None) -> Self:
         fields = list(fields)
         return cls(
             [field for field in fields if isinstance(field, PlaceField) and field.width],
             [field.name for field in fields if isinstance(field, VectorField) and field.used],
-            {name: spelling for name, spelling in (spellings or {}).items() if spelling.by_words},
+            {name: encoder for name, encoder in (text_encoders or {}).items() if encoder.by_words},
         )
 
     def kilometres(self, queries: Cells, rows: Cells) -> dict[str, np.ndarray]:
@@ -61,9 +65,9 @@ class Remarks:
     ) -> dict[str, list[str]]:
         """For each column of long text, the rarest words of the row that the query has too."""
         shared = {}
-        for name, spelling in self.long_texts.items():
+        for name, encoder in self.long_texts.items():
             words = list({w.casefold(): w for w in words_in(str(row[name] or ""))}.values())
-            weights = spelling.weights([str(query[name] or ""), *words])
+            weights = encoder.weights([str(query[name] or ""), *words])
             products = (weights[1:] @ weights[[0]].T).toarray().ravel()
             ranked = np.argsort(-products, kind="stable")[:_MOST_WORDS]
             shared[name] = [words[at] for at in ranked if products[at]]
@@ -126,7 +130,7 @@ class Matches:
     _distances: np.ndarray
     _by_column: np.ndarray  # queries by rows by columns
     _close: np.ndarray
-    _remarks: Remarks
+    _special: SpecialColumns
 
     def __len__(self) -> int:
         return len(self._distances)
@@ -161,10 +165,10 @@ class Matches:
         sorted_out = self._verdicts(self._by_column.reshape(-1, len(self.columns)))
         for verdict, chosen in zip(_VERDICTS, sorted_out, strict=True):
             named.append((verdict, [", ".join(compress(self.columns, c)) for c in chosen.tolist()]))
-        ways = self._remarks.kilometres(queries.cells, rows.cells)
+        ways = self._special.kilometres(queries.cells, rows.cells)
         named += [("km" if len(ways) == 1 else f"km_{name}", way) for name, way in ways.items()]
         for name in rows.cells:
-            if name not in self._remarks.vectors:
+            if name not in self._special.vectors:
                 named += [(f"query_{name}", queries.cells[name]), (name, rows.cells[name])]
         return frame_of(named)
 
@@ -194,6 +198,7 @@ class Matches:
             yield Text(f"\n{more}: see to_frame().", "dim")
 
     def _verdicts(self, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Masks of the columns that agree, that are close, and that differ."""
         close = (distances >= EQUAL) & (distances < self._close)
         return distances < EQUAL, close, distances >= self._close
 
@@ -206,10 +211,10 @@ class Matches:
         )
         compared = {n: d for n, d in zip(self.columns, distances.tolist(), strict=True) if d == d}
         pair = ({name: [value] for name, value in row.items()} for row in (asked, values))
-        ways = {n: way.item() for n, way in self._remarks.kilometres(*pair).items() if way == way}
+        ways = {n: way.item() for n, way in self._special.kilometres(*pair).items() if way == way}
         return Match(
             self._rows.numbers[at], self._rows.ids[at], float(self._distances[query, rank]), values,
-            agree, close, differ, compared, ways, self._remarks.shared_words(asked, values),
+            agree, close, differ, compared, ways, self._special.shared_words(asked, values),
         )  # fmt: skip
 
     def _table(self, matches: list[Match]) -> Any:
@@ -229,13 +234,14 @@ class Matches:
         return table
 
     def _cells(self, match: Match, names: Sequence[str]) -> Text:
+        """A match's cells in some columns, one to a line."""
         lines = []
         for name in names:
             label, text = name, cell(match.values[name], _CELL_WIDTH)
             if name in match.kilometres:
-                label = name if len(self._remarks.places) > 1 else "place"
+                label = name if len(self._special.places) > 1 else "place"
                 text = f"{figure(match.kilometres[name])} km away"
-            elif name in self._remarks.vectors and match.values[name] is not None:
+            elif name in self._special.vectors and match.values[name] is not None:
                 text = f"distance {match.column_distances[name]:.2f}"
             elif match.words.get(name):
                 text += f" (shares {', '.join(match.words[name])})"
@@ -243,7 +249,7 @@ class Matches:
         return Text(joined(lines, "\n", _SHOWN_CELLS))
 
     def _width(self, name: str) -> int:
-        return _CELL_WIDTH // 2 if name in self._remarks.vectors else _QUERY_WIDTH
+        return _CELL_WIDTH // 2 if name in self._special.vectors else _QUERY_WIDTH
 
 
 def frame_of(columns: Sequence[tuple[str, Any]]) -> pd.DataFrame:

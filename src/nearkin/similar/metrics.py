@@ -1,4 +1,11 @@
-"""One column as coordinates, in which two unrelated cells are about 1 apart."""
+"""The distance between rows: a table's own (`TableMetric`), or a fitted model's (`ModelMetric`).
+
+Both turn a table into *points*, as an index takes them. A table's metric does so with an encoder
+for each column, which gives coordinates in which two unrelated cells are about 1 apart.
+
+Both also have `column_distances`, with a line for each pair of rows. There 1 is the usual distance
+between unrelated rows, less than `close` is close, and NaN is not compared.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -19,17 +26,17 @@ from nearkin.table import Column, Schema, Table
 from nearkin.table.kinds.free_text import distinct_texts
 from nearkin.table.words.terms import CountedTerms, Letters, batches, counted_terms
 
-HALF = np.sqrt(0.5)  # two coordinates of this size at right angles are 1 apart
+_HALF = np.sqrt(0.5)  # two coordinates of this size at right angles are 1 apart
 
 _CLOSE, _CLOSE_SPELLING = 0.35, 0.7  # half a standard deviation; half the spelling in common
 _MOST_EMPTY_AXES = 128  # in the average row; with more, the rows are searched as sparse ones
 _ROUNDING = 1e-12
-_USUAL_PAIRS = 1000
+_USUAL_PAIRS = 1000  # random pairs of rows, which show how far apart each column usually is
 
 
 @dataclass(frozen=True)
 class Constants:
-    """What the distance depends on, besides the rows. A model saves its own copy in its file."""
+    """The constants that the distance depends on. A model saves its own copy in its file."""
 
     tails: Tails
     linear_up_to: float  # standard deviations, about; beyond, a number is compared by its logarithm
@@ -41,8 +48,11 @@ CONSTANTS = Constants(TAILS, linear_up_to=2.0, spelled_up_to=100, spare_terms=40
 
 
 @dataclass(frozen=True, eq=False)
-class Amounts:
-    """A number, a date, or the parts of a vector or a place, which are scaled together."""
+class ScaledNumbers:
+    """The encoder of a number or a date, or of a vector or a place, whose parts scale together.
+
+    It takes robust z-scores. A single number's tails are then compressed by arcsinh.
+    """
 
     centre: np.ndarray
     spread: float
@@ -60,12 +70,12 @@ class Amounts:
             scores = (block / self.spread - self.centre / self.spread).clip(-1e100, 1e100)
         if block.shape[1] == 1:
             scores = self.linear_up_to * np.arcsinh(scores / self.linear_up_to)
-        return HALF * np.column_stack([np.nan_to_num(scores), np.isnan(block[:, 0])])
+        return _HALF * np.column_stack([np.nan_to_num(scores), np.isnan(block[:, 0])])
 
 
 @dataclass(frozen=True)
-class LevelAxes:
-    """A category: an axis for each level, one for those that are unseen, and one for a gap."""
+class OneHot:
+    """The encoder of a category: an axis for each level, one for unseen levels, one for a gap."""
 
     count: int
 
@@ -75,17 +85,20 @@ class LevelAxes:
 
     def coordinates(self, block: np.ndarray) -> sparse.csr_array:
         axes = np.nan_to_num(block[:, 0].clip(max=self.count), nan=self.count + 1).astype(np.int64)
-        lines = np.full(len(axes), HALF), axes, np.arange(len(axes) + 1)
+        lines = np.full(len(axes), _HALF), axes, np.arange(len(axes) + 1)
         return sparse.csr_array(lines, (len(axes), self.count + 2))
 
 
 @dataclass(frozen=True, eq=False)
-class Spelling:
-    """Text as TF-IDF, so that a squared distance is 1 less the cosine. Gaps have the last axis."""
+class TfIdf:
+    """The encoder of text: TF-IDF, scaled so that a squared distance is 1 less the cosine.
+
+    A gap has the last axis.
+    """
 
     by_words: bool  # or else by runs of three characters, of which a typo spoils only a few
-    hashes: np.ndarray
-    rarities: np.ndarray
+    hashes: np.ndarray  # of the training terms, in order
+    idf: np.ndarray  # for each of those, and then for the spare axes of unseen terms
 
     @classmethod
     def learn(cls, column: Column, constants: Constants) -> Self:
@@ -100,8 +113,8 @@ class Spelling:
         texts, positions = distinct_texts(column)
         weights = self.weights([*texts, ""])
         lengths = np.sqrt(weights.power(2).sum(axis=1))
-        weights.data *= HALF / np.repeat(lengths, np.diff(weights.indptr))
-        gaps = sparse.csr_array(HALF * (lengths == 0)[:, None])
+        weights.data *= _HALF / np.repeat(lengths, np.diff(weights.indptr))
+        gaps = sparse.csr_array(_HALF * (lengths == 0)[:, None])
         return sparse.hstack([weights, gaps], "csr")[positions]
 
     def weights(self, texts: list[str]) -> sparse.csr_array:
@@ -112,10 +125,10 @@ class Spelling:
         terms = _terms(texts, self.by_words)
         axes = np.searchsorted(self.hashes, terms.hashes)
         known = np.append(self.hashes, -1)[axes] == terms.hashes
-        spare = len(self.rarities) - len(self.hashes)
+        spare = len(self.idf) - len(self.hashes)
         axes = np.where(known, axes, len(self.hashes) + terms.hashes % spare)
-        values = np.sqrt(terms.counts) * self.rarities[axes]
-        return sparse.csr_array((values, (terms.cells, axes)), (len(texts), len(self.rarities)))
+        values = np.sqrt(terms.counts) * self.idf[axes]
+        return sparse.csr_array((values, (terms.cells, axes)), (len(texts), len(self.idf)))
 
 
 def _terms(texts: list[str], by_words: bool) -> CountedTerms:
@@ -125,18 +138,21 @@ def _terms(texts: list[str], by_words: bool) -> CountedTerms:
     return counted_terms(letters.runs(3), letters.ends)
 
 
-Measure = Amounts | LevelAxes | Spelling
+Encoder = ScaledNumbers | OneHot | TfIdf
 
 
 @dataclass(frozen=True, eq=False)
 class TableMetric:
-    """The weighted root mean square of the columns' distances, but for text that a query lacks."""
+    """A table's own metric: the weighted root mean square of the columns' distances.
+
+    A column of text that the query lacks is left out of that mean.
+    """
 
     schema: Schema
     weights: dict[str, float]
-    measures: list[tuple[int, Measure]]  # each with its position in `columns`
-    widths: list[int]
-    dense: bool
+    encoders: list[tuple[int, Encoder]]  # each with its position in `columns`
+    widths: list[int]  # how many axes each encoder gives
+    dense: bool  # whether the points are an array, or else a sparse matrix
 
     @classmethod
     def learn(
@@ -147,13 +163,13 @@ class TableMetric:
         constants: Constants,
     ) -> tuple[Self, Any]:
         """The metric of a table's compared `columns`, and its points."""
-        measures, blocks = [], []
-        for column, sort, cells in _inputs(columns, schema, weights):
-            measures.append((column, sort.learn(cells, constants)))
-            blocks.append(measures[-1][1].coordinates(cells))
+        encoders, blocks = [], []
+        for column, kind, cells in _inputs(columns, schema, weights):
+            encoders.append((column, kind.learn(cells, constants)))
+            blocks.append(encoders[-1][1].coordinates(cells))
         widths = [block.shape[1] for block in blocks]
         empty = sum(block.shape[1] - block.size / block.shape[0] for block in blocks)
-        metric = cls(schema, weights, measures, widths, empty <= _MOST_EMPTY_AXES)
+        metric = cls(schema, weights, encoders, widths, empty <= _MOST_EMPTY_AXES)
         return metric, metric._joined(blocks)
 
     @property
@@ -161,8 +177,8 @@ class TableMetric:
         return list(self.weights)
 
     @property
-    def spellings(self) -> dict[str, Spelling]:
-        return {self.columns[at]: m for at, m in self.measures if isinstance(m, Spelling)}
+    def text_encoders(self) -> dict[str, TfIdf]:
+        return {self.columns[at]: m for at, m in self.encoders if isinstance(m, TfIdf)}
 
     @property
     def close(self) -> np.ndarray:
@@ -174,53 +190,56 @@ class TableMetric:
 
     def points(self, table: Table) -> Any:
         columns = self.compared(table)
-        inputs = zip(self.measures, _inputs(columns, self.schema, self.weights), strict=True)
-        return self._joined([measure.coordinates(cells) for (_, measure), (*_, cells) in inputs])
+        inputs = zip(self.encoders, _inputs(columns, self.schema, self.weights), strict=True)
+        return self._joined([encoder.coordinates(cells) for (_, encoder), (*_, cells) in inputs])
 
     def nearest(
         self, index: Index, queries: Any, k: int, leave_out: LeaveOut | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        if self.dense or not (lacked := self._lacked(queries)).any():
+        """Each query's k nearest rows, as distances and positions, ignoring text that it lacks."""
+        if self.dense or not (missing := self._missing_text(queries)).any():
             return index.nearest(queries, k, leave_out)
         # With no coordinate at all in a column of text, a query is equally far from every row.
         kept = np.isin(np.arange(queries.shape[1]), self._gap_axes, invert=True)
         distances, rows = index.nearest(sparse.csr_array(queries * kept), k, leave_out)
-        lost = (lacked @ self.shares)[:, None]
+        lost = (missing @ self.shares)[:, None]
         squares = distances**2 - lost / 2
         squares[squares < _ROUNDING * lost] = 0
-        blank = lacked.all(axis=1, keepdims=True)
+        blank = missing.all(axis=1, keepdims=True)
         return np.sqrt(np.where(blank, 1, squares / np.where(blank, 1, 1 - lost))), rows
 
     def column_distances(self, queries: Any, rows: Any) -> np.ndarray:
-        owners = np.repeat([column for column, _ in self.measures], self.widths)
+        owners = np.repeat([column for column, _ in self.encoders], self.widths)
         lines = 1 / self.shares[owners], owners, np.arange(len(owners) + 1)
         squares = (queries - rows) ** 2 @ sparse.csr_array(lines, (len(owners), len(self.weights)))
         if self.dense:
             return np.sqrt(squares)
-        return np.where(self._lacked(queries), np.nan, np.sqrt(squares.toarray()))
+        return np.where(self._missing_text(queries), np.nan, np.sqrt(squares.toarray()))
 
     @cached_property
     def shares(self) -> np.ndarray:
+        """Each column's share of the squared distance."""
         return np.array(list(self.weights.values()))
 
     @cached_property
     def spelled(self) -> np.ndarray:
         """Which of the columns are text."""
-        return np.isin(self.columns, list(self.spellings))
+        return np.isin(self.columns, list(self.text_encoders))
 
     @cached_property
     def _gap_axes(self) -> np.ndarray:
-        spelled = [isinstance(measure, Spelling) for _, measure in self.measures]
+        spelled = [isinstance(encoder, TfIdf) for _, encoder in self.encoders]
         return np.cumsum(self.widths)[spelled] - 1
 
-    def _lacked(self, queries: sparse.csr_array) -> np.ndarray:
+    def _missing_text(self, queries: sparse.csr_array) -> np.ndarray:
         """Queries by columns: where there is no text."""
-        lacked = np.zeros((queries.shape[0], len(self.weights)), bool)
-        lacked[:, self.spelled] = queries[:, self._gap_axes].toarray() > 0
-        return lacked
+        missing = np.zeros((queries.shape[0], len(self.weights)), bool)
+        missing[:, self.spelled] = queries[:, self._gap_axes].toarray() > 0
+        return missing
 
     def _joined(self, blocks: list[Any]) -> Any:
-        scales = [np.sqrt(self.shares[column]) for column, _ in self.measures]
+        """The encoders' coordinates side by side, each scaled by its column's share."""
+        scales = [np.sqrt(self.shares[column]) for column, _ in self.encoders]
         blocks = [block * scale for block, scale in zip(blocks, scales, strict=True)]
         if self.dense:
             return np.hstack([b.toarray() if sparse.issparse(b) else b for b in blocks])
@@ -230,24 +249,24 @@ class TableMetric:
 def _inputs(
     columns: Mapping[str, Column], schema: Schema, names: Iterable[str]
 ) -> Iterator[tuple[int, Any, Any]]:
-    """For each measure in turn: its position among `names`, its class, and the cells it reads."""
+    """For each encoder in turn: its position among `names`, its class, and the cells it reads."""
     fields = {field.name: field for field in schema.used}
     for position, name in enumerate(names):
         field, column = fields[name], columns[name]
         if isinstance(field, SpelledField):
-            yield position, Spelling, column
+            yield position, TfIdf, column
             continue
         block = field.encode(column, *(columns[partner] for partner in field.partners))
         block, start = block.reshape(len(column), field.width), 0
         for role, run in groupby(field.roles):
             stop = start + len(list(run))
-            yield position, LevelAxes if role == "category" else Amounts, block[:, start:stop]
+            yield position, OneHot if role == "category" else ScaledNumbers, block[:, start:stop]
             start = stop
 
 
 @dataclass(frozen=True, eq=False)
 class ModelMetric:
-    """The distance by which a classifier or a regressor finds its voters."""
+    """The metric by which a fitted classifier or regressor finds its neighbours."""
 
     stored: StoredRows
     names: list[str]  # of all the columns that it was given, where some may be unused
@@ -275,6 +294,7 @@ class ModelMetric:
 
     @cached_property
     def _usual(self) -> np.ndarray:
+        """Each column's mean term between random rows."""
         rows = self.stored.index.rows
         first, second = np.random.default_rng(0).integers(rows.shape[0], size=(2, _USUAL_PAIRS))
         return self._terms(rows[first], rows[second]).mean(axis=0)

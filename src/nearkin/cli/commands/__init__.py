@@ -1,1 +1,1 @@
-"""One file for each command. Each imports its work only when run, which keeps --help quick."""
+"""The commands. Each imports its work only when it is run, which keeps `--help` quick."""

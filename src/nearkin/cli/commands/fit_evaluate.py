@@ -1,4 +1,4 @@
-"""`nearkin fit`."""
+"""The commands that score a model: `nearkin fit` and `nearkin evaluate`."""
 
 from typing import TYPE_CHECKING, Annotated
 

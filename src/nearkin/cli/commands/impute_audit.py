@@ -1,4 +1,4 @@
-"""`nearkin impute`."""
+"""The commands that clean a table: `nearkin impute` and `nearkin audit`."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -1,4 +1,4 @@
-"""`nearkin predict`."""
+"""The commands that answer rows: `nearkin predict` and `nearkin explain`."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -145,6 +145,7 @@ def _numbered(tables: Iterable["Table"], row: int | None) -> tuple[int, "Table"]
 def _named(
     tables: Iterable["Table"], model: "AutoPredictor | None", name: str
 ) -> tuple[int, "Table"]:
+    """The one row that has this identifier, and its number."""
     from nearkin.table.text import quoted
 
     if model is None or (column := model.stored_rows().id_name) is None:

@@ -1,4 +1,4 @@
-"""`nearkin similar`."""
+"""`nearkin similar`: the rows most like each row, and likely duplicates."""
 
 import os
 from collections.abc import Iterable

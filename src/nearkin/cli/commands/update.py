@@ -1,4 +1,4 @@
-"""`nearkin update`."""
+"""`nearkin update`: add rows to a saved model, forget rows, or learn again."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 

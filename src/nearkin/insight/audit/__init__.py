@@ -1,1 +1,4 @@
-"""The rows of a table that deserve a second look."""
+"""The audit: the rows of a table that deserve a second look.
+
+`auditing` runs the checks in `targets` and `outliers`, and `findings` is what they report.
+"""

@@ -1,4 +1,4 @@
-"""Find the rows of a table that deserve a second look."""
+"""The entry points of the audit: for a table, a fitted model, or a test table."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -25,8 +25,8 @@ from nearkin.validation.duplicates import equal_rows
 
 
 @dataclass(frozen=True, eq=False)
-class _Sheet:
-    """Encoded rows, and how to show one."""
+class _Audited:
+    """The rows under audit: encoded for the checks, and with all it takes to show one."""
 
     schema: Schema
     rows: np.ndarray
@@ -38,12 +38,13 @@ class _Sheet:
 
     @cached_property
     def equals(self) -> np.ndarray:
+        """A number per row, which equal rows share."""
         return equal_rows(self.rows)
 
     @classmethod
     def of_table(
         cls, schema: Schema, table: Table, numbers: np.ndarray, ids: Any, targets: Any = None
-    ) -> "_Sheet":
+    ) -> "_Audited":
         rows, columns = schema.encode(table), free_texts(schema, table)
 
         def texts(place: int) -> dict[str, Any]:
@@ -52,7 +53,7 @@ class _Sheet:
         return cls(schema, rows, numbers, ids, targets, texts)
 
     @classmethod
-    def of_model(cls, model: AutoPredictor) -> "_Sheet":
+    def of_model(cls, model: AutoPredictor) -> "_Audited":
         """The model's training rows, in its own order."""
         stored, schema = model.stored_rows(), model.schema_
         ids = None if stored.ids is None else plain_values(stored.ids)
@@ -120,7 +121,7 @@ def audit(
     numbers, ids = np.arange(len(table)), table.column(id_name).texts() if id_name else None
     if y is None:
         check_comparable(schema := Schema.infer(table, asked))
-        scores, outliers = _outliers(_Sheet.of_table(schema, table, numbers, ids))
+        scores, outliers = _outliers(_Audited.of_table(schema, table, numbers, ids))
         return Audit(outliers, None, scores, None, ids)
 
     target, values = read_target(y, task)
@@ -128,18 +129,18 @@ def audit(
     # A row is judged among the table's own, so no model for later rows or new subjects is needed.
     model = kind(kinds=kinds, id_column=id_column, time_column=None, group_column=None)
     model.fit(table, y, groups=groups)
-    own = _Sheet.of_model(model)
+    own = _Audited.of_model(model)
     label_scores = np.full(len(table), np.nan)
     label_scores[own.numbers], findings = _labels_and_conflicts(model, own)
     targets = target.field.decode(values)
-    scores, outliers = _outliers(_Sheet.of_table(own.schema, table, numbers, ids, targets))
+    scores, outliers = _outliers(_Audited.of_table(own.schema, table, numbers, ids, targets))
     return Audit(findings + outliers, label_scores, scores, targets, ids)
 
 
 def training_suspects(model: AutoPredictor, most: int) -> list[Finding]:
     """What `audit` finds in up to `most` random rows of a fitted Auto estimator."""
-    sheet = replace(_Sheet.of_model(model), most=most)  # the model keeps its rows shuffled
-    return _labels_and_conflicts(model, sheet)[1] + _outliers(sheet)[1]
+    audited = replace(_Audited.of_model(model), most=most)  # the model keeps its rows shuffled
+    return _labels_and_conflicts(model, audited)[1] + _outliers(audited)[1]
 
 
 def suspects_among(
@@ -154,17 +155,21 @@ def suspects_among(
     table = as_table(X).take(numbers)
     ids = model.schema_.find(table, model.stored_rows().id_name)
     names, labels = None if ids is None else ids.texts(), plain_values(actual[known])
-    sheet = _Sheet.of_table(model.schema_, table, numbers, names, labels)
-    return wrong_labels(model, table, targets[known], sheet.row_at)[1]
+    audited = _Audited.of_table(model.schema_, table, numbers, names, labels)
+    return wrong_labels(model, table, targets[known], audited.row_at)[1]
 
 
-def _labels_and_conflicts(model: AutoPredictor, sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
+def _labels_and_conflicts(
+    model: AutoPredictor, audited: _Audited
+) -> tuple[np.ndarray, list[Finding]]:
     with progress.task("Checking each row's target"):
-        scores, findings = wrong_labels(model, None, model.targets_[: sheet.most], sheet.row_at)
-    return scores, findings + conflict_findings(sheet.equals, model.targets_, scores, sheet.row_at)
+        scores, findings = wrong_labels(model, None, model.targets_[: audited.most], audited.row_at)
+    return scores, findings + conflict_findings(
+        audited.equals, model.targets_, scores, audited.row_at
+    )
 
 
-def _outliers(sheet: _Sheet) -> tuple[np.ndarray, list[Finding]]:
+def _outliers(audited: _Audited) -> tuple[np.ndarray, list[Finding]]:
     with progress.task("Looking for outliers"):
-        checked = len(sheet.rows[: sheet.most])
-        return find_outliers(sheet.schema, sheet.rows, sheet.equals, checked, sheet.row_at)
+        checked = len(audited.rows[: audited.most])
+        return find_outliers(audited.schema, audited.rows, audited.equals, checked, audited.row_at)

@@ -1,4 +1,4 @@
-"""Rows that are far from all others.
+"""Outliers: rows whose mean distance to their k nearest neighbours is unusually large.
 
 The distance here is not a fitted model's. That one mutes the columns that do not predict and
 flattens extreme values, and so hides the very cells that an audit is for.
@@ -18,7 +18,7 @@ from nearkin.table import Schema
 from nearkin.table.worded_columns import without_terms
 
 _NEIGHBORS = 5
-_FENCE = 3.0  # quartile spreads above the upper quartile, on a log scale
+_FENCE = 3.0  # Tukey's fence: interquartile ranges above the upper quartile, on a log scale
 _LEAST_EXCESS, _PLAIN_EXCESS = 2.5, 6.0  # standard deviations in one cell
 
 
@@ -47,9 +47,9 @@ def find_outliers(
         coordinate = int(parts[0].sum(axis=0).argmax())
         why = _contrast(schema, coordinate, rows[row], distinct[others])
         reason = f"Its nearest rows are {scores[row]:,.1f} times as far as usual. {why}"
-        witnesses = list(map(row_at, first[others].tolist()))
+        neighbors = list(map(row_at, first[others].tolist()))
         score = float(scores[row])
-        outliers.append(Finding.of(row_at(row), OUTLIER, score, None, reason, witnesses))
+        outliers.append(Finding.of(row_at(row), OUTLIER, score, None, reason, neighbors))
     return scores, outliers
 
 
@@ -62,7 +62,7 @@ def _limit(distances: np.ndarray, width: int) -> tuple[float, float]:
 
 
 def _filled(schema: Schema, rows: np.ndarray) -> np.ndarray:
-    """Gaps in numbers as the median, or a wild value would find company among rows that lack it."""
+    """The rows with the median for each missing number, so that a gap is near no extreme value."""
     rows = rows.copy()
     for coordinate, values in zip(schema.coordinates, rows.T, strict=True):
         if coordinate.role != "category" and not (gaps := np.isnan(values)).all():
@@ -82,7 +82,7 @@ def _metric(schema: Schema, rows: np.ndarray) -> Metric:
 
 
 def _spreads(rows: np.ndarray) -> np.ndarray:
-    """Robust, but where the middle half of a column is one value, its tail is all that it has."""
+    """Each column's robust spread, or its standard deviation if its middle half is one value."""
     spreads = Scaling.fit(rows, TAILS).spreads
     for place, values in enumerate(rows.T):
         known = values[~np.isnan(values)]

@@ -1,4 +1,8 @@
-"""Targets that the neighbouring rows contradict."""
+"""Suspect targets: those that the neighbours contradict, and duplicates that disagree.
+
+As in confident learning, a label is judged by probabilities predicted without its row, and each
+class is held to its own standard.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -16,12 +20,12 @@ from nearkin.insight.evaluation.probabilities import row_blocks
 from nearkin.table import Table
 
 _COVERAGE = 0.9  # of the intervals that a regressor's errors are measured in
-WITNESSES = 5
+_NEIGHBORS = 5  # listed with each finding
 _SMOOTHING = 0.02  # so that 2% against 0% is not taken for certainty
-_DOUBTED_CLASS = 0.88
-_CLEAR_RIVAL = 2 / 3
+_SUSPECT_CLASS = 0.88  # the score above which a label is named
+_CLEAR_RIVAL = 2 / 3  # the probability that another class must also have
 _CLEAR_ODDS = 9.0  # of its own class, for a row that is plainly in it
-_DOUBTED_VALUE = 3.0
+_SUSPECT_VALUE = 3.0  # the score above which a value is named
 
 _FEW_ROWS, _COMMON, _NEARLY_ALL = 50, 0.5, 0.9
 
@@ -43,23 +47,23 @@ def wrong_labels(
 
     def explain(places: np.ndarray) -> Explanation:
         if table is None:
-            return model.explain_training(places, limit=WITNESSES)
-        return model.explain(table.take(places), limit=WITNESSES)
+            return model.explain_training(places, limit=_NEIGHBORS)
+        return model.explain(table.take(places), limit=_NEIGHBORS)
 
     places, n_classes = np.arange(len(targets)), len(model.stored_rows().labels or ())
     if n_classes:
         blocks = row_blocks(places, n_classes)
         own, rival = np.hstack([_own_and_rival(assess(b), targets[b]) for b in blocks])
         scores = _class_scores(own, rival, targets)
-        doubted = (scores > _DOUBTED_CLASS) & (rival > _CLEAR_RIVAL)
+        suspect = (scores > _SUSPECT_CLASS) & (rival > _CLEAR_RIVAL)
     else:
         scores = _value_scores(assess(places), targets)
-        doubted = scores > _DOUBTED_VALUE
+        suspect = scores > _SUSPECT_VALUE
     order = np.argsort(-scores, kind="stable")
     findings = [
         _finding(row_at(place), float(scores[place]), answer, n_classes > 0)
-        # An explanation holds a number per class for each witness, and a few more.
-        for block in row_blocks(order[doubted[order]], n_classes * 2 * WITNESSES)
+        # An explanation holds a number per class for each neighbour, and a few more.
+        for block in row_blocks(order[suspect[order]], n_classes * 2 * _NEIGHBORS)
         for place, answer in zip(block.tolist(), explain(block), strict=True)
     ]
     return scores, findings
@@ -74,9 +78,10 @@ def _own_and_rival(assessment: Assessment, targets: np.ndarray) -> np.ndarray:
 
 
 def _class_scores(own: np.ndarray, rival: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """A class that is rare or hard to tell is outvoted even in its clearest rows.
+    """For each row, the probability of the rival class against the recorded one alone.
 
-    So each class's odds are raised until the best tenth of its rows are plainly in it.
+    A class that is rare or hard to tell is outvoted even in its clearest rows. So each class's odds
+    are first raised until the best tenth of its rows are plainly in it.
     """
     odds = (own + _SMOOTHING) / (rival + _SMOOTHING)
     clearest = pd.Series(odds).groupby(targets).transform("quantile", 0.9, interpolation="higher")
@@ -84,6 +89,7 @@ def _class_scores(own: np.ndarray, rival: np.ndarray, targets: np.ndarray) -> np
 
 
 def _value_scores(assessment: Assessment, targets: np.ndarray) -> np.ndarray:
+    """Each absolute residual, over the distance from the prediction to its interval's end."""
     predicted, interval = assessment.prediction, np.asarray(assessment.interval)
     errors = np.abs(targets - predicted)
     reach = np.abs(np.where(targets > predicted, interval[:, 1], interval[:, 0]) - predicted)
@@ -97,26 +103,29 @@ def _finding(row: Row, score: float, answer: Answer, classify: bool) -> Finding:
     else:
         expected = f"about {figure(answer.prediction)}"
     reason = f"Recorded as {cell(row.target, 30)}, but the rows like it say {expected}."
-    witnesses = [Row(kin.row, kin.id, kin.target, kin.values) for kin in answer.neighbors]
-    return Finding.of(row, WRONG_LABEL, score, answer.prediction, reason, witnesses)
+    neighbors = [Row(kin.row, kin.id, kin.target, kin.values) for kin in answer.neighbors]
+    return Finding.of(row, WRONG_LABEL, score, answer.prediction, reason, neighbors)
 
 
 def conflict_findings(
-    equals: np.ndarray, targets: np.ndarray, doubts: np.ndarray, row_at: Callable[[int], Row]
+    equals: np.ndarray, targets: np.ndarray, label_scores: np.ndarray, row_at: Callable[[int], Row]
 ) -> list[Finding]:
     """Each row whose target is not the commonest among the rows that it equals.
 
-    `doubts` settles a tie. It may cover only the first rows, and then only those are named.
+    `label_scores` settles a tie. It may cover only the first rows, and then only those are named.
     """
-    checked, doubts = len(doubts), np.pad(doubts, (0, len(equals) - len(doubts)))
-    order = np.lexsort([targets, doubts, equals])
+    checked, label_scores = (
+        len(label_scores),
+        np.pad(label_scores, (0, len(equals) - len(label_scores))),
+    )
+    order = np.lexsort([targets, label_scores, equals])
     order = order[np.isin(equals[order], equals[:checked])]
     starts = np.flatnonzero(np.diff(equals[order], prepend=-1))
     mixed = np.maximum.reduceat(targets[order], starts) > np.minimum.reduceat(
         targets[order], starts
     )
     ends = np.append(starts[1:], len(order))
-    # Where columns are so coarse that equal rows often disagree, only a lone dissenter is news.
+    # Where columns are so coarse that equal rows often disagree, name only a small minority.
     common = (ends - starts)[mixed].sum() > max(_FEW_ROWS, _COMMON * len(order))
     ranked = []
     for start, end in zip(starts[mixed], ends[mixed], strict=True):
@@ -125,12 +134,12 @@ def conflict_findings(
         if common and votes < _NEARLY_ALL * len(members):
             continue
         agreeing = targets[members] == commonest
-        witnesses = sorted(map(row_at, members[agreeing][:WITNESSES]), key=lambda row: row.row)
+        neighbors = sorted(map(row_at, members[agreeing][:_NEIGHBORS]), key=lambda row: row.row)
         theirs = f"{counted(votes, 'identical row')} {'has' if votes == 1 else 'have'}"
         for place in members[~agreeing & (members < checked)].tolist():
-            row, expected = row_at(place), witnesses[0].target
+            row, expected = row_at(place), neighbors[0].target
             reason = f"Recorded as {cell(row.target, 30)}, but {theirs} {cell(expected, 30)}."
             score = votes / len(members)
-            finding = Finding.of(row, CONFLICT, score, expected, reason, witnesses)
-            ranked.append(((-score, -doubts[place], place), finding))
+            finding = Finding.of(row, CONFLICT, score, expected, reason, neighbors)
+            ranked.append(((-score, -label_scores[place], place), finding))
     return [finding for _, finding in sorted(ranked, key=lambda pair: pair[0])]

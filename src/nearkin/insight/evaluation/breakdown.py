@@ -13,7 +13,10 @@ _RANGES = 5
 
 @dataclass(frozen=True)
 class ClassResult:
-    """`recall` is None if no scored row has the label, and `precision` if none was given it."""
+    """One class's recall and precision.
+
+    `recall` is None if no scored row has the label, and `precision` if none was given it.
+    """
 
     label: Any
     rows: int
@@ -42,7 +45,7 @@ class Errors:
 
 @dataclass(frozen=True)
 class RangeResult:
-    """The rows whose actual value is from `low` to `high`. `bias` is predicted minus actual."""
+    """The error where the actual value is from `low` to `high`. `bias` is predicted less actual."""
 
     low: float
     high: float
@@ -73,17 +76,17 @@ def by_class(
     actual: Any, predicted: Any, weights: np.ndarray | None = None
 ) -> tuple[list[ClassResult], list[Confusion]]:
     """Each class's recall and precision, and the confusion matrix from its largest cell down."""
-    labels, truth, guess = class_places(actual, predicted)
+    labels, truth, answers = class_places(actual, predicted)
     count = len(labels)
     precisions, recalls, *_ = metrics.precision_recall_fscore_support(
-        truth, guess, sample_weight=weights, zero_division=np.nan
+        truth, answers, sample_weight=weights, zero_division=np.nan
     )
     sizes = np.bincount(truth, minlength=count).tolist()
     classes = [
         ClassResult(label, size, *(None if np.isnan(share) else float(share) for share in shares))
         for label, size, *shares in zip(labels, sizes, recalls, precisions, strict=True)
     ]
-    cells, rows = np.unique(truth * count + guess, return_counts=True)
+    cells, rows = np.unique(truth * count + answers, return_counts=True)
     confusion = [
         Confusion(labels[cells[place] // count], labels[cells[place] % count], int(rows[place]))
         for place in np.argsort(-rows, kind="stable")
@@ -94,9 +97,11 @@ def by_class(
 def in_units(
     actual: np.ndarray, predicted: np.ndarray, baseline: np.ndarray, weights: np.ndarray | None
 ) -> Errors:
-    def error(measure: Any, guess: np.ndarray) -> float:
-        unit = np.abs(guess - actual).max() or 1  # so that no square overflows
-        return float(measure(actual / unit, guess / unit, sample_weight=weights) * unit)
+    """A regressor's errors in the target's units."""
+
+    def error(measure: Any, answers: np.ndarray) -> float:
+        unit = np.abs(answers - actual).max() or 1  # so that no square overflows
+        return float(measure(actual / unit, answers / unit, sample_weight=weights) * unit)
 
     return Errors(
         mae=error(metrics.mean_absolute_error, predicted),
@@ -114,9 +119,9 @@ def by_range(
     places = np.searchsorted(edges, actual)
     results = []
     for inside in np.unique(places)[:, None] == places:
-        values, misses = actual[inside], (predicted - actual)[inside]
+        values, residuals = actual[inside], (predicted - actual)[inside]
         own = None if weights is None else weights[inside]
-        mae, bias = np.average([np.abs(misses), misses], axis=1, weights=own).tolist()
+        mae, bias = np.average([np.abs(residuals), residuals], axis=1, weights=own).tolist()
         results.append(
             RangeResult(float(values.min()), float(values.max()), len(values), mae, bias)
         )

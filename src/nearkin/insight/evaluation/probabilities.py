@@ -1,4 +1,7 @@
-"""How good a classifier's probabilities are, which accuracy hides when a class is rare."""
+"""The measures of a classifier's probabilities, which show what accuracy hides in a rare class.
+
+They are ROC AUC, average precision, log loss, the Brier score, calibration, and thresholds.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,7 +28,7 @@ _PROBABILITIES_AT_ONCE = 1 << 22
 
 @dataclass(frozen=True)
 class CalibrationBin:
-    """Rows of like probability: its mean, and how often it came true."""
+    """A bin of a reliability diagram: the mean probability, and how often it came true."""
 
     predicted: float
     observed: float
@@ -34,7 +37,7 @@ class CalibrationBin:
 
 @dataclass(frozen=True)
 class Threshold:
-    """What predicting `label` from that probability up does. `flagged` is a share of the rows."""
+    """The effect of predicting `label` from a probability up. `flagged` is a share of the rows."""
 
     label: Any
     threshold: float
@@ -43,8 +46,8 @@ class Threshold:
     recall: float
 
 
-class Chances(NamedTuple):
-    """All that the scores need of each row's probabilities, however many classes there are."""
+class RowProbabilities(NamedTuple):
+    """A summary of each row's probabilities, whose size does not grow with the classes."""
 
     own: np.ndarray  # of the actual class
     top: np.ndarray
@@ -53,7 +56,9 @@ class Chances(NamedTuple):
     ranked: np.ndarray  # a column for each of `ranked_classes`
 
     @classmethod
-    def of(cls, probabilities: np.ndarray, actual: np.ndarray, prior: np.ndarray) -> "Chances":
+    def of(
+        cls, probabilities: np.ndarray, actual: np.ndarray, prior: np.ndarray
+    ) -> "RowProbabilities":
         """An `actual` class past the last is one that the model never saw."""
         known = actual < probabilities.shape[1]
         own = probabilities[np.arange(len(actual)), actual * known] * known
@@ -63,7 +68,7 @@ class Chances(NamedTuple):
         return cls(own, top, likeliest, brier, probabilities[:, ranked_classes(prior)])
 
     @classmethod
-    def joined(cls, blocks: Iterable["Chances"]) -> "Chances":
+    def joined(cls, blocks: Iterable["RowProbabilities"]) -> "RowProbabilities":
         return cls(*map(np.concatenate, zip(*blocks, strict=True)))
 
     @property
@@ -78,13 +83,13 @@ def ranked_classes(prior: np.ndarray) -> np.ndarray:
 
 
 def measures(
-    chances: Chances, baseline: Chances, members: np.ndarray, evidence: Evidence
+    predicted: RowProbabilities, baseline: RowProbabilities, members: np.ndarray, evidence: Evidence
 ) -> tuple[dict[str, float | None], dict[str, float | None]]:
     """The model's measures and the baseline's. `members` says who is in each ranked class."""
     own: dict[str, float | None] = dict.fromkeys(MEASURE_NAMES)
     trivial, weights = dict(own), evidence.weights
     if (mixed := members.any(axis=0) & ~members.all(axis=0)).any():
-        pairs = list(zip(members.T[mixed], chances.ranked.T[mixed], strict=True))
+        pairs = list(zip(members.T[mixed], predicted.ranked.T[mixed], strict=True))
         for name, measure in (
             ("roc_auc", metrics.roc_auc_score),
             ("average_precision", metrics.average_precision_score),
@@ -93,19 +98,19 @@ def measures(
         trivial["roc_auc"] = 0.5
         trivial["average_precision"] = evidence.mean(members[:, mixed].mean(axis=1))
     if (learned := baseline.own > 0).any():  # no model can foresee a class that it never saw
-        for found, each in ((own, chances), (trivial, baseline)):
+        for found, each in ((own, predicted), (trivial, baseline)):
             found["log_loss"] = float(np.average(each.log_loss, weights=evidence.shares * learned))
     return own, trivial
 
 
-def beats(chances: Chances, baseline: Chances, evidence: Evidence) -> bool:
+def beats(predicted: RowProbabilities, baseline: RowProbabilities, evidence: Evidence) -> bool:
     """Whether the model is clearly better by log loss or the Brier score, and worse by neither.
 
     A plain vote's probabilities of 0 ruin its log loss, so it is judged by the Brier score alone.
     """
-    learned, gains = baseline.own > 0, [baseline.brier - chances.brier]
-    if chances.own[learned].all():
-        gains.append(baseline.log_loss - chances.log_loss)
+    learned, gains = baseline.own > 0, [baseline.brier - predicted.brier]
+    if predicted.own[learned].all():
+        gains.append(baseline.log_loss - predicted.log_loss)
     gains = [gain * learned for gain in gains]
     return any(map(evidence.clearly_positive, gains)) and min(map(evidence.mean, gains)) > 0
 
@@ -113,7 +118,7 @@ def beats(chances: Chances, baseline: Chances, evidence: Evidence) -> bool:
 def calibration(
     chance: np.ndarray, happened: np.ndarray, shares: np.ndarray
 ) -> list[CalibrationBin]:
-    """Bins of like size. Equal probabilities stay in one bin."""
+    """A reliability diagram, in bins of about equal size. Equal probabilities share a bin."""
     count = np.clip(len(chance) // _ROWS_A_BIN, 1, _MOST_BINS)
     bins = np.searchsorted(np.quantile(chance, np.arange(1, count) / count, method="lower"), chance)
     return [
@@ -142,6 +147,6 @@ def thresholds(
 
 
 def row_blocks(rows: np.ndarray, n_classes: int) -> list[np.ndarray]:
-    """The positions in `rows`, cut into blocks."""
+    """The positions in `rows`, in blocks, so that memory does not grow as rows times classes."""
     most = max(1, _PROBABILITIES_AT_ONCE // max(1, n_classes))
     return [rows[span] for span in spans(len(rows), most)]

@@ -1,4 +1,4 @@
-"""How a table differs from a model's training rows."""
+"""What scoring a model finds, as plain data: the `Evaluation`, and the drift of a test table."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ _UNPREDICTABLE = 0.02  # of a constant answer's loss, at most, is removed
 
 @dataclass
 class Drift:
-    """A tally over the batches of a table.
+    """How a table differs from a model's training rows, tallied batch by batch.
 
     Attributes
     ----------
@@ -36,7 +36,7 @@ class Drift:
     far_columns : dict
         For each column, the number of far rows that it helps to make far.
     unseen, filled : dict
-        For each column, how many cells hold a new category, or are gaps that had to be guessed.
+        For each column, how many cells hold a new category, or are gaps that had to be imputed.
     """
 
     rows: int = 0
@@ -69,7 +69,7 @@ class Drift:
             yield f"Later than all training rows: {counted(self.later_rows, 'row')}."
         if self.new_subject_rows:
             yield f"Of a new subject: {counted(self.new_subject_rows, 'row')}."
-        for what, counts in (("Unseen categories", self.unseen), ("Guessed gaps", self.filled)):
+        for what, counts in (("Unseen categories", self.unseen), ("Imputed gaps", self.filled)):
             cells = [f"{quoted(name)}: {counted(count, 'cell')}" for name, count in counts.items()]
             if cells:
                 yield f"{what} in {_first_few(cells)}."
@@ -101,7 +101,7 @@ class OtherScore:
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """What `assess` and `evaluate` find.
+    """A model's score with its breakdown, as `assess` and `evaluate` return it.
 
     Attributes
     ----------

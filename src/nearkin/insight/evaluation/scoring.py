@@ -1,4 +1,8 @@
-"""Predictions beside the truth, and the evaluation that they add up to."""
+"""The two ways to score a model: `assess` on its own table, and `evaluate` on a test table.
+
+Both gather predictions for rows that the model has not learned from, and `_ScoredRows` turns those
+into an `Evaluation`.
+"""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,7 +23,7 @@ from nearkin.explain.protocols import (
     unwrap,
 )
 from nearkin.insight.evaluation import breakdown, probabilities
-from nearkin.insight.evaluation.probabilities import Chances, row_blocks
+from nearkin.insight.evaluation.probabilities import RowProbabilities, row_blocks
 from nearkin.insight.evaluation.result import (
     METRIC_NAMES,
     SCHEME_NAMES,
@@ -37,26 +41,28 @@ from nearkin.validation.counted import Counted
 from nearkin.validation.duplicates import leave_out_groups
 from nearkin.validation.scores import Evidence
 
-_FEW_UNITS = 30
-_RARE, _FEWEST_MEMBERS = 0.1, 10
+_FEW_UNITS = 30  # independent rows or groups, below which a score is called rough
+_RARE, _FEWEST_MEMBERS = 0.1, 10  # the share and the rows of a class that gets thresholds
 
-_CLEAR = 2.0  # standard errors
-_MATERIAL = 0.005  # of accuracy, R² or the Brier score
+_STANDARD_ERRORS = 2.0  # by which a loss must be higher to be clearly so
+_MATERIAL = 0.005  # the least difference that matters, in accuracy, R² or the Brier score
 
-_MANY_SEEN = 0.1  # of the test rows
+_MANY_SEEN = 0.1  # the share of test rows equal to training rows that earns a note
 
 
-class Outcome(NamedTuple):
+class _Scored(NamedTuple):
+    """An evaluation, with the per-row losses by which it can be compared with another."""
+
     evaluation: Evaluation
-    evidence: scores.Evidence
-    losses: list[np.ndarray]  # each has a number per row, by which two outcomes can be compared
+    evidence: Evidence
+    losses: list[np.ndarray]  # each has a number per row, by which two scores can be compared
 
 
-class Truth(NamedTuple):
-    """The scored rows."""
+class _ScoredRows(NamedTuple):
+    """The rows being scored: their true targets, and how they were held out."""
 
     actual: np.ndarray  # values, or positions among the classes
-    evidence: scores.Evidence
+    evidence: Evidence
     positions: np.ndarray  # in the user's table
     method: str
     scheme: str = "test"
@@ -64,8 +70,12 @@ class Truth(NamedTuple):
 
     def of_values(
         self, predicted: np.ndarray, baseline: np.ndarray, periods: np.ndarray | None = None
-    ) -> Outcome:
-        """The loss has the mean 1 - R², and varies as much as that does."""
+    ) -> _Scored:
+        """Score predicted values.
+
+        The per-row loss is 1 - R² linearised by the delta method: it has that mean, and varies as
+        much as that does.
+        """
         pair, evidence = (self.actual, predicted), self.evidence
         score, losses = scores.r2(*pair, baseline, evidence, periods), np.zeros(len(predicted))
         if score.value is not None:
@@ -77,33 +87,39 @@ class Truth(NamedTuple):
             errors=breakdown.in_units(*pair, baseline, evidence.weights),
             ranges=breakdown.by_range(*pair, evidence.shares),
         )
-        return Outcome(evaluation, evidence, [losses])
+        return _Scored(evaluation, evidence, [losses])
 
     def of_classes(
-        self, chances: Chances, baseline: Chances, classes: np.ndarray, prior: np.ndarray
-    ) -> Outcome:
-        """`classes` are the model's, whose shares are `prior`, and then any that it never saw.
+        self,
+        predicted: RowProbabilities,
+        baseline: RowProbabilities,
+        classes: np.ndarray,
+        prior: np.ndarray,
+    ) -> _Scored:
+        """Score predicted probabilities.
 
-        The losses are whether a row is wrong, and its Brier score, which also sees a rare class.
+        `classes` are the model's, whose shares are `prior`, and then any that it never saw. The
+        per-row losses are whether the row is wrong, and its Brier score, which also sees a rare
+        class.
         """
         ranked, evidence = probabilities.ranked_classes(prior), self.evidence
-        right, members = self.actual == chances.likeliest, self.actual[:, None] == ranked
-        own, trivial = probabilities.measures(chances, baseline, members, evidence)
+        right, members = self.actual == predicted.likeliest, self.actual[:, None] == ranked
+        own, trivial = probabilities.measures(predicted, baseline, members, evidence)
         score = replace(
             scores.accuracy(right, self.actual == baseline.likeliest, evidence),
-            beats_baseline=probabilities.beats(chances, baseline, evidence),
+            beats_baseline=probabilities.beats(predicted, baseline, evidence),
             measures=own,
             measure_baselines=trivial,
         )
         labels, binary = np.array([*plain_values(classes), None], object), len(prior) == 2
-        pair = labels[self.actual], labels[chances.likeliest]
+        pair = labels[self.actual], labels[predicted.likeliest]
         by_class, confusion = breakdown.by_class(*pair, evidence.shares)
-        judged = (chances.ranked[:, 0], members[:, 0]) if binary else (chances.top, right)
+        judged = (predicted.ranked[:, 0], members[:, 0]) if binary else (predicted.top, right)
         # Thresholds are for the rarer of two classes, or the rarest of more that is rare.
         rare = binary | (prior[ranked] < min(_RARE, 0.5 / len(prior)))
         thresholds = []
         for place in np.flatnonzero(rare & (members.sum(axis=0) >= _FEWEST_MEMBERS))[-1:]:
-            of_class = labels[ranked[place]], chances.ranked[:, place], members[:, place]
+            of_class = labels[ranked[place]], predicted.ranked[:, place], members[:, place]
             thresholds = probabilities.thresholds(*of_class, evidence.shares)
         evaluation = replace(
             self._evaluation("classification", score, *pair),
@@ -113,14 +129,14 @@ class Truth(NamedTuple):
             calibration=probabilities.calibration(*judged, evidence.shares),
             thresholds=thresholds,
         )
-        return Outcome(evaluation, evidence, [~right, chances.brier])
+        return _Scored(evaluation, evidence, [~right, predicted.brier])
 
     def _evaluation(
         self, task: str, score: scores.Score, actual: np.ndarray, predicted: np.ndarray
     ) -> Evaluation:
         few = counted(self.evidence.count, "independent row or group", "independent rows or groups")
-        caution = f"The score rests on only {few}, so it is a rough guide."
-        notes = [caution] if self.evidence.count < _FEW_UNITS else []
+        warning = f"The score rests on only {few}, so it is a rough guide."
+        notes = [warning] if self.evidence.count < _FEW_UNITS else []
         rows = self.positions, actual, predicted, self.scheme, self.column
         return Evaluation(task, score, self.method, len(actual), notes, *rows)
 
@@ -136,9 +152,9 @@ def assess(model: AutoPredictor) -> Evaluation:
         raise InputError(
             "assess needs an Auto estimator. For any other, use evaluate on test rows."
         )
-    first, *others = [_held_out_outcome(model, part) for part in model.held_out()]
+    first, *others = [_score_held_out(model, part) for part in model.held_out()]
     worse = [other.evaluation for other in others if _clearly_worse(other, first)]
-    every = [outcome.evaluation for outcome in (first, *others)]
+    every = [scored.evaluation for scored in (first, *others)]
     lead = min(worse, key=lambda each: each.score.value or 0, default=every[0])
     return replace(
         lead,
@@ -147,37 +163,45 @@ def assess(model: AutoPredictor) -> Evaluation:
     )
 
 
-def _held_out_outcome(model: AutoPredictor, part: HeldOut) -> Outcome:
+def _score_held_out(model: AutoPredictor, part: HeldOut) -> _Scored:
     stored, evidence = model.stored_rows(), Evidence(part.units, part.weights)
     actual, positions = model.targets_[part.rows], model.row_numbers_[part.rows]
-    truth = Truth(actual, evidence, positions, _method(part), part.scheme, part.column)
+    scored_rows = _ScoredRows(actual, evidence, positions, _method(part), part.scheme, part.column)
     if stored.classes is None:
         periods = part.folds if part.scheme == "later" else None
-        return truth.of_values(part.estimates, part.baseline, periods)
+        return scored_rows.of_values(part.estimates, part.baseline, periods)
     prior = np.asarray(stored.overall)
-    chances, baseline = (Chances.of(p, actual, prior) for p in (part.estimates, part.baseline))
-    return truth.of_classes(chances, baseline, stored.classes, prior)
+    predicted, baseline = (
+        RowProbabilities.of(p, actual, prior) for p in (part.estimates, part.baseline)
+    )
+    return scored_rows.of_classes(predicted, baseline, stored.classes, prior)
 
 
-def _clearly_worse(cautious: Outcome, usual: Outcome) -> bool:
-    """Whether any of its losses is higher by more than the luck of the scored rows explains."""
-    own_rows, their_rows = cautious.evaluation.positions, usual.evaluation.positions
-    for own, theirs in zip(cautious.losses, usual.losses, strict=True):
-        mean = cautious.evidence.mean(own)
+def _clearly_worse(stricter: _Scored, usual: _Scored) -> bool:
+    """Whether any loss under the stricter scheme is higher by more than sampling error.
+
+    The comparison is paired where both schemes scored the same rows.
+    """
+    own_rows, their_rows = stricter.evaluation.positions, usual.evaluation.positions
+    for own, theirs in zip(stricter.losses, usual.losses, strict=True):
+        mean = stricter.evidence.mean(own)
         if (excess := mean - usual.evidence.mean(theirs)) < _MATERIAL:
             continue
         if np.array_equal(np.sort(own_rows), np.sort(their_rows)):
             paired = theirs[np.argsort(their_rows)][np.argsort(np.argsort(own_rows))]
-            luck = _CLEAR * cautious.evidence.standard_error(own - paired * 1.0)
+            margin = _STANDARD_ERRORS * stricter.evidence.standard_error(own - paired * 1.0)
         else:  # a loss is skewed, so its lower bound is found on a log scale
-            own_luck = -mean * np.expm1(-_CLEAR * cautious.evidence.standard_error(own) / mean)
-            luck = np.hypot(own_luck, _CLEAR * usual.evidence.standard_error(theirs))
-        if excess > luck:
+            own_margin = -mean * np.expm1(
+                -_STANDARD_ERRORS * stricter.evidence.standard_error(own) / mean
+            )
+            margin = np.hypot(own_margin, _STANDARD_ERRORS * usual.evidence.standard_error(theirs))
+        if excess > margin:
             return True
     return False
 
 
 def _method(part: HeldOut) -> str:
+    """The sentence on how the rows were held out."""
     count, folds = f"{len(part.rows):,}", len(np.unique(part.folds))
     rounds = f", in {folds} folds" if folds > 1 else ""
     if part.scheme == "later":
@@ -192,6 +216,7 @@ def _method(part: HeldOut) -> str:
 
 
 def _other(other: Evaluation, lead: Evaluation, first: Evaluation) -> OtherScore:
+    """A score that does not lead, with its sentence. `first` is the score on random rows."""
     score, value = other.score, spelled_score(other.score.value)
     sentence = f"{METRIC_NAMES[score.metric]} on {SCHEME_NAMES[other.scheme]}"
     if other.column is not None:
@@ -210,6 +235,7 @@ def _other(other: Evaluation, lead: Evaluation, first: Evaluation) -> OtherScore
 
 
 def _lone_classes(model: AutoPredictor) -> list[str]:
+    """A note on the classes that have a single row or group."""
     if (classes := model.stored_rows().classes) is None:
         return []
     pairs = np.unique(np.column_stack([model.targets_, model.groups_]), axis=0)
@@ -256,8 +282,8 @@ def evaluate(
     if isinstance(rows, np.ndarray):
         units = leave_out_groups(rows, actual, units)
     method = f"The fitted model predicted {counted(len(kept), 'row')} of a test table."
-    truth = Truth(actual, Evidence(units, scored.weights), kept, method)
-    evaluation, drift = _test_outcome(test, truth, classes).evaluation, test.drift
+    scored_rows = _ScoredRows(actual, Evidence(units, scored.weights), kept, method)
+    evaluation, drift = _score_test(test, scored_rows, classes).evaluation, test.drift
     notes += [*scored.notes, *_overlap(test.share_seen(rows)), *drift.notes(), *evaluation.notes]
     return replace(evaluation, notes=notes, drift=drift if drift.rows else None)
 
@@ -337,20 +363,22 @@ class _AutoTest(_Test):
         return self._seen / len(encoded)  # counted by `estimates`, which has met each row once
 
 
-def _test_outcome(test: _Test, truth: Truth, classes: Any) -> Outcome:
-    """Predict the scored rows, and set the predictions and the baseline against the truth."""
-    rows, prior = truth.positions, test.prior
+def _score_test(test: _Test, scored_rows: _ScoredRows, classes: Any) -> _Scored:
+    """Predict the scored rows of a test table, and score that beside the baseline."""
+    rows, prior = scored_rows.positions, test.prior
     baseline = np.broadcast_to(prior, (len(rows), *np.shape(prior)))
     if not isinstance(prior, np.ndarray):
         values = test.estimates(rows)
         if (alone := np.isnan(values)).any():  # a radius may hold no training row
             warn(f"With no neighbour, so scored as the mean: {counted(int(alone.sum()), 'row')}.")
-        return truth.of_values(np.where(alone, baseline, values), baseline)
-    chances = Chances.joined(
-        Chances.of(test.estimates(rows[block]), truth.actual[block], prior)
+        return scored_rows.of_values(np.where(alone, baseline, values), baseline)
+    predicted = RowProbabilities.joined(
+        RowProbabilities.of(test.estimates(rows[block]), scored_rows.actual[block], prior)
         for block in row_blocks(np.arange(len(rows)), len(prior))
     )
-    return truth.of_classes(chances, Chances.of(baseline, truth.actual, prior), classes, prior)
+    return scored_rows.of_classes(
+        predicted, RowProbabilities.of(baseline, scored_rows.actual, prior), classes, prior
+    )
 
 
 def class_positions(labels: Column, classes: np.ndarray) -> np.ndarray:
@@ -379,6 +407,7 @@ def _read_labels(column: Column, classes: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _overlap(share: float) -> list[str]:
+    """A note, if a large share of the test rows equal training rows."""
     if share < _MANY_SEEN:
         return []
     return [
