@@ -9,6 +9,8 @@ from sklearn.base import clone, is_classifier
 import nearkin
 from nearkin import InputError, KNeighborsClassifier, KNeighborsRegressor
 
+import naive
+
 PLAIN = [
     KNeighborsClassifier(7),
     KNeighborsClassifier(7, weights="distance", class_weight="balanced"),
@@ -32,24 +34,58 @@ def coarse_table(seed, model, rows=300):
     return X, y if is_classifier(model) else values, queries
 
 
+def target_matrix(model, targets):
+    """Values as they are, and labels as 1 at their class and 0 at the others."""
+    targets = np.asarray(targets)
+    return targets[:, None] == model.classes_ if is_classifier(model) else targets
+
+
+def vote_of(model, neighbors):
+    shares = np.array([neighbor.share for neighbor in neighbors])
+    return shares @ target_matrix(model, [neighbor.target for neighbor in neighbors])
+
+
 def assert_adds_up(model, queries, limit):
-    explanation = model.explain(queries, limit=limit)
+    """The remainder and the correction are computed by subtraction, so their sum proves nothing.
+
+    Each is held against a vote that is summed here, from an explanation that lists every neighbour.
+    """
+    explanation, complete = (model.explain(queries, limit=most) for most in (limit, 1000))
     estimates = model.predict_proba(queries) if is_classifier(model) else model.predict(queries)
     assert [answer.prediction for answer in explanation] == pytest.approx(
         model.predict(queries).tolist()
     )
-    for answer, estimate in zip(explanation, estimates, strict=True):
-        shares = np.array([neighbor.share for neighbor in answer.neighbors])
-        targets = np.array([neighbor.target for neighbor in answer.neighbors])
-        target_matrix = targets[:, None] == model.classes_ if is_classifier(model) else targets
-        total = shares @ target_matrix + answer.remainder + answer.correction
-        np.testing.assert_allclose(total, estimate, rtol=1e-9, atol=1e-9)
-        assert shares.sum() + answer.remainder_share == pytest.approx(1)
-        assert 0 < len(shares) <= limit
-        if is_classifier(model):
-            assert answer.remainder.min() > -1e-12
-            assert answer.remainder.sum() == pytest.approx(answer.remainder_share, abs=1e-9)
+    for answer, whole, estimate in zip(explanation, complete, estimates, strict=True):
+        listed = {neighbor.row for neighbor in answer.neighbors}
+        others = [neighbor for neighbor in whole.neighbors if neighbor.row not in listed]
+        assert 0 < len(listed) <= limit
+        assert sum(neighbor.share for neighbor in whole.neighbors) == pytest.approx(1)
+        assert answer.remainder_rows == len(others)
+        assert answer.remainder_share == pytest.approx(sum(x.share for x in others), abs=1e-9)
+        contributions = sum(neighbor.contribution for neighbor in answer.neighbors)
+        for found, expected in [
+            (contributions, vote_of(model, answer.neighbors)),
+            (answer.remainder, vote_of(model, others) if others else 0),
+            (answer.correction, estimate - vote_of(model, whole.neighbors)),
+        ]:
+            np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9)
     return explanation
+
+
+@pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor])
+@pytest.mark.parametrize("weights", ["uniform", "distance", "distance_squared"])
+def test_shares_and_remainder_are_those_of_a_numpy_vote(kind, weights):
+    model = kind(9, weights=weights)
+    X, y, queries = coarse_table(0, model)
+    row_weights = np.random.default_rng(0).integers(1, 4, len(X))
+    explanation = model.fit(X, y, row_weights).explain(queries, limit=3)
+    votes = naive.shares(naive.distances(queries, X), 9, weights, row_weights)
+    for answer, shares in zip(explanation, votes, strict=True):
+        rows = [neighbor.row for neighbor in answer.neighbors]
+        assert [neighbor.share for neighbor in answer.neighbors] == pytest.approx(shares[rows])
+        shares[rows] = 0
+        assert answer.remainder_rows == np.count_nonzero(shares)
+        np.testing.assert_allclose(answer.remainder, shares @ target_matrix(model, y), atol=1e-9)
 
 
 @pytest.mark.parametrize("model", PLAIN, ids=lambda model: type(model).__name__)
@@ -85,6 +121,15 @@ def test_auto_explanations_add_up(examples, kind, target):
         assert neighbor.values["species"] == bird["species"]
 
 
+def test_the_correction_brings_the_vote_nearer_to_the_true_price(appraiser, sales, sold, listings):
+    X, parts = listings
+    truth = sales[1].mean() + (parts - sold[1].mean()).sum(axis=1)
+    explanation = assert_adds_up(appraiser, X, 3)
+    votes = np.array([vote_of(appraiser, x.neighbors) for x in appraiser.explain(X, limit=1000)])
+    corrections = np.array([answer.correction for answer in explanation])
+    assert np.abs(votes + corrections - truth).mean() < np.abs(votes - truth).mean() / 2
+
+
 def test_tied_rows_share_the_last_places():
     distances = [10, 30, 5, 10, 22, 45, 18, 7, 10, 0]
     model = KNeighborsRegressor(5).fit(np.c_[distances], np.arange(10.0))
@@ -102,7 +147,7 @@ def test_duplicates_are_summed_rather_than_listed():
     assert answer.remainder == pytest.approx(49_999.5 - (0 + 1 + 2) / 100_000)
 
 
-def test_a_query_with_no_voter_is_all_remainder():
+def test_a_query_with_no_neighbour_is_all_remainder():
     model = KNeighborsRegressor(1, metric="nan_euclidean").fit([[np.nan, 1], [np.nan, 2]], [10, 30])
     explanation = model.explain([[0, np.nan]])
     assert (explanation[0].neighbors, explanation[0].remainder) == ([], 20)
