@@ -1,7 +1,6 @@
 """Estimators that take a raw table, and learn how to compare its rows."""
 
-from nearkin.auto.assessment import Assessment
 from nearkin.auto.estimators import AutoClassifier, AutoEstimator, AutoRegressor
-from nearkin.auto.fitting.schemes import HeldOut
+from nearkin.explain.protocols import Assessment, HeldOut
 
 __all__ = ["Assessment", "AutoClassifier", "AutoEstimator", "AutoRegressor", "HeldOut"]

@@ -1,6 +1,5 @@
 """Everything that a fitted model has to say about some rows."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,50 +10,8 @@ from nearkin.auto.model import Model
 from nearkin.core.display import counted
 from nearkin.core.errors import warn
 from nearkin.core.threads import spans
+from nearkin.explain.protocols import Assessment
 from nearkin.table.text import quoted
-
-
-@dataclass(frozen=True, eq=False)
-class Assessment:
-    """Predictions, their uncertainty, and how the rows differ from the training rows.
-
-    Attributes
-    ----------
-    prediction : ndarray of shape (n_rows,)
-    probabilities : ndarray of shape (n_rows, n_classes), or None for a regressor
-    interval : ndarray of shape (n_rows, 2), or None
-        From a regressor that was given a coverage.
-    sets : boolean ndarray of shape (n_rows, n_classes), or None
-        From a classifier that was given a coverage.
-    remoteness : ndarray of shape (n_rows,)
-        How far each row is from the training rows. Above 1 is unusually far.
-    later, new_subject : boolean ndarray of shape (n_rows,)
-        Whether each row is dated after the training rows, or has a subject that they lack.
-    training_row : ndarray of shape (n_rows,)
-        The position, in the table given to `fit`, of a row that each equals; or -1.
-    unseen, filled, outside, far_columns : dict
-        For each column that has any, the number of rows in which it holds a category that training
-        did not; a gap where training had hardly any; a number outside the training range; or the
-        reason why the row is far.
-    """
-
-    prediction: np.ndarray
-    probabilities: np.ndarray | None
-    interval: np.ndarray | None
-    sets: np.ndarray | None
-    remoteness: np.ndarray
-    later: np.ndarray
-    new_subject: np.ndarray
-    training_row: np.ndarray
-    unseen: dict[str, int]
-    filled: dict[str, int]
-    outside: dict[str, int]
-    far_columns: dict[str, int]
-
-    @property
-    def remote(self) -> np.ndarray:
-        """Whether each row lies far from all training rows, so that its answer is a guess."""
-        return self.remoteness > 1
 
 
 def assess(

@@ -1,7 +1,7 @@
 """AutoClassifier and AutoRegressor: a raw table in, a tuned nearest-neighbour model out."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass, replace
@@ -13,13 +13,13 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.auto.assessment import Assessment, assess, warn_of_guesses
+from nearkin.auto.assessment import assess, warn_of_guesses
 from nearkin.auto.explaining import Explainer
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.fitting.idle_text import fit_without_idle_text
 from nearkin.auto.fitting.leaks import warn_of_leaks
 from nearkin.auto.fitting.reading import ColumnSettings, read_training
-from nearkin.auto.fitting.schemes import HeldOut, held_out
+from nearkin.auto.fitting.schemes import held_out
 from nearkin.auto.model import Model
 from nearkin.auto.plain import VoteSettings
 from nearkin.auto.state import fitted_state, restored
@@ -31,7 +31,7 @@ from nearkin.core.threads import thread_count
 from nearkin.estimators.declaring import forwarded
 from nearkin.estimators.lazy import computed, lazy_for_dask
 from nearkin.estimators.raw_tables import RawTableEstimator
-from nearkin.explain.fitted import StoredRows
+from nearkin.explain.protocols import Assessment, HeldOut, StoredRows
 from nearkin.explain.result import Explanation
 from nearkin.validation.counted import Counted
 
@@ -104,6 +104,9 @@ class AutoEstimator(RawTableEstimator):
     targets_ = forwarded("fitted_.training.targets")
     groups_ = forwarded("fitted_.training.groups")
     row_numbers_ = forwarded("fitted_.layout.row_numbers")
+    target_ = forwarded("fitted_.layout.target")
+    groups_name_ = forwarded("fitted_.layout.originals.group_name")
+    sample_weight_name_ = forwarded("fitted_.layout.originals.weight_name")
 
     @property
     def fitted_(self) -> Fitted:
@@ -304,6 +307,21 @@ class AutoEstimator(RawTableEstimator):
         For classes, they are what each column adds to the probability of the class explained.
         """
         return self._explainer().reasons(X, label, training)
+
+    def encode(self, X: Any) -> np.ndarray:
+        """The rows of `X` as numbers, before the metric. Rows that read the same are equal."""
+        return self.fitted_.encode(X)
+
+    def estimate_changed(self, rows: np.ndarray, X: Any, columns: Collection[str]) -> np.ndarray:
+        """The probabilities or the value for positions in `rows_`, with `columns` taken from `X`.
+
+        `X` has a row for each position. The result is (rows, classes) or (rows, 1).
+        """
+        fitted = self.fitted_
+        taken = [coordinate.name in columns for coordinate in fitted.layout.coordinates]
+        mixed = np.where(taken, fitted.encode(X), fitted.training.rows[rows])
+        values = fitted.answer(mixed, lambda own, part: own.in_units(own.estimate(part).values))
+        return values.reshape(len(rows), -1)
 
     def stored_rows(self) -> StoredRows:
         return self._explainer().stored

@@ -16,14 +16,17 @@ from nearkin.auto.model import Model
 from nearkin.core import progress
 from nearkin.core.errors import InputError
 from nearkin.core.threads import spans
-from nearkin.explain.accounts import accounted
 from nearkin.explain.answers import Deferred
-from nearkin.explain.building import explain_votes
-from nearkin.explain.fitted import StoredRows
-from nearkin.explain.reasons import NOBODY, Reasoner
+from nearkin.explain.protocols import StoredRows
+from nearkin.explain.reasons import (
+    NOBODY,
+    PermutationSampler,
+    Reasoner,
+    typical_cells,
+    with_reasons,
+)
 from nearkin.explain.result import Explanation
-from nearkin.explain.shapley import Walks
-from nearkin.explain.typical import typical_cells
+from nearkin.explain.votes import explain_votes
 from nearkin.table import as_table
 from nearkin.table.column import spelled
 from nearkin.table.frames import few_rows
@@ -148,7 +151,7 @@ class Explainer:
                     **bounds[place],
                 )
                 query = own[place], points[place], left_out[place]
-                answers[row] = accounted(answer, reasoner, *query, limit)
+                answers[row] = with_reasons(answer, reasoner, *query, limit)
         in_order = [answers[row] for row in range(len(rows))]
         return replace(explanation, answers=in_order, coverage=coverage, _typical=self._typical)
 
@@ -197,13 +200,13 @@ def _reasoner(fitted: Fitted, model: Model) -> Reasoner:
     )
 
     def estimate(rows: np.ndarray, without: np.ndarray) -> np.ndarray:
-        """Many rows are asked for twice, such as the end of each walk."""
+        """Many rows are asked for twice, such as the end of each path."""
         _, first, places = np.unique(equal_rows(np.column_stack([rows, without])), True, True)
         left_out = None if without[0] == NOBODY else without[first]
         return _outputs(model, model.estimate(rows[first], left_out))[places]
 
-    walks = Walks(columns, np.bincount(columns, model.column_weights, count))
-    return Reasoner(stored, training.rows, training.groups, estimate, walks)
+    sampler = PermutationSampler(columns, np.bincount(columns, model.column_weights, count))
+    return Reasoner(stored, training.rows, training.groups, estimate, sampler)
 
 
 def _places(layout: Layout) -> tuple[tuple[str, str], ...]:

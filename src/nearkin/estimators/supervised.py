@@ -10,7 +10,7 @@ from nearkin.estimators.base import NeighborsEstimator
 from nearkin.estimators.declaring import SearchParameters
 from nearkin.estimators.parameters import check_radius
 from nearkin.estimators.queries import KNeighborsQueries, RadiusQueries
-from nearkin.explain.fitted import StoredRows
+from nearkin.explain.protocols import StoredRows
 from nearkin.explain.result import Explanation
 from nearkin.plain.explaining import explained, stored_rows
 from nearkin.plain.queries import Rule, VotingRows

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.core.errors import InputError
-from nearkin.explain.building import explain_votes
-from nearkin.explain.fitted import StoredRows
+from nearkin.explain.protocols import StoredRows
 from nearkin.explain.result import Explanation
+from nearkin.explain.votes import explain_votes
 from nearkin.plain.model import PlainModel
 from nearkin.plain.queries import Queries, VotingRows
 from nearkin.vote.targets import Labels

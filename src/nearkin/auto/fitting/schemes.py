@@ -1,6 +1,6 @@
 """Fit a model for each kind of query, and score each on rows that were held out in that way."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,40 +14,10 @@ from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core import progress
 from nearkin.core.threads import spans
+from nearkin.explain.protocols import HeldOut
 from nearkin.validation.plan import Plan, Scheme, Split
 
 _SCORED_CELLS, _FEWEST_SCORED = 1 << 23, 1000  # rows times classes; rows
-
-
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """Predictions for training rows, by models that were fitted and tuned without them.
-
-    Attributes
-    ----------
-    scheme : {"random", "later", "group"}
-        Whether rows were held out at random, after the rows learned from, or by whole subjects.
-    column : str or None
-        The time or subject column.
-    rows : ndarray
-        Positions in `rows_`. Each of the following has a line for each.
-    estimates, baseline : ndarray
-        Probabilities or values: the model's, and those of one that ignores every column.
-    folds : ndarray
-        Which model made the prediction, from 0.
-    units : ndarray
-        A number shared by the rows that count as one piece of evidence.
-    weights : ndarray
-    """
-
-    scheme: Scheme
-    column: str | None
-    rows: np.ndarray
-    estimates: np.ndarray
-    baseline: np.ndarray
-    folds: np.ndarray
-    units: np.ndarray
-    weights: np.ndarray
 
 
 def fit_models(
