@@ -8,7 +8,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from nearkin import read_table
-from nearkin.io.files import ReadOptions, read_raw
+from nearkin.io.files import read_raw
+from nearkin.io.source import ReadOptions
 from nearkin.io.write import write_batches, write_table
 
 CELLS = st.builds(

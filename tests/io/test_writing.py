@@ -15,7 +15,8 @@ import pytest
 
 from nearkin import InputError, NearkinWarning, read_table
 from nearkin.core.atomic import atomic
-from nearkin.io.files import ReadOptions, read_raw
+from nearkin.io.files import read_raw
+from nearkin.io.source import ReadOptions
 from nearkin.io.write import check_table_output, write_batches, write_table
 from nearkin.table import Schema
 from nearkin.table.filling import fill_gaps

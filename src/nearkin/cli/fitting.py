@@ -1,4 +1,4 @@
-"""`nearkin fit` and `nearkin evaluate`."""
+"""The work of `nearkin fit` and `nearkin evaluate`: read, fit, save, score and report."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,21 +7,23 @@ import numpy as np
 
 from nearkin.auto import AutoClassifier, AutoRegressor
 from nearkin.cli import summary
-from nearkin.cli.console import note, show, show_json
+from nearkin.cli.console import note, show, show_json, withholding
 from nearkin.cli.inputs import Roles, load_predictor, read_parts, row_weights
-from nearkin.cli.notes import withholding
 from nearkin.core.atomic import check_apart, check_output
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
-from nearkin.explain.fitted import Predictor
+from nearkin.explain.protocols import Predictor
 from nearkin.insight import evaluation as scoring
-from nearkin.io.files import ReadOptions, read_raw
+from nearkin.io.files import read_raw
+from nearkin.io.source import ReadOptions
 from nearkin.storage import save
 from nearkin.table import Table, read_target
 from nearkin.table.text import quoted
 
 
 class Outputs(NamedTuple):
+    """The files that a command is to write, and whether it prints JSON."""
+
     model: str | None
     report: str | None
     report_rows: bool

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from nearkin.auto import AutoEstimator
 from nearkin.cli.console import heading
 from nearkin.cli.inputs import Parts
 from nearkin.core.display import cell, counted, figure, percent, text_table
 from nearkin.core.python_values import jsonable
+from nearkin.explain.protocols import AutoPredictor
 from nearkin.insight.evaluation import MEASURE_NAMES, Evaluation
 from nearkin.insight.evaluation.result import METRIC_NAMES, spelled_score
 from nearkin.table import Target
@@ -17,7 +17,7 @@ _MOST_CLASSES = 30
 
 
 def describe_fit(
-    model: AutoEstimator, target: Target, parts: Parts, unlabelled: int
+    model: AutoPredictor, target: Target, parts: Parts, unlabelled: int
 ) -> dict[str, Any]:
     """The fitted model, in JSON's types."""
     weights = model.feature_weights_
@@ -78,8 +78,8 @@ def evaluation_parts(evaluation: Evaluation) -> list[Any]:
     headline = f"{METRIC_NAMES[score.metric]} {spelled_score(score.value)}{evaluation.scope}"
     if score.low is not None:
         headline += f" (95% interval {spelled_score(score.low)} to {spelled_score(score.high)})"
-    guess = "the commonest class" if classifies else "the training mean"
-    baseline = f"Baseline {spelled_score(score.baseline)}, from always answering {guess}."
+    constant = "the commonest class" if classifies else "the training mean"
+    baseline = f"Baseline {spelled_score(score.baseline)}, from always answering {constant}."
     parts = [heading(headline), f"{baseline} {evaluation.verdict}", evaluation.method]
     parts += [*(other.sentence for other in evaluation.other_scores), *evaluation.notes, ""]
     if not classifies:

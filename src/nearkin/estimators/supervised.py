@@ -11,7 +11,7 @@ from nearkin.estimators.base import NeighborsEstimator
 from nearkin.estimators.lazy import computed
 from nearkin.estimators.parameters import SearchParameters, check_radius
 from nearkin.estimators.queries import KNeighborsQueries, RadiusQueries
-from nearkin.explain.fitted import StoredRows
+from nearkin.explain.protocols import StoredRows
 from nearkin.explain.result import Explanation
 from nearkin.plain.explaining import explained, stored_rows
 from nearkin.plain.queries import Rule, VotingRows

@@ -1,11 +1,11 @@
-"""Where the similar rows lie around a query that has a place."""
+"""The map of an explanation: where the similar rows lie around a query that has a place."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from nearkin.explain.answers import Cells, SimilarRow
-from nearkin.table.kinds.place import EARTH_RADIUS, PlaceField
+from nearkin.table.kinds.place import PlaceField, kilometres
 
 _REACH = 0.38  # of the map's side, from its middle to the farthest row
 _TOUCHING = 0.075  # the width of a numbered dot
@@ -15,7 +15,7 @@ Point = tuple[float, float]
 
 
 class Dot(NamedTuple):
-    """Points run from 0 to 1, rightwards and downwards."""
+    """A row on the map. Points run from 0 to 1, rightwards and downwards."""
 
     number: int
     point: Point
@@ -23,13 +23,17 @@ class Dot(NamedTuple):
 
 
 class Map(NamedTuple):
-    """The query is in the middle, and north is up. Bearings and distances from it are true."""
+    """An azimuthal equidistant map: bearings and distances from the query are true.
+
+    The query is in the middle, and north is up.
+    """
 
     dots: list[Dot]
     rings: list[tuple[float, str]]  # a radius, and its distance in words
 
 
-def kilometres(place: tuple[str, str], query: Cells, row: Cells) -> float | None:
+def kilometres_away(place: tuple[str, str], query: Cells, row: Cells) -> float | None:
+    """The great-circle distance between two rows, or None if either lacks the place."""
     offset = _offset(place, query, row)
     return None if offset is None else math.hypot(*offset)
 
@@ -66,7 +70,6 @@ def _offset(place: tuple[str, str], query: Cells, row: Cells) -> tuple[float, fl
     origin, there = (tuple(cells[name] for name in place) for cells in (query, row))
     if None in origin + there:
         return None
-    east, north, up = PlaceField("", origin=origin).at(*there)[0].tolist()
-    distance = EARTH_RADIUS * math.atan2(math.hypot(east, north), EARTH_RADIUS + up)
-    bearing = math.atan2(east, north)
+    east, north, _ = point = PlaceField("", origin=origin).at(*there)[0]
+    distance, bearing = float(kilometres(point, 0)), math.atan2(east, north)
     return distance * math.sin(bearing), distance * math.cos(bearing)

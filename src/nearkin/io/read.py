@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.atomic import FilePath
-from nearkin.io.files import ReadOptions, read_raw
-from nearkin.io.source import TYPED_FORMATS
+from nearkin.io.files import read_raw
+from nearkin.io.source import TYPED_FORMATS, ReadOptions
 from nearkin.table.kinds.field import Profile
 from nearkin.table.kinds.registry import Kind, asked_kinds, field_of
 from nearkin.table.table import Column, Table, for_each

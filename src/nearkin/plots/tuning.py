@@ -1,4 +1,4 @@
-"""The score against k."""
+"""The validation curve: the score against k."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,10 +11,10 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.auto import AutoEstimator
 from nearkin.core.display import figure, printable
 from nearkin.core.errors import InputError
-from nearkin.plots.style import COLORS, GRID, INK, SMALL, entitle, legend_below, literal, prepared
+from nearkin.explain.protocols import AutoPredictor, Search
+from nearkin.plots.style import COLORS, GRID, INK, SMALL, add_title, legend_below, literal, prepared
 
 _DASHES = ("-", "--", "-.", ":")  # coprime with the colours, so that all lines differ
 _MOST_LINES = 14
@@ -24,7 +24,7 @@ Lines = dict[tuple[str, ...], np.ndarray]
 
 
 def score_curve(
-    search: Any,
+    search: Search | Mapping[str, Any] | AutoPredictor,
     *,
     by: str | Sequence[str] | None = None,
     score: str | None = None,
@@ -43,10 +43,10 @@ def score_curve(
         Which score, if the search has several; by default the one it refits by, or the first.
     ax : matplotlib.axes.Axes, optional
     """
-    if isinstance(search, AutoEstimator):
+    if isinstance(search, AutoPredictor):
         check_is_fitted(search)
         return _auto_curve(search.selection_, ax)
-    results = getattr(search, "cv_results_", search)
+    results: Any = getattr(search, "cv_results_", search)
     if not hasattr(results, "keys") or "params" not in results:
         raise InputError(
             "score_curve needs a fitted search, its cv_results_, or an Auto estimator."
@@ -73,7 +73,7 @@ def score_curve(
     name = scoring if score == "score" and isinstance(scoring, str) else score
     ax = _draw(lines, best[:2], axis, literal(name.replace("_", " ")), ax)
     winner = f"{axis} = {best[0]:g}" + "".join(f", {word}" for word in label)
-    entitle(ax, f"Best: {figure(best[1], 4)} at {winner}", detail)
+    add_title(ax, f"Best: {figure(best[1], 4)} at {winner}", detail)
     return ax
 
 
@@ -96,7 +96,7 @@ def _auto_curve(selection: Mapping[str, Any], ax: Axes | None) -> Axes:
         )
     subject = "Chosen" if selection["model"] == "plain" else "Best plain vote"
     weights = selection["weights"].replace("_", " ").capitalize()
-    entitle(ax, f"{subject}: k = {k}", f"{weights} weights. Leave-one-out error; lower is better")
+    add_title(ax, f"{subject}: k = {k}", f"{weights} weights. Leave-one-out error; lower is better")
     return ax
 
 
@@ -130,6 +130,7 @@ def _draw(lines: Lines, marked: Any, axis: str, score: str, ax: Axes | None) -> 
 
 
 def _lines(results: Any, score: str, along: str, split: list[str]) -> Lines:
+    """A line for each value of the `split` parameters, at the best of any others."""
     points: dict[tuple[str, ...], dict[float, tuple[float, float]]] = defaultdict(dict)
     columns = (results[name] for name in ("params", f"mean_test_{score}", f"std_test_{score}"))
     for setting, mean, spread in zip(*columns, strict=True):
@@ -147,7 +148,7 @@ def _lines(results: Any, score: str, along: str, split: list[str]) -> Lines:
     }
 
 
-def _score_name(search: Any, results: Any, score: str | None) -> str:
+def _score_name(search: object, results: Any, score: str | None) -> str:
     scores = [name.removeprefix("mean_test_") for name in results if name.startswith("mean_test_")]
     if score is None:
         refit = getattr(search, "refit", None)

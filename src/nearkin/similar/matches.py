@@ -1,10 +1,10 @@
-"""What `AutoNeighbors.explain` returns: each query's nearest rows, and where they differ."""
+"""`Matches`, which `AutoNeighbors.explain` returns: each query's nearest rows, column by column."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,17 @@ from rich.text import Text
 
 from nearkin.core.display import cell, counted, figure, printable, rendered, text_table
 from nearkin.core.python_values import jsonable
-from nearkin.similar.remarks import Remarks
+from nearkin.explain.rows import ShownRows, unique_names
+from nearkin.similar.metrics import TfIdf
+from nearkin.table import Field
+from nearkin.table.frames import as_column
+from nearkin.table.kinds.place import PlaceField, kilometres
+from nearkin.table.kinds.vector import VectorField
+from nearkin.table.words.terms import words_in
+
+_MOST_WORDS = 4
+
+Cells = Mapping[str, list[Any]]
 
 EQUAL = 1e-7  # a column's distance below this is rounding
 _VERDICTS = ("agree", "close", "differ")
@@ -20,22 +30,48 @@ _SHOWN_QUERIES, _SHOWN_CELLS, _SHOWN_NAMES = 5, 6, 12
 _QUERY_WIDTH, _CELL_WIDTH = 240, 60
 
 
-class ShownRows(NamedTuple):
-    """Some rows of a table, for a reader."""
+@dataclass(frozen=True, eq=False)
+class SpecialColumns:
+    """The compared columns that are not shown as plain values.
 
-    numbers: list[int]
-    ids: list[Any]
-    cells: dict[str, list[Any]]
+    A place is shown by its distance in kilometres, a vector by its distance, and a long text with
+    the words that it shares with the query.
+    """
 
-    def values(self, at: int) -> dict[str, Any]:
-        return {name: values[at] for name, values in self.cells.items()}
+    places: list[PlaceField]
+    vectors: list[str]
+    long_texts: dict[str, TfIdf]
 
-    def repeated(self, times: int) -> "ShownRows":
-        def each(values: list[Any]) -> list[Any]:
-            return [value for value in values for _ in range(times)]
+    @classmethod
+    def of(cls, fields: Iterable[Field], text_encoders: Mapping[str, TfIdf] | None = None) -> Self:
+        fields = list(fields)
+        return cls(
+            [field for field in fields if isinstance(field, PlaceField) and field.width],
+            [field.name for field in fields if isinstance(field, VectorField) and field.used],
+            {name: encoder for name, encoder in (text_encoders or {}).items() if encoder.by_words},
+        )
 
-        cells = {name: each(values) for name, values in self.cells.items()}
-        return ShownRows(each(self.numbers), each(self.ids), cells)
+    def kilometres(self, queries: Cells, rows: Cells) -> dict[str, np.ndarray]:
+        """For each place, by its latitude's name, how far each query is from its row."""
+
+        def block(place: PlaceField, cells: Cells) -> np.ndarray:
+            names = place.name, *place.partners
+            return place.encode(*(as_column(pd.Series(cells[n], dtype=object), n) for n in names))
+
+        return {p.name: kilometres(block(p, queries), block(p, rows)) for p in self.places}
+
+    def shared_words(
+        self, query: Mapping[str, Any], row: Mapping[str, Any]
+    ) -> dict[str, list[str]]:
+        """For each column of long text, the rarest words of the row that the query has too."""
+        shared = {}
+        for name, encoder in self.long_texts.items():
+            words = list({w.casefold(): w for w in words_in(str(row[name] or ""))}.values())
+            weights = encoder.weights([str(query[name] or ""), *words])
+            products = (weights[1:] @ weights[[0]].T).toarray().ravel()
+            ranked = np.argsort(-products, kind="stable")[:_MOST_WORDS]
+            shared[name] = [words[at] for at in ranked if products[at]]
+        return shared
 
 
 @dataclass(frozen=True)
@@ -94,7 +130,7 @@ class Matches:
     _distances: np.ndarray
     _by_column: np.ndarray  # queries by rows by columns
     _close: np.ndarray
-    _remarks: Remarks
+    _special: SpecialColumns
 
     def __len__(self) -> int:
         return len(self._distances)
@@ -129,10 +165,10 @@ class Matches:
         sorted_out = self._verdicts(self._by_column.reshape(-1, len(self.columns)))
         for verdict, chosen in zip(_VERDICTS, sorted_out, strict=True):
             named.append((verdict, [", ".join(compress(self.columns, c)) for c in chosen.tolist()]))
-        ways = self._remarks.kilometres(queries.cells, rows.cells)
+        ways = self._special.kilometres(queries.cells, rows.cells)
         named += [("km" if len(ways) == 1 else f"km_{name}", way) for name, way in ways.items()]
         for name in rows.cells:
-            if name not in self._remarks.vectors:
+            if name not in self._special.vectors:
                 named += [(f"query_{name}", queries.cells[name]), (name, rows.cells[name])]
         return frame_of(named)
 
@@ -162,6 +198,7 @@ class Matches:
             yield Text(f"\n{more}: see to_frame().", "dim")
 
     def _verdicts(self, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Masks of the columns that agree, that are close, and that differ."""
         close = (distances >= EQUAL) & (distances < self._close)
         return distances < EQUAL, close, distances >= self._close
 
@@ -174,10 +211,10 @@ class Matches:
         )
         compared = {n: d for n, d in zip(self.columns, distances.tolist(), strict=True) if d == d}
         pair = ({name: [value] for name, value in row.items()} for row in (asked, values))
-        ways = {n: way.item() for n, way in self._remarks.kilometres(*pair).items() if way == way}
+        ways = {n: way.item() for n, way in self._special.kilometres(*pair).items() if way == way}
         return Match(
             self._rows.numbers[at], self._rows.ids[at], float(self._distances[query, rank]), values,
-            agree, close, differ, compared, ways, self._remarks.shared_words(asked, values),
+            agree, close, differ, compared, ways, self._special.shared_words(asked, values),
         )  # fmt: skip
 
     def _table(self, matches: list[Match]) -> Any:
@@ -197,13 +234,14 @@ class Matches:
         return table
 
     def _cells(self, match: Match, names: Sequence[str]) -> Text:
+        """A match's cells in some columns, one to a line."""
         lines = []
         for name in names:
             label, text = name, cell(match.values[name], _CELL_WIDTH)
             if name in match.kilometres:
-                label = name if len(self._remarks.places) > 1 else "place"
+                label = name if len(self._special.places) > 1 else "place"
                 text = f"{figure(match.kilometres[name])} km away"
-            elif name in self._remarks.vectors and match.values[name] is not None:
+            elif name in self._special.vectors and match.values[name] is not None:
                 text = f"distance {match.column_distances[name]:.2f}"
             elif match.words.get(name):
                 text += f" (shares {', '.join(match.words[name])})"
@@ -211,17 +249,13 @@ class Matches:
         return Text(joined(lines, "\n", _SHOWN_CELLS))
 
     def _width(self, name: str) -> int:
-        return _CELL_WIDTH // 2 if name in self._remarks.vectors else _QUERY_WIDTH
+        return _CELL_WIDTH // 2 if name in self._special.vectors else _QUERY_WIDTH
 
 
 def frame_of(columns: Sequence[tuple[str, Any]]) -> pd.DataFrame:
     """A frame of named columns. A name that is taken gets a trailing underscore."""
-    unique: dict[str, Any] = {}
-    for name, values in columns:
-        while name in unique:
-            name += "_"
-        unique[name] = values
-    return pd.DataFrame(unique)
+    names, values = zip(*columns, strict=True)
+    return pd.DataFrame(dict(zip(unique_names(names), values, strict=True)))
 
 
 def joined(texts: Sequence[str], between: str, most: int) -> str:

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from nearkin import InputError, NearkinWarning, read_table
-from nearkin.io.files import ReadOptions, read_raw
+from nearkin.io.files import read_raw
+from nearkin.io.source import ReadOptions
 from nearkin.table import Schema, as_table, read_target
 from nearkin.table.kinds.registry import KINDS
 

@@ -1,4 +1,4 @@
-"""`nearkin similar`."""
+"""`nearkin similar`: the rows most like each row, and likely duplicates."""
 
 import os
 from collections.abc import Iterable
@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from nearkin.cli.console import note, present, show_json
-from nearkin.cli.options import Id, Ignore, Json, Kinds, Out
-from nearkin.cli.reading import reads_tables
+from nearkin.cli.options import Id, Ignore, Json, Kinds, Out, reads_tables
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
-    from nearkin.io.files import ReadOptions
+    from nearkin.io.source import ReadOptions
     from nearkin.similar import AutoNeighbors
     from nearkin.similar.catalog import Rows
     from nearkin.similar.matches import Matches

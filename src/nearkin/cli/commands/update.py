@@ -1,20 +1,17 @@
-"""`nearkin update`."""
+"""`nearkin update`: add rows to a saved model, forget rows, or learn again."""
 
-from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from nearkin.cli.console import note, show
-from nearkin.cli.options import ModelPath, column_option
-from nearkin.cli.reading import reads_tables
+from nearkin.cli.options import ModelPath, column_option, reads_tables
 from nearkin.core.display import cell, counted, text_table
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
-    from nearkin.auto.layout import Layout
-    from nearkin.explain.fitted import StoredRows
-    from nearkin.io.files import ReadOptions
+    from nearkin.explain.protocols import StoredRows, Updatable
+    from nearkin.io.source import ReadOptions
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 20, 5
 
@@ -50,20 +47,20 @@ def update(
     if add is None and (group or row_weight):
         raise InputError("--group and --row-weight are for the table of --add.")
 
-    from nearkin.auto.estimators import AutoEstimator
     from nearkin.core.atomic import check_output, sole_writer
+    from nearkin.explain.protocols import Updatable
     from nearkin.storage import load, save
     from nearkin.table.text import quoted
 
     check_output(out, [add], "model")
     with sole_writer(out):
         model = load(model_path)
-        if not isinstance(model, AutoEstimator):
+        if not isinstance(model, Updatable):
             raise InputError(
                 f"{quoted(model_path)} holds a {type(model).__name__}. Only the models of "
                 "nearkin fit, AutoClassifier and AutoRegressor can be updated."
             )
-        new = add is not None and _read(add, reading, model.fitted_.layout, group, row_weight)
+        new = add is not None and _read(add, reading, model, group, row_weight)
         before = model.stored_rows()
         kept = model.forget(forget or [], rows=forget_rows or []).row_numbers_
         if new:
@@ -84,39 +81,33 @@ def _show_forgotten(stored: "StoredRows", kept: Any) -> None:
     """List the rows that are gone, with enough of their cells to know them by."""
     import numpy as np
 
-    from nearkin.core.python_values import plain_values
-
-    numbers = np.setdiff1d(np.asarray(stored.row_numbers), kept)
-    rows = stored.rows_numbered(numbers[:_SHOWN_ROWS])
-    targets = (
-        stored.targets[rows] if stored.classes is None else stored.classes[stored.targets[rows]]
-    )
-    columns = [("row", numbers[:_SHOWN_ROWS])]
-    columns += [] if stored.ids is None else [(str(stored.id_name), stored.ids[rows])]
-    columns += [(stored.target_name, targets), *islice(stored.decode(rows).items(), _SHOWN_COLUMNS)]
-    cells = ([cell(value, 24) for value in plain_values(values)] for _, values in columns)
+    numbers = np.setdiff1d(stored.numbers, kept)
+    rows = stored.records(stored.rows_numbered(numbers[:_SHOWN_ROWS]))
+    names, has_ids = list(rows[0].values)[:_SHOWN_COLUMNS] if rows else [], stored.ids is not None
+    header = ["row", *[str(stored.id_name)] * has_ids, stored.target_name, *names]
+    lines = ([x.row, *[x.id] * has_ids, x.target, *map(x.values.get, names)] for x in rows)
     note(f"Forgot {counted(len(numbers), 'row')}:")
-    show(text_table([name for name, _ in columns], zip(*cells, strict=True), [0]), aside=True)
+    show(text_table(header, ([cell(x, 24) for x in line] for line in lines), [0]), aside=True)
     if len(numbers) > _SHOWN_ROWS:
         note(f"and {counted(len(numbers) - _SHOWN_ROWS, 'more row')}.")
 
 
 def _read(
-    path: str, reading: "ReadOptions", layout: "Layout", group: str | None, row_weight: str | None
+    path: str, reading: "ReadOptions", model: "Updatable", group: str | None, row_weight: str | None
 ) -> tuple[Any, ...]:
     """The arguments of `partial_fit`."""
     from nearkin.cli.inputs import row_weights
     from nearkin.io.files import read_raw
     from nearkin.table.text import quoted
 
-    target, schema, originals = layout.target.name, layout.schema, layout.originals
+    target, schema = model.target_.name, model.schema_
     table = read_raw(path, reading, [target, *(f.name for f in schema.used if schema.named)])
     if table.find(target) is None:
         raise InputError(
             f"{table.source.name} has no column {quoted(target)}, which is the target."
         )
-    group = group or (originals.group_name and table.find(originals.group_name))
-    row_weight = row_weight or (originals.weight_name and table.find(originals.weight_name))
+    group = group or (model.groups_name_ and table.find(model.groups_name_))
+    row_weight = row_weight or (model.sample_weight_name_ and table.find(model.sample_weight_name_))
     by_name = schema.matches_by_name(table.names, table.named)
     X = table if by_name else table.drop(filter(None, (target, group, row_weight)))
     return X, table.column(target), group and table.column(group), row_weights(table, row_weight)

@@ -1,4 +1,4 @@
-"""`nearkin explain`."""
+"""The commands that answer rows: `nearkin predict` and `nearkin explain`."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from nearkin.cli.console import note, show, show_json
-from nearkin.cli.options import Json, ModelPath, TablePath
-from nearkin.cli.reading import reads_tables
+from nearkin.cli.options import Json, ModelPath, Out, TablePath, reads_tables
 from nearkin.core.display import counted, printable
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
-    from nearkin.explain.fitted import Predictor
-    from nearkin.io.files import ReadOptions
+    from nearkin.explain.protocols import AutoPredictor
+    from nearkin.io.source import ReadOptions
     from nearkin.table import Table
 
 Row = Annotated[int | None, Option(min=0, metavar="N", help="The row to explain; the first is 0.")]
@@ -37,6 +36,44 @@ NoRows = Annotated[bool, Option("--no-rows", help="Keep the training rows off th
 
 
 @reads_tables
+def predict(
+    model_path: ModelPath,
+    path: TablePath,
+    reading: "ReadOptions",
+    out: Out = None,
+    coverage: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Add intervals or sets that hold the truth this often."),
+    ] = None,
+    thresholds: Annotated[
+        list[str] | None,
+        Option("--threshold", metavar="CLASS=P", help="Predict that class from probability P up."),
+    ] = None,
+    reasons: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Add the N columns that move each answer most. Slow."),
+    ] = None,
+    training: Training = False,
+) -> None:
+    """Predict each row of a table of any length. Prints CSV unless --out is given."""
+    from nearkin.cli.inputs import load_predictor
+    from nearkin.cli.predicting import Answers, Extras
+    from nearkin.io.files import read_batches
+    from nearkin.io.write import check_table_output, write_batches
+
+    check_table_output(out, [model_path, path])
+    if coverage is not None and not 0 < coverage < 1:
+        raise InputError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
+    model = load_predictor(model_path)
+    answers = Answers(model, Extras(coverage, reasons, training), thresholds or [])
+    tables = read_batches(path, reading, model.stored_rows().required_names, "Predicting")
+    write_batches(answers.columns(tables), out)
+    note(*answers.notes())
+    if out not in (None, "-"):
+        note(f"Wrote {counted(answers.rows, 'prediction')} to {out}.")
+
+
+@reads_tables
 def explain(
     model_path: ModelPath,
     path: TablePath,
@@ -52,9 +89,9 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show the reasons for one prediction, and the training rows behind it."""
-    from nearkin.auto import AutoEstimator
     from nearkin.cli.inputs import load_predictor
     from nearkin.core.atomic import atomic, check_output
+    from nearkin.explain.protocols import AutoPredictor
     from nearkin.io.files import read_batches
 
     if row is not None and name is not None:
@@ -64,14 +101,15 @@ def explain(
     if report is not None:
         check_output(report, [model_path, path], "report")
     model = load_predictor(model_path)
+    auto = model if isinstance(model, AutoPredictor) else None
     given = {"label": label, "coverage": coverage, "training": training or None}
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    if options and not isinstance(model, AutoEstimator):
+    if options and auto is None:
         raise InputError(
             "--class, --coverage and --training need a model from nearkin fit or an Auto estimator."
         )
     tables = read_batches(path, reading, model.stored_rows().required_names)
-    row, query = _numbered(tables, row) if name is None else _named(tables, model, name)
+    row, query = _numbered(tables, row) if name is None else _named(tables, auto, name)
     limit = limit or (10 if as_json else 5)
     explanation = model.explain(query, limit=limit, **options).renumbered([row])
     note(f"Rows count from 0; row {row} is {query.where(0)}.")
@@ -104,12 +142,13 @@ def _numbered(tables: Iterable["Table"], row: int | None) -> tuple[int, "Table"]
     )
 
 
-def _named(tables: Iterable["Table"], model: "Predictor", name: str) -> tuple[int, "Table"]:
-    from nearkin.auto import AutoEstimator
+def _named(
+    tables: Iterable["Table"], model: "AutoPredictor | None", name: str
+) -> tuple[int, "Table"]:
+    """The one row that has this identifier, and its number."""
     from nearkin.table.text import quoted
 
-    column = model.stored_rows().id_name
-    if column is None or not isinstance(model, AutoEstimator):
+    if model is None or (column := model.stored_rows().id_name) is None:
         raise InputError("The model was fitted without --id, so choose the row with --row N.")
     passed, rows, query = 0, list[int](), None
     for table in tables:

@@ -1,4 +1,4 @@
-"""The columns that `nearkin predict` writes, and what it says about them."""
+"""The work of `nearkin predict`: the columns that it writes, and its notes about them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -6,24 +6,65 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.auto import AutoEstimator
-from nearkin.cli.thresholds import Thresholds
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
-from nearkin.explain.fitted import Classifier, Predictor
-from nearkin.insight.blocks import row_blocks
-from nearkin.insight.evaluation.drift import Drift
+from nearkin.core.python_values import plain_values
+from nearkin.explain.protocols import AutoPredictor, Classifier, Predictor
+from nearkin.insight.evaluation.probabilities import row_blocks
+from nearkin.insight.evaluation.result import Drift
+from nearkin.insight.evaluation.scoring import class_positions
 from nearkin.io.source import FileSource
 from nearkin.table import Table
+from nearkin.table.frames import as_column
 from nearkin.table.table import spelled
-from nearkin.table.text import quoted
+from nearkin.table.text import listed, quoted
 
 _DIGITS = 6  # significant, of a probability or an effect
 
 
+class Thresholds:
+    """The decision rule of `--threshold CLASS=P`: predict a class from a given probability up."""
+
+    def __init__(self, given: list[str], classes: np.ndarray | None) -> None:
+        if classes is None:
+            raise InputError("--threshold is for classes, and this model predicts a number.")
+        limits = {_position(label, classes): limit for label, limit in map(_parsed, given)}
+        self.classes, self.first = classes, next(iter(limits))
+        self.limits = np.array([limits.get(place, np.nan) for place in range(len(classes))])
+
+    def predict(self, probabilities: np.ndarray) -> np.ndarray:
+        """The class that most exceeds its threshold, or else the likeliest of those without one."""
+        free = np.isnan(self.limits)
+        ratios = probabilities / np.where(free, np.inf, self.limits)
+        by_threshold = (ratios >= 1).any(axis=1) | (not free.any())
+        likeliest = np.where(free, probabilities, -1).argmax(axis=1)
+        return self.classes[np.where(by_threshold, ratios.argmax(axis=1), likeliest)]
+
+
+def _position(label: str, classes: np.ndarray) -> int:
+    (place,) = class_positions(as_column([label]), classes)
+    if not place < len(classes):
+        known = listed(plain_values(classes))
+        raise InputError(f"The model has no class {quoted(label)}. It has {known}.")
+    return int(place)
+
+
+def _parsed(text: str) -> tuple[str, float]:
+    label, _, number = text.rpartition("=")
+    try:
+        limit = float(number)
+    except ValueError:
+        limit = np.nan
+    if not label or not 0 < limit <= 1:
+        raise InputError(
+            f"--threshold takes CLASS=P with 0 < P ≤ 1, such as bad=0.1, not {quoted(text)}."
+        )
+    return label, limit
+
+
 @dataclass(frozen=True)
 class Extras:
-    """What only an Auto estimator can add to its answers."""
+    """The options of `predict` that only an Auto estimator can serve."""
 
     coverage: float | None = None
     reasons: int | None = None
@@ -31,12 +72,11 @@ class Extras:
 
 
 class Answers:
-    """Answers batch by batch, with a tally of what the user should hear about at the end."""
+    """The output of `predict`, made batch by batch, with a tally for the notes at the end."""
 
     def __init__(self, model: Predictor, extras: Extras, thresholds: list[str]) -> None:
-        if not isinstance(model, AutoEstimator) and (
-            asked := [k for k, v in vars(extras).items() if v]
-        ):
+        self.auto = model if isinstance(model, AutoPredictor) else None
+        if self.auto is None and (asked := [k for k, v in vars(extras).items() if v]):
             raise InputError(f"--{asked[0]} needs a model from nearkin fit or an Auto estimator.")
         self.model, self.extras, self.stored = model, extras, model.stored_rows()
         classes = self.stored.classes
@@ -50,8 +90,8 @@ class Answers:
             blocks = row_blocks(np.arange(len(table)), len(self.labels))
             for part in map(table.take, blocks) if len(blocks) > 1 else [table]:
                 self.rows += len(part)
-                if isinstance(self.model, AutoEstimator):
-                    answers = self._auto_columns(self.model, part)
+                if self.auto is not None:
+                    answers = self._auto_columns(self.auto, part)
                 else:
                     answers = self._plain_columns(part)
                 yield self._with_id(part, answers)
@@ -81,7 +121,7 @@ class Answers:
         )
         return self._basics(prediction, probabilities)
 
-    def _auto_columns(self, model: AutoEstimator, table: Table) -> dict[str, Any]:
+    def _auto_columns(self, model: AutoPredictor, table: Table) -> dict[str, Any]:
         answer = model.assess(table, self.extras.coverage, training=self.extras.training)
         self.drift.add(answer)
         self.training_rows += int((answer.training_row >= 0).sum())
@@ -96,7 +136,7 @@ class Answers:
             columns["in_training"] = answer.training_row >= 0
         return columns | (self._reasons(model, table) if self.extras.reasons else {})
 
-    def _reasons(self, model: AutoEstimator, table: Table) -> dict[str, Any]:
+    def _reasons(self, model: AutoPredictor, table: Table) -> dict[str, Any]:
         """Each row's strongest columns, and what they add to its value or probability."""
         frame = model.reasons(table, label=self._explained_class(), training=self.extras.training)
         names, effects = frame.columns.to_numpy(object), frame.to_numpy()
@@ -128,15 +168,16 @@ class Answers:
         return np.array(names, dtype=object)[which]
 
     def _with_id(self, table: Table, columns: dict[str, Any]) -> dict[str, Any]:
-        if (name := self.stored.id_name) is None or not isinstance(self.model, AutoEstimator):
+        if (name := self.stored.id_name) is None or self.auto is None:
             return columns
-        if (ids := self.model.schema_.find(table, name)) is None:
+        if (ids := self.auto.schema_.find(table, name)) is None:
             warn(f"There is no column {quoted(name)}, so the predictions carry no identifier.")
             return columns
         return {f"{ids.name}_id" if ids.name in columns else ids.name: ids} | columns
 
 
 def _significant(values: np.ndarray) -> np.ndarray:
+    """The values, rounded to a fixed number of significant digits."""
     scales = 10 ** (_DIGITS - 1 - np.floor(np.log10(np.maximum(np.abs(values), 1e-300))))
     rounded = np.rint(values * scales) / scales
     inexact = ((scales < 1) | (scales > 1e22)) & (values != 0)  # no float holds such a power of ten

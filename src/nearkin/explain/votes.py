@@ -1,4 +1,7 @@
-"""Turn a model's votes into an Explanation."""
+"""The vote behind each prediction: who has which share, and which columns bring them near.
+
+Every model, plain or Auto, is explained through `explain_votes`.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,12 +12,17 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.core.errors import InputError
-from nearkin.core.python_values import plain_values
 from nearkin.explain.answers import Amount, Answer, Cells, Neighbor, SimilarRow, as_amount
-from nearkin.explain.fitted import StoredRows
-from nearkin.explain.nearness import nearness
+from nearkin.explain.protocols import StoredRows
 from nearkin.explain.result import Explanation
+from nearkin.explain.rows import Row, ShownRows
 from nearkin.search import Neighborhoods
+
+USUAL_ROWS = 32  # training rows sampled to learn how far each column usually is from a query
+_NAMED_COLUMNS = 3
+_WORTH_NAMING = 0.05  # of the whole
+
+Names = tuple[str, ...]
 
 
 def explain_votes(
@@ -31,24 +39,25 @@ def explain_votes(
     """Explain `estimate`, which is `predict_proba` or a regressor's `predict`.
 
     `cells` and `encoded` are the queries as given and as searched. `votes` yields each batch of
-    neighbours with its entries' shares, which sum to 1 for each query that has a voter.
+    neighbours with its entries' shares, which sum to 1 for each query that has a neighbour.
     `corrected` says that the estimate is more than that vote.
     `beyond` names each query's columns that are out of the training rows' range.
     """
     if not isinstance(limit, Integral) or limit < 1:
         raise InputError(f"limit must be a whole number of neighbours from 1 up, not {limit!r}.")
     listings = [vote for batch, shares in votes for vote in _votes(stored, batch, shares, limit)]
+    # Each listed row is decoded once. Row 0 is there to name the columns even if none is listed.
     listed = np.unique(np.concatenate([[0], *(vote.rows for vote in listings)])).astype(int)
-    training = dict(zip(listed.tolist(), records(stored.decode(listed), len(listed)), strict=True))
-    columns = list(training[0])
+    training = dict(zip(listed.tolist(), stored.records(listed), strict=True))
+    columns = list(training[0].values)
     answers, labels = [], stored.labels
-    queries = records({name: cells[name] for name in columns}, len(listings))
-    for row, (vote, values) in enumerate(zip(listings, queries, strict=True)):
-        outside = beyond[row] if beyond else ()
-        closeness = nearness(stored, encoded[row : row + 1], vote.rows, columns, outside)
-        neighbors = list(_neighbors(stored, values, vote, closeness, training))
-        whole = vote.total if vote.voters else estimate[row]
-        unlisted = vote.voters - len(neighbors)
+    queries = ShownRows.of(np.arange(len(listings)), None, {name: cells[name] for name in columns})
+    for row, vote in enumerate(listings):
+        values, outside = queries.values(row), beyond[row] if beyond else ()
+        near_and_far = _near_and_far(stored, encoded[row : row + 1], vote.rows, columns, outside)
+        neighbors = list(_neighbors(stored, values, vote, near_and_far, training))
+        whole = vote.total if vote.count else estimate[row]
+        unlisted = vote.count - len(neighbors)
         all_listed = bool(neighbors) and not unlisted
         rest = whole - sum(neighbor.contribution for neighbor in neighbors)
         answers.append(
@@ -79,10 +88,10 @@ def explain_votes(
 
 @dataclass(frozen=True, eq=False)
 class _Vote:
-    """One query's whole vote, and the voters worth listing."""
+    """One query's whole vote, and the neighbours with the largest shares, which will be listed."""
 
     total: Amount
-    voters: int
+    count: int  # of the rows that have a share, listed or not
     rows: np.ndarray
     distances: np.ndarray
     shares: np.ndarray
@@ -91,6 +100,7 @@ class _Vote:
 def _votes(
     stored: StoredRows, batch: Neighborhoods, shares: np.ndarray, limit: int
 ) -> Iterator[_Vote]:
+    """Each query's vote. Equal rows are summed as one, so that many duplicates cost little."""
     count = len(stored.targets)
     weights = np.ones(count) if stored.weights is None else stored.weights
     if stored.classes is None:
@@ -100,6 +110,7 @@ def _votes(
         target_matrix = sparse.csr_array(
             (weights, stored.targets, np.arange(count + 1)), shape=shape
         )
+    # An entry of the batch is a bundle of equal rows. Its rate is the share per unit of row weight.
     entry_weights = batch.bundles.totals(weights)[batch.ids]
     rates = np.divide(shares, entry_weights, out=np.zeros(len(shares)), where=entry_weights > 0)
     totals = batch.bundles.totals(target_matrix)
@@ -117,7 +128,7 @@ def _votes(
         kept = kept[row_shares[kept] != 0]
         yield _Vote(
             total=totals[batch.ids[entries]].T @ rates[entries],
-            voters=int(batch.sizes[entries][shares[entries] != 0].sum()),
+            count=int(batch.sizes[entries][shares[entries] != 0].sum()),
             rows=rows[kept],
             distances=distances[kept],
             shares=row_shares[kept],
@@ -128,15 +139,18 @@ def _neighbors(
     stored: StoredRows,
     query: Cells,
     vote: _Vote,
-    closeness: Iterable[Any],
-    cells: Mapping[int, Cells],
+    near_and_far: Iterable[Any],
+    training: Mapping[int, Row],
 ) -> Iterator[Neighbor]:
-    voters = zip(vote.rows.tolist(), vote.distances, vote.shares.tolist(), closeness, strict=True)
-    for row, distance, share, (near, far, parts) in voters:
+    """The listed rows of a vote, each with what it adds to the estimate."""
+    listed = zip(
+        vote.rows.tolist(), vote.distances, vote.shares.tolist(), near_and_far, strict=True
+    )
+    for row, distance, share, (near, far, parts) in listed:
         target = stored.targets[row]
         line = target if stored.classes is None else np.arange(len(stored.classes)) == target
         yield Neighbor(
-            **vars(similar_row(stored, query, row, distance, cells[row])),
+            **vars(similar_row(stored, query, training[row], distance)),
             share=share,
             contribution=as_amount(share * line),
             near=near,
@@ -145,26 +159,46 @@ def _neighbors(
         )
 
 
-def similar_row(
-    stored: StoredRows, query: Cells, row: int, distance: float, cells: Cells
-) -> SimilarRow:
+def similar_row(stored: StoredRows, query: Cells, row: Row, distance: float) -> SimilarRow:
+    """A training row with its distance from the query, and the words that they share."""
+    cells = row.values
     words = {
         name: telling(cells[name], query[name])
         for name, telling in stored.words.items()
         if cells[name] and query[name] and cells[name] != query[name]
     }
-    target = stored.targets[row]
-    return SimilarRow(
-        row=row if stored.row_numbers is None else int(stored.row_numbers[row]),
-        id=None if stored.ids is None else plain_values(stored.ids[row : row + 1])[0],
-        target=stored.labels[target] if stored.labels else float(target),
-        distance=float(distance),
-        values=cells,
-        words={name: shared for name, shared in words.items() if shared},
-    )
+    shared = {name: found for name, found in words.items() if found}
+    return SimilarRow(row.row, row.id, row.target, float(distance), cells, shared)
 
 
-def records(cells: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
-    """Columns of cells, turned into one dict per row. A list holds Python's values already."""
-    columns = {name: x if isinstance(x, list) else plain_values(x) for name, x in cells.items()}
-    return [{name: column[row] for name, column in columns.items()} for row in range(count)]
+def _near_and_far(
+    stored: StoredRows, query: Any, rows: np.ndarray, names: list[str], beyond: Collection[str]
+) -> Iterable[tuple[Names, Names, np.ndarray | None]]:
+    """For each of `rows`, its near columns, its far ones, and each column's part of its distance.
+
+    The query's cells in `beyond` are out of the training rows' range. The metric may clip such a
+    cell to that range, but it is named as far from every row.
+    """
+    parts = column_parts(stored, query, np.append(rows, stored.sample[:USUAL_ROWS]))
+    if parts is None:
+        return [((), (), None)] * len(rows)
+    own, usual = parts[: len(rows)], parts[len(rows) :].mean(axis=0, keepdims=True)
+    outside = np.array([name in beyond for name in names])
+    # A column is either: near if under half its usual distance, else a cause of distance.
+    close = (own < usual / 2) & ~outside
+    near = _strongest(names, np.where(close, usual - own, 0), usual)
+    far = _strongest(names, np.where(outside, np.inf, np.where(close, 0, own)), own)
+    return zip(near, far, own, strict=True)
+
+
+def column_parts(stored: StoredRows, query: Any, rows: np.ndarray) -> np.ndarray | None:
+    """Each column's part of the distance to each of `rows`, if the metric splits by column."""
+    parts = stored.index.column_shares(query, rows[None])
+    return None if parts is None else stored.by_column(np.nan_to_num(parts[0], posinf=0))
+
+
+def _strongest(names: list[str], amounts: np.ndarray, parts: np.ndarray) -> list[Names]:
+    """For each row, the few columns with the largest `amounts`, if those are worth naming."""
+    orders = np.argsort(-amounts, kind="stable")[:, :_NAMED_COLUMNS].tolist()
+    named = amounts > parts.sum(axis=1, keepdims=True) * min(_WORTH_NAMING, 1 / len(names))
+    return [tuple(names[x] for x in order if named[row, x]) for row, order in enumerate(orders)]

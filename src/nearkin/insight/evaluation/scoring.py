@@ -1,0 +1,416 @@
+"""The two ways to score a model: `assess` on its own table, and `evaluate` on a test table.
+
+Both gather predictions for rows that the model has not learned from, and `_ScoredRows` turns those
+into an `Evaluation`.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from nearkin.core.display import counted, percent
+from nearkin.core.errors import InputError, warn
+from nearkin.core.python_values import plain_values
+from nearkin.explain.answers import Amount
+from nearkin.explain.protocols import (
+    AutoPredictor,
+    Classifier,
+    HeldOut,
+    ModelLike,
+    Predictor,
+    unwrap,
+)
+from nearkin.insight.evaluation import breakdown, probabilities
+from nearkin.insight.evaluation.probabilities import RowProbabilities, row_blocks
+from nearkin.insight.evaluation.result import (
+    METRIC_NAMES,
+    SCHEME_NAMES,
+    Drift,
+    Evaluation,
+    OtherScore,
+    spelled_score,
+)
+from nearkin.table import CategoryField, Column, Table, as_table, read_target
+from nearkin.table.frames import as_column
+from nearkin.table.parse.levels import as_level
+from nearkin.table.text import listed, quoted
+from nearkin.validation import scores
+from nearkin.validation.duplicates import leave_out_groups
+from nearkin.validation.plan import Counted
+from nearkin.validation.scores import Evidence
+
+_FEW_UNITS = 30  # independent rows or groups, below which a score is called rough
+_RARE, _FEWEST_MEMBERS = 0.1, 10  # the share and the rows of a class that gets thresholds
+
+_STANDARD_ERRORS = 2.0  # by which a loss must be higher to be clearly so
+_MATERIAL = 0.005  # the least difference that matters, in accuracy, R² or the Brier score
+
+_MANY_SEEN = 0.1  # the share of test rows equal to training rows that earns a note
+
+
+class _Scored(NamedTuple):
+    """An evaluation, with the per-row losses by which it can be compared with another."""
+
+    evaluation: Evaluation
+    evidence: Evidence
+    losses: list[np.ndarray]  # each has a number per row, by which two scores can be compared
+
+
+class _ScoredRows(NamedTuple):
+    """The rows being scored: their true targets, and how they were held out."""
+
+    actual: np.ndarray  # values, or positions among the classes
+    evidence: Evidence
+    positions: np.ndarray  # in the user's table
+    method: str
+    scheme: str = "test"
+    column: str | None = None
+
+    def of_values(
+        self, predicted: np.ndarray, baseline: np.ndarray, periods: np.ndarray | None = None
+    ) -> _Scored:
+        """Score predicted values.
+
+        The per-row loss is 1 - R² linearised by the delta method: it has that mean, and varies as
+        much as that does.
+        """
+        pair, evidence = (self.actual, predicted), self.evidence
+        score, losses = scores.r2(*pair, baseline, evidence, periods), np.zeros(len(predicted))
+        if score.value is not None:
+            spreads, errors = scores.squares(self.actual, [predicted], evidence, periods)
+            unexplained = 1 - score.value
+            losses = unexplained + (errors - unexplained * spreads) / evidence.mean(spreads)
+        evaluation = replace(
+            self._evaluation("regression", score, *pair),
+            errors=breakdown.in_units(*pair, baseline, evidence.weights),
+            ranges=breakdown.by_range(*pair, evidence.shares),
+        )
+        return _Scored(evaluation, evidence, [losses])
+
+    def of_classes(
+        self,
+        predicted: RowProbabilities,
+        baseline: RowProbabilities,
+        classes: np.ndarray,
+        prior: np.ndarray,
+    ) -> _Scored:
+        """Score predicted probabilities.
+
+        `classes` are the model's, whose shares are `prior`, and then any that it never saw. The
+        per-row losses are whether the row is wrong, and its Brier score, which also sees a rare
+        class.
+        """
+        ranked, evidence = probabilities.ranked_classes(prior), self.evidence
+        right, members = self.actual == predicted.likeliest, self.actual[:, None] == ranked
+        own, trivial = probabilities.measures(predicted, baseline, members, evidence)
+        score = replace(
+            scores.accuracy(right, self.actual == baseline.likeliest, evidence),
+            beats_baseline=probabilities.beats(predicted, baseline, evidence),
+            measures=own,
+            measure_baselines=trivial,
+        )
+        labels, binary = np.array([*plain_values(classes), None], object), len(prior) == 2
+        pair = labels[self.actual], labels[predicted.likeliest]
+        by_class, confusion = breakdown.by_class(*pair, evidence.shares)
+        judged = (predicted.ranked[:, 0], members[:, 0]) if binary else (predicted.top, right)
+        # Thresholds are for the rarer of two classes, or the rarest of more that is rare.
+        rare = binary | (prior[ranked] < min(_RARE, 0.5 / len(prior)))
+        thresholds = []
+        for place in np.flatnonzero(rare & (members.sum(axis=0) >= _FEWEST_MEMBERS))[-1:]:
+            of_class = labels[ranked[place]], predicted.ranked[:, place], members[:, place]
+            thresholds = probabilities.thresholds(*of_class, evidence.shares)
+        evaluation = replace(
+            self._evaluation("classification", score, *pair),
+            classes=by_class,
+            confusion=confusion,
+            positive_label=labels[ranked[0]] if binary else None,
+            calibration=probabilities.calibration(*judged, evidence.shares),
+            thresholds=thresholds,
+        )
+        return _Scored(evaluation, evidence, [~right, predicted.brier])
+
+    def _evaluation(
+        self, task: str, score: scores.Score, actual: np.ndarray, predicted: np.ndarray
+    ) -> Evaluation:
+        few = counted(self.evidence.count, "independent row or group", "independent rows or groups")
+        warning = f"The score rests on only {few}, so it is a rough guide."
+        notes = [warning] if self.evidence.count < _FEW_UNITS else []
+        rows = self.positions, actual, predicted, self.scheme, self.column
+        return Evaluation(task, score, self.method, len(actual), notes, *rows)
+
+
+def assess(model: AutoPredictor) -> Evaluation:
+    """Score a fitted Auto estimator's whole recipe on its own table.
+
+    The model is fitted again, tuning included, without the rows being scored. Those are random
+    rows, and also later rows and whole subjects if the table has such columns. The score on
+    random rows leads unless another is clearly worse.
+    """
+    if not isinstance(model, AutoPredictor):
+        raise InputError(
+            "assess needs an Auto estimator. For any other, use evaluate on test rows."
+        )
+    first, *others = [_score_held_out(model, part) for part in model.held_out()]
+    worse = [other.evaluation for other in others if _clearly_worse(other, first)]
+    every = [scored.evaluation for scored in (first, *others)]
+    lead = min(worse, key=lambda each: each.score.value or 0, default=every[0])
+    return replace(
+        lead,
+        notes=[*_lone_classes(model), *lead.notes],
+        other_scores=[_other(each, lead, every[0]) for each in every if each is not lead],
+    )
+
+
+def _score_held_out(model: AutoPredictor, part: HeldOut) -> _Scored:
+    stored, evidence = model.stored_rows(), Evidence(part.units, part.weights)
+    actual, positions = model.targets_[part.rows], model.row_numbers_[part.rows]
+    scored_rows = _ScoredRows(actual, evidence, positions, _method(part), part.scheme, part.column)
+    if stored.classes is None:
+        periods = part.folds if part.scheme == "later" else None
+        return scored_rows.of_values(part.estimates, part.baseline, periods)
+    prior = np.asarray(stored.overall)
+    predicted, baseline = (
+        RowProbabilities.of(p, actual, prior) for p in (part.estimates, part.baseline)
+    )
+    return scored_rows.of_classes(predicted, baseline, stored.classes, prior)
+
+
+def _clearly_worse(stricter: _Scored, usual: _Scored) -> bool:
+    """Whether any loss under the stricter scheme is higher by more than sampling error.
+
+    The comparison is paired where both schemes scored the same rows.
+    """
+    own_rows, their_rows = stricter.evaluation.positions, usual.evaluation.positions
+    for own, theirs in zip(stricter.losses, usual.losses, strict=True):
+        mean = stricter.evidence.mean(own)
+        if (excess := mean - usual.evidence.mean(theirs)) < _MATERIAL:
+            continue
+        if np.array_equal(np.sort(own_rows), np.sort(their_rows)):
+            paired = theirs[np.argsort(their_rows)][np.argsort(np.argsort(own_rows))]
+            margin = _STANDARD_ERRORS * stricter.evidence.standard_error(own - paired * 1.0)
+        else:  # a loss is skewed, so its lower bound is found on a log scale
+            own_margin = -mean * np.expm1(
+                -_STANDARD_ERRORS * stricter.evidence.standard_error(own) / mean
+            )
+            margin = np.hypot(own_margin, _STANDARD_ERRORS * usual.evidence.standard_error(theirs))
+        if excess > margin:
+            return True
+    return False
+
+
+def _method(part: HeldOut) -> str:
+    """The sentence on how the rows were held out."""
+    count, folds = f"{len(part.rows):,}", len(np.unique(part.folds))
+    rounds = f", in {folds} folds" if folds > 1 else ""
+    if part.scheme == "later":
+        basis = f"only on rows with an earlier {quoted(part.column)}"
+    elif part.scheme == "group":
+        basis = f"on no row with the same {quoted(part.column)}"
+    elif len(np.unique(part.units)) < len(part.units):
+        basis = "without it, its duplicates or its group"
+    else:
+        basis = "without it"
+    return f"Each of {count} rows was predicted by a model fitted and tuned {basis}{rounds}."
+
+
+def _other(other: Evaluation, lead: Evaluation, first: Evaluation) -> OtherScore:
+    """A score that does not lead, with its sentence. `first` is the score on random rows."""
+    score, value = other.score, spelled_score(other.score.value)
+    sentence = f"{METRIC_NAMES[score.metric]} on {SCHEME_NAMES[other.scheme]}"
+    if other.column is not None:
+        sentence += f" (by {quoted(other.column)})"
+    if other is first:
+        name = quoted(lead.column)
+        known, new = {
+            "later": (f"rows within the table's span of {name}", "later ones"),
+            "group": (f"rows whose {name} is already in the table", "a new one"),
+        }[lead.scheme]
+        sentence += f" is {value}. That holds only for {known}; for {new}, expect the lower score."
+    else:
+        as_good = lead is first and score.value is not None
+        sentence += f" is {value}{', which is not clearly worse' * as_good}."
+    return OtherScore(other.scheme, other.column, score, other.rows, sentence)
+
+
+def _lone_classes(model: AutoPredictor) -> list[str]:
+    """A note on the classes that have a single row or group."""
+    if (classes := model.stored_rows().classes) is None:
+        return []
+    pairs = np.unique(np.column_stack([model.targets_, model.groups_]), axis=0)
+    if not (lone := np.flatnonzero(np.bincount(pairs[:, 0]) == 1)).size:
+        return []
+    labels = listed(plain_values(classes[lone]), 5)
+    return [f"Too rare to be both learned and scored, so always counted as missed: {labels}."]
+
+
+def evaluate(
+    model: ModelLike, X: Any, y: Any, groups: Any = None, *, sample_weight: Any = None
+) -> Evaluation:
+    """Score a fitted classifier or regressor on a test table.
+
+    Labels match the model's in any letter case or spacing, and `1`, `1.0` and `"1"` are one label.
+    A label that the model never saw counts as an error. Rows with no target are left out.
+
+    Parameters
+    ----------
+    model : fitted nearkin classifier or regressor, or a pipeline or search that ends in one
+    X : table
+    y : array-like
+    groups : array-like, optional
+        Rows of one group count as one piece of evidence, which widens the interval. By default,
+        an Auto estimator's subject column.
+    sample_weight : array-like, optional
+        Each row's weight in every score.
+    """
+    predictor, prepare = unwrap(model)
+    if isinstance(predictor, AutoPredictor):
+        test: _Test = _AutoTest(predictor, prepare(X))
+    else:
+        test = _Test(predictor, prepare(X))
+    rows, groups = test.encoded, test.subjects() if groups is None else groups
+    if test.stored.classes is None:
+        actual, classes, notes = test.read_values(y), None, list[str]()
+    else:
+        actual, classes, notes = _read_labels(as_column(y), test.stored.classes)
+    scored = Counted.among(rows.shape[0], actual, groups, sample_weight)
+    if not len(kept := scored.positions):
+        raise InputError("No row has both a target and a weight above 0, so none can be scored.")
+    rows, actual = rows[kept], actual[kept].astype(float if classes is None else int)
+    units = np.arange(len(kept)) if scored.groups is None else scored.groups.group_codes()
+    if isinstance(rows, np.ndarray):
+        units = leave_out_groups(rows, actual, units)
+    method = f"The fitted model predicted {counted(len(kept), 'row')} of a test table."
+    scored_rows = _ScoredRows(actual, Evidence(units, scored.weights), kept, method)
+    evaluation, drift = _score_test(test, scored_rows, classes).evaluation, test.drift
+    notes += [*scored.notes, *_overlap(test.share_seen(rows)), *drift.notes(), *evaluation.notes]
+    return replace(evaluation, notes=notes, drift=drift if drift.rows else None)
+
+
+class _Test:
+    """A test table and the model that is scored on it, asked only what any predictor can say."""
+
+    def __init__(self, model: Predictor, X: Any) -> None:
+        self.model, self.X, self.stored = model, X, model.stored_rows()
+        self.drift = Drift()
+
+    @property
+    def encoded(self) -> Any:
+        """The rows as numbers, by which duplicates are found."""
+        return self.stored.encode(self.X)
+
+    @property
+    def prior(self) -> Amount:
+        """The baseline's answer. It ignores the weights, which may only balance the classes."""
+        return replace(self.stored, weights=None).overall
+
+    def subjects(self) -> Column | None:
+        """The groups to use where none are given."""
+        return None
+
+    def read_values(self, y: Any) -> np.ndarray:
+        """A regression target as numbers, with NaN for a gap."""
+        return read_target(as_column(y), "regression")[1]
+
+    def estimates(self, rows: np.ndarray) -> np.ndarray:
+        """The values or the probabilities for the rows at these positions."""
+        queries = self.X.take(rows) if isinstance(self.X, Table) else _safe_indexing(self.X, rows)
+        if isinstance(self.model, Classifier):
+            estimates = self.model.predict_proba(queries)
+        else:
+            estimates = np.ravel(self.model.predict(queries))
+        if isinstance(estimates, list) or len(estimates) != len(rows):
+            raise InputError("The model predicts several targets. Fit one per target to score it.")
+        return estimates
+
+    def share_seen(self, encoded: Any) -> float:
+        """The share of the scored rows that equal a training row."""
+        return float((self.stored.index.nearest(encoded, 1)[0] == 0).mean())
+
+
+class _AutoTest(_Test):
+    """The same for an Auto predictor, which also knows its subjects and tallies the drift."""
+
+    model: AutoPredictor
+
+    def __init__(self, model: AutoPredictor, X: Any) -> None:
+        super().__init__(model, as_table(X))
+        self._seen = 0
+
+    @property
+    def encoded(self) -> np.ndarray:
+        return self.model.encode(self.X)
+
+    @property
+    def prior(self) -> Amount:
+        return self.stored.overall
+
+    def subjects(self) -> Column | None:
+        name = self.model.group_column_
+        return None if name is None or self.X.find(name) is None else self.X.column(name)
+
+    def read_values(self, y: Any) -> np.ndarray:
+        return self.model.target_.encode(y)  # in the unit and the notation of training
+
+    def estimates(self, rows: np.ndarray) -> np.ndarray:
+        answer = self.model.assess(self.X.take(rows))
+        self.drift.add(answer)
+        self._seen += int((answer.training_row >= 0).sum())
+        return answer.prediction if answer.probabilities is None else answer.probabilities
+
+    def share_seen(self, encoded: Any) -> float:
+        return self._seen / len(encoded)  # counted by `estimates`, which has met each row once
+
+
+def _score_test(test: _Test, scored_rows: _ScoredRows, classes: Any) -> _Scored:
+    """Predict the scored rows of a test table, and score that beside the baseline."""
+    rows, prior = scored_rows.positions, test.prior
+    baseline = np.broadcast_to(prior, (len(rows), *np.shape(prior)))
+    if not isinstance(prior, np.ndarray):
+        values = test.estimates(rows)
+        if (alone := np.isnan(values)).any():  # a radius may hold no training row
+            warn(f"With no neighbour, so scored as the mean: {counted(int(alone.sum()), 'row')}.")
+        return scored_rows.of_values(np.where(alone, baseline, values), baseline)
+    predicted = RowProbabilities.joined(
+        RowProbabilities.of(test.estimates(rows[block]), scored_rows.actual[block], prior)
+        for block in row_blocks(np.arange(len(rows)), len(prior))
+    )
+    return scored_rows.of_classes(
+        predicted, RowProbabilities.of(baseline, scored_rows.actual, prior), classes, prior
+    )
+
+
+def class_positions(labels: Column, classes: np.ndarray) -> np.ndarray:
+    """Where each label stands among `classes`: one past the last if it is new, NaN for a gap."""
+    levels = tuple(map(as_level, plain_values(classes)))
+    return CategoryField(labels.name, levels=levels).codes(labels)
+
+
+def _read_labels(column: Column, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Each row's class position (NaN for a gap), the classes with any new ones last, and notes."""
+    places = class_positions(column, classes)
+    new = np.flatnonzero(places == len(classes))
+    if not np.any(places < len(classes)):
+        raise InputError(
+            f"No row has one of the model's labels ({listed(plain_values(classes), 5)}) in column "
+            f"{listed([column.name])}. Check that it is the target."
+        )
+    if not len(new):
+        return places, classes, []
+    target, codes = read_target(column.take(new), "classification")
+    places[new] += codes
+    labels = plain_values(target.classes)
+    note = f"Labels that the model never saw count as errors: {listed(labels, 5)}"
+    every = np.array(plain_values(classes) + labels, dtype=object)
+    return places, every, [f"{note} ({counted(len(new), 'row')})."]
+
+
+def _overlap(share: float) -> list[str]:
+    """A note, if a large share of the test rows equal training rows."""
+    if share < _MANY_SEEN:
+        return []
+    return [
+        f"{percent(share, 0)} of these rows match a training row in every column compared. "
+        "If they are the same records, the score is too good."
+    ]
