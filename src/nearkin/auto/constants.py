@@ -7,7 +7,7 @@ are fitted afterwards. The constants that only learning reads are in `recipe`.
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-from nearkin.core.arrays import require
+from nearkin.core.codec import require
 
 _Numbers = TypeVar("_Numbers")
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.core.arrays import floats, require, shaped, whole_numbers
+from nearkin.core.arrays import floats, shaped, whole_numbers
+from nearkin.core.codec import require
 from nearkin.core.growing import appended
 from nearkin.table import Column, Schema, Table
 from nearkin.table.rebuilding import lost_cells

@@ -10,7 +10,8 @@ from scipy import sparse
 from nearkin.auto.estimates import Estimates, Shares, weighted_sums
 from nearkin.auto.scaled_space import ScaledSpace, check_metric
 from nearkin.auto.training_set import TrainingSet
-from nearkin.core.arrays import floats, require, whole_numbers
+from nearkin.core.arrays import floats, whole_numbers
+from nearkin.core.codec import require
 from nearkin.core.errors import InputError, check_count
 from nearkin.search import Index, LeaveOut, Neighborhoods
 from nearkin.vote.tally import WEIGHTS, ClassVote

@@ -8,7 +8,8 @@ import numpy as np
 
 from nearkin.auto.scaling import Scaling, shares_of_columns, tamed
 from nearkin.auto.training_set import TrainingSet
-from nearkin.core.arrays import floats, require, whole_numbers
+from nearkin.core.arrays import floats, whole_numbers
+from nearkin.core.codec import require
 from nearkin.core.errors import InputError
 from nearkin.core.threads import spans
 from nearkin.search import Index, Metric, fit_metric

@@ -16,7 +16,8 @@ from nearkin.auto.plain import Plain, VoteSettings
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty.conformal import Calibration
 from nearkin.auto.uncertainty.horizon import Horizon
-from nearkin.core.arrays import floats, require, shaped, whole_numbers
+from nearkin.core.arrays import floats, shaped, whole_numbers
+from nearkin.core.codec import require
 from nearkin.table import Schema, Target
 
 State = dict[str, Any]

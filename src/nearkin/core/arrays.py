@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.core.errors import InputError
+from nearkin.core.codec import require
 
 Shape = tuple[int | None, ...]
 
@@ -45,9 +45,3 @@ def shaped(values: Any, shape: Shape, dtype: type) -> np.ndarray:
 def side_by_side(*blocks: np.ndarray) -> np.ndarray:
     """As `np.hstack` for matrices, in a third of its time on one row."""
     return np.concatenate(blocks, axis=1)
-
-
-def require(condition: Any) -> None:
-    """Refuse the file unless the condition holds."""
-    if not condition:
-        raise InputError("its arrays do not fit together")

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from nearkin.core.arrays import require
+from nearkin.core.codec import require
 from nearkin.estimators.lazy import computed
 from nearkin.estimators.parameters import forwarded, settings_of
 from nearkin.plain.encoding import MIXED_METRICS, Encoder, locating

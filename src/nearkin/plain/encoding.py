@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nearkin.core.arrays import require
+from nearkin.core.codec import require
 from nearkin.core.errors import InputError
 from nearkin.search import CellError
 from nearkin.table import (

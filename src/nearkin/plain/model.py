@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearkin.core.arrays import require
+from nearkin.core.codec import require
 from nearkin.core.errors import InputError
 from nearkin.core.growing import appended
 from nearkin.plain.donors import Donors

@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin.core.arrays import require, whole_numbers
+from nearkin.core.arrays import whole_numbers
+from nearkin.core.codec import require
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.core.growing import appended

@@ -9,7 +9,8 @@ from scipy import sparse
 from nearkin.auto import recipe
 from nearkin.auto.constants import TAILS
 from nearkin.auto.scaling import tame_range
-from nearkin.core.arrays import floats, require, whole_numbers
+from nearkin.core.arrays import floats, whole_numbers
+from nearkin.core.codec import require
 
 _SWEEPS = 4
 

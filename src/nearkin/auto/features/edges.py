@@ -11,7 +11,8 @@ from nearkin.auto.features.link import Link
 from nearkin.auto.features.lookup import read
 from nearkin.auto.features.trend import Trend
 from nearkin.auto.training_set import TrainingSet
-from nearkin.core.arrays import floats, require, whole_numbers
+from nearkin.core.arrays import floats, whole_numbers
+from nearkin.core.codec import require
 from nearkin.kernels.learning.lookup import DIFFERENCE, VALUE
 
 _NARROWEST = 1e-6  # of the range; beside a wild cell, all others are one point

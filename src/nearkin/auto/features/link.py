@@ -9,7 +9,8 @@ from scipy.special import expit
 
 from nearkin.auto import recipe
 from nearkin.auto.training_set import TrainingSet
-from nearkin.core.arrays import floats, require, side_by_side
+from nearkin.core.arrays import floats, side_by_side
+from nearkin.core.codec import require
 
 LINKS = ("identity", "log", "logit", "none")
 

@@ -10,7 +10,8 @@ import numpy as np
 from nearkin.auto import recipe
 from nearkin.auto.constants import TAILS
 from nearkin.auto.scaling import Scaling
-from nearkin.core.arrays import floats, require, whole_numbers
+from nearkin.core.arrays import floats, whole_numbers
+from nearkin.core.codec import require
 from nearkin.kernels.learning import lookup
 from nearkin.kernels.learning.lookup import COMBINATION, LEVEL
 

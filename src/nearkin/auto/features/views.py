@@ -16,7 +16,8 @@ from nearkin.auto.features.link import Link
 from nearkin.auto.features.lookup import Lookup
 from nearkin.auto.features.trend import Trend
 from nearkin.auto.training_set import TrainingSet
-from nearkin.core.arrays import floats, require, side_by_side
+from nearkin.core.arrays import floats, side_by_side
+from nearkin.core.codec import require
 from nearkin.kernels.learning.lookup import VALUE
 
 

@@ -13,7 +13,8 @@ from nearkin.auto.features.link import Link
 from nearkin.auto.metric.electorate import Votes
 from nearkin.auto.metric.head import head_for, truth_of
 from nearkin.auto.training_set import TrainingSet
-from nearkin.core.arrays import floats, require
+from nearkin.core.arrays import floats
+from nearkin.core.codec import require
 
 _NEWTON_STEPS = 8
 _UNLIMITED = 1e15

@@ -18,7 +18,8 @@ from nearkin.auto.metric.head import head_for
 from nearkin.auto.metric.member import Member, merged
 from nearkin.auto.metric.space import Space
 from nearkin.auto.training_set import TrainingSet
-from nearkin.core.arrays import floats, require, whole_numbers
+from nearkin.core.arrays import floats, whole_numbers
+from nearkin.core.codec import require
 from nearkin.search import Index, LeaveOut
 
 WHOLE = -1  # stands in for a fold where none is left out

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.auto.features.views import Views
-from nearkin.core.arrays import floats, require, whole_numbers
+from nearkin.core.arrays import floats, whole_numbers
+from nearkin.core.codec import require
 from nearkin.kernels.learning import warp
 from nearkin.kernels.learning.float_lanes import LANES, aligned_zeros, padded
 from nearkin.kernels.learning.local_fit import CAP, VOTE

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nearkin.core.arrays import require
+from nearkin.core.codec import require
 from nearkin.table.words.terms import CountedTerms, Letters, batches, counted_terms, words_in
 
 MOST_SLOTS = 192
