@@ -140,3 +140,34 @@ def shares(matrix, k, weights="uniform", row_weights=1.0):
         votes = np.where(closest == 0, matrix == 0, votes * closeness)
     votes = votes * row_weights
     return votes / votes.sum(axis=1, keepdims=True).clip(1e-300)
+
+
+def winsorised_scale(values):
+    """The median and the spread of a column of 20 values or more, none cut off by a wide gap."""
+    known = np.sort(values[~np.isnan(values)])
+    cut = int(np.ceil(0.005 * len(known)))
+    return known[len(known) // 2], known.clip(known[cut], known[-1 - cut]).std()
+
+
+def table_distances(queries, rows, categories=(), block=(), power=1, unit=1, linear_up_to=4):
+    """The default distance of docs/metrics.md. The columns in `block` are one input column."""
+    scales = [winsorised_scale(column) for column in rows.T]
+    total = weight = 0
+    for column, (centre, spread) in enumerate(scales):
+
+        def score(values, centre=centre, spread=spread):
+            z = (values - centre) / spread
+            return z if linear_up_to is None else linear_up_to * np.arcsinh(z / linear_up_to)
+
+        def terms(first, second, column=column):
+            if column in categories:
+                return first[:, None] != second
+            return np.abs((score(first)[:, None] - score(second)) / unit) ** power
+
+        asked, stored = queries[:, column], rows[:, column]
+        known = stored[~np.isnan(stored)]
+        own = np.where(np.isnan(stored), terms(known, known).mean(), terms(asked, stored))
+        share = spread**power / sum(scales[p][1] ** power for p in block) if column in block else 1
+        counted = share * ~np.isnan(asked)[:, None]
+        total, weight = total + counted * np.nan_to_num(own), weight + counted
+    return total / weight

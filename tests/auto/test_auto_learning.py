@@ -7,10 +7,10 @@ from sklearn.base import clone
 
 from nearkin import AutoClassifier, AutoRegressor, load, save
 from nearkin.auto import recipe
-from nearkin.auto.features.components import main_directions
 from nearkin.auto.fitting.selection import _learning_helps
 from nearkin.auto.training_set import TrainingSet
 from nearkin.table import Coordinate
+from nearkin.table.encoded import Encoded
 
 
 def held_out_score(model, X, y):
@@ -88,18 +88,6 @@ def test_a_wide_table(rng):
     model = AutoRegressor()
     assert held_out_score(model, X, hidden[:, 0] + X[:, 7]) > 0.9
     assert max(model.feature_weights_, key=model.feature_weights_.get) == "x7"
-
-
-def test_main_directions_match_the_svd(rng):
-    points = (
-        rng.normal(size=(300, 6))
-        * [9, 3, 1, 0.3, 0.1, 0]
-        @ np.linalg.qr(rng.normal(size=(6, 6)))[0]
-    )
-    directions, variances = main_directions(points, 3)
-    _, sizes, expected = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
-    np.testing.assert_allclose(np.abs(directions @ expected[:3].T), np.eye(3), atol=0.01)
-    np.testing.assert_allclose(variances, sizes[:3] ** 2 / 300, rtol=0.01)
 
 
 def test_a_gap_that_training_never_had_is_filled_from_like_rows(rng):
@@ -192,7 +180,7 @@ def test_a_plain_model_that_rules_a_rare_class_out_is_not_ahead(rng, least, lear
     chances = np.where(np.arange(4000) % 10, 0.02, 0.6)
     y = (rng.random(4000) < chances).astype(np.int64)
     training = TrainingSet.of(
-        chances[:, None], [Coordinate(0, "x", "number")], y, 2, np.arange(4000)
+        Encoded(chances[:, None]), [Coordinate(0, "x", "number")], y, [0, 1], np.arange(4000)
     )
     learned, plain = (
         np.column_stack([1 - p, p])

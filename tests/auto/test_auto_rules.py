@@ -58,18 +58,19 @@ def test_fresh_and_cached_kernels_learn_the_same_model(examples, tmp_path):
     assert fresh == cached
 
 
-def test_shares_remainder_and_correction_add_up(model, houses):
+def test_the_remainder_is_the_vote_of_the_rows_that_are_not_listed(model, houses):
     X = houses(12, seed=1)[0]
-    X.loc[0, "town"], X.loc[1, "area"], X.loc[2, X.columns[1:]] = "Dogwood", np.nan, np.nan
-    answers = model.explain(X, limit=4)
-    for answer, estimate in zip(answers, estimates(model, X), strict=True):
-        listed = sum(neighbor.contribution for neighbor in answer.neighbors)
-        np.testing.assert_allclose(
-            listed + answer.remainder + answer.correction, estimate, atol=1e-9
-        )
+    X.loc[0, "town"], X.loc[1, "area"] = "Dogwood", np.nan
+    answers, in_full = model.explain(X, limit=4), model.explain(X, limit=1000)
+    for answer, full in zip(answers, in_full, strict=True):
+        listed = {neighbor.row for neighbor in answer.neighbors}
+        others = [neighbor for neighbor in full.neighbors if neighbor.row not in listed]
+        classes = getattr(model, "classes_", None)
+        vote = sum(x.share * (x.target if classes is None else x.target == classes) for x in others)
+        np.testing.assert_allclose(answer.remainder, vote, atol=1e-6)
+        assert answer.remainder_share == pytest.approx(sum(x.share for x in others), abs=1e-9)
         shares = [neighbor.share for neighbor in answer.neighbors]
         assert shares == sorted(shares, reverse=True)
-        assert sum(shares) + answer.remainder_share == pytest.approx(1)
     assert answers[0].values["town"] == "Dogwood"
 
 
@@ -91,7 +92,7 @@ def test_many_duplicates_vote_as_a_whole():
     (answer,) = model.explain([[1, 0]], limit=3)
     assert answer.remainder_rows == (X == [1, 0]).all(axis=1).sum() - 3
     listed = sum(neighbor.contribution for neighbor in answer.neighbors)
-    assert listed + answer.remainder + answer.correction == pytest.approx(answer.estimate)
+    assert listed + answer.remainder == pytest.approx(y[(X == [1, 0]).all(axis=1)].mean())
 
 
 def test_a_training_row_meets_neither_its_copies_nor_its_group(houses):

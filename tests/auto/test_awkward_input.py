@@ -7,8 +7,6 @@ import pandas as pd
 import pytest
 
 from nearkin import AutoClassifier, AutoRegressor, InputError
-from nearkin.auto.constants import TAILS
-from nearkin.auto.scaling import tame_range
 from nearkin.core.errors import NearkinWarning
 from nearkin.insight.evaluation import evaluate
 
@@ -60,13 +58,6 @@ def test_wild_targets_are_named_and_harm_only_their_neighbours(rng, settings, wi
         model = AutoRegressor(**settings).fit(X[:400], y[:400])
     assert np.quantile(np.abs(model.predict(X[400:]) - y[400:]), 0.75) < 0.8
     assert np.median(np.diff(model.predict_interval(X[400:]))) < 4
-
-
-def test_a_heavy_tail_is_not_wild(rng):
-    for values in rng.lognormal(0, 1.5, 2000), np.append(np.zeros(990), rng.exponential(size=10)):
-        assert tame_range(values, TAILS) == (values.min(), values.max())
-    assert tame_range(np.array([0.0] * 99 + [1e9]), TAILS) == (0, 1e9)
-    assert tame_range(np.array([-1.797e308, *range(50), 1.797e308]), TAILS) == (0, 49)
 
 
 @BOTH_MODELS

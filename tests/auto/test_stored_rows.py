@@ -1,6 +1,6 @@
 """The rows behind a model: their weights, the nearest of them, and more of them."""
 
-from dataclasses import replace
+from copy import copy
 
 import numpy as np
 import pytest
@@ -29,15 +29,14 @@ def test_a_training_row_is_recognised_and_can_be_left_out(model, houses):
 
 def test_rows_are_added_under_frozen_parameters(model, houses):
     fitted, count = model.fitted_, len(model.targets_)
-    rows = fitted.encode(houses(20, seed=2)[0].assign(area=np.linspace(10, 900, 20)))
-    originals = replace(fitted.layout.originals, numbers=np.arange(count + 20))
-    layout = replace(fitted.layout, originals=originals)
-    grown = fitted.extended(layout, rows, model.targets_[:20], np.ones(20), count + np.arange(20))
+    X = houses(20, seed=2)[0].assign(area=np.linspace(10, 900, 20))
+    rows, y = fitted.encode(X), model.predict(X)
+    grown = copy(model).partial_fit(X, y).fitted_
     assert np.array_equal(grown.main.points(rows), fitted.main.points(rows), equal_nan=True)
     assert np.array_equal(grown.matches(rows), count + np.arange(20))
     assert grown.nearest(rows, 1)[1][:, 0].tolist() == list(range(count, count + 20))
-    shrunk = grown.changed(lambda training: training.take(np.arange(count)))
-    np.testing.assert_allclose(shrunk.main.estimate(rows).values, fitted.main.estimate(rows).values)
+    shrunk = grown.main.over(grown.training.take(np.arange(count)))
+    np.testing.assert_allclose(shrunk.estimate(rows).values, fitted.main.estimate(rows).values)
 
 
 @pytest.mark.parametrize("settings", [{}, {"metric": "gower"}], ids=["auto", "plain"])

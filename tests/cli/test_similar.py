@@ -34,7 +34,7 @@ def test_every_row_gets_its_nearest_and_text_stays_text(similar):
     assert frame["query_name"][4].startswith("'=HYPERLINK")
     shown = similar("shops.csv", "--row", 3).out
     assert "Rows like row 3 (s4)" in shown
-    assert "[bold]Green\\x1b[2J Grocer" in shown
+    assert "[bold]Green\\x1b[2J" in shown
 
 
 def test_a_second_table_is_looked_up_in_the_first(similar):

@@ -47,8 +47,8 @@ def test_updating_gives_the_model_of_the_edited_file(nearkin, old, birds):
     assert "Forgot 2 rows:\n" in done.err
     assert "Added 35 rows.\nSaved m.kin, which holds 113" in done.err
     assert "New among the classes" in done.err
-    assert b'"bird-17"' in old
-    assert b'"bird-17"' not in Path("m.kin").read_bytes()
+    assert b"bird-17" in old
+    assert b"bird-17" not in Path("m.kin").read_bytes()
 
     assert nearkin("update", "m.kin", "--relearn", "--out", "again.kin").code == 0
     birds.drop([5, 17]).to_csv("all.csv", index=False)

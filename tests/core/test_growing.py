@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from nearkin.core.growing import appended
+from nearkin.core.arrays import appended
 
 
 def test_rows_are_copied_a_few_times_however_many_batches_come():

@@ -24,6 +24,8 @@ from nearkin import (
     save,
 )
 
+import naive
+
 X = np.arange(6.0)[:, None]
 LABELS = np.array(list("aaaabb"))
 
@@ -204,31 +206,60 @@ def test_a_regressor_points_labels_to_a_classifier():
         KNeighborsRegressor().fit(X, LABELS)
 
 
+def plain_shares(model, distances, weights):
+    """Each row's share of one query's vote, by the formulas in docs/metrics.md."""
+    if hasattr(model, "radius"):
+        reach, places = model.radius, distances <= model.radius
+    else:
+        reach, places = np.sort(distances)[4], naive.places(distances[None], 5)[0]
+    count = places.sum()
+    closeness = {
+        "uniform": 1,
+        "distance": 1 / distances,
+        "gaussian": np.exp(-2 * (distances / reach) ** 2),
+        "triangular": 1 - distances / reach * count / (count + 1),
+    }
+    votes = places * closeness[model.weights] * weights
+    return votes / votes.sum()
+
+
 @pytest.mark.parametrize(
     "model",
     [
-        KNeighborsClassifier(class_weight="balanced"),
+        KNeighborsClassifier(class_weight={2007: 3, 2008: 1, 2009: 1}),
         KNeighborsRegressor(weights="gaussian"),
         RadiusNeighborsClassifier(0.3, weights="triangular"),
         RadiusNeighborsRegressor(0.3, weights="distance"),
     ],
 )
-def test_explanations_add_up_to_the_answers(examples, model):
-    table = pd.read_csv(examples / "penguins.csv")
-    y, weights = table.pop("year"), np.arange(len(table)) % 3
-    model.set_params(metric="gower").fit(table, y, weights)
-    queries = table.iloc[::40, ::-1]
+def test_explanations_are_those_of_a_numpy_vote(examples, model):
+    table = pd.read_csv(examples / "penguins.csv").dropna(ignore_index=True)
+    y, weights = table.pop("year").to_numpy(), np.arange(len(table)) % 3
+    model.set_params(metric="gower").fit(table, pd.Series(y, name="year"), weights)
+    queries = table.iloc[::39, ::-1]  # of weight zero, so that none is its own neighbour
     explanation = model.explain(queries, limit=3)
-    estimates = getattr(model, "predict_proba", model.predict)(queries)
     assert explanation.target_name == "year"
     assert_array_equal([answer.prediction for answer in explanation], model.predict(queries))
-    for answer, estimate in zip(explanation, estimates, strict=True):
-        parts = sum(neighbor.contribution for neighbor in answer.neighbors) + answer.remainder
-        assert_allclose(parts, estimate, atol=1e-12)
+
+    levels = ["species", "island", "sex"]
+    rows = table.assign(**{name: pd.factorize(table[name])[0] for name in levels}).to_numpy()
+    kinds, kept = ["mismatch" if name in levels else "absolute" for name in table], weights > 0
+    targets = y[:, None] == model.classes_ if hasattr(model, "classes_") else y
+    if getattr(model, "class_weight", None):
+        weights = weights * np.where(y == 2007, 3, 1)
+    matrix = naive.distances(rows[queries.index], rows[kept], "gower", columns=kinds)
+    for answer, distances in zip(explanation, matrix, strict=True):
+        shares = np.zeros(len(table))
+        shares[kept] = plain_shares(model, distances, weights[kept])
+        assert_allclose(answer.estimate, shares @ targets)
         for neighbor in answer.neighbors:
-            assert weights[neighbor.row] > 0
+            assert_allclose(neighbor.contribution, shares[neighbor.row] * targets[neighbor.row])
             assert neighbor.target == y[neighbor.row]
             assert neighbor.values["island"] == table["island"][neighbor.row]
+            shares[neighbor.row] = 0
+        assert answer.remainder_rows == np.count_nonzero(shares) > 0
+        assert_allclose(answer.remainder, shares @ targets)
+        assert not np.any(answer.correction)
 
 
 @pytest.mark.parametrize("form", ["dense", "sparse", "precomputed"])

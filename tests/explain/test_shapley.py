@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nearkin.explain.reasons import MOST_PERMUTATIONS, PermutationSampler
+from nearkin.table.encoded import Encoded
 
 
 def every_order(function, start, end, columns):
@@ -23,10 +24,10 @@ def sampled(function, start, end, sampler, count):
     asked = []
 
     def estimate(rows, _):
-        asked.append(rows)
-        return function(rows)[:, None]
+        asked.append(rows.matrix)
+        return function(rows.matrix)[:, None]
 
-    starts, ends = (np.tile(row, (count, 1)) for row in (start, end))
+    starts, ends = (Encoded(np.tile(row, (count, 1))) for row in (start, end))
     return sampler.contributions(estimate, starts, ends, np.arange(count))[1][..., 0], asked[0]
 
 
@@ -63,7 +64,7 @@ def test_blocks_change_whole_and_equal_cells_cost_nothing():
     contributions, rows = sampled(lambda rows: np.nansum(rows, axis=1), start, end, sampler, 4)
     assert contributions.tolist() == [[2, 0, 0, 1]] * 4
     assert (rows[:, 0] == rows[:, 1]).all()
-    assert len(rows) == 4 * 3 == 4 * sampler.lengths(start[None], end[None])[0]
+    assert len(rows) == 4 * 3 == 4 * sampler.lengths(Encoded(start[None]), Encoded(end[None]))[0]
 
 
 def test_the_lightest_columns_share_one_step_and_still_add_up():

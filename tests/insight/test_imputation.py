@@ -4,19 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nearkin import InputError, KNNImputer
+from nearkin import InputError
 from nearkin.insight.imputation import impute_table
 from nearkin.io.files import read_raw
+
+from naive import table_distances
 
 
 def test_penguins(examples):
     table = pd.read_csv(examples / "penguins.csv")
     imputation = impute_table(table)
-    numbers, levels = (
-        KNNImputer(n_neighbors=10, weights=weights, metric="gower").fit_transform(table)
-        for weights in ("distance_squared", "gaussian")
-    )
-    pd.testing.assert_frame_equal(imputation.table, numbers.assign(sex=levels["sex"]))
     pd.testing.assert_frame_equal(imputation.table.mask(table.isna()), table)
 
     gaps = table.isna().sum()
@@ -26,6 +23,37 @@ def test_penguins(examples):
     assert (sex["measure"], sex["tested"]) == ("error rate", 333)
     assert sex["baseline"] == pytest.approx(165 / 333)
     assert "Filled 19 cells in 5 columns." in str(imputation)
+
+
+def test_a_gap_gets_the_weighted_mean_or_vote_of_its_ten_donors():
+    """As docs/imputation.md states it. A rare column, `b`, takes a search of its own."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.lognormal(size=(300, 3)) * [1, 50, 1e4], columns=[*"abc"])
+    table["kind"] = rng.choice([*"pqr"], 300)
+    table = table.mask(rng.random(table.shape) < [0.1, 0.9, 0, 0.1])
+    codes = table["kind"].map({"p": 0, "q": 1, "r": 2})
+    rows = table.assign(kind=codes).to_numpy(float)
+    distances = table_distances(rows, rows, categories=[3], unit=2)
+    filled = impute_table(table).table
+    for row, column in np.argwhere(np.isnan(rows)):
+        known = np.flatnonzero(~np.isnan(rows[:, column]))
+        donors = known[np.argsort(distances[row, known])[:10]]
+        apart, values = distances[row, donors], rows[donors, column]
+        if column == 3:
+            votes = np.bincount(values.astype(int), np.exp(-2 * (apart / apart[-1]) ** 2))
+            assert filled.iat[row, column] == "pqr"[votes.argmax()]
+        else:
+            expected = np.average(values, weights=apart**-2)
+            assert filled.iat[row, column] == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_code_for_no_data_does_not_blind_the_search_to_its_column():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(400, 3)), columns=["x", "noise", "y"])
+    table["y"] = table["x"] + table["y"] / 10
+    table.loc[:19, "y"], table.loc[20, "x"] = np.nan, 1e6
+    (column,) = impute_table(table).columns
+    assert column.error < 0.3 * column.baseline
 
 
 @pytest.mark.parametrize("repeats", [1, 3])
@@ -82,6 +110,12 @@ def test_a_table_without_gaps_comes_back_as_it_was():
 def test_a_table_with_nothing_to_compare_is_refused():
     with pytest.raises(InputError, match="No column"):
         impute_table(pd.DataFrame({"x": [np.nan, np.nan]}))
+
+
+def test_values_too_far_apart_to_subtract_are_refused():
+    x = [1.7e308, -1.7e308, np.nan, 0.5, 2.5, 1.25]
+    with pytest.raises(InputError, match="column 'x' lie too far apart"):
+        impute_table(pd.DataFrame({"y": np.arange(6) ** 1.5, "x": x}))
 
 
 @pytest.mark.parametrize(("middle", "least"), [(180, -180), (0, 0), (0, -180)])

@@ -6,38 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from nearkin.auto.metric.head import kernel_signals
+from nearkin.auto.metric.nca import kernel_signals
 from nearkin.kernels.learning import local_fit, local_gradient, warp
 from nearkin.kernels.learning.float_lanes import LANES, padded
 from nearkin.kernels.learning.local_fit import Scratch, Shortlists
 
+from naive_auto import vote_and_fit
+
 CLOSE = 11
-
-
-def reference(points, query, masses, signals, weights, settings, is_code):
-    """The corrected vote, the bare vote and the predictive variance, in float64."""
-
-    def distances(a, b, weight):
-        apart = np.abs(a[:, None] - b[None])
-        return np.where(is_code, np.minimum(apart, 1), apart) @ weight
-
-    to_query = distances(query[None], points, weights[0])[0]
-    shares = masses * np.exp(to_query.min() - to_query)
-    shares /= shares.sum()
-    vote = shares @ signals
-    edge = np.sort(to_query)[CLOSE] if len(points) > CLOSE else np.inf
-    close = to_query < edge * (1 - 1e-6)
-    slots = np.vstack([points[close], query])
-    levers = (slots - shares @ points) * weights[2]
-    squares = np.square(levers[:, None] - levers[None]).sum(axis=2)
-    kernel = (
-        np.exp(-distances(slots, slots, weights[1]) - settings[1] * squares) + levers @ levers.T
-    )
-    system = kernel[:-1, :-1] + np.diag(settings[0] / masses[close] + 1e-4 * kernel.diagonal()[:-1])
-    ridge_weights, residuals = np.linalg.solve(system, kernel[-1, :-1]), signals[close] - vote
-    variance = kernel[-1, -1] - ridge_weights @ kernel[-1, :-1] + settings[0]
-    chi_square = residuals[:, 1] @ np.linalg.solve(system, residuals[:, 1]) / max(1, close.sum())
-    return vote + ridge_weights @ residuals, vote, variance * chi_square
 
 
 class Case:
@@ -81,7 +57,7 @@ class Case:
         own = slice(*self.lists.starts[query : query + 2])
         rows, masses = self.lists.rows[own], np.float64(self.lists.masses[own])
         given = weights[:, : self.n_axes], settings, self.is_code
-        return reference(points[rows], points[query], masses, self.signals[rows], *given)
+        return vote_and_fit(points[rows], points[query], masses, self.signals[rows], *given, CLOSE)
 
 
 @given(st.integers(0, 999), st.integers(1, 9), st.integers(1, 5), st.integers(1, 35), st.booleans())

@@ -1,4 +1,5 @@
 import pickle
+import re
 from collections import Counter
 
 import numpy as np
@@ -160,7 +161,25 @@ def test_places_are_compared_along_the_globe_and_vectors_as_a_whole():
     model = AutoNeighbors(3).fit(pd.DataFrame({"v": list(vectors)}))
     plain = np.linalg.norm(vectors[:, None] - vectors, axis=2).argsort()[:, 1:4]
     np.testing.assert_array_equal(model.kneighbors()[1], plain)
-    assert "v: distance" in repr(model.explain())
+    assert re.search(r"^v .* distance \d\.\d\d", repr(model.explain()), re.MULTILINE)
+
+
+def test_a_query_is_printed_beside_its_matches():
+    shops = pd.DataFrame({"name": ["Abbey Florist", "Harbour Fish Bar"], "staff": [1, 3]})
+    query = pd.DataFrame({"name": ["Harbor Fishbar"], "staff": [3]})
+    lines = repr(AutoNeighbors().fit(shops).explain(query)).splitlines()
+    cells = [re.split(" {2,}", line.strip()) for line in lines]
+    assert ["this row", "row 1", "row 0"] in cells
+    assert ["name", "Harbor Fishbar", "≈ Harbour Fish Bar", "Abbey Florist"] in cells
+    assert ["staff", "3", "=", "1"] in cells
+
+
+def test_a_wide_table_prints_the_columns_that_differ():
+    rows = np.random.default_rng(0).normal(size=(9, 40))
+    query = rows[:1] + 0.5 * (np.arange(40) == 37)
+    lines = repr(AutoNeighbors(1).fit(rows).explain(query)).splitlines()
+    assert lines[4].startswith("x37 ")
+    assert "Not shown: 20 less telling columns." in lines
 
 
 @pytest.mark.parametrize("as_array", [False, True])

@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 
 import nearkin
-from nearkin.auto.constants import Constants
 
-PACKAGES = ("auto", "estimators", "plain", "similar", "validation", "vote")
+PACKAGES = ("auto", "distance", "estimators", "plain", "similar", "validation", "vote")
 # These name things, as the format does, or say how a kernel lays out its memory.
-NOT_QUANTITIES = {"ALONE", "WHOLE", "_CODE", "_NUMBER", "CAP", "VOTE", "KERNEL", "SLOPE", "LANES"}
-NOT_QUANTITIES |= {"VALUE", "LEVEL", "DIFFERENCE", "RATIO", "COMBINATION", "TIE", "HALF", "_CODES"}
+NOT_QUANTITIES = {"NO_GROUP", "ALL_FOLDS", "_CODE", "_NUMBER", "CAP", "VOTE", "KERNEL", "SLOPE"}
+NOT_QUANTITIES |= {"LANES", "TILE"}
+NOT_QUANTITIES |= {"VALUE", "LEVEL", "DIFFERENCE", "RATIO", "COMBINATION", "TIE", "_HALF", "_CODES"}
 
 
 def changed(value):
@@ -104,9 +104,10 @@ def test_a_saved_model_answers_alike_after_every_constant_has_changed(model, tmp
         np.testing.assert_allclose(own, other, rtol=1e-12)
 
 
-@pytest.mark.parametrize("name", [f.name for f in fields(Constants)])
-def test_a_constant_that_is_no_positive_number_is_refused(name):
+@pytest.mark.parametrize("name", ["donors", "scale_rows", "rare_gaps", "far", "trimmed", "leap"])
+def test_a_constant_that_is_negative_is_refused(name):
     state = nearkin.AutoRegressor(n_neighbors=1).fit([[0.5], [1], [3]], [1, 2, 3]).to_state()
-    state["constants"][name] = {"trimmed": 0} if name == "tails" else -1
+    rules = state["tails"] if name in state["tails"] else state["models"]["random"]["cell_rules"]
+    rules[name] *= -1
     with pytest.raises(nearkin.InputError):
         nearkin.AutoRegressor().restore_state(state)

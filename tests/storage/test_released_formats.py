@@ -47,9 +47,9 @@ def test_an_old_auto_model_is_learned_again_whole_and_as_accurate(path, examples
     with path.open("rb") as file:
         old = Archive(file).document()
     stored = model.stored_rows()
-    state = model.to_state() | {"row_numbers": stored.row_numbers, "ids": stored.ids}
-    for key in ("rows", "targets", "row_numbers", "columns", "ids"):
-        assert_array_equal(state[key], old["state"][key])
+    assert_array_equal(model.rows_[:, old["state"]["columns"]], old["state"]["rows"])
+    for key in ("targets", "row_numbers", "ids"):
+        assert_array_equal(getattr(stored, key), old["state"][key])
     assert [f.kind for f in model.columns_] == [
         f["kind"] for f in old["state"]["schema"]["columns"]
     ]

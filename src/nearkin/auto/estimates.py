@@ -1,77 +1,45 @@
-"""What the plain model and the learned one both do, and what they answer with."""
+"""What a model says about a batch of queries, before and after its members are blended.
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+Inside this package an estimate is always a line per query: a probability for each class, or one
+number in *standard units*, which are standard deviations of the target from its mean.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy import sparse
 
-from nearkin.auto.training_set import TrainingSet
-from nearkin.search import Index, LeaveOut, Neighborhoods
 
-Shares = Iterator[tuple[Neighborhoods, np.ndarray]]
+class Votes(NamedTuple):
+    """What the members of an ensemble make of some queries."""
+
+    answers: np.ndarray  # (queries, families, outputs): the mean of each family's members
+    bare: np.ndarray  # (queries, signals): the mean vote before the kernel ridge correction
+    new_classes: np.ndarray  # (queries, classes added since learning): their corrected vote
+    variances: np.ndarray  # the predictive variance of the correction
+    expected: np.ndarray  # (queries, outputs): what the additive model says alone
+    extrapolated: np.ndarray  # (queries, 1): what numbers past their training range add
+    nearest: np.ndarray  # the distance to the nearest row
 
 
 class Estimates(NamedTuple):
-    """A line per query. A query with no voter has the prior, and is infinitely far."""
+    """A model's answers. A query with no neighbour has the prior, and is infinitely far."""
 
-    values: np.ndarray  # (queries, classes) probabilities, or (queries, 1) in standard units
-    votes: np.ndarray  # the same before any adjustment: the shares times the voters' targets
-    spreads: np.ndarray  # the standard deviation of the voters' targets
-    doubts: np.ndarray  # the likely error according to the adjustment; 0 without one
+    values: np.ndarray  # (queries, outputs)
+    votes: np.ndarray  # the same before any correction: the neighbours' shares times their targets
+    spreads: np.ndarray  # the standard deviation of the neighbours' targets
+    standard_errors: np.ndarray  # of the kernel ridge correction; 0 without one
     nearest: np.ndarray  # the distance to the nearest row
 
-    @classmethod
-    def joined(cls, parts: Sequence["Estimates"]) -> "Estimates":
-        """The lines of all the parts, in turn."""
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, positions: np.ndarray | slice) -> "Estimates":
-        """The lines of some of the queries."""
-        return Estimates(*(part[positions] for part in self))
+Lines = TypeVar("Lines", Votes, Estimates)
 
 
-class Voters(Protocol):
-    """Stored rows under a fixed metric. Rows are encoded, and positions are in the training set."""
-
-    @property
-    def training(self) -> TrainingSet:
-        """The stored rows."""
-
-    @property
-    def index(self) -> Index:
-        """The one search."""
-
-    @property
-    def axis_shares(self) -> np.ndarray:
-        """(axes, coordinates): the part of each axis that each coordinate supplies."""
-
-    def points(self, rows: np.ndarray) -> np.ndarray:
-        """The rows as `index` takes them."""
-
-    def estimate(self, rows: np.ndarray, leave_out: LeaveOut | None = None) -> Estimates:
-        """The answers for new rows, in arrays that the caller may change."""
-
-    def shares(self, rows: np.ndarray) -> Shares:
-        """Batches of neighbours, with each entry's share of its query's vote."""
-
-    def estimate_training(self, positions: np.ndarray) -> Estimates:
-        """The answers for stored rows, in which their groups and their own targets have no part."""
-
-    def shares_training(self, positions: np.ndarray) -> Shares:
-        """The shares behind `estimate_training`."""
-
-    def extended(
-        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
-    ) -> "Voters":
-        """With more rows after the stored ones, which may hold new levels and classes."""
+def concatenate(parts: Sequence[Lines]) -> Lines:
+    """The queries of all the parts, one after another."""
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def weighted_sums(
-    found: Neighborhoods, weights: np.ndarray, matrix: sparse.csr_array
-) -> np.ndarray:
-    """For each query, the sum over its entries of their weight times their rows' mean line."""
-    totals = found.bundles.totals(matrix)
-    shape = len(found.offsets) - 1, totals.shape[0]
-    entries = sparse.csr_array((weights / found.sizes, found.ids, found.offsets), shape)
-    return entries @ totals.toarray() if totals.shape[1] == 1 else (entries @ totals).toarray()
+def take(lines: Lines, queries: np.ndarray | slice) -> Lines:
+    """The lines of some of the queries."""
+    return type(lines)(*(part[queries] for part in lines))

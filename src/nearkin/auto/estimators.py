@@ -1,10 +1,10 @@
 """AutoClassifier and AutoRegressor: a raw table in, a tuned nearest-neighbour model out."""
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
@@ -13,19 +13,18 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.auto.assessment import assess, warn_of_guesses
+from nearkin.auto.assessment import assess, warn_of_unusual_cells
 from nearkin.auto.explaining import Explainer
 from nearkin.auto.fitted import Fitted
-from nearkin.auto.fitting.idle_text import fit_without_idle_text
 from nearkin.auto.fitting.leaks import warn_of_leaks
-from nearkin.auto.fitting.reading import ColumnSettings, read_training
-from nearkin.auto.fitting.schemes import held_out
+from nearkin.auto.fitting.schemes import fit_all, held_out
 from nearkin.auto.model import Model
 from nearkin.auto.plain import VoteSettings
-from nearkin.auto.state import fitted_state, restored
+from nearkin.auto.reading import ColumnSettings, read_training
+from nearkin.auto.state import Saved
 from nearkin.auto.updating.adding import with_rows
-from nearkin.auto.updating.numbering import stored_positions
-from nearkin.auto.updating.relearning import relearned
+from nearkin.auto.updating.forgetting import relearned, stored_positions
+from nearkin.core.codec import decode, encode, require
 from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed, lazy_for_dask
@@ -95,18 +94,18 @@ class AutoEstimator(RawTableEstimator):
     group_column: str | int | None = "auto"
     n_jobs: int | None = None
 
-    schema_ = forwarded("fitted_.layout.schema")
+    schema_ = forwarded("fitted_.encoder.schema")
     feature_weights_ = forwarded("fitted_.input_weights")
     leaks_ = forwarded("fitted_.leaks")
     selection_ = forwarded("fitted_.main.selection")
-    time_column_ = forwarded("fitted_.layout.time_name")
-    group_column_ = forwarded("fitted_.layout.subject_name")
+    time_column_ = forwarded("fitted_.encoder.time_name")
+    group_column_ = forwarded("fitted_.encoder.subject_name")
     targets_ = forwarded("fitted_.training.targets")
     groups_ = forwarded("fitted_.training.groups")
-    row_numbers_ = forwarded("fitted_.layout.row_numbers")
-    target_ = forwarded("fitted_.layout.target")
-    groups_name_ = forwarded("fitted_.layout.originals.group_name")
-    sample_weight_name_ = forwarded("fitted_.layout.originals.weight_name")
+    row_numbers_ = forwarded("fitted_.encoder.row_numbers")
+    target_ = forwarded("fitted_.encoder.target")
+    groups_name_ = forwarded("fitted_.encoder.group_name")
+    sample_weight_name_ = forwarded("fitted_.encoder.weight_name")
 
     @property
     def fitted_(self) -> Fitted:
@@ -116,18 +115,18 @@ class AutoEstimator(RawTableEstimator):
         if self._fitted.training.n_jobs != self.n_jobs:
             thread_count(self.n_jobs)
             with self._turn():
-                self._adopt(self._fitted.changed(lambda t: replace(t, n_jobs=self.n_jobs)))
+                self._adopt(self._fitted.with_threads(self.n_jobs))
         return self._fitted
 
     @property
     def rows_(self) -> np.ndarray:
         fitted = self.fitted_
-        return fitted.layout.in_table_order(fitted.training.rows)
+        return fitted.encoder.in_table_order(fitted.training.rows)
 
     @property
     def sample_weight_(self) -> Any:
         fitted = self.fitted_
-        return fitted.layout.weight_unit and fitted.layout.weight_unit * fitted.training.weights
+        return fitted.encoder.weight_unit and fitted.encoder.weight_unit * fitted.training.weights
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Learn from a table. Rows with no target are left out.
@@ -144,14 +143,14 @@ class AutoEstimator(RawTableEstimator):
         columns, settings = self._settings()
         X, y, groups, sample_weight = computed(X, y, groups, sample_weight)
         read = partial(read_training, X, y, groups, sample_weight, self._task, columns, self.n_jobs)
-        layout, training = read()
+        encoder, training = read()
         if (self.n_neighbors or 0) > len(training):
             raise InputError(
                 f"{self.n_neighbors:,} neighbours were asked for, but there are only "
                 f"{len(training):,} training rows. Ask for fewer, or leave k to be chosen."
             )
         with self._turn():
-            self._adopt(fit_without_idle_text(layout, training, settings, read))
+            self._adopt(fit_all(encoder, training, settings, read))
         warn_of_leaks(self.leaks_)
         return self
 
@@ -189,7 +188,7 @@ class AutoEstimator(RawTableEstimator):
             Values of `row_numbers_`. The other rows keep their numbers.
         """
         with self._turn():
-            if len(positions := stored_positions(self.fitted_.layout, ids, rows)):
+            if len(positions := stored_positions(self.fitted_.encoder, ids, rows)):
                 self._adopt(relearned(self.fitted_, positions, *self._settings()))
         return self
 
@@ -205,7 +204,7 @@ class AutoEstimator(RawTableEstimator):
         """The most probable class, or the estimated value, of each row of `X`."""
         fitted = self.fitted_
         answers = fitted.answer(fitted.encode(X), Model.predict)
-        return answers if (classes := fitted.layout.target.classes) is None else classes[answers]
+        return answers if (classes := fitted.encoder.target.classes) is None else classes[answers]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, or R². `y` is read as `fit` reads it: rows with no target are left out."""
@@ -213,7 +212,7 @@ class AutoEstimator(RawTableEstimator):
 
         model = copy(self)  # which no other thread updates
         predicted, y, sample_weight = computed(X, y, sample_weight, through=model.predict)
-        target = model.fitted_.layout.target
+        target = model.fitted_.encoder.target
         actual = target.encode(y)
         scored = Counted.among(len(predicted), actual, None, sample_weight)
         if not len(rows := scored.positions):
@@ -249,9 +248,9 @@ class AutoEstimator(RawTableEstimator):
         """
         fitted = self.fitted_
         table = fitted.table(X)
-        rows = fitted.layout.encode(table)
+        rows = fitted.encoder.encode(table)
         stored = fitted.matches(rows) if training else np.full(len(rows), -1)
-        return assess(fitted, rows, stored, coverage, fitted.layout.schema.unseen(table))
+        return assess(fitted, rows, stored, coverage, fitted.encoder.schema.unseen(table))
 
     def assess_training(self, rows: Any = None, coverage: float | None = None) -> Assessment:
         """`assess` for positions in `rows_` (all by default), each without its group.
@@ -260,7 +259,7 @@ class AutoEstimator(RawTableEstimator):
         """
         fitted = self.fitted_
         positions = np.arange(len(fitted.training))[slice(None) if rows is None else rows]
-        return assess(fitted, fitted.training.rows[positions], positions, coverage, {})
+        return assess(fitted, fitted.training.encoded[positions], positions, coverage, {})
 
     def held_out(self) -> list[HeldOut]:
         """Predictions for training rows that a score can trust. This repeats `fit` a few times.
@@ -310,7 +309,7 @@ class AutoEstimator(RawTableEstimator):
 
     def encode(self, X: Any) -> np.ndarray:
         """The rows of `X` as numbers, before the metric. Rows that read the same are equal."""
-        return self.fitted_.encode(X)
+        return self.fitted_.encode(X).matrix
 
     def estimate_changed(self, rows: np.ndarray, X: Any, columns: Collection[str]) -> np.ndarray:
         """The probabilities or the value for positions in `rows_`, with `columns` taken from `X`.
@@ -318,10 +317,10 @@ class AutoEstimator(RawTableEstimator):
         `X` has a row for each position. The result is (rows, classes) or (rows, 1).
         """
         fitted = self.fitted_
-        taken = [coordinate.name in columns for coordinate in fitted.layout.coordinates]
-        mixed = np.where(taken, fitted.encode(X), fitted.training.rows[rows])
-        values = fitted.answer(mixed, lambda own, part: own.in_units(own.estimate(part).values))
-        return values.reshape(len(rows), -1)
+        taken = [coordinate.name in columns for coordinate in fitted.encoder.coordinates]
+        mixed = fitted.training.encoded[rows].taking(np.array(taken), fitted.encode(X))
+        values = fitted.answer(mixed, lambda model, part: model.estimate(part).values)
+        return fitted.training.task.in_units(values)
 
     def stored_rows(self) -> StoredRows:
         return self._explainer().stored
@@ -338,11 +337,15 @@ class AutoEstimator(RawTableEstimator):
         return columns, settings
 
     def to_state(self) -> dict[str, Any]:
-        return fitted_state(self.fitted_)
+        """The fitted state as plain values and arrays, for a model file."""
+        return encode(Saved.of(self.fitted_))
 
     def restore_state(self, state: dict[str, Any]) -> None:
+        """Become the model that `to_state` described."""
         thread_count(self.n_jobs)
-        self._adopt(restored(state, self._task, self.n_jobs))
+        saved = decode(Saved, state)
+        require(saved.encoder.target.task == self._task)
+        self._adopt(saved.restored(self.n_jobs))
 
     def _adopt(self, fitted: Fitted) -> None:
         self._explaining = Explainer(fitted)
@@ -352,11 +355,12 @@ class AutoEstimator(RawTableEstimator):
         """Threads that change one estimator take turns. Those that only predict never wait."""
         return _LOCKS.setdefault(self, threading.RLock())
 
-    def _bounds(self, X: Any, coverage: float, method: Callable[..., np.ndarray]) -> np.ndarray:
+    def _bounds(self, X: Any, coverage: float) -> np.ndarray:
+        """Each row's interval or set."""
         fitted = self.fitted_
         rows = fitted.encode(X)
-        warn_of_guesses(fitted, rows)
-        return fitted.answer(rows, lambda m, part: method(m, part, m.estimate(part), coverage))
+        warn_of_unusual_cells(fitted, rows)
+        return fitted.answer(rows, lambda m, part: m.bounds(part, m.estimate(part), coverage))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
@@ -368,7 +372,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
         The labels, in the order of the columns of `predict_proba` and `predict_set`.
     """
     _task = "classification"
-    classes_ = forwarded("fitted_.layout.target.classes")
+    classes_ = forwarded("fitted_.encoder.target.classes")
     score = AutoEstimator.score
 
     @lazy_for_dask
@@ -383,7 +387,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
 
         `coverage` is the share of each class's rows whose set should hold that class.
         """
-        return self._bounds(X, coverage, Model.sets)
+        return self._bounds(X, coverage)
 
 
 class AutoRegressor(RegressorMixin, AutoEstimator):
@@ -399,4 +403,4 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
         `coverage` is the share of rows whose bounds should hold their value. They are infinite if
         there are too few training rows to vouch for it.
         """
-        return self._bounds(X, coverage, Model.interval)
+        return self._bounds(X, coverage)

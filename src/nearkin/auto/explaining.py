@@ -1,4 +1,4 @@
-"""Hand a fitted model's votes and estimates to the explanation."""
+"""The adapter between a fitted Auto model and the package `explain`, which words the answers."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearkin.auto.cautions import Cautions
+from nearkin.auto.assessment import Queries
+from nearkin.auto.encoder import Encoder
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.fitted import Fitted
-from nearkin.auto.layout import Layout
 from nearkin.auto.model import Model
 from nearkin.core import progress
 from nearkin.core.errors import InputError
@@ -28,6 +28,7 @@ from nearkin.explain.reasons import (
 from nearkin.explain.result import Explanation
 from nearkin.explain.votes import explain_votes
 from nearkin.table import as_table
+from nearkin.table.encoded import Encoded
 from nearkin.table.frames import few_rows
 from nearkin.table.kinds.free_text import TextField
 from nearkin.table.kinds.place import PlaceField
@@ -50,35 +51,35 @@ class Explainer:
     def explain(
         self, X: Any, limit: int, label: Any, coverage: float, training: bool
     ) -> Explanation:
-        rows, layout = self.fitted.encode(X), self.fitted.layout
+        rows, encoder = self.fitted.encode(X), self.fitted.encoder
         # A frame of one row becomes a table four times as fast by way of its cells.
         few = isinstance(X, pd.DataFrame) and few_rows(X)
         table = as_table([dict(zip(X.columns, few[2][0], strict=True))] if few else X)
-        cells, unseen = _cells(layout, rows, free_texts(layout.schema, table)), {}
-        for field, column in layout.schema.paired(table):
+        cells, unseen = _cells(encoder, rows.matrix, free_texts(encoder.schema, table)), {}
+        for field, column in encoder.schema.paired(table):
             # A new level has no code to be decoded from.
             if None in cells[field.name] and len(new := np.flatnonzero(field.unseen(column))):
                 unseen[field.name] = set(new.tolist())
                 for row, text in zip(new, column.take(new).texts(), strict=True):
                     cells[field.name][row] = text
-        cautions = Cautions(layout, cells, unseen, self.fitted.matches(rows), training)
-        names = layout.schema.find(table, layout.id_name)
+        queries = Queries(encoder, cells, unseen, self.fitted.matches(rows), training)
+        names = encoder.schema.find(table, encoder.id_name)
         ids = None if names is None else names.texts()
-        return self._explanation(rows, cautions, ids, limit, label, coverage)
+        return self._explanation(rows, queries, ids, limit, label, coverage)
 
     def explain_stored(
         self, positions: np.ndarray, limit: int, label: Any, coverage: float
     ) -> Explanation:
-        layout, rows = self.fitted.layout, self.fitted.training.rows[positions]
-        cautions = Cautions(
-            layout, _stored_cells(self.fitted, positions), {}, positions, left_out=True
+        encoder, rows = self.fitted.encoder, self.fitted.training.encoded[positions]
+        queries = Queries(
+            encoder, _stored_cells(self.fitted, positions), {}, positions, left_out=True
         )
-        ids = None if layout.ids is None else layout.ids[positions].tolist()
-        return self._explanation(rows, cautions, ids, limit, label, coverage)
+        ids = None if encoder.ids is None else encoder.ids[positions].tolist()
+        return self._explanation(rows, queries, ids, limit, label, coverage)
 
     def reasons(self, X: Any, label: Any, training: bool) -> pd.DataFrame:
         fitted, asked = self.fitted, self._class(label)
-        rows, names = fitted.encode(X), [field.name for field in fitted.layout.schema.used]
+        rows, names = fitted.encode(X), [field.name for field in fitted.encoder.schema.used]
         without = fitted.matches(rows) if training else np.full(len(rows), NOBODY)
         reasons = np.zeros((len(rows), len(names)))
         with progress.task("Finding reasons", len(rows)) as advance:
@@ -86,7 +87,8 @@ class Explainer:
                 reasoner = self._reasoners[model]
                 for span in spans(len(routed), 1 + fitted.batch_size // reasoner.cost):
                     at = routed[span]
-                    values = _outputs(model, _estimates(model, rows[at], without[at]))
+                    estimates = _estimates(model, rows[at], without[at])
+                    values = model.training.task.in_units(estimates.values)
                     parts = reasoner.reasons(rows[at], values, without[at])[1]
                     outputs = values.argmax(axis=1) if asked is None else asked
                     reasons[at] = parts[np.arange(len(at)), :, outputs]
@@ -101,7 +103,7 @@ class Explainer:
     def _typical(self) -> Deferred[Any]:
         return Deferred(partial(typical_cells, self.stored))
 
-    def _routes(self, rows: np.ndarray, without: np.ndarray) -> Iterator[tuple[Model, np.ndarray]]:
+    def _routes(self, rows: Encoded, without: np.ndarray) -> Iterator[tuple[Model, np.ndarray]]:
         """Each model with its rows, which are all new or all left out."""
         new, own = np.flatnonzero(without == NOBODY), np.flatnonzero(without != NOBODY)
         if len(new) or not len(own):
@@ -111,46 +113,46 @@ class Explainer:
 
     def _explanation(
         self,
-        rows: np.ndarray,
-        cautions: Cautions,
+        rows: Encoded,
+        queries: Queries,
         ids: list[Any] | None,
         limit: int,
         label: Any,
         coverage: float,
     ) -> Explanation:
-        without = cautions.equal if cautions.left_out else np.full(len(rows), NOBODY)
+        without = queries.equal if queries.left_out else np.full(len(rows), NOBODY)
         asked, labels, answers = self._class(label), self.stored.labels, {}
         for model, at in self._routes(rows, without):
             reasoner, own, left_out = self._reasoners[model], rows[at], without[at]
-            estimates, voters = _estimates(model, own, left_out), model.voters
+            estimates, reference = _estimates(model, own, left_out), model.reference
             if (left_out == NOBODY).all():
                 points, votes = model.points(own), model.shares(own)
             else:
-                points, votes = voters.index.rows[left_out], voters.shares_training(left_out)
-            estimate = model.in_units(estimates.values)
+                points, votes = reference.index.rows[left_out], reference.shares_training(left_out)
+            estimate = model.training.task.reported(estimates.values)
             explanation = explain_votes(
                 reasoner.stored,
-                {name: [cells[row] for row in at] for name, cells in cautions.cells.items()},
+                {name: [cells[row] for row in at] for name, cells in queries.cells.items()},
                 points,
                 votes,
                 estimate,
                 corrected=True,
-                beyond=cautions.beyond(model, own),
+                beyond=queries.beyond(model, own),
                 limit=limit,
             )
             bounds = _bounds(model, own, estimates, coverage, labels)
-            notes = cautions.notes(model, own, at, estimates)
+            notes = queries.warnings(model, own, at, estimates)
             for place, (row, bare) in enumerate(zip(at.tolist(), explanation, strict=True)):
                 answer = replace(
                     bare,
                     row=row,
                     id=ids and ids[row],
                     label=labels and (bare.prediction if asked is None else labels[asked]),
-                    training_row=cautions.training_row(row),
+                    training_row=queries.training_row(row),
                     notes=notes[place],
                     **bounds[place],
                 )
-                query = own[place], points[place], left_out[place]
+                query = own[[place]], points[place], left_out[place]
                 answers[row] = with_reasons(answer, reasoner, *query, limit)
         in_order = [answers[row] for row in range(len(rows))]
         return replace(explanation, answers=in_order, coverage=coverage, _typical=self._typical)
@@ -171,77 +173,82 @@ class Explainer:
 
 
 def _reasoner(fitted: Fitted, model: Model) -> Reasoner:
-    layout, training = fitted.layout, model.training
-    columns = np.array([coordinate.column for coordinate in layout.coordinates])
-    count = len(layout.schema.used)
-    axis_shares = np.zeros((count, len(model.voters.axis_shares)))
-    np.add.at(axis_shares, columns, model.voters.axis_shares.T)
+    """One model as `explain` sees it: its stored rows, and a black box that estimates."""
+    encoder, training = fitted.encoder, model.training
+    columns = np.array([coordinate.column for coordinate in encoder.coordinates])
+    count = len(encoder.schema.used)
+    axis_shares = np.zeros((count, len(model.reference.axis_shares)))
+    np.add.at(axis_shares, columns, model.reference.axis_shares.T)
     stored = StoredRows(
-        index=model.voters.index,
+        index=model.reference.index,
         targets=training.targets,
-        classes=layout.target.classes,
+        classes=encoder.target.classes,
         encode=lambda X: model.points(fitted.encode(X)),
         decode=partial(_stored_cells, fitted),
         axis_shares=axis_shares.T,
-        weights=None if layout.weight_unit is None else training.weights,
-        row_numbers=layout.row_numbers,
-        ids=layout.ids,
-        id_name=layout.id_name,
-        target_name=layout.target.name,
-        categories=frozenset(field.name for field in layout.schema.used if field.levels),
-        places=_places(layout),
+        weights=None if encoder.weight_unit is None else training.weights,
+        row_numbers=encoder.row_numbers,
+        ids=encoder.ids,
+        id_name=encoder.id_name,
+        target_name=encoder.target.name,
+        categories=frozenset(field.name for field in encoder.schema.used if field.levels),
+        places=_places(encoder),
         beyond=lambda X: model.distance_beyond(fitted.encode(X)),
         words={
             f.name: f.vocabulary.telling_words
-            for f in layout.schema.used
+            for f in encoder.schema.used
             if isinstance(f, TextField)
         },
-        required_names=tuple(field.name for field in layout.schema.used if layout.schema.named),
+        required_names=tuple(field.name for field in encoder.schema.used if encoder.schema.named),
     )
 
-    def estimate(rows: np.ndarray, without: np.ndarray) -> np.ndarray:
-        """Many rows are asked for twice, such as the end of each path."""
-        _, first, places = np.unique(equal_rows(np.column_stack([rows, without])), True, True)
+    def estimate(rows: Encoded, without: np.ndarray) -> np.ndarray:
+        """Estimate each distinct row once: many are asked for twice, such as a path's end."""
+        _, first, places = np.unique(
+            equal_rows(np.column_stack([rows.matrix, without])), True, True
+        )
         left_out = None if without[0] == NOBODY else without[first]
-        return _outputs(model, model.estimate(rows[first], left_out))[places]
+        return training.task.in_units(model.estimate(rows[first], left_out).values)[places]
 
-    sampler = PermutationSampler(columns, np.bincount(columns, model.column_weights, count))
-    return Reasoner(stored, training.rows, training.groups, estimate, sampler)
+    sampler = PermutationSampler(
+        columns, np.bincount(columns, model.parameters.column_weights, count)
+    )
+    return Reasoner(stored, training.encoded, training.groups, estimate, sampler)
 
 
-def _places(layout: Layout) -> tuple[tuple[str, str], ...]:
-    halves = (field for field in layout.schema.used if isinstance(field, PlaceField))
+def _places(encoder: Encoder) -> tuple[tuple[str, str], ...]:
+    """The names of each latitude and its longitude."""
+    halves = (field for field in encoder.schema.used if isinstance(field, PlaceField))
     return tuple((field.name, field.longitude) for field in halves if field.longitude)
 
 
 def _stored_cells(fitted: Fitted, positions: np.ndarray) -> dict[str, list[Any]]:
-    texts = {name: cells[positions] for name, cells in fitted.layout.texts.items()}
-    return _cells(fitted.layout, fitted.training.rows[positions], texts)
+    texts = {name: cells[positions] for name, cells in fitted.encoder.texts.items()}
+    return _cells(fitted.encoder, fitted.training.rows[positions], texts)
 
 
-def _cells(layout: Layout, rows: np.ndarray, texts: dict[str, np.ndarray]) -> dict[str, list[Any]]:
+def _cells(
+    encoder: Encoder, rows: np.ndarray, texts: dict[str, np.ndarray]
+) -> dict[str, list[Any]]:
     """Encoded rows by input column, with each half of a place in its own."""
-    cells = layout.decode(rows) | {name: own.tolist() for name, own in texts.items()}
-    for latitude, longitude in _places(layout):
+    cells = encoder.decode(rows) | {name: own.tolist() for name, own in texts.items()}
+    for latitude, longitude in _places(encoder):
         pairs = [pair or (None, None) for pair in cells[latitude]]
         cells[latitude], cells[longitude] = ([pair[half] for pair in pairs] for half in (0, 1))
     return cells
 
 
-def _estimates(model: Model, rows: np.ndarray, without: np.ndarray) -> Estimates:
+def _estimates(model: Model, rows: Encoded, without: np.ndarray) -> Estimates:
+    """For rows that are all new, or else all stored and left out."""
     new = (without == NOBODY).all()
-    return model.estimate(rows) if new else model.voters.estimate_training(without)
-
-
-def _outputs(model: Model, estimates: Estimates) -> np.ndarray:
-    return model.in_units(estimates.values).reshape(estimates.values.shape)
+    return model.estimate(rows) if new else model.reference.estimate_training(without)
 
 
 def _bounds(
-    model: Model, rows: np.ndarray, estimates: Estimates, coverage: float, labels: list[Any] | None
+    model: Model, rows: Encoded, estimates: Estimates, coverage: float, labels: list[Any] | None
 ) -> list[dict[str, Any]]:
     """Each row's interval or set, as a field of its answer."""
+    bounds = model.bounds(rows, estimates, coverage)
     if labels is None:
-        return [{"interval": tuple(x)} for x in model.interval(rows, estimates, coverage).tolist()]
-    sets = model.sets(rows, estimates, coverage)
-    return [{"prediction_set": [labels[x] for x in np.flatnonzero(chosen)]} for chosen in sets]
+        return [{"interval": tuple(x)} for x in bounds.tolist()]
+    return [{"prediction_set": [labels[x] for x in np.flatnonzero(chosen)]} for chosen in bounds]

@@ -1,13 +1,13 @@
-"""Everything that `fit` makes: how to read a table, and a model for each kind of query."""
+"""Everything that `fit` makes: the encoder, and a model for each kind of query."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from nearkin.auto.layout import Layout
+from nearkin.auto.encoder import Encoder
 from nearkin.auto.model import Model
 from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
@@ -16,6 +16,7 @@ from nearkin.core.threads import spans
 from nearkin.estimators.raw_tables import by_input_column
 from nearkin.search import Index
 from nearkin.table import Table, Target, as_table
+from nearkin.table.encoded import Encoded
 from nearkin.validation.duplicates import RowFinder
 from nearkin.validation.plan import Plan, Scheme
 
@@ -24,13 +25,14 @@ _MOST_QUERIES, _CELLS_AT_ONCE = 8192, 1 << 21
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """The `models` share their stored rows. There is always one for rows like those, "random".
+    """A fitted Auto estimator's state, which routes each query to the model that suits it.
 
-    A table with a time column has another for "later" rows, and one with subjects has another for
-    a new "group". Each learned and was calibrated on rows held out in that way.
+    The `models` share their stored rows. There is always one for rows like those, "random". A table
+    with a time column has another for "later" rows, and one with subjects has another for a new
+    "group". Each learned and was calibrated on rows held out in that way.
     """
 
-    layout: Layout
+    encoder: Encoder
     models: dict[Scheme, Model]
     settings: VoteSettings
     leaks: dict[str, float]
@@ -45,53 +47,57 @@ class Fitted:
 
     @cached_property
     def plan(self) -> Plan:
-        return plan_of(self.layout, self.training)
-
-    @cached_property
-    def matches(self) -> Callable[[np.ndarray], np.ndarray]:
-        """For encoded rows, the position of a stored row that each equals, or -1."""
-        return RowFinder(self.training.rows)
+        return plan_of(self.encoder, self.training)
 
     @cached_property
     def input_weights(self) -> dict[str, float]:
-        names = (coordinate.name for coordinate in self.layout.coordinates)
-        weights = zip(names, self.main.column_weights, strict=True)
-        return by_input_column(self.layout.schema, weights)
+        """Each input column's share of the main model's distance."""
+        names = (coordinate.name for coordinate in self.encoder.coordinates)
+        weights = zip(names, self.main.parameters.column_weights, strict=True)
+        return by_input_column(self.encoder.schema, weights)
+
+    # Reading queries
 
     def table(self, X: Any) -> Table:
         """`X` as a table. Without names it must have the width of the training table."""
-        table, schema = as_table(X), self.layout.schema
-        if len(table.columns) != len(schema.fields) and not schema.matches_by_name(
-            table.names, table.named
-        ):
-            owner = "AutoClassifier" if self.training.n_classes else "AutoRegressor"
+        table, schema = as_table(X), self.encoder.schema
+        by_name = schema.matches_by_name(table.names, table.named)
+        if len(table.columns) != len(schema.fields) and not by_name:
+            owner = "AutoRegressor" if self.encoder.target.classes is None else "AutoClassifier"
             raise InputError(
                 f"X has {len(table.columns)} features, but {owner} is expecting "
                 f"{len(schema.fields)} features as input. Without names, columns match by position."
             )
         return table
 
-    def encode(self, X: Any) -> np.ndarray:
+    def encode(self, X: Any) -> Encoded:
+        """Stage 1."""
         try:
-            return self.layout.encode(X)  # as given, since a few rows have a faster way
+            return self.encoder.encode(X)  # as given, since a few rows have a faster way
         except InputError:
             self.table(X)  # a wrong width is refused in the words that scikit-learn expects
             raise
 
-    def is_later(self, rows: np.ndarray) -> np.ndarray:
-        """Whether each row is dated after all the stored ones."""
-        if self.layout.time is None:
-            return np.zeros(len(rows), bool)
-        return rows[:, self.layout.time] > self.training.highs[self.layout.time]
+    def matches(self, rows: Encoded) -> np.ndarray:
+        """The position of a stored row that each row equals, or -1."""
+        return self._row_finder(rows.matrix)
 
-    def is_new_subject(self, rows: np.ndarray) -> np.ndarray:
-        """Whether each row's subject has no stored row, or is not given."""
-        if self.layout.subject is None:
+    def is_later(self, rows: Encoded) -> np.ndarray:
+        """Whether each row is dated after all the stored ones."""
+        if (time := self.encoder.time) is None:
             return np.zeros(len(rows), bool)
-        known, subjects = self._subjects, rows[:, self.layout.subject]
+        return rows.matrix[:, time] > self.training.highs[time]
+
+    def is_new_subject(self, rows: Encoded) -> np.ndarray:
+        """Whether each row's subject has no stored row, or is not given."""
+        if self.encoder.subject is None:
+            return np.zeros(len(rows), bool)
+        known, subjects = self._subjects, rows.matrix[:, self.encoder.subject]
         return known.take(known.searchsorted(subjects), mode="clip") != subjects
 
-    def routed(self, rows: np.ndarray) -> list[tuple[Model, np.ndarray]]:
+    # Answering
+
+    def routed(self, rows: Encoded) -> list[tuple[Model, np.ndarray]]:
         """Each model with the positions of its rows. Of two, the one that errs more gets a row."""
         left, routes = np.arange(len(rows)), []
         for scheme in self._other_schemes:
@@ -101,13 +107,13 @@ class Fitted:
         routes.append((self.main, left))
         return [route for route in routes if len(route[1])] or routes[-1:]
 
-    def batches(self, rows: np.ndarray) -> Iterator[tuple[Model, np.ndarray]]:
+    def batches(self, rows: Encoded) -> Iterator[tuple[Model, np.ndarray]]:
         """`routed`, in pieces of modest size. There is one even for no rows."""
         for model, positions in self.routed(rows):
             for span in spans(max(1, len(positions)), self.batch_size):
                 yield model, positions[span]
 
-    def answer(self, rows: np.ndarray, ask: Callable[[Model, np.ndarray], Any]) -> np.ndarray:
+    def answer(self, rows: Encoded, ask: Callable[[Model, Encoded], Any]) -> np.ndarray:
         """The line that `ask` gives for each row, from the model that serves that row."""
         if len(self.models) == 1 and len(rows) <= self.batch_size:
             return ask(self.main, rows)
@@ -118,7 +124,7 @@ class Fitted:
             lines[positions] = part
         return lines
 
-    def nearest(self, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(self, rows: Encoded, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The distances and row numbers of each row's k nearest, by distance and then number."""
         numbers, indexes = self._by_number
         found = self.answer(
@@ -127,47 +133,57 @@ class Fitted:
         beyond = self.answer(rows, Model.distance_beyond)
         return found[:, 0] + beyond[:, None], numbers[found[:, 1].astype(int)]
 
+    @cached_property
+    def batch_size(self) -> int:
+        """How many queries are answered at once."""
+        width = max(len(self.training.coordinates), self.training.task.n_outputs)
+        return min(_MOST_QUERIES, 1 + _CELLS_AT_ONCE // width)
+
+    # Changing
+
     def extended(
         self,
-        layout: Layout,
-        rows: np.ndarray,
+        encoder: Encoder,
+        rows: Encoded,
         targets: np.ndarray,
         weights: np.ndarray,
         groups: np.ndarray,
-    ) -> "Fitted":
-        """With more stored rows under the same parameters. `layout` already lists them."""
+    ) -> Self:
+        """With more stored rows under the same parameters. `encoder` already lists them."""
         models = {}
         for scheme, model in self.models.items():
             own = self._subject_groups(rows) if scheme == "group" else groups
             # Where older rows weigh less, a new one weighs as much as the latest.
             recency = (model.training.weights / self.training.weights).max()
-            voters = model.voters.extended(rows, targets, weights * recency, own)
-            models[scheme] = replace(model, voters=voters)
-        return replace(self, layout=layout, models=models)
+            training = model.training.extended(rows, targets, weights * recency, own)
+            models[scheme] = replace(model, reference=model.reference.extended(training))
+        return replace(self, encoder=encoder, models=models)
 
-    def with_target(self, target: Target, codes: np.ndarray) -> "Fitted":
+    def with_target(self, target: Target, codes: np.ndarray) -> Self:
         """With the classes in another order, in which each has the new code `codes[old]`."""
         models = {scheme: model.recoded(codes) for scheme, model in self.models.items()}
-        return replace(self, layout=replace(self.layout, target=target), models=models)
+        return replace(self, encoder=replace(self.encoder, target=target), models=models)
 
-    def changed(self, change: Callable[[TrainingSet], TrainingSet]) -> "Fitted":
-        """With the same change to each model's stored rows, such as taking some of them."""
-        models = {scheme: each.over(change(each.training)) for scheme, each in self.models.items()}
+    def with_threads(self, n_jobs: int | None) -> Self:
+        """The same models, answering on another number of threads."""
+        models = {
+            scheme: model.over(replace(model.training, n_jobs=n_jobs))
+            for scheme, model in self.models.items()
+        }
         return replace(self, models=models)
 
     @cached_property
-    def batch_size(self) -> int:
-        width = max(self.training.rows.shape[1], self.training.n_classes)
-        return min(_MOST_QUERIES, 1 + _CELLS_AT_ONCE // width)
+    def _row_finder(self) -> RowFinder:
+        return RowFinder(self.training.rows)
 
     @cached_property
     def _by_number(self) -> tuple[np.ndarray, dict[Model, Index]]:
         """The row numbers in order, and each model's rows so, because the first wins a tie."""
-        order, indexes = np.argsort(self.layout.row_numbers), {}
+        order, indexes = np.argsort(self.encoder.row_numbers), {}
         for model in self.models.values():
-            own = model.voters.index
+            own = model.reference.index
             indexes[model] = Index(own.rows[order], own.metric, n_jobs=own.n_jobs)
-        return self.layout.row_numbers[order], indexes
+        return self.encoder.row_numbers[order], indexes
 
     @cached_property
     def _other_schemes(self) -> list[Scheme]:
@@ -176,17 +192,18 @@ class Fitted:
 
     @cached_property
     def _subjects(self) -> np.ndarray:
-        return np.unique(self.training.rows[:, self.layout.subject])
+        return np.unique(self.training.rows[:, self.encoder.subject])
 
-    def _subject_groups(self, rows: np.ndarray) -> np.ndarray:
+    def _subject_groups(self, rows: Encoded) -> np.ndarray:
         """For new rows, the stored group of their subject, or else a new one."""
-        stored = self.models["group"].training
-        codes = np.append(stored.rows[:, self.layout.subject], rows[:, self.layout.subject])
+        stored, subject = self.models["group"].training, self.encoder.subject
+        codes = np.append(stored.rows[:, subject], rows.matrix[:, subject])
         _, first, places = np.unique(codes, True, True, equal_nan=False)
         groups = np.append(stored.groups, stored.groups.max() + 1 + np.arange(len(rows)))
         return groups[first[places[len(stored) :]]]
 
 
-def plan_of(layout: Layout, training: TrainingSet) -> Plan:
-    columns = (layout.time, layout.subject)
-    return Plan(training.groups, *(None if c is None else training.rows[:, c] for c in columns))
+def plan_of(encoder: Encoder, training: TrainingSet) -> Plan:
+    """The ways in which these rows can be held out."""
+    columns = (encoder.time, encoder.subject)
+    return Plan(training.groups, *(None if at is None else training.rows[:, at] for at in columns))

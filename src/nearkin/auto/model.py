@@ -1,175 +1,183 @@
-"""One metric over the stored rows, and what it answers about encoded rows."""
+"""A model: one metric over the stored rows, with its calibration. It answers for encoded rows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from nearkin.auto.estimates import Estimates, Shares, Voters
-from nearkin.auto.metric import Ensemble
+from nearkin.auto.calibration import Calibration, check_coverage
+from nearkin.auto.ensemble import Ensemble
+from nearkin.auto.estimates import Estimates
 from nearkin.auto.plain import Plain
-from nearkin.auto.training_set import TrainingSet
-from nearkin.auto.uncertainty.conformal import Calibration, check_coverage
-from nearkin.auto.uncertainty.guesses import Guesses, outside
-from nearkin.auto.uncertainty.horizon import Horizon
-from nearkin.auto.uncertainty.remoteness import chief_differences, usual_distance
-from nearkin.search import LeaveOut
+from nearkin.auto.training_set import ReferenceSet, Shares, TrainingSet
+from nearkin.auto.uncertainty import (
+    CellRules,
+    Horizon,
+    UnusualCells,
+    largest_differences,
+    mean_distance,
+    outside,
+)
+from nearkin.table.encoded import Encoded
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """All but `voters` is frozen at fit, so rows can come and go."""
+    """The plain or the learned model, with what it needs for queries that are out of the ordinary.
+
+    All but the reference set is frozen at fit, so that rows can be added.
+    """
 
     parameters: Plain | Ensemble
-    voters: Voters
+    reference: ReferenceSet
     calibration: Calibration
-    reach: float  # the distance to the nearest row past which a row is far
-    selection: dict[str, Any]
+    cell_rules: CellRules
+    far_distance: float  # to the nearest row, past which a query is remote
+    selection: dict[str, Any]  # how it was chosen, for `selection_`
     horizon: Horizon | None = None  # if it may be asked about later rows
 
     @cached_property
     def training(self) -> TrainingSet:
-        return self.voters.training
-
-    @property
-    def column_weights(self) -> np.ndarray:
-        return self.parameters.column_weights
+        return self.reference.training
 
     @cached_property
-    def guesses(self) -> Guesses:
-        clocks = self.horizon.clocks if self.horizon else np.zeros(0, np.int64)
-        return Guesses(self.training, self.column_weights, clocks)
+    def unusual(self) -> UnusualCells:
+        proxies = self.horizon.time_proxies if self.horizon else np.zeros(0, np.int64)
+        return UnusualCells(self.training, self.cell_rules, proxies)
 
-    def over(self, training: TrainingSet) -> "Model":
+    def over(self, training: TrainingSet) -> Self:
         """The same parameters over other stored rows."""
-        return replace(self, voters=self.parameters.over(training))
+        return replace(self, reference=self.parameters.over(training))
 
-    def recoded(self, codes: np.ndarray) -> "Model":
+    def recoded(self, codes: np.ndarray) -> Self:
         """The model in which each class has the new code `codes[old]`."""
-        parameters = self.parameters.recoded(codes)
-        training = replace(self.training, targets=codes[self.training.targets])
-        calibration = replace(self.calibration, classes=codes[self.calibration.classes])
-        voters = parameters.over(training)
-        return replace(self, parameters=parameters, voters=voters, calibration=calibration)
+        scores = replace(self.calibration.scores, classes=codes[self.calibration.scores.classes])
+        calibration = replace(self.calibration, scores=scores)
+        model = replace(self, parameters=self.parameters.recoded(codes), calibration=calibration)
+        return model.over(replace(self.training, targets=codes[self.training.targets]))
 
-    def estimate(self, rows: np.ndarray, without: np.ndarray | None = None) -> Estimates:
-        """The answers for rows. For each, the group of the stored row `without` has no vote."""
-        if not np.count_nonzero(np.isnan(rows)):  # for one row, quicker than `any`
+    # Answers
+
+    def estimate(self, rows: Encoded, without: np.ndarray | None = None) -> Estimates:
+        """The answers for rows. For each, the group of the stored row `without` has no vote.
+
+        A gap that nothing was learned about is imputed several times, and the answers averaged.
+        """
+        if not np.count_nonzero(np.isnan(rows.matrix)):  # for one row, quicker than `any`
             return self._estimate(rows, without)
-        completed, needy, variants = self._completed(rows)
+        completed, needy, imputations = self._imputed(rows)
         estimates = self._estimate(completed, without)
         if len(needy):
             others = None if without is None else without[needy]
-            estimates.values[needy] = self._values_of(variants, others).mean(axis=0)
+            estimates.values[needy] = self._values(rows[needy], imputations, others).mean(axis=0)
         blank = self._is_blank(rows)
         estimates.values[blank] = estimates.votes[blank] = self.training.prior
-        estimates.spreads[blank] = estimates.doubts[blank] = 1.0
+        estimates.spreads[blank] = estimates.standard_errors[blank] = 1.0
         estimates.nearest[blank] = np.inf
         return estimates
 
-    def predict(self, rows: np.ndarray) -> np.ndarray:
+    def predict(self, rows: Encoded) -> np.ndarray:
         """Each row's most probable class as a code, or its value in the target's units."""
-        values = self.estimate(rows).values
-        return values.argmax(axis=1) if self.training.n_classes else self.in_units(values)
+        return self.training.task.predictions(self.estimate(rows).values)
 
-    def points(self, rows: np.ndarray) -> np.ndarray:
-        """The rows as the voters' index takes them."""
-        return self.voters.points(self._completed(rows)[0])
+    def bounds(self, rows: Encoded, estimates: Estimates, coverage: float) -> np.ndarray:
+        """Each row's interval in the target's units, or for each class whether it is in the set."""
+        check_coverage(coverage)
+        bounds = self.calibration.bounds(estimates, self._added_errors(rows), coverage)
+        return self.training.task.in_units(bounds)
 
-    def shares(self, rows: np.ndarray) -> Shares:
-        """The neighbours behind `estimate`, and their shares."""
+    # Neighbours
+
+    def points(self, rows: Encoded) -> np.ndarray:
+        """The rows as the reference set's index takes them."""
+        return self.reference.points(self._imputed(rows)[0])
+
+    def shares(self, rows: Encoded) -> Shares:
+        """The neighbours behind `estimate`, and their shares of the vote."""
         blank, beyond = self._is_blank(rows), self.distance_beyond(rows)
-        for found, shares in self.voters.shares(self._completed(rows)[0]):
+        for found, shares in self.reference.shares(self._imputed(rows)[0]):
             found = replace(found, distances=found.distances + beyond[found.queries][found.owners])
             yield found, np.where(blank[found.queries][found.owners], 0, shares)
 
-    def distance_beyond(self, rows: np.ndarray) -> np.ndarray:
+    def distance_beyond(self, rows: Encoded) -> np.ndarray:
         """What each row's numbers past the stored range add to its distance from every row.
 
         The search cannot see that: a learned warp ends with the training range, and the model for
         later rows may not look at the time at all.
         """
-        training = self.training
-        excess = outside(rows, training.lows, training.highs) * self._unseen_ends
+        excess = outside(rows.matrix, self.training.lows, self.training.highs) * self._is_clamped
         if not excess.any():
             return np.zeros(len(rows))
         # Two values at random are a third of their range apart.
-        return 3 * usual_distance(self.voters.index) * (excess * self.guesses.weights).sum(axis=1)
+        unit = 3 * mean_distance(self.reference.index)
+        return unit * (excess * self.cell_rules.donor_weights).sum(axis=1)
 
-    @cached_property
-    def _unseen_ends(self) -> np.ndarray:
-        """The coordinates along which the search does not follow a number past its range."""
-        training = self.training
-        roles = [coordinate.role for coordinate in training.coordinates]
-        unseen = ~np.isin(roles, ("category", "term")) & (training.lows < training.highs)
-        unseen[training.compared] &= isinstance(self.parameters, Ensemble)
-        return unseen
-
-    def in_units(self, values: np.ndarray) -> np.ndarray:
-        """Probabilities as they are; values in the target's own units."""
-        origin, unit = self.training.units
-        return values if self.training.n_classes else origin + unit * values[:, 0]
-
-    def interval(self, rows: np.ndarray, estimates: Estimates, coverage: float) -> np.ndarray:
-        """A low and a high bound per row, in the target's units."""
-        check_coverage(coverage)
-        half = self.calibration.half_widths(estimates, self._slack(rows), coverage)[:, None]
-        return np.column_stack([self.in_units(estimates.values + side * half) for side in (-1, 1)])
-
-    def sets(self, rows: np.ndarray, estimates: Estimates, coverage: float) -> np.ndarray:
-        """Per row and class, whether it cannot be ruled out."""
-        check_coverage(coverage)
-        return self.calibration.sets(estimates.values, self._slack(rows), coverage)
-
-    def remoteness(self, rows: np.ndarray, estimates: Estimates) -> np.ndarray:
+    def remoteness(self, rows: Encoded, estimates: Estimates) -> np.ndarray:
         """Above 1 for a row unusually far from its nearest, or a number far outside its range."""
-        return np.maximum(estimates.nearest / self.reach, self.guesses.farness(rows).max(axis=1))
+        by_cell = self.unusual.remoteness(rows.matrix).max(axis=1)
+        return np.maximum(estimates.nearest / self.far_distance, by_cell)
 
-    def far_cells(self, rows: np.ndarray, remote: np.ndarray) -> np.ndarray:
+    def far_cells(self, rows: Encoded, remote: np.ndarray) -> np.ndarray:
         """The cells that make the `remote` rows so."""
-        cells = self.guesses.far(rows)
-        if (unexplained := remote & ~cells.any(axis=1) & ~self._is_blank(rows)).any():
-            cells[unexplained] = chief_differences(self.voters, self.points(rows[unexplained]))
+        cells = self.unusual.far(rows.matrix)
+        if (others := remote & ~cells.any(axis=1) & ~self._is_blank(rows)).any():
+            cells[others] = largest_differences(self.reference, self.points(rows[others]))
         return cells
 
-    def _estimate(self, rows: np.ndarray, without: np.ndarray | None) -> Estimates:
-        leave_out: LeaveOut | None = None if without is None else self.training.leaving_out(without)
-        return self.voters.estimate(rows, leave_out)
+    @cached_property
+    def _is_clamped(self) -> np.ndarray:
+        """The coordinates along which the search does not follow a number past its range."""
+        training = self.training
+        is_number = np.array([each.role != "category" for each in training.coordinates])
+        clamped = is_number & (training.lows < training.highs)
+        clamped[training.compared] &= isinstance(self.parameters, Ensemble)
+        return clamped
 
-    def _values_of(self, variants: np.ndarray, without: np.ndarray | None = None) -> np.ndarray:
-        """The estimates for a stack of versions of some rows."""
-        without = None if without is None else np.tile(without, len(variants))
-        values = self._estimate(np.concatenate(variants), without).values
-        return values.reshape(*variants.shape[:2], -1)
+    def _estimate(self, rows: Encoded, without: np.ndarray | None) -> Estimates:
+        leave_out = None if without is None else self.training.leaving_out(without)
+        return self.reference.estimate(rows, leave_out)
 
-    def _completed(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows with a middling value in each gap that the parameters cannot read.
+    def _values(
+        self, rows: Encoded, versions: np.ndarray, without: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The estimates for a stack of versions of the rows, as (versions, rows, outputs)."""
+        without = None if without is None else np.tile(without, len(versions))
+        values = self._estimate(rows.versions(versions), without).values
+        return values.reshape(*versions.shape[:2], -1)
 
-        Also which rows have such a gap, and their versions from all the donors.
+    def _imputed(self, rows: Encoded) -> tuple[Encoded, np.ndarray, np.ndarray]:
+        """The rows with the donors' median in each gap that the parameters cannot read.
+
+        Also returns which rows have such a gap, and their imputations by each donor.
         """
-        cells = self.guesses.unlearned(rows) & isinstance(self.parameters, Ensemble)
+        cells = self.unusual.unlearned_gaps(rows.matrix) & isinstance(self.parameters, Ensemble)
         if not len(needy := np.flatnonzero(cells.any(axis=1))):
-            return rows, needy, rows[None, :0]
-        rows, variants = rows.copy(), self.guesses.completions(rows[needy], cells[needy])
-        rows[needy] = np.sort(variants, axis=0)[len(variants) // 2]
-        return rows, needy, variants
+            return rows, needy, rows.matrix[None, :0]
+        matrix = rows.matrix.copy()
+        imputations = self.unusual.imputations(matrix[needy], cells[needy])
+        matrix[needy] = np.sort(imputations, axis=0)[len(imputations) // 2]
+        return replace(rows, matrix=matrix), needy, imputations
 
-    def _slack(self, rows: np.ndarray) -> np.ndarray:
-        """The standard error that lateness and guessed cells add; the cells', by trying others."""
-        slack = np.zeros((len(rows), len(self.training.prior)))
-        filled = self.guesses.filled(rows) & ~self._is_blank(rows)[:, None]
-        if (needy := filled.any(axis=1)).any():
-            values = self._values_of(self.guesses.completions(rows[needy], filled[needy]))
+    def _added_errors(self, rows: Encoded) -> np.ndarray:
+        """The standard errors that rare gaps, numbers out of range and lateness add."""
+        unusual, matrix = self.unusual, rows.matrix
+        errors = np.zeros((len(rows), self.training.task.n_outputs))
+        gaps = unusual.rare_gaps(matrix) & ~self._is_blank(rows)[:, None]
+        if (needy := gaps.any(axis=1)).any():
+            values = self._values(rows[needy], unusual.imputations(matrix[needy], gaps[needy]))
             # The true cell is one more draw, and the mean of the others is itself uncertain.
-            slack[needy] = values.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(values))
-        excess = self.guesses.excess(rows).max(axis=1)
+            errors[needy] = values.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(values))
+        excess = unusual.excess(matrix).max(axis=1)
         if (beyond := excess > 0).any():
-            edge, inside = self._values_of(self.guesses.mirrored(rows[beyond]))
+            # An estimate may change as much outside the range as it does over as long a way inside.
+            edge, inside = self._values(rows[beyond], unusual.mirrored(matrix[beyond]))
             change = (edge - inside) * excess[beyond, None].clip(min=1)
-            slack[beyond] = np.hypot(slack[beyond], change)
-        return np.hypot(slack, self.horizon.slack(rows, self.training)) if self.horizon else slack
+            errors[beyond] = np.hypot(errors[beyond], change)
+        if self.horizon:
+            return np.hypot(errors, self.horizon.added_errors(matrix, self.training))
+        return errors
 
-    def _is_blank(self, rows: np.ndarray) -> np.ndarray:
+    def _is_blank(self, rows: Encoded) -> np.ndarray:
         """Rows with no cell at all are like no others, and get the prior."""
-        return np.isnan(rows[:, self.training.compared]).all(axis=1)
+        return np.isnan(rows.matrix[:, self.training.compared]).all(axis=1)

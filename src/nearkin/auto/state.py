@@ -1,142 +1,139 @@
-"""What was fitted as plain values and arrays, and back. What a kernel would trust is checked."""
+"""What an Auto estimator saves in a model file, through `core/codec.py`.
 
-from dataclasses import asdict, replace
-from typing import Any
+The file holds the cells of the stored rows and the learned parameters. The encoded rows, their
+embeddings and the search index are all derived from those.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
 
 import numpy as np
 
-from nearkin.auto.constants import Constants, read_constants
+from nearkin.auto.calibration import Calibration
+from nearkin.auto.encoder import Encoder
+from nearkin.auto.ensemble import Ensemble
 from nearkin.auto.fitted import Fitted
-from nearkin.auto.fitting.schemes import fit_models
-from nearkin.auto.layout import Layout
-from nearkin.auto.metric import Ensemble
+from nearkin.auto.fitting.schemes import fit_all
 from nearkin.auto.model import Model
-from nearkin.auto.originals import Originals
 from nearkin.auto.plain import Plain, VoteSettings
+from nearkin.auto.task import Task
 from nearkin.auto.training_set import TrainingSet
-from nearkin.auto.uncertainty.conformal import Calibration
-from nearkin.auto.uncertainty.horizon import Horizon
-from nearkin.core.arrays import floats, shaped, whole_numbers
-from nearkin.core.codec import require
-from nearkin.table import Schema, Target
+from nearkin.auto.uncertainty import CellRules, Horizon
+from nearkin.core.codec import POSITIVE, Floats, Integers, require
+from nearkin.distance import Tails
+from nearkin.validation.plan import Scheme
 
-State = dict[str, Any]
-
-
-def fitted_state(fitted: Fitted) -> State:
-    layout, training = fitted.layout, fitted.training
-    return {
-        "schema": layout.schema.state(),
-        "target": layout.target.state(),
-        "columns": layout.columns,
-        "id_name": layout.id_name,
-        "time_name": layout.time_name,
-        "subject_name": layout.subject_name,
-        "weight_unit": layout.weight_unit,
-        "rows": training.rows,
-        "targets": training.targets,
-        "groups": training.groups,
-        "originals": vars(layout.originals),
-        "settings": fitted.settings._asdict(),
-        "constants": asdict(training.constants),
-        "leaks": fitted.leaks,
-        "models": {scheme: _model_state(model) for scheme, model in fitted.models.items()},
-    }
+_MOST_FOLDS = 2**10
 
 
-def restored(state: State, task: str, n_jobs: int | None) -> Fitted:
-    """What `fitted_state` wrote. With no models, they are learned from the stored rows."""
-    layout, settings = _layout(state), VoteSettings(**state["settings"])
-    require(layout.target.task == task)
-    training = _training(state, layout, n_jobs)
-    settings.check()
-    if state["models"] is None:
-        return fit_models(layout, training, settings)
-    training = replace(training, constants=read_constants(Constants, state["constants"]))
-    models = {scheme: _model(own, training) for scheme, own in state["models"].items()}
-    columns = {"random": 0, "later": layout.time, "group": layout.subject}
-    require("random" in models and all(columns[scheme] is not None for scheme in models))
-    leaks = {str(name): float(skill) for name, skill in state["leaks"].items()}
-    return Fitted(layout, models, settings, leaks)
+@dataclass(frozen=True, eq=False)
+class SavedModel:
+    """One `Model`: its own view of the stored rows, and then its fields."""
 
-
-def _layout(state: State) -> Layout:
-    schema, target = Schema.from_state(state["schema"]), Target.from_state(state["target"])
-    width = len(schema.coordinates)
-    columns = whole_numbers(state["columns"], (width,), 0, width)
-    require(len(set(columns)) == width)
-    names = state["id_name"], state["time_name"], state["subject_name"]
-    require(all(name is None or name in schema.names for name in names))
-    unit = state["weight_unit"]
-    unit = None if unit is None else float(floats(unit, (), least=5e-324))
-    originals = Originals.from_state(state["originals"], len(state["rows"]))
-    layout = Layout(schema, target, columns, originals, *names, unit)
-    texts = filter(None, (layout.id_name, *layout.texts))
-    require(all(originals.cells[name].dtype == object for name in texts))
-    return layout
-
-
-def _training(state: State, layout: Layout, n_jobs: int | None) -> TrainingSet:
-    rows = shaped(state["rows"], (None, len(layout.columns)), np.float64)
-    count, n_classes = len(rows), len(layout.target.field.levels)
-    require(count > 1 and rows.size and not np.isinf(rows).any())
-    for coordinate, codes in zip(layout.coordinates, rows.T, strict=True):
-        field = layout.schema.used[coordinate.column]
-        coded = field.has_levels or (coordinate.role == "category" and field.levels)
-        require(not (coded and np.any((codes < 0) | (codes > len(field.levels)))))
-    if n_classes:
-        targets = whole_numbers(state["targets"], (count,), 0, n_classes)
-    else:
-        targets = floats(state["targets"], (count,))
-    groups = _groups(state, count)
-    return TrainingSet.of(rows, layout.coordinates, targets, n_classes, groups, None, n_jobs)
-
-
-def _groups(state: State, count: int) -> np.ndarray:
-    """Numbered afresh, since rows that were forgotten leave holes."""
-    groups = whole_numbers(state["groups"], (count,), 0, 2**62)
-    return np.unique(groups, return_inverse=True)[1]
-
-
-def _model_state(model: Model) -> State:
-    training = model.training
-    return {
-        "roles": [coordinate.role for coordinate in training.coordinates],
-        "units": list(training.units),
-        "weights": training.weights,
-        "groups": training.groups,
-        "folds": training.folds,
-        "plain" if isinstance(model.parameters, Plain) else "ensemble": model.parameters.to_state(),
-        "calibration": model.calibration.to_state(),
-        "reach": model.reach,
-        "horizon": model.horizon and vars(model.horizon),
-        "selection": model.selection,
-    }
-
-
-def _model(state: State, stored: TrainingSet) -> Model:
-    count, width = stored.rows.shape
-    pairs = zip(state["roles"], stored.coordinates, strict=True)
-    require(all(role in (own.role, "cycles", "unused") for role, own in pairs))
-    origin, unit = floats(state["units"], (2,)).tolist()
-    require(unit > 0)
-    training = replace(
-        stored.with_roles(dict(enumerate(state["roles"]))),
-        units=(origin, unit),
-        weights=floats(state["weights"], (count,), least=5e-324),
-        groups=_groups(state, count),
-        folds=whole_numbers(state["folds"], (count,), 0, 2**10),
-    )
+    roles: list[str]
+    task: Task
+    weights: Annotated[np.ndarray, Floats("rows", least=POSITIVE)]
+    groups: Annotated[np.ndarray, Integers("rows")]
+    folds: Annotated[np.ndarray, Integers("rows")]
     parameters: Plain | Ensemble
-    if "plain" in state:
-        parameters = Plain.from_state(state["plain"], training)
-    else:
-        parameters = Ensemble.from_state(state["ensemble"], training)
-    return Model(
-        parameters,
-        parameters.over(training),
-        Calibration.from_state(state["calibration"], training),
-        float(floats(state["reach"], (), least=1e-300)),
-        dict(state["selection"]),
-        state["horizon"] and Horizon.from_state(state["horizon"], width),
-    )
+    calibration: Calibration
+    cell_rules: CellRules
+    far_distance: Annotated[float, Floats(least=1e-300)]
+    selection: dict[str, Any]
+    horizon: Horizon | None
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        training = model.training
+        return cls(
+            [coordinate.role for coordinate in training.coordinates],
+            training.task,
+            training.weights,
+            training.groups,
+            training.folds,
+            model.parameters,
+            model.calibration,
+            model.cell_rules,
+            model.far_distance,
+            model.selection,
+            model.horizon,
+        )
+
+    def restored(self, stored: TrainingSet) -> Model:
+        """The model over the stored rows, if it is one of such rows."""
+        self._check_reads(stored)
+        training = replace(
+            stored.with_roles(dict(enumerate(self.roles))),
+            task=self.task,
+            weights=self.weights,
+            groups=_renumbered(self.groups),
+            folds=self.folds,
+        )
+        self.parameters.check_reads(training)
+        return Model(
+            self.parameters,
+            self.parameters.over(training),
+            self.calibration,
+            self.cell_rules,
+            self.far_distance,
+            self.selection,
+            self.horizon,
+        )
+
+    def _check_reads(self, stored: TrainingSet) -> None:
+        task, width = self.task, len(stored.coordinates)
+        pairs = zip(self.roles, stored.coordinates, strict=True)
+        require(all(role in (own.role, "cycles", "unused") for role, own in pairs))
+        require((task.kind, task.n_outputs) == (stored.task.kind, stored.task.n_outputs))
+        require(len(self.weights) == len(stored) and self.folds.max() < _MOST_FOLDS)
+        require(len(self.parameters.column_weights) == len(self.cell_rules.donor_weights) == width)
+        require(isinstance(self.calibration, task.calibration))
+        require(self.calibration.scores.classes.max() < task.n_outputs)
+        if self.horizon:
+            require(np.append(self.horizon.time_proxies, self.horizon.time).max() < width)
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    """One `Fitted`."""
+
+    encoder: Encoder
+    targets: Annotated[np.ndarray, Floats("rows")]
+    groups: Annotated[np.ndarray, Integers("rows")]
+    settings: VoteSettings
+    tails: Tails
+    leaks: dict[str, float]
+    models: dict[Scheme, SavedModel] | None  # None if they must be learned again
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> Self:
+        training = fitted.training
+        models = {scheme: SavedModel.of(model) for scheme, model in fitted.models.items()}
+        rows = fitted.encoder, training.targets, training.groups
+        return cls(*rows, fitted.settings, training.tails, fitted.leaks, models)
+
+    def restored(self, n_jobs: int | None) -> Fitted:
+        """The fitted state, ready to answer."""
+        encoder, classes = self.encoder, self.encoder.target.classes
+        targets = self.targets if classes is None else self.targets.astype(np.int64)
+        rows, groups = encoder.encode_stored(), _renumbered(self.groups)
+        stored = TrainingSet.of(rows, encoder.coordinates, targets, classes, groups, None, n_jobs)
+        if self.models is None:
+            return fit_all(encoder, stored, self.settings)
+        stored = replace(stored, tails=self.tails)
+        models = {scheme: model.restored(stored) for scheme, model in self.models.items()}
+        return Fitted(encoder, models, self.settings, self.leaks)
+
+    def check(self) -> None:
+        encoder, classes = self.encoder, self.encoder.target.classes
+        require(len(self.targets) == len(encoder.store))
+        require(classes is None or np.isin(self.targets, np.arange(len(classes))).all())
+        if self.models is not None:
+            require("random" in self.models)
+            require("later" not in self.models or encoder.time is not None)
+            require("group" not in self.models or encoder.subject is not None)
+
+
+def _renumbered(groups: np.ndarray) -> np.ndarray:
+    """Groups numbered from 0 without holes, so that no number in a file can claim much memory."""
+    return np.unique(groups, return_inverse=True)[1]

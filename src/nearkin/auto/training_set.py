@@ -1,77 +1,80 @@
-"""The rows that a model stores and learns from, and how far an estimate is from their targets."""
+"""The training set: the stored rows as they are encoded, with their targets, weights and folds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from nearkin.auto.constants import CONSTANTS, Constants
-from nearkin.auto.scaling import tame_range
-from nearkin.core.growing import appended
-from nearkin.search import LeaveOut
+from nearkin.auto import recipe
+from nearkin.auto.calibration import Calibration, CalibrationSet
+from nearkin.auto.estimates import Estimates
+from nearkin.auto.links import Link
+from nearkin.auto.task import Classification, Regression, Task
+from nearkin.core.arrays import appended
+from nearkin.distance import TAILS, Tails
+from nearkin.search import Index, LeaveOut, Neighborhoods
 from nearkin.table import Coordinate
+from nearkin.table.encoded import Encoded
 from nearkin.validation.duplicates import fingerprints
 from nearkin.validation.plan import fold_numbers
 from nearkin.vote.tally import ClassVote, MeanVote
 
-FOLDS = 4
-_LOUDEST_GROUP = 10  # times the median group
-_FEWEST_CHECKED, _MOST_CHECKED = 1000, 4000
-_CHECKED_WORK = 1 << 35  # cells that the plain model compares
-_CHECKED_CELLS = 1 << 22  # rows times classes
+_LARGEST_INFLUENCE = 10  # of one group, in times that of the median group
+_FEWEST_VALIDATED, _MOST_VALIDATED = 1000, 4000
+_VALIDATION_WORK = 1 << 35  # cells that the plain model compares
+_VALIDATION_CELLS = 1 << 22  # rows times classes
 _WORST_LOSS = 25.0
-_FARTHEST = 1e15  # standard units, whose square a float32 still holds
+
+Shares = Iterator[tuple[Neighborhoods, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """Encoded rows in canonical order, so that the first of them are a fair sample.
+    """Encoded rows in canonical order, which is a shuffle that does not depend on how they came.
 
-    Inside the package an estimate is always a line per row: a probability per class, or one
-    number in standard units.
+    So the first rows are a fair sample, and a model does not depend on the order of its table.
     """
 
-    rows: np.ndarray
+    encoded: Encoded
     coordinates: tuple[Coordinate, ...]
     targets: np.ndarray  # class codes, or values
-    n_classes: int  # 0 for regression; a class may have no row
+    task: Task
     weights: np.ndarray  # above 0, with a mean of 1 at fit
     groups: np.ndarray  # the rows of one group are left out together
-    folds: np.ndarray  # below `FOLDS`, and the same within a group
-    units: tuple[float, float]  # the origin and length of the standard unit
-    constants: Constants  # those of the code that fitted the model
+    folds: np.ndarray  # the same within a group
+    tails: Tails  # the rule for outliers that the model was fitted with
     n_jobs: int | None = None
 
     @classmethod
     def of(
         cls,
-        rows: np.ndarray,
+        encoded: Encoded,
         coordinates: Sequence[Coordinate],
         targets: np.ndarray,
-        n_classes: int,
+        classes: Sequence[Any] | np.ndarray | None,
         groups: np.ndarray,
         weights: np.ndarray | None = None,
         n_jobs: int | None = None,
     ) -> "TrainingSet":
-        """Rows to learn from, with folds and units of their own."""
-        weights = np.ones(len(rows)) if weights is None else weights
-        units = (0.0, 1.0) if n_classes else _units(targets)
-        parts = targets, n_classes, weights, groups, np.zeros_like(groups), units
-        return cls(rows, tuple(coordinates), *parts, CONSTANTS, n_jobs).refolded()
+        """Rows to learn from, with a task and folds of their own. A regression has no `classes`."""
+        weights = np.ones(len(targets)) if weights is None else weights
+        task = Regression.of(targets, TAILS) if classes is None else Classification(len(classes))
+        parts = targets, task, weights, groups, np.zeros_like(groups)
+        return cls(encoded, tuple(coordinates), *parts, TAILS, n_jobs).refolded()
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.targets)
 
     def take(self, positions: np.ndarray) -> "TrainingSet":
-        """Some of the rows, with the same folds and units."""
-        names = ("rows", "targets", "weights", "groups", "folds")
+        """Some of the rows, with the same folds and task."""
+        names = ("encoded", "targets", "weights", "groups", "folds")
         return replace(self, **{name: getattr(self, name)[positions] for name in names})
 
     def extended(
-        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
+        self, rows: Encoded, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
     ) -> "TrainingSet":
         """With more rows at the end, in the same units. A known group keeps its fold."""
         fold_of = np.arange(max(self.groups.max(), groups.max(initial=0)) + 1)
@@ -79,24 +82,24 @@ class TrainingSet:
         fold_of[self.groups] = self.folds
         grown = replace(
             self,
-            rows=appended(self.rows, rows),
+            encoded=self.encoded.followed_by(rows),
             targets=appended(self.targets, targets),
-            n_classes=self.n_classes and max(self.n_classes, int(targets.max(initial=0)) + 1),
+            task=self.task.including(targets),
             weights=appended(self.weights, weights),
             groups=appended(self.groups, groups),
             folds=appended(self.folds, fold_of[groups]),
         )
-        vars(grown).update(  # or these would read every cell again
-            prints=appended(self.prints, fingerprints(rows)),
-            gap_counts=self.gap_counts + np.isnan(rows).sum(axis=0),
-            lows=np.fmin(self.lows, np.fmin.reduce(rows)),
-            highs=np.fmax(self.highs, np.fmax.reduce(rows)),
+        vars(grown).update(  # or these cached properties would read every cell again
+            fingerprints=appended(self.fingerprints, fingerprints(rows.matrix)),
+            gap_counts=self.gap_counts + np.isnan(rows.matrix).sum(axis=0),
+            lows=np.fmin(self.lows, np.fmin.reduce(rows.matrix)),
+            highs=np.fmax(self.highs, np.fmax.reduce(rows.matrix)),
         )
         return grown
 
     def refolded(self) -> "TrainingSet":
         """Ready to be learned from, after a change of rows, groups or weights."""
-        folds = fold_numbers(self.groups, self.targets if self.n_classes else None, FOLDS)
+        folds = fold_numbers(self.groups, self.task.strata(self.targets), recipe.FOLDS)
         return replace(self, folds=folds, weights=self.weights / self.weights.mean())
 
     def with_roles(self, roles: Mapping[int, Any]) -> "TrainingSet":
@@ -105,16 +108,30 @@ class TrainingSet:
         changed = (each._replace(role=roles.get(place, each.role)) for place, each in pairs)
         return replace(self, coordinates=tuple(changed))
 
+    # The columns
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The dense part of the encoding, as (rows, coordinates)."""
+        return self.encoded.matrix
+
     @cached_property
     def compared(self) -> np.ndarray:
         """The coordinates whose values are seen; the hidden too, if that would leave none."""
-        roles = np.array([each.role for each in self.coordinates])
-        hidden = np.isin(roles, ("unused", "cycles", "term"))
-        return np.flatnonzero((roles != "term") & (~hidden | hidden.all()))
+        hidden = np.isin([each.role for each in self.coordinates], ("unused", "cycles"))
+        return np.flatnonzero(~hidden | hidden.all())
+
+    def blocks(self) -> list[np.ndarray]:
+        """The coordinates of each text, vector and place, which are compared together."""
+        blocks: dict[int, list[int]] = {}
+        for place, coordinate in enumerate(self.coordinates):
+            if coordinate.role == "part":
+                blocks.setdefault(coordinate.column, []).append(place)
+        return [np.array(own) for own in blocks.values()]
 
     @cached_property
-    def prints(self) -> np.ndarray:
-        """The rows' fingerprints."""
+    def fingerprints(self) -> np.ndarray:
+        """A hash of each row."""
         return fingerprints(self.rows)
 
     @cached_property
@@ -129,47 +146,48 @@ class TrainingSet:
 
     @cached_property
     def gap_counts(self) -> np.ndarray:
+        """Each coordinate's number of gaps."""
         return np.isnan(self.rows).sum(axis=0)
 
+    # The targets
+
     @cached_property
-    def target_matrix(self) -> sparse.csr_array:
+    def standard_targets(self) -> np.ndarray:
+        """Class codes, or values in standard units."""
+        return self.task.standardised(self.targets)
+
+    @cached_property
+    def ideal_estimates(self) -> sparse.csr_array:
         """The estimate that would be exactly right for each row."""
-        count, (origin, unit) = len(self), self.units
-        if self.n_classes:
-            values, outputs = np.ones(count), self.targets
-        else:
-            with np.errstate(over="ignore"):
-                values = ((self.targets - origin) / unit).clip(-_FARTHEST, _FARTHEST)
-            outputs = np.zeros(count, np.int64)
-        shape = count, self.n_classes or 1
-        return sparse.csr_array((values, outputs, np.arange(count + 1)), shape)
+        return self.task.ideal_estimates(self.standard_targets)
 
     @cached_property
-    def wild(self) -> np.ndarray:
+    def outlying(self) -> np.ndarray:
         """Whether each row's target is a value cut off from the rest, such as 999999."""
-        if self.n_classes:
-            return np.zeros(len(self), bool)
-        low, high = tame_range(self.targets, self.constants.tails)
-        return (self.targets < low) | (self.targets > high)
-
-    @cached_property
-    def vote(self) -> ClassVote | MeanVote:
-        """The plain vote on the target matrix, under the rows' weights."""
-        if self.n_classes:
-            return ClassVote(self.targets, self.n_classes, self.weights, self.n_jobs)
-        return MeanVote(self.target_matrix.data, self.weights, self.n_jobs)
+        return self.task.outlying(self.targets, self.tails)
 
     @cached_property
     def prior(self) -> np.ndarray:
-        """The estimate that ignores the columns, and the wild targets."""
-        weights = self.weights * ~self.wild
-        return self.target_matrix.T @ weights / weights.sum()
+        """The estimate that ignores the columns, and the outlying targets."""
+        weights = self.weights * ~self.outlying
+        return self.ideal_estimates.T @ weights / weights.sum()
 
     @cached_property
-    def checked(self) -> np.ndarray:
+    def vote(self) -> ClassVote | MeanVote:
+        """The plain vote on the standard targets, under the rows' weights."""
+        return self.task.plain_vote(self.standard_targets, self.weights, self.n_jobs)
+
+    def links(self) -> list[Link]:
+        """The links that an additive model of these rows might have, the simplest first."""
+        return self.task.links(self.targets[~self.outlying], self.prior, bool(self.blocks()))
+
+    # Validation
+
+    @cached_property
+    def validation_rows(self) -> np.ndarray:
         """The first rows, whose left-out estimates choose the model and calibrate it."""
-        affordable = min(_CHECKED_CELLS // (self.n_classes or 1), _CHECKED_WORK // self.rows.size)
-        return np.arange(min(len(self), np.clip(affordable, _FEWEST_CHECKED, _MOST_CHECKED)))
+        most = min(_VALIDATION_CELLS // self.task.n_outputs, _VALIDATION_WORK // self.rows.size)
+        return np.arange(min(len(self), np.clip(most, _FEWEST_VALIDATED, _MOST_VALIDATED)))
 
     @cached_property
     def fewest_others(self) -> int:
@@ -177,32 +195,78 @@ class TrainingSet:
         return len(self) - int(np.bincount(self.groups).max())
 
     @cached_property
-    def say(self) -> np.ndarray:
+    def influence(self) -> np.ndarray:
         """Each row's part in choosing among models: a huge group errs as one, so it counts less."""
         sizes = np.bincount(self.groups)
-        return np.minimum(1, _LOUDEST_GROUP * np.median(sizes[sizes > 0]) / sizes[self.groups])
+        return np.minimum(1, _LARGEST_INFLUENCE * np.median(sizes[sizes > 0]) / sizes[self.groups])
 
     def leaving_out(self, positions: np.ndarray) -> LeaveOut:
         """The rule that keeps these rows from meeting their own groups."""
         return LeaveOut(self.groups, self.groups[positions])
 
-    def misses(self, values: np.ndarray) -> np.ndarray:
-        """How far the estimates of the first rows are from their targets."""
-        return values - self.target_matrix[: len(values)].toarray()
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        """The estimates of the first rows less their targets. A class that they lack has 0."""
+        residuals = -self.ideal_estimates[: len(values)].toarray()
+        residuals[:, : values.shape[1]] += values
+        return residuals
 
     def losses(self, values: np.ndarray) -> np.ndarray:
-        """The first rows' weighted squared misses, capped where wild targets would swamp them."""
-        squares, weights = np.square(self.misses(values)).sum(axis=1), self.weights[: len(values)]
-        return squares.clip(max=_WORST_LOSS if self.wild.any() else None) * weights / weights.mean()
+        """The first rows' weighted squared residuals, capped where outliers would swamp them."""
+        squares = np.square(self.residuals(values)).sum(axis=1)
+        weights, cap = self.weights[: len(values)], _WORST_LOSS if self.outlying.any() else None
+        return squares.clip(max=cap) * weights / weights.mean()
 
     def error(self, values: np.ndarray) -> float:
         """The root Brier score, or the RMSE in the target's units, for the first rows."""
-        return float(np.sqrt(self.losses(values).mean()) * self.units[1])
+        return float(np.sqrt(self.losses(values).mean()) * self.task.unit)
+
+    def calibrate(self, estimates: Estimates, clusters: np.ndarray) -> Calibration:
+        """The intervals or sets that follow from a left-out estimate of each of these rows."""
+        rows = CalibrationSet(estimates, self.standard_targets, self.weights, clusters)
+        return self.task.calibration.fit(rows, self.error(estimates.values))
+
+    def as_added(self, estimates: Estimates) -> CalibrationSet:
+        """These rows as a batch that joins a calibration set.
+
+        The oldest clusters leave first. A batch may have been sorted, so its own go by their hash.
+        """
+        _, first, places = np.unique(self.groups, return_index=True, return_inverse=True)
+        clusters = np.argsort(np.argsort(self.fingerprints[first]))[places]
+        return CalibrationSet(estimates, self.standard_targets, self.weights, clusters)
 
 
-def _units(targets: np.ndarray) -> tuple[float, float]:
-    """The mean and standard deviation without the wild targets, found without overflow."""
-    low, high = tame_range(targets, CONSTANTS.tails)
-    size = max(abs(low), abs(high)) or 1.0
-    scaled = targets[(low <= targets) & (targets <= high)] / size
-    return float(scaled.mean() * size), float(scaled.std() * size) or 1.0
+class ReferenceSet(Protocol):
+    """A training set under a fixed metric, in which queries find their neighbours.
+
+    The plain model and the learned one each have their own.
+    """
+
+    @property
+    def training(self) -> TrainingSet:
+        """The stored rows."""
+
+    @property
+    def index(self) -> Index:
+        """The search."""
+
+    @property
+    def axis_shares(self) -> np.ndarray:
+        """(axes, coordinates): the part of each of the index's axes that a coordinate supplies."""
+
+    def points(self, rows: Encoded) -> np.ndarray:
+        """The rows as `index` takes them."""
+
+    def estimate(self, rows: Encoded, leave_out: LeaveOut | None = None) -> Estimates:
+        """The answers for new rows, in arrays that the caller may change."""
+
+    def shares(self, rows: Encoded) -> Shares:
+        """Batches of neighbours, with each one's share of its query's vote."""
+
+    def estimate_training(self, positions: np.ndarray) -> Estimates:
+        """The answers for stored rows, in which their groups and their own targets have no part."""
+
+    def shares_training(self, positions: np.ndarray) -> Shares:
+        """The shares behind `estimate_training`."""
+
+    def extended(self, training: TrainingSet) -> "ReferenceSet":
+        """Over a training set that begins with its own rows, and may have new classes."""

@@ -1,47 +1,44 @@
-"""Arrays from a model file, checked before a kernel trusts them. None in a shape is any size."""
+"""Join arrays cheaply: side by side, or by appending rows in amortised constant time each.
 
-import math
+Fitted models never change, yet `partial_fit` must not copy all their rows. So an array is kept as a
+view of the start of a larger buffer, and appending returns a longer view of the same buffer.
+"""
+
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from nearkin.core.codec import require
-
-Shape = tuple[int | None, ...]
-
-
-def whole_numbers(values: Any, shape: Shape, low: int, stop: Any) -> np.ndarray:
-    """`values`, if they are integers of that shape from `low` to below `stop`."""
-    require(np.asarray(values).dtype.kind in "iu")
-    array = shaped(values, shape, np.int64)
-    require(np.all((low <= array) & (array < stop)))
-    return array
-
-
-def floats(
-    values: Any, shape: Shape, dtype: type = np.float64, least: float = -math.inf
-) -> np.ndarray:
-    """`values`, if they have that shape, are finite, and are at least `least`."""
-    array = shaped(values, shape, dtype)
-    require(np.all(np.isfinite(array) & (array >= least)))
-    return array
-
-
-def rising(values: Any) -> np.ndarray:
-    """`values`, if they are one or more finite numbers in ascending order."""
-    array = floats(values, (None,))
-    require(len(array) > 0 and np.all(array[:-1] <= array[1:]))
-    return array
-
-
-def shaped(values: Any, shape: Shape, dtype: type) -> np.ndarray:
-    """`values` as a writable, contiguous array, if they have that shape."""
-    array = np.require(values, dtype, ["C", "W"])
-    require(array.ndim == len(shape))
-    require(all(size in (None, own) for size, own in zip(shape, array.shape, strict=True)))
-    return array
+# The buffer behind each result of `appended` that has not been extended yet.
+_BUFFERS: WeakValueDictionary[tuple[Any, ...], np.ndarray] = WeakValueDictionary()
 
 
 def side_by_side(*blocks: np.ndarray) -> np.ndarray:
     """As `np.hstack` for matrices, in a third of its time on one row."""
     return np.concatenate(blocks, axis=1)
+
+
+def appended(array: Any, more: Any) -> Any:
+    """The rows of `array` and then those of `more`: both dense, or both CSR.
+
+    The result lies at the start of a buffer with room to spare. The first caller to extend it gets
+    that room, and any other a copy. So write into neither `array` nor the result.
+    """
+    if not isinstance(array, np.ndarray):
+        ends = more.indptr[1:].astype(np.int64) + array.nnz
+        parts = map(
+            appended, (array.data, array.indices, array.indptr), (more.data, more.indices, ends)
+        )
+        return type(array)(tuple(parts), shape=(array.shape[0] + more.shape[0], array.shape[1]))
+    count, dtype = len(array) + len(more), np.result_type(array, more)
+    buffer = _BUFFERS.pop(_key(array), None)
+    if buffer is None or len(buffer) < count or buffer.dtype != dtype:
+        buffer = np.empty((count + count // 2, *array.shape[1:]), dtype)
+        buffer[: len(array)] = array
+    buffer[len(array) : count] = more
+    _BUFFERS[_key(buffer[:count])] = buffer
+    return buffer[:count]
+
+
+def _key(array: np.ndarray) -> tuple[Any, ...]:
+    return array.ctypes.data, array.shape, array.strides, array.dtype

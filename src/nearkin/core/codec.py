@@ -15,8 +15,10 @@ for whatever relates one field to another.
 A field may be a dataclass, a named tuple, a list, tuple or dict of those, a `Literal`, a scalar or
 `Any`. In a union of dataclasses each has a class variable `kind`, which is saved with it. A class
 whose form in the file is not simply its fields has the methods `state` and `from_state`.
+Bytes are saved as Base64 text.
 """
 
+import base64
 import math
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
@@ -40,6 +42,7 @@ class Floats:
     """
 
     kinds = "biuf"
+    finite = True
 
     def __init__(
         self, *shape: int | str | None, least: float = -math.inf, dtype: type = np.float64
@@ -54,8 +57,14 @@ class Floats:
         for dimension, size in zip(self.shape, array.shape, strict=True):
             wanted = sizes.setdefault(dimension, size) if isinstance(dimension, str) else dimension
             require(wanted in (None, size))
-        require(np.all(np.isfinite(array) & (array >= self.least)))
+        require(not self.finite or np.all(np.isfinite(array) & (array >= self.least)))
         return array
+
+
+class AnyFloats(Floats):
+    """The annotation of numbers that may have overflowed, to infinity or NaN."""
+
+    finite = False
 
 
 class Integers(Floats):
@@ -83,6 +92,8 @@ def encode(value: Any) -> Any:
         return {"kind": kind.kind} | state if hasattr(kind, "kind") else state
     if isinstance(value, Mapping):
         return {key: encode(item) for key, item in value.items()}
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
     return [encode(item) for item in value] if isinstance(value, list | tuple) else value
 
 
@@ -118,6 +129,8 @@ def _decode(kind: Any, state: Any, sizes: dict[str, int]) -> Any:
         return kind.from_state(state)
     if is_dataclass(kind) or hasattr(kind, "_fields"):
         return _decode_fields(kind, state)
+    if kind is bytes:
+        return base64.b64decode(_decode(str, state, sizes), validate=True)
     if kind is float:
         return Floats().read(state, sizes).item()
     require(type(state) is kind)

@@ -65,7 +65,7 @@ class ShardedEstimator(BaseEstimator):
         parts = [task(shards.prepare)(given, plan, rows[n], targets[n], starts[n]) for n in numbers]
         if draft.learned:
             parts = list(dask.persist(*parts))
-        metric = completed(draft, list(map(task(shards.Shard.voters), parts)))
+        metric = completed(draft, list(map(task(shards.Shard.reference_rows), parts)))
         index = task(shards.indexed, metric=metric, n_jobs=self.n_jobs)
         parts = list(dask.persist(*(index(part, given) for part in parts)))
         del blocks, rows, surveys, targets, ys, weights  # so that the workers may let them go

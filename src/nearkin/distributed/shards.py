@@ -46,7 +46,7 @@ class Shard:
         """Dask moves the smaller of a task's inputs, which must be the queries and not this."""
         return int(2 * sizeof(self.rows) + sizeof(self.matrix))
 
-    def voters(self) -> Any:
+    def reference_rows(self) -> Any:
         return self.rows if self.kept is None else self.rows[self.kept]
 
     def searched(self, n_jobs: int | None) -> Index:
@@ -83,10 +83,10 @@ def prepare(
 
 
 def indexed(shard: Shard, settings: Settings, metric: Metric, n_jobs: int | None) -> Shard:
-    voters = shard.voters()
-    if not length(voters):
+    reference_rows = shard.reference_rows()
+    if not length(reference_rows):
         return shard
-    index = Index(voters, metric, settings.algorithm, n_jobs, settings.recall)
+    index = Index(reference_rows, metric, settings.algorithm, n_jobs, settings.recall)
     return replace(shard, rows=index.rows if shard.kept is None else shard.rows, index=index)
 
 

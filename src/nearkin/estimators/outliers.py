@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
-from nearkin.core.arrays import shaped
+from nearkin.core.codec import decode, encode, require
 from nearkin.core.errors import InputError, check_count, warn
 from nearkin.estimators.parameters import SearchParameters, declared
 from nearkin.estimators.queries import KNeighborsQueries
@@ -80,14 +80,15 @@ class LocalOutlierFactor(OutlierMixin, SearchParameters, KNeighborsQueries):
             raise InputError("X has 1 sample, and a row can only be an outlier among others.")
         if k > count:
             warn(f"n_neighbors is {k}, but X has {count} rows, so each has {count - 1} neighbours.")
-        densities, factors = Densities.fit(model, min(k, count - 1))
-        if factors.max() > _FACTOR_BESIDE_DUPLICATES:
+        densities = Densities.fit(model, min(k, count - 1))
+        if -densities.scores.min() > _FACTOR_BESIDE_DUPLICATES:
             warn(
                 "Some rows have n_neighbors or more duplicates, which makes every row beside them "
                 "an outlier. Drop the duplicates, or raise n_neighbors."
             )
-        offset = _USUAL_OFFSET if share == "auto" else np.percentile(-factors, 100 * share)
-        self._keep(densities, -factors, offset)
+        offset = _USUAL_OFFSET if share == "auto" else np.percentile(densities.scores, 100 * share)
+        self.model_ = model
+        self._keep(densities, offset)
         return self
 
     @_if_novelty(False, "fit_predict")
@@ -111,18 +112,16 @@ class LocalOutlierFactor(OutlierMixin, SearchParameters, KNeighborsQueries):
         return self._scores(X)
 
     def to_state(self) -> dict[str, Any]:
-        state = super().to_state()
-        scores = {"scores": self.negative_outlier_factor_, "offset": self.offset_}
-        return state | self._densities.state() | scores
+        return super().to_state() | encode(self._densities) | {"offset": self.offset_}
 
     def restore_state(self, state: dict[str, Any]) -> None:
         super().restore_state(state)
-        scores = shaped(state["scores"], (self.n_samples_fit_,), np.float64)
-        self._keep(Densities.from_state(state, self.model_), scores, state["offset"])
+        self._keep(decode(Densities, state), state["offset"])
+        require(len(self._densities.scores) == self.model_.index.n_rows)
 
-    def _keep(self, densities: Densities, scores: np.ndarray, offset: float) -> None:
-        self._densities, self.model_, self.n_neighbors_ = densities, densities.model, densities.k
-        self.negative_outlier_factor_, self.offset_ = scores, float(offset)
+    def _keep(self, densities: Densities, offset: float) -> None:
+        self._densities, self.n_neighbors_ = densities, densities.k
+        self.negative_outlier_factor_, self.offset_ = densities.scores, float(offset)
 
     def _predict(self, X: Any = None) -> np.ndarray:
         return np.where(self._scores(X) < self.offset_, -1, 1)

@@ -27,12 +27,13 @@ from nearkin.explain.answers import Answer, Deferred, SimilarRow
 from nearkin.explain.protocols import StoredRows
 from nearkin.explain.votes import similar_row
 from nearkin.search import distance_matrix
+from nearkin.table.encoded import Encoded
 
 MOST_PERMUTATIONS = 24
 _LIGHT = 0.02  # the lightest columns, up to this share of the weight, take one step together
 
 # Encoded rows, and the path that each lies on -> (rows, outputs)
-Estimate = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Estimate = Callable[[Encoded, np.ndarray], np.ndarray]
 
 _CANDIDATES = 192  # rows, from which the background rows are chosen
 _ESTIMATES_PART = 0.25  # what a difference in estimates counts for, beside the distance
@@ -64,12 +65,12 @@ class PermutationSampler:
     columns: np.ndarray  # per coordinate, the column that it belongs to; they change together
     weights: np.ndarray  # per column
 
-    def lengths(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    def lengths(self, starts: Encoded, ends: Encoded) -> np.ndarray:
         """How many estimates the path from each start to its end takes."""
         return self._evaluated(self._differing(starts, ends), self._steps[:1]).sum(axis=1)
 
     def contributions(
-        self, estimate: Estimate, starts: np.ndarray, ends: np.ndarray, orders: np.ndarray
+        self, estimate: Estimate, starts: Encoded, ends: Encoded, orders: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The estimates at `starts`, and the (paths, columns, outputs) that lead on to `ends`.
 
@@ -79,7 +80,7 @@ class PermutationSampler:
         evaluated = self._evaluated(differing, steps)
         paths, reached = np.nonzero(evaluated)
         changed = steps[paths][:, self.columns] <= reached[:, None]
-        values = estimate(np.where(changed, ends[paths], starts[paths]), paths)
+        values = estimate(starts[paths].taking(changed, ends[paths]), paths)
         changes = np.zeros((*evaluated.shape, values.shape[1]))
         changes[paths[1:], reached[1:]] = np.diff(values, axis=0)
         contributions = changes[np.arange(len(steps))[:, None], steps]
@@ -105,9 +106,10 @@ class PermutationSampler:
         keys = np.stack([keys, -keys], axis=1).reshape(MOST_PERMUTATIONS, -1)
         return 1 + np.array([np.unique(own, return_inverse=True)[1] for own in keys])
 
-    def _differing(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    def _differing(self, starts: Encoded, ends: Encoded) -> np.ndarray:
         """(paths, columns): where the start and the end differ. A gap equals a gap."""
-        paths, coordinates = np.nonzero((starts != ends) & ~(np.isnan(starts) & np.isnan(ends)))
+        first, last = starts.matrix, ends.matrix
+        paths, coordinates = np.nonzero((first != last) & ~(np.isnan(first) & np.isnan(last)))
         differing = np.zeros((len(starts), len(self.weights)), bool)
         differing[paths, self.columns[coordinates]] = True
         return differing
@@ -211,9 +213,9 @@ class Reasoner:
     """
 
     stored: StoredRows
-    rows: np.ndarray  # the stored rows, encoded
+    rows: Encoded  # the stored rows
     groups: np.ndarray  # per stored row
-    estimate: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    estimate: Estimate
     sampler: PermutationSampler
 
     @property
@@ -222,7 +224,7 @@ class Reasoner:
         return int(len(self._backgrounds[0].rows) * self._path_length) + _CHECKED * _REPLACEMENTS
 
     def reasons(
-        self, queries: np.ndarray, estimates: np.ndarray, without: np.ndarray
+        self, queries: Encoded, estimates: np.ndarray, without: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Baselines, and the (queries, columns, outputs) that lead from them to `estimates`."""
         background, weights = self._backgrounds[0]
@@ -236,15 +238,15 @@ class Reasoner:
         return baselines, np.array(list(blends))
 
     def adjustments(
-        self, query: np.ndarray, estimate: np.ndarray, without: int, neighbors: np.ndarray
+        self, query: Encoded, estimate: np.ndarray, without: int, neighbors: np.ndarray
     ) -> np.ndarray:
         """(neighbours, columns, outputs): what it is worth to give each the query's cells."""
-        ends, left_out = np.tile(query, (len(neighbors), 1)), np.full(len(neighbors), without)
+        ends, left_out = query[np.zeros(len(neighbors), int)], np.full(len(neighbors), without)
         starts, contributions = (x[:, 0] for x in self._sampled(neighbors[:, None], ends, left_out))
         return _adding_up(contributions, estimate - starts, _sizes(contributions))
 
     def _sampled(
-        self, starts: np.ndarray, ends: np.ndarray, without: np.ndarray
+        self, starts: np.ndarray, ends: Encoded, without: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The sampler's result by end and path. `starts` has a line of stored rows for each end."""
         end, order = np.indices(starts.shape).reshape(2, -1)
@@ -259,21 +261,21 @@ class Reasoner:
         )
 
     def _with_typical_cells(
-        self, queries: np.ndarray, columns: np.ndarray, without: np.ndarray
+        self, queries: Encoded, columns: np.ndarray, without: np.ndarray
     ) -> np.ndarray:
         """Each query's mean estimate when one of its `columns` at a time takes typical values."""
         background, weights = self._backgrounds[1]
-        replaced = self.sampler.columns == columns[:, :, None, None]
-        rows = np.where(replaced, self.rows[background], queries[:, None, None])
-        left_out = np.repeat(without, columns.shape[1] * len(background))
-        estimates = self.estimate(rows.reshape(len(left_out), -1), left_out)
+        query, place, typical = np.indices((*columns.shape, len(background))).reshape(3, -1)
+        replaced = self.sampler.columns == columns[query, place][:, None]
+        rows = queries[query].taking(replaced, self.rows[background][typical])
+        estimates = self.estimate(rows, without[query])
         return np.average(estimates.reshape(*columns.shape, len(background), -1), 2, weights)
 
     @cached_property
     def _path_length(self) -> float:
         """How many estimates a path between two training rows takes, on average."""
-        sample = self.rows[self.stored.sample[:128]]
-        return float(self.sampler.lengths(sample, np.roll(sample, 1, axis=0)).mean())
+        sample = self.stored.sample[:128]
+        return float(self.sampler.lengths(self.rows[sample], self.rows[np.roll(sample, 1)]).mean())
 
     @cached_property
     def _backgrounds(self) -> list[Background]:
@@ -323,7 +325,7 @@ def _sizes(amounts: np.ndarray) -> np.ndarray:
 
 
 def with_reasons(
-    answer: Answer, reasoner: Reasoner, row: np.ndarray, point: np.ndarray, without: int, limit: int
+    answer: Answer, reasoner: Reasoner, row: Encoded, point: np.ndarray, without: int, limit: int
 ) -> Answer:
     """The answer with its reasons, adjustments and outcomes, each computed when first read.
 
@@ -335,7 +337,7 @@ def with_reasons(
 
     @Deferred
     def reasons() -> tuple[np.ndarray, np.ndarray]:
-        baselines, amounts = reasoner.reasons(row[None], estimate[None], np.array([without]))
+        baselines, amounts = reasoner.reasons(row, estimate[None], np.array([without]))
         return baselines[0, outputs], amounts[0, :, outputs]
 
     @Deferred

@@ -1,6 +1,6 @@
 """The two renderers of a `Sheet`: Rich for a terminal, and Jinja templates for a page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -8,9 +8,10 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from nearkin.core.display import cell, counted, figure, percent, printable, text_table
-from nearkin.explain.sheet import Cell, Line, Sheet, Step
+from nearkin.explain.grid import grid_for_terminal
+from nearkin.explain.sheet import Sheet, Step
 
-_STYLES = {"near": "blue", "far": "bold yellow", "up": "blue", "down": "yellow"}
+_STYLES = {"up": "blue", "down": "yellow"}
 _LONGEST_BAR = 24
 
 
@@ -25,7 +26,7 @@ def for_terminal(sheets: list[Sheet], more: str, width: int, ascii_only: bool) -
             yield _waterfall(sheet.steps, width, "#" if ascii_only else "█")
         if sheet.grid:
             yield Text(f"\n{sheet.grid_title}", style="bold")
-            yield from _grid(sheet.grid, width)
+            yield from grid_for_terminal(sheet.grid, width)
         if sheet.closing:
             yield Text(sheet.closing)
     if more:
@@ -47,34 +48,6 @@ def _waterfall(steps: list[Step], width: int, ink: str) -> Any:
         for step, line in zip(steps, lines, strict=True)
     )
     return text_table([*header, ""], rows, numbers=(1, 2, 3))
-
-
-def _grid(lines: list[Line], width: int) -> Iterator[Any]:
-    """The similar rows, in runs that each fit `width` beside the names and the query."""
-    names = [Text(line.name) for line in lines]
-    query = [Text(line.query) for line in lines]
-    others = [_column(cells) for cells in zip(*(line.cells for line in lines), strict=True)]
-    runs = [[names, query, others[0]]]
-    for column in others[1:]:
-        if sum(max(x.cell_len for x in texts) + 2 for texts in [*runs[-1], column]) > width:
-            runs.append([names, query])
-        runs[-1].append(column)
-    for place, run in enumerate(runs):
-        header, *rows = zip(*run, strict=True)
-        table = text_table([text.plain for text in header], rows, range(1, len(run)))
-        for row, line in zip(table.rows, lines[1:], strict=True):
-            row.style = "bold" if line.strong else None
-        yield from [Text(), table] if place else [table]
-
-
-def _column(cells: Sequence[Cell]) -> list[Text]:
-    """One row's cells. Its totals stand under its adjustments, which are right of its values."""
-    room = max(len(x.amount) for x in cells)
-    texts = [Text(x.text, _STYLES.get(x.mark, "")) for x in cells]
-    for text, (_, amount, _) in zip(texts, cells, strict=True):
-        if amount:
-            text.append(f" {amount:>{room}}")
-    return texts
 
 
 def filled(template: str, **values: Any) -> str:

@@ -13,7 +13,7 @@ from nearkin.core.errors import InputError
 from nearkin.core.python_values import jsonable
 from nearkin.explain.answers import Answer, Neighbor, Topic
 from nearkin.explain.rendering import filled, for_terminal
-from nearkin.explain.rows import unique_names
+from nearkin.explain.rows import frame_of
 from nearkin.explain.sheet import sheets
 
 if TYPE_CHECKING:
@@ -79,16 +79,17 @@ class Explanation(Topic):
         `distance`, `share`, `near` and `far`, then the neighbour's own cells. One of those whose
         name is taken gets a trailing underscore.
         """
-        import pandas as pd
-
         own = ["row", *["id"] * bool(self.id_name), "target", "distance", "share", "near", "far"]
-        names = unique_names(["query", "prediction", *own, *self.columns])
-        lines = [
-            [answer.row, answer.prediction, *(getattr(kin, x) for x in own), *kin.values.values()]
-            for answer in self
-            for kin in answer.neighbors
-        ]
-        return pd.DataFrame(lines, columns=names)
+        answers = [answer for answer in self for _ in answer.neighbors]
+        neighbors = [kin for answer in self for kin in answer.neighbors]
+        return frame_of(
+            [
+                ("query", [answer.row for answer in answers]),
+                ("prediction", [answer.prediction for answer in answers]),
+                *((name, [getattr(kin, name) for kin in neighbors]) for name in own),
+                *((name, [kin.values[name] for kin in neighbors]) for name in self.columns),
+            ]
+        )
 
     def to_dict(self, *, reasons: bool = True) -> dict[str, Any]:
         """The whole explanation as the lists, dicts, text and numbers that JSON can hold.

@@ -5,11 +5,14 @@ Explanations, similar rows, the audit and the command line all list rows in this
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from nearkin.core.python_values import plain_values
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,13 @@ class ShownRows(NamedTuple):
         return ShownRows(each(self.numbers), each(self.ids), cells)
 
 
-def unique_names(names: Iterable[str]) -> list[str]:
-    """The names for a frame's columns. One that is already taken gets a trailing underscore."""
-    unique: dict[str, None] = {}
-    for name in names:
+def frame_of(columns: Iterable[tuple[str, Any]]) -> "pd.DataFrame":
+    """A pandas frame of named columns. A name that is already taken gets a trailing underscore."""
+    import pandas as pd
+
+    unique: dict[str, Any] = {}
+    for name, values in columns:
         while name in unique:
             name += "_"
-        unique[name] = None
-    return list(unique)
+        unique[name] = values
+    return pd.DataFrame(unique)

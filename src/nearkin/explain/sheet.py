@@ -3,18 +3,27 @@
 All is finished text here, so that the terminal and the HTML page show the same thing.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from nearkin.core.display import aligned, cell, counted, percent, printable
+from nearkin.core.display import aligned, cell, counted, percent
 from nearkin.explain.answers import Answer, Neighbor, SimilarRow, Topic
+from nearkin.explain.grid import (
+    WIDEST_CELL,
+    Cell,
+    Line,
+    header_lines,
+    line,
+    shared_words_line,
+    shown_and_pooled,
+    telling_columns,
+)
 from nearkin.explain.places import Map, map_of
-from nearkin.explain.wording import WIDEST_CELL, Wording
+from nearkin.explain.wording import Wording
 
 _MOST_ANSWERS = 5
-_REASONS, _ADJUSTED_COLUMNS, _PLAIN_COLUMNS = 8, 10, 20
-_TOO_FEW_TO_POOL = 2
+_REASONS, _ADJUSTED_COLUMNS = 8, 10
 
 
 class Step(NamedTuple):
@@ -27,23 +36,6 @@ class Step(NamedTuple):
     amount: str
     start: float
     end: float
-
-
-class Cell(NamedTuple):
-    """A cell of the grid: a similar row's value, and the adjustment for it."""
-
-    text: str
-    amount: str = ""
-    mark: str = ""  # "near" or "far"
-
-
-class Line(NamedTuple):
-    """A line of the grid: a name, the query's cell, and a cell for each similar row."""
-
-    name: str
-    query: str
-    cells: list[Cell]
-    strong: bool = False
 
 
 class Sheet(NamedTuple):
@@ -91,17 +83,10 @@ def _sheet(words: Wording, with_rows: bool) -> Sheet:
     )
 
 
-def _split(names: Iterable[str], most: int) -> tuple[list[str], list[str]]:
-    """The columns that get a line each, and those that share one."""
-    names = list(names)
-    count = most if len(names) > most + _TOO_FEW_TO_POOL else len(names)
-    return names[:count], names[count:]
-
-
 def _waterfall(words: Wording) -> list[Step]:
     """The steps from the baseline to the prediction, one for each main reason."""
     answer = words.answer
-    shown, pooled = _split(words.reasons, _REASONS)
+    shown, pooled = shown_and_pooled(words.reasons, _REASONS)
     labels = [(words.name(x), words.value(answer.values, x), _typical(words, x)) for x in shown]
     amounts = [words.reasons[name] for name in shown]
     if pooled:
@@ -134,30 +119,18 @@ def _typical(words: Wording, column: str) -> str:
     return words.spelled(value, column)
 
 
-def _headers(words: Wording, rows: Sequence[SimilarRow]) -> Iterator[Line]:
+def _headers(words: Wording, rows: Sequence[SimilarRow]) -> list[Line]:
     """The grid's first lines: each row's number, identifier and target."""
-    topic, answer = words.topic, words.answer
-    numbers = [f"{number} · " if topic.places else "" for number in range(1, len(rows) + 1)]
-    yield _line("", (f"{n}row {x.row}" for n, x in zip(numbers, rows, strict=True)), "this row")
-    if topic.id_name:
-        yield _line(topic.id_name, (row.id for row in rows), "" if answer.id is None else answer.id)
+    topic = words.topic
     targets = [row.target if topic.classes else words.total(row.target) for row in rows]
-    yield _line(topic.target_name, targets)._replace(strong=True)
-
-
-def _line(name: str, values: Iterable[Any], query: Any = "") -> Line:
-    cells = [Cell(cell(value, WIDEST_CELL)) for value in values]
-    return Line(printable(name, WIDEST_CELL), cell(query, WIDEST_CELL), cells)
+    return [
+        *header_lines(rows, topic.id_name, words.answer.id, numbered=bool(topic.places)),
+        line(topic.target_name, targets)._replace(strong=True),
+    ]
 
 
 def _column_line(words: Wording, column: str, cells: Iterable[Cell]) -> Line:
     return Line(words.name(column), words.value(words.answer.values, column), list(cells))
-
-
-def _shared_words(column: str, rows: Sequence[SimilarRow]) -> list[Line]:
-    """The line under a column of text, if any row has words in common with the query."""
-    shared = [", ".join(row.words.get(column, ())) for row in rows]
-    return [_line("  words in common", shared)] if any(shared) else []
 
 
 def _comparables(words: Wording) -> tuple[str, list[Line], str]:
@@ -169,7 +142,9 @@ def _comparables(words: Wording) -> tuple[str, list[Line], str]:
         """How much a column matters. Its reason counts, so it shows even where all agree."""
         return sum(abs(own[column]) for own in worth) / len(worth) + abs(words.reasons[column]) / 4
 
-    shown, pooled = _split(sorted(words.columns, key=size, reverse=True), _ADJUSTED_COLUMNS)
+    shown, pooled = shown_and_pooled(
+        sorted(words.columns, key=size, reverse=True), _ADJUSTED_COLUMNS
+    )
     amounts = [
         words.adding_up(kin.target, [*map(own.get, shown), sum(map(own.get, pooled))])
         for kin, own in zip(neighbors, worth, strict=True)
@@ -179,25 +154,25 @@ def _comparables(words: Wording) -> tuple[str, list[Line], str]:
         values = (words.value(kin.values, column) for kin in neighbors)
         texts = (own[place] if own[place][0] in "+-" else "0" for own in amounts)
         lines.append(_column_line(words, column, map(Cell, values, texts)))
-        lines += _shared_words(column, neighbors)
+        lines += shared_words_line(column, neighbors)
     if pooled:
         cells = [Cell("", own[-1]) for own in amounts]
         lines.append(Line(counted(len(pooled), "other column"), "", cells))
     adjusted = [words.total(words.of(kin.adjusted)) for kin in neighbors]
     listed = sum(kin.share for kin in neighbors)
-    lines.append(_line("adjusted", adjusted)._replace(strong=True))
-    lines.append(_line("weight", (percent(kin.share / listed, 0) for kin in neighbors)))
+    lines.append(line("adjusted", adjusted)._replace(strong=True))
+    lines.append(line("weight", (percent(kin.share / listed, 0) for kin in neighbors)))
     return "Comparable rows, adjusted for how this row differs", lines, words.remainder()
 
 
 def _outcomes(words: Wording, rows: list[SimilarRow]) -> tuple[str, list[Line], str]:
     """The grid of an Auto classifier: the nearest rows of each likely class."""
-    shown, _ = _split(words.reasons, _REASONS)
+    shown, _ = shown_and_pooled(words.reasons, _REASONS)
     lines = []
     for column in shown:
         cells = (Cell(words.value(row.values, column)) for row in rows)
-        lines += [_column_line(words, column, cells), *_shared_words(column, rows)]
-    lines.append(_line("distance", aligned(row.distance for row in rows)))
+        lines += [_column_line(words, column, cells), *shared_words_line(column, rows)]
+    lines.append(line("distance", aligned(row.distance for row in rows)))
     count = len(words.answer.neighbors) + words.answer.remainder_rows
     closing = f"The rate among similar rows counts {counted(count, 'row')}, the nearer ones more."
     return "The nearest rows of each outcome", lines, closing
@@ -207,20 +182,19 @@ def _plain_vote(words: Wording) -> tuple[str, list[Line], str]:
     """The grid of a plain model, with the cells marked that make each row near or far."""
     neighbors = words.answer.neighbors
     lines = [
-        _line("distance", aligned(kin.distance for kin in neighbors)),
-        _line("share", (percent(kin.share) for kin in neighbors)),
+        line("distance", aligned(kin.distance for kin in neighbors)),
+        line("share", (percent(kin.share) for kin in neighbors)),
     ]
     if any(kin.near or kin.far for kin in neighbors):
-        lines.append(_line("near in", (kin.near[0] if kin.near else "" for kin in neighbors)))
-        lines.append(_line("far in", (kin.far[0] if kin.far else "" for kin in neighbors)))
+        lines.append(line("near in", (kin.near[0] if kin.near else "" for kin in neighbors)))
+        lines.append(line("far in", (kin.far[0] if kin.far else "" for kin in neighbors)))
     mentions = dict.fromkeys(words.columns, 0.0)
     for kin in neighbors:
         for name in kin.near + kin.far:
             mentions[name] += abs(kin.share)
-    telling, hidden = _split(sorted(mentions, key=lambda name: -mentions[name]), _PLAIN_COLUMNS)
-    for column in telling if hidden else words.columns:
+    shown, closing = telling_columns(mentions)
+    for column in shown:
         lines.append(_column_line(words, column, (_marked(kin, column) for kin in neighbors)))
-    closing = f"Not shown: {counted(len(hidden), 'less telling column')}." if hidden else ""
     return "The rows that voted", lines, closing
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from nearkin.core.display import cell, counted, percent, printable
 from nearkin.explain.answers import Answer, Cells, Topic
+from nearkin.explain.grid import WIDEST_CELL
 from nearkin.explain.places import kilometres_away
 
-WIDEST_CELL = 28
 _NAMED_REASONS = 3
 _WORTH_NAMING = 0.1  # of the largest reason
 

@@ -12,9 +12,9 @@ import numpy as np
 from rich.table import Table
 from rich.text import Text
 
-from nearkin.auto.scaling import shares_of_columns
 from nearkin.core.display import counted, figure, percent, printable, rendered, text_table
-from nearkin.core.errors import warn
+from nearkin.core.errors import InputError, warn
+from nearkin.distance import TAILS, ScaledSpace
 from nearkin.estimators.raw_tables import check_comparable
 from nearkin.plain.donors import Donors
 from nearkin.table import CategoryField, DateField, Field, NumberField, Schema, as_table
@@ -24,10 +24,13 @@ from nearkin.table.kinds.field import ASKED, Profile
 from nearkin.table.kinds.place import PlaceField
 from nearkin.table.names import is_named_like_a_code
 from nearkin.table.parse.gaps import value_gaps
-from nearkin.table.worded_columns import without_terms
+from nearkin.table.text import quoted
 from nearkin.validation.duplicates import leave_out_groups
 
 _NEIGHBORS = 10
+# Two spreads count as much as a different level, as in Gelman's scaling of regression inputs. With
+# one, a category that names the subject or the site is drowned by the numbers.
+_UNIT = 2.0
 # By whether a column is filled by vote. Under 1 / d² the nearest donor or two would decide it.
 _WEIGHTS = {False: "distance_squared", True: "gaussian"}
 _TRIALS_A_COLUMN, _FEWEST_TRIALS, _TRIALS_IN_ALL = 1000, 100, 20_000
@@ -95,7 +98,7 @@ class Imputation:
 
 
 def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
-    """Fill each gap from the most similar rows, under Gower's distance.
+    """Fill each gap from the most similar rows, under the default distance.
 
     Only numbers, dates and categories are filled. Identifiers and constants are not compared.
 
@@ -110,7 +113,7 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     check_comparable(schema)
     longitudes = {field.longitude for field in schema.used if isinstance(field, PlaceField)}
     schema = _simplified(schema, table)
-    schema, rows = without_terms(schema, schema.encode(table))
+    rows = schema.encode(table)
     circles = [rows[:, at] for at, own in enumerate(schema.coordinates) if own.name in longitudes]
     ends = list(map(_unroll, circles))
     donors, fields = _donors(schema, rows), [schema.used[c.column] for c in schema.coordinates]
@@ -138,7 +141,7 @@ def _fill(schema: Schema, rows: np.ndarray, donors: Donors) -> np.ndarray:
     gaps = (np.column_stack(blank) & fillable)[:, columns]
     for voted, weights in _WEIGHTS.items():
         own = gaps & (donors.voted == voted)
-        rows[own] = donors.values(donors.index.rows, own, _NEIGHBORS, weights)
+        rows[own] = donors.values(donors.rows, own, _NEIGHBORS, weights)
     first = np.diff(columns, prepend=-1) > 0
     for words in np.flatnonzero(~first & gaps.any(axis=0)):
         _match_words(rows[:, words - 1], rows[:, words], gaps[:, words])
@@ -196,15 +199,21 @@ def _unroll(longitudes: np.ndarray) -> int:
 
 
 def _donors(schema: Schema, rows: np.ndarray) -> Donors:
-    """The rows as donors, under Gower's distance with each input column counting once."""
-    ranges = np.nan_to_num(np.fmax.reduce(rows) / 2 - np.fmin.reduce(rows) / 2)
-    weights = shares_of_columns(schema.coordinates, ranges)
-    return Donors.under_gower(schema, rows, weights)
+    """A copy of the rows as donors, under the default distance."""
+    with np.errstate(over="ignore"):
+        too_wide = np.isinf(np.fmax.reduce(rows) - np.fmin.reduce(rows))
+    if too_wide.any():  # the distance could bear it, but no mean or error of such values could
+        raise InputError(
+            f"The values in column {quoted(schema.coordinates[too_wide.argmax()].name)} lie too far"
+            " apart to subtract. If the largest or the least stands for no data, leave it empty."
+        )
+    space = ScaledSpace.fit(rows, schema.coordinates, TAILS, unit=_UNIT)
+    return Donors(rows.copy(), space.index(rows), space, schema)
 
 
 def _tested_fills(donors: Donors, fields: list[Field], gaps: np.ndarray) -> Iterator[ColumnFill]:
     """Hide known cells of each column that has a gap, and fill them without their duplicates."""
-    rows, columns = donors.index.rows, np.flatnonzero(gaps.any(axis=0)).tolist()
+    rows, columns = donors.rows, np.flatnonzero(gaps.any(axis=0)).tolist()
     if not columns:
         return
     duplicates = leave_out_groups(rows, np.zeros(len(rows)))
@@ -242,6 +251,7 @@ def _errors(
 
 
 def _figures(column: ColumnFill) -> list[str]:
+    """A column's line in the printed table."""
     spell: Any = percent if column.measure == "error rate" else figure
     unit = " days" * (column.kind == DateField.kind and column.tested > 0)
     errors = [spell(value) + unit for value in (column.error, column.baseline)]

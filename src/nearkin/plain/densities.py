@@ -7,12 +7,12 @@ the k-th distance share the last places.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from nearkin.core.arrays import floats, shaped
+from nearkin.core.codec import AnyFloats, Floats
 from nearkin.plain.model import PlainModel
 from nearkin.plain.queries import Queries
 from nearkin.vote.tally import MeanVote
@@ -41,16 +41,15 @@ class _Edges(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Densities:
-    """For each training row of `model`, its k-th distance and its local reachability density."""
+    """Each training row's k-th distance, local reachability density, and score."""
 
-    model: PlainModel
     k: int
-    k_distances: np.ndarray
-    densities: np.ndarray
+    k_distances: Annotated[np.ndarray, AnyFloats("rows")]
+    densities: Annotated[np.ndarray, Floats("rows", least=0)]
+    scores: Annotated[np.ndarray, AnyFloats("rows")]  # minus its factor among the other rows
 
     @classmethod
-    def fit(cls, model: PlainModel, k: int) -> tuple["Densities", np.ndarray]:
-        """The densities, and each training row's factor among the others."""
+    def fit(cls, model: PlainModel, k: int) -> "Densities":
         count = model.index.n_rows
         edges = _repeatable(Queries.of(model, None), k, _ENTRIES_KEPT_PER_PLACE * k * count)
         k_distances, densities, alone = np.zeros(count), np.empty(count), np.empty(count, bool)
@@ -60,23 +59,12 @@ class Densities:
         for batch in edges():
             densities[batch.queries] = 1 / batch.reach(k_distances)
         densities[alone] = 1 if alone.all() else np.median(densities[~alone])
-        fitted = cls(model, k, k_distances, densities)
-        return fitted, fitted._factors(edges(), count)
+        unscored = cls(k, k_distances, densities, np.zeros(count))
+        return replace(unscored, scores=-unscored._factors(edges(), count))
 
     def factors(self, queries: Queries) -> np.ndarray:
         """Each query's factor. One that gaps leave with no neighbour has 1, the usual value."""
         return self._factors(_edges(queries, self.k), queries.rows.shape[0])
-
-    def state(self) -> dict[str, Any]:
-        """What there is besides the model, as JSON and plain arrays."""
-        return {"k": self.k, "k_distances": self.k_distances, "densities": self.densities}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any], model: PlainModel) -> "Densities":
-        """The densities that `state` wrote. Anything inconsistent is refused."""
-        shape = (model.index.n_rows,)
-        k_distances = shaped(state["k_distances"], shape, np.float64)
-        return cls(model, int(state["k"]), k_distances, floats(state["densities"], shape, least=0))
 
     def _factors(self, edges: Iterable[_Edges], count: int) -> np.ndarray:
         factors = np.empty(count)

@@ -1,12 +1,15 @@
 """k-NN imputation: fill a gap from its *donors*, the nearest rows that have a value in its column.
 
+`Donors.values` gives each gap one best value, its donors' mean or vote. `Donors.completions` gives
+a row several plausible versions, each from one donor, which is known as hot-deck imputation.
+
 One search, a little deeper than k, usually finds the donors for all the gaps of a row. Gaps that
 still lack donors get deeper searches, until it is cheaper to index just the rows that have a value
 in their column.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +17,7 @@ import numpy as np
 
 from nearkin.core import progress
 from nearkin.core.threads import spans
-from nearkin.plain.encoding import Encoder
-from nearkin.plain.settings import Settings
+from nearkin.distance import ScaledSpace
 from nearkin.search import Index, LeaveOut, Neighborhoods
 from nearkin.search.neighborhoods import offsets_of, ranges
 from nearkin.table import CategoryField, Field, Schema
@@ -27,33 +29,39 @@ _RARE = 0.25  # a column known in a smaller share of the rows would need too dee
 _MOST_ROUNDS = 32
 
 
+@dataclass(frozen=True, eq=False)
 class Donors:
-    """The training rows as a source of values: a vote for a category, a mean for the rest."""
+    """Stored rows as a source of values for gaps."""
 
-    def __init__(self, index: Index, schema: Schema, counts: np.ndarray | None = None) -> None:
-        self.index = index
-        self.counts = (~np.isnan(index.rows)).sum(axis=0) if counts is None else counts
-        self.voted = np.zeros(index.metric.width, bool)
-        self._orders: dict[int, np.ndarray] = {}
-        if index.metric.name == "gower":
-            fields = [schema.used[coordinate.column] for coordinate in schema.coordinates]
-            self.voted |= np.array(index.metric.params["columns"]) == "mismatch"
-            self.voted |= [field.has_levels for field in fields]
-            self._orders = dict(_unsorted_levels(fields))
+    rows: np.ndarray  # encoded, with the values that they give
+    index: Index  # of the same rows
+    space: ScaledSpace | None = None  # that maps rows to the index's points, unless they are equal
+    schema: Schema | None = None  # that encoded the rows; without one, every column is averaged
+    known_counts: np.ndarray | None = None  # `counts`, if the caller has them already
 
-    @classmethod
-    def under_gower(cls, schema: Schema, rows: np.ndarray, weights: np.ndarray) -> "Donors":
-        """The donors among rows that `schema` encoded, with a weight for each coordinate."""
-        settings = Settings("gower", {"weights": weights})
-        metric = settings.metric_for(Encoder(rows.shape[1], schema), rows)
-        return cls(Index(rows, metric), schema)
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How many rows have a value in each column."""
+        if self.known_counts is not None:
+            return self.known_counts
+        return (~np.isnan(self.rows)).sum(axis=0)
+
+    @cached_property
+    def voted(self) -> np.ndarray:
+        """Which columns are filled by vote: those with levels, or that are compared as if so."""
+        voted = np.zeros(self.rows.shape[1], bool)
+        if self._fields:
+            compared = self.space.owners if self.space else slice(None)
+            voted[compared] = np.array(self.index.metric.params["columns"]) == "mismatch"
+            voted |= [field.has_levels for field in self._fields]
+        return voted
 
     @cached_property
     def priors(self) -> np.ndarray:
         """Each column's mean or commonest value."""
         priors = np.full(len(self.counts), np.nan)
         for column in np.flatnonzero(self.counts).tolist():
-            known = self.index.rows[:, column].astype(np.float64)
+            known = self.rows[:, column].astype(np.float64)
             known = known[~np.isnan(known)]
             if self.voted[column]:
                 values, counts = np.unique(known, return_counts=True)
@@ -62,6 +70,15 @@ class Donors:
             else:
                 priors[column] = known.mean()
         return priors
+
+    def completions(self, queries: np.ndarray, gaps: np.ndarray, k: int) -> np.ndarray:
+        """(k, queries, columns): the queries with their `gaps` copied from each of k nearest rows.
+
+        All the gaps of one version come from one row, so that they fit together. Where that row has
+        a gap too, the gap stays. With fewer than k stored rows, there are fewer versions.
+        """
+        nearest = self.index.nearest(self._points(queries), min(k, self.index.n_rows))[1]
+        return np.where(gaps, self.rows[nearest.T], queries)
 
     def values(
         self,
@@ -74,25 +91,28 @@ class Donors:
         """A value for each true cell of `gaps`, in row order; NaN if its column has no donor."""
         rows, columns = np.nonzero(gaps)
         values, waiting = np.full(len(rows), np.nan), self.counts[columns] > 0
+        points = self._points(queries)
 
-        def settle(index: Index, cells: np.ndarray, depth: int, leave_out: LeaveOut | None) -> None:
-            depth = min(depth, index.n_rows)
-            for part, found in _searched(index, queries, rows, cells, depth, leave_out):
-                done, donors = _donors(index, found, columns[part], k, depth)
+        def settle(
+            source: Donors, cells: np.ndarray, depth: int, leave_out: LeaveOut | None
+        ) -> None:
+            """Fill those of these gaps that have k donors among their `depth` nearest rows."""
+            depth = min(depth, source.index.n_rows)
+            for part, found in _neighbors(source.index, points, rows, cells, depth, leave_out):
+                done, donors = _donors_among(source.rows, found, columns[part], k, depth)
                 part = part[done]
-                values[part] = self._elected(index, donors, columns[part], k, weights)
+                values[part] = self._tallied(source.rows, donors, columns[part], k, weights)
                 waiting[part] = False
                 advance(len(part))
 
         with progress.task("Filling gaps", int(waiting.sum())) as advance:
             for depth, served in self._shared_searches(columns, k):
                 if len(cells := np.flatnonzero(waiting & served)):
-                    settle(self.index, cells, depth, leave_out)
+                    settle(self, cells, depth, leave_out)
             for column in np.unique(columns[waiting]):
-                known = ~np.isnan(self.index.rows[:, column])
-                own = Index(self.index.rows[known], self.index.metric, n_jobs=self.index.n_jobs)
+                known = ~np.isnan(self.rows[:, column])
                 groups = leave_out and LeaveOut(leave_out.row_groups[known], leave_out.query_groups)
-                settle(own, np.flatnonzero(waiting & (columns == column)), k, groups)
+                settle(self._only(known), np.flatnonzero(waiting & (columns == column)), k, groups)
         if (alone := np.isnan(values)).any():
             values[alone] = self.priors[columns[alone]]
         return values
@@ -105,15 +125,24 @@ class Donors:
         This shows how well known cells can be imputed. Columns are hidden one at a time. With more
         than 32 tested columns, every 32nd is hidden at once, which bounds the number of searches.
         """
-        filled, columns = self.index.rows.astype(np.float64), np.flatnonzero(tested.any(axis=0))
+        filled, columns = self.rows.astype(np.float64), np.flatnonzero(tested.any(axis=0))
         for first in range(min(len(columns), _MOST_ROUNDS)):
             hidden, together = np.zeros_like(tested), columns[first::_MOST_ROUNDS]
             hidden[:, together] = tested[:, together]
             asking = np.flatnonzero(hidden.any(axis=1))
-            queries = np.where(hidden[asking], np.nan, self.index.rows[asking])
+            queries = np.where(hidden[asking], np.nan, self.rows[asking])
             leave_out = LeaveOut(groups, groups[asking])
             filled[hidden] = self.values(queries, hidden[asking], k, weights, leave_out)
         return filled
+
+    def _points(self, rows: np.ndarray) -> np.ndarray:
+        """Encoded rows as the index takes them."""
+        return self.space.points(rows) if self.space else rows
+
+    def _only(self, kept: np.ndarray) -> "Donors":
+        """Some of the rows, with an index of their own."""
+        index = Index(self.index.rows[kept], self.index.metric, n_jobs=self.index.n_jobs)
+        return Donors(self.rows[kept] if self.space else index.rows, index, self.space, self.schema)
 
     def _shared_searches(self, columns: np.ndarray, k: int) -> Iterator[tuple[int, np.ndarray]]:
         """Ever greater depths to search to, each with a mask of the gaps that it may settle.
@@ -128,25 +157,26 @@ class Donors:
             yield int(depth), wanted <= min(depth, deepest)
             depth *= 4
 
-    def _elected(
-        self, index: Index, donors: Neighborhoods, columns: np.ndarray, k: int, weights: Weights
+    def _tallied(
+        self, rows: np.ndarray, donors: Neighborhoods, columns: np.ndarray, k: int, weights: Weights
     ) -> np.ndarray:
         """Each gap's vote or mean. Every entry of `donors` is treated as a row with one value."""
         values, lengths = np.full(len(columns), np.nan), np.diff(donors.offsets)
+        n_jobs = self.index.n_jobs
         for voted in (False, True):
             if not (chosen := (lengths > 0) & (self.voted[columns] == voted)).any():
                 continue
             found = _picked(donors, np.flatnonzero(chosen))
             owners, own_columns = found.owners, columns[chosen][found.owners]
-            cells = index.rows[found.ids, own_columns].astype(np.float64)
+            cells = rows[found.ids, own_columns].astype(np.float64)
             found = found.as_own_rows()
             if voted:
                 ranks, codes = np.unique(self._ranked(cells, own_columns), return_inverse=True)
-                vote = ClassVote(codes, len(ranks), found.sizes, index.n_jobs)
+                vote = ClassVote(codes, len(ranks), found.sizes, n_jobs)
                 won = codes == vote.winners(found, k, weights)[owners]
                 values[np.flatnonzero(chosen)[owners[won]]] = cells[won]
             else:
-                values[chosen] = MeanVote(cells, found.sizes, index.n_jobs).means(found, k, weights)
+                values[chosen] = MeanVote(cells, found.sizes, n_jobs).means(found, k, weights)
         return values
 
     def _ranked(self, cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -155,6 +185,24 @@ class Donors:
         for column, order in self._orders.items():
             ranks[columns == column] = order[cells[columns == column].astype(np.intp)]
         return ranks
+
+    @cached_property
+    def _orders(self) -> dict[int, np.ndarray]:
+        """The rank of each code, for the categories whose codes are in order of arrival."""
+        orders = {}
+        for column, field in enumerate(self._fields):
+            if isinstance(field, CategoryField):
+                keys = [(isinstance(level, str), level) for level in field.levels]
+                if keys != sorted(keys):
+                    orders[column] = np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
+        return orders
+
+    @cached_property
+    def _fields(self) -> list[Field]:
+        """Each column's field. There are none unless the metric tells levels from numbers."""
+        if self.schema is None or self.index.metric.name != "gower":
+            return []
+        return [self.schema.used[coordinate.column] for coordinate in self.schema.coordinates]
 
 
 def _depth(k: int, share: Any) -> Any:
@@ -165,7 +213,7 @@ def _depth(k: int, share: Any) -> Any:
     return np.ceil((k + 3 * np.sqrt(k * (1 - share)) + 1) / share) + 1
 
 
-def _searched(
+def _neighbors(
     index: Index,
     queries: np.ndarray,
     rows: np.ndarray,
@@ -186,29 +234,21 @@ def _searched(
                 yield cells[start + part], _picked(found, own[part])
 
 
-def _donors(
-    index: Index, found: Neighborhoods, columns: np.ndarray, k: int, depth: int
+def _donors_among(
+    stored: np.ndarray, found: Neighborhoods, columns: np.ndarray, k: int, depth: int
 ) -> tuple[np.ndarray, Neighborhoods]:
     """Which gaps have all their donors in `found`, and those donors, each by one of its rows."""
     owners, rows = found.owners, found.bundles.first[found.ids]
-    gives = ~np.isnan(index.rows[rows, columns[owners]])
+    gives = ~np.isnan(stored[rows, columns[owners]])
     seen = np.bincount(owners, found.sizes, len(columns))
     enough = np.bincount(owners, found.sizes * gives, len(columns)) >= k
-    done = enough | (seen < depth) | (seen == index.n_rows)
+    done = enough | (seen < depth) | (seen == len(stored))
     kept = gives & done[owners]
     offsets = offsets_of(np.bincount(owners[kept], minlength=len(columns))[done])
     return done, replace(found, ids=rows).take(kept, offsets)
 
 
 def _picked(found: Neighborhoods, queries: np.ndarray) -> Neighborhoods:
+    """The neighbours of some of the queries, which may repeat."""
     lengths = np.diff(found.offsets)[queries]
     return found.take(ranges(found.offsets[queries], lengths), offsets_of(lengths))
-
-
-def _unsorted_levels(fields: list[Field]) -> Iterator[tuple[int, np.ndarray]]:
-    """The rank of each code, for the categories whose codes are in order of arrival."""
-    for column, field in enumerate(fields):
-        if isinstance(field, CategoryField):
-            keys = [(isinstance(level, str), level) for level in field.levels]
-            if keys != sorted(keys):
-                yield column, np.argsort(sorted(range(len(keys)), key=keys.__getitem__))

@@ -1,6 +1,6 @@
 """Turn what a plain estimator is given into the matrix that the search takes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -145,17 +145,10 @@ class Encoder:
         pairs = self.columns.paired(as_table(X))
         return {field.name: column.cells.to_pylist() for field, column in pairs}
 
-    def state(self) -> dict[str, Any]:
-        """The encoder as JSON."""
-        schema = self.schema and self.schema.state()
-        return {"width": self.width, "schema": schema, "precomputed": self.precomputed}
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Encoder":
-        """The encoder that `state` wrote."""
-        schema = state["schema"] and Schema.from_state(state["schema"])
-        require(not schema or len(schema.coordinates) == len(schema.fields) == state["width"])
-        return cls(int(state["width"]), schema, bool(state["precomputed"]))
+    def check(self) -> None:
+        """Refuse a schema from a file unless it gives one number for each column."""
+        schema = self.schema
+        require(not schema or len(schema.coordinates) == len(schema.fields) == self.width)
 
     def _position(self, key: Any) -> int:
         names = self.columns.names

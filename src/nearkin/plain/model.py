@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearkin.core.codec import require
+from nearkin.core.arrays import appended
+from nearkin.core.codec import decode, encode, require
 from nearkin.core.errors import InputError
-from nearkin.core.growing import appended
 from nearkin.plain.donors import Donors
 from nearkin.plain.encoding import Encoder, locating
 from nearkin.plain.settings import Settings, identity
@@ -74,12 +74,12 @@ class Training:
 
     def state(self) -> dict[str, Any]:
         """The training set as JSON and plain arrays."""
-        rows, targets = self.rows, self.targets
+        rows = self.rows
         if sparse.issparse(rows):
             rows = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
         return {
             "rows": rows,
-            "targets": targets.state() if isinstance(targets, Labels) else targets,
+            "targets": encode(self.targets),
             "sample_weight": self.sample_weight,
             "target_names": list(self.target_names),
         }
@@ -95,7 +95,8 @@ class Training:
         require(rows.ndim == 2 and rows.shape[1] == width and 0 not in rows.shape)
         count = rows.shape[0]
         if isinstance(targets, Mapping):
-            targets = Labels.from_state(targets, count)
+            targets = decode(Labels, targets)
+            require(len(targets.codes) == count)
         elif targets is not None:
             targets = read_values(targets, count)
         weights = read_sample_weight(state["sample_weight"], count)
@@ -160,11 +161,11 @@ class PlainModel:
     def __getstate__(self) -> tuple[Any, ...]:
         """What it takes to fit again under the same metric: the rows once, and no cache."""
         metric = None if self.stale else self.index.metric
-        return self.settings, self.encoder.state(), self.training, self.index.n_jobs, metric
+        return self.settings, encode(self.encoder), self.training, self.index.n_jobs, metric
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         settings, columns, training, n_jobs, metric = state
-        model = self.fit(settings, Encoder.from_state(columns), training, n_jobs, metric)
+        model = self.fit(settings, decode(Encoder, columns), training, n_jobs, metric)
         vars(self).update(vars(model))
 
     def extended(self, settings: Settings, encoder: Encoder, batch: Training) -> "PlainModel":
@@ -259,7 +260,7 @@ class PlainModel:
     def donors(self) -> Donors:
         """The rows as a source of values for gaps."""
         counts = None if self.extents is None else self.index.n_rows - self.extents.gaps
-        return Donors(self.index, self.encoder.columns, counts)
+        return Donors(self.index.rows, self.index, schema=self.encoder.columns, known_counts=counts)
 
     @cached_property
     def _all_weights(self) -> np.ndarray | None:
@@ -287,7 +288,7 @@ class PlainModel:
         """The model as JSON and plain arrays."""
         metric = {"name": self.index.metric.name, "params": dict(self.index.metric.params)}
         return {
-            "columns": self.encoder.state(),
+            "columns": encode(self.encoder),
             "metric": metric,
             "settings": dict(vars(self.settings)),  # the estimator's may have changed since the fit
             **self.training.state(),
@@ -299,7 +300,7 @@ class PlainModel:
     ) -> "PlainModel":
         """The model that `state` wrote. Anything inconsistent is refused."""
         settings = replace(settings, **state.get("settings", {}))
-        encoder = Encoder.from_state(state["columns"])
+        encoder = decode(Encoder, state["columns"])
         training = Training.from_state(state, encoder.width)
         metric = fit_metric(state["metric"]["name"], training.rows, **state["metric"]["params"])
         require(encoder.precomputed == (metric.name == "precomputed"))

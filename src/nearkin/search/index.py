@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from nearkin.core.arrays import appended
 from nearkin.core.errors import InputError, check_count
-from nearkin.core.growing import appended
 from nearkin.core.threads import thread_count
 from nearkin.kernels.search.duplicates import list_nearest
 from nearkin.search.checks import checked_rows, dense_queries

@@ -11,7 +11,7 @@ The groups are the connected components of those links.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -24,13 +24,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from nearkin.core import progress
-from nearkin.core.display import cell, counted, rendered, text_table
+from nearkin.core.display import cell, counted, printable, rendered, text_table
 from nearkin.core.python_values import jsonable
 from nearkin.core.threads import spans
-from nearkin.explain.rows import ShownRows
+from nearkin.explain.rows import ShownRows, frame_of
 from nearkin.search import Index, LeaveOut
 from nearkin.similar.catalog import Catalog
-from nearkin.similar.matches import EQUAL, frame_of, joined
+from nearkin.similar.matches import EQUAL
 from nearkin.similar.metrics import TableMetric
 from nearkin.table.table import distinct
 from nearkin.validation.duplicates import equal_rows
@@ -116,9 +116,9 @@ class DuplicateGroups:
         first = next(iter(versions))
         for version, equal in islice(versions.items(), _SHOWN_VERSIONS):
             own = [pair for pair in version if version is first or pair not in first]
-            cells = joined([f"{n}: {cell(v, _CELL_WIDTH)}" for n, v in own], " · ", _SHOWN_CELLS)
+            cells = _joined([f"{n}: {cell(v, _CELL_WIDTH)}" for n, v in own], " · ", _SHOWN_CELLS)
             names = [rows.numbers, rows.ids] if self.id_name else [rows.numbers]
-            listed = (joined([cell(n[at], _CELL_WIDTH) for at in equal], ", ", 2) for n in names)
+            listed = (_joined([cell(n[at], _CELL_WIDTH) for at in equal], ", ", 2) for n in names)
             yield [number if version is first else "", *listed, Text(cells)]
         if (rest := len(versions) - _SHOWN_VERSIONS) > 0:
             yield ["", "…", *[""] * bool(self.id_name), f"and {counted(rest, 'more version')}"]
@@ -128,6 +128,12 @@ class DuplicateGroups:
         for group in self.groups:
             yield range(start, start + len(group))
             start += len(group)
+
+
+def _joined(texts: Sequence[str], between: str, most: int) -> str:
+    """The first few of `texts`, made safe to show, and how many more there are."""
+    rest = [f"and {len(texts) - most:,} more"] if len(texts) > most + 1 else texts[most:]
+    return between.join(map(printable, [*texts[:most], *rest]))
 
 
 class _Links(NamedTuple):

@@ -1,14 +1,13 @@
 """AutoNeighbors: a raw table in, and the rows most like any row out."""
 
-from dataclasses import KW_ONLY, asdict, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin.auto.constants import read_constants
+from nearkin.core.codec import decode, encode
 from nearkin.core.errors import InputError, check_count, warn
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
@@ -21,6 +20,7 @@ from nearkin.similar.duplicates import DuplicateGroups, find_duplicates
 from nearkin.similar.matches import Matches, SpecialColumns
 from nearkin.similar.metrics import CONSTANTS, Constants, TableMetric
 from nearkin.table import Schema, Table, as_table
+from nearkin.table.store import Cells
 from nearkin.table.text import quoted
 
 
@@ -131,29 +131,25 @@ class AutoNeighbors(RawTableEstimator):
 
     def _state(self, id_name: str | None) -> dict[str, Any]:
         kept = filter(None, [*(field.name for field in self.schema_.used), id_name])
-        cells, sink = pa.table({name: self._cells[name] for name in kept}), pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, cells.schema) as writer:
-            writer.write_table(cells)
         return {
             "schema": self.schema_.state(),
             "spelled": [field.name for field in self.columns_ if isinstance(field, SpelledField)],
             "weights": self._metric.weights,
             "id_name": id_name,
-            "constants": asdict(self._constants),
-            "cells": np.frombuffer(sink.getvalue(), np.uint8),
+            "constants": encode(self._constants),
+            "cells": Cells.of({name: self._cells[name] for name in kept}).state(),
         }
 
     def restore_state(self, state: dict[str, Any]) -> None:
         """Become the model that `to_state` described."""
-        cells = pa.ipc.open_stream(pa.py_buffer(state["cells"])).read_all()
-        cells.validate(full=True)
+        cells = Cells.from_state(state["cells"]).joined()
         schema = Schema.from_state(state["schema"])
         fields = tuple(
             SpelledField(f.name, f.reason, f.holds) if f.name in state["spelled"] else f
             for f in schema.fields
         )
         schema, weights = replace(schema, fields=fields), dict(state["weights"])
-        constants = read_constants(Constants, state["constants"])
+        constants = decode(Constants, state["constants"])
         self._adopt(as_table(cells), schema, weights, state["id_name"], constants)
 
     def _adopt(

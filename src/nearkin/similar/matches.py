@@ -1,7 +1,8 @@
 """`Matches`, which `AutoNeighbors.explain` returns: each query's nearest rows, column by column."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, Self
@@ -10,15 +11,24 @@ import numpy as np
 import pandas as pd
 from rich.text import Text
 
-from nearkin.core.display import cell, counted, figure, printable, rendered, text_table
+from nearkin.core.display import cell, counted, figure, printable, rendered
 from nearkin.core.python_values import jsonable
-from nearkin.explain.rows import ShownRows, unique_names
-from nearkin.similar.metrics import TfIdf
+from nearkin.explain.grid import (
+    WIDEST_CELL,
+    Cell,
+    Line,
+    grid_for_terminal,
+    header_lines,
+    line,
+    shared_words_line,
+    telling_columns,
+)
+from nearkin.explain.rows import ShownRows, frame_of
+from nearkin.similar.metrics import TextEncoder
 from nearkin.table import Field
 from nearkin.table.frames import as_column
 from nearkin.table.kinds.place import PlaceField, kilometres
 from nearkin.table.kinds.vector import VectorField
-from nearkin.table.words.terms import words_in
 
 _MOST_WORDS = 4
 
@@ -26,8 +36,9 @@ Cells = Mapping[str, list[Any]]
 
 EQUAL = 1e-7  # a column's distance below this is rounding
 _VERDICTS = ("agree", "close", "differ")
-_SHOWN_QUERIES, _SHOWN_CELLS, _SHOWN_NAMES = 5, 6, 12
-_QUERY_WIDTH, _CELL_WIDTH = 240, 60
+_SHOWN_QUERIES = 5
+_QUERY_WIDTH, _CELL_WIDTH, _WRAPPED_WIDTH = 240, 60, 20  # in characters
+_LEGEND = "= marks a cell that agrees with this row's, and ≈ one that is close to it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +51,12 @@ class SpecialColumns:
 
     places: list[PlaceField]
     vectors: list[str]
-    long_texts: dict[str, TfIdf]
+    long_texts: dict[str, TextEncoder]
 
     @classmethod
-    def of(cls, fields: Iterable[Field], text_encoders: Mapping[str, TfIdf] | None = None) -> Self:
+    def of(
+        cls, fields: Iterable[Field], text_encoders: Mapping[str, TextEncoder] | None = None
+    ) -> Self:
         fields = list(fields)
         return cls(
             [field for field in fields if isinstance(field, PlaceField) and field.width],
@@ -64,14 +77,10 @@ class SpecialColumns:
         self, query: Mapping[str, Any], row: Mapping[str, Any]
     ) -> dict[str, list[str]]:
         """For each column of long text, the rarest words of the row that the query has too."""
-        shared = {}
-        for name, encoder in self.long_texts.items():
-            words = list({w.casefold(): w for w in words_in(str(row[name] or ""))}.values())
-            weights = encoder.weights([str(query[name] or ""), *words])
-            products = (weights[1:] @ weights[[0]].T).toarray().ravel()
-            ranked = np.argsort(-products, kind="stable")[:_MOST_WORDS]
-            shared[name] = [words[at] for at in ranked if products[at]]
-        return shared
+        return {
+            name: encoder.shared_words(str(row[name] or ""), str(query[name] or ""))[:_MOST_WORDS]
+            for name, encoder in self.long_texts.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -186,13 +195,9 @@ class Matches:
 
     def __rich_console__(self, console: Any, options: Any) -> Iterator[Any]:
         for query in range(min(len(self), _SHOWN_QUERIES)):
-            answer = self[query]
-            name = "" if answer.id is None else f" ({answer.id})"
-            yield Text("\n" * bool(query) + printable(f"Rows like row {answer.row}{name}"), "bold")
-            cells = [f"{printable(n)}: {cell(v, self._width(n))}" for n, v in answer.values.items()]
-            yield Text(joined(cells, " · ", 2 * _SHOWN_NAMES))
-            yield Text()
-            yield self._table(answer.neighbors)
+            yield from [Text()] * bool(query)
+            yield from self._for_terminal(self[query], options.max_width)
+        yield Text(_LEGEND, "dim")
         if len(self) > _SHOWN_QUERIES:
             more = counted(len(self) - _SHOWN_QUERIES, "more query", "more queries")
             yield Text(f"\n{more}: see to_frame().", "dim")
@@ -217,48 +222,47 @@ class Matches:
             agree, close, differ, compared, ways, self._special.shared_words(asked, values),
         )  # fmt: skip
 
-    def _table(self, matches: list[Match]) -> Any:
-        columns: dict[str, list[Any]] = {
-            "row": [match.row for match in matches],
-            "id": [cell(match.id, _CELL_WIDTH) if self.id_name else "" for match in matches],
-            "distance": [f"{match.distance:.3f}" for match in matches],
-            "agrees in": [Text(joined(m.agree, ", ", _SHOWN_NAMES)) for m in matches],
-            "is close in": [self._cells(match, match.close) for match in matches],
-            "differs in": [self._cells(match, match.differ) for match in matches],
-        }
-        columns = {name: cells for name, cells in columns.items() if any(map(str, cells))}
-        header = [str(self.id_name) if name == "id" else name for name in columns]
-        numbers = 0, list(columns).index("distance")
-        table = text_table(header, zip(*columns.values(), strict=True), numbers)
-        table.leading = any("\n" in str(c) for cells in columns.values() for c in cells)
-        return table
+    def _for_terminal(self, query: QueryMatches, width: int) -> Iterator[Any]:
+        """One query's title, the cells that are too long for the grid, and the grid."""
+        name = "" if query.id is None else f" ({query.id})"
+        yield Text(printable(f"Rows like row {query.row}{name}"), "bold")
+        for column, value in query.values.items():
+            if isinstance(value, str) and len(value) > _CELL_WIDTH:
+                yield Text(f"{printable(column)}: {cell(value, _QUERY_WIDTH)}")
+        matches = query.neighbors
+        grid = header_lines(matches, self.id_name, query.id)
+        grid.append(line("distance", (f"{match.distance:.3f}" for match in matches)))
+        apart = {n: sum(m.column_distances.get(n, 0) for m in matches) for n in self.columns}
+        shown, closing = telling_columns(apart)
+        for column in shown:
+            grid += [self._line(query, column), *shared_words_line(column, matches)]
+        yield from grid_for_terminal(grid, width)
+        if closing:
+            yield Text(closing)
 
-    def _cells(self, match: Match, names: Sequence[str]) -> Text:
-        """A match's cells in some columns, one to a line."""
-        lines = []
-        for name in names:
-            label, text = name, cell(match.values[name], _CELL_WIDTH)
-            if name in match.kilometres:
-                label = name if len(self._special.places) > 1 else "place"
-                text = f"{figure(match.kilometres[name])} km away"
-            elif name in self._special.vectors and match.values[name] is not None:
-                text = f"distance {match.column_distances[name]:.2f}"
-            elif match.words.get(name):
-                text += f" (shares {', '.join(match.words[name])})"
-            lines.append(f"{label}: {text}")
-        return Text(joined(lines, "\n", _SHOWN_CELLS))
+    def _line(self, query: QueryMatches, column: str) -> Line:
+        """A column's line of the grid. A place has one line for both its columns."""
+        partners = {place.name: place.partners for place in self._special.places}
+        names = [column, *partners.get(column, ())]
+        width = _WRAPPED_WIDTH if column in self._special.vectors else _CELL_WIDTH
+        own = ", ".join(cell(query.values[name], width) for name in names)
+        cells = [self._cell(match, column) for match in query.neighbors]
+        return Line(printable(", ".join(names), WIDEST_CELL), _wrapped(own), cells)
 
-    def _width(self, name: str) -> int:
-        return _CELL_WIDTH // 2 if name in self._special.vectors else _QUERY_WIDTH
-
-
-def frame_of(columns: Sequence[tuple[str, Any]]) -> pd.DataFrame:
-    """A frame of named columns. A name that is taken gets a trailing underscore."""
-    names, values = zip(*columns, strict=True)
-    return pd.DataFrame(dict(zip(unique_names(names), values, strict=True)))
+    def _cell(self, match: Match, column: str) -> Cell:
+        if column in match.agree:
+            return Cell("=", mark="near")
+        if column in match.kilometres:
+            text = f"{figure(match.kilometres[column])} km away"
+        elif column in self._special.vectors and match.values[column] is not None:
+            text = f"distance {match.column_distances[column]:.2f}"
+        else:
+            text = cell(match.values[column], _CELL_WIDTH)
+        if column in match.close:
+            return Cell(_wrapped(f"≈ {text}"), mark="near")
+        return Cell(_wrapped(text))
 
 
-def joined(texts: Sequence[str], between: str, most: int) -> str:
-    """The first few of `texts`, made safe to show, and how many more there are."""
-    rest = [f"and {len(texts) - most:,} more"] if len(texts) > most + 1 else texts[most:]
-    return between.join(map(printable, [*texts[:most], *rest]))
+def _wrapped(text: str) -> str:
+    """Text on several lines. Spelling is what is compared, so it is not cut short to fit."""
+    return textwrap.fill(text, _WRAPPED_WIDTH)

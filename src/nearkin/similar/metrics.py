@@ -3,12 +3,16 @@
 Both turn a table into *points*, as an index takes them. A table's metric does so with an encoder
 for each column, which gives coordinates in which two unrelated cells are about 1 apart.
 
-Both also have `column_distances`, with a line for each pair of rows. There 1 is the usual distance
-between unrelated rows, less than `close` is close, and NaN is not compared.
+A table's metric is the default distance of `nearkin.distance`, with squared differences. It is laid
+out as Euclidean coordinates, so that sparse text can stand beside the other columns. Such
+coordinates cannot leave a gap out, so here a gap is a value of its own, with its own axis.
+
+Both metrics also have `column_distances`, with a line for each pair of rows. There 1 is the usual
+distance between unrelated rows, less than `close` is close, and NaN is not compared.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any, Self
@@ -16,15 +20,16 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from nearkin.auto.constants import TAILS, Tails
-from nearkin.auto.scaling import centre_and_spread
+from nearkin.core.codec import require
+from nearkin.distance import TAILS, Scaling, Tails, compress_tails
 from nearkin.explain.protocols import StoredRows
 from nearkin.search import Index, LeaveOut
 from nearkin.search.shares import column_shares
 from nearkin.similar.columns import SpelledField
 from nearkin.table import Column, Schema, Table
 from nearkin.table.kinds.free_text import distinct_texts
-from nearkin.table.words.terms import CountedTerms, Letters, batches, counted_terms
+from nearkin.table.words.terms import Found, Letters, count_terms
+from nearkin.table.words.tfidf import TfIdf
 
 _HALF = np.sqrt(0.5)  # two coordinates of this size at right angles are 1 apart
 
@@ -39,37 +44,40 @@ class Constants:
     """The constants that the distance depends on. A model saves its own copy in its file."""
 
     tails: Tails
-    linear_up_to: float  # standard deviations, about; beyond, a number is compared by its logarithm
     spelled_up_to: int  # characters in the average cell; longer cells are compared by their words
     spare_terms: int  # coordinates that the terms which no training cell has are hashed to
 
+    def check(self) -> None:
+        """Refuse a saved constant that is not positive, or is so large as to fill the memory."""
+        require(0 < self.spelled_up_to < 2**20 and 0 < self.spare_terms < 2**20)
 
-CONSTANTS = Constants(TAILS, linear_up_to=2.0, spelled_up_to=100, spare_terms=4096)
+
+# Z-scores are hardly ever clipped, because only equal cells may be 0 apart and said to agree.
+CONSTANTS = Constants(
+    replace(TAILS, linear_up_to=2.0, farthest=1e100), spelled_up_to=100, spare_terms=4096
+)
 
 
 @dataclass(frozen=True, eq=False)
 class ScaledNumbers:
     """The encoder of a number or a date, or of a vector or a place, whose parts scale together.
 
-    It takes robust z-scores. A single number's tails are then compressed by arcsinh.
+    It takes robust z-scores. A single number's tails are then compressed; a block keeps its shape.
     """
 
-    centre: np.ndarray
-    spread: float
-    linear_up_to: float
+    scaling: Scaling
 
     @classmethod
     def learn(cls, block: np.ndarray, constants: Constants) -> Self:
-        known = block[~np.isnan(block[:, 0])]
-        centre, spreads = np.array([centre_and_spread(own, constants.tails) for own in known.T]).T
-        return cls(centre, float(np.hypot.reduce(spreads)) or 1.0, constants.linear_up_to)
+        """The encoder on the scale of these cells."""
+        one_block = np.zeros(block.shape[1], np.int64)
+        return cls(Scaling.fit(block, constants.tails).pooled(one_block, squared=True))
 
     def coordinates(self, block: np.ndarray) -> np.ndarray:
-        """A gap lies at the centre, but off along a last axis of its own."""
-        with np.errstate(over="ignore"):
-            scores = (block / self.spread - self.centre / self.spread).clip(-1e100, 1e100)
+        """The z-scores, and a last axis that marks a gap. On the others, a gap is at the centre."""
+        scores = self.scaling.z_scores(block)
         if block.shape[1] == 1:
-            scores = self.linear_up_to * np.arcsinh(scores / self.linear_up_to)
+            scores = compress_tails(scores, self.scaling.tails)
         return _HALF * np.column_stack([np.nan_to_num(scores), np.isnan(block[:, 0])])
 
 
@@ -81,64 +89,56 @@ class OneHot:
 
     @classmethod
     def learn(cls, block: np.ndarray, constants: Constants) -> Self:
+        """The encoder of the levels among these codes."""
         return cls(int(np.nanmax(block, initial=-1)) + 1)
 
     def coordinates(self, block: np.ndarray) -> sparse.csr_array:
+        """A line for each cell, with one entry, on the axis of its level."""
         axes = np.nan_to_num(block[:, 0].clip(max=self.count), nan=self.count + 1).astype(np.int64)
         lines = np.full(len(axes), _HALF), axes, np.arange(len(axes) + 1)
         return sparse.csr_array(lines, (len(axes), self.count + 2))
 
 
 @dataclass(frozen=True, eq=False)
-class TfIdf:
+class TextEncoder:
     """The encoder of text: TF-IDF, scaled so that a squared distance is 1 less the cosine.
 
     A gap has the last axis.
     """
 
     by_words: bool  # or else by runs of three characters, of which a typo spoils only a few
-    hashes: np.ndarray  # of the training terms, in order
-    idf: np.ndarray  # for each of those, and then for the spare axes of unseen terms
+    tfidf: TfIdf
 
     @classmethod
     def learn(cls, column: Column, constants: Constants) -> Self:
         texts = distinct_texts(column)[0]
         by_words = sum(map(len, texts)) > constants.spelled_up_to * len(texts)
-        found = [_terms(texts[span], by_words).hashes for span in batches(texts)]
-        hashes, counts = np.unique(np.concatenate(found), return_counts=True)
-        counts = np.append(counts, np.zeros(constants.spare_terms))
-        return cls(by_words, hashes, 1 + np.log((1 + len(texts)) / (1 + counts)))
+        terms = count_terms(texts, _words if by_words else _trigrams)
+        tfidf = TfIdf.learn(terms, np.ones(len(texts)), spare_axes=constants.spare_terms)
+        return cls(by_words, tfidf)
 
     def coordinates(self, column: Column) -> sparse.csr_array:
         texts, positions = distinct_texts(column)
-        weights = self.weights([*texts, ""])
-        lengths = np.sqrt(weights.power(2).sum(axis=1))
-        weights.data *= _HALF / np.repeat(lengths, np.diff(weights.indptr))
-        gaps = sparse.csr_array(_HALF * (lengths == 0)[:, None])
-        return sparse.hstack([weights, gaps], "csr")[positions]
+        terms = count_terms([*texts, ""], _words if self.by_words else _trigrams)
+        vectors = self.tfidf.transform(terms)
+        gaps = sparse.csr_array((np.diff(vectors.indptr) == 0)[:, None])
+        return (_HALF * sparse.hstack([vectors, gaps], "csr"))[positions]
 
-    def weights(self, texts: list[str]) -> sparse.csr_array:
-        """Each text's TF-IDF, before it is brought to one length."""
-        return sparse.vstack([self._weights(texts[span]) for span in batches(texts)], "csr")
-
-    def _weights(self, texts: list[str]) -> sparse.csr_array:
-        terms = _terms(texts, self.by_words)
-        axes = np.searchsorted(self.hashes, terms.hashes)
-        known = np.append(self.hashes, -1)[axes] == terms.hashes
-        spare = len(self.idf) - len(self.hashes)
-        axes = np.where(known, axes, len(self.hashes) + terms.hashes % spare)
-        values = np.sqrt(terms.counts) * self.idf[axes]
-        return sparse.csr_array((values, (terms.cells, axes)), (len(texts), len(self.idf)))
+    def shared_words(self, text: str, other: str) -> list[str]:
+        """The words of `text` that `other` has too, the rarest first. It is for long texts."""
+        return self.tfidf.shared_words(text, other, _words)
 
 
-def _terms(texts: list[str], by_words: bool) -> CountedTerms:
-    if by_words:
-        return counted_terms(Letters(texts).words)
-    letters = Letters(texts).run_together()
-    return counted_terms(letters.runs(3), letters.ends)
+def _words(letters: Letters) -> list[Found]:
+    return [letters.words]
 
 
-Encoder = ScaledNumbers | OneHot | TfIdf
+def _trigrams(letters: Letters) -> list[Found]:
+    joined = letters.run_together()
+    return [joined.runs(3), joined.ends]
+
+
+Encoder = ScaledNumbers | OneHot | TextEncoder
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,14 +174,17 @@ class TableMetric:
 
     @property
     def columns(self) -> list[str]:
+        """The names of the compared columns."""
         return list(self.weights)
 
     @property
-    def text_encoders(self) -> dict[str, TfIdf]:
-        return {self.columns[at]: m for at, m in self.encoders if isinstance(m, TfIdf)}
+    def text_encoders(self) -> dict[str, TextEncoder]:
+        """The encoder of each column of text, under the column's name."""
+        return {self.columns[at]: m for at, m in self.encoders if isinstance(m, TextEncoder)}
 
     @property
     def close(self) -> np.ndarray:
+        """For each column, the distance below which two cells are close."""
         return np.where(self.spelled, _CLOSE_SPELLING, _CLOSE)
 
     def compared(self, table: Table) -> dict[str, Column]:
@@ -189,6 +192,7 @@ class TableMetric:
         return {field.name: column for field, column in self.schema.paired(table)}
 
     def points(self, table: Table) -> Any:
+        """A table's rows as the index takes them."""
         columns = self.compared(table)
         inputs = zip(self.encoders, _inputs(columns, self.schema, self.weights), strict=True)
         return self._joined([encoder.coordinates(cells) for (_, encoder), (*_, cells) in inputs])
@@ -209,6 +213,7 @@ class TableMetric:
         return np.sqrt(np.where(blank, 1, squares / np.where(blank, 1, 1 - lost))), rows
 
     def column_distances(self, queries: Any, rows: Any) -> np.ndarray:
+        """Pairs by columns: each column's own distance between two paired points."""
         owners = np.repeat([column for column, _ in self.encoders], self.widths)
         lines = 1 / self.shares[owners], owners, np.arange(len(owners) + 1)
         squares = (queries - rows) ** 2 @ sparse.csr_array(lines, (len(owners), len(self.weights)))
@@ -228,7 +233,8 @@ class TableMetric:
 
     @cached_property
     def _gap_axes(self) -> np.ndarray:
-        spelled = [isinstance(encoder, TfIdf) for _, encoder in self.encoders]
+        """For each column of text, the axis that marks a gap."""
+        spelled = [isinstance(encoder, TextEncoder) for _, encoder in self.encoders]
         return np.cumsum(self.widths)[spelled] - 1
 
     def _missing_text(self, queries: sparse.csr_array) -> np.ndarray:
@@ -254,7 +260,7 @@ def _inputs(
     for position, name in enumerate(names):
         field, column = fields[name], columns[name]
         if isinstance(field, SpelledField):
-            yield position, TfIdf, column
+            yield position, TextEncoder, column
             continue
         block = field.encode(column, *(columns[partner] for partner in field.partners))
         block, start = block.reshape(len(column), field.width), 0
@@ -273,22 +279,27 @@ class ModelMetric:
 
     @cached_property
     def columns(self) -> list[str]:
+        """The names of the compared columns."""
         return list(self.stored.decode(np.zeros(1, int)))
 
     @property
     def close(self) -> np.ndarray:
+        """For each column, the distance below which two cells are close."""
         return np.full(len(self.columns), _CLOSE)
 
     def compared(self, table: Table) -> dict[str, Column]:
+        """The table's column for each compared one, found by name or else by position."""
         if self.stored.required_names and table.named:
             return {name: table.column(name) for name in self.columns}
         by_position = zip(self.names or self.columns, table.columns, strict=True)
         return {name: column for name, column in by_position if name in self.columns}
 
     def points(self, table: Table) -> Any:
+        """A table's rows as the model's index takes them."""
         return self.stored.encode(table)
 
     def column_distances(self, queries: Any, rows: Any) -> np.ndarray:
+        """Pairs by columns: each column's part of the distance, over its usual part."""
         usual = np.where(self._usual > 0, self._usual, np.nan)
         return (self._terms(queries, rows) / usual) ** (1 / (self.stored.index.metric.power or 1))
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.core.errors import warn
+from nearkin.storage.format_2_models import drop_slots, model_of
+from nearkin.storage.format_2_rows import cells_of
 from nearkin.table.names import is_named_like_a_key
 from nearkin.table.target import Target
 from nearkin.validation.duplicates import equal_rows, joined
@@ -54,33 +56,43 @@ def _originals(old: Document) -> Document:
 
 
 def _to_format_3(document: Document) -> Document:
-    """The file gains the constants that were in the code, and its classes are sorted."""
+    """The file gains the constants that were in the code, sorted classes, and a store of cells."""
     state = document["state"]
-    tails = {"trimmed": 0.005, "most_wild": 0.1, "leap": 10, "sample": 20_000}
+    tails = {"trimmed": 0.005, "most_outlying": 0.1, "leap": 10.0, "trims_sparse": True}
+    for column in state["schema"]["columns"] if "schema" in state else ():
+        if old := column.get("vocabulary"):
+            old |= {"idf": old["rarities"], "most_terms": old["n_slots"]}
     if document["estimator"] == "AutoNeighbors":
-        state["constants"] = {
-            "tails": tails, "linear_up_to": 2.0, "spelled_up_to": 100, "spare_terms": 4096,
-        }  # fmt: skip
+        tails |= {"linear_up_to": 2.0, "farthest": 1e100}
+        state["constants"] = {"tails": tails, "spelled_up_to": 100, "spare_terms": 4096}
     elif document["estimator"] in _AUTO_MODELS:
-        state["constants"] = {
-            "tails": tails, "close_for_values": 39, "close_for_classes": 31, "faint_axis": 0.003,
-            "scale_floor": 0.05, "overshoot": 0.25, "farthest_edge": 2.0, "donors": 9,
-            "even_part": 0.2, "rare_gaps": 0.05, "fewest_gaps": 5, "far": 0.25, "range_rows": 2000,
-            "margin": 0.5, "fewest_per_class": 20, "fewest_pooled": 5,
-        }  # fmt: skip
-        numbering = (
-            column["name"]
-            for column in state["schema"]["columns"]
-            if (column["kind"], column.get("holds")) == ("identifier", "integer")
-            or is_named_like_a_key(column["name"])
-        )
-        state["originals"]["numbered_by"] = next(numbering, None)
-        _sort_classes(state)
+        state["tails"] = tails | {"linear_up_to": 4.0, "farthest": 1e6}
+        renumbering = drop_slots(state)
+        n_classes = _sort_classes(state)
+        for scheme, model in (state["models"] or {}).items():
+            state["models"][scheme] = model_of(model, n_classes, renumbering, state["tails"])
+        state["encoder"] = _encoder(state)
+        state.setdefault("leaks", {})
     return document
 
 
-def _sort_classes(state: Document) -> None:
-    """Format 2 listed the classes that `partial_fit` brought after the others."""
+def _encoder(state: Document) -> Document:
+    """Format 2 had the encoder's parts among the rest, and an encoded matrix for the cells."""
+    old = state["originals"]
+    store = {"cells": cells_of(state), "n_given": old["n_given"], "row_numbers": old["numbers"]}
+    store |= {key: old.get(key) for key in ("weights", "groups", "subjects")}
+    names = {key: old.get(key) for key in ("n_learned", "weight_name", "group_name")}
+    numbering = (
+        column["name"]
+        for column in state["schema"]["columns"]
+        if (column["kind"], column.get("holds")) == ("identifier", "integer")
+        or is_named_like_a_key(column["name"])
+    )
+    return state | names | {"store": store, "numbered_by": next(numbering, None)}
+
+
+def _sort_classes(state: Document) -> int:
+    """Format 2 listed the classes that `partial_fit` brought last. Returns how many there are."""
     old, codes = Target.from_state(state["target"]), np.zeros(0, np.int64)
     target, new_codes = old.sorted_like(old, old.field.levels)
     if target != old:
@@ -91,6 +103,7 @@ def _sort_classes(state: Document) -> None:
             model["calibration"]["classes"] = codes[model["calibration"]["classes"]]
         if "ensemble" in model:
             model["ensemble"]["class_codes"] = codes
+    return len(target.field.levels)
 
 
 _STEPS: tuple[Callable[[Document], Document], ...] = (_to_format_2, _to_format_3)

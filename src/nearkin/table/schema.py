@@ -10,10 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
+from nearkin.table.encoded import Encoded
 from nearkin.table.frames import as_table, few_rows, plain_cell
 from nearkin.table.kinds.field import Coordinate, Field
+from nearkin.table.kinds.free_text import TextField
 from nearkin.table.kinds.number import NumberField
-from nearkin.table.kinds.registry import Kind, field_from_state, field_of_dtype, infer_fields
+from nearkin.table.kinds.registry import (
+    Kind,
+    field_from_state,
+    field_of_dtype,
+    field_state,
+    infer_fields,
+)
 from nearkin.table.names import absent_columns, match_names, refuse_repeats
 from nearkin.table.table import Column, Table, for_each
 
@@ -82,21 +90,33 @@ class Schema:
 
         An unseen category gets the code after the last level. An unseen ordered level is a gap.
         """
+        return self.encode_with_terms(X).matrix
+
+    def encode_with_terms(self, X: Any) -> Encoded:
+        """The matrix of `encode`, with the TF-IDF weights of each column of text."""
         rows = None if self.missing else few_rows(X)
-        if rows and (matrix := self._encode_cells(*rows)) is not None:
-            return matrix
-        table = as_table(X)
+        if rows and (encoded := self._encode_cells(*rows)) is not None:
+            return encoded
+        table, terms = as_table(X), {}
         columns = {field.name: column for field, column in self.paired(table)}
 
         def encode(field: Field) -> NDArray[np.float64]:
-            return field.encode(*(columns[name] for name in (field.name, *field.partners)))
+            if not isinstance(field, TextField):
+                return field.encode(*(columns[name] for name in (field.name, *field.partners)))
+            block, terms[field.name] = field.encode_text(columns[field.name])
+            return block
 
-        blocks = for_each(encode, self.used)
-        matrix = np.empty((len(table), len(self.coordinates)))
-        for start in range(0, len(table) * bool(blocks), _TOGETHER):
-            rows_now = slice(start, start + _TOGETHER)
-            matrix[rows_now] = np.vstack([block[rows_now].T for block in blocks]).T
-        return matrix
+        return self.side_by_side(for_each(encode, self.used), terms, len(table))
+
+    def side_by_side(
+        self, blocks: Sequence[NDArray[np.float64]], terms: Mapping[str, Any], n_rows: int
+    ) -> Encoded:
+        """Encoded rows from each used field's block, and from each text's terms by its name."""
+        matrix = np.empty((n_rows, len(self.coordinates)))
+        for start in range(0, n_rows * bool(blocks), _TOGETHER):
+            rows = slice(start, start + _TOGETHER)
+            matrix[rows] = np.vstack([block[rows].T for block in blocks]).T
+        return Encoded(matrix, {self._text_starts[name]: own for name, own in terms.items()})
 
     def blocks(self, matrix: ArrayLike) -> list[NDArray[np.float64]]:
         """Each used field's block of an encoded matrix, or of one encoded row."""
@@ -143,7 +163,7 @@ class Schema:
 
     def state(self) -> dict[str, Any]:
         """The schema as JSON. It holds no value of an unused column."""
-        columns = [field.state() for field in self.fields]
+        columns = list(map(field_state, self.fields))
         return {"named": self.named, "columns": columns, "missing": list(self.missing)}
 
     @classmethod
@@ -158,6 +178,13 @@ class Schema:
     def _mixes_marks(self) -> bool:
         """Whether training had both decimal marks, so that no column can tell another's."""
         return {".", ","} <= {f.decimal for f in self.used if isinstance(f, NumberField)}
+
+    @cached_property
+    def _text_starts(self) -> dict[str, int]:
+        """For each used column of text, the coordinate of its first component."""
+        texts = (field for field in self.used if isinstance(field, TextField))
+        named = [(coordinate.name, coordinate.role) for coordinate in self.coordinates]
+        return {field.name: named.index((field.name, "part")) for field in texts}
 
     def _positions(self, names: Sequence[str], named: bool, owner: str) -> list[int]:
         """Where each used field's column is among `names`."""
@@ -179,7 +206,7 @@ class Schema:
 
     def _encode_cells(
         self, names: Sequence[str], named: bool, rows: Sequence[Sequence[Any]]
-    ) -> NDArray[np.float64] | None:
+    ) -> Encoded | None:
         """Encode a few rows cell by cell. None means that some cell needs the general path."""
         positions = self._positions(names, named, "The table")
         places = {field.name: place for field, place in zip(self.used, positions, strict=True)}
@@ -190,4 +217,11 @@ class Schema:
                 if (block := field.encode_cell(plain_cell(row[position]), *partners)) is None:
                     return None
                 encoded += block
-        return np.array(encoded, np.float64).reshape(len(rows), len(self.coordinates))
+        matrix = np.array(encoded, np.float64).reshape(len(rows), len(self.coordinates))
+        terms = {}
+        for start in self._text_starts.values():
+            text: Any = self.used[self.coordinates[start].column]
+            cells = [plain_cell(row[places[text.name]]) for row in rows]
+            components, terms[start] = text.vocabulary.encode(cells)
+            matrix[:, start : start + components.shape[1]] = components
+        return Encoded(matrix, terms)

@@ -14,7 +14,7 @@ from nearkin.table.frames import as_column
 from nearkin.table.kinds.category import CategoryField
 from nearkin.table.kinds.field import Field
 from nearkin.table.kinds.number import NumberField
-from nearkin.table.kinds.registry import field_from_state
+from nearkin.table.kinds.registry import field_from_state, field_state
 from nearkin.table.parse.contents import read_as, read_contents
 from nearkin.table.parse.gaps import value_gaps
 from nearkin.table.parse.levels import count_levels, natural_order
@@ -104,7 +104,11 @@ class Target:
 
     def state(self) -> dict[str, Any]:
         """The target as JSON."""
-        return {"column": self.field.state(), "dtype": self.dtype, "missing": list(self.missing)}
+        return {
+            "column": field_state(self.field),
+            "dtype": self.dtype,
+            "missing": list(self.missing),
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Target":

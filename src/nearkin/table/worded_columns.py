@@ -13,7 +13,7 @@ from nearkin.table.table import Table
 
 
 def free_texts(schema: Schema, table: Table) -> dict[str, np.ndarray]:
-    """The cells of each used column of free text, with None for gaps."""
+    """The cells of each used column of free text, to be shown: trimmed, and None for a gap."""
     cells = {}
     for field, column in schema.paired(table):
         if isinstance(field, FreeTextField):
@@ -33,10 +33,3 @@ def without_words(schema: Schema, names: Collection[str]) -> Schema:
     return replace(
         schema, fields=tuple(emptied(f) if f.name in names else f for f in schema.fields)
     )
-
-
-def without_terms(schema: Schema, rows: np.ndarray) -> tuple[Schema, np.ndarray]:
-    """The schema and its encoded rows without term slots, which no plain metric can read."""
-    fields = (f.without_terms() if isinstance(f, TextField) else f for f in schema.fields)
-    kept = [coordinate.role != "term" for coordinate in schema.coordinates]
-    return replace(schema, fields=tuple(fields)), rows if all(kept) else rows.compress(kept, axis=1)

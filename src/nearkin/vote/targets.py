@@ -10,11 +10,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from nearkin.core.arrays import whole_numbers
-from nearkin.core.codec import require
+from nearkin.core.arrays import appended
+from nearkin.core.codec import Integers, require
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
-from nearkin.core.growing import appended
 
 
 @dataclass(frozen=True)
@@ -79,15 +78,16 @@ class Labels:
         return {"classes": listed, "dtype": self.classes[0].dtype.str, "codes": self.codes}
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any], n_rows: int) -> "Labels":
+    def from_state(cls, state: Mapping[str, Any]) -> "Labels":
         """The labels that `state` wrote. Anything inconsistent is refused."""
         dtype = np.dtype(object if state["dtype"].startswith(("String", "|T")) else state["dtype"])
         dtype = np.dtype(str) if dtype.kind == "U" else dtype  # as wide as the labels are
         classes = [np.array(part, dtype) for part in state["classes"]]
         require(dtype.kind in "biufOUMm")
         require(all(np.array_equal(part, np.unique(part)) for part in classes))
-        stops = list(map(len, classes))
-        return cls(classes, whole_numbers(state["codes"], (n_rows, len(classes)), 0, stops))
+        codes = Integers(None, len(classes)).read(state["codes"], {})
+        require(np.all(codes < list(map(len, classes))))
+        return cls(classes, codes)
 
     def _codes_in(self, classes: Sequence[np.ndarray]) -> np.ndarray:
         outputs = zip(classes, self.classes, self.codes.T, strict=True)

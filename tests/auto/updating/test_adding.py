@@ -156,7 +156,7 @@ def test_a_duplicate_neither_flatters_the_calibration_nor_judges_its_twin(regres
     in_order = model.groups_[np.argsort(model.row_numbers_)]
     assert np.array_equal(in_order[500:], in_order[:50])
     plain = AutoRegressor(n_neighbors=1).fit(X, y).partial_fit(X[:50], y[:50])
-    assert plain.fitted_.main.calibration.recent.min() > 0
+    assert plain.fitted_.main.calibration.recent_losses.min() > 0
 
 
 def test_added_rows_are_no_longer_later_or_of_a_new_subject():
@@ -169,7 +169,7 @@ def test_added_rows_are_no_longer_later_or_of_a_new_subject():
     after = model.partial_fit(X[100:], y[100:]).assess(X[100:])
     assert (before.later & before.new_subject).all()
     assert not (after.later | after.new_subject).any()
-    assert sum(len(each.calibration.recent) for each in model.fitted_.models.values()) == 20
+    assert sum(len(each.calibration.recent_losses) for each in model.fitted_.models.values()) == 20
     assert [part.scheme for part in model.held_out()] == ["random", "later", "group"]
 
 

@@ -146,6 +146,12 @@ def test_a_column_is_what_the_other_rows_make_it(cells, odd, kind, tmp_path):
     assert not traces((tmp_path / "model.kin").read_bytes())
 
 
+def test_identifiers_that_also_name_the_subjects_survive_forgetting():
+    X = pd.DataFrame({"client": [f"c{row // 2}" for row in range(30)], "x": np.arange(30) ** 1.5})
+    model = AutoRegressor(n_neighbors=2, id_column="client", group_column="client").fit(X, X["x"])
+    assert sorted(model.forget("c0").forget("c1").stored_rows().ids) == sorted(X["client"][4:])
+
+
 def test_a_place_is_found_once_the_row_that_hid_it_is_gone():
     X, y = listings(40)
     X = X[["lat", "lon"]].assign(lat=[999, *X["lat"][1:]])

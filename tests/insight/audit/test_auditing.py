@@ -7,6 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 from nearkin import InputError, audit
 
+from naive import table_distances
+
 
 @pytest.fixture
 def birds(examples):
@@ -101,7 +103,7 @@ def test_without_a_target_only_outliers_are_sought_and_copies_do_not_hide_one():
     np.testing.assert_allclose(audit(X[::-1]).outlier_scores[::-1], result.outlier_scores)
 
 
-def test_gaps_do_not_hide_a_wild_value():
+def test_gaps_do_not_hide_an_outlying_value():
     X = np.random.default_rng(0).normal(size=(300, 30))
     X[100:, 0], X[5, 0] = np.nan, 15
     assert [finding.row for finding in audit(X).findings] == [5]
@@ -114,6 +116,26 @@ def test_a_column_that_is_nearly_always_zero_does_not_make_outliers_of_the_rest(
     X[:20, 0] = np.geomspace(1, 40_000, 20)
     assert 19 in (found := [finding.row for finding in audit(X).findings])
     assert min(found) >= 15
+
+
+def test_the_rarer_of_two_values_makes_no_outlier():
+    X = np.random.default_rng(0).normal(size=(1000, 4))
+    X[:, 0], X[7, 1] = np.arange(1000) < 3, 9
+    assert [finding.row for finding in audit(X).findings] == [7]
+
+
+def test_scores_are_the_mean_distance_to_five_neighbours_over_the_usual_one():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.lognormal(size=(200, 3)) * [1, 50, 1e4], rng.integers(2, size=200)])
+    squares = table_distances(X, X, categories=[3], power=2, linear_up_to=None)
+    distances = np.sqrt(np.sort(squares)[:, 1:6]).mean(axis=1)
+    np.testing.assert_allclose(audit(X).outlier_scores, distances / np.median(distances))
+
+
+def test_a_number_whose_square_overflows_is_an_outlier():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    X[:2, 0] = 1e200, 1e9
+    assert [finding.row for finding in audit(X).findings] == [0, 1]
 
 
 def test_tiny_and_useless_tables():

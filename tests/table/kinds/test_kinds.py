@@ -131,7 +131,20 @@ def test_the_state_is_json_without_unused_values():
 
 
 @pytest.mark.parametrize(
-    "damage", [{"kind": "blob"}, {"levels": ["a", "a"]}, {"levels": [None]}, {"exact": 3}]
+    "damage",
+    [
+        {"kind": "blob"},
+        {"levels": ["a", "a"]},
+        {"levels": [None]},
+        {"exact": 3},
+        {"holds": "blob"},
+        {"kind": "number", "words": [1]},
+        {"kind": "place", "origin": [0.0, 200.0]},
+        {"kind": "point", "origin": ["a", "b"]},
+        {"kind": "vector", "length": -1},
+        {"kind": "date", "last_year": 5},
+        {"kind": "free text", "vocabulary": {"hashes": "not Base64"}},
+    ],
 )
 def test_a_damaged_state_is_refused(damage):
     with pytest.raises(InputError, match="damaged"):

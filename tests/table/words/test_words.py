@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 from nearkin import InputError
 from nearkin.io.source import CELL_CHARACTERS
 from nearkin.table import CategoryField, Schema
-from nearkin.table.words.terms import Letters, counted_terms
-from nearkin.table.words.vocabulary import MOST_SLOTS, Vocabulary
+from nearkin.table.words.terms import count_terms
+from nearkin.table.words.vocabulary import Vocabulary
 
 WORDS = ["red", "white", "dry", "sweet", "wine", "grape", "oak", "vanilla", "cherry", "old"]
 
@@ -31,14 +31,8 @@ def plain_terms(text):
     return Counter([*((word,) for word in words), *pairwise(words), *runs])
 
 
-def dense(slots, n_terms):
-    matrix, (rows, places) = np.zeros((len(slots), n_terms)), np.nonzero(slots)
-    matrix[rows, slots[rows, places].astype(int)] = 2 * (slots[rows, places] % 1)
-    return matrix
-
-
 @pytest.mark.parametrize("seed", range(3))
-def test_slots_and_components_follow_plain_tf_idf(seed):
+def test_terms_and_components_follow_plain_tf_idf(seed):
     texts = sorted(set(sentences(45, seed)))
     terms = [plain_terms(text) for text in texts]
     rows = {t: n for t, n in Counter(t for cell in terms for t in cell).items() if n >= 2}
@@ -47,18 +41,15 @@ def test_slots_and_components_follow_plain_tf_idf(seed):
     plain /= np.linalg.norm(plain, axis=1, keepdims=True)
 
     vocabulary = Vocabulary.learn(Counter(texts))
-    parts, slots = np.hsplit(vocabulary.encode(texts), [vocabulary.n_components])
-    weights = dense(slots, len(vocabulary))
+    parts, weights = vocabulary.encode(texts)
     assert len(vocabulary) == len(rows)
-    np.testing.assert_allclose(weights @ weights.T, plain @ plain.T, atol=2e-3)
-    assert (np.diff(slots % 1) <= 1e-9).all()
+    np.testing.assert_allclose((weights @ weights.T).toarray(), plain @ plain.T, atol=2e-3)
     best = np.linalg.svd(plain - plain.mean(axis=0), compute_uv=False)[: parts.shape[1]]
     np.testing.assert_allclose(parts.var(axis=0).sum() * len(texts), (best**2).sum(), rtol=0.02)
 
 
 def test_the_hashes_that_saved_models_hold_do_not_change():
-    letters = Letters(["é b"])
-    found = counted_terms(letters.words, letters.pairs, letters.runs(4))
+    found = count_terms(["é b"], lambda letters: [letters.words, letters.pairs, letters.runs(4)])
     assert found.hashes.tolist() == [391342969, 756225182, 757247957, 1091925627, 1810788164]
 
 
@@ -70,7 +61,7 @@ def test_a_cell_has_the_same_bits_alone_and_a_field_the_same_in_any_order():
     for row in [0, 7, *range(199, len(frame))]:
         np.testing.assert_array_equal(schema.encode(frame.iloc[[row]])[0], matrix[row])
     assert np.isnan(matrix[:, 0]).nonzero()[0].tolist() == [200, 201, 202]
-    assert not matrix[200:, schema.used[0].roles.index("term") :].any()
+    assert not schema.encode_with_terms(frame)[200:].terms[0].nnz
 
 
 def test_a_field_is_the_same_on_any_number_of_threads():
@@ -95,8 +86,7 @@ def test_any_script_is_free_text_and_shared_words_bring_cells_near(words, space)
     (field,) = Schema.infer([[text] for text in sentences(80, 0, words, space)]).used
     assert field.kind == "free text"
     texts = [space.join(words[:3]), space.join(words[2::-1]), space.join(words[4:7])]
-    slots = field.vocabulary.encode(texts)[:, field.vocabulary.n_components :]
-    query, alike, unlike = dense(slots, len(field.vocabulary))
+    query, alike, unlike = field.vocabulary.encode(texts)[1].toarray()
     assert query @ alike > query @ unlike + 0.1
     assert field.vocabulary.telling_words(texts[0], texts[1])
 
@@ -109,13 +99,15 @@ def test_keys_addresses_and_names_stay_identifiers(form):
     assert Schema.infer(frame).fields[0].kind == "identifier"
 
 
-def test_a_cell_at_the_length_limit_fills_its_slots():
-    texts = [*sentences(30), " ".join(sentences(40_000))[:CELL_CHARACTERS]]
+def test_a_cell_at_the_length_limit_keeps_its_heaviest_terms():
+    texts = [*sentences(99), " ".join(sentences(40_000))[:CELL_CHARACTERS]]
     schema = Schema.infer([[text] for text in texts])
-    row = schema.encode([texts[-1:]])[0]
-    slots = row[schema.used[0].roles.index("term") :]
-    assert len(slots) <= MOST_SLOTS
-    assert np.linalg.norm(2 * (slots % 1)) == pytest.approx(1)
+    kept = schema.encode_with_terms([texts[-1:]]).terms[0]
+    vocabulary = schema.used[0].vocabulary
+    every = vocabulary.transform(texts[-1:])
+    assert kept.nnz == vocabulary.most_terms < every.nnz
+    heaviest = np.sort(every.data)[-kept.nnz :]
+    np.testing.assert_allclose(np.sort(kept.data), heaviest / np.linalg.norm(heaviest), rtol=1e-6)
 
 
 def test_the_telling_words_are_the_rare_shared_ones_as_typed():
@@ -132,12 +124,12 @@ def titles():
 def test_a_worded_category_has_its_code_and_its_spelling():
     schema = Schema.infer(titles())
     (field,) = schema.used
-    assert (field.kind, field.roles[0], field.roles[-1]) == ("category", "category", "term")
+    assert (field.kind, field.roles[0], field.roles[-1]) == ("category", "category", "part")
     jobs = ["Police Officer II", "Police Officer V", "Tax Clerk II", None]
     rows = schema.encode(pd.DataFrame({"job": jobs}))
     assert schema.decode(rows) == {"job": ["Police Officer II", None, "Tax Clerk II", None]}
     assert [field.spell(row) for row in rows[1:]] == ["(unseen)", "Tax Clerk II", ""]
-    parts = rows[:, 1 : field.roles.index("term")]
+    parts = rows[:, 1:]
     assert np.linalg.norm(parts[0] - parts[1]) < np.linalg.norm(parts[0] - parts[2])
     assert field.without_words() == CategoryField("job", "20 levels", "text", field.levels)
 
@@ -152,8 +144,9 @@ def test_text_is_saved_as_json_and_useless_text_leaves_nothing():
     schema = Schema.infer(titles().assign(note=sentences(60)))
     state = json.loads(json.dumps(schema.state()))
     assert Schema.from_state(state) == schema
-    assert set(schema.fields[2].without_words().state()) == {"kind", "name", "reason", "holds"}
-    state["columns"][2]["vocabulary"]["rarities"] = ""
+    (unused,) = Schema((schema.fields[2].without_words(),)).state()["columns"]
+    assert set(unused) == {"kind", "name", "reason", "holds"}
+    state["columns"][2]["vocabulary"]["idf"] = ""
     with pytest.raises(InputError):
         Schema.from_state(state)
 

@@ -1,1 +1,6 @@
-"""From a table to a fitted model: reading it, and making every choice."""
+"""Fitting: from a training set to the models that serve each kind of query.
+
+- `schemes` is the entry point. It fits a model for each way of holding rows out, and scores them.
+- `selection` fits one model, choosing between the plain and the learned one.
+- `forecasting` fits the model for later rows, and `leaks` finds columns that give the target away.
+"""

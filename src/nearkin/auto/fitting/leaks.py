@@ -1,37 +1,41 @@
-"""Which columns give the target away."""
+"""Target leakage: find the columns that alone give the target away."""
 
 import numpy as np
 
+from nearkin.auto.task import Classification
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.errors import warn
 from nearkin.table.text import quoted
 from nearkin.validation.plan import fold_numbers
 
 _SAMPLE = 2000
-_LEAK_SKILL = 0.95
-_LEAK_FOLDS, _FEWEST_FOR_A_LEAK = 5, 20
+_LEAK_SKILL = 0.95  # the share of the prior's error that a leak removes
+_FOLDS, _FEWEST_GROUPS = 5, 20
 
 
 def likely_leaks(training: TrainingSet, groups: np.ndarray) -> dict[str, float]:
-    """The columns that alone remove nearly all the error of the prior, with the share removed."""
-    rows = np.flatnonzero(~training.wild[:_SAMPLE])
-    groups, targets = groups[rows], training.targets[rows]
-    if len(np.unique(groups)) < _FEWEST_FOR_A_LEAK or np.ptp(targets) == 0:
+    """The columns that alone remove nearly all the error of the prior, with the share removed.
+
+    Each is cross-validated as a look-up table, which answers from the nearest level that it knows.
+    """
+    has_classes = isinstance(training.task, Classification)
+    rows = np.flatnonzero(~training.outlying[:_SAMPLE])
+    groups, targets = groups[rows], training.standard_targets[rows]
+    if len(np.unique(groups)) < _FEWEST_GROUPS or np.ptp(targets) == 0:
         return {}
-    folds = fold_numbers(groups, targets if training.n_classes else None, _LEAK_FOLDS)
-    values = targets if training.n_classes else training.target_matrix.data[rows]
-    counts = np.bincount(targets) if training.n_classes else None
-    chance = values.var() if counts is None else 1 - np.square(counts / len(values)).sum()
+    folds = fold_numbers(groups, training.task.strata(targets), _FOLDS)
+    if has_classes:
+        chance = training.task.variance(np.bincount(targets) / len(targets))
+    else:
+        chance = targets.var()
     leaks = {}
-    for coordinate, column in zip(training.coordinates, training.rows[rows].T, strict=True):
-        if coordinate.role == "term":
-            continue
-        column, error = np.where(np.isnan(column), np.finfo(np.float64).min, column), 0.0
-        for fold in range(_LEAK_FOLDS):
+    for coordinate, cells in zip(training.coordinates, training.rows[rows].T, strict=True):
+        cells, error = np.where(np.isnan(cells), np.finfo(np.float64).min, cells), 0.0
+        for fold in range(_FOLDS):
             new = folds == fold
-            guesses = _look_up(column[~new], values[~new], column[new], counts is not None)
-            misses = np.square(guesses - values[new]) if counts is None else guesses != values[new]
-            error += misses.sum() / len(values) / chance
+            found = _look_up(cells[~new], targets[~new], cells[new], has_classes)
+            losses = found != targets[new] if has_classes else np.square(found - targets[new])
+            error += losses.sum() / len(targets) / chance
             if error > 1 - _LEAK_SKILL:
                 break
         else:
@@ -48,11 +52,11 @@ def warn_of_leaks(leaks: dict[str, float]) -> None:
         )
 
 
-def _look_up(known: np.ndarray, values: np.ndarray, new: np.ndarray, classes: bool) -> np.ndarray:
+def _look_up(known: np.ndarray, targets: np.ndarray, new: np.ndarray, classes: bool) -> np.ndarray:
     """For each new cell, the mean value or the middle class of the rows at the nearest level."""
-    order = np.lexsort((values, known))
+    order = np.lexsort((targets, known))
     levels, starts, counts = np.unique(known[order], return_index=True, return_counts=True)
-    ordered = values[order]
+    ordered = targets[order]
     answers = (
         ordered[starts + counts // 2] if classes else np.add.reduceat(ordered, starts) / counts
     )

@@ -1,94 +1,66 @@
-"""Tune the plain model, try to beat it with a learned metric, and calibrate the winner."""
+"""Model selection: tune the plain model, try to beat it by learning, and calibrate the winner."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.auto.estimates import Estimates, Voters
-from nearkin.auto.metric import Ensemble, Learning, learn
+from nearkin.auto.calibration import Calibration
+from nearkin.auto.ensemble import Ensemble, Learned, Learner
+from nearkin.auto.estimates import Estimates, concatenate
 from nearkin.auto.model import Model
-from nearkin.auto.plain import Plain, VoteSettings
-from nearkin.auto.scaled_space import ScaledSpace
-from nearkin.auto.training_set import TrainingSet
-from nearkin.auto.uncertainty.conformal import Calibration
-from nearkin.auto.uncertainty.remoteness import usual_reach
+from nearkin.auto.plain import Plain, VoteSettings, plain_space
+from nearkin.auto.task import Classification
+from nearkin.auto.training_set import ReferenceSet, TrainingSet
+from nearkin.auto.uncertainty import CellRules, far_distance
 from nearkin.core import progress
 from nearkin.search import Index
-from nearkin.validation.duplicates import equal_rows
 
 _MOST_NEIGHBORS = 128
-_MOST_ENTRIES, _PROBES, _FEWEST_ROWS = 10_000_000, 16, 200
+_MOST_ENTRIES, _PROBES, _FEWEST_ROWS = 10_000_000, 16, 200  # neighbours in all; queries; queries
 _WEIGHTINGS = ("uniform", "distance", "distance_squared")
 _HIGHEST_FLOOR = 0.02
-_MOSTLY_DISTINCT, _HEAVIEST_SET = 0.55, 3  # of the rows; times the median set
 _LEAST_GAIN = 0.01  # of the prior's squared error
 _CLEAR_LEAD = 1.5  # standard errors
-_ROWS_PER_CLASS, _MOST_CLASSES = 150, 30  # that calibrate a rare class; beyond, all are rare
 
 
-def fit_model(training: TrainingSet, settings: VoteSettings) -> Model:
-    """The better of the plain and the learned model, judged on left-out rows."""
-    learned = None if settings.are_given else _learn(training)
-    seen = _without_idle_blocks(training, learned.ensemble.column_weights) if learned else training
+def fit_model(
+    training: TrainingSet, settings: VoteSettings, learner: Learner | None = None
+) -> Model:
+    """The better of the plain and the learned model. Pass a `learner` that has already begun."""
+    learner = None if settings.are_given else learner or Learner(training)
+    learned = learner.learn() if learner else None
+    useless = dict.fromkeys(learner.useless if learner else (), "unused")
     with progress.task("Choosing k"):
-        plain, estimates, curves = tune_plain(seen, settings)
-    errors = {"plain": training.error(estimates.values)}
-    parameters: Plain | Ensemble = plain
-    if learned:
-        rival = learned.estimates.values[: len(estimates.values)]
-        errors["learned"] = training.error(rival)
-        if _learning_helps(training, rival, estimates.values):
-            parameters, estimates = learned.ensemble, learned.estimates
-    selection = {
-        **_in_words(parameters, errors, settings),
-        "n_neighbors": plain.n_neighbors,
-        "metric": settings.metric or "gower",
-        "weights": plain.weights,
-        "score_name": "root Brier score" if training.n_classes else "RMSE",
-        "candidates": [
-            {"name": name, "error": error, "chosen": (name == "plain") == (parameters is plain)}
-            for name, error in errors.items()
-        ],
-        "families": learned.families if learned else [],
-        "pairs": list(parameters.pairs) if isinstance(parameters, Ensemble) else [],
-        "sweep": curves,
-    }
-    voters = parameters.over(training)
-    return Model(parameters, voters, _calibrate(voters, estimates), usual_reach(voters), selection)
+        tuned = tune_plain(training.with_roles(useless), settings)
 
-
-def _learn(training: TrainingSet) -> Learning | None:
-    """Where duplicates abound, one stands for each set: together they are no more evidence."""
-    records = equal_rows(
-        np.column_stack([training.groups, training.targets, equal_rows(training.rows)])
+    parameters: Plain | Ensemble = tuned.plain
+    estimates = tuned.estimates
+    if learned and _learning_helps(training, learned.estimates.values, estimates.values):
+        parameters, estimates = learned.ensemble, learned.estimates
+    reference = parameters.over(training)
+    return Model(
+        parameters,
+        reference,
+        _calibrate(reference, estimates),
+        CellRules.for_weights(parameters.column_weights),
+        far_distance(reference),
+        _selection(training, settings, parameters, tuned, learned),
     )
-    first = np.sort(np.unique(records, return_index=True)[1])
-    if len(first) > _MOSTLY_DISTINCT * len(training):
-        return learn(training)
-    sizes = np.bincount(records)[records[first]]
-    weights = np.bincount(records, training.weights)[records[first]]
-    weights *= np.minimum(1, _HEAVIEST_SET * np.median(sizes) / sizes)
-    if not (learned := learn(replace(training.take(first), weights=weights / weights.mean()))):
-        return None
-    estimates = learned.ensemble.over(training).estimate_training(training.checked)
-    return replace(learned, estimates=estimates)
 
 
-def _without_idle_blocks(training: TrainingSet, weights: np.ndarray) -> TrainingSet:
-    """Hide the words, vectors and places that the learner found no use for."""
-    columns = np.array([each.column for each in training.coordinates])
-    blocks = np.array([each.role in ("part", "term") for each in training.coordinates])
-    idle = blocks & (np.bincount(columns, weights * blocks) == 0)[columns]
-    return training.with_roles(dict.fromkeys(np.flatnonzero(idle).tolist(), "unused"))
+class Tuned(NamedTuple):
+    """The best plain model, its leave-one-out estimates, and the error of every setting tried."""
+
+    plain: Plain
+    estimates: Estimates
+    curves: dict[str, Any]
 
 
-def tune_plain(
-    training: TrainingSet, settings: VoteSettings
-) -> tuple[Plain, Estimates, dict[str, Any]]:
-    """The best plain model with these settings, its left-out estimates, and all the errors."""
-    space = ScaledSpace.fit(training, settings.metric or "gower")
-    index, given = space.index(training), settings.n_neighbors
+def tune_plain(training: TrainingSet, settings: VoteSettings) -> Tuned:
+    """Choose k and the weighting, where the settings leave them open, from one search."""
+    space = plain_space(training, settings.metric or "gower")
+    index, given = space.index(training.rows, training.n_jobs), settings.n_neighbors
     tried = given or np.geomspace(1, min(_MOST_NEIGHBORS, training.fewest_others), 32).round()
     ks = np.unique(np.minimum(tried, len(training))).astype(np.int64)
     weightings = _WEIGHTINGS if settings.weights is None else (settings.weights,)
@@ -101,14 +73,13 @@ def tune_plain(
     plain = Plain(space, int(ks[best[1]]), weightings[best[0]], 0.0, weights / weights.sum())
     # Searched again, not kept: where most rows tie, the batches together would fill the memory.
     estimates = plain.over(training).estimate_training(rows)
-    surprises = 0
-    if training.n_classes:
-        surprises = int((estimates.votes[rows, training.targets[rows]] == 0).sum())
-    plain = replace(plain, floor=min((surprises + 1) / (len(rows) + 2), _HIGHEST_FLOOR))
-    if training.n_classes:
-        estimates.values[:] += plain.floor * (1 / training.n_classes - estimates.values)
+    if isinstance(training.task, Classification):
+        # Laplace's rule of succession, for how often the true class gets no vote at all
+        n_missed = int((estimates.votes[rows, training.targets[rows]] == 0).sum())
+        plain = replace(plain, floor=min((n_missed + 1) / (len(rows) + 2), _HIGHEST_FLOOR))
+        estimates = estimates._replace(values=plain.smoothed(estimates.votes))
     curves = {"k": ks.tolist(), "errors": dict(zip(weightings, errors.tolist(), strict=True))}
-    return plain, estimates, curves
+    return Tuned(plain, estimates, curves)
 
 
 def _sweep(
@@ -118,82 +89,107 @@ def _sweep(
     ks: np.ndarray,
     weightings: tuple[str, ...],
 ) -> np.ndarray:
-    """The left-out error for each weighting and k. Wild targets count as the mean."""
+    """The leave-one-out error for each weighting and k. Outlying targets count as the mean."""
     from nearkin.tuning.sweep import sweep  # predicting has no need of scikit-learn's scores
 
-    if training.n_classes:
-        score, truth = "neg_brier_score", training.targets
-    else:
-        tame = np.where(training.wild, training.units[0], training.targets)
-        training = replace(training, targets=tame)
-        score, truth = "neg_mean_squared_error", training.target_matrix.data
+    task, targets = training.task, np.where(training.outlying, 0, training.standard_targets)
+    vote = task.plain_vote(targets, training.weights, training.n_jobs)
     batches = index.neighborhoods(index.rows[rows], int(ks[-1]), training.leaving_out(rows))
     scores = sweep(
-        batches, training.vote, truth[rows], ks, weightings, [score],
+        batches, vote, targets[rows], ks, weightings, [task.scoring],
         query_weights=training.weights[rows],
     )  # fmt: skip
-    losses = -scores[score] * (2 if training.n_classes == 2 else 1)  # it counts one of two classes
-    return np.sqrt(losses.clip(min=0)) * training.units[1]
+    losses = -scores[task.scoring] * (2 if task.n_outputs == 2 else 1)  # it counts one class of two
+    return np.sqrt(losses.clip(min=0)) * task.unit
 
 
 def _affordable_rows(training: TrainingSet, index: Index, k: int) -> np.ndarray:
-    """The checked rows, or fewer where, as with categories of many levels, most rows tie."""
+    """The validation rows, or fewer where, as with categories of many levels, most rows tie."""
     entries = sum(len(found.ids) for found in index.neighborhoods(index.rows[:_PROBES], k))
-    return training.checked[: max(_FEWEST_ROWS, _MOST_ENTRIES * _PROBES // max(1, entries))]
+    return training.validation_rows[: max(_FEWEST_ROWS, _MOST_ENTRIES * _PROBES // max(1, entries))]
 
 
 def _learning_helps(training: TrainingSet, learned: np.ndarray, plain: np.ndarray) -> bool:
-    """Not if it finds nothing, or if the plain model is all but perfect or clearly ahead.
+    """Whether to prefer the learned model, given both models' estimates of the first rows.
 
+    It is preferred unless it finds nothing, or the plain model is all but perfect or clearly ahead.
     A small lead is no lead: left out, the ensemble is judged by members that learned from part of
-    the rows, and the plain model by the best of many settings. For classes it must hold in log loss
-    too, since squares hardly see how a rare class is ranked.
+    the rows, and the plain model by the best of many settings. For classes the lead must hold in
+    log loss too, since squares hardly see how a rare class is ranked.
     """
+    count, has_classes = len(plain), isinstance(training.task, Classification)
+    learned, influence = learned[:count], training.influence[:count]
     answers = learned, plain, np.broadcast_to(training.prior, plain.shape)
-    ours, theirs, trivial = (training.losses(each) * training.say[: len(each)] for each in answers)
-    leads = [_in_standard_errors(ours - theirs)]
-    if training.n_classes:
-        own = np.arange(len(plain)), training.targets[: len(plain)]
-        weights = (training.weights * training.say)[: len(plain)]
-        leads.append(_in_standard_errors(weights * np.log(plain[own] / learned[own])))
+    ours, theirs, trivial = (training.losses(each) * influence for each in answers)
+    leads = [_t_statistic(ours - theirs)]
+    if has_classes:
+        own, weights = (np.arange(count), training.targets[:count]), training.weights[:count]
+        leads.append(_t_statistic(weights * influence * np.log(plain[own] / learned[own])))
     finds_something = ours.mean() < (1 - _LEAST_GAIN) * trivial.mean() or leads[0] < -1
-    is_perfect = theirs.max() <= (2 / len(plain)) ** 2 * bool(training.n_classes)
+    is_perfect = theirs.max() <= ((2 / count) ** 2 if has_classes else 0)
     return bool(finds_something and not is_perfect and min(leads) < _CLEAR_LEAD)
 
 
-def _in_standard_errors(values: np.ndarray) -> float:
-    """Their mean."""
+def _t_statistic(values: np.ndarray) -> float:
+    """Their mean, in standard errors."""
     return float(values.mean() / (values.std() / np.sqrt(len(values)) + 1e-300))
 
 
-def _calibrate(voters: Voters, estimates: Estimates) -> Calibration:
-    """On the checked rows, and on more rows of any class that has few among them."""
-    training, count = voters.training, len(estimates.values)
-    rows = np.arange(count)
-    if 0 < training.n_classes <= _MOST_CLASSES:
-        by_class = (np.flatnonzero(training.targets == code) for code in range(training.n_classes))
-        wanted = np.concatenate([each[:_ROWS_PER_CLASS] for each in by_class])
-        if len(more := wanted[wanted >= count]):
-            rows = np.append(rows, more)
-            estimates = Estimates.joined([estimates, voters.estimate_training(more)])
-    return Calibration.fit(estimates, training.take(rows), training.groups[rows])
+def _calibrate(reference: ReferenceSet, estimates: Estimates) -> Calibration:
+    """Calibrate on the first rows, which have the `estimates`, and on more of any rare class."""
+    training, rows = reference.training, np.arange(len(estimates.values))
+    wanted = training.task.calibration.rows_wanted(training.targets, training.task.n_outputs)
+    if len(more := wanted[wanted >= len(rows)]):
+        rows = np.append(rows, more)
+        estimates = concatenate([estimates, reference.estimate_training(more)])
+    return training.take(rows).calibrate(estimates, training.groups[rows])
 
 
-def _in_words(
-    parameters: Plain | Ensemble, errors: dict[str, float], settings: VoteSettings
-) -> dict[str, str]:
-    """The chosen model in a word, a phrase and a sentence."""
-    summary = parameters.description
-    if isinstance(parameters, Ensemble):
-        description = f"A vote of the nearest rows under {summary}, adjusted for how they differ."
+def _selection(
+    training: TrainingSet,
+    settings: VoteSettings,
+    chosen: Plain | Ensemble,
+    tuned: Tuned,
+    learned: Learned | None,
+) -> dict[str, Any]:
+    """The estimator's `selection_`."""
+    errors = {"plain": training.error(tuned.estimates.values)}
+    if learned:
+        errors["learned"] = training.error(learned.estimates.values[: len(tuned.estimates.values)])
+    return {
+        "model": chosen.kind,
+        "summary": chosen.description,
+        "description": _description(chosen, errors, settings),
+        "n_neighbors": tuned.plain.n_neighbors,
+        "metric": settings.metric or "gower",
+        "weights": tuned.plain.weights,
+        "score_name": training.task.error_name,
+        "candidates": [
+            {"name": name, "error": error, "chosen": name == chosen.kind}
+            for name, error in errors.items()
+        ],
+        "families": learned.families if learned else [],
+        "pairs": list(chosen.pairs) if isinstance(chosen, Ensemble) else [],
+        "sweep": tuned.curves,
+    }
+
+
+def _description(chosen: Plain | Ensemble, errors: dict[str, float], settings: VoteSettings) -> str:
+    """The chosen model, and why it was chosen, in a sentence or two."""
+    if isinstance(chosen, Ensemble):
+        text = (
+            f"A vote of the nearest rows under {chosen.description}, adjusted for how they differ."
+        )
         if errors["plain"] < errors["learned"]:
-            description += " The plain model's lead on left-out rows is within chance."
-        return {"model": "learned", "summary": summary, "description": description}
-    why = "there is too little to learn a metric from"
-    if settings.are_given or "learned" in errors:
-        why = "settings were given" if settings.are_given else "learning a metric did not help"
-    description = (
-        f"A plain vote on equally weighted columns ({summary}, {settings.metric or 'gower'} "
-        f"metric), because {why}."
+            text += " The plain model's lead on left-out rows is within chance."
+        return text
+    if settings.are_given:
+        why = "settings were given"
+    elif "learned" in errors:
+        why = "learning a metric did not help"
+    else:
+        why = "there is too little to learn a metric from"
+    return (
+        f"A plain vote on equally weighted columns ({chosen.description}, "
+        f"{settings.metric or 'gower'} metric), because {why}."
     )
-    return {"model": "plain", "summary": summary, "description": description}

@@ -1,1 +1,1 @@
-"""Rows come and go: adding them under frozen parameters, and learning again without some."""
+"""Change the rows of a model: `adding` keeps its parameters, and `forgetting` learns them anew."""

@@ -1,100 +1,112 @@
-"""Take in labelled rows under the frozen parameters, having first predicted them."""
+"""`partial_fit`: store labelled rows under the parameters as they are.
+
+Each row is predicted before it is stored (prequential evaluation, or test-then-train). Its residual
+is therefore an honest one, which keeps the calibration up to date and shows when the error drifts.
+"""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from nearkin.auto.estimates import Estimates
+from nearkin.auto.calibration import Calibration
+from nearkin.auto.encoder import Encoder
+from nearkin.auto.estimates import Estimates, concatenate, take
 from nearkin.auto.fitted import Fitted
-from nearkin.auto.fitting.reading import WEIGHT_RANGE, flat_target, kept_rows
-from nearkin.auto.layout import Layout
 from nearkin.auto.model import Model
-from nearkin.auto.originals import ALONE, Originals
+from nearkin.auto.reading import WEIGHT_RANGE, flat_target, kept_rows, read_store
 from nearkin.auto.training_set import TrainingSet
-from nearkin.auto.updating.drift import warn_of_drift, warn_of_growth
-from nearkin.auto.updating.numbering import check_new_ids
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
 from nearkin.core.threads import spans
 from nearkin.table import Field, OrderedField, Schema, Table
+from nearkin.table.encoded import Encoded
 from nearkin.table.frames import as_column
 from nearkin.table.kinds.field import ASKED, Profile
 from nearkin.table.kinds.free_text import FreeTextField
 from nearkin.table.kinds.unused import ConstantField
 from nearkin.table.kinds.vector import VectorField
 from nearkin.table.parse.gaps import is_gap_word, value_gaps
+from nearkin.table.store import NO_GROUP, Store
 from nearkin.table.table import spelled
 from nearkin.table.text import fold, listed, quoted
 from nearkin.validation.duplicates import RowFinder, fingerprints, joined
 from nearkin.validation.plan import Counted
 
-_SAMPLE = 20_000
-_LARGE = 0.05  # of the stored rows. Such a batch changes the model, so it is scored in the new one.
+_LARGE_BATCH = 0.05  # of the stored rows
+_SAMPLED_ROWS = 20_000  # of the stored ones, which show whether equal rows occur by chance
+
+_FEWEST_FOR_DRIFT = 10  # rows
+_DRIFT_RATIO = 1.15  # times the error at fit; less is not worth a new fit
+_DRIFT_EVIDENCE = 3.0  # standard errors. The test is made after every batch, so it must be strict.
+_OUTGROWN = 3  # times the rows that were learned from
+
+_RELEARN = "It is time to relearn."
+_UNCHANGED = "The model is unchanged."
 
 
 class _Batch(NamedTuple):
-    layout: Layout  # of the stored rows and then these
-    rows: np.ndarray
+    """The new rows, encoded, and the encoder that has stored them after the old ones."""
+
+    encoder: Encoder
+    rows: Encoded
     targets: np.ndarray
     weights: np.ndarray
 
 
 def with_rows(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -> Fitted:
     """The model with these rows too. Those with no target or no weight only use up a number."""
-    layout, rows, targets, weights = _read(fitted, X, y, groups, sample_weight)
+    encoder, rows, targets, weights = _read_batch(fitted, X, y, groups, sample_weight)
+    before = replace(fitted, encoder=encoder)
     if not len(rows):
-        return replace(fitted, layout=layout)
-    numbers, partners = _groups(fitted.training, layout.originals, rows)
-    grown = fitted.extended(layout, rows, targets, weights, numbers)
-
-    models, before = dict(grown.models), replace(fitted, layout=layout)
-    schemes = {id(model): scheme for scheme, model in fitted.models.items()}
-    for model, own in before.routed(rows):
-        scheme = schemes[id(model)]
-        after, positions = models[scheme], len(fitted.training) + own
-        judges = after.training.take(positions)
-        estimates = _estimates(model, rows[own], partners[own], fitted.batch_size)
-        calibration = model.calibration.having_met(estimates, judges)
-        warn_of_drift(calibration, judges)
-        if scheme != "later" and len(rows) > _LARGE * len(fitted.training):
-            estimates = _estimates(after, rows[own], positions, fitted.batch_size)
-        models[scheme] = replace(after, calibration=calibration.extended(estimates, judges))
-    warn_of_growth(layout.originals.n_learned, len(fitted.training), len(grown.training))
-    grown, old = replace(grown, models=models), fitted.layout.target
-    if layout.target is old:
+        return before
+    group_numbers, partners = _join_groups(fitted.training, encoder.store, rows.matrix)
+    grown = fitted.extended(encoder, rows, targets, weights, group_numbers)
+    grown = _recalibrated(before, grown, rows, partners)
+    _warn_of_growth(encoder.n_learned, len(fitted.training), len(grown.training))
+    old_target, target = fitted.encoder.target, encoder.target
+    if target is old_target:
         return grown
-    return grown.with_target(*layout.target.sorted_like(old, layout.target.field.levels))
+    # New classes were numbered after the old ones, and now take their sorted places.
+    return grown.with_target(*target.sorted_like(old_target, target.field.levels))
 
 
-def _read(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -> _Batch:
-    old, table, labels = fitted.layout, fitted.table(X), as_column(flat_target(y))
+# Reading and checking the batch.
+
+
+def _read_batch(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any) -> _Batch:
+    """Read the rows that count as the training table was read, with their new levels."""
+    old, table, labels = fitted.encoder, fitted.table(X), as_column(flat_target(y))
     given = Counted.among(len(table), old.target.encode(labels), groups, sample_weight)
-    _warn_of_absent(old.originals, given)
+    _warn_of_absent_arguments(old.store, given)
     table, labels = kept_rows(table, given), labels.take(given.positions)
-    weights = np.ones(len(table)) if given.weights is None else given.weights
 
     schema, target = old.schema.extended(table), old.target.extended(labels)
-    rows, targets = schema.encode(table).take(old.columns, axis=1), target.encode(labels)
-    _check_orders(schema, table)
-    check_new_ids(old, table)
-    _warn_of_unstored(old, table)
-    _warn_of_repeats(fitted, table, rows, targets)
-    more = Originals.of(schema, table, given, old.id_name, old.subject_name)
-    layout = replace(
+    added = read_store(schema, table, given, old.id_name, old.subject_name)
+    rows, targets = added.cells.encode(schema).reordered(old.columns), target.encode(labels)
+    _check_ordered_levels(schema, table)
+    _check_new_ids(old, table)
+    _warn_of_unstored_columns(old, table)
+    _warn_of_repeats(fitted, table, rows.matrix, targets)
+    if new_classes := target.field.levels[len(old.target.field.levels) :]:
+        warn(f"New among the classes: {listed(new_classes)}.")
+
+    encoder = replace(
         old,
         schema=schema,
         target=target,
-        originals=old.originals.extended(more),
+        store=old.store.extended(added),
         weight_unit=old.weight_unit or (None if given.weights is None else 1.0),
     )
-    if new := target.field.levels[len(old.target.field.levels) :]:
-        warn(f"New among the classes: {listed(new)}.")
     targets = targets if target.classes is None else targets.astype(np.int64)
-    return _Batch(layout, rows, targets, _in_units(weights, old.weight_unit or 1.0))
+    weights = np.ones(len(table)) if given.weights is None else given.weights
+    return _Batch(encoder, rows, targets, _scaled_weights(weights, old.weight_unit or 1.0))
 
 
-def _in_units(weights: np.ndarray, unit: float) -> np.ndarray:
+def _scaled_weights(weights: np.ndarray, unit: float) -> np.ndarray:
+    """Sample weights on the training set's scale, where `unit` is 1."""
     with np.errstate(over="ignore"):
         scaled = weights / unit
     if (scaled > WEIGHT_RANGE).any():
@@ -105,15 +117,16 @@ def _in_units(weights: np.ndarray, unit: float) -> np.ndarray:
     return scaled.clip(min=1 / WEIGHT_RANGE)
 
 
-def _warn_of_absent(originals: Originals, given: Counted) -> None:
-    if originals.groups is not None and given.groups is None:
+def _warn_of_absent_arguments(store: Store, given: Counted) -> None:
+    """Warn if the stored rows came with groups or weights, and the new ones without."""
+    if store.groups is not None and given.groups is None:
         warn("The stored rows have groups and the new ones do not, so each is one by itself.")
-    if originals.weights is not None and given.weights is None:
+    if store.weights is not None and given.weights is None:
         warn("The stored rows have weights and the new ones do not, so each has the weight 1.")
 
 
-def _check_orders(schema: Schema, table: Table) -> None:
-    """A new level has no rank until the ranks are learned again; in a given order it never has."""
+def _check_ordered_levels(schema: Schema, table: Table) -> None:
+    """Name new levels of ordered columns. They get ranks on relearning, unless those were given."""
     for field, column in schema.paired(table):
         if isinstance(field, OrderedField) and (unseen := field.unseen(column)).any():
             fault = f"is not among that column's levels ({listed(field.levels)})"
@@ -123,16 +136,37 @@ def _check_orders(schema: Schema, table: Table) -> None:
                 column.remark(unseen, f"{fault}, so it is a gap until relearning", "relearn")
 
 
-def _warn_of_unstored(layout: Layout, table: Table) -> None:
+def _check_new_ids(encoder: Encoder, table: Table) -> None:
+    """Refuse a row that has no identifier of its own, since it could not be forgotten."""
+    if not encoder.id_name:
+        return
+    column = encoder.schema.find(table, encoder.id_name)
+    if column is None:
+        raise InputError(
+            f"{table.source.name or 'The table'} has no column {quoted(encoder.id_name)}, which "
+            f"names the model's rows. {_UNCHANGED}"
+        )
+    ids = [(text or "").strip() for text in column.texts()]
+    stored = pc.utf8_trim_whitespace(encoder.store.cells[encoder.id_name].dictionary)
+    taken = set(stored.filter(pc.is_in(stored, pa.array(ids, stored.type))).to_pylist())
+    for row, text in enumerate(ids):
+        if not text:
+            raise InputError(f"{column.where(row)} is empty, but must name the row. {_UNCHANGED}")
+        if text in taken:
+            fault = "already names another row. To replace that one, forget it first."
+            raise column.refuse(row, f"{fault} {_UNCHANGED}")
+        taken.add(text)
+
+
+def _warn_of_unstored_columns(encoder: Encoder, table: Table) -> None:
     """Name each column that `fit` left out, but that might be of use with more rows.
 
     Its cells are not stored, so learning again cannot bring it back.
     """
-    for field in layout.schema.fields:
-        left_out = not (
-            field.used or field.reason.startswith(ASKED) or field.name == layout.id_name
-        )
-        column = layout.schema.find(table, field.name) if left_out else None
+    for field in encoder.schema.fields:
+        if field.used or field.reason.startswith(ASKED) or field.name == encoder.id_name:
+            continue
+        column = encoder.schema.find(table, field.name)
         if column is not None and _may_help(field, Profile(column, table)):
             warn(
                 f"Column {quoted(field.name)} was left out at fit ({field.reason}), so its cells "
@@ -142,21 +176,20 @@ def _warn_of_unstored(layout: Layout, table: Table) -> None:
 
 
 def _may_help(field: Field, profile: Profile) -> bool:
-    """Text may with any more rows, and other columns if the new rows share their values."""
+    """Whether an unused column might help now: if it is text, or its new values vary and repeat."""
     if isinstance(field, FreeTextField | VectorField):
         return not value_gaps(profile.column.trimmed).all()
     values, positions = profile.column.distinct()
     cells = {fold(spelled(value)) for value in values}
     varies = sum(not is_gap_word(cell) for cell in cells) > 1
-    return varies and (
-        isinstance(field, ConstantField) or 2 * len(values) <= (positions >= 0).sum()
-    )
+    repeats = 2 * len(values) <= (positions >= 0).sum()
+    return varies and (repeats or isinstance(field, ConstantField))
 
 
 def _warn_of_repeats(fitted: Fitted, table: Table, rows: np.ndarray, targets: np.ndarray) -> None:
     """Name the rows that are stored already, as they are when one file is added twice."""
     stored = fitted.training
-    candidates = np.flatnonzero(np.isin(stored.prints, fingerprints(rows)))
+    candidates = np.flatnonzero(np.isin(stored.fingerprints, fingerprints(rows)))
     if not len(candidates):
         return
     labelled = np.column_stack([stored.rows[candidates], stored.targets[candidates]])
@@ -164,56 +197,125 @@ def _warn_of_repeats(fitted: Fitted, table: Table, rows: np.ndarray, targets: np
     repeats = np.flatnonzero(found >= 0)
     by_chance = _repeats_naturally(stored) and (len(repeats) < len(rows) or len(rows) == 1)
     if len(repeats) and not by_chance:
-        number = fitted.layout.row_numbers[candidates[found[repeats[0]]]]
+        number = fitted.encoder.row_numbers[candidates[found[repeats[0]]]]
         warn(
             f"{counted(len(repeats), 'new row')} of {len(rows):,} had been stored already, and now "
             f"vote twice: {table.where(int(repeats[0]))} equals row {number}."
         )
 
 
-def _groups(
-    training: TrainingSet, originals: Originals, rows: np.ndarray
+# The groups of rows that are left out together.
+
+
+def _join_groups(
+    training: TrainingSet, store: Store, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each new row, its group's number, and a stored row of that group or else -1.
+    """For each new row, its group's number and its *partner*: an old row of that group, or -1.
 
-    A row joins those with the same key, and its duplicates unless repeats are natural.
+    A row joins those with the same key, and its duplicates unless equal rows occur by chance.
+    `store` has the new rows after the old ones, and `training` has only the old.
     """
-    count, stored = len(rows), len(training)
-    keyed = (keys for keys in (originals.groups, originals.subjects) if keys is not None)
-    links = [_links(keys[:stored], keys[stored:]) for keys in keyed]
-    equal = _links(training.prints.view(np.int64), fingerprints(rows).view(np.int64))
-    repeats = (equal[1] >= 0).any() or len(np.unique(equal[0])) < count
-    if repeats and not _repeats_naturally(training):
-        links.append(equal)
-    together, partners = np.arange(count), np.full(count, -1)
+    n_new, n_old = len(rows), len(training)
+    keyed = (keys for keys in (store.groups, store.subjects) if keys is not None)
+    links = [_link(keys[:n_old], keys[n_old:]) for keys in keyed]
+    codes, equals = _link(training.fingerprints.view(np.int64), fingerprints(rows).view(np.int64))
+    has_duplicates = (equals >= 0).any() or len(np.unique(codes)) < n_new
+    if has_duplicates and not _repeats_naturally(training):
+        links.append((codes, equals))
+
+    # New rows that any link joins are one component, and share the partner that any of them has.
+    components, partners = np.arange(n_new), np.full(n_new, -1)
     for codes, found in links:
-        together, partners = joined(together, codes), np.maximum(partners, found)
-    shared = np.full(count, -1)
-    np.maximum.at(shared, together, partners)
-    partners = shared[together]
-    fresh = training.groups.max() + 1 + together
-    return np.where(partners < 0, fresh, training.groups[partners]), partners
+        components, partners = joined(components, codes), np.maximum(partners, found)
+    shared = np.full(n_new, -1)
+    np.maximum.at(shared, components, partners)
+    partners = shared[components]
+    new_groups = training.groups.max() + 1 + components
+    return np.where(partners < 0, new_groups, training.groups[partners]), partners
 
 
-def _links(stored: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A code that new rows with one key share, and for each a stored row with that key, or -1."""
+def _link(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each new key, a code that equal ones share, and the position of an old equal or -1."""
     keys, codes = np.unique(new, return_inverse=True)
-    hits, found = np.flatnonzero(np.isin(stored, keys[keys != ALONE])), np.full(len(keys), -1)
-    found[keys.searchsorted(stored[hits])] = hits
-    return np.where(new == ALONE, len(keys) + np.arange(len(new)), codes), found[codes]
+    hits, found = np.flatnonzero(np.isin(old, keys[keys != NO_GROUP])), np.full(len(keys), -1)
+    found[keys.searchsorted(old[hits])] = hits
+    return np.where(new == NO_GROUP, len(keys) + np.arange(len(new)), codes), found[codes]
 
 
 def _repeats_naturally(training: TrainingSet) -> bool:
-    """Whether `fit` left equal rows in different groups."""
-    prints, groups = training.prints[:_SAMPLE], training.groups[:_SAMPLE]
+    """Whether equal rows occur by chance, as `fit` found if it left some in different groups."""
+    prints, groups = training.fingerprints[:_SAMPLED_ROWS], training.groups[:_SAMPLED_ROWS]
     order = np.argsort(prints)
     return bool(((np.diff(prints[order]) == 0) & (np.diff(groups[order]) != 0)).any())
 
 
-def _estimates(model: Model, rows: np.ndarray, partners: np.ndarray, size: int) -> Estimates:
-    """Without each row's own group, as at fit."""
+# Calibration and drift.
+
+
+def _recalibrated(before: Fitted, grown: Fitted, rows: Encoded, partners: np.ndarray) -> Fitted:
+    """`grown`, with each new row among the calibration rows of the model that would predict it."""
+    n_old, models = len(before.training), dict(grown.models)
+    scheme_of = {model: scheme for scheme, model in before.models.items()}
+    for model, own in before.routed(rows):
+        scheme, positions = scheme_of[model], n_old + own
+        after = models[scheme]
+        added = after.training.take(positions)
+        estimates = _left_out_estimates(model, rows[own], partners[own], before.batch_size)
+        calibration = model.calibration.with_losses(added.losses(estimates.values))
+        _warn_of_drift(calibration, added)
+        # A large batch changes the model, so its residuals are taken in the changed one. But later
+        # rows must not be predicted from each other.
+        if scheme != "later" and len(rows) > _LARGE_BATCH * n_old:
+            estimates = _left_out_estimates(after, rows[own], positions, before.batch_size)
+        models[scheme] = replace(after, calibration=calibration.extended(added.as_added(estimates)))
+    return replace(grown, models=models)
+
+
+def _left_out_estimates(
+    model: Model, rows: Encoded, partners: np.ndarray, batch_size: int
+) -> Estimates:
+    """The estimate for each row without the group of its partner, as in cross-validation."""
     alone, linked = np.flatnonzero(partners < 0), np.flatnonzero(partners >= 0)
-    parts = [model.estimate(rows[alone[span]]) for span in spans(len(alone), size)]
-    for span in spans(len(linked), size):
+    parts = [model.estimate(rows[alone[span]]) for span in spans(len(alone), batch_size)]
+    for span in spans(len(linked), batch_size):
         parts.append(model.estimate(rows[linked[span]], partners[linked[span]]))
-    return Estimates.joined(parts).take(np.argsort(np.append(alone, linked)))
+    return take(concatenate(parts), np.argsort(np.append(alone, linked)))
+
+
+def _warn_of_drift(calibration: Calibration, batch: TrainingSet) -> None:
+    """Warn if the error on the batch, or else on all the recent rows, is above that at fit."""
+    unit = batch.task.unit
+    loss_at_fit = (calibration.error / unit) ** 2
+    for losses in (calibration.recent_losses[-len(batch) :], calibration.recent_losses):
+        if _have_risen(losses, loss_at_fit, len(calibration.scores)):
+            name, error = batch.task.error_name, np.sqrt(losses.mean()) * unit
+            warn(
+                f"The error has drifted: the {name} on the last {counted(len(losses), 'row')} "
+                f"added is {error:.3g}, against {calibration.error:.3g} at fit. {_RELEARN}",
+                "relearn",
+            )
+            return
+
+
+def _have_risen(losses: np.ndarray, loss_at_fit: float, n_at_fit: int) -> bool:
+    """Whether the mean loss is well above that at fit, by a one-sided two-sample z-test.
+
+    The spread of the losses at fit is not kept. It is taken to be that of these, in proportion.
+    """
+    if len(losses) < _FEWEST_FOR_DRIFT:
+        return False
+    mean = float(losses.mean())
+    if mean <= max(_DRIFT_RATIO**2 * loss_at_fit, 1e-12):
+        return False
+    variance_share = 1 / len(losses) + (loss_at_fit / mean) ** 2 / n_at_fit
+    standard_error = losses.std(ddof=1) * np.sqrt(variance_share)
+    return bool(mean - loss_at_fit > _DRIFT_EVIDENCE * standard_error)
+
+
+def _warn_of_growth(n_learned: int, n_before: int, n_after: int) -> None:
+    """Warn once, when the table has outgrown the rows that the parameters were learned from."""
+    if n_before < _OUTGROWN * n_learned <= n_after:
+        warn(
+            f"The model learned from {n_learned:,} rows, and now has {n_after:,}. {_RELEARN}",
+            "relearn",
+        )

@@ -1,40 +1,51 @@
 """Outliers: rows whose mean distance to their k nearest neighbours is unusually large.
 
-The distance here is not a fitted model's. That one mutes the columns that do not predict and
-flattens extreme values, and so hides the very cells that an audit is for.
+The distance is the default one. A fitted model's would mute the columns that do not predict and
+flatten extreme values, and so hide the very cells that an audit is for. To make those cells stand
+out, differences are squared here, and the tails are not compressed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from nearkin.auto.constants import TAILS
-from nearkin.auto.scaling import Scaling, shares_of_columns
 from nearkin.core.display import printable
+from nearkin.distance import TAILS, ScaledSpace
 from nearkin.explain.rows import Row
 from nearkin.insight.audit.findings import OUTLIER, Finding
-from nearkin.search import Index, LeaveOut, Metric, fit_metric
-from nearkin.table import Schema
-from nearkin.table.worded_columns import without_terms
+from nearkin.search import Index, LeaveOut
+from nearkin.table import Coordinate, Schema
 
+# A column that is nearly always 0 is not winsorised. That would shrink its spread until most of its
+# other values were outliers.
+_TAILS = replace(TAILS, trims_sparse=False, linear_up_to=None, farthest=1e100)
 _NEIGHBORS = 5
 _FENCE = 3.0  # Tukey's fence: interquartile ranges above the upper quartile, on a log scale
-_LEAST_EXCESS, _PLAIN_EXCESS = 2.5, 6.0  # standard deviations in one cell
+# How much farther than usual a row is, as the standard deviations by which one cell would be off.
+_LEAST_EXCESS = 2.5  # below this it is never an outlier
+_CLEAR_EXCESS = 6.0  # above this it is one even inside the fence, if it is among the farthest 1%
 
 
 def find_outliers(
     schema: Schema, rows: np.ndarray, equals: np.ndarray, checked: int, row_at: Callable[[int], Row]
 ) -> tuple[np.ndarray, list[Finding]]:
-    """The scores of the first `checked` rows, and the outliers among them from the farthest in."""
+    """The scores of the first `checked` rows, and the outliers among them from the farthest in.
+
+    A score is the row's mean distance to its neighbours, over the usual such distance. `equals` has
+    a number for each row, which equal rows share.
+    """
     _, first, places = np.unique(equals, return_index=True, return_inverse=True)
     if len(first) < 3:
         return np.ones(checked), []
-    schema, rows = without_terms(schema, rows)
     distinct = rows[first]  # or duplicates would vouch for each other
-    index = Index(_filled(schema, distinct), _metric(schema, distinct))
+    space = _space(schema.coordinates, distinct)
+    points = space.points(distinct)
+    # A stored row's missing number lies at the centre, or it would be near every extreme value.
+    index = Index(np.where(space.is_number, np.nan_to_num(points), points), space.metric)
     asked, places = np.unique(places[:checked], return_inverse=True)
     k, itself = min(_NEIGHBORS, len(first) - 1), LeaveOut(np.arange(len(first)), asked)
-    squares, nearest = index.nearest(distinct[asked], k, itself)
+    squares, nearest = index.nearest(points[asked], k, itself)
     distances = np.sqrt(np.where(np.isfinite(squares), squares, 0)).mean(axis=1)
     if not distances.any():
         return np.ones(checked), []
@@ -43,7 +54,7 @@ def find_outliers(
     outliers = []
     for row in np.argsort(-scores, kind="stable")[: np.sum(distances[places] > limit)].tolist():
         others = nearest[places[row]]
-        parts = np.asarray(index.column_shares(rows[row : row + 1], others[None]))
+        parts = np.asarray(index.column_shares(space.points(rows[row : row + 1]), others[None]))
         coordinate = int(parts[0].sum(axis=0).argmax())
         why = _contrast(schema, coordinate, rows[row], distinct[others])
         reason = f"Its nearest rows are {scores[row]:,.1f} times as far as usual. {why}"
@@ -54,50 +65,32 @@ def find_outliers(
 
 
 def _limit(distances: np.ndarray, width: int) -> tuple[float, float]:
-    """The usual distance, and that past which a row is an outlier."""
+    """The usual distance, and that past which a row is an outlier, among `width` columns."""
     low, usual, high, top = np.quantile(distances[distances > 0], [0.25, 0.5, 0.75, 0.99])
-    least, plain = np.hypot(usual, np.array([_LEAST_EXCESS, _PLAIN_EXCESS]) / np.sqrt(width))
+    least, clear = np.hypot(usual, np.array([_LEAST_EXCESS, _CLEAR_EXCESS]) / np.sqrt(width))
     # The fence alone is too tight where rows are dense, and too loose where density varies widely.
-    return usual, np.clip(high * (high / low) ** _FENCE, least, max(plain, top))
+    return usual, np.clip(high * (high / low) ** _FENCE, least, max(clear, top))
 
 
-def _filled(schema: Schema, rows: np.ndarray) -> np.ndarray:
-    """The rows with the median for each missing number, so that a gap is near no extreme value."""
-    rows = rows.copy()
-    for coordinate, values in zip(schema.coordinates, rows.T, strict=True):
-        if coordinate.role != "category" and not (gaps := np.isnan(values)).all():
-            values[gaps] = np.quantile(values[~gaps], 0.5, method="lower")
-    return rows
+def _space(coordinates: Sequence[Coordinate], rows: np.ndarray) -> ScaledSpace:
+    """The default distance, with a column of only two values compared as a category.
 
-
-def _metric(schema: Schema, rows: np.ndarray) -> Metric:
-    """The mean square of differences in standard deviations; a different category counts as 1."""
-    kinds = [
-        "mismatch" if coordinate.role == "category" or _is_binary(values) else "squared"
-        for coordinate, values in zip(schema.coordinates, rows.T, strict=True)
+    As a number, the rarer of the two would lie many spreads out, and outweigh a real fault.
+    """
+    coordinates = [
+        own._replace(role="category") if own.role != "part" and _is_binary(values) else own
+        for own, values in zip(coordinates, rows.T, strict=True)
     ]
-    spreads, parts = _spreads(rows), [each.role == "part" for each in schema.coordinates]
-    weights = shares_of_columns(schema.coordinates, np.where(parts, spreads, 0) ** 2)
-    return fit_metric("gower", rows, columns=kinds, weights=weights, ranges=spreads)
-
-
-def _spreads(rows: np.ndarray) -> np.ndarray:
-    """Each column's robust spread, or its standard deviation if its middle half is one value."""
-    spreads = Scaling.fit(rows, TAILS).spreads
-    for place, values in enumerate(rows.T):
-        known = values[~np.isnan(values)]
-        if len(known) and not np.ptp(np.quantile(known, [0.25, 0.75], method="nearest")):
-            size = np.abs(known).max() or 1.0
-            spreads[place] = (known / size).std() * size or 1.0
-    return spreads
+    return ScaledSpace.fit(rows, coordinates, _TAILS, squared=True)
 
 
 def _is_binary(values: np.ndarray) -> bool:
+    """Whether there are at most two values, besides gaps."""
     return len(np.unique(values[~np.isnan(values)])) <= 2
 
 
 def _contrast(schema: Schema, place: int, row: np.ndarray, others: np.ndarray) -> str:
-    """The row's cell against the neighbours' middle one, or their commonest other category."""
+    """A sentence that sets the row's cell against its neighbours' median or commonest other one."""
     column, name, role = schema.coordinates[place]
     others = others[~np.isnan(others[:, place]) & (others[:, place] != row[place])]
     if not len(others):

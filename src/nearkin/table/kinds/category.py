@@ -9,7 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from scipy import sparse
 
+from nearkin.core.codec import require
 from nearkin.core.display import counted
 from nearkin.table.kinds.field import ASKED, Field, Profile, Role
 from nearkin.table.kinds.free_text import TextField, learn_vocabulary
@@ -72,9 +74,10 @@ class LevelsField(Field):
         levels = pa.array(self.levels, None if self.levels else pa.string())
         return pa.DictionaryArray.from_arrays(codes, levels, ordered=self.roles == ("number",))
 
-    def is_sound(self) -> bool:
-        plain = all(isinstance(level, bool | int | float | str) for level in self.levels)
-        return plain and len(set(self.levels)) == len(self.levels) and super().is_sound()
+    def check(self) -> None:
+        super().check()
+        require(all(isinstance(level, bool | int | float | str) for level in self.levels))
+        require(len(set(self.levels)) == len(self.levels))
 
 
 @dataclass(frozen=True, repr=False)
@@ -183,7 +186,6 @@ class WordedCategoryField(TextField, CategoryField):
     """
 
     has_levels = False
-    saved_as = "worded category"
 
     @classmethod
     def infer(cls, profile: Profile) -> Self | None:  # type: ignore[override]
@@ -199,14 +201,15 @@ class WordedCategoryField(TextField, CategoryField):
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        return ("category", *self._word_roles)
+        return ("category", *super().roles)
 
-    def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
-        return np.column_stack([self.codes(column), self._encode_words(column)])
+    def encode_text(self, column: Column) -> tuple[NDArray[np.float64], sparse.csr_array]:
+        components, terms = super().encode_text(column)
+        return np.column_stack([self.codes(column), components]), terms
 
     def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
-        words = self._encode_word_cell(value)
-        return words and (self.code(value), *words)
+        components = super().encode_cell(value)
+        return components and (self.code(value), *components)
 
     def decode_one(self, encoded: Any) -> Any:
         return super().decode_one(np.ravel(encoded)[0])
@@ -217,6 +220,3 @@ class WordedCategoryField(TextField, CategoryField):
     def without_words(self) -> CategoryField:
         reason = self.reason.removesuffix(_SPELLED)
         return CategoryField(self.name, reason, self.holds, self.levels, self.exact)
-
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"kind": self.saved_as}

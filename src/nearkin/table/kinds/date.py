@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from nearkin.core.codec import require
 from nearkin.table.kinds.field import ASKED, Profile
 from nearkin.table.kinds.measured import MeasuredField
 from nearkin.table.parse.contents import Contents, read_as
@@ -113,8 +114,9 @@ class DateField(MeasuredField):
         zone = "UTC" if self.zone == "+00:00" else self.zone
         return as_timestamps(self.encode(column)).cast(pa.timestamp("us", zone or None))
 
-    def is_sound(self) -> bool:
-        return is_zone(self.zone) and 100 <= self.last_year <= 9999 and super().is_sound()
+    def check(self) -> None:
+        super().check()
+        require(is_zone(self.zone) and 100 <= self.last_year <= 9999)
 
 
 def _zone_in(form: str) -> str:

@@ -1,6 +1,6 @@
 """`Field`, the interface of every kind of column, and the `Profile` that it is inferred from."""
 
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -9,19 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
-from nearkin.core.errors import InputError
+from nearkin.core.codec import require
 from nearkin.table.names import is_named_like_a_key
 from nearkin.table.parse.contents import Contents, read_contents
 from nearkin.table.parse.gaps import value_gaps, without_gaps
 from nearkin.table.parse.levels import count_levels
 from nearkin.table.parse.numbers import NUMBERS, are_whole
 from nearkin.table.table import Column, Table, distinct, spelled, tally
-from nearkin.table.text import quoted
 
 _FEWEST_ROWS = 8  # in fewer rows, labels may all differ without being identifiers
 _LEAST_SHARING = 0.2  # in a category, at least this share of the rows have a level that repeats
 
-Role = Literal["number", "category", "date", "part", "term"]
+Role = Literal["number", "category", "date", "part"]
 
 ASKED = "as asked"
 _HOLDINGS = ("number", "integer", "boolean", "text", "date", "duration")
@@ -107,8 +106,7 @@ class Coordinate(NamedTuple):
         That field's name.
     role : str
         How to compare its values: ``number`` by difference (ranks too), ``category`` by equality,
-        ``date`` as seconds since 1970, and ``part`` together with the field's other parts. A
-        ``term`` is a slot for sparse text: a term's number plus half its weight, or 0 if empty.
+        ``date`` as seconds since 1970, and ``part`` together with the field's other parts.
     """
 
     column: int
@@ -218,26 +216,6 @@ class Field:
         """The cells in the Arrow type that suits the kind, with nulls for gaps."""
         return without_gaps(column.trimmed)
 
-    def state(self) -> dict[str, Any]:
-        """The field as JSON, without the attributes that are empty."""
-        values = {f.name: value for f in fields(self) if (value := getattr(self, f.name))}
-        plain = {key: list(v) if isinstance(v, tuple) else v for key, v in values.items()}
-        return {"kind": self.kind, "name": self.name} | plain
-
-    @classmethod
-    def restored(cls, state: dict[str, Any]) -> Self:
-        """The field that `state` wrote. Anything else is refused."""
-        types = {f.name: str if f.default is MISSING else type(f.default) for f in fields(cls)}
-        given: Any = {
-            key: tuple(value) if isinstance(value, list) else value
-            for key, value in state.items()
-            if key in types
-        }
-        field = cls(**given)
-        if not (all(isinstance(given[key], types[key]) for key in given) and field.is_sound()):
-            raise InputError(f"The description of column {quoted(field.name)} is damaged.")
-        return field
-
-    def is_sound(self) -> bool:
-        """Whether attributes that were read from a file, and have the right types, make sense."""
-        return self.holds in _HOLDINGS
+    def check(self) -> None:
+        """Refuse attributes from a file that have the right types, but make no sense."""
+        require(self.holds in _HOLDINGS)

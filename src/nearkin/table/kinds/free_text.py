@@ -1,13 +1,13 @@
 """Columns of free text, and the base class of all columns that are encoded by their words."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from scipy import sparse
 
 from nearkin.table.kinds.field import ASKED, Field, Profile, Role
 from nearkin.table.parse.gaps import is_gap_word
@@ -22,7 +22,7 @@ _NO_HELP = "its words did not help"
 
 @dataclass(frozen=True, repr=False)
 class TextField(Field):
-    """A column whose block ends with the TF-IDF encoding of each cell by a `vocabulary`."""
+    """A column whose block ends with the principal components of each cell's TF-IDF weights."""
 
     vocabulary: Vocabulary = Vocabulary()  # noqa: RUF009 (it is frozen)
 
@@ -30,37 +30,26 @@ class TextField(Field):
         """The field that is left once the words have proved useless. It holds no vocabulary."""
         raise NotImplementedError
 
-    def without_terms(self) -> Self:
-        """The field whose block lacks the term slots, for a metric that has no use for them."""
-        return replace(self, vocabulary=replace(self.vocabulary, n_slots=0))
-
-    def state(self) -> dict[str, Any]:
-        learned = {"vocabulary": self.vocabulary.state()} if self.vocabulary else {}
-        return super().state() | learned
-
-    @classmethod
-    def restored(cls, state: dict[str, Any]) -> Self:
-        if "vocabulary" in state:
-            state = state | {"vocabulary": Vocabulary.from_state(state["vocabulary"])}
-        return super().restored(state)
-
-    @cached_property
-    def _word_roles(self) -> tuple[Role, ...]:
+    @property
+    def roles(self) -> tuple[Role, ...]:
         part: Role = "part"
-        term: Role = "term"
-        return (part,) * self.vocabulary.n_components + (term,) * self.vocabulary.n_slots
+        return (part,) * self.vocabulary.n_components
 
-    def _encode_words(self, column: Column) -> NDArray[np.float64]:
-        """A gap has NaN for its parts, and empty slots."""
+    def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
+        return self.encode_text(column)[0]
+
+    def encode_text(self, column: Column) -> tuple[NDArray[np.float64], sparse.csr_array]:
+        """The block, and the cells' TF-IDF weights. A gap has NaN for components, and no terms."""
         texts, positions = distinct_texts(column)
-        block = self.vocabulary.encode([*texts, ""])
-        block[-1, : self.vocabulary.n_components] = np.nan
-        return block[positions]
+        components, terms = self.vocabulary.encode([*texts, ""])
+        components[-1] = np.nan
+        return components[positions], terms[positions]
 
-    def _encode_word_cell(self, value: Any) -> tuple[float, ...] | None:
+    def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
+        """Room for the components, which the schema fills in when it finds the terms."""
         if not isinstance(value, str) or is_gap_word(fold(value)):
             return None
-        return tuple(self.vocabulary.encode([value])[0].tolist())
+        return (np.nan,) * self.vocabulary.n_components
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,16 +86,6 @@ class FreeTextField(TextField):
         if not vocabulary.n_components:
             return cls(column.name, f"{reason}; no word sets some apart from others", "text")
         return cls(column.name, reason, "text", vocabulary=vocabulary)
-
-    @property
-    def roles(self) -> tuple[Role, ...]:
-        return self._word_roles
-
-    def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
-        return self._encode_words(column)
-
-    def encode_cell(self, value: Any, *partners: Any) -> tuple[float, ...] | None:
-        return self._encode_word_cell(value)
 
     def without_words(self) -> Self:
         return replace(self, reason=_NO_HELP, vocabulary=Vocabulary())

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.core.codec import require
 from nearkin.table.kinds.field import ASKED, Field, Role
 from nearkin.table.parse.contents import Contents
 from nearkin.table.parse.gaps import is_zero_word
@@ -103,10 +104,10 @@ class MeasuredField(Field):
             return self.words[int(code) - 1].replace(BARE, spelled(value))
         return self.value_at(value) if value == value else None
 
-    def is_sound(self) -> bool:
-        texts = all(isinstance(word, str) for word in (*self.words, *self.gap_words))
+    def check(self) -> None:
+        super().check()
         notation, convention = self.writing
-        return texts and convention in ("", *notation.conventions) and super().is_sound()
+        require(convention in ("", *notation.conventions))
 
     def with_only(self, words: tuple[str, ...]) -> Self:
         """The field with these as its words, and no trace of any others."""

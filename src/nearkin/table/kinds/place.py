@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
+from nearkin.core.codec import require
 from nearkin.core.errors import InputError
 from nearkin.table.kinds.field import ASKED, Field, Profile, Role
 from nearkin.table.kinds.number import NumberField
@@ -119,9 +120,9 @@ class PlaceField(Field):
     def typed(self, column: Column) -> pa.Array:
         return pa.array(degrees(column, "longitude"), from_pandas=True)
 
-    def is_sound(self) -> bool:
-        angles = all(isinstance(angle, float) and abs(angle) <= 180 for angle in self.origin)
-        return angles and len(self.origin) == 2 and super().is_sound()
+    def check(self) -> None:
+        super().check()
+        require(len(self.origin) == 2 and max(map(abs, self.origin)) <= 180)
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,8 +136,6 @@ class PointField(PlaceField):
     >>> schema.decode(schema.encode([["POINT (2.35 48.85)"]]))
     {'x0': [(48.85, 2.35)]}
     """
-
-    saved_as = "point"
 
     swapped: bool = False  # whether a bare pair has the longitude first
 
@@ -185,9 +184,6 @@ class PointField(PlaceField):
 
     def typed(self, column: Column) -> pa.Array:
         return without_gaps(column.trimmed)
-
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"kind": self.saved_as}
 
 
 def kilometres(block: ArrayLike, other: ArrayLike) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearkin.core.codec import decode, encode
 from nearkin.core.errors import InputError
 from nearkin.table.kinds.category import CategoryField, OrderedField, WordedCategoryField
 from nearkin.table.kinds.date import DateField
@@ -39,7 +40,9 @@ _IN_TURN: tuple[type[Field], ...] = (
     CategoryField,
 )
 KINDS = {cls.kind: cls for cls in _IN_TURN}
-_SAVED = KINDS | {cls.saved_as: cls for cls in (PointField, WordedCategoryField)}
+# These two share their kind with another class, so a model file needs other names for them.
+_SAVED_AS: dict[type[Field], str] = {PointField: "point", WordedCategoryField: "worded category"}
+_SAVED = KINDS | {kind: cls for cls, kind in _SAVED_AS.items()}
 _ALIASES = {alias: cls.kind for cls in _IN_TURN for alias in cls.aliases}
 
 _ROW_NUMBER_WARNING = (
@@ -102,11 +105,21 @@ def field_of_dtype(column: Column) -> Field:
     return DateField.of(column, Contents(), "") if holds == "date" else NumberField(name, "", holds)
 
 
+def field_state(field: Field) -> dict[str, Any]:
+    """The field as JSON, without the attributes that are empty."""
+    given = {key: value for key, value in encode(field).items() if getattr(field, key)}
+    return given | {"kind": _SAVED_AS.get(type(field), field.kind), "name": field.name}
+
+
 def field_from_state(state: dict[str, Any]) -> Field:
-    """The field that `Field.state` wrote."""
-    if state["kind"] not in _SAVED:
-        raise InputError(f"The description of column {quoted(state['name'])} is damaged.")
-    return _SAVED[state["kind"]].restored(state)
+    """The field that `field_state` wrote. An absent attribute has its default."""
+    try:
+        cls = _SAVED[state["kind"]]
+        return decode(cls, encode(cls(state["name"])) | state)
+    except (KeyError, ValueError) as error:
+        raise InputError(
+            f"The description of column {quoted(state['name'])} is damaged."
+        ) from error
 
 
 def asked_kinds(table: Table, kinds: Mapping[Any, Kind] | None) -> dict[str, Kind]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nearkin.core.codec import require
 from nearkin.table.kinds.field import ASKED, Field, Profile, Role
 from nearkin.table.parse.gaps import value_gaps
 from nearkin.table.table import COLUMNS, Column, flags, matches
@@ -100,8 +101,9 @@ class VectorField(Field):
         gaps = pa.array(np.isnan(block).all(axis=1))
         return pa.LargeListArray.from_arrays(starts, block.ravel(), mask=gaps)
 
-    def is_sound(self) -> bool:
-        return 0 <= self.length <= COLUMNS and super().is_sound()
+    def check(self) -> None:
+        super().check()
+        require(0 <= self.length <= COLUMNS)
 
 
 def _lists(column: Column) -> pa.Array:

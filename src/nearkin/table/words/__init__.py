@@ -1,1 +1,1 @@
-"""Text as numbers: a tokeniser, and a vocabulary that weighs its terms by TF-IDF."""
+"""Text as numbers: a tokeniser, TF-IDF, and the vocabulary that a text column learns."""

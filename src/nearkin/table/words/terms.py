@@ -5,7 +5,7 @@ Saved models hold these hashes: any change to them needs a new model format.
 """
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 Hashes = NDArray[np.uint64]
 Found = tuple[NDArray[np.int64], Hashes]  # the cell and the hash of each occurrence of a term
+Tokenizer = Callable[["Letters"], list[Found]]  # chooses which sorts of term to find
 
 _SPACE, _LETTER, _ALONE, _IGNORED = range(4)
 _UNSPACED = (  # scripts with no space between words: each character counts as a word
@@ -36,6 +37,7 @@ class CountedTerms(NamedTuple):
     cells: NDArray[np.int64]
     hashes: NDArray[np.uint32]
     counts: NDArray[np.int64]
+    n_cells: int  # with those that have no term
 
 
 class Letters:
@@ -44,7 +46,7 @@ class Letters:
     Examples
     --------
     >>> one, other = Letters(["Château Latour"]), Letters(["chateau,  LATOUR."])
-    >>> counted_terms(one.runs(3)).hashes.tolist() == counted_terms(other.runs(3)).hashes.tolist()
+    >>> np.array_equal(one.runs(3), other.runs(3))
     True
     """
 
@@ -104,12 +106,19 @@ class Letters:
         return cells[1:][within], mixed(hashes[:-1] * _ODD + hashes[1:])[within]
 
 
-def counted_terms(*found: Found) -> CountedTerms:
+def count_terms(texts: Sequence[str], tokenizer: Tokenizer) -> CountedTerms:
     """Each cell's distinct terms, with the number of times that it has them."""
-    half = np.uint64(32)
-    keys = np.concatenate([cells.astype(np.uint64) << half | own >> half for cells, own in found])
-    keys, counts = np.unique(keys, return_counts=True)
-    return CountedTerms((keys >> half).astype(np.int64), keys.astype(np.uint32), counts)
+    half, counted = np.uint64(32), []
+    for span in batches(texts):
+        # A key is a cell's number and then a hash, so that one sort orders by both.
+        keys = [
+            (span.start + cells).astype(np.uint64) << half | hashes >> half
+            for cells, hashes in tokenizer(Letters(texts[span]))
+        ]
+        counted.append(np.unique(np.concatenate(keys), return_counts=True))
+    distinct, counts = map(np.concatenate, zip(*counted, strict=True))
+    cells = (distinct >> half).astype(np.int64)
+    return CountedTerms(cells, distinct.astype(np.uint32), counts, len(texts))
 
 
 def words_in(text: str) -> list[str]:

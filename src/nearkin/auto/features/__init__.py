@@ -1,1 +1,0 @@
-"""The views of a row that a learned metric weighs."""
