@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from nearkin import AutoClassifier, AutoRegressor, NearkinWarning
+from nearkin.table.encoded import Encoded
 
 from harness import DATA, best_time, describe_machine, print_table
 
@@ -93,10 +94,7 @@ def as_function(model, X, queries):
     An input holds, for each column, the number of a row that has the wanted cell. The typical ones
     go evenly through each column's sorted cells: 50 random rows miss the tails.
     """
-    rows, coordinates = (
-        model.fitted_.encode(pd.concat([X, queries])),
-        model.fitted_.layout.coordinates,
-    )
+    rows, coordinates = model.encode(pd.concat([X, queries])), model.fitted_.encoder.coordinates
     names, columns = np.unique([part.name for part in coordinates], return_inverse=True)
     inputs, typical = np.empty((len(rows), len(names))), np.empty((TYPICAL, len(names)))
     evenly = ((np.arange(TYPICAL) + 0.5) * len(X) / TYPICAL).astype(int)
@@ -109,8 +107,8 @@ def as_function(model, X, queries):
 
     def function(wanted):
         mixed = rows[wanted.astype(int)[:, columns], np.arange(len(columns))]
-        values = main.in_units(main.estimate(mixed).values)
-        return values.reshape(len(mixed), -1)[:, output]
+        values = main.estimate(Encoded(mixed)).values
+        return main.training.task.in_units(values)[:, output]
 
     return function, names, inputs[:BACKGROUND], typical, inputs[len(X) :]
 

@@ -1,3 +1,5 @@
+"""The command line, for `python -m nearkin`."""
+
 from nearkin.cli import main
 
 main()

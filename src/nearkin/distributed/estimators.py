@@ -63,6 +63,8 @@ class NearestNeighbors(ShardedEstimator):
 
 
 class _Voting(ShardedEstimator):
+    """What the sharded classifier and regressor share: a vote over the shards' neighbours."""
+
     weights: Weights
     _outputs: list[Any]  # each vote, which holds only its prior, with its classes
 

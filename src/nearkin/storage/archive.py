@@ -29,6 +29,8 @@ def write_archive(file: BinaryIO, document: dict[str, Any]) -> None:
 
 
 class Archive:
+    """An open model file, whose arrays are checked as they are read."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._zip = zipfile.ZipFile(file)
         self._unread = set(self._zip.namelist())

@@ -146,6 +146,8 @@ class _Measure:
 
 
 class _MeasureNorm(_Measure):
+    """Writes the code that measures a Euclidean or Manhattan distance."""
+
     def distances(self, rows: list[Value], later: list[Value]) -> Value:
         b, totals = self.b, self.sums(rows, self.part, later)
         if not self.norm.rooted:

@@ -12,6 +12,8 @@ _ROWS_AHEAD = 8
 
 
 class Placement(NamedTuple):
+    """How rows are put on a filter's grid. Code is generated for each such choice."""
+
     low: float  # a gap stays a gap unless this is 0
     high: float
     in_order: bool  # whether the columns wanted are the first ones, as they come

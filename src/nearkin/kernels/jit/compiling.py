@@ -100,6 +100,8 @@ event.register("numba:compile", _Announcer())
 
 
 class _KernelCache(caching.NullCache, caching.CompileResultCacheImpl):
+    """A cache for Numba with one file for each kernel, signature and processor."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 

@@ -17,6 +17,8 @@ _ARM = "aarch64", "arm64"
 
 @dataclass(frozen=True)
 class Processor:
+    """The target that code is generated for: its names in LLVM, and its vector registers."""
+
     triple: str
     name: str
     features: str

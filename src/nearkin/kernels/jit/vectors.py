@@ -24,6 +24,8 @@ def bits_of(kind: ir.Type) -> int:
 
 
 class VectorBuilder(ir.IRBuilder):
+    """Writes one function of LLVM IR, with helpers for vectors and loops."""
+
     @classmethod
     def for_function(cls, module: ir.Module, name: str, arity: int) -> "VectorBuilder":
         """Start a function that takes and returns 64-bit integers, as the kernels' `call` needs."""

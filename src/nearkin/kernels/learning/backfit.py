@@ -243,8 +243,8 @@ def add_effects(
     positions: np.ndarray,
     starts: np.ndarray,
     tables: np.ndarray,
-    chief: np.ndarray,
     factors: np.ndarray,
+    factor_tables: np.ndarray,
     products: np.ndarray,
     found: np.ndarray,
     sums: np.ndarray,
@@ -253,8 +253,8 @@ def add_effects(
 
     Each line of `tables` holds one model's coefficients, and `positions` is (rows, blocks). The
     value is the sum of the blocks' effects fⱼ, plus the interactions Σ cⱼₖ gⱼ gₖ over pairs of the
-    `chief` blocks. `factors` holds the g in the layout of `tables`, and `products` the c as a lower
-    triangle. `found` is work space for one row's g.
+    `factors`. `factor_tables` holds the g in the layout of `tables`, and `products` the c as a
+    lower triangle. `found` is work space for one row's g.
     """
     for row in range(len(positions)):
         for table in range(len(tables)):
@@ -262,7 +262,9 @@ def add_effects(
             for block in range(positions.shape[1]):
                 whole += _read(tables[table], starts, positions[row], block)
             for first in range(len(found)):
-                found[first] = _read(factors[table], starts, positions[row], chief[table, first])
+                found[first] = _read(
+                    factor_tables[table], starts, positions[row], factors[table, first]
+                )
                 slope = 0.0
                 for second in range(first):
                     slope += products[table, first, second] * found[second]

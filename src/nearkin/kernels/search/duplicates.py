@@ -11,6 +11,8 @@ from nearkin.kernels.search.ordering import insert_pair
 
 
 class Sets(NamedTuple):
+    """The sets of equal rows, with the members of each laid end to end."""
+
     ids: np.ndarray  # for each searched position, its row, or ~n for set n
     offsets: np.ndarray
     members: np.ndarray  # each set's in order

@@ -27,6 +27,8 @@ _USUAL_KEY = 16_000  # that of a row of the usual size which shares nothing with
 
 
 class Graded(NamedTuple):
+    """A sparse matrix by rows and by columns, with what the bounds need to know of its sizes."""
+
     kind: int
     rows: Lines
     columns: Lines
@@ -38,6 +40,8 @@ class Graded(NamedTuple):
 
 
 class Workspace(NamedTuple):
+    """The work arrays of one thread's search."""
+
     dense: np.ndarray  # zeros, one for each column
     products: np.ndarray  # the others have an item for each row, and a block more
     keys: np.ndarray

@@ -107,6 +107,8 @@ class _Clusters:
 
 
 class _Shortlisted(Engine):
+    """The approximate engine: it ranks a shortlist from the nearest few clusters."""
+
     name, chunk = "approximate", 512
 
     def __init__(self, clusters: _Clusters, probes: int, length: int, recall: float) -> None:

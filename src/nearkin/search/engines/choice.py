@@ -27,6 +27,8 @@ Rounded = type[ByteFilter] | type[ShortFilter] | type[SumFilter]
 
 
 class Choice(NamedTuple):
+    """An engine's name, and why it was chosen."""
+
     engine: str
     reason: str
 

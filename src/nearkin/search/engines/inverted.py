@@ -24,6 +24,8 @@ _SPARSE_KINDS = {
 
 
 class InvertedIndex(KnownDistances):
+    """The engine that lists, for each column, the sparse rows that have a value in it."""
+
     def __init__(self, metric: Metric, rows: csr_array) -> None:
         self.name, self.n_rows, self.cycles = "inverted index", rows.shape[0], 10 * rows.shape[0]
         self.kind = _SPARSE_KINDS[metric.name]

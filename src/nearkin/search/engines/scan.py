@@ -29,6 +29,8 @@ _OPENING_ROWS, _OPENING_BYTES = 1 << 14, 2 << 20
 
 
 class Engine(ABC):
+    """One way to find the neighbours of a chunk of queries, with its rough cost."""
+
     name: str
     n_rows: int
     cycles: float  # the rough cost of one query

@@ -52,6 +52,8 @@ class _Cut(Filtered):
 
 
 class Tree(_Cut):
+    """The k-d tree engine, which opens only the leaves that it cannot rule out."""
+
     name = "tree"
 
     def __init__(self, floats: FloatFilter, n_jobs: int | None) -> None:

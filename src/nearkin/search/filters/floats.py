@@ -28,6 +28,8 @@ _TWICE = np.array([0x10001], np.uint32)
 
 
 class PackedQueries(NamedTuple):
+    """Queries in the form that a filter's tile scores, with the error of each one's packing."""
+
     step: TileStep  # that scores them
     words: np.ndarray  # as int32
     errors: np.ndarray
@@ -35,6 +37,8 @@ class PackedQueries(NamedTuple):
 
 
 class Filter(ABC):
+    """A cheap copy of the rows, whose scores bound their true distances from below."""
+
     name: str
     bound: Bound
 

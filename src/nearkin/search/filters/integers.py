@@ -44,6 +44,8 @@ class _Spread(NamedTuple):
 
 
 class _Plan(NamedTuple):
+    """Which columns are packed as integers, and on what grid."""
+
     kept: np.ndarray  # the places of the columns to pack, in order
     run_ends: np.ndarray  # in words of codes
     levels: float  # that the widest column's span takes
@@ -52,6 +54,8 @@ class _Plan(NamedTuple):
 
 
 class _Rounded(Filter):
+    """A filter that scores rows by their codes on a grid of integers."""
+
     code: np.dtype
 
     def __init__(self, geometry: Geometry, points: np.ndarray, step: TileStep) -> None:
@@ -111,6 +115,8 @@ class _Rounded(Filter):
 
 
 class ByteFilter(_Rounded):
+    """The filter whose codes are one byte each."""
+
     name, code = "int8", np.dtype(np.uint8)
 
     def __init__(self, geometry: Geometry, points: np.ndarray) -> None:
