@@ -46,7 +46,7 @@ class ClassBlend:
             logs = log_softmax(logits, axis=1)
             return -logs[is_true], np.exp(logs) - is_true
 
-        logits = *votes.answers.swapaxes(0, 1), np.log(votes.expected), np.log(head.link.prior)
+        logits = *votes.answers.swapaxes(0, 1), np.log(votes.expected), head.link.log_prior
         parts = _best_parts(np.broadcast_arrays(*logits), log_loss, (weights * influence)[:count])
         return cls(parts[:-1], float(parts[-1]), 1 / len(truth))
 
@@ -58,19 +58,19 @@ class ClassBlend:
         """The blended answers to the `votes`."""
         found = head.targets(votes.bare)
         spreads = np.sqrt(np.abs(1 - np.square(found).sum(axis=1)))
-        values = self._probabilities(votes, head.link.prior)
+        values = self._probabilities(votes, head.link.log_prior)
         return Estimates(values, found, spreads, 0 * spreads, votes.nearest)
 
     def check(self) -> None:
         require(len(self.parts) > 1 and self.floor < 1)
 
-    def _probabilities(self, votes: Votes, prior: np.ndarray) -> np.ndarray:
+    def _probabilities(self, votes: Votes, log_prior: np.ndarray) -> np.ndarray:
         """The families mix as probabilities, so one that is sure and wrong cannot drown the other.
 
         Classes that came after learning have no logit, and keep their corrected vote.
         """
         strength, shares = self._families
-        common = self.parts[-1] * np.log(votes.expected) + self.prior_part * np.log(prior)
+        common = self.parts[-1] * np.log(votes.expected) + self.prior_part * log_prior
         logits = strength * votes.answers + common[:, None]
         odds = np.exp(logits - logits.max(axis=2, keepdims=True))
         values = (odds * (shares / odds.sum(axis=2, keepdims=True))).sum(axis=1)

@@ -8,7 +8,7 @@ While learning there is one member, and the middle axis holds its corrected and 
 """
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import sparse
@@ -82,7 +82,7 @@ class ClassHead:
         grad_sums = np.concatenate([grad_usual, grad_found + grad_answers * weights[3]], axis=-1)
         return grad_sums, np.array(grad_weights)
 
-    @property
+    @cached_property
     def _n_expected(self) -> int:
         """How many of the signals are the additive model's expectations."""
         return self.link.n_outputs if self.link.n_predictors else 0
@@ -92,7 +92,7 @@ class ClassHead:
     ) -> list[np.ndarray]:
         """What each weight but the last multiplies. The arcsinh is a logarithm that takes 0."""
         found, usual, floor = self._parts(sums, expected, weights)
-        own, prior = np.log(expected)[:, None], np.log(self.link.prior)
+        own, prior = np.log(expected)[:, None], self.link.log_prior
         return [own, np.arcsinh(found / floor), -np.arcsinh(usual / floor), found, -usual, prior]
 
     def _parts(

@@ -126,9 +126,13 @@ class ClassLink:
 
     has_dispersion: ClassVar[bool] = False
 
-    @property
+    @cached_property
     def n_outputs(self) -> int:
         return len(self.prior)
+
+    @cached_property
+    def log_prior(self) -> np.ndarray:
+        return np.log(self.prior)
 
     def truth(self, targets: np.ndarray) -> np.ndarray:
         return targets

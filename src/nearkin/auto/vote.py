@@ -157,7 +157,8 @@ class LocalVote:
             span, has_any = found.queries, found.offsets[1:] > found.offsets[:-1]
             self._vote_and_fit(found, queries[span], sums[span], variances[span], np.empty(0))
             nearest[span][has_any] = found.distances[found.offsets[:-1][has_any]]
-        corrected, bare = (sums[:, :, kind, : self.signals.shape[1]] for kind in (0, 1))
+        sums = sums[..., : self.signals.shape[1]]
+        corrected, bare = sums[:, :, 0], sums[:, :, 1]
         answers = committee.answers(corrected, expected)
         new = committee.head.targets(corrected)[..., answers.shape[2] :]
         new = _mean(new) if new.shape[2] else new[:, 0]

@@ -149,6 +149,8 @@ def _records(data: Any) -> tuple[list[Any], Sequence[Sequence[Any]]] | None:
         is_row = any(isinstance(v, str | bytes) or not hasattr(v, "__len__") for v in data.values())
         return (list(data), [list(data.values())]) if is_row else None
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        if len(data) == 1:
+            return list(data[0]), [list(data[0].values())]
         columns = record_columns(data)
         return list(columns), list(zip(*columns.values(), strict=True)) or [()] * len(data)
     return None
