@@ -89,8 +89,8 @@ def report(tables, n_jobs):
             name,
             f"{own.mean():+.2%} ± {own.sem():.2%}",
             f"{own.median():+.2%}",
-            ", ".join(f"{item} {cost:+.1%}" for item, cost in own.nlargest(3).items()),
-            f"{own.idxmin()} {own.min():+.1%}",
+            ", ".join(f"{item} {np.expm1(cost):+.1%}" for item, cost in own.nlargest(3).items()),
+            f"{own.idxmin()} {np.expm1(own.min()):+.1%}",
         )
         for name, own in table.items()
     )
