@@ -167,7 +167,7 @@ def test_every_row_with_separators_has_an_output_row(nearkin, model, last):
     imputed = nearkin("impute", "t.csv")
     assert len(imputed.frame) == len(nearkin("predict", model, "t.csv").frame) == text.count("\n")
     assert imputed.frame["bill_length_mm"][9] == lines[9].split(",")[2]
-    assert "no cell to compare by" in imputed.err
+    assert (imputed.frame.fillna("").iloc[8] == "").all()  # an empty line is no record to invent
 
 
 @pytest.mark.parametrize("last", ["Total,,", "average,1.5,", "Total,21,42"])

@@ -170,3 +170,9 @@ def test_a_fill_among_dates_is_a_date(layout, saved):
 def test_none_among_measurements_is_still_a_gap():
     cells = [*(f"{n / 7:.2f}" for n in range(1, 30)), "None", "None"]
     assert "None" not in impute_table(pd.DataFrame({"x": cells, "y": range(31)})).table["x"].values
+
+
+def test_a_record_with_no_cell_to_compare_by_is_filled_with_a_warning():
+    X = pd.DataFrame({"a": [1.5, 2.5, 3.5, np.nan], "b": [0.5, 1.5, 5.5, np.nan]})
+    with pytest.warns(UserWarning, match="no cell to compare by"):
+        assert impute_table(X).table.iloc[3].tolist() == [2.5, 2.5]

@@ -117,11 +117,13 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     circles = [rows[:, at] for at, own in enumerate(schema.coordinates) if own.name in longitudes]
     ends = list(map(_unroll, circles))
     donors, fields = _donors(schema, rows), [schema.used[c.column] for c in schema.coordinates]
-    if blank := int(np.isnan(rows).all(axis=1).sum()):
+    is_blank = np.isnan(rows).all(axis=1)
+    is_record = ~_is_padding(table, is_blank)
+    if blank := int((is_blank & is_record).sum()):
         warn(
             f"With no cell to compare by, so filled with means and modes: {counted(blank, 'row')}."
         )
-    gaps = _fill(schema, rows, donors)
+    gaps = _fill(schema, rows, donors, is_record)
     for degrees, end in zip(circles, ends, strict=True):
         degrees[degrees > end] -= 360
     fills = {fill.name: fill for fill in _tested_fills(donors, fields, gaps)}
@@ -133,12 +135,21 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     )
 
 
-def _fill(schema: Schema, rows: np.ndarray, donors: Donors) -> np.ndarray:
+def _is_padding(table: Any, is_blank: np.ndarray) -> np.ndarray:
+    """Which of the blank rows are a file's empty lines, and not records whose cells are missing."""
+    is_padding = is_blank & bool(table.source.name)
+    if is_padding.any():
+        gaps = [value_gaps(column.trimmed) for column in table.take(is_padding).columns]
+        is_padding[is_padding] = np.all(gaps, axis=0)
+    return is_padding
+
+
+def _fill(schema: Schema, rows: np.ndarray, donors: Donors, is_record: np.ndarray) -> np.ndarray:
     """Fill `rows`, and return where the gaps were, in the first coordinate of each field."""
     fillable = [is_fillable(field) for field in schema.used]
     columns = np.array([coordinate.column for coordinate in schema.coordinates])
     blank = [is_gap(block) for block in schema.blocks(rows)]
-    gaps = (np.column_stack(blank) & fillable)[:, columns]
+    gaps = (np.column_stack(blank) & fillable)[:, columns] & is_record[:, None]
     for voted, weights in _WEIGHTS.items():
         own = gaps & (donors.voted == voted)
         rows[own] = donors.values(donors.rows, own, _NEIGHBORS, weights)
