@@ -117,7 +117,7 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None) -> Imputation:
     circles = [rows[:, at] for at, own in enumerate(schema.coordinates) if own.name in longitudes]
     ends = list(map(_unroll, circles))
     donors, fields = _donors(schema, rows), [schema.used[c.column] for c in schema.coordinates]
-    is_blank = np.isnan(rows).all(axis=1)
+    is_blank = np.asarray(np.isnan(rows).all(axis=1))
     is_record = ~_is_padding(table, is_blank)
     if blank := int((is_blank & is_record).sum()):
         warn(
