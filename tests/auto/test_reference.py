@@ -15,7 +15,7 @@ def loans(count, seed):
     X = pd.DataFrame(rng.uniform(1, 10, (count, 3)), columns=["debt", "income", "age"])
     X["town"], X["owner"] = rng.choice([*"pqrs"], count), rng.choice(["yes", "no"], count)
     X["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(900, size=count), "D")
-    risk = np.log(X["debt"] / X["income"]) + 2 * (X["age"] > 6) + (X["day"].dt.weekday > 4)
+    risk = np.log(X["debt"] / X["income"]) + 2 * (X["age"] > 6) + (X["day"].dt.day_of_week > 4)
     risk += 2 * ((X["town"] == "p") & (X["owner"] == "no")) + rng.normal(0, 0.3, count)
     X.loc[rng.random(count) < 0.1, "age"] = np.nan
     return X, risk

@@ -1,5 +1,6 @@
 import _thread
 import pickle
+import signal
 import threading
 from contextlib import contextmanager
 
@@ -351,7 +352,10 @@ def test_a_terminal_gets_a_bar_and_a_pipe_gets_nothing(tied_table, monkeypatch, 
     assert "Scoring the settings" in capsys.readouterr().err
 
 
-def test_ctrl_c_is_not_taken_for_a_failed_setting(tied_table):
+def test_ctrl_c_is_not_taken_for_a_failed_setting(tied_table, request):
+    # A shell starts a background job with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     calls = []
 
     def interrupted(model, X, y):
