@@ -111,3 +111,10 @@ def test_a_constant_that_is_negative_is_refused(name):
     rules[name] *= -1
     with pytest.raises(nearkin.InputError):
         nearkin.AutoRegressor().restore_state(state)
+
+
+def test_a_plain_classifier_that_could_rule_a_class_out_is_refused():
+    state = nearkin.AutoClassifier(n_neighbors=1).fit([[0.5], [1], [3]], [*"aab"]).to_state()
+    state["models"]["random"]["parameters"]["floor"] = 0.0
+    with pytest.raises(nearkin.InputError):
+        nearkin.AutoClassifier().restore_state(state)

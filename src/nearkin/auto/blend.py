@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from nearkin.auto import recipe
-from nearkin.auto.estimates import Estimates, Votes
+from nearkin.auto.estimates import Estimates, Votes, with_floor
 from nearkin.auto.heads import ClassHead, ValueHead
 from nearkin.core.codec import POSITIVE, Floats, require
 
@@ -78,7 +78,7 @@ class ClassBlend:
             new = votes.new_classes.clip(0, 1)
             values = np.hstack([values * (1 - new.sum(axis=1, keepdims=True)).clip(0), new])
             values /= values.sum(axis=1, keepdims=True)
-        return values + self.floor * (1 / values.shape[1] - values)
+        return with_floor(values, self.floor)
 
     @cached_property
     def _families(self) -> tuple[float, np.ndarray]:
@@ -145,8 +145,9 @@ class ValueBlend:
             return weights * np.square(blend.estimates(head, votes).values[:, 0] - truth)
 
         corrections = np.abs(self.estimates(head, votes).values[:, 0] - votes.bare[:, 0])
+        uncapped = losses(self)
         for cap in np.quantile(corrections, recipe.TRIED_CAPS).tolist():
-            harms = losses(replace(self, cap=cap)) - losses(self)
+            harms = losses(replace(self, cap=cap)) - uncapped
             if harms.sum() <= np.sqrt(np.square(harms).sum()) + 1e-9:
                 break
         return replace(self, cap=cap)

@@ -43,3 +43,8 @@ def concatenate(parts: Sequence[Lines]) -> Lines:
 def take(lines: Lines, queries: np.ndarray | slice) -> Lines:
     """The lines of some of the queries."""
     return type(lines)(*(part[queries] for part in lines))
+
+
+def with_floor(probabilities: np.ndarray, floor: float) -> np.ndarray:
+    """Label smoothing: the part `floor` is spread evenly, so that no class is impossible."""
+    return probabilities + floor * (1 / probabilities.shape[1] - probabilities)

@@ -12,7 +12,7 @@ from typing import Annotated, ClassVar, NamedTuple
 import numpy as np
 
 from nearkin.auto import recipe
-from nearkin.auto.estimates import Estimates
+from nearkin.auto.estimates import Estimates, with_floor
 from nearkin.auto.task import Classification
 from nearkin.auto.training_set import Shares, TrainingSet
 from nearkin.core.codec import Floats, Integers, require
@@ -85,13 +85,10 @@ class Plain:
         """The model for renumbered classes. It is the same, since it holds no class's code."""
         return self
 
-    def smoothed(self, votes: np.ndarray) -> np.ndarray:
-        """Shares of the vote as probabilities, of which none is 0."""
-        return votes + self.floor * (1 / votes.shape[1] - votes)
-
     def check_reads(self, training: TrainingSet) -> None:
         """Refuse parameters that were not fitted on rows like these."""
         require(self.space.owners.max() < len(training.coordinates))
+        require(self.floor > 0 or not isinstance(training.task, Classification))
 
     def check(self) -> None:
         """Refuse saved parameters that do not fit together."""
@@ -123,13 +120,13 @@ class PlainReferenceSet:
         """The answers for encoded rows. A row with no neighbour gets the prior."""
         count = len(rows)
         values, votes = np.empty((2, count, len(self.training.prior)))
-        spreads, nearest = np.zeros(count), np.full(count, np.inf)
+        spreads, nearest = np.empty(count), np.empty(count)
         has_classes = isinstance(self.training.task, Classification)
         tally = self._tally_classes if has_classes else self._tally_values
         for found in self.index.neighborhoods(self.points(rows), self._k, leave_out):
-            batch, has_neighbors = found.queries, np.diff(found.offsets) > 0
+            batch = found.queries
             values[batch], votes[batch], spreads[batch] = tally(found)
-            nearest[batch][has_neighbors] = found.distances[found.offsets[:-1][has_neighbors]]
+            nearest[batch] = found.nearest
         return Estimates(values, votes, spreads, np.zeros(count), nearest)
 
     def shares(self, rows: Encoded, leave_out: LeaveOut | None = None) -> Shares:
@@ -160,7 +157,7 @@ class PlainReferenceSet:
         """Each query's probabilities, its bare vote, and the root Gini impurity of that vote."""
         votes = self.training.vote.estimates(found, self._k, self.plain.weights)
         impurities = (1 - np.square(votes).sum(axis=1)).clip(min=0)
-        return self.plain.smoothed(votes), votes, np.sqrt(impurities)
+        return with_floor(votes, self.plain.floor), votes, np.sqrt(impurities)
 
     def _tally_values(self, found: Neighborhoods) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each query's value, its bare vote, and the standard deviation of its neighbours' targets.

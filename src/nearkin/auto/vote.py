@@ -152,11 +152,11 @@ class LocalVote:
     def _votes(self, rows: Encoded, leave_out: LeaveOut | None) -> Votes:
         committee = self.committee
         queries, expected, extrapolated = committee.embed(rows)
-        (sums, variances), nearest = self._zeros(len(rows)), np.full(len(rows), np.inf)
+        (sums, variances), nearest = self._zeros(len(rows)), np.empty(len(rows))
         for found in self._shortlists(queries, leave_out):
-            span, has_any = found.queries, found.offsets[1:] > found.offsets[:-1]
+            span = found.queries
             self._vote_and_fit(found, queries[span], sums[span], variances[span], np.empty(0))
-            nearest[span][has_any] = found.distances[found.offsets[:-1][has_any]]
+            nearest[span] = found.nearest
         sums = sums[..., : self.signals.shape[1]]
         corrected, bare = sums[:, :, 0], sums[:, :, 1]
         answers = committee.answers(corrected, expected)

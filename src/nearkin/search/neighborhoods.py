@@ -143,6 +143,14 @@ class Neighborhoods:
         """Each entry's query, counting from the first of this batch."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
+    @property
+    def nearest(self) -> np.ndarray:
+        """Each query's distance to its nearest entry, or infinity if it has none."""
+        starts, has_any = self.offsets[:-1], self.offsets[1:] > self.offsets[:-1]
+        nearest = np.full(len(starts), np.inf)
+        nearest[has_any] = self.distances[starts[has_any]]
+        return nearest
+
     def listed(self, limit: int | None = None) -> "Neighborhoods":
         """The same with single rows only, at most `limit` of each bundle, by distance then row."""
         bundled = self.ids >= self.bundles.n_rows

@@ -149,8 +149,9 @@ def _records(data: Any) -> tuple[list[Any], Sequence[Sequence[Any]]] | None:
         is_row = any(isinstance(v, str | bytes) or not hasattr(v, "__len__") for v in data.values())
         return (list(data), [list(data.values())]) if is_row else None
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
-        if len(data) == 1:
-            return list(data[0]), [list(data[0].values())]
+        keys = list(data[0])
+        if all(list(row) == keys for row in data):  # so there are no spellings to match
+            return keys, [list(row.values()) for row in data]
         columns = record_columns(data)
         return list(columns), list(zip(*columns.values(), strict=True)) or [()] * len(data)
     return None

@@ -52,11 +52,8 @@ def record_columns(records: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]
     Keys that are spellings of one name, such as `Age` and `age`, are one column under the first of
     them, unless some record has both.
     """
-    every_key = dict.fromkeys(key for record in records for key in record)
-    if all(len(record) == len(every_key) for record in records):
-        return {key: [record[key] for record in records] for key in every_key}
     spellings = defaultdict(list)
-    for key in every_key:
+    for key in dict.fromkeys(key for record in records for key in record):
         spellings[squeeze(key) if isinstance(key, str) else key].append(key)
     columns: dict[Any, list[Any]] = {}
     for keys in spellings.values():

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.auto.calibration import Calibration
 from nearkin.auto.ensemble import Ensemble, Learned, Learner
-from nearkin.auto.estimates import Estimates, concatenate
+from nearkin.auto.estimates import Estimates, concatenate, with_floor
 from nearkin.auto.model import Model
 from nearkin.auto.plain import Plain, VoteSettings, plain_space
 from nearkin.auto.task import Classification
@@ -77,7 +77,7 @@ def tune_plain(training: TrainingSet, settings: VoteSettings) -> Tuned:
         # Laplace's rule of succession, for how often the true class gets no vote at all
         n_missed = int((estimates.votes[rows, training.targets[rows]] == 0).sum())
         plain = replace(plain, floor=min((n_missed + 1) / (len(rows) + 2), _HIGHEST_FLOOR))
-        estimates = estimates._replace(values=plain.smoothed(estimates.votes))
+        estimates = estimates._replace(values=with_floor(estimates.votes, plain.floor))
     curves = {"k": ks.tolist(), "errors": dict(zip(weightings, errors.tolist(), strict=True))}
     return Tuned(plain, estimates, curves)
 
