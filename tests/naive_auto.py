@@ -200,4 +200,8 @@ def predict(model, stored, targets, queries):
         estimates.append(
             blended(model["parameters"]["blend"], link, families, mu[query], votes[-1])
         )
+    if balance := model["balance"]:
+        estimates = np.clip(
+            balance["slope"] * np.array(estimates) + balance["shift"], *balance["limits"]
+        )
     return origin + unit * np.array(estimates), origin + unit * np.array(votes), apart

@@ -124,7 +124,9 @@ def test_the_sweep_and_the_left_out_answers_agree(kind, n_classes):
         misses = left_out.probabilities - np.eye(n_classes)[model.targets_]
     else:
         misses = left_out.prediction - model.targets_
-    error = pytest.approx(np.sqrt(np.square(misses).sum() / 30))
+    # A regressor's candidates are compared before the winner is balanced.
+    tolerance = 1e-6 if is_classifier(model) else 0.02
+    error = pytest.approx(np.sqrt(np.square(misses).sum() / 30), rel=tolerance)
     assert selection["model"] == "plain"
     assert selection["candidates"] == [{"name": "plain", "error": error, "chosen": True}]
     assert min(map(min, selection["sweep"]["errors"].values())) == pytest.approx(
@@ -155,7 +157,8 @@ def arrays_in(state):
 def test_a_damaged_state_is_refused_or_harmless(regressor, houses):
     state, X, refused = regressor.to_state(), houses(3)[0], 0
     for holder, key, array in list(arrays_in(state)):
-        wild = np.full_like(array, -(10**9) if array.dtype.kind == "i" else np.inf)
+        impossible = np.nan if key == "limits" else np.inf  # a limit may rightly be infinite
+        wild = np.full_like(array, -(10**9) if array.dtype.kind == "i" else impossible)
         for damaged in array[..., :-1], array[None], wild:
             holder[key] = damaged
             copy = AutoRegressor()

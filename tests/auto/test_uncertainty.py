@@ -37,7 +37,8 @@ def test_copies_do_not_narrow_the_intervals():
 
 def test_too_few_rows_promise_nothing():
     X = np.array([[0.1], [0.5], [1.2], [2.0], [2.4]])
-    assert AutoRegressor().fit(X, X[:, 0]).predict_interval(X[:1]).tolist() == [[-np.inf, np.inf]]
+    for y, lowest in ((X[:, 0], 0), (X[:, 0] - 1, -np.inf)):
+        assert AutoRegressor().fit(X, y).predict_interval(X[:1]).tolist() == [[lowest, np.inf]]
     assert AutoClassifier().fit(X, list("aabbb")).predict_set(X).all()
 
 

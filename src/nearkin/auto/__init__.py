@@ -9,8 +9,8 @@ each is there::
 2. `gam` fits a generalised additive model, which is a first, smooth answer.
 3. `metric` learns a distance between rows, by neighbourhood components analysis (NCA).
 4. `vote` finds a query's nearest rows and corrects their vote by kernel ridge regression. `heads`
-   and `blend` turn the result into probabilities or a value.
-5. `calibration` turns that into a conformal interval or set.
+   and `blend` turn the result into probabilities or a value, and `balance` makes values add up.
+5. `calibration` turns that into a conformal distribution or set.
 
 `task` holds all that differs between classification and regression. `model` puts the stages
 together, or the `plain` k-nearest-neighbour vote where learning does not help. `fitting` chooses

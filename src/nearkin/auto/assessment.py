@@ -24,14 +24,21 @@ def assess(
     fitted: Fitted,
     rows: Encoded,
     stored: np.ndarray,
-    coverage: float | None,
     unseen: dict[str, int],
+    coverage: float | None,
+    levels: np.ndarray | None = None,
 ) -> Assessment:
     """Assess encoded rows. One with a position in `stored`, not -1, is that row and is left out."""
     encoder, found = fitted.encoder, dict[str, np.ndarray]()
 
     def enter(model: Model, positions: np.ndarray, estimates: Estimates) -> None:
-        for name, part in _findings(model, rows[positions], estimates, coverage).items():
+        own = rows[positions]
+        findings = _findings(model, own, estimates)
+        if coverage is not None:
+            findings["bounds"] = fitted.bounds(model, own, estimates, coverage)
+        if levels is not None:
+            findings["quantiles"] = model.quantiles(own, estimates, levels)
+        for name, part in findings.items():
             if name not in found:
                 found[name] = np.empty((len(rows), *part.shape[1:]), part.dtype)
             found[name][positions] = part
@@ -40,14 +47,16 @@ def assess(
     for model, batch in fitted.batches(rows[new]):
         enter(model, new[batch], model.estimate(rows[new[batch]]))
     for span in spans(len(own), fitted.batch_size):
-        enter(fitted.main, own[span], fitted.main.reference.estimate_training(stored[own[span]]))
+        enter(fitted.main, own[span], fitted.main.estimate_training(stored[own[span]]))
     values, classes = found["values"], encoder.target.classes
     equal = np.where(stored < 0, fitted.matches(rows), stored)
     return Assessment(
         prediction=values if classes is None else classes[values.argmax(axis=1)],
         probabilities=None if classes is None else values,
-        interval=found.get("intervals"),
-        sets=found.get("sets"),
+        baseline=found["baseline"],
+        interval=found.get("bounds") if classes is None else None,
+        quantiles=found.get("quantiles"),
+        sets=None if classes is None else found.get("bounds"),
         remoteness=found["remoteness"],
         later=fitted.is_later(rows),
         new_subject=fitted.is_new_subject(rows),
@@ -59,21 +68,17 @@ def assess(
     )
 
 
-def _findings(
-    model: Model, rows: Encoded, estimates: Estimates, coverage: float | None
-) -> dict[str, np.ndarray]:
+def _findings(model: Model, rows: Encoded, estimates: Estimates) -> dict[str, np.ndarray]:
     """What one model finds about its rows, with a line for each."""
     remoteness = model.remoteness(rows, estimates)
-    findings = {
+    return {
         "values": model.training.task.reported(estimates.values),
+        "baseline": model.training.task.reported(model.training.baseline(rows)),
         "remoteness": remoteness,
         "filled": model.unusual.rare_gaps(rows.matrix),
         "outside": model.unusual.excess(rows.matrix) > 0,
         "far": model.far_cells(rows, remoteness > 1),
     }
-    if coverage is not None:
-        findings[model.calibration.kind] = model.bounds(rows, estimates, coverage)
-    return findings
 
 
 def warn_of_unusual_cells(fitted: Fitted, rows: Encoded) -> None:

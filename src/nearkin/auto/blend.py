@@ -9,11 +9,10 @@ import numpy as np
 from scipy.special import log_softmax
 
 from nearkin.auto import recipe
-from nearkin.auto.estimates import Estimates, Votes, with_floor
+from nearkin.auto.estimates import UNLIMITED, Estimates, Votes, with_floor, within
 from nearkin.auto.heads import ClassHead, ValueHead
+from nearkin.auto.limits import hard_limits
 from nearkin.core.codec import POSITIVE, Floats, require
-
-_UNLIMITED = 1e15
 
 # From blended answers to each row's loss, and its gradient with respect to them
 Loss = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -107,16 +106,17 @@ class ValueBlend:
         weights: np.ndarray,
         influence: np.ndarray,
     ) -> Self:
-        """The blend of least squared error. The `votes` are on the first rows of the others."""
+        """The blend of least loss. The `votes` are on the first rows of the other arrays."""
         count, link = len(votes.answers), head.link
         values, wanted = [*votes.answers.swapaxes(0, 1), votes.expected], truth[:count, None]
-        parts = np.array(recipe.BLEND_START)
+        parts, precisions = np.array(recipe.BLEND_START), head.precisions(votes.expected)
+        evidence = (weights * influence)[:count] * precisions / precisions.mean()
         for _ in range(2):  # the noise, which sets the weight of the prior, depends on the parts
             loss = _gaussian_loss(wanted, _weighted_sum(parts, values) - wanted)
-            parts = _best_parts(values, loss, (weights * influence)[:count])
+            parts = _best_parts(values, loss, evidence)
         overshoot = recipe.OVERSHOOT * (link.high - link.low)
         reach = link.low - overshoot, link.high + overshoot
-        uncapped = cls(parts, _UNLIMITED, reach, _hard_limits(head, truth))
+        uncapped = cls(parts, UNLIMITED, reach, hard_limits(truth, link.zero))
         return uncapped._capped(head, votes, truth[:count], weights[:count])
 
     def alone(self, place: int) -> Self:
@@ -127,8 +127,8 @@ class ValueBlend:
         """The blended answers to the `votes`."""
         found = head.targets(votes.bare)
         mixed = _weighted_sum(self.parts, [*votes.answers.swapaxes(0, 1), votes.expected])
-        mixed = _within(mixed, found - self.cap, found + self.cap)
-        values = _within(_within(mixed, *self.reach) + votes.extrapolated, *self.limits)
+        mixed = within(mixed, found - self.cap, found + self.cap)
+        values = within(within(mixed, *self.reach) + votes.extrapolated, *self.limits)
         scales = head.link.scales(votes.expected)[:, 0]
         spreads = scales * np.sqrt(np.abs(votes.bare[:, 2] - np.square(votes.bare[:, 1])))
         return Estimates(values, found, spreads, scales * np.sqrt(votes.variances), votes.nearest)
@@ -186,19 +186,5 @@ def _gaussian_loss(wanted: np.ndarray, residuals: np.ndarray) -> Loss:
     return lambda mixed: (np.square(mixed - wanted)[:, 0] / (2 * noise), (mixed - wanted) / noise)
 
 
-def _hard_limits(head: ValueHead, truth: np.ndarray) -> tuple[float, float]:
-    """A value stops at an end where many targets pile up, and at 0 if none is negative."""
-    link, pile = head.link, max(3, recipe.PILE * len(truth))
-    lowest = link.zero if link.zero <= link.low else -_UNLIMITED
-    return (
-        link.low if (truth == link.low).sum() >= pile else lowest,
-        link.high if (truth == link.high).sum() >= pile else _UNLIMITED,
-    )
-
-
 def _weighted_sum(parts: np.ndarray, values: list[np.ndarray]) -> np.ndarray:
     return reduce(np.add, (part * own for part, own in zip(parts.tolist(), values, strict=True)))
-
-
-def _within(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
-    return np.minimum(np.maximum(values, low), high)  # on one row, half the time of `clip`

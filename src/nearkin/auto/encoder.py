@@ -10,8 +10,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from nearkin.auto.exposure import Exposure, read_exposures
 from nearkin.core.codec import POSITIVE, Floats, Integers, require
-from nearkin.table import Coordinate, Schema, Target
+from nearkin.table import Coordinate, Schema, Table, Target, as_table
 from nearkin.table.encoded import Encoded
 from nearkin.table.kinds.free_text import FreeTextField
 from nearkin.table.store import Store
@@ -40,6 +41,8 @@ class Encoder:
         The names of the series that were given as `sample_weight` and `groups`.
     numbered_by : str or None
         A column such as ``id``, whose values could be mistaken for row numbers.
+    exposure : Exposure or None
+        The column to which the expected target is proportional.
     """
 
     schema: Schema
@@ -54,12 +57,15 @@ class Encoder:
     weight_name: str | None
     group_name: str | None
     numbered_by: str | None
+    exposure: Exposure | None
 
     def check(self) -> None:
         """Refuse an encoder from a file unless its parts agree."""
         require(sorted(self.columns) == list(range(len(self.schema.coordinates))))
         require({self.id_name, self.time_name, self.subject_name} <= {None, *self.schema.names})
         require(len(self.columns) and len(self.store) > 1 and self.n_learned > 0)
+        if self.exposure:
+            require(self.exposure.coordinate < len(self.columns) and self.target.classes is None)
         self.store.cells.check_against(self.schema, self.id_name)
 
     @property
@@ -93,9 +99,21 @@ class Encoder:
         """The coordinate that names the subjects. None also where that column is not used."""
         return self._coordinate(self.subject_name)
 
+    @property
+    def exposure_name(self) -> str | None:
+        return self.coordinates[self.exposure.coordinate].name if self.exposure else None
+
     def encode(self, X: Any) -> Encoded:
         """A table's rows as numbers, with the coordinates in the model's order."""
-        return self.schema.encode_with_terms(X).reordered(self.columns)
+        rows = self.schema.encode_with_terms(X).reordered(self.columns)
+        if self.exposure and (rows.matrix[:, self.exposure.coordinate] < 0).any():
+            self.exposures(as_table(X))  # which refuses the cell by its place
+        return rows
+
+    def exposures(self, table: Table) -> np.ndarray | None:
+        """Each row's exposure, if the model has that column."""
+        pairs = (own for own in self.schema.paired(table) if own[0].name == self.exposure_name)
+        return next((read_exposures(*pair) for pair in pairs), None) if self.exposure else None
 
     def encode_stored(self) -> Encoded:
         """The stored rows as numbers, derived anew from their cells."""

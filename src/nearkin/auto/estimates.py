@@ -5,9 +5,11 @@ number in *standard units*, which are standard deviations of the target from its
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+UNLIMITED = 1e15  # standard units, whose square a float32 still holds
 
 
 class Votes(NamedTuple):
@@ -48,3 +50,8 @@ def take(lines: Lines, queries: np.ndarray | slice) -> Lines:
 def with_floor(probabilities: np.ndarray, floor: float) -> np.ndarray:
     """Label smoothing: the part `floor` is spread evenly, so that no class is impossible."""
     return probabilities + floor * (1 / probabilities.shape[1] - probabilities)
+
+
+def within(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    """`np.clip`, in half its time on one row."""
+    return np.minimum(np.maximum(values, low), high)

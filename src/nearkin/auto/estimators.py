@@ -1,7 +1,7 @@
 """AutoClassifier and AutoRegressor: a raw table in, a tuned nearest-neighbour model out."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.auto.assessment import assess, warn_of_unusual_cells
+from nearkin.auto.calibration import check_quantiles
+from nearkin.auto.estimates import Estimates
 from nearkin.auto.explaining import Explainer
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.fitting.leaks import warn_of_leaks
@@ -32,6 +34,7 @@ from nearkin.estimators.parameters import forwarded
 from nearkin.estimators.raw_tables import RawTableEstimator
 from nearkin.explain.protocols import Assessment, HeldOut, StoredRows
 from nearkin.explain.result import Explanation
+from nearkin.table.encoded import Encoded
 from nearkin.validation.plan import Counted
 
 # Not on the estimators themselves, which could then be neither pickled nor copied.
@@ -44,7 +47,7 @@ _SHARED_DOCS = """
     Parameters
     ----------
     kinds : dict, optional
-        Overrides the inferred kinds, as in ``{"zip": "category", "size": ["S", "M", "L"]}``.
+        Overrides the inferred kinds, as in ``{{"zip": "category", "size": ["S", "M", "L"]}}``.
     n_neighbors : int, optional
     metric : str, optional
     weights : str, optional
@@ -55,7 +58,7 @@ _SHARED_DOCS = """
     time_column, group_column : str, int or None, default "auto"
         The column that orders the rows, and the one that names a subject with several rows. Later
         rows and new subjects get a model, intervals and sets of their own. None turns either off.
-    n_jobs : int, optional
+    {}n_jobs : int, optional
         Threads to use. None is every core that this process may use.
 
     Attributes
@@ -75,6 +78,9 @@ _SHARED_DOCS = """
     rows_, targets_, groups_, row_numbers_ : ndarray
         The encoded training rows in the model's own order; their targets; a number shared by rows
         that are left out together; and their positions among all given to `fit` and `partial_fit`.
+    """
+_EXPOSURE_DOCS = """exposure_column : str or int, optional
+        A column, such as the years insured, to which the expected count or amount is proportional.
     """
 
 
@@ -234,7 +240,12 @@ class AutoEstimator(RawTableEstimator):
         return (distances, positions) if return_distance else positions
 
     def assess(
-        self, X: Any, coverage: float | None = None, *, training: bool = False
+        self,
+        X: Any,
+        coverage: float | None = None,
+        *,
+        quantiles: Any = None,
+        training: bool = False,
     ) -> Assessment:
         """Predictions, their uncertainty and how the rows have drifted, all at once.
 
@@ -243,6 +254,8 @@ class AutoEstimator(RawTableEstimator):
         X : table
         coverage : float, optional
             Also give intervals or sets that hold the truth for this share of rows.
+        quantiles : sequence of float, optional
+            Also give these quantiles of a value.
         training : bool
             Whether a row that equals a training row is that row, which then has no vote on itself.
         """
@@ -250,7 +263,8 @@ class AutoEstimator(RawTableEstimator):
         table = fitted.table(X)
         rows = fitted.encoder.encode(table)
         stored = fitted.matches(rows) if training else np.full(len(rows), -1)
-        return assess(fitted, rows, stored, coverage, fitted.encoder.schema.unseen(table))
+        levels = None if quantiles is None else check_quantiles(quantiles)
+        return assess(fitted, rows, stored, fitted.encoder.schema.unseen(table), coverage, levels)
 
     def assess_training(self, rows: Any = None, coverage: float | None = None) -> Assessment:
         """`assess` for positions in `rows_` (all by default), each without its group.
@@ -259,7 +273,7 @@ class AutoEstimator(RawTableEstimator):
         """
         fitted = self.fitted_
         positions = np.arange(len(fitted.training))[slice(None) if rows is None else rows]
-        return assess(fitted, fitted.training.encoded[positions], positions, coverage, {})
+        return assess(fitted, fitted.training.encoded[positions], positions, {}, coverage)
 
     def held_out(self) -> list[HeldOut]:
         """Predictions for training rows that a score can trust. This repeats `fit` a few times.
@@ -355,12 +369,12 @@ class AutoEstimator(RawTableEstimator):
         """Threads that change one estimator take turns. Those that only predict never wait."""
         return _LOCKS.setdefault(self, threading.RLock())
 
-    def _bounds(self, X: Any, coverage: float) -> np.ndarray:
-        """Each row's interval or set."""
+    def _uncertain(self, X: Any, ask: Callable[[Model, Encoded, Estimates], Any]) -> np.ndarray:
+        """What `ask` makes of each row's estimate, after a warning of cells that widen it."""
         fitted = self.fitted_
         rows = fitted.encode(X)
         warn_of_unusual_cells(fitted, rows)
-        return fitted.answer(rows, lambda m, part: m.bounds(part, m.estimate(part), coverage))
+        return fitted.answer(rows, lambda model, part: ask(model, part, model.estimate(part)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
@@ -368,7 +382,7 @@ class AutoEstimator(RawTableEstimator):
 
 class AutoClassifier(ClassifierMixin, AutoEstimator):
     __doc__ = f"""Predict classes from a table as it comes, with nothing to set.
-    {_SHARED_DOCS}classes_ : ndarray
+    {_SHARED_DOCS.format("")}classes_ : ndarray
         The labels, in the order of the columns of `predict_proba` and `predict_set`.
     """
     _task = "classification"
@@ -385,22 +399,39 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """For each row and class, whether it cannot be ruled out. The prediction never can.
 
-        `coverage` is the share of each class's rows whose set should hold that class.
+        `coverage` is the share of each class's rows whose set should hold that class. If the
+        classes have an order, as in an ordered categorical, a set is a run of neighbouring ones.
         """
-        return self._bounds(X, coverage)
+        return self._uncertain(X, partial(self.fitted_.bounds, coverage=coverage))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class AutoRegressor(RegressorMixin, AutoEstimator):
-    __doc__ = f"""Predict amounts from a table as it comes, with nothing to set.
-    {_SHARED_DOCS}"""
+    __doc__ = f"""Predict amounts and counts from a table as it comes, with nothing to set.
+    {_SHARED_DOCS.format(_EXPOSURE_DOCS)}"""
     _task = "regression"
     score = AutoEstimator.score
 
+    exposure_column: str | int | None = None
+
+    @lazy_for_dask
+    def predict_quantiles(self, X: Any, quantiles: Any) -> np.ndarray:
+        """For each row, the values that its target stays at or below with these probabilities.
+
+        The result has a column for each of `quantiles`, such as ``[0.1, 0.5, 0.9]``. They never
+        cross, stay within the target's limits, and are whole numbers if all its values were. One
+        that too few training rows can vouch for is at that limit, which may be infinite.
+        """
+        return self._uncertain(X, partial(Model.quantiles, levels=check_quantiles(quantiles)))
+
     @lazy_for_dask
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """For each row, a low and a high bound: wider where its neighbours disagree.
+        """For each row, a low and a high bound that hold its value with the chance `coverage`.
 
-        `coverage` is the share of rows whose bounds should hold their value. They are infinite if
-        there are too few training rows to vouch for it.
+        They are the quantiles that leave as much below as above: 0.05 and 0.95 by default.
         """
-        return self._bounds(X, coverage)
+        return self._uncertain(X, partial(Model.bounds, coverage=coverage))
+
+    def _settings(self) -> tuple[ColumnSettings, VoteSettings]:
+        columns, settings = super()._settings()
+        return columns._replace(exposure_column=self.exposure_column), settings

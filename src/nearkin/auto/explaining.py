@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from nearkin.auto.assessment import Queries
+from nearkin.auto.calibration import interval_levels
 from nearkin.auto.encoder import Encoder
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.model import Model
 from nearkin.core import progress
 from nearkin.core.errors import InputError
+from nearkin.core.python_values import plain_values
 from nearkin.core.threads import spans
 from nearkin.explain.answers import Deferred
 from nearkin.explain.protocols import StoredRows
@@ -36,6 +38,8 @@ from nearkin.table.table import spelled
 from nearkin.table.text import listed, quoted
 from nearkin.table.worded_columns import free_texts
 from nearkin.validation.duplicates import equal_rows
+
+_DRAWN_LEVELS = (np.arange(50) + 0.5) / 50
 
 
 class Explainer:
@@ -140,7 +144,7 @@ class Explainer:
                 beyond=queries.beyond(model, own),
                 limit=limit,
             )
-            bounds = _bounds(model, own, estimates, coverage, labels)
+            bounds = _bounds(self.fitted, model, own, estimates, coverage)
             notes = queries.warnings(model, own, at, estimates)
             for place, (row, bare) in enumerate(zip(at.tolist(), explanation, strict=True)):
                 answer = replace(
@@ -241,14 +245,16 @@ def _cells(
 def _estimates(model: Model, rows: Encoded, without: np.ndarray) -> Estimates:
     """For rows that are all new, or else all stored and left out."""
     new = (without == NOBODY).all()
-    return model.estimate(rows) if new else model.reference.estimate_training(without)
+    return model.estimate(rows) if new else model.estimate_training(without)
 
 
 def _bounds(
-    model: Model, rows: Encoded, estimates: Estimates, coverage: float, labels: list[Any] | None
+    fitted: Fitted, model: Model, rows: Encoded, estimates: Estimates, coverage: float
 ) -> list[dict[str, Any]]:
-    """Each row's interval or set, as a field of its answer."""
-    bounds = model.bounds(rows, estimates, coverage)
-    if labels is None:
-        return [{"interval": tuple(x)} for x in bounds.tolist()]
-    return [{"prediction_set": [labels[x] for x in np.flatnonzero(chosen)]} for chosen in bounds]
+    """Each row's set, or its interval and its distribution, as fields of its answer."""
+    if (classes := fitted.encoder.target.classes) is not None:
+        sets = fitted.bounds(model, rows, estimates, coverage)
+        return [{"prediction_set": plain_values(classes[chosen])} for chosen in sets]
+    levels = np.append(interval_levels(coverage), _DRAWN_LEVELS)
+    lines = model.quantiles(rows, estimates, levels).tolist()
+    return [{"interval": (low, high), "outcome_sample": drawn} for low, high, *drawn in lines]

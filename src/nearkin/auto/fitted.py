@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearkin.auto.encoder import Encoder
+from nearkin.auto.estimates import Estimates
 from nearkin.auto.model import Model
 from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
@@ -124,6 +125,12 @@ class Fitted:
             lines[positions] = part
         return lines
 
+    def bounds(
+        self, model: Model, rows: Encoded, estimates: Estimates, coverage: float
+    ) -> np.ndarray:
+        """A model's intervals or sets. A set of ordered classes skips none."""
+        return self.encoder.target.as_runs(model.bounds(rows, estimates, coverage))
+
     def nearest(self, rows: Encoded, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The distances and row numbers of each row's k nearest, by distance and then number."""
         numbers, indexes = self._by_number
@@ -156,7 +163,7 @@ class Fitted:
             # Where older rows weigh less, a new one weighs as much as the latest.
             recency = (model.training.weights / self.training.weights).max()
             training = model.training.extended(rows, targets, weights * recency, own)
-            models[scheme] = replace(model, reference=model.reference.extended(training))
+            models[scheme] = model.extended(training)
         return replace(self, encoder=encoder, models=models)
 
     def with_target(self, target: Target, codes: np.ndarray) -> Self:

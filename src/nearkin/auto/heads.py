@@ -58,6 +58,10 @@ class ClassHead:
         """About how large each row's gradient will be: small where the GAM is sure, and right."""
         return np.sqrt(1 - expected[np.arange(len(truth)), truth])
 
+    def precisions(self, expected: np.ndarray) -> np.ndarray:
+        """What each row's loss is multiplied by, for being less noisy than others."""
+        return np.ones(len(expected))
+
     def residuals(self, answers: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """The gradient of the loss with respect to the answers."""
         residuals = softmax(answers, axis=-1)
@@ -106,7 +110,10 @@ class ClassHead:
 
 @dataclass(frozen=True, eq=False)
 class ValueHead:
-    """The head for values, under the squared error. Its methods are those of `ClassHead`.
+    """The head for values. Its methods are those of `ClassHead`.
+
+    The loss is the squared error. Under the log link it is divided by the additive model's mean,
+    which makes it Pearson's approximation of the Poisson deviance.
 
     The signals are each row's value, its residual from the additive model, and that residual's
     square. An answer is the additive model's, moved towards the neighbours' values and by their
@@ -136,7 +143,10 @@ class ValueHead:
         return expected[:, None] + weights[:, :1] * towards + weights[:, 1:] * residual
 
     def importance(self, expected: np.ndarray, truth: np.ndarray) -> np.ndarray:
-        return self.link.scales(expected)[:, 0]
+        return np.sqrt(self.link.scales(expected)[:, 0])
+
+    def precisions(self, expected: np.ndarray) -> np.ndarray:
+        return 1 / self.link.scales(expected)[:, 0]
 
     def residuals(self, answers: np.ndarray, truth: np.ndarray) -> np.ndarray:
         return answers - truth[:, None, None]

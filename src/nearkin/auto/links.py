@@ -72,6 +72,10 @@ class IdentityLink(ValueLink):
         """What the residual of each mean response is divided by, to be on the link's scale."""
         return np.ones(means.shape)
 
+    def imbalance(self, response: float, mean: float) -> float:
+        """What a predictor lacks if its mean response is not the real one."""
+        return response - mean
+
     def along_tangent(self, expected: np.ndarray, rises: np.ndarray) -> np.ndarray:
         """What rises of the predictor add to the estimates, to first order."""
         return rises
@@ -105,6 +109,9 @@ class LogLink(ValueLink):
 
     def response_scales(self, means: np.ndarray) -> np.ndarray:
         return np.maximum(means, self.scale_floor)
+
+    def imbalance(self, response: float, mean: float) -> float:
+        return float(np.log(response / mean))
 
     def along_tangent(self, expected: np.ndarray, rises: np.ndarray) -> np.ndarray:
         return rises * (expected - self.zero)

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearkin.auto.calibration import Calibration, check_coverage
+from nearkin.auto.balance import Balance
+from nearkin.auto.calibration import Calibration, Distribution, Sets, interval_levels
 from nearkin.auto.ensemble import Ensemble
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.plain import Plain
@@ -19,6 +20,7 @@ from nearkin.auto.uncertainty import (
     mean_distance,
     outside,
 )
+from nearkin.core.errors import InputError
 from nearkin.table.encoded import Encoded
 
 
@@ -26,20 +28,18 @@ from nearkin.table.encoded import Encoded
 class Model:
     """The plain or the learned model, with what it needs for queries that are out of the ordinary.
 
-    All but the reference set is frozen at fit, so that rows can be added.
+    All but the stored rows is frozen at fit, so that rows can be added.
     """
 
     parameters: Plain | Ensemble
-    reference: ReferenceSet
+    training: TrainingSet
+    reference: ReferenceSet  # over the training set's `rates`
+    balance: Balance | None  # None for classes, and for a plain vote that was asked for
     calibration: Calibration
     cell_rules: CellRules
     far_distance: float  # to the nearest row, past which a query is remote
     selection: dict[str, Any]  # how it was chosen, for `selection_`
     horizon: Horizon | None = None  # if it may be asked about later rows
-
-    @cached_property
-    def training(self) -> TrainingSet:
-        return self.reference.training
 
     @cached_property
     def unusual(self) -> UnusualCells:
@@ -48,11 +48,16 @@ class Model:
 
     def over(self, training: TrainingSet) -> Self:
         """The same parameters over other stored rows."""
-        return replace(self, reference=self.parameters.over(training))
+        return replace(self, training=training, reference=self.parameters.over(training.rates))
+
+    def extended(self, training: TrainingSet) -> Self:
+        """The same over stored rows that begin with its own."""
+        return replace(self, training=training, reference=self.reference.extended(training.rates))
 
     def recoded(self, codes: np.ndarray) -> Self:
         """The model in which each class has the new code `codes[old]`."""
-        scores = replace(self.calibration.scores, classes=codes[self.calibration.scores.classes])
+        scores = self.calibration.scores
+        scores = replace(scores, categories=codes[scores.categories])
         calibration = replace(self.calibration, scores=scores)
         model = replace(self, parameters=self.parameters.recoded(codes), calibration=calibration)
         return model.over(replace(self.training, targets=codes[self.training.targets]))
@@ -77,15 +82,27 @@ class Model:
         estimates.nearest[blank] = np.inf
         return estimates
 
+    def estimate_training(self, positions: np.ndarray) -> Estimates:
+        """The answers for stored rows, in which their groups and their own targets have no part."""
+        rates = self.reference.estimate_training(positions)
+        return as_amounts(self.training, self.balance, self.training.encoded[positions], rates)
+
     def predict(self, rows: Encoded) -> np.ndarray:
         """Each row's most probable class as a code, or its value in the target's units."""
         return self.training.task.predictions(self.estimate(rows).values)
 
     def bounds(self, rows: Encoded, estimates: Estimates, coverage: float) -> np.ndarray:
         """Each row's interval in the target's units, or for each class whether it is in the set."""
-        check_coverage(coverage)
-        bounds = self.calibration.bounds(estimates, self._added_errors(rows), coverage)
-        return self.training.task.in_units(bounds)
+        if isinstance(self.calibration, Sets):
+            return self.calibration.sets(estimates, self._added_errors(rows), coverage)
+        return self.quantiles(rows, estimates, interval_levels(coverage))
+
+    def quantiles(self, rows: Encoded, estimates: Estimates, levels: np.ndarray) -> np.ndarray:
+        """Each row's quantiles in the target's units, as (rows, levels)."""
+        if not isinstance(self.calibration, Distribution):
+            raise InputError("Quantiles are for a number, and this model predicts a class.")
+        added = self._added_errors(rows)
+        return self.calibration.quantiles(self.training.task, rows, estimates, added, levels)
 
     # Neighbours
 
@@ -132,11 +149,15 @@ class Model:
         is_number = np.array([each.role != "category" for each in training.coordinates])
         clamped = is_number & (training.lows < training.highs)
         clamped[training.compared] &= isinstance(self.parameters, Ensemble)
+        if training.exposure:
+            clamped[training.exposure.coordinate] = False
         return clamped
 
     def _estimate(self, rows: Encoded, without: np.ndarray | None) -> Estimates:
         leave_out = None if without is None else self.training.leaving_out(without)
-        return self.reference.estimate(rows, leave_out)
+        return as_amounts(
+            self.training, self.balance, rows, self.reference.estimate(rows, leave_out)
+        )
 
     def _values(
         self, rows: Encoded, versions: np.ndarray, without: np.ndarray | None = None
@@ -181,3 +202,12 @@ class Model:
     def _is_blank(self, rows: Encoded) -> np.ndarray:
         """Rows with no cell at all are like no others, and get the prior."""
         return np.isnan(rows.matrix[:, self.training.compared]).all(axis=1)
+
+
+def as_amounts(
+    training: TrainingSet, balance: Balance | None, rows: Encoded, rates: Estimates
+) -> Estimates:
+    """A reference set's estimates, balanced and then multiplied by any exposure."""
+    if balance:
+        rates = Estimates(balance(rates.values), *rates[1:])
+    return training.exposed_estimates(rows, rates)

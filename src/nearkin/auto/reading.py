@@ -15,6 +15,7 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from nearkin.auto.encoder import Encoder
+from nearkin.auto.exposure import Exposure, read_exposures
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
@@ -67,6 +68,7 @@ class ColumnSettings(NamedTuple):
     id_column: Any = None
     time_column: Any = AUTO
     group_column: Any = AUTO
+    exposure_column: Any = None
     infer: Callable[[Table, Any], Schema] = Schema.infer
 
 
@@ -95,6 +97,9 @@ def read_training(
     refuse_empty(table.shape)
     target, values = y if isinstance(y, KnownTarget) else _read_target(y, task)
     given = Counted.among(len(table), values, groups, sample_weight)
+    if (exposure_name := _column_name(table, settings.exposure_column)) is not None:
+        field = field_of(Profile(table.column(exposure_name), table), "number")
+        given = with_exposure(given, read_exposures(field, table.column(exposure_name)))
     _refuse_too_few(given)
     table, values = kept_rows(table, given), values[given.positions]
     targets = values if target.classes is None else values.astype(np.int64)
@@ -104,7 +109,7 @@ def read_training(
 
     if groups is not None and settings.group_column == AUTO:
         settings = settings._replace(group_column=None)
-    schema, id_name, time_name, subject_name = _read_columns(table, settings, values)
+    schema, id_name, time_name, subject_name = _read_columns(table, settings, exposure_name, values)
     schema = without_words(schema, useless)
     store = read_store(schema, table, given, id_name, subject_name)
     rows = store.cells.encode(schema)
@@ -132,10 +137,10 @@ def read_training(
         weight_name=next(iter(names_of(sample_weight)), None),
         group_name=next(iter(names_of(groups)), None),
         numbered_by=_numbering_column(schema, table),
+        exposure=_exposure(schema, columns, exposure_name, rows.matrix, weights),
     )
-    training = TrainingSet.of(
-        rows, encoder.coordinates, targets[order], target.classes, left_out[order], weights, n_jobs
-    )
+    labels = targets[order], target.classes, left_out[order], weights
+    training = TrainingSet.of(rows, encoder.coordinates, *labels, n_jobs, encoder.exposure)
     _warn_of_outlying_targets(table, np.sort(order[training.outlying]), values)
     return encoder, training
 
@@ -148,6 +153,13 @@ def kept_rows(table: Table, given: Counted) -> Table:
     for note in given.notes:
         warn(note)
     return table.take(given.positions) if len(given.positions) < len(table) else table
+
+
+def with_exposure(given: Counted, exposures: np.ndarray | None) -> Counted:
+    """Without the rows whose exposure is 0 or unknown, since they show no rate."""
+    if exposures is None:
+        return given
+    return given.where(exposures[given.positions] > 0, "Left out for having no exposure")
 
 
 def read_store(
@@ -182,7 +194,7 @@ def _group_codes(
 def _refuse_too_few(given: Counted) -> None:
     """Refuse a table in which fewer than two rows count."""
     if not len(given.positions):
-        raise InputError("Every row with a target has a weight of zero, which leaves none.")
+        raise InputError("Every row with a target has a weight or an exposure of zero.")
     if len(given.positions) < 2:
         raise InputError("Only 1 sample has a target, and nothing can be learned from one row.")
 
@@ -239,13 +251,21 @@ def _warn_of_outlying_targets(table: Table, rows: np.ndarray, values: np.ndarray
 
 
 def _read_columns(
-    table: Table, settings: ColumnSettings, y: np.ndarray
+    table: Table, settings: ColumnSettings, exposure_name: str | None, y: np.ndarray
 ) -> tuple[Schema, str | None, str | None, str | None]:
     """The schema, and the table's own names for the id, time and subject columns."""
     asked, id_name = given_kinds(table, settings.kinds, settings.id_column)
     asked = _kind_of_counted_time(table, settings.time_column) | asked
+    if exposure_name is not None:
+        named = (settings.time_column, settings.group_column)
+        taken = [_column_name(table, key) for key in named if key != AUTO]
+        if exposure_name in taken or asked.setdefault(exposure_name, "number") != "number":
+            raise InputError(
+                f"Column {quoted(exposure_name)} is the exposure, so it must be a number, and "
+                "cannot also be the identifier, the time or the group."
+            )
     schema = settings.infer(table, asked)
-    time_name = _time_column(table, schema, settings.time_column)
+    time_name = _time_column(table, schema, settings.time_column, exposure_name)
     if settings.group_column == AUTO:
         subject_name = _find_subject(table, schema, asked, time_name, y) if table.named else None
     else:
@@ -277,7 +297,19 @@ def _kind_of_counted_time(table: Table, setting: Any) -> dict[str, Kind]:
     return {field.name: "number"} if not field.used and field.holds == "integer" else {}
 
 
-def _time_column(table: Table, schema: Schema, setting: Any) -> str | None:
+def _exposure(
+    schema: Schema, columns: np.ndarray, name: str | None, rows: np.ndarray, weights: np.ndarray
+) -> Exposure | None:
+    """The exposure among rows whose coordinates are the schema's in the order of `columns`."""
+    if name is None:
+        return None
+    if len(schema.used) == 1:
+        raise InputError(f"No column but the exposure, {quoted(name)}, is left to compare rows by.")
+    coordinate = [schema.coordinates[column].name for column in columns].index(name)
+    return Exposure(coordinate, float(np.average(rows[:, coordinate], weights=weights)))
+
+
+def _time_column(table: Table, schema: Schema, setting: Any, exposure: str | None) -> str | None:
     """The name of the time column: the given one, or else one that the values point to."""
     if setting is None:
         return None
@@ -288,6 +320,7 @@ def _time_column(table: Table, schema: Schema, setting: Any) -> str | None:
             for field in schema.used
             if isinstance(field, NumberField)
             and field.holds != "duration"
+            and field.name != exposure
             and names_a_moment(field.name)
         ]
         return find_time(_first_coordinates(table, dates), _first_coordinates(table, numbers))

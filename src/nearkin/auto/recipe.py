@@ -127,12 +127,30 @@ VALUE_HEADS = ((1.0, 0.0), (0.2, 0.8))
 BLEND_START, BLEND_PRECISION = (0.5, 0.4, 0.1), 200.0  # the families and the GAM, on few rows
 TRIED_CAPS = (0.99, 0.997, 1.0)  # quantiles of the corrections; the largest are the least sure
 OVERSHOOT = 0.25  # of the targets' range, by which a row within the training ranges may leave it
-PILE = 0.003  # of the rows at the very end of the targets' range make it a hard limit
+PILE, FEWEST_PILED = 0.003, 3  # of the rows, and rows, at an end of the range make it a hard limit
+BALANCES = (0.5, 2.0)  # the least and the largest factor by which amounts are made to add up
+LEAST_AMOUNT = 0.2  # of half the smallest target; where none is 0, a prediction stops there
 
-# Intervals and sets
-COVERAGE_MARGIN = 0.5  # standard errors of the coverage, because the same rows chose the model
+# Distributions and sets
+# The same rows chose the model, so a coverage is raised by so many standard errors. A distribution
+# needs less: its residuals are those of members that learned from fewer rows, and so a little wide.
+SET_MARGIN, QUANTILE_MARGIN = 0.5, 0.2
 FEWEST_PER_CLASS = 20  # calibration rows; smaller classes are pooled
 FEWEST_POOLED = 5  # or one mistyped label would be in every set
+FEWEST_FOR_SKEW = 40  # calibration rows; with fewer, each tail would rest on one
+SIZE_BINS = 32  # of estimates
+SIZE_BANDWIDTH, SKEW_BANDWIDTH = 30.0, 0.45  # in bins; the first over the fourth root of the rows
+
+# The scale and the skew of a residual
+TRUST, CUSHION = 0.75, 0.2  # in a first guess: the standard error's weight; of the mean spread
+SCALE_PRECISION = 12.0  # of the prior that the scale is the same for all rows
+TRIMMED = 0.02  # of the rows at each end of a covariate, past which its slope is not believed
+SCORING_STEPS = 25
+FEWEST_FOR_COLUMNS = 200  # calibration rows, from which a column's effect on them is sought
+SCALE_EVIDENCE, SKEW_EVIDENCE = 2.0, 3.0  # standard errors; a skew also divides the rows
+POOLED_BINS = 3  # of estimates, within which a column must explain a scale or a skew
+LARGEST_SIZE, SKEW_REACH = 6.0, 2.2  # times the mean; normal scores. One row must not decide.
+SKEW_EDGES = (-1.2, -0.4, 0.4, 1.2)  # standard deviations of the predicted skew
 
 # Cells of a query that training cannot speak for
 DONORS = 9  # similar rows whose cells stand in for a gap

@@ -9,14 +9,15 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from nearkin.auto.calibration import Calibration
+from nearkin.auto.balance import Balance
+from nearkin.auto.calibration import Calibration, calibration_for
 from nearkin.auto.encoder import Encoder
 from nearkin.auto.ensemble import Ensemble
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.fitting.schemes import fit_all
 from nearkin.auto.model import Model
 from nearkin.auto.plain import Plain, VoteSettings
-from nearkin.auto.task import Task
+from nearkin.auto.task import Regression, Task
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty import CellRules, Horizon
 from nearkin.core.codec import POSITIVE, Floats, Integers, require
@@ -36,6 +37,7 @@ class SavedModel:
     groups: Annotated[np.ndarray, Integers("rows")]
     folds: Annotated[np.ndarray, Integers("rows")]
     parameters: Plain | Ensemble
+    balance: Balance | None
     calibration: Calibration
     cell_rules: CellRules
     far_distance: Annotated[float, Floats(least=1e-300)]
@@ -52,6 +54,7 @@ class SavedModel:
             training.groups,
             training.folds,
             model.parameters,
+            model.balance,
             model.calibration,
             model.cell_rules,
             model.far_distance,
@@ -70,9 +73,12 @@ class SavedModel:
             folds=self.folds,
         )
         self.parameters.check_reads(training)
+        self.calibration.check_reads(training)
         return Model(
             self.parameters,
-            self.parameters.over(training),
+            training,
+            self.parameters.over(training.rates),
+            self.balance,
             self.calibration,
             self.cell_rules,
             self.far_distance,
@@ -87,8 +93,8 @@ class SavedModel:
         require((task.kind, task.n_outputs) == (stored.task.kind, stored.task.n_outputs))
         require(len(self.weights) == len(stored) and self.folds.max() < _MOST_FOLDS)
         require(len(self.parameters.column_weights) == len(self.cell_rules.donor_weights) == width)
-        require(isinstance(self.calibration, task.calibration))
-        require(self.calibration.scores.classes.max() < task.n_outputs)
+        require(isinstance(self.calibration, calibration_for(task)))
+        require(self.balance is None or isinstance(task, Regression))
         if self.horizon:
             require(np.append(self.horizon.time_proxies, self.horizon.time).max() < width)
 
@@ -117,7 +123,9 @@ class Saved:
         encoder, classes = self.encoder, self.encoder.target.classes
         targets = self.targets if classes is None else self.targets.astype(np.int64)
         rows, groups = encoder.encode_stored(), _renumbered(self.groups)
-        stored = TrainingSet.of(rows, encoder.coordinates, targets, classes, groups, None, n_jobs)
+        stored = TrainingSet.of(
+            rows, encoder.coordinates, targets, classes, groups, None, n_jobs, encoder.exposure
+        )
         if self.models is None:
             return fit_all(encoder, stored, self.settings)
         stored = replace(stored, tails=self.tails)

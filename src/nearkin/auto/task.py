@@ -1,7 +1,7 @@
 """Tasks: all that differs between predicting a class and predicting a value.
 
-A task says how targets become the numbers that are learned, and supplies the candidate links, the
-blend with its loss, and the calibration. A new kind of target is a new task.
+A task says how targets become the numbers that are learned, and supplies the candidate links and
+the blend with its loss. A new kind of target is a new task.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from nearkin.auto import recipe
 from nearkin.auto.blend import ClassBlend, ValueBlend
-from nearkin.auto.calibration import Intervals, Sets
+from nearkin.auto.estimates import UNLIMITED
 from nearkin.auto.links import (
     ClassLink,
     IdentityLink,
@@ -26,8 +26,6 @@ from nearkin.core.codec import POSITIVE, Floats, Integers
 from nearkin.distance import Tails, inlier_range
 from nearkin.vote.tally import ClassVote, MeanVote
 
-_FARTHEST = 1e15  # standard units, whose square a float32 still holds
-
 
 @dataclass(frozen=True)
 class Classification:
@@ -39,7 +37,6 @@ class Classification:
     unit: ClassVar[float] = 1.0
     link_kind = ClassLink
     blend = ClassBlend
-    calibration = Sets
 
     n_outputs: Annotated[int, Integers(least=1)]  # the classes, of which some may have no row
 
@@ -112,7 +109,6 @@ class Regression:
     n_outputs: ClassVar[int] = 1
     link_kind = ValueLink
     blend = ValueBlend
-    calibration = Intervals
 
     origin: float
     unit: Annotated[float, Floats(least=POSITIVE)]
@@ -134,7 +130,7 @@ class Regression:
 
     def standardised(self, targets: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return ((targets - self.origin) / self.unit).clip(-_FARTHEST, _FARTHEST)
+            return ((targets - self.origin) / self.unit).clip(-UNLIMITED, UNLIMITED)
 
     def ideal_estimates(self, standard: np.ndarray) -> sparse.csr_array:
         parts = standard, np.zeros(len(standard), np.int64), np.arange(len(standard) + 1)
@@ -162,7 +158,8 @@ class Regression:
         return [IdentityLink(*place)]
 
     def in_units(self, estimates: np.ndarray) -> np.ndarray:
-        return self.origin + self.unit * estimates
+        is_other = estimates != -self.origin / self.unit  # rounding must not make 0 negative
+        return (self.origin + self.unit * estimates) * is_other + 0.0
 
     def reported(self, estimates: np.ndarray) -> np.ndarray:
         return self.in_units(estimates[:, 0])

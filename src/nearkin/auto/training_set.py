@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.auto import recipe
-from nearkin.auto.calibration import Calibration, CalibrationSet
 from nearkin.auto.estimates import Estimates
+from nearkin.auto.exposure import Exposure
 from nearkin.auto.links import Link
 from nearkin.auto.task import Classification, Regression, Task
 from nearkin.core.arrays import appended
@@ -27,6 +27,7 @@ _FEWEST_VALIDATED, _MOST_VALIDATED = 1000, 4000
 _VALIDATION_WORK = 1 << 35  # cells that the plain model compares
 _VALIDATION_CELLS = 1 << 22  # rows times classes
 _WORST_LOSS = 25.0
+_LIGHTEST = 1e-12  # of the mean weight, since the kernels sum weights in float32
 
 Shares = Iterator[tuple[Neighborhoods, np.ndarray]]
 
@@ -47,6 +48,8 @@ class TrainingSet:
     folds: np.ndarray  # the same within a group
     tails: Tails  # the rule for outliers that the model was fitted with
     n_jobs: int | None = None
+    exposure: Exposure | None = None
+    holds_rates: bool = False  # whether the targets have been divided by the exposure
 
     @classmethod
     def of(
@@ -58,12 +61,13 @@ class TrainingSet:
         groups: np.ndarray,
         weights: np.ndarray | None = None,
         n_jobs: int | None = None,
+        exposure: Exposure | None = None,
     ) -> "TrainingSet":
         """Rows to learn from, with a task and folds of their own. A regression has no `classes`."""
         weights = np.ones(len(targets)) if weights is None else weights
         task = Regression.of(targets, TAILS) if classes is None else Classification(len(classes))
         parts = targets, task, weights, groups, np.zeros_like(groups)
-        return cls(encoded, tuple(coordinates), *parts, TAILS, n_jobs).refolded()
+        return cls(encoded, tuple(coordinates), *parts, TAILS, n_jobs, exposure).refolded()
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -157,6 +161,11 @@ class TrainingSet:
         return self.task.standardised(self.targets)
 
     @cached_property
+    def standard_zero(self) -> float:
+        """Where a value of 0 lies, in standard units."""
+        return float(self.task.standardised(np.zeros(1))[0])
+
+    @cached_property
     def ideal_estimates(self) -> sparse.csr_array:
         """The estimate that would be exactly right for each row."""
         return self.task.ideal_estimates(self.standard_targets)
@@ -164,7 +173,10 @@ class TrainingSet:
     @cached_property
     def outlying(self) -> np.ndarray:
         """Whether each row's target is a value cut off from the rest, such as 999999."""
-        return self.task.outlying(self.targets, self.tails)
+        targets = self.targets
+        if self.exposure and self.holds_rates:  # one claim in a day is a huge rate, and no slip
+            targets = targets * self.exposure.relative(self.rows)
+        return self.task.outlying(targets, self.tails)
 
     @cached_property
     def prior(self) -> np.ndarray:
@@ -180,6 +192,41 @@ class TrainingSet:
     def links(self) -> list[Link]:
         """The links that an additive model of these rows might have, the simplest first."""
         return self.task.links(self.targets[~self.outlying], self.prior, bool(self.blocks()))
+
+    # Exposure
+
+    @cached_property
+    def rates(self) -> "TrainingSet":
+        """The rows as they are learned from and vote: per unit of exposure, and weighted by it."""
+        if self.exposure is None or self.holds_rates:
+            return self
+        shares = self.exposure.relative(self.rows)
+        return replace(
+            self.with_roles({self.exposure.coordinate: "unused"}),
+            targets=self.targets / shares,
+            weights=(self.weights * shares).clip(min=_LIGHTEST),
+            holds_rates=True,
+        )
+
+    def exposed(self, rows: Encoded, values: np.ndarray) -> np.ndarray:
+        """The amounts that some rates, as a column in standard units, come to for these rows."""
+        if self.exposure is None:
+            return values
+        zero = self.standard_zero
+        return zero + (values - zero) * self.exposure.relative(rows.matrix)[:, None]
+
+    def baseline(self, rows: Encoded) -> np.ndarray:
+        """The estimates that ignore every column but the exposure."""
+        return self.exposed(rows, np.tile(self.rates.prior, (len(rows), 1)))
+
+    def exposed_estimates(self, rows: Encoded, rates: Estimates) -> Estimates:
+        """The same for whole estimates."""
+        if self.exposure is None:
+            return rates
+        shares = self.exposure.relative(rows.matrix)
+        values, votes = self.exposed(rows, rates.values), self.exposed(rows, rates.votes)
+        spreads, errors = shares * rates.spreads, shares * rates.standard_errors
+        return Estimates(values, votes, spreads, errors, rates.nearest)
 
     # Validation
 
@@ -219,20 +266,6 @@ class TrainingSet:
     def error(self, values: np.ndarray) -> float:
         """The root Brier score, or the RMSE in the target's units, for the first rows."""
         return float(np.sqrt(self.losses(values).mean()) * self.task.unit)
-
-    def calibrate(self, estimates: Estimates, clusters: np.ndarray) -> Calibration:
-        """The intervals or sets that follow from a left-out estimate of each of these rows."""
-        rows = CalibrationSet(estimates, self.standard_targets, self.weights, clusters)
-        return self.task.calibration.fit(rows, self.error(estimates.values))
-
-    def as_added(self, estimates: Estimates) -> CalibrationSet:
-        """These rows as a batch that joins a calibration set.
-
-        The oldest clusters leave first. A batch may have been sorted, so its own go by their hash.
-        """
-        _, first, places = np.unique(self.groups, return_index=True, return_inverse=True)
-        clusters = np.argsort(np.argsort(self.fingerprints[first]))[places]
-        return CalibrationSet(estimates, self.standard_targets, self.weights, clusters)
 
 
 class ReferenceSet(Protocol):

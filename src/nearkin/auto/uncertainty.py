@@ -69,7 +69,10 @@ class UnusualCells:
 
     def excess(self, rows: np.ndarray) -> np.ndarray:
         """How far each number lies outside its range, as a share of that range; otherwise 0."""
-        return outside(rows, *self._ranges)
+        excess = outside(rows, *self._ranges)
+        for place, codes in self._common_codes.items():
+            excess[np.isin(rows[:, place], codes), place] = 0
+        return excess
 
     def remoteness(self, rows: np.ndarray) -> np.ndarray:
         """The excess, on a scale where 1 is far."""
@@ -108,7 +111,20 @@ class UnusualCells:
             if coordinate.role in ("number", "date") and values[0] < values[1]:
                 ranges[:, place] = inlier_range(values[~np.isnan(values)], training.tails)
         ranges[:, self.time_proxies] = np.nan
+        if training.exposure:  # its effect is known, however large it is
+            ranges[:, training.exposure.coordinate] = np.nan
         return ranges
+
+    @cached_property
+    def _common_codes(self) -> dict[int, np.ndarray]:
+        """By coordinate, the outliers that training met often enough to learn, such as 99."""
+        sample, found = self.training.rows[: self.rules.range_rows], {}
+        is_outside = outside(sample, *self._ranges) > 0
+        for place in np.flatnonzero(is_outside.any(axis=0)).tolist():
+            codes, counts = np.unique(sample[is_outside[:, place], place], return_counts=True)
+            if counts.max() >= self.rules.fewest_gaps:
+                found[place] = codes[counts >= self.rules.fewest_gaps]
+        return found
 
     @cached_property
     def _donors(self) -> Donors:

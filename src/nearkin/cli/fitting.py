@@ -51,6 +51,10 @@ def fit(
 ) -> None:
     outputs.check([path, test_path])
     parts = read_parts(path, options, roles)
+    if roles.exposure is not None:
+        if task == "classification":
+            raise InputError("--exposure is for a count or an amount, not for classification.")
+        task, settings = "regression", settings | {"exposure_column": roles.exposure}
     target, values = read_target(parts.y, task)
     test = None if test_path is None else _read_test(test_path, options, target.name, roles)
     estimator = AutoClassifier if target.task == "classification" else AutoRegressor

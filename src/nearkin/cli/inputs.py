@@ -1,7 +1,7 @@
 """A command's inputs: its model, and its table split into the parts that the options assign."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -11,7 +11,8 @@ from nearkin.explain.protocols import Predictor
 from nearkin.io.files import read_raw
 from nearkin.io.source import ReadOptions
 from nearkin.storage import load
-from nearkin.table import Column, Schema, Table
+from nearkin.table import Column, OrderedField, Schema, Table
+from nearkin.table.parse.levels import count_levels, known_order, natural_order
 from nearkin.table.text import quoted
 
 
@@ -26,6 +27,7 @@ class Roles:
     kinds: Sequence[str] = field(default_factory=list)
     time: str | None = None
     row_weight: str | None = None
+    exposure: str | None = None
 
 
 class Parts(NamedTuple):
@@ -46,9 +48,9 @@ def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
     table = read_raw(path, options, [roles.target] if roles.target else [])
     if not len(table):
         raise InputError(f"{table.source.name} has a header but no rows.")
-    y, ids, groups, time, weights = (
-        None if name is None else table.column(name)
-        for name in (roles.target, roles.id, roles.group, roles.time, roles.row_weight)
+    named = roles.target, roles.id, roles.group, roles.time, roles.row_weight, roles.exposure
+    y, ids, groups, time, weights, exposure = (
+        None if name is None else table.column(name) for name in named
     )
     set_aside = {table.column(name).name: "ignored" for name in roles.ignored}
     if groups is not None:
@@ -57,19 +59,23 @@ def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
         set_aside[weights.name] = "row weight"
     if ids is not None:
         set_aside.pop(ids.name, None)
-    if y is not None and (y.name in set_aside or y is ids or y is time):
+    if y is not None and (y.name in set_aside or y is ids or y is time or y is exposure):
         raise InputError(
             f"{quoted(y.name)} is the target, so it cannot be --id, --group, --time, "
-            "--row-weight or --ignore."
+            "--row-weight, --exposure or --ignore."
         )
-    if time is not None and time.name in set_aside:
-        raise InputError(
-            f"{quoted(time.name)} is --time, so it cannot be --group, --row-weight or --ignore."
-        )
+    for flag, column in (("--time", time), ("--exposure", exposure)):
+        if column is not None and column.name in set_aside:
+            raise InputError(
+                f"{quoted(column.name)} is {flag}, so it cannot be --group, --row-weight or "
+                "--ignore."
+            )
     dropped = [*set_aside, *([] if y is None else [y.name])]
     if len(dropped) == len(table.columns):
         raise InputError(f"{table.source.name} has no other column to compare rows by.")
-    kinds = dict(_kind(table, given, dropped) for given in roles.kinds)
+    kinds = dict(_kind(table, given, set_aside) for given in roles.kinds)
+    if y is not None and y.name in kinds:
+        y = _in_order(y, kinds.pop(y.name))
     id_name = None if ids is None else ids.name
     X, numbers = table.drop(dropped), row_weights(table, roles.row_weight)
     return Parts(X, y, groups, numbers, id_name, kinds or None, set_aside, table.names)
@@ -88,7 +94,7 @@ def row_weights(table: Table, name: str | None) -> pd.Series | None:
     return pd.Series(weights, name=column.names[0])  # a model remembers the name
 
 
-def _kind(table: Table, given: str, dropped: list[str]) -> tuple[str, Any]:
+def _kind(table: Table, given: str, set_aside: Collection[str]) -> tuple[str, Any]:
     """The column and kind of one `--kind COLUMN=KIND`.
 
     A name or a level may itself hold `=`, so the cut is the last one that leaves a column.
@@ -98,13 +104,26 @@ def _kind(table: Table, given: str, dropped: list[str]) -> tuple[str, Any]:
         raise InputError(f"--kind takes COLUMN=KIND, such as zip=category, not {quoted(given)}.")
     cut = next((cut for cut in reversed(cuts) if table.find(given[:cut])), cuts[-1])
     name, (kind, _, levels) = table.column(given[:cut]).name, given[cut + 1 :].partition(":")
-    if name in dropped:
-        raise InputError(
-            f"--kind is for compared columns, not {quoted(name)}. For the target, use --task."
-        )
+    if name in set_aside:
+        raise InputError(f"--kind is for compared columns, not {quoted(name)}.")
     if levels and kind.strip().lower() == "ordered":
         return name, [level.strip() for level in levels.split(",")]
     return name, given[cut + 1 :].strip()
+
+
+def _in_order(target: Column, kind: Any) -> Column:
+    """The target with the order that `--kind` gives its classes."""
+    if isinstance(kind, list):
+        order = OrderedField.in_order(target, kind).levels
+    elif kind.lower() == "ordered":
+        labels = list(count_levels(target))
+        order = tuple(known_order(labels) or natural_order(labels))
+    else:
+        raise InputError(
+            f"--kind is for compared columns, not {quoted(target.name)}. For the target, use "
+            "--task, or the kind ordered:low,mid,high if its classes have an order."
+        )
+    return replace(target, declared=order, ordered=True)
 
 
 def load_predictor(path: str) -> Predictor:

@@ -62,11 +62,25 @@ def _parsed(text: str) -> tuple[str, float]:
     return label, limit
 
 
+def parsed_quantiles(text: str) -> list[float]:
+    """The levels that `--quantiles` lists, each once."""
+    try:
+        levels = [float(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        levels = []
+    if not levels or not all(0 < level < 1 for level in levels):
+        raise InputError(
+            f"--quantiles takes shares between 0 and 1, such as 0.1,0.9, not {quoted(text)}."
+        )
+    return list(dict.fromkeys(levels))
+
+
 @dataclass(frozen=True)
 class Extras:
     """The options of `predict` that only an Auto estimator can serve."""
 
     coverage: float | None = None
+    quantiles: list[float] | None = None
     reasons: int | None = None
     training: bool = False
 
@@ -122,15 +136,22 @@ class Answers:
         return self._basics(prediction, probabilities)
 
     def _auto_columns(self, model: AutoPredictor, table: Table) -> dict[str, Any]:
-        answer = model.assess(table, self.extras.coverage, training=self.extras.training)
+        coverage, levels = self.extras.coverage, self.extras.quantiles
+        answer = model.assess(table, coverage, quantiles=levels, training=self.extras.training)
         self.drift.add(answer)
         self.training_rows += int((answer.training_row >= 0).sum())
         columns = self._basics(answer.prediction, answer.probabilities)
         if answer.interval is not None:
             columns["lower"], columns["upper"] = answer.interval.T
+        if levels and answer.quantiles is not None:
+            columns |= {
+                f"quantile_{x}": own for x, own in zip(levels, answer.quantiles.T, strict=True)
+            }
         if answer.sets is not None:
             predicted = columns["prediction"][:, None] == self.stored.classes  # by a threshold too
-            columns["prediction_set"] = self._spelled_sets(answer.sets | predicted)
+            columns["prediction_set"] = self._spelled_sets(
+                model.target_.as_runs(answer.sets | predicted)
+            )
         columns["far_from_training"] = answer.remote
         if self.extras.training:
             columns["in_training"] = answer.training_row >= 0

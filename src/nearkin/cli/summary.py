@@ -133,7 +133,7 @@ def _error_parts(evaluation: Evaluation) -> list[Any]:
         for r in evaluation.ranges
     ]
     return [
-        overall,
+        f"{overall} {evaluation.totals_sentence}".strip(),
         "",
         text_table(("actual value", "rows", "mean error", "bias"), lines, numbers=[1, 2, 3]),
     ]

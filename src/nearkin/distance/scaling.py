@@ -15,6 +15,8 @@ import numpy as np
 
 from nearkin.core.codec import POSITIVE, Floats, require
 
+_FEWEST_IN_TAIL = 5  # rows, from which its index is estimated
+
 _Positive = Annotated[float, Floats(least=POSITIVE)]
 
 
@@ -26,6 +28,7 @@ class Tails:
     trimmed: _Positive  # the share of the rows at each end that is always winsorised
     most_outlying: _Positive  # the largest share at each end that can be outliers
     leap: _Positive  # an outlier lies past a gap of this many times the range of the other values
+    surprise: Annotated[float, Floats(least=0)]  # and past one with odds of e to this, in the tail
     trims_sparse: bool  # whether to winsorise even a column whose middle half is one value
 
     # How far away an extreme value is, in spreads
@@ -38,7 +41,13 @@ class Tails:
 
 
 TAILS = Tails(
-    trimmed=0.005, most_outlying=0.1, leap=10.0, trims_sparse=True, linear_up_to=4.0, farthest=1e6
+    trimmed=0.005,
+    most_outlying=0.1,
+    leap=10.0,
+    surprise=5.0,
+    trims_sparse=True,
+    linear_up_to=4.0,
+    farthest=1e6,
 )
 
 
@@ -96,7 +105,8 @@ def compress_tails(scores: np.ndarray, tails: Tails) -> np.ndarray:
 def inlier_range(values: np.ndarray, tails: Tails) -> tuple[float, float]:
     """The range without the outliers: a few values that a wide empty stretch cuts off.
 
-    A heavy tail has no such stretch, and stays. A code for "no data" or a slip of the hand goes.
+    A long tail stays, with such stretches as are to be expected of it. A code for "no data" or a
+    slip of the hand goes.
     """
     levels, counts = np.unique(values, return_counts=True)
     shares, middle = counts.cumsum() / len(values), (len(levels) - 1) / 2
@@ -104,15 +114,25 @@ def inlier_range(values: np.ndarray, tails: Tails) -> tuple[float, float]:
     first = min(int(shares.searchsorted(tails.most_outlying, "right")), math.floor(middle))
     last = max(int(shares.searchsorted(1 - tails.most_outlying)), math.ceil(middle))
     small = levels / 4  # so that no difference overflows
-    above = _steps_before_a_leap(small[last:] - small[first], tails.leap)
-    below = _steps_before_a_leap(small[last] - small[first::-1], tails.leap)
+    above = _steps_before_a_leap(small[last:] - small[first], counts[last:], tails)
+    below = _steps_before_a_leap(small[last] - small[first::-1], counts[first::-1], tails)
     return levels[first - below], levels[last + above]
 
 
-def _steps_before_a_leap(widths: np.ndarray, leap: float) -> int:
-    """How many times a range can widen before one step makes it `leap` times as wide."""
-    leaps = (widths[:-1] > 0) & (widths[1:] / leap > widths[:-1])
-    return int(np.append(leaps, True).argmax())
+def _steps_before_a_leap(widths: np.ndarray, counts: np.ndarray, tails: Tails) -> int:
+    """How many times a range can widen, by levels with so many rows, before one step is a leap.
+
+    In a power-law tail, a step's logarithm times the rows beyond it has an exponential
+    distribution. Its mean is the tail index, which Hill's estimator takes from the steps before.
+    """
+    for step in np.flatnonzero((widths[:-1] > 0) & (widths[1:] / tails.leap > widths[:-1])):
+        first = int(widths[0] == 0)
+        logs, beyond = np.log(widths[first : step + 2]), counts[::-1].cumsum()[::-1]
+        *before, leap = np.diff(logs) * beyond[first + 1 : step + 2]
+        n_rows = counts[first + 1 : step + 1].sum()
+        if n_rows < _FEWEST_IN_TAIL or leap > tails.surprise * sum(before) / n_rows:
+            return int(step)
+    return len(widths) - 1
 
 
 def _trimmed_range(values: np.ndarray, tails: Tails) -> tuple[float, float]:

@@ -137,6 +137,8 @@ class Answer:
     interval : pair of float
     prediction_set : list
         Bounds on the value, or the classes that cannot be ruled out.
+    outcome_sample : list of float
+        The value's distribution, as 50 equally likely outcomes: its quantiles 0.01, 0.03, … 0.99.
     training_row : int or None
         The position in the training table of a row that the query equals.
     notes : tuple of str
@@ -156,6 +158,7 @@ class Answer:
     label: Any = None
     interval: tuple[float, float] | None = None
     prediction_set: list[Any] | None = None
+    outcome_sample: list[float] | None = None
     training_row: int | None = None
     notes: tuple[str, ...] = ()
     _reasons: Deferred[tuple[np.ndarray, np.ndarray]] | None = field(default=None, repr=False)

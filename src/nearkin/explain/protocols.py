@@ -123,8 +123,12 @@ class Assessment:
     ----------
     prediction : ndarray of shape (n_rows,)
     probabilities : ndarray of shape (n_rows, n_classes), or None for a regressor
+    baseline : ndarray of shape (n_rows,) or (n_rows, n_classes)
+        The value or the probabilities of a model that ignores every column but an exposure.
     interval : ndarray of shape (n_rows, 2), or None
         From a regressor that was given a coverage.
+    quantiles : ndarray of shape (n_rows, n_quantiles), or None
+        From a regressor that was asked for some.
     sets : boolean ndarray of shape (n_rows, n_classes), or None
         From a classifier that was given a coverage.
     remoteness : ndarray of shape (n_rows,)
@@ -141,7 +145,9 @@ class Assessment:
 
     prediction: np.ndarray
     probabilities: np.ndarray | None
+    baseline: np.ndarray
     interval: np.ndarray | None
+    quantiles: np.ndarray | None
     sets: np.ndarray | None
     remoteness: np.ndarray
     later: np.ndarray
@@ -236,7 +242,12 @@ class AutoPredictor(Predictor, Protocol):
     def encode(self, X: Any) -> np.ndarray: ...
 
     def assess(
-        self, X: Any, coverage: float | None = None, *, training: bool = False
+        self,
+        X: Any,
+        coverage: float | None = None,
+        *,
+        quantiles: Any = None,
+        training: bool = False,
     ) -> Assessment: ...
 
     def assess_training(self, rows: Any = None, coverage: float | None = None) -> Assessment: ...

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from nearkin.core.display import aligned, cell, counted, percent
 from nearkin.explain.answers import Answer, Neighbor, SimilarRow, Topic
+from nearkin.explain.dots import DotPlot, dot_plot
 from nearkin.explain.grid import (
     WIDEST_CELL,
     Cell,
@@ -51,6 +52,7 @@ class Sheet(NamedTuple):
     grid: list[Line]  # the first is the header
     closing: str
     map: Map | None
+    distribution: DotPlot | None
 
 
 def sheets(topic: Topic, answers: Sequence[Answer], rows: bool = True) -> tuple[list[Sheet], str]:
@@ -80,7 +82,15 @@ def _sheet(words: Wording, with_rows: bool) -> Sheet:
         grid=lines and [*_headers(words, rows), *lines],
         closing=closing,
         map=map_of(topic.places[0], answer.values, rows) if topic.places else None,
+        distribution=_distribution(words),
     )
+
+
+def _distribution(words: Wording) -> DotPlot | None:
+    answer = words.answer
+    if answer.outcome_sample is None or answer.interval is None:
+        return None
+    return dot_plot(answer.outcome_sample, answer.prediction, answer.interval, words.outcome)
 
 
 def _waterfall(words: Wording) -> list[Step]:

@@ -52,6 +52,10 @@ class Wording:
         """A value or a probability, as opposed to a change in one."""
         return self.number(value) + ("" if self.topic.classes is None else "%")
 
+    def outcome(self, value: float) -> str:
+        """A value that the target may take. A whole one, such as a count, needs no decimals."""
+        return f"{value + 0.0:,.0f}" if abs(value) < 1e15 and value % 1 == 0 else self.total(value)
+
     def adding_up(self, start: float, amounts: list[float]) -> list[str]:
         """The amounts, rounded so that a reader who adds them to `start` gets the total shown."""
         totals = [round(total, self.decimals) for total in accumulate(amounts, initial=start)]
@@ -114,8 +118,7 @@ class Wording:
         answer, overall = self.answer, self.topic.overall
         if self.topic.classes is None:
             figures = [(self.total(answer.prediction), f"predicted {self.target}")]
-            if answer.interval and math.isfinite(answer.interval[0]):
-                likely = " to ".join(map(self.total, answer.interval))
+            if likely := self._likely():
                 figures.append((likely, f"likely range ({self._coverage})"))
             return [*figures, (self.total(self.of(overall)), "average of all rows")]
         if answer.label is None:
@@ -174,13 +177,23 @@ class Wording:
             f"{rest} the rest, for {self.total(others)}."
         )
 
-    def _range(self) -> str:
+    def _likely(self) -> str:
+        """The interval, such as '0 to 3'. Empty if it lacks an end."""
         low, high = self.answer.interval or (-math.inf, math.inf)
         if math.isinf(high - low):
+            return ""
+        spell = self.outcome if low % 1 == high % 1 == 0 else self.total
+        return spell(low) if low == high else f"{spell(low)} to {spell(high)}"
+
+    def _range(self) -> str:
+        if not (likely := self._likely()):
             return f"There are too few training rows to give a range that is {self._coverage} sure."
+        # An end that many rows share, such as 0, makes a range hold more often than it must.
+        ends, outcomes = self.answer.interval or (), self.answer.outcome_sample or []
+        at_least = "at least " * any(outcomes.count(end) > 1 for end in ends)
         return (
-            f"The likely range is {self.total(low)} to {self.total(high)}. Such ranges hold the "
-            f"actual {self.target} {self._coverage} of the time."
+            f"The likely range is {likely}. Such ranges hold the actual {self.target} "
+            f"{at_least}{self._coverage} of the time."
         )
 
     def _rates(self) -> str:

@@ -69,6 +69,7 @@ def model_of(old: State, n_classes: int, new: Renumbering, tails: State) -> Stat
         "roles": np.array(old["roles"])[new.kept].tolist(),
         "task": task,
         "parameters": parameters | {"column_weights": np.bincount(new.places, weights)},
+        "balance": None,
         "calibration": _calibration(old["calibration"], n_classes),
         "cell_rules": {
             "donor_weights": (0.8 * weights + 0.2 / len(weights))[new.kept],
@@ -85,11 +86,31 @@ def model_of(old: State, n_classes: int, new: Renumbering, tails: State) -> Stat
 
 
 def _calibration(old: State, n_classes: int) -> State:
-    scores = old | {"values": old["scores"], "clusters": old["evidence"], "margin": 0.5}
+    """An interval was centred on the prediction, with one shape for all rows and no limits."""
+    scores = old | {
+        "values": old["scores"],
+        "categories": old["classes"],
+        "censored": np.zeros(len(old["scores"]), np.int64),
+        "clusters": old["evidence"],
+        "margin": 0.5,
+    }
     shared = old | {"scores": scores, "recent_losses": old["recent"]}
     if n_classes:
         return shared | {"kind": "sets", "fewest_per_class": 20, "fewest_pooled": 5}
-    return shared | {"kind": "intervals", "freedom": 8}
+    spread = {key: old[key] for key in ("trust", "cushion")} | {
+        "slopes": np.zeros(6),
+        "ranges": np.zeros((2, 6)),
+        "pivot": 0.0,
+        "least_size": 1.0,
+        "scale_effect": None,
+        "edges": np.zeros(0),
+        "skew_effect": None,
+        "skew_edges": np.zeros(0),
+        "bandwidths": np.ones(2),
+    }
+    support = {"limits": np.array([-np.inf, np.inf]), "whole": False}
+    distribution = {"spread": spread, "support": support, "symmetric": True, "freedom": 8}
+    return shared | distribution | {"kind": "distribution"}
 
 
 def _plain(old: State, new: Renumbering, tails: State) -> State:

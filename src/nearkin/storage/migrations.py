@@ -59,6 +59,7 @@ def _to_format_3(document: Document) -> Document:
     """The file gains the constants that were in the code, sorted classes, and a store of cells."""
     state = document["state"]
     tails = {"trimmed": 0.005, "most_outlying": 0.1, "leap": 10.0, "trims_sparse": True}
+    tails["surprise"] = 0.0
     for column in state["schema"]["columns"] if "schema" in state else ():
         if old := column.get("vocabulary"):
             old |= {"idf": old["rarities"], "most_terms": old["n_slots"]}
@@ -88,7 +89,7 @@ def _encoder(state: Document) -> Document:
         if (column["kind"], column.get("holds")) == ("identifier", "integer")
         or is_named_like_a_key(column["name"])
     )
-    return state | names | {"store": store, "numbered_by": next(numbering, None)}
+    return state | names | {"store": store, "numbered_by": next(numbering, None), "exposure": None}
 
 
 def _sort_classes(state: Document) -> int:

@@ -132,6 +132,8 @@ def _flat(data: Any, name: str) -> Any:
     """What `column_of` takes, from anything that holds one column."""
     if isinstance(data, Column | pd.Series | pa.Array | pa.ChunkedArray):
         return data
+    if isinstance(data, pd.Categorical):  # an array would lose its order
+        return pd.Series(data)
     data = nw.from_native(data, allow_series=True, eager_only=True, pass_through=True)
     data = data if isinstance(data, nw.Series | nw.DataFrame | Table) else _as_array(data)
     if not data.shape or data.shape[1:] not in ((), (1,)):

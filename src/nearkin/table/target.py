@@ -15,15 +15,34 @@ from nearkin.table.kinds.category import CategoryField
 from nearkin.table.kinds.field import Field
 from nearkin.table.kinds.number import NumberField
 from nearkin.table.kinds.registry import field_from_state, field_state
+from nearkin.table.names import words_of
 from nearkin.table.parse.contents import read_as, read_contents
 from nearkin.table.parse.gaps import value_gaps
-from nearkin.table.parse.levels import count_levels, natural_order
+from nearkin.table.parse.levels import (
+    LevelFinder,
+    as_level,
+    count_levels,
+    known_order,
+    natural_order,
+)
 from nearkin.table.parse.numbers import NUMBERS, looks_numeric
 from nearkin.table.table import CLASSES, Column, are_few
 from nearkin.table.text import quoted
 
 TASKS = ("classification", "regression")
 _FEW_CLASSES = 20
+
+# What a target's name suggests: classes in an order, any classes, or a count
+_GRADES = "grade level quality rank rating score severity stage star stars"
+_LABELS = "category class classes cluster code digit digits group id label labels species type"
+_GRADE_WORDS, _CLASS_WORDS = set(_GRADES.split()), set(f"{_GRADES} {_LABELS}".split())
+_COUNT_PREFIXES = {"count", "n", "nb", "no", "num", "number"}
+
+_MANY_LEVELS = 6  # from which whole numbers are more often counts than codes
+_CLEAR_RISE = 2.2  # of the root of a frequency, which is about three standard errors
+_HEAP = 0.07  # of the rows, up to which a round number may stand out from its neighbours
+_BROAD = 0.4  # of the rows above 0, at most, are at a second peak
+_THIN = {False: 0.2, True: 0.5}  # of the commonest level's rows, by whether the name is a plural
 
 
 @dataclass(frozen=True)
@@ -33,6 +52,7 @@ class Target:
     field: Field
     dtype: str = "object"  # of the class labels
     missing: tuple[str, ...] = ()  # further cells that the user said are gaps
+    order: tuple[Any, ...] = ()  # the labels from low to high, if the classes have an order
 
     def __post_init__(self) -> None:
         if len(self.field.levels) > CLASSES:
@@ -68,6 +88,20 @@ class Target:
         if column.holds == "duration" and isinstance(field, NumberField) and not field.unit:
             return np.array(column.floats())  # lengths of time are predicted in seconds
         return np.array(field.encode(column))
+
+    def as_runs(self, sets: NDArray[Any]) -> NDArray[Any]:
+        """Sets of classes, as (rows, classes), in which any skipped ordered class is filled in."""
+        if len(codes := self._ordered_codes) > 2:
+            chosen = sets[:, codes]
+            from_below = np.logical_or.accumulate(chosen, axis=1)
+            sets[:, codes] = from_below & np.logical_or.accumulate(chosen[:, ::-1], axis=1)[:, ::-1]
+        return sets
+
+    @cached_property
+    def _ordered_codes(self) -> list[int]:
+        """The codes of the classes from low to high, without those that no row has had."""
+        codes = map(LevelFinder(self.field.levels, exact=False), self.order)
+        return [int(code) for code in dict.fromkeys(codes) if code < len(self.field.levels)]
 
     def extended(self, column: Column) -> "Target":
         """The target with the new classes of `column` after the old ones, whose codes stay."""
@@ -108,13 +142,15 @@ class Target:
             "column": field_state(self.field),
             "dtype": self.dtype,
             "missing": list(self.missing),
+            "order": list(self.order),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Target":
         """The target that `state` wrote."""
         missing = tuple(map(str, state.get("missing", ())))
-        target = cls(field_from_state(state["column"]), state["dtype"], missing)
+        order = tuple(map(as_level, state.get("order", ())))
+        target = cls(field_from_state(state["column"]), state["dtype"], missing, order)
         classes = np.dtype(target.dtype).kind in "Obiuf" and target.classes
         if not isinstance(target.field, CategoryField | NumberField) or classes is False:
             raise InputError("The description of the target is damaged.")
@@ -130,7 +166,7 @@ def read_target(y: Any, task: str | None = None) -> tuple[Target, NDArray[np.flo
     field = _classes(column, reason) if task == "classification" else _amounts(column, reason)
     typed = field.levels and column.holds in ("number", "integer", "boolean")
     dtype = np.dtype(column.cells.type.to_pandas_dtype()).name if typed else "object"
-    target = Target(field, dtype, column.source.missing)
+    target = Target(field, dtype, column.source.missing, _order(column, field.levels))
     values = target.encode(column)
     if np.isnan(values).all():
         raise InputError(f"The target {quoted(column.name)} has no value in any row.")
@@ -145,14 +181,16 @@ def _infer_task(column: Column) -> tuple[str, str]:
             "days since a start, or take each date as a class by asking for classification.",
             "task",
         )
+    if column.ordered:
+        return "classification", "ordered labels"
     if contents.holds != "number" and column.holds != "duration":
         return "classification", contents.remark or "labels"
     if contents.odd and len(np.unique(contents.parsed.values)) <= _FEW_CLASSES:
         return "classification", "a few numbers and words"
-    return _task_of_numbers(contents.parsed.values)
+    return _task_of_numbers(contents.parsed.values, column.name)
 
 
-def _task_of_numbers(values: NDArray[np.float64]) -> tuple[str, str]:
+def _task_of_numbers(values: NDArray[np.float64], name: str) -> tuple[str, str]:
     levels, rows = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(levels) <= 2:
         return "classification", "no more than two different values"
@@ -164,8 +202,60 @@ def _task_of_numbers(values: NDArray[np.float64]) -> tuple[str, str]:
     # Numbered classes start at 0 or 1 and are all well filled; counts and ages thin out.
     numbered = levels[0] in (0, 1) and span == len(levels) <= 50 and rows.min() >= 10
     if few or very_few or (numbered and rows.min() * 3 >= rows.mean()):
+        if _are_counts(levels, rows, words_of(name)):
+            return "regression", f"counts from {levels[0]:.0f} to {levels[-1]:.0f}"
         return "classification", f"only {len(levels)} different whole numbers"
     return "regression", f"{len(levels):,} different numbers"
+
+
+def _are_counts(levels: NDArray[np.float64], rows: NDArray[np.int64], words: list[str]) -> bool:
+    """Whether a few whole numbers, with so many rows each, count something or label classes.
+
+    The name decides if it can. Otherwise counts start at 0 or 1, rise to one peak and trail off.
+    Codes stop short, and are in no order of frequency.
+    """
+    last_word = words[-1] if words else ""
+    if levels[0] < 0 or last_word in _CLASS_WORDS:
+        return False
+    if last_word in ("count", "counts") or (len(words) > 1 and words[0] in _COUNT_PREFIXES):
+        return True
+    is_long, shares = len(levels) >= _MANY_LEVELS, rows / rows.sum()
+    if levels[0] > is_long or not (is_long or levels[-1] <= len(levels)):
+        return False
+    if len(levels) == 3 and rows[1] > rows[0]:  # a count that is seldom 0 would often pass 2
+        return False
+    if is_long and levels[0] == 0 and shares[0] > 0.5 and levels[-1] > 1.5 * len(levels):
+        return True  # mostly none, and the rest heaped on a few round numbers, as in a survey
+    # A count may have any number of zeros, if its other values are spread out as a count's are.
+    others = rows[levels > 0]
+    judged = others if others.max() <= _BROAD * others.sum() else rows
+    if not _has_one_peak(judged, _HEAP * rows.sum()):
+        return False
+    # A count that is recorded as "5 or more" does not trail off to nothing.
+    is_plural = last_word.endswith("s") and not last_word.endswith(("ss", "us", "is"))
+    if is_plural or (is_long and levels[0] == 0):
+        return bool(rows[-1] <= _THIN[is_plural] * rows.max())
+    beyond = rows[-1] * min(1, rows[-1] / rows[-2])  # the rows to expect of one more level
+    return bool(rows[-1] <= _THIN[False] * rows.max() and beyond <= max(3, 0.01 * rows.sum()))
+
+
+def _has_one_peak(rows: NDArray[np.int64], heap: float) -> bool:
+    """Whether frequencies fall away from the largest, and never clearly rise again past `heap`."""
+    roots, is_heap, peak = np.sqrt(rows), rows < heap, int(rows.argmax())
+    for side in (slice(peak, None), slice(peak, None, -1)):
+        rises = roots[side] - np.minimum.accumulate(roots[side])
+        if np.any((rises > _CLEAR_RISE) & ~is_heap[side]):
+            return False
+    return True
+
+
+def _order(column: Column, labels: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The labels from low to high, if their type, their words or the name gives an order."""
+    if column.ordered and labels:
+        return tuple(map(as_level, column.declared or ()))
+    is_graded = not _GRADE_WORDS.isdisjoint(words_of(column.name))
+    are_marks = all(len(str(label)) == 1 or NUMBERS.read(str(label)) for label in labels)
+    return tuple(known_order(labels) or (natural_order(labels) if is_graded and are_marks else ()))
 
 
 def _classes(column: Column, reason: str) -> Field:

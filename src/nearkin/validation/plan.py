@@ -55,6 +55,18 @@ class Counted(NamedTuple):
             [note] if gaps.any() else [],
         )
 
+    def where(self, kept: np.ndarray, why_not: str) -> "Counted":
+        """Those of the rows that a mask marks, with a note that counts the others."""
+        if kept.all():
+            return self
+        return Counted(
+            self.n_given,
+            self.positions[kept],
+            None if self.groups is None else self.groups.take(np.flatnonzero(kept)),
+            None if self.weights is None else self.weights[kept],
+            [*self.notes, f"{why_not}: {counted(int((~kept).sum()), 'row')}."],
+        )
+
 
 class Split(NamedTuple):
     """The positions of one fold's training rows and test rows."""

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from nearkin.auto.calibration import Calibration
+from nearkin.auto.calibration import Calibration, CalibrationSet, calibration_for
 from nearkin.auto.ensemble import Learner
 from nearkin.auto.estimates import Estimates, concatenate
 from nearkin.auto.fitting.selection import fit_model, tune_plain
@@ -128,7 +128,9 @@ class _Backtest:
         luck = _CLEAR * losses.std() / np.sqrt(len(np.unique(self.test_rows)))
         if losses.mean() - luck <= (trial.random_error / self.training.task.unit) ** 2:
             return None
-        return self.test.calibrate(trial.estimates, self.plan.evidence("later", self.test_rows))
+        clusters = self.plan.evidence("later", self.test_rows)
+        known = CalibrationSet(self.test, trial.estimates, clusters)
+        return calibration_for(self.test.task).fit(known, self.training)
 
     def horizon(self, trial: Trial) -> Horizon:
         """From the first fold, which looks farthest ahead."""
@@ -143,7 +145,10 @@ class _Backtest:
 
     def _quick_error(self, strategy: DriftStrategy) -> float:
         if strategy not in self._quick_errors:
-            estimates = np.vstack(self._on_splits(strategy, quick_estimates))
+            rates = self._on_splits(
+                strategy, lambda rows, later: quick_estimates(rows.rates, later)
+            )
+            estimates = self.test.exposed(self.test.encoded, np.vstack(rates))
             self._quick_errors[strategy] = self.test.error(estimates)
         return self._quick_errors[strategy]
 
@@ -159,12 +164,13 @@ class _Backtest:
 
 def _rough_trial(earlier: TrainingSet, later: Encoded, settings: VoteSettings) -> Trial:
     """Learn from the earlier rows with little effort, and predict the later ones."""
-    learned = None if settings.are_given else Learner(earlier, _EFFORT).learn()
-    parameters, left_out, _ = learned or tune_plain(earlier, settings)
-    reference = parameters.over(earlier)
-    found = reference.estimate(later)
+    learned = None if settings.are_given else Learner(earlier.rates, _EFFORT).learn()
+    parameters, left_out, _ = learned or tune_plain(earlier.rates, settings)
+    reference = parameters.over(earlier.rates)
+    found = earlier.exposed_estimates(later, reference.estimate(later))
     found = found._replace(nearest=found.nearest / far_distance(reference))
-    return Trial(found, earlier.error(left_out.values))
+    values = earlier.exposed(earlier.encoded[: len(left_out.values)], left_out.values)
+    return Trial(found, earlier.error(values))
 
 
 def _time_proxies(training: TrainingSet, time: int) -> np.ndarray:

@@ -36,14 +36,14 @@ def fit_all(
     encoder: Encoder, training: TrainingSet, settings: VoteSettings, reread: Reread | None = None
 ) -> Fitted:
     """All that `fit` does once the table is encoded."""
-    learner = None if settings.are_given else Learner(training)
+    learner = None if settings.are_given else Learner(training.rates)
     dropped: set[str] = set()
     # Text that does not help must leave no trace in the model, so the table is read without it.
     while learner and reread and (useless := _useless_columns(encoder, learner)):
         dropped |= useless
         with warnings.catch_warnings(action="ignore", category=NearkinWarning):  # said already
             encoder, training = reread(dropped)
-        learner = Learner(training)
+        learner = Learner(training.rates)
 
     plan, main = plan_of(encoder, training), fit_model(training, settings, learner)
     models: dict[Scheme, Model] = {"random": main}
@@ -52,7 +52,7 @@ def fit_all(
     if (by_subject := _as_new_subjects_see(training, plan, encoder.subject)) is not None:
         horizon = models.get("later", main).horizon  # a new subject may well come later too
         models["group"] = replace(fit_model(by_subject, settings), horizon=horizon)
-    leaks = likely_leaks(training, plan.groups_for("group"))
+    leaks = likely_leaks(training.rates, plan.groups_for("group"))
     leaks = {name: skill for name, skill in leaks.items() if name != encoder.time_name}
     return Fitted(encoder, models, settings, leaks)
 
@@ -111,9 +111,9 @@ def _cross_validate(
     for train, test in splits:
         part = training.take(train).refolded()
         # At random, a fold's own commonest class is least common in the rows it is scored on.
-        priors.append(np.tile((part if scheme == "later" else training).prior, (len(test), 1)))
+        priors.append((part if scheme == "later" else training).baseline(training.encoded[test]))
         if not part.fewest_others:
-            estimates.append(np.tile(part.prior, (len(test), 1)))
+            estimates.append(part.baseline(training.encoded[test]))
         else:
             model = _refit(fitted, scheme, part, fitted.plan.take(train))
             batches = (training.encoded[test[span]] for span in spans(len(test), fitted.batch_size))

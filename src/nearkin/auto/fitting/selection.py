@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.auto.calibration import Calibration
+from nearkin.auto.balance import Balance
+from nearkin.auto.calibration import Calibration, CalibrationSet, calibration_for
 from nearkin.auto.ensemble import Ensemble, Learned, Learner
 from nearkin.auto.estimates import Estimates, concatenate, with_floor
-from nearkin.auto.model import Model
+from nearkin.auto.model import Model, as_amounts
 from nearkin.auto.plain import Plain, VoteSettings, plain_space
-from nearkin.auto.task import Classification
+from nearkin.auto.task import Classification, Regression
 from nearkin.auto.training_set import ReferenceSet, TrainingSet
 from nearkin.auto.uncertainty import CellRules, far_distance
 from nearkin.core import progress
@@ -28,24 +29,29 @@ def fit_model(
     training: TrainingSet, settings: VoteSettings, learner: Learner | None = None
 ) -> Model:
     """The better of the plain and the learned model. Pass a `learner` that has already begun."""
-    learner = None if settings.are_given else learner or Learner(training)
+    rates = training.rates
+    learner = None if settings.are_given else learner or Learner(rates)
     learned = learner.learn() if learner else None
     useless = dict.fromkeys(learner.useless if learner else (), "unused")
     with progress.task("Choosing k"):
-        tuned = tune_plain(training.with_roles(useless), settings)
+        tuned = tune_plain(rates.with_roles(useless), settings)
 
     parameters: Plain | Ensemble = tuned.plain
     estimates = tuned.estimates
-    if learned and _learning_helps(training, learned.estimates.values, estimates.values):
+    if learned and _learning_helps(rates, learned.estimates.values, estimates.values):
         parameters, estimates = learned.ensemble, learned.estimates
-    reference = parameters.over(training)
+    reference, balance = parameters.over(rates), None
+    if isinstance(training.task, Regression) and not settings.are_given:
+        balance = Balance.fit(reference, estimates.values)
     return Model(
         parameters,
+        training,
         reference,
-        _calibrate(reference, estimates),
+        balance,
+        _calibrate(training, reference, balance, estimates),
         CellRules.for_weights(parameters.column_weights),
         far_distance(reference),
-        _selection(training, settings, parameters, tuned, learned),
+        _selection(rates, settings, parameters, tuned, learned),
     )
 
 
@@ -135,14 +141,18 @@ def _t_statistic(values: np.ndarray) -> float:
     return float(values.mean() / (values.std() / np.sqrt(len(values)) + 1e-300))
 
 
-def _calibrate(reference: ReferenceSet, estimates: Estimates) -> Calibration:
+def _calibrate(
+    training: TrainingSet, reference: ReferenceSet, balance: Balance | None, estimates: Estimates
+) -> Calibration:
     """Calibrate on the first rows, which have the `estimates`, and on more of any rare class."""
-    training, rows = reference.training, np.arange(len(estimates.values))
-    wanted = training.task.calibration.rows_wanted(training.targets, training.task.n_outputs)
-    if len(more := wanted[wanted >= len(rows)]):
-        rows = np.append(rows, more)
+    kind, positions = calibration_for(training.task), np.arange(len(estimates.values))
+    wanted = kind.rows_wanted(training)
+    if len(more := wanted[wanted >= len(positions)]):
+        positions = np.append(positions, more)
         estimates = concatenate([estimates, reference.estimate_training(more)])
-    return training.take(rows).calibrate(estimates, training.groups[rows])
+    rows = training.take(positions)
+    estimates = as_amounts(training, balance, rows.encoded, estimates)
+    return kind.fit(CalibrationSet(rows, estimates, rows.groups), training)
 
 
 def _selection(

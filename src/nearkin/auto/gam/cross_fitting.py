@@ -4,10 +4,11 @@ This is *cross-fitting*. Later stages learn from a row only through a model that
 they meet every row as they will meet a query, and do not learn to trust an overfitted effect.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
+from scipy.special import kl_div
 
 from nearkin.auto import recipe
 from nearkin.auto.gam.backfitting import Design
@@ -15,7 +16,7 @@ from nearkin.auto.gam.extrapolation import Extrapolation
 from nearkin.auto.gam.features import FeatureRows, Features
 from nearkin.auto.gam.interactions import pair_names, with_interactions
 from nearkin.auto.gam.model import AdditiveModel
-from nearkin.auto.links import Link
+from nearkin.auto.links import IdentityLink, Link, LogLink
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.codec import Floats, require
 from nearkin.core.threads import run_all
@@ -71,7 +72,7 @@ def fit_gam(training: TrainingSet, thorough: bool = True) -> GamFit | None:
         return fit_gam(training.with_roles(dict.fromkeys(useless, "unused")), thorough)
     features, rows, link = best.design.features, best.design.rows, best.link
     *by_fold, whole = best.models
-    whole = whole.bagged(by_fold)
+    whole = best.balanced(whole.bagged(by_fold))
     importances = whole.importances(rows)
     extrapolation = Extrapolation.fit(training, features, rows, link, whole)
     pairs = pair_names(features, importances, training.coordinates)
@@ -112,14 +113,30 @@ class _Candidate:
 
         self.models += run_all(without, range(len(self.models), n_folds), training.n_jobs)
 
-    def squared_error(self) -> float:
-        """Of the values, in the folds that have been fitted."""
-        training, error = self.training, 0.0
+    def deviance(self) -> float:
+        """The Poisson deviance of the amounts, in the folds that have been fitted.
+
+        Unlike the squared error, it is not decided by the few rows at the end of a long tail.
+        """
+        training, total = self.training, 0.0
         for fold, model in enumerate(self.models):
-            expected = self.link.expected(model.predict(self.design.rows))
-            residuals = expected[:, 0] - self.link.truth(training.standard_targets)
-            error += (training.weights * residuals * residuals)[training.folds == fold].sum()
-        return error
+            expected = self.link.expected(model.predict(self.design.rows))[:, 0]
+            values = np.array([self.link.truth(training.standard_targets), expected])
+            amounts, means = 1 - values / training.standard_zero
+            deviances = kl_div(amounts.clip(min=0), means.clip(min=recipe.SCALE_FLOOR))
+            total += (training.weights * deviances)[training.folds == fold].sum()
+        return total
+
+    def balanced(self, model: AdditiveModel) -> AdditiveModel:
+        """The model with the intercept at which its values add up to the targets.
+
+        Bagging mixes effects that were fitted beside different products, which can lose a fifth.
+        """
+        if not isinstance(self.link, IdentityLink | LogLink):
+            return model
+        means = self.link.means(model.predict(self.design.rows).T)
+        pair = np.average(np.vstack([self.responses, means]), 1, self.training.weights)
+        return replace(model, intercepts=model.intercepts + self.link.imbalance(*pair))
 
     def useless_coordinates(self) -> list[int]:
         """Those of each text and long vector whose effect does not hold out of fold.
@@ -148,7 +165,7 @@ class _Candidate:
 def _best_candidate(
     training: TrainingSet, features: Features, links: list[Link], thorough: bool
 ) -> _Candidate:
-    """The link with the least out-of-fold error, with the interactions that it calls for."""
+    """The link with the least out-of-fold deviance, with the interactions that it calls for."""
     enough = min(recipe.FOLDS, -(-recipe.FOLDS * recipe.LINK_ROWS // len(training)))
 
     def tried(link: Link) -> _Candidate:
@@ -157,4 +174,4 @@ def _best_candidate(
         candidate.fit_folds(enough if len(links) > 1 else 0)
         return candidate
 
-    return min(run_all(tried, links, training.n_jobs), key=_Candidate.squared_error)
+    return min(run_all(tried, links, training.n_jobs), key=_Candidate.deviance)

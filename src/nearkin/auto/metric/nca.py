@@ -56,6 +56,7 @@ class FoldData:
     rows: InputRows
     truth: np.ndarray
     weights: np.ndarray
+    loss_weights: np.ndarray  # of each row when it is a query
     head: Head
     signals: Signals
     n_signals: int
@@ -69,7 +70,8 @@ class FoldData:
         importance = head.importance(rows.expected, truth) * training.weights
         priorities = importance + recipe.EVEN_CHANCE * importance.mean() + 1e-12
         parts = head, kernel_signals(signals), signals.shape[1], priorities
-        return cls(rows, truth, training.weights, *parts)
+        loss_weights = training.weights * head.precisions(rows.expected)
+        return cls(rows, truth, training.weights, loss_weights, *parts)
 
     def draw(
         self, rows: np.ndarray, count: int, rng: np.random.Generator
@@ -124,7 +126,7 @@ def descend(
         queries, weights = data.draw(own, min(size * recipe.STEPS_PER_ROUND, len(own)), rng)
         candidates = _after_dropout(training, rows, fold, unexplained, n_neighbors, rng)
         neighbors = _nearest(training, member, data, queries, candidates, n_neighbors)
-        drawn = Batch(queries, weights * training.weights[queries], neighbors)
+        drawn = Batch(queries, weights * data.loss_weights[queries], neighbors)
         for step in range(recipe.STEPS_PER_ROUND):
             batch = drawn.take((step * size + np.arange(size)) % len(queries))
             found = objective.gradients(member, data, batch)

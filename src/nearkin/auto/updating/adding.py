@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin.auto.calibration import Calibration
+from nearkin.auto.calibration import Calibration, CalibrationSet
 from nearkin.auto.encoder import Encoder
 from nearkin.auto.estimates import Estimates, concatenate, take
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.model import Model
-from nearkin.auto.reading import WEIGHT_RANGE, flat_target, kept_rows, read_store
+from nearkin.auto.reading import WEIGHT_RANGE, flat_target, kept_rows, read_store, with_exposure
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
@@ -80,6 +80,7 @@ def _read_batch(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any)
     """Read the rows that count as the training table was read, with their new levels."""
     old, table, labels = fitted.encoder, fitted.table(X), as_column(flat_target(y))
     given = Counted.among(len(table), old.target.encode(labels), groups, sample_weight)
+    given = with_exposure(given, old.exposures(table))
     _warn_of_absent_arguments(old.store, given)
     table, labels = kept_rows(table, given), labels.take(given.positions)
 
@@ -267,7 +268,8 @@ def _recalibrated(before: Fitted, grown: Fitted, rows: Encoded, partners: np.nda
         # rows must not be predicted from each other.
         if scheme != "later" and len(rows) > _LARGE_BATCH * n_old:
             estimates = _left_out_estimates(after, rows[own], positions, before.batch_size)
-        models[scheme] = replace(after, calibration=calibration.extended(added.as_added(estimates)))
+        calibration = calibration.extended(CalibrationSet.of_added(added, estimates))
+        models[scheme] = replace(after, calibration=calibration)
     return replace(grown, models=models)
 
 

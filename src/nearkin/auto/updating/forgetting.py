@@ -43,7 +43,11 @@ def relearned(
     X = stored_table(store, old.schema, old.id_name, old.subject_name)
     y = KnownTarget(*old.target.restricted(training.targets[kept]))
     groups = None if store.groups is None else pa.array(store.groups, mask=store.groups == NO_GROUP)
-    columns = columns._replace(id_column=old.id_name, infer=partial(infer_again, store, old.schema))
+    columns = columns._replace(
+        id_column=old.id_name,
+        exposure_column=old.exposure_name,
+        infer=partial(infer_again, store, old.schema),
+    )
 
     def read(useless: set[str]) -> tuple[Encoder, TrainingSet]:
         encoder, rows = read_training(

@@ -48,6 +48,10 @@ def fit(
     group: Group = None,
     no_group: Annotated[bool, Option("--no-group", help="Look for no subject column.")] = False,
     row_weight: RowWeight = None,
+    exposure: Annotated[
+        str | None,
+        column_option("--exposure", "What a count or amount is proportional to, such as years."),
+    ] = None,
     ignore: Ignore = None,
     kinds: Kinds = None,
     k: Annotated[
@@ -75,7 +79,9 @@ def fit(
 
     from nearkin.cli import fitting, inputs
 
-    roles = inputs.Roles(target, id_column, group, ignore or [], kinds or [], time, row_weight)
+    roles = inputs.Roles(
+        target, id_column, group, ignore or [], kinds or [], time, row_weight, exposure
+    )
     settings = {
         "n_neighbors": k,
         "metric": metric and metric.lower(),

@@ -45,6 +45,10 @@ def predict(
         float | None,
         Option(metavar="SHARE", help="Add intervals or sets that hold the truth this often."),
     ] = None,
+    quantiles: Annotated[
+        str | None,
+        Option(metavar="SHARES", help="Add these quantiles of a number, such as 0.1,0.5,0.9."),
+    ] = None,
     thresholds: Annotated[
         list[str] | None,
         Option("--threshold", metavar="CLASS=P", help="Predict that class from probability P up."),
@@ -57,15 +61,16 @@ def predict(
 ) -> None:
     """Predict each row of a table of any length. Prints CSV unless --out is given."""
     from nearkin.cli.inputs import load_predictor
-    from nearkin.cli.predicting import Answers, Extras
+    from nearkin.cli.predicting import Answers, Extras, parsed_quantiles
     from nearkin.io.files import read_batches
     from nearkin.io.write import check_table_output, write_batches
 
     check_table_output(out, [model_path, path])
     if coverage is not None and not 0 < coverage < 1:
         raise InputError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
+    levels = None if quantiles is None else parsed_quantiles(quantiles)
     model = load_predictor(model_path)
-    answers = Answers(model, Extras(coverage, reasons, training), thresholds or [])
+    answers = Answers(model, Extras(coverage, levels, reasons, training), thresholds or [])
     tables = read_batches(path, reading, model.stored_rows().required_names, "Predicting")
     write_batches(answers.columns(tables), out)
     note(*answers.notes())

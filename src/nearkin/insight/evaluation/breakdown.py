@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import kl_div
 from sklearn import metrics
 
 from nearkin.core.python_values import plain_values
@@ -41,6 +42,26 @@ class Errors:
     median: float
     rmse: float
     baseline_mae: float
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The scores of a target that is never negative, such as an amount or a count.
+
+    Attributes
+    ----------
+    predicted, actual : float
+        The sum of the predictions and that of the targets, each row times its weight.
+    deviance_explained, baseline_deviance_explained : float or None
+        The share of the Poisson deviance around the mean that the model removes (D²), and that the
+        baseline does. Unlike R², it is not decided by the largest values. It is None if a row
+        that is above 0 was predicted not to be.
+    """
+
+    predicted: float
+    actual: float
+    deviance_explained: float | None
+    baseline_deviance_explained: float | None
 
 
 @dataclass(frozen=True)
@@ -109,6 +130,23 @@ def in_units(
         rmse=error(metrics.root_mean_squared_error, predicted),
         baseline_mae=error(metrics.mean_absolute_error, baseline),
     )
+
+
+def totals(
+    actual: np.ndarray, predicted: np.ndarray, baseline: np.ndarray, weights: np.ndarray | None
+) -> Totals | None:
+    """None unless the targets vary and are never negative."""
+    if actual.min() < 0 or actual.min() == actual.max():
+        return None
+    weights = np.ones(len(actual)) if weights is None else weights
+    mean = np.average(actual, weights=weights)
+
+    def deviance(answers: Any) -> float:
+        return float((weights * kl_div(actual / mean, answers / mean)).sum())
+
+    shares = (1 - deviance(answers) / deviance(mean) for answers in (predicted, baseline))
+    explained = (share if np.isfinite(share) else None for share in shares)
+    return Totals(float((weights * predicted).sum()), float((weights * actual).sum()), *explained)
 
 
 def by_range(

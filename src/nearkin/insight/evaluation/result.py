@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.core.display import counted, percent
+from nearkin.core.display import counted, figure, percent
 from nearkin.core.python_values import jsonable
 from nearkin.explain.protocols import Assessment
-from nearkin.insight.evaluation.breakdown import ClassResult, Confusion, Errors, RangeResult
+from nearkin.insight.evaluation.breakdown import ClassResult, Confusion, Errors, RangeResult, Totals
 from nearkin.insight.evaluation.probabilities import CalibrationBin, Threshold
 from nearkin.table.text import quoted
 from nearkin.validation.scores import Score
@@ -132,6 +132,8 @@ class Evaluation:
         Probabilities against how often they came true; precision and recall for a rare class.
     errors, ranges
         For regression: the error in the target's units, overall and by fifth of the target.
+    totals : Totals or None
+        For an amount or a count: the predicted and the actual total, and the deviance explained.
     drift : Drift or None
         How a test table differs from an Auto estimator's training rows.
     """
@@ -154,6 +156,7 @@ class Evaluation:
     thresholds: list[Threshold] = field(default_factory=list, repr=False)
     errors: Errors | None = None
     ranges: list[RangeResult] = field(default_factory=list)
+    totals: Totals | None = None
     drift: Drift | None = None
 
     @property
@@ -175,6 +178,18 @@ class Evaluation:
         if score.metric == "accuracy" and (score.low or 0) <= (score.baseline or 0):
             return "The model's probabilities are clearly better, though its accuracy is not."
         return "The model is clearly better."
+
+    @property
+    def totals_sentence(self) -> str:
+        """`totals` in words, or nothing if there are none."""
+        if (totals := self.totals) is None:
+            return ""
+        return (
+            f"The predictions add up to {figure(totals.predicted)}, which is "
+            f"{percent(totals.predicted / totals.actual)} of the actual {figure(totals.actual)}. "
+            f"Poisson deviance explained: {spelled_score(totals.deviance_explained)} (baseline "
+            f"{spelled_score(totals.baseline_deviance_explained)})."
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the per-row arrays, in JSON's types."""

@@ -86,6 +86,7 @@ class _ScoredRows(NamedTuple):
             self._evaluation("regression", score, *pair),
             errors=breakdown.in_units(*pair, baseline, evidence.weights),
             ranges=breakdown.by_range(*pair, evidence.shares),
+            totals=breakdown.totals(*pair, baseline, evidence.weights),
         )
         return _Scored(evaluation, evidence, [losses])
 
@@ -324,6 +325,10 @@ class _Test:
             raise InputError("The model predicts several targets. Fit one per target to score it.")
         return estimates
 
+    def baseline(self, count: int) -> np.ndarray:
+        """The obvious value for each of the rows that `estimates` was last given."""
+        return np.full(count, self.prior)
+
     def share_seen(self, encoded: Any) -> float:
         """The share of the scored rows that equal a training row."""
         return float((self.stored.index.nearest(encoded, 1)[0] == 0).mean())
@@ -336,7 +341,7 @@ class _AutoTest(_Test):
 
     def __init__(self, model: AutoPredictor, X: Any) -> None:
         super().__init__(model, as_table(X))
-        self._seen = 0
+        self._seen, self._baseline = 0, np.zeros(0)
 
     @property
     def encoded(self) -> np.ndarray:
@@ -356,8 +361,12 @@ class _AutoTest(_Test):
     def estimates(self, rows: np.ndarray) -> np.ndarray:
         answer = self.model.assess(self.X.take(rows))
         self.drift.add(answer)
+        self._baseline = answer.baseline
         self._seen += int((answer.training_row >= 0).sum())
         return answer.prediction if answer.probabilities is None else answer.probabilities
+
+    def baseline(self, count: int) -> np.ndarray:
+        return self._baseline
 
     def share_seen(self, encoded: Any) -> float:
         return self._seen / len(encoded)  # counted by `estimates`, which has met each row once
@@ -366,12 +375,12 @@ class _AutoTest(_Test):
 def _score_test(test: _Test, scored_rows: _ScoredRows, classes: Any) -> _Scored:
     """Predict the scored rows of a test table, and score that beside the baseline."""
     rows, prior = scored_rows.positions, test.prior
-    baseline = np.broadcast_to(prior, (len(rows), *np.shape(prior)))
     if not isinstance(prior, np.ndarray):
-        values = test.estimates(rows)
+        values, baseline = test.estimates(rows), test.baseline(len(rows))
         if (alone := np.isnan(values)).any():  # a radius may hold no training row
             warn(f"With no neighbour, so scored as the mean: {counted(int(alone.sum()), 'row')}.")
         return scored_rows.of_values(np.where(alone, baseline, values), baseline)
+    baseline = np.broadcast_to(prior, (len(rows), len(prior)))
     predicted = RowProbabilities.joined(
         RowProbabilities.of(test.estimates(rows[block]), scored_rows.actual[block], prior)
         for block in row_blocks(np.arange(len(rows)), len(prior))

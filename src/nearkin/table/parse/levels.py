@@ -35,6 +35,12 @@ _SCALES = (
     "very dissatisfied, dissatisfied, neutral, satisfied, very satisfied",
     "very negative, negative, neutral, positive, very positive",
     "none, mild, moderate, severe, very severe",
+    "far too little/much too little, too little/too few/too low/too small/too short, "
+    "about right/just right, too much/too many/too high/too large/too big/too long, "
+    "far too much/much too much",
+    "much worse, worse, somewhat worse, same/the same/about the same/no change/unchanged, "
+    "somewhat better, better, much better",
+    "very unlikely, unlikely, somewhat unlikely, neutral, somewhat likely, likely, very likely",
     "cold, cool, mild, warm, hot",
     "beginner/novice, intermediate, advanced, expert",
     "bronze, silver, gold, platinum, diamond",
