@@ -35,6 +35,7 @@ nav:
   - tables.md
   - auto.md
   - validation.md
+  - forecasting.md
   - uncertainty.md
   - explaining.md
   - scoring.md

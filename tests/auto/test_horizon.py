@@ -1,8 +1,9 @@
-"""The error that lateness adds, on residuals whose rate of wandering is known."""
+"""The error that lateness adds for a new subject, on targets whose rate of wandering is known."""
 
 import numpy as np
 import pytest
 
+from nearkin.auto.layout import Layout
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty import Horizon
 from nearkin.table import Coordinate
@@ -14,16 +15,15 @@ TIMES = np.arange(1.0, COUNT + 1)
 
 def rows_of(times, targets, classes=None):
     rows, coordinates = Encoded(times[:, None]), [Coordinate(0, "step", "number")]
-    return TrainingSet.of(rows, coordinates, targets, classes, np.arange(len(times)))
+    layout = Layout.of(coordinates, rows.matrix, ["step"], [])
+    return TrainingSet.of(rows, coordinates, targets, classes, np.arange(len(times)), layout=layout)
 
 
-def error_after_a_span(residuals):
-    """In the residuals' own units."""
-    later = rows_of(TIMES, residuals)
-    horizon = Horizon.fit(
-        0, np.array([0]), 0.0, later, np.full((COUNT, 1), -later.task.origin / later.task.unit)
-    )
-    return horizon.added_errors(np.array([[2.0 * COUNT]]), later).item() * later.task.unit
+def error_after_a_span(targets):
+    """In the targets' own units."""
+    stored = rows_of(TIMES, targets)
+    horizon = Horizon.fit(stored, np.array([0]))
+    return horizon.added_errors(np.array([[2.0 * COUNT]]), stored).item() * stored.task.unit
 
 
 @pytest.mark.parametrize("stride", [0, 0.1])
@@ -34,7 +34,7 @@ def test_the_variance_is_that_of_the_walk_whatever_the_noise(stride):
 
 
 def test_time_counts_from_the_last_stored_row():
-    horizon, stored = Horizon(0, np.array([0]), 50.0, 0.04), rows_of(TIMES[:10], TIMES[:10])
+    horizon, stored = Horizon(np.array([0]), 50.0, 0.04), rows_of(TIMES[:10], TIMES[:10])
     queries = np.array([[5], [np.nan], [110], [410], [1e308]])
     np.testing.assert_allclose(horizon.added_errors(queries, stored)[:, 0], [0, 0, 0.2, 0.4, 200])
     grown = stored.extended(Encoded(np.array([[310.0]])), np.ones(1), np.ones(1), np.array([10]))
@@ -42,12 +42,11 @@ def test_time_counts_from_the_last_stored_row():
 
 
 def test_shares_of_classes_may_wander():
-    later = rows_of(TIMES, (TIMES > 450).astype(np.int64), ["no", "yes"])
-    assert Horizon.fit(0, np.array([0]), 0.0, later, np.full((COUNT, 2), 0.5)).rate == 0
+    stored = rows_of(TIMES, (TIMES > 450).astype(np.int64), ["no", "yes"])
+    assert Horizon.fit(stored, np.array([0])).rate == 0
 
 
 @pytest.mark.parametrize("times", [np.ones(COUNT), 1.0 + (TIMES > 450), TIMES * 1e305])
 def test_few_or_huge_times_give_a_finite_rate(times):
-    later = rows_of(times, np.random.default_rng(0).normal(size=COUNT))
-    horizon = Horizon.fit(0, np.array([0]), -times[-1], later, np.zeros((COUNT, 1)))
-    assert 0 <= horizon.rate < 0.1
+    stored = rows_of(times, np.random.default_rng(0).normal(size=COUNT))
+    assert 0 <= Horizon.fit(stored, np.array([0])).rate < 0.1

@@ -65,3 +65,24 @@ def test_kind_gives_the_target_an_order(nearkin):
     )
     assert "Adelie | Chinstrap" not in sets
     assert "Adelie | Chinstrap | Gentoo" in sets
+
+
+def test_a_subject_is_named_and_kept_and_the_score_is_chosen(nearkin):
+    rng = np.random.default_rng(0)
+    table = pd.MultiIndex.from_product(
+        [range(2018, 2022), range(1, 13), range(9)], names=["y", "m", "unit"]
+    ).to_frame(index=False)
+    table["sold"] = 100 * (1 + table["unit"] % 4) + rng.normal(size=len(table))
+    table.to_csv("units.csv", index=False)
+    fit = "fit", "units.csv", "--target", "sold", "--k", 5, "--time", "y", "--time", "m"
+    found = nearkin(*fit, "--subject", "Unit", "--json").json
+    assert (found["time_column"], found["group_column"]) == (["y", "m"], "unit")
+    assert (found["scheme"], found["baseline_name"]) == ("later", "each subject's latest value")
+    assert found["score"]["value"] > 0.99
+    assert "on new subjects (95%" in nearkin(*fit, "--subject", "unit", "--score-on", "NEW").out
+    for options in (
+        ["--no-group"],
+        ["--ignore", "unit"],
+        ["--score-on", "new", "--test", "units.csv"],
+    ):
+        assert nearkin(*fit, "--subject", "unit", *options).code == 2

@@ -14,7 +14,9 @@ each is there::
 
 `task` holds all that differs between classification and regression. `model` puts the stages
 together, or the `plain` k-nearest-neighbour vote where learning does not help. `fitting` chooses
-between the two, `updating` adds and forgets rows, and `estimators` is scikit-learn's interface.
+between the two. For later rows, `forecaster` starts from a subject's own `past`, and takes only the
+change through those stages. `updating` adds and forgets rows, and `estimators` is scikit-learn's
+interface.
 """
 
 from nearkin.auto.estimators import AutoClassifier, AutoEstimator, AutoRegressor

@@ -49,16 +49,18 @@ def assess(
     for span in spans(len(own), fitted.batch_size):
         enter(fitted.main, own[span], fitted.main.estimate_training(stored[own[span]]))
     values, classes = found["values"], encoder.target.classes
+    later = fitted.is_later(rows)
     equal = np.where(stored < 0, fitted.matches(rows), stored)
     return Assessment(
         prediction=values if classes is None else classes[values.argmax(axis=1)],
         probabilities=None if classes is None else values,
         baseline=found["baseline"],
+        baseline_name=fitted.obvious_answer if later.any() else None,
         interval=found.get("bounds") if classes is None else None,
         quantiles=found.get("quantiles"),
         sets=None if classes is None else found.get("bounds"),
         remoteness=found["remoteness"],
-        later=fitted.is_later(rows),
+        later=later,
         new_subject=fitted.is_new_subject(rows),
         training_row=np.where(equal < 0, -1, encoder.row_numbers[equal]),
         unseen=unseen,
@@ -73,7 +75,7 @@ def _findings(model: Model, rows: Encoded, estimates: Estimates) -> dict[str, np
     remoteness = model.remoteness(rows, estimates)
     return {
         "values": model.training.task.reported(estimates.values),
-        "baseline": model.training.task.reported(model.training.baseline(rows)),
+        "baseline": model.training.task.reported(model.baseline(rows)),
         "remoteness": remoteness,
         "filled": model.unusual.rare_gaps(rows.matrix),
         "outside": model.unusual.excess(rows.matrix) > 0,

@@ -28,8 +28,11 @@ class Balance:
     limits: tuple[float, float]
 
     @classmethod
-    def fit(cls, reference: ReferenceSet, left_out: np.ndarray) -> Self:
-        """`left_out` holds the estimates of the first rows, each made without itself."""
+    def fit(cls, reference: ReferenceSet, left_out: np.ndarray, adds_up: bool = True) -> Self:
+        """`left_out` holds the estimates of the first rows, each made without itself.
+
+        Unless the values are to add up, they are only kept within their limits.
+        """
         training, zero = reference.training, reference.training.standard_zero
         rows = np.flatnonzero(~training.outlying[: len(left_out)])
         sample = training.take(rows)
@@ -38,6 +41,8 @@ class Balance:
         if is_amount and lowest == zero:
             lowest = zero + _least_mean(sample, left_out[rows, 0])
         limits = lowest, highest
+        if not adds_up:
+            return cls(1.0, 0.0, limits)
 
         predicted = within(reference.estimate(sample.encoded).values[:, 0], *limits)
         wanted, found = float(training.prior[0]), _mean_for_all_rows(predicted, sample, training)

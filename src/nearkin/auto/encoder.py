@@ -11,6 +11,9 @@ from typing import Annotated, Any
 import numpy as np
 
 from nearkin.auto.exposure import Exposure, read_exposures
+from nearkin.auto.layout import Layout
+from nearkin.auto.strays import Strays
+from nearkin.auto.training_set import TrainingSet
 from nearkin.core.codec import POSITIVE, Floats, Integers, require
 from nearkin.table import Coordinate, Schema, Table, Target, as_table
 from nearkin.table.encoded import Encoded
@@ -33,8 +36,14 @@ class Encoder:
         The stored rows, in the order of the training set.
     n_learned : int
         How many rows the model's parameters were learned from. Any others were added later.
-    id_name, time_name, subject_name : str or None
-        The columns that name the rows, order them, and say whose they are.
+    id_name : str or None
+        The column that names the rows.
+    time_names, subject_names : tuple of str
+        The columns that order the rows, and those that say whose they are.
+    layout : Layout
+        The same as coordinates. It has no subject if that column is not used.
+    strays : Strays
+        The stored rows whose time is far from all others, and so counts as a gap.
     weight_unit : float or None
         The sample weight that a weight of 1 in the training set stands for.
     weight_name, group_name : str or None
@@ -51,8 +60,10 @@ class Encoder:
     store: Store
     n_learned: int
     id_name: str | None
-    time_name: str | None
-    subject_name: str | None
+    time_names: tuple[str, ...]
+    subject_names: tuple[str, ...]
+    layout: Layout
+    strays: Strays
     weight_unit: Annotated[float, Floats(least=POSITIVE)] | None
     weight_name: str | None
     group_name: str | None
@@ -62,7 +73,8 @@ class Encoder:
     def check(self) -> None:
         """Refuse an encoder from a file unless its parts agree."""
         require(sorted(self.columns) == list(range(len(self.schema.coordinates))))
-        require({self.id_name, self.time_name, self.subject_name} <= {None, *self.schema.names})
+        require({self.id_name, *self.time_names, *self.subject_names} <= {None, *self.schema.names})
+        self.layout.check_reads(len(self.columns))
         require(len(self.columns) and len(self.store) > 1 and self.n_learned > 0)
         if self.exposure:
             require(self.exposure.coordinate < len(self.columns) and self.target.classes is None)
@@ -89,15 +101,10 @@ class Encoder:
         """What each column of an encoded matrix stands for."""
         return tuple(self.schema.coordinates[column] for column in self.columns)
 
-    @cached_property
-    def time(self) -> int | None:
-        """The coordinate that orders the rows, if there is one."""
-        return self._coordinate(self.time_name)
-
-    @cached_property
-    def subject(self) -> int | None:
-        """The coordinate that names the subjects. None also where that column is not used."""
-        return self._coordinate(self.subject_name)
+    @property
+    def keyed_subject(self) -> str | None:
+        """The subject's column, if it has just one. Only such a one can be stored as keys alone."""
+        return self.subject_names[0] if len(self.subject_names) == 1 else None
 
     @property
     def exposure_name(self) -> str | None:
@@ -117,7 +124,20 @@ class Encoder:
 
     def encode_stored(self) -> Encoded:
         """The stored rows as numbers, derived anew from their cells."""
-        return self.store.cells.encode(self.schema).reordered(self.columns)
+        rows = self.store.cells.encode(self.schema).reordered(self.columns)
+        return self.strays.hidden(rows, self.row_numbers, self.layout)
+
+    def training_set(
+        self,
+        rows: Encoded,
+        targets: np.ndarray,
+        groups: np.ndarray,
+        weights: np.ndarray | None,
+        n_jobs: int | None,
+    ) -> TrainingSet:
+        """The stored rows, as they are encoded, ready to be learned from."""
+        labels = targets, self.target.classes, groups, weights
+        return TrainingSet.of(rows, self.coordinates, *labels, n_jobs, self.exposure, self.layout)
 
     def in_table_order(self, rows: np.ndarray) -> np.ndarray:
         """Encoded rows with their columns back in the schema's order."""
@@ -135,8 +155,3 @@ class Encoder:
         by_row = (block.any(axis=1) if block.ndim > 1 else block for block in blocks)
         pairs = zip(self.schema.used, by_row, strict=True)
         return {field.name: int(rows.sum()) for field, rows in pairs if rows.any()}
-
-    def _coordinate(self, name: str | None) -> int | None:
-        """The first coordinate of an input column."""
-        names = [coordinate.name for coordinate in self.coordinates]
-        return names.index(name) if name in names else None

@@ -1,7 +1,7 @@
 """AutoClassifier and AutoRegressor: a raw table in, a tuned nearest-neighbour model out."""
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.auto.assessment import assess, warn_of_unusual_cells
 from nearkin.auto.calibration import check_quantiles
+from nearkin.auto.columns import ColumnSettings
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.explaining import Explainer
 from nearkin.auto.fitted import Fitted
@@ -22,7 +23,7 @@ from nearkin.auto.fitting.leaks import warn_of_leaks
 from nearkin.auto.fitting.schemes import fit_all, held_out
 from nearkin.auto.model import Model
 from nearkin.auto.plain import VoteSettings
-from nearkin.auto.reading import ColumnSettings, read_training
+from nearkin.auto.reading import read_training
 from nearkin.auto.state import Saved
 from nearkin.auto.updating.adding import with_rows
 from nearkin.auto.updating.forgetting import relearned, stored_positions
@@ -55,9 +56,11 @@ _SHARED_DOCS = """
         columns instead of a learned metric. The others are then tuned.
     id_column : str or int, optional
         A column that names the rows in explanations, and is never compared.
-    time_column, group_column : str, int or None, default "auto"
-        The column that orders the rows, and the one that names a subject with several rows. Later
-        rows and new subjects get a model, intervals and sets of their own. None turns either off.
+    time_column, group_column : str, int, list or None, default "auto"
+        The column that orders the rows, and the one that names a subject with several rows. Either
+        may be several, such as ``["year", "month"]``. Later rows start from their subject's own
+        past. They and new subjects get a model, intervals and sets of their own. None turns either
+        off.
     {}n_jobs : int, optional
         Threads to use. None is every core that this process may use.
 
@@ -71,7 +74,7 @@ _SHARED_DOCS = """
         The columns that all but give the target away, with the share of the error each removes.
     selection_ : dict
         Which model was chosen, from which candidates, and their errors on left-out rows.
-    time_column_, group_column_ : str or None
+    time_column_, group_column_ : str, list or None
         The columns that were given or inferred.
     sample_weight_ : ndarray or None
         The weight of each of `rows_`.
@@ -96,16 +99,14 @@ class AutoEstimator(RawTableEstimator):
     metric: str | None = None
     weights: str | None = None
     id_column: str | int | None = None
-    time_column: str | int | None = "auto"
-    group_column: str | int | None = "auto"
+    time_column: str | int | Sequence[str | int] | None = "auto"
+    group_column: str | int | Sequence[str | int] | None = "auto"
     n_jobs: int | None = None
 
     schema_ = forwarded("fitted_.encoder.schema")
     feature_weights_ = forwarded("fitted_.input_weights")
     leaks_ = forwarded("fitted_.leaks")
     selection_ = forwarded("fitted_.main.selection")
-    time_column_ = forwarded("fitted_.encoder.time_name")
-    group_column_ = forwarded("fitted_.encoder.subject_name")
     targets_ = forwarded("fitted_.training.targets")
     groups_ = forwarded("fitted_.training.groups")
     row_numbers_ = forwarded("fitted_.encoder.row_numbers")
@@ -123,6 +124,14 @@ class AutoEstimator(RawTableEstimator):
             with self._turn():
                 self._adopt(self._fitted.with_threads(self.n_jobs))
         return self._fitted
+
+    @property
+    def time_column_(self) -> str | list[str] | None:
+        return _one_or_several(self.fitted_.encoder.time_names)
+
+    @property
+    def group_column_(self) -> str | list[str] | None:
+        return _one_or_several(self.fitted_.encoder.subject_names)
 
     @property
     def rows_(self) -> np.ndarray:
@@ -435,3 +444,7 @@ class AutoRegressor(RegressorMixin, AutoEstimator):
     def _settings(self) -> tuple[ColumnSettings, VoteSettings]:
         columns, settings = super()._settings()
         return columns._replace(exposure_column=self.exposure_column), settings
+
+
+def _one_or_several(names: tuple[str, ...]) -> str | list[str] | None:
+    return list(names) if len(names) > 1 else next(iter(names), None)

@@ -13,12 +13,14 @@ from nearkin.auto.calibration import interval_levels
 from nearkin.auto.encoder import Encoder
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.fitted import Fitted
+from nearkin.auto.forecaster import LaterReferenceSet
 from nearkin.auto.model import Model
 from nearkin.core import progress
+from nearkin.core.display import cell
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import plain_values
 from nearkin.core.threads import spans
-from nearkin.explain.answers import Deferred
+from nearkin.explain.answers import Deferred, PastValue
 from nearkin.explain.protocols import StoredRows
 from nearkin.explain.reasons import (
     NOBODY,
@@ -145,6 +147,7 @@ class Explainer:
                 limit=limit,
             )
             bounds = _bounds(self.fitted, model, own, estimates, coverage)
+            pasts = _pasts(self.fitted, model, own)
             notes = queries.warnings(model, own, at, estimates)
             for place, (row, bare) in enumerate(zip(at.tolist(), explanation, strict=True)):
                 answer = replace(
@@ -155,6 +158,7 @@ class Explainer:
                     training_row=queries.training_row(row),
                     notes=notes[place],
                     **bounds[place],
+                    **pasts[place],
                 )
                 query = own[[place]], points[place], left_out[place]
                 answers[row] = with_reasons(answer, reasoner, *query, limit)
@@ -258,3 +262,33 @@ def _bounds(
     levels = np.append(interval_levels(coverage), _DRAWN_LEVELS)
     lines = model.quantiles(rows, estimates, levels).tolist()
     return [{"interval": (low, high), "outcome_sample": drawn} for low, high, *drawn in lines]
+
+
+def _pasts(fitted: Fitted, model: Model, rows: Encoded) -> list[dict[str, Any]]:
+    """Each later row's own past and the forecast from it, as fields of its answer."""
+    reference, encoder, training = model.reference, fitted.encoder, model.training
+    if not isinstance(reference, LaterReferenceSet) or not fitted.plan.has_one_row_per_period:
+        return [{} for _ in range(len(rows))]
+    history, classes = reference.history, encoder.target.classes
+    whose = (
+        f"this {' and '.join(encoder.subject_names)}" if history.past.by_subject else "this series"
+    )
+    fields: list[dict[str, Any]] = [{"past": []} for _ in range(len(rows))]
+    for season in (1, *history.past.combinations[0].seasons):
+        when = (
+            "at its latest"
+            if season == 1
+            else encoder.layout.phrase(history.past.clock.step, season)
+        )
+        earlier = history.earlier_rows(rows.matrix, season)
+        cells, targets = encoder.decode(training.rows[earlier]), training.targets[earlier]
+        values = plain_values(targets if classes is None else classes[targets])
+        for place in np.flatnonzero(earlier >= 0).tolist():
+            time = " ".join(cell(cells[name][place], 30) for name in encoder.time_names)
+            number = int(encoder.row_numbers[earlier[place]])
+            fields[place]["past"].append(PastValue(f"{whose}, {when}", values[place], time, number))
+    if history.past.has_obvious_answer:
+        starts = training.exposed(rows, reference.standard(history.states(rows).starts)[:, None])
+        for own, start in zip(fields, training.task.reported(starts).tolist(), strict=True):
+            own["start"] = start
+    return fields

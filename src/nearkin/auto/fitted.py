@@ -9,6 +9,7 @@ import numpy as np
 
 from nearkin.auto.encoder import Encoder
 from nearkin.auto.estimates import Estimates
+from nearkin.auto.forecaster import Forecaster, LaterReferenceSet
 from nearkin.auto.model import Model
 from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
@@ -48,7 +49,7 @@ class Fitted:
 
     @cached_property
     def plan(self) -> Plan:
-        return plan_of(self.encoder, self.training)
+        return plan_of(self.training)
 
     @cached_property
     def input_weights(self) -> dict[str, float]:
@@ -56,6 +57,22 @@ class Fitted:
         names = (coordinate.name for coordinate in self.encoder.coordinates)
         weights = zip(names, self.main.parameters.column_weights, strict=True)
         return by_input_column(self.encoder.schema, weights)
+
+    @property
+    def obvious_answer(self) -> str | None:
+        """What the baseline for later rows is, in words; None if it is the prior."""
+        later = self.models.get("later")
+        if not (later and isinstance(later.parameters, Forecaster)):
+            return None
+        past = later.parameters.analogues.past
+        if not past.has_obvious_answer:
+            return None
+        whose = "each subject's" if past.by_subject else "the"
+        if past.obvious_season == 1:
+            return f"{whose} latest value"
+        return (
+            f"{whose} value of {self.encoder.layout.phrase(past.clock.step, past.obvious_season)}"
+        )
 
     # Reading queries
 
@@ -85,15 +102,15 @@ class Fitted:
 
     def is_later(self, rows: Encoded) -> np.ndarray:
         """Whether each row is dated after all the stored ones."""
-        if (time := self.encoder.time) is None:
+        if not len(self.encoder.layout.time):
             return np.zeros(len(rows), bool)
-        return rows.matrix[:, time] > self.training.highs[time]
+        return self.encoder.layout.times(rows.matrix) > self.training.latest
 
     def is_new_subject(self, rows: Encoded) -> np.ndarray:
         """Whether each row's subject has no stored row, or is not given."""
-        if self.encoder.subject is None:
+        if not len(self.encoder.layout.subject):
             return np.zeros(len(rows), bool)
-        known, subjects = self._subjects, rows.matrix[:, self.encoder.subject]
+        known, subjects = self._subjects, self.encoder.layout.subjects(rows.matrix)
         return known.take(known.searchsorted(subjects), mode="clip") != subjects
 
     # Answering
@@ -102,7 +119,7 @@ class Fitted:
         """Each model with the positions of its rows. Of two, the one that errs more gets a row."""
         left, routes = np.arange(len(rows)), []
         for scheme in self._other_schemes:
-            own = (self.is_later if scheme == "later" else self.is_new_subject)(rows)[left]
+            own = self._is_for(scheme, rows)[left]
             routes.append((self.models[scheme], left[own]))
             left = left[~own]
         routes.append((self.main, left))
@@ -179,6 +196,15 @@ class Fitted:
         }
         return replace(self, models=models)
 
+    def _is_for(self, scheme: Scheme, rows: Encoded) -> np.ndarray:
+        """Whether each row is of the kind that a scheme's model serves."""
+        if scheme == "group":
+            return self.is_new_subject(rows)
+        reference = self.models[scheme].reference
+        if isinstance(reference, LaterReferenceSet):  # a subject's row may come after only its own
+            return reference.history.is_ahead(rows.matrix)
+        return self.is_later(rows)
+
     @cached_property
     def _row_finder(self) -> RowFinder:
         return RowFinder(self.training.rows)
@@ -199,18 +225,19 @@ class Fitted:
 
     @cached_property
     def _subjects(self) -> np.ndarray:
-        return np.unique(self.training.rows[:, self.encoder.subject])
+        return np.unique(self.encoder.layout.subjects(self.training.rows))
 
     def _subject_groups(self, rows: Encoded) -> np.ndarray:
         """For new rows, the stored group of their subject, or else a new one."""
-        stored, subject = self.models["group"].training, self.encoder.subject
-        codes = np.append(stored.rows[:, subject], rows.matrix[:, subject])
+        stored, subjects = self.models["group"].training, self.encoder.layout.subjects
+        codes = np.append(subjects(stored.rows), subjects(rows.matrix))
         _, first, places = np.unique(codes, True, True, equal_nan=False)
         groups = np.append(stored.groups, stored.groups.max() + 1 + np.arange(len(rows)))
         return groups[first[places[len(stored) :]]]
 
 
-def plan_of(encoder: Encoder, training: TrainingSet) -> Plan:
+def plan_of(training: TrainingSet) -> Plan:
     """The ways in which these rows can be held out."""
-    columns = (encoder.time, encoder.subject)
-    return Plan(training.groups, *(None if at is None else training.rows[:, at] for at in columns))
+    layout = training.layout
+    subjects = layout.subjects(training.rows) if len(layout.subject) else None
+    return Plan(training.groups, training.times if len(layout.time) else None, subjects)

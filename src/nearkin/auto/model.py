@@ -10,6 +10,7 @@ from nearkin.auto.balance import Balance
 from nearkin.auto.calibration import Calibration, Distribution, Sets, interval_levels
 from nearkin.auto.ensemble import Ensemble
 from nearkin.auto.estimates import Estimates
+from nearkin.auto.forecaster import Forecaster, LaterReferenceSet
 from nearkin.auto.plain import Plain
 from nearkin.auto.training_set import ReferenceSet, Shares, TrainingSet
 from nearkin.auto.uncertainty import (
@@ -31,7 +32,7 @@ class Model:
     All but the stored rows is frozen at fit, so that rows can be added.
     """
 
-    parameters: Plain | Ensemble
+    parameters: Plain | Ensemble | Forecaster
     training: TrainingSet
     reference: ReferenceSet  # over the training set's `rates`
     balance: Balance | None  # None for classes, and for a plain vote that was asked for
@@ -91,6 +92,14 @@ class Model:
         """Each row's most probable class as a code, or its value in the target's units."""
         return self.training.task.predictions(self.estimate(rows).values)
 
+    def baseline(self, rows: Encoded) -> np.ndarray:
+        """The obvious estimates: from a subject's own past if it has one, and else the prior."""
+        estimates, reference = self.training.baseline(rows), self.reference
+        if isinstance(reference, LaterReferenceSet) and reference.history.past.has_obvious_answer:
+            rates = reference.standard(reference.history.obvious(rows.matrix))[:, None]
+            return np.where(np.isnan(rates), estimates, self.training.exposed(rows, rates))
+        return estimates
+
     def bounds(self, rows: Encoded, estimates: Estimates, coverage: float) -> np.ndarray:
         """Each row's interval in the target's units, or for each class whether it is in the set."""
         if isinstance(self.calibration, Sets):
@@ -148,7 +157,7 @@ class Model:
         training = self.training
         is_number = np.array([each.role != "category" for each in training.coordinates])
         clamped = is_number & (training.lows < training.highs)
-        clamped[training.compared] &= isinstance(self.parameters, Ensemble)
+        clamped[training.compared] &= not isinstance(self.parameters, Plain)
         if training.exposure:
             clamped[training.exposure.coordinate] = False
         return clamped

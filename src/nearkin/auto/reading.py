@@ -1,43 +1,38 @@
 """Read what `fit` is given into an encoder and a training set.
 
-This infers the kinds of the columns, settles which one is the time and which the subject, stores
-and encodes the rows, and puts them in an order that does not depend on the table's. Whatever is
-left out gets a warning.
+Once `columns` has settled what each column is, this stores and encodes the rows, and puts them in
+an order that does not depend on the table's. Whatever is left out gets a warning.
 """
 
 import warnings
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
+from nearkin.auto.columns import AUTO, ColumnSettings, column_name, read_columns
 from nearkin.auto.encoder import Encoder
 from nearkin.auto.exposure import Exposure, read_exposures
+from nearkin.auto.layout import Layout
+from nearkin.auto.strays import NO_STRAYS
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
-from nearkin.estimators.raw_tables import check_comparable, given_kinds
 from nearkin.plain.encoding import refuse_empty
 from nearkin.table import (
-    CategoryField,
-    DateField,
-    Field,
-    NumberField,
     Schema,
     Table,
     Target,
     as_table,
     read_target,
 )
-from nearkin.table.kinds.category import WordedCategoryField
 from nearkin.table.kinds.field import Profile
-from nearkin.table.kinds.registry import Kind, asked_kinds, field_of
+from nearkin.table.kinds.registry import field_of
 from nearkin.table.names import is_named_like_a_key
 from nearkin.table.store import Cells, Store, group_keys
-from nearkin.table.text import quoted
+from nearkin.table.text import listed, quoted
 from nearkin.table.worded_columns import without_words
 from nearkin.validation.duplicates import (
     canonical_columns,
@@ -46,30 +41,10 @@ from nearkin.validation.duplicates import (
     leave_out_groups,
 )
 from nearkin.validation.plan import Counted
-from nearkin.validation.structure import (
-    evident_subject,
-    find_time,
-    is_named_like_a_subject,
-    named_subject,
-    names_a_moment,
-)
 from nearkin.vote.targets import names_of
 
-AUTO = "auto"
 WEIGHT_RANGE = 1e12  # times the lightest row, at most: the kernels sum weights in float32
 _MOST_NAMED_ROWS = 5  # in a warning
-_WIDEST_SEARCHED = 100  # columns; in a wider table, only its name makes a column the subject
-
-
-class ColumnSettings(NamedTuple):
-    """The estimator's settings that say what its columns are, and the way to infer the rest."""
-
-    kinds: Any = None
-    id_column: Any = None
-    time_column: Any = AUTO
-    group_column: Any = AUTO
-    exposure_column: Any = None
-    infer: Callable[[Table, Any], Schema] = Schema.infer
 
 
 class KnownTarget(NamedTuple):
@@ -97,7 +72,7 @@ def read_training(
     refuse_empty(table.shape)
     target, values = y if isinstance(y, KnownTarget) else _read_target(y, task)
     given = Counted.among(len(table), values, groups, sample_weight)
-    if (exposure_name := _column_name(table, settings.exposure_column)) is not None:
+    if (exposure_name := column_name(table, settings.exposure_column)) is not None:
         field = field_of(Profile(table.column(exposure_name), table), "number")
         given = with_exposure(given, read_exposures(field, table.column(exposure_name)))
     _refuse_too_few(given)
@@ -107,9 +82,12 @@ def read_training(
     weights = np.ones(len(table)) if given.weights is None else given.weights / heaviest
     weights = weights.clip(min=1 / WEIGHT_RANGE)
 
-    if groups is not None and settings.group_column == AUTO:
+    if groups is not None and np.array_equal(settings.group_column, AUTO):
         settings = settings._replace(group_column=None)
-    schema, id_name, time_name, subject_name = _read_columns(table, settings, exposure_name, values)
+    schema, id_name, time_names, subject_names = read_columns(
+        table, settings, exposure_name, values
+    )
+    subject_name = subject_names[0] if len(subject_names) == 1 else None
     schema = without_words(schema, useless)
     store = read_store(schema, table, given, id_name, subject_name)
     rows = store.cells.encode(schema)
@@ -118,6 +96,12 @@ def read_training(
     owners = np.array([coordinate.column for coordinate in schema.coordinates])
     columns = canonical_columns(rows.matrix, targets, owners)
     rows, codes = rows.reordered(columns), _group_codes(schema, table, given, subject_name)
+    coordinates = [schema.coordinates[column] for column in columns]
+    layout, strays = Layout.of(coordinates, rows.matrix, time_names, subject_names), NO_STRAYS
+    if time_names:
+        strays = strays.with_rows(np.zeros(0), layout.times(rows.matrix), given.positions)
+        warn_of_strays(table, time_names, np.flatnonzero(np.isin(given.positions, strays.numbers)))
+        rows = strays.hidden(rows, given.positions, layout)
     weighted = None if given.weights is None else weights
     left_out = leave_out_groups(rows.matrix, targets, codes, weighted)
     _refuse_one_group(left_out)
@@ -131,16 +115,17 @@ def read_training(
         store,
         n_learned=len(store),
         id_name=id_name,
-        time_name=time_name,
-        subject_name=subject_name,
+        time_names=time_names,
+        subject_names=subject_names,
+        layout=layout,
+        strays=strays,
         weight_unit=None if given.weights is None else float(weights.mean() * heaviest),
         weight_name=next(iter(names_of(sample_weight)), None),
         group_name=next(iter(names_of(groups)), None),
         numbered_by=_numbering_column(schema, table),
         exposure=_exposure(schema, columns, exposure_name, rows.matrix, weights),
     )
-    labels = targets[order], target.classes, left_out[order], weights
-    training = TrainingSet.of(rows, encoder.coordinates, *labels, n_jobs, encoder.exposure)
+    training = encoder.training_set(rows, targets[order], left_out[order], weights, n_jobs)
     _warn_of_outlying_targets(table, np.sort(order[training.outlying]), values)
     return encoder, training
 
@@ -177,6 +162,21 @@ def read_store(
         group_keys(given.groups),
         group_keys(subjects),
     )
+
+
+def warn_of_strays(table: Table, time_names: Sequence[str], rows: np.ndarray) -> None:
+    """Name the first few of these rows, whose times may be slips."""
+    if len(rows):
+        shown = rows[:_MOST_NAMED_ROWS]
+        cells = zip(*(table.column(name).take(shown).texts() for name in time_names), strict=True)
+        places = (
+            f"{quoted(' '.join(own))} ({table.where(x)})"
+            for own, x in zip(cells, shown, strict=True)
+        )
+        warn(
+            f"The time in {listed(time_names)} is far from all the others, and so counts as a gap, "
+            f"in {counted(len(rows), 'row')}: {'; '.join(places)}. Correct it if it is a slip."
+        )
 
 
 def _group_codes(
@@ -250,51 +250,10 @@ def _warn_of_outlying_targets(table: Table, rows: np.ndarray, values: np.ndarray
 # The columns.
 
 
-def _read_columns(
-    table: Table, settings: ColumnSettings, exposure_name: str | None, y: np.ndarray
-) -> tuple[Schema, str | None, str | None, str | None]:
-    """The schema, and the table's own names for the id, time and subject columns."""
-    asked, id_name = given_kinds(table, settings.kinds, settings.id_column)
-    asked = _kind_of_counted_time(table, settings.time_column) | asked
-    if exposure_name is not None:
-        named = (settings.time_column, settings.group_column)
-        taken = [_column_name(table, key) for key in named if key != AUTO]
-        if exposure_name in taken or asked.setdefault(exposure_name, "number") != "number":
-            raise InputError(
-                f"Column {quoted(exposure_name)} is the exposure, so it must be a number, and "
-                "cannot also be the identifier, the time or the group."
-            )
-    schema = settings.infer(table, asked)
-    time_name = _time_column(table, schema, settings.time_column, exposure_name)
-    if settings.group_column == AUTO:
-        subject_name = _find_subject(table, schema, asked, time_name, y) if table.named else None
-    else:
-        subject_name = _column_name(table, settings.group_column)
-    if subject_name is not None:
-        if subject_name == time_name:
-            raise InputError(f"Column {quoted(time_name)} cannot be both the time and the group.")
-        schema = _with_subject_as_category(table, schema, subject_name)
-    check_comparable(schema)
-    return schema, id_name, time_name, subject_name
-
-
-def _column_name(table: Table, key: Any) -> Any:
-    """The table's own name for a column that is given by name or by position; None for None."""
-    return None if key is None else next(iter(asked_kinds(table, {key: "identifier"})))
-
-
 def _numbering_column(schema: Schema, table: Table) -> str | None:
     """A column whose values could be mistaken for row numbers, even if it was set aside."""
     counters = (f.name for f in schema.fields if f.kind == "identifier" and f.holds == "integer")
     return next(chain(counters, filter(is_named_like_a_key, table.source.names)), None)
-
-
-def _kind_of_counted_time(table: Table, setting: Any) -> dict[str, Kind]:
-    """The kind to ask for a given time column that would otherwise be left out as a row number."""
-    if setting in (None, AUTO):
-        return {}
-    field = field_of(Profile(table.column(_column_name(table, setting)), table), None)
-    return {field.name: "number"} if not field.used and field.holds == "integer" else {}
 
 
 def _exposure(
@@ -307,67 +266,3 @@ def _exposure(
         raise InputError(f"No column but the exposure, {quoted(name)}, is left to compare rows by.")
     coordinate = [schema.coordinates[column].name for column in columns].index(name)
     return Exposure(coordinate, float(np.average(rows[:, coordinate], weights=weights)))
-
-
-def _time_column(table: Table, schema: Schema, setting: Any, exposure: str | None) -> str | None:
-    """The name of the time column: the given one, or else one that the values point to."""
-    if setting is None:
-        return None
-    if setting == AUTO:
-        dates = [field for field in schema.used if isinstance(field, DateField)]
-        numbers = [
-            field
-            for field in schema.used
-            if isinstance(field, NumberField)
-            and field.holds != "duration"
-            and field.name != exposure
-            and names_a_moment(field.name)
-        ]
-        return find_time(_first_coordinates(table, dates), _first_coordinates(table, numbers))
-    field = schema.field(_column_name(table, setting))
-    if field.roles[:1] not in (("date",), ("number",)):
-        raise InputError(
-            f"The time column {quoted(field.name)} must hold dates or numbers, but its kind is "
-            f"{field.kind} ({field.reason}).",
-            remedy="kind",
-        )
-    return field.name
-
-
-def _find_subject(
-    table: Table, schema: Schema, asked: Collection[str], time_name: str | None, y: np.ndarray
-) -> str | None:
-    """The column that names a subject with several rows: by its name, or else by its values."""
-    categories = {field.name for field in schema.fields if isinstance(field, CategoryField)}
-    candidates = categories | {
-        field.name
-        for field in schema.fields
-        if not field.used or (field.holds == "integer" and field.name not in asked)
-    }
-    candidates -= {time_name}
-    named = filter(is_named_like_a_subject, candidates)
-    codes = {name: table.column(name).group_codes().astype(np.float64) for name in named}
-    if name := named_subject(codes):
-        return name
-    scalars = [field for field in schema.used if field.width == 1 or field.name in categories]
-    candidates &= {field.name for field in scalars}
-    if not candidates or len(scalars) > _WIDEST_SEARCHED:
-        return None
-    return evident_subject(_first_coordinates(table, scalars), categories, candidates, y)
-
-
-def _with_subject_as_category(table: Table, schema: Schema, name: str) -> Schema:
-    """The schema in which the subject column, if it is used at all, is a plain category."""
-    field = schema.field(name)
-    if not field.used or field.roles == ("category",):
-        return schema
-    category = field_of(Profile(table.column(name), table), "category")
-    category = replace(category, reason="it names the subjects")
-    return replace(schema, fields=tuple(category if f is field else f for f in schema.fields))
-
-
-def _first_coordinates(table: Table, fields: Sequence[Field]) -> dict[str, np.ndarray]:
-    """The first encoded coordinate of each of these fields: its value, or its level's code."""
-    bare = [own.without_words() if isinstance(own, WordedCategoryField) else own for own in fields]
-    blocks = {field.name: field.encode(table.column(field.name)) for field in bare}
-    return {name: block.reshape(len(table), -1)[:, 0] for name, block in blocks.items()}

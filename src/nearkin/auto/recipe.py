@@ -152,6 +152,42 @@ POOLED_BINS = 3  # of estimates, within which a column must explain a scale or a
 LARGEST_SIZE, SKEW_REACH = 6.0, 2.2  # times the mean; normal scores. One row must not decide.
 SKEW_EDGES = (-1.2, -0.4, 0.4, 1.2)  # standard deviations of the predicted skew
 
+# Smoothing a subject's past
+LEVEL_RATES = (1.0, 0.5, 0.2, 0.07, 0.02, 0.0)  # from the latest value to the mean of them all
+DRIFT_RATES, DAMPING = (0.3, 0.08, 0.005), 2.0  # a drift lasts twice as long as it was measured
+PROFILE_RATES = (1.0, 0.4, 0.15)  # from the last season alone to about seven
+LONG_SEASON, POOLED_PHASES = 20, 1 / 24  # periods; the share of it on each side that may be pooled
+FAINT_PROFILE = 0.05  # of the weight, at its best horizon
+CLEAR_SWING = 1.7  # errors; so one Christmas is believed, though calm months favour the level
+LOG_PRIOR = 2.0  # the evidence that an amount's steps are in proportion to it
+VOLATILITY = 0.1  # the rate at which a series' recent steps are averaged
+TELLING = 0.95  # of a series' standard deviation; with a larger error its rows are independent
+SMOOTHED_CLASSES = 3  # the commonest; each adds two columns
+
+# Seasons
+COMMON_SEASONS = (4, 7, 12, 24, 52)  # periods, tried even where the time is a plain count
+FEWEST_SEASONS, MOST_SEASONS = 1.3, 2  # that the rows must span; that are kept
+CALENDAR_SEASON, OTHER_SEASON = (1.5, 0.0), (3.0, 0.3)  # the standard errors and correlation needed
+FEWEST_FOR_PEAKS, LEAST_PEAK = 12, 0.15  # periods; by which the autocorrelation must rise again
+
+# Combining forecasts
+FARTHEST_AHEAD, WARM_UP = 1 / 3, 0.2  # of the span: the last horizon, and the first origin
+TRIALS, FEWEST_TRIALS = 2000, 5  # forecasts at each horizon
+SHOCK = 2.0  # times the usual miss, from which a trial counts less
+BOOTSTRAPS, SELECTIONS, BOOTSTRAP_BLOCKS = 32, 12, (4, 16)  # blocks: the fewest and the most
+HORIZON_POOLING = 0.1  # of a horizon's weights are those of each neighbouring horizon
+
+# Analogues
+IN_STEP = 0.8  # the rank correlation with time from which a column is a proxy for it
+TIME_BLOCKS = 8  # that are held out in turn
+HISTORY_HALVINGS, EVENT_HALVINGS = 2, 4  # of a row's weight, from the latest to the earliest
+MOST_HALVINGS, FORGETTING_TEST = 8, 0.25  # more, if the latest quarter of the rows calls for them
+LARGE_GAIN = 0.2  # of the squared error, from which that is followed in full
+ANALOGUES_AHEAD = 1 / 8  # of the span: a block, so that few rows share a shock with the next one's
+MOST_COVARIATES, CLOCKLIKE = 16, 0.05  # a clock's steps vary by less than this share of their size
+FARTHEST_CHANGE, PRECISION_RANGE = 5.0, 20.0  # errors; times the usual row's weight
+TRUST_EVIDENCE = 4.0  # standard errors for half the trust; adjacent blocks flatter each other
+
 # Cells of a query that training cannot speak for
 DONORS = 9  # similar rows whose cells stand in for a gap
 EVEN_PART = 0.2  # of the weight by which donors are found, so that every column has a say

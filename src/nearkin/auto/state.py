@@ -15,6 +15,7 @@ from nearkin.auto.encoder import Encoder
 from nearkin.auto.ensemble import Ensemble
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.fitting.schemes import fit_all
+from nearkin.auto.forecaster import Forecaster
 from nearkin.auto.model import Model
 from nearkin.auto.plain import Plain, VoteSettings
 from nearkin.auto.task import Regression, Task
@@ -36,7 +37,7 @@ class SavedModel:
     weights: Annotated[np.ndarray, Floats("rows", least=POSITIVE)]
     groups: Annotated[np.ndarray, Integers("rows")]
     folds: Annotated[np.ndarray, Integers("rows")]
-    parameters: Plain | Ensemble
+    parameters: Plain | Ensemble | Forecaster
     balance: Balance | None
     calibration: Calibration
     cell_rules: CellRules
@@ -72,7 +73,7 @@ class SavedModel:
             groups=_renumbered(self.groups),
             folds=self.folds,
         )
-        self.parameters.check_reads(training)
+        self.parameters.check_reads(training.rates)
         self.calibration.check_reads(training)
         return Model(
             self.parameters,
@@ -96,7 +97,7 @@ class SavedModel:
         require(isinstance(self.calibration, calibration_for(task)))
         require(self.balance is None or isinstance(task, Regression))
         if self.horizon:
-            require(np.append(self.horizon.time_proxies, self.horizon.time).max() < width)
+            require(len(stored.layout.time) and np.all(self.horizon.time_proxies < width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,9 +124,7 @@ class Saved:
         encoder, classes = self.encoder, self.encoder.target.classes
         targets = self.targets if classes is None else self.targets.astype(np.int64)
         rows, groups = encoder.encode_stored(), _renumbered(self.groups)
-        stored = TrainingSet.of(
-            rows, encoder.coordinates, targets, classes, groups, None, n_jobs, encoder.exposure
-        )
+        stored = encoder.training_set(rows, targets, groups, None, n_jobs)
         if self.models is None:
             return fit_all(encoder, stored, self.settings)
         stored = replace(stored, tails=self.tails)
@@ -138,8 +137,8 @@ class Saved:
         require(classes is None or np.isin(self.targets, np.arange(len(classes))).all())
         if self.models is not None:
             require("random" in self.models)
-            require("later" not in self.models or encoder.time is not None)
-            require("group" not in self.models or encoder.subject is not None)
+            require("later" not in self.models or len(encoder.layout.time))
+            require("group" not in self.models or len(encoder.layout.subject))
 
 
 def _renumbered(groups: np.ndarray) -> np.ndarray:

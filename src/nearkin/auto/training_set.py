@@ -11,6 +11,7 @@ from scipy import sparse
 from nearkin.auto import recipe
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.exposure import Exposure
+from nearkin.auto.layout import NO_LAYOUT, Layout
 from nearkin.auto.links import Link
 from nearkin.auto.task import Classification, Regression, Task
 from nearkin.core.arrays import appended
@@ -49,6 +50,7 @@ class TrainingSet:
     tails: Tails  # the rule for outliers that the model was fitted with
     n_jobs: int | None = None
     exposure: Exposure | None = None
+    layout: Layout = NO_LAYOUT
     holds_rates: bool = False  # whether the targets have been divided by the exposure
 
     @classmethod
@@ -62,12 +64,13 @@ class TrainingSet:
         weights: np.ndarray | None = None,
         n_jobs: int | None = None,
         exposure: Exposure | None = None,
+        layout: Layout = NO_LAYOUT,
     ) -> "TrainingSet":
         """Rows to learn from, with a task and folds of their own. A regression has no `classes`."""
         weights = np.ones(len(targets)) if weights is None else weights
         task = Regression.of(targets, TAILS) if classes is None else Classification(len(classes))
         parts = targets, task, weights, groups, np.zeros_like(groups)
-        return cls(encoded, tuple(coordinates), *parts, TAILS, n_jobs, exposure).refolded()
+        return cls(encoded, tuple(coordinates), *parts, TAILS, n_jobs, exposure, layout).refolded()
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -152,6 +155,15 @@ class TrainingSet:
     def gap_counts(self) -> np.ndarray:
         """Each coordinate's number of gaps."""
         return np.isnan(self.rows).sum(axis=0)
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """Each row's time, if the layout has one."""
+        return self.layout.times(self.rows)
+
+    @cached_property
+    def latest(self) -> float:
+        return float(np.fmax.reduce(self.times))
 
     # The targets
 

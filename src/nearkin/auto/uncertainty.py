@@ -155,46 +155,41 @@ def outside(rows: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray
 class Horizon:
     """How much less sure a value is, the later its row comes after the stored ones.
 
-    The mean residual is taken to be a random walk, whose variance grows in step with the time.
+    The mean target is taken to be a random walk, whose variance grows in step with the time.
     """
 
-    time: Annotated[int, Integers()]  # the coordinate
-    time_proxies: Annotated[
-        np.ndarray, Integers(None)
-    ]  # those that run on past their range with it
-    # Half of the time that the forward folds looked ahead; halved so that nothing overflows
-    half_span: Annotated[float, Floats(least=POSITIVE)]
+    time_proxies: Annotated[np.ndarray, Integers(None)]  # the coordinates that run on with time
+    half_span: Annotated[float, Floats(least=POSITIVE)]  # of some time; halved against overflow
     rate: Annotated[float, Floats(least=0)]  # the variance that one such span adds
 
     @classmethod
-    def fit(
-        cls, time: int, proxies: np.ndarray, start: float, later: TrainingSet, values: np.ndarray
-    ) -> Self:
-        """From the `values` that a model of the rows up to the time `start` gave the `later` ones.
+    def fit(cls, training: TrainingSet, proxies: np.ndarray) -> Self:
+        """From how the mean target has wandered.
 
         Classes get no rate: a set covers each class, so it holds when their shares wander.
         """
-        ahead, rate = later.rows[:, time] / 2 - start / 2, 0.0
-        if isinstance(later.task, Regression):
-            residuals = later.residuals(values)[:, 0] * ~later.outlying
-            rate = _variogram_slope(ahead / ahead.max(), residuals, later.weights)
-        return cls(time, proxies, float(ahead.max()), rate)
+        rows = training.take(np.flatnonzero(~np.isnan(training.times) & ~training.outlying))
+        elapsed, rate = rows.times / 2 - rows.times.min() / 2, 0.0
+        span = float(elapsed.max()) or 1.0
+        if isinstance(rows.task, Regression):
+            rate = _variogram_slope(elapsed / span, rows.standard_targets, rows.weights)
+        return cls(proxies, span, rate)
 
     def added_errors(self, rows: np.ndarray, stored: TrainingSet) -> np.ndarray:
         """The standard error that each row's lateness adds, as a column."""
         with np.errstate(over="ignore"):
-            spans = (rows[:, [self.time]] / 2 - stored.highs[self.time] / 2) / self.half_span
+            spans = (stored.layout.times(rows)[:, None] / 2 - stored.latest / 2) / self.half_span
         return np.sqrt(self.rate * np.nan_to_num(spans).clip(0, _FARTHEST))
 
 
-def _variogram_slope(times: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> float:
-    """How the squared change in the mean residual grows with the lag. Noise adds alike at any."""
+def _variogram_slope(times: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float:
+    """How the squared change in the mean value grows with the lag. Noise adds alike at any."""
     periods = np.sort(times).searchsorted(times) * _PERIODS // len(times)
     periods = np.unique(periods, return_inverse=True)[1]
-    times, means = (  # at the start, nothing has wandered yet
-        np.append(0, np.bincount(periods, weights * own) / np.bincount(periods, weights))
-        for own in (times, residuals)
-    )
+    totals = np.bincount(periods, weights)
+    times, means = (np.bincount(periods, weights * own) / totals for own in (times, values))
+    if len(times) < 2:
+        return 0.0
     later, earlier = np.tril_indices(len(times), -1)
     lags, changes = (times[later] - times[earlier]).clip(min=1e-3), means[later] - means[earlier]
     centred = (lags - np.average(lags, weights=1 / lags)) / lags  # long lags vary the most

@@ -47,6 +47,7 @@ def fit(
     task: str | None,
     settings: dict[str, Any],
     test_path: str | None,
+    score_on: str | None,
     outputs: Outputs,
 ) -> None:
     outputs.check([path, test_path])
@@ -67,7 +68,9 @@ def fit(
         note(
             f"Saved {outputs.model}, which holds the {counted(described['rows'], 'training row')}."
         )
-    evaluation = scoring.assess(model) if test is None else scoring.evaluate(model, **test)
+    evaluation = (
+        scoring.assess(model, score_on) if test is None else scoring.evaluate(model, **test)
+    )
     _report(outputs, model, evaluation, None if test is None else test["X"], test_path or path)
     if outputs.as_json:
         counts = {"scored_rows": evaluation.rows, "rows": described["rows"]}

@@ -25,9 +25,10 @@ class Roles:
     group: str | None = None
     ignored: Sequence[str] = field(default_factory=list)
     kinds: Sequence[str] = field(default_factory=list)
-    time: str | None = None
+    times: Sequence[str] = field(default_factory=list)
     row_weight: str | None = None
     exposure: str | None = None
+    subjects: Sequence[str] = field(default_factory=list)
 
 
 class Parts(NamedTuple):
@@ -48,10 +49,13 @@ def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
     table = read_raw(path, options, [roles.target] if roles.target else [])
     if not len(table):
         raise InputError(f"{table.source.name} has a header but no rows.")
-    named = roles.target, roles.id, roles.group, roles.time, roles.row_weight, roles.exposure
-    y, ids, groups, time, weights, exposure = (
-        None if name is None else table.column(name) for name in named
+    y, ids, groups, weights = (
+        None if name is None else table.column(name)
+        for name in (roles.target, roles.id, roles.group, roles.row_weight)
     )
+    exposures = [] if roles.exposure is None else [roles.exposure]
+    named = {"--time": roles.times, "--subject": roles.subjects, "--exposure": exposures}
+    kept = {table.column(name).name: flag for flag, names in named.items() for name in names}
     set_aside = {table.column(name).name: "ignored" for name in roles.ignored}
     if groups is not None:
         set_aside[groups.name] = "group"
@@ -59,23 +63,22 @@ def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
         set_aside[weights.name] = "row weight"
     if ids is not None:
         set_aside.pop(ids.name, None)
-    if y is not None and (y.name in set_aside or y is ids or y is time or y is exposure):
+    if y is not None and (y.name in set_aside or y.name in kept or y is ids):
         raise InputError(
-            f"{quoted(y.name)} is the target, so it cannot be --id, --group, --time, "
+            f"{quoted(y.name)} is the target, so it cannot be --id, --group, --time, --subject, "
             "--row-weight, --exposure or --ignore."
         )
-    for flag, column in (("--time", time), ("--exposure", exposure)):
-        if column is not None and column.name in set_aside:
-            raise InputError(
-                f"{quoted(column.name)} is {flag}, so it cannot be --group, --row-weight or "
-                "--ignore."
-            )
+    for name in kept.keys() & set_aside:
+        raise InputError(
+            f"{quoted(name)} is {kept[name]}, so it cannot be --group, --row-weight or --ignore."
+        )
     dropped = [*set_aside, *([] if y is None else [y.name])]
     if len(dropped) == len(table.columns):
         raise InputError(f"{table.source.name} has no other column to compare rows by.")
     kinds = dict(_kind(table, given, set_aside) for given in roles.kinds)
     if y is not None and y.name in kinds:
         y = _in_order(y, kinds.pop(y.name))
+    kinds = {name: "category" for name in kept if kept[name] == "--subject"} | kinds
     id_name = None if ids is None else ids.name
     X, numbers = table.drop(dropped), row_weights(table, roles.row_weight)
     return Parts(X, y, groups, numbers, id_name, kinds or None, set_aside, table.names)

@@ -30,7 +30,10 @@ Task = Annotated[
 ]
 Id = Annotated[str | None, column_option("--id", "Names each row; never compared.")]
 Group = Annotated[
-    str | None, column_option("--group", "Rows that share a value are held out together.")
+    str | None,
+    column_option(
+        "--group", "Rows that share a value are held out together, and the column is not compared."
+    ),
 ]
 RowWeight = Annotated[str | None, column_option("--row-weight", "What each row counts for.")]
 NoRows = Annotated[bool, Option("--no-rows", help="Show no row of the data in the report.")]

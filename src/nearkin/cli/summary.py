@@ -8,7 +8,7 @@ from nearkin.core.display import cell, counted, figure, percent, text_table
 from nearkin.core.python_values import jsonable
 from nearkin.explain.protocols import AutoPredictor
 from nearkin.insight.evaluation import MEASURE_NAMES, Evaluation
-from nearkin.insight.evaluation.result import METRIC_NAMES, spelled_score
+from nearkin.insight.evaluation.result import METRIC_NAMES, SCORE_ON, spelled_score
 from nearkin.table import Target
 from nearkin.table.text import quoted
 
@@ -78,10 +78,14 @@ def evaluation_parts(evaluation: Evaluation) -> list[Any]:
     headline = f"{METRIC_NAMES[score.metric]} {spelled_score(score.value)}{evaluation.scope}"
     if score.low is not None:
         headline += f" (95% interval {spelled_score(score.low)} to {spelled_score(score.high)})"
-    constant = "the commonest class" if classifies else "the training mean"
-    baseline = f"Baseline {spelled_score(score.baseline)}, from always answering {constant}."
+    answer = evaluation.baseline_answer
+    baseline = f"Baseline {spelled_score(score.baseline)}, from always answering {answer}."
     parts = [heading(headline), f"{baseline} {evaluation.verdict}", evaluation.method]
-    parts += [*(other.sentence for other in evaluation.other_scores), *evaluation.notes, ""]
+    parts += [
+        f"{other.sentence} If such rows will come, use --score-on {SCORE_ON[other.scheme]}."
+        for other in evaluation.other_scores
+    ]
+    parts += [*evaluation.notes, ""]
     if not classifies:
         return parts + _error_parts(evaluation)
     return [*parts, _measures(evaluation), "", *_class_parts(evaluation), *_thresholds(evaluation)]

@@ -102,6 +102,28 @@ class Neighbor(SimilarRow):
         return as_amount(target + self._adjustments.value[self._place].sum(axis=0))
 
 
+@dataclass(frozen=True)
+class PastValue:
+    """A value from a later row's own past.
+
+    Attributes
+    ----------
+    label : str
+        Such as "this Store, the same week last year".
+    value : object
+        The target then.
+    time : str
+        When that was.
+    row : int
+        The position of its row in the training table.
+    """
+
+    label: str
+    value: Any
+    time: str
+    row: int
+
+
 @dataclass(frozen=True, eq=False)
 class Answer:
     """One query, its prediction, and what the prediction is made of.
@@ -139,6 +161,9 @@ class Answer:
         Bounds on the value, or the classes that cannot be ruled out.
     outcome_sample : list of float
         The value's distribution, as 50 equally likely outcomes: its quantiles 0.01, 0.03, … 0.99.
+    past : list of PastValue
+    start : float or None
+        For a later row, its subject's own past, and the forecast from that past alone.
     training_row : int or None
         The position in the training table of a row that the query equals.
     notes : tuple of str
@@ -159,6 +184,8 @@ class Answer:
     interval: tuple[float, float] | None = None
     prediction_set: list[Any] | None = None
     outcome_sample: list[float] | None = None
+    past: list[PastValue] = field(default_factory=list)
+    start: float | None = None
     training_row: int | None = None
     notes: tuple[str, ...] = ()
     _reasons: Deferred[tuple[np.ndarray, np.ndarray]] | None = field(default=None, repr=False)

@@ -124,7 +124,10 @@ class Assessment:
     prediction : ndarray of shape (n_rows,)
     probabilities : ndarray of shape (n_rows, n_classes), or None for a regressor
     baseline : ndarray of shape (n_rows,) or (n_rows, n_classes)
-        The value or the probabilities of a model that ignores every column but an exposure.
+        The obvious answer. For a later row that is its subject's latest value, or its value a
+        season earlier. Otherwise it is that of a model which ignores every column but an exposure.
+    baseline_name : str or None
+        What the baseline is, if any row's copies an earlier value.
     interval : ndarray of shape (n_rows, 2), or None
         From a regressor that was given a coverage.
     quantiles : ndarray of shape (n_rows, n_quantiles), or None
@@ -146,6 +149,7 @@ class Assessment:
     prediction: np.ndarray
     probabilities: np.ndarray | None
     baseline: np.ndarray
+    baseline_name: str | None
     interval: np.ndarray | None
     quantiles: np.ndarray | None
     sets: np.ndarray | None
@@ -177,12 +181,16 @@ class HeldOut:
     rows : ndarray
         Positions in `rows_`. Each of the following has a line for each.
     estimates, baseline : ndarray
-        Probabilities or values: the model's, and those of one that ignores every column.
+        Probabilities or values: the model's, and the obvious ones; see `Assessment`.
     folds : ndarray
         Which model made the prediction, from 0.
     units : ndarray
         A number shared by the rows that count as one piece of evidence.
     weights : ndarray
+    horizon : int or None
+        For later rows of a series or of recurring subjects, how many periods each fold looks ahead.
+    baseline_name : str or None
+        What the baseline is, if it copies an earlier value.
     """
 
     scheme: str
@@ -193,6 +201,8 @@ class HeldOut:
     folds: np.ndarray
     units: np.ndarray
     weights: np.ndarray
+    horizon: int | None = None
+    baseline_name: str | None = None
 
 
 @runtime_checkable
@@ -227,14 +237,18 @@ class AutoPredictor(Predictor, Protocol):
         schema_: Schema
         columns_: tuple[Field, ...]
         target_: Target
-        time_column_: str | None
-        group_column_: str | None
         feature_weights_: dict[str, float]
         leaks_: dict[str, float]
         selection_: dict[str, Any]
         targets_: np.ndarray
         groups_: np.ndarray
         row_numbers_: np.ndarray
+
+        @property
+        def time_column_(self) -> str | list[str] | None: ...
+
+        @property
+        def group_column_(self) -> str | list[str] | None: ...
 
         @property
         def rows_(self) -> np.ndarray: ...

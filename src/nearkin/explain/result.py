@@ -131,7 +131,7 @@ def _for_json(reasons: bool, record: Any) -> Any:
     if isinstance(record, np.ndarray):
         return record.tolist()
     fields = {
-        name: value if name in ("answers", "neighbors") else jsonable(value)
+        name: value if name in ("answers", "neighbors", "past") else jsonable(value)
         for name, value in vars(record).items()
         if not name.startswith("_")
     }

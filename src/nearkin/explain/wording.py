@@ -139,7 +139,19 @@ class Wording:
         if not self.reasons:
             return [self._prediction(), self._vote()]
         second = self._range() if self.topic.classes is None else self._rates()
-        return [self._prediction(), second, self._main_reasons()]
+        return [self._prediction(), second, *self._past(), self._main_reasons()]
+
+    def _past(self) -> Iterator[str]:
+        """A later row's own past, and the forecast that it starts from."""
+        answer = self.answer
+        if answer.past:
+            spell = (lambda value: cell(value, 40)) if self.topic.classes else self.total
+            values = (f"{own.label} ({own.time}): {spell(own.value)}" for own in answer.past)
+            yield printable(f"For {'; for '.join(values)}.", 400)
+        if answer.start is not None:
+            change = self.number(answer.prediction - answer.start, "+")
+            start = f"That past alone, smoothed, gives {self.total(answer.start)}."
+            yield start + f" Rows that were in a like state add {change}." * (change[0] in "+-")
 
     def _prediction(self) -> str:
         classes, answer = self.topic.classes, self.answer

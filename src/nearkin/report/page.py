@@ -53,8 +53,9 @@ def _verdict(evaluation: Evaluation, leaks: dict[str, float]) -> Verdict:
         contrast = f"Always answering the commonest class is right for {percent(score.baseline)}."
     else:
         worded, name = spelled_score, "R², the share of variance explained"
+        answer = evaluation.baseline_name or "the mean"
         claim = f"On average, the model is off by {figure(errors.mae)}{scope}."
-        contrast = f"Always answering the mean is off by {figure(errors.baseline_mae)}."
+        contrast = f"Always answering {answer} is off by {figure(errors.baseline_mae)}."
     figures = [
         (worded(score.value), name),
         (f"{worded(score.low)} to {worded(score.high)}", "95% interval"),

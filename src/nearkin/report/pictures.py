@@ -63,7 +63,11 @@ def effects(model: AutoPredictor) -> dict[str, str]:
     ranked = sorted(plotted.names, key=lambda name: -weights[name])
     main = (x for x in ranked if weights[x] >= _LEAST_WEIGHT * weights[ranked[0]])
     # The subject column would name real people or things, and half of a place says little.
-    skipped = {model.group_column_, *chain(*plotted.stored.places)}
+    subject = model.group_column_
+    skipped = {
+        *([subject] if isinstance(subject, str) else subject or ()),
+        *chain(*plotted.stored.places),
+    }
     names = islice((x for x in main if x not in skipped and len(sweep(plotted, x))), _EFFECTS)
     height = 2.6 + (key_for(plotted.stored).inches if len(plotted.stored.labels or ()) > 2 else 0)
     with _plain_style():

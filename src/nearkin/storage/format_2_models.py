@@ -64,7 +64,7 @@ def model_of(old: State, n_classes: int, new: Renumbering, tails: State) -> Stat
     else:
         weights, parameters = old["ensemble"]["column_weights"], _ensemble(old["ensemble"], new)
     if horizon := old["horizon"]:
-        horizon |= {"time": new(horizon["time"]), "time_proxies": new(horizon["clocks"])}
+        horizon |= {"time_proxies": new(horizon["clocks"])}
     return {key: old[key] for key in ("weights", "groups", "folds", "selection")} | {
         "roles": np.array(old["roles"])[new.kept].tolist(),
         "task": task,

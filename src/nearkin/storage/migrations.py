@@ -8,6 +8,7 @@ import numpy as np
 from nearkin.core.errors import warn
 from nearkin.storage.format_2_models import drop_slots, model_of
 from nearkin.storage.format_2_rows import cells_of
+from nearkin.table import Schema
 from nearkin.table.names import is_named_like_a_key
 from nearkin.table.target import Target
 from nearkin.validation.duplicates import equal_rows, joined
@@ -89,7 +90,27 @@ def _encoder(state: Document) -> Document:
         if (column["kind"], column.get("holds")) == ("identifier", "integer")
         or is_named_like_a_key(column["name"])
     )
+    names |= _layout(state)
     return state | names | {"store": store, "numbered_by": next(numbering, None), "exposure": None}
+
+
+def _layout(state: Document) -> Document:
+    """Format 2 had at most one column for the time and one for the subject."""
+    coordinates = Schema.from_state(state["schema"]).coordinates
+    used = [coordinates[column].name for column in state["columns"]]
+    times, subjects = ([state[key]] if state[key] else [] for key in ("time_name", "subject_name"))
+    time, subject = (
+        np.array([used.index(name) for name in own if name in used], np.int64)
+        for own in (times, subjects)
+    )
+    is_dated = any(coordinates[state["columns"][place]].role == "date" for place in time)
+    parts = {"time": time, "months": np.zeros(len(time)), "units": np.ones(len(time))}
+    return {
+        "time_names": times,
+        "subject_names": subjects,
+        "layout": parts | {"first_month": 0.0, "is_dated": is_dated, "subject": subject},
+        "strays": {"numbers": np.zeros(0, np.int64), "times": np.zeros(0)},
+    }
 
 
 def _sort_classes(state: Document) -> int:

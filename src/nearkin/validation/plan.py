@@ -6,6 +6,7 @@ same folds in whatever order it was given.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -25,7 +26,24 @@ _SMALL_TABLE = 5000  # rows; up to here, every fold is tested
 _ENOUGH_GROUPS = 500  # in a larger table, a fold with this many is the only one tested
 _FORWARD_CUTS = (0.55, 0.85, 1.0)  # shares of the rows, in time order
 _FEWEST_EARLIER, _FEWEST_LATER = 20, 15  # rows before the first cut, and after it
+_FEWEST_FORECAST = 6  # rows after it, where no other score would do
 _BLOCKS, _FEWEST_BLOCKS = 30, 8  # periods of time, whose errors count as independent
+
+# A forecast is scored on windows of an eighth of the periods, but of no more than 60. The latest
+# few are scored, which together hold up to a third of the periods.
+_WINDOW_SHARE, _LONGEST_WINDOW = 1 / 8, 60
+_SCORED_SHARE, _WINDOWS = 1 / 3, (2, 8)
+_RECENT, _RECURRING = 0.2, 0.6  # of the rows; of those, whose subject must have been met before
+_FEWEST_VISITS = 2.5  # times for each subject, on average
+_ON_GRID, _LEAST_FILL = 0.9, 0.2  # of the steps between times are whole; of the periods have a row
+_ROWS_PER_PERIOD = 5  # where times are irregular
+_DAY = 86_400
+_CALENDAR = (60, 3600, _DAY, 7 * _DAY, 30.4375 * _DAY, 365.25 * _DAY)  # lengths of a period
+
+
+def scored_horizon(n_periods: int) -> int:
+    """How many periods ahead a forecast from so many is scored."""
+    return int(np.clip(n_periods * _WINDOW_SHARE, 1, _LONGEST_WINDOW))
 
 
 class Counted(NamedTuple):
@@ -101,6 +119,55 @@ class Plan:
         codes = np.where(np.isnan(self.subjects), -1 - self.groups, self.subjects)
         return joined(self.groups, np.unique(codes, return_inverse=True)[1])
 
+    @cached_property
+    def subjects_recur(self) -> bool:
+        """Whether the same subjects are met again and again, and the latest rows are of those."""
+        if self.times is None or self.subjects is None or not self._is_placed.any():
+            return False
+        times, subjects = self.times[self._is_placed], self.subjects[self._is_placed]
+        is_recent = times >= np.quantile(times, 1 - _RECENT, method="higher")
+        is_known = np.isin(subjects[is_recent], subjects[~is_recent])
+        visits = self._n_cells(subjects, times) / len(np.unique(subjects))
+        return bool(is_known.mean() >= _RECURRING and visits >= _FEWEST_VISITS)
+
+    @cached_property
+    def has_one_row_per_period(self) -> bool:
+        """Whether the rows are a regular series, or one for each recurring subject."""
+        if self.times is None:
+            return False
+        if self.subjects is not None and self.subjects_recur:
+            times, subjects = self.times[self._is_placed], self.subjects[self._is_placed]
+        else:
+            times = self.times[~np.isnan(self.times)]
+            subjects = np.zeros(len(times))
+        is_regular = self.subjects_recur or self._regular_step is not None
+        return is_regular and self._n_cells(subjects, times) >= _ON_GRID * len(times)
+
+    @property
+    def has_histories(self) -> bool:
+        """Whether the job is to forecast: a series, or subjects that recur through time."""
+        return self.subjects_recur or self.has_one_row_per_period
+
+    @property
+    def horizon(self) -> int | None:
+        """How many periods each forward fold looks ahead, if the job is to forecast."""
+        return scored_horizon(self._n_periods) if self.has_histories else None
+
+    def period(self, is_dated: bool = False) -> float:
+        """The length of a period: the step between regular times, or else one with a few rows."""
+        if self._regular_step is not None:
+            return self._regular_step
+        times = self._distinct_times
+        count = len(times) / _ROWS_PER_PERIOD
+        if self.subjects is not None and self.subjects_recur:
+            count = 2 * self._is_placed.sum() / len(np.unique(self.subjects[self._is_placed]))
+        step = float(times[-1] / 2 - times[0] / 2) / max(count, 4) * 2 or 1.0
+        return (
+            min(_CALENDAR, key=lambda own: abs(np.log(own / step)))
+            if is_dated and _CALENDAR[0] < step
+            else step
+        )
+
     def evidence(self, scheme: Scheme, test: np.ndarray) -> np.ndarray:
         """Number the `test` rows by cluster, for standard errors: by period, or else by group."""
         if scheme == "later" and self.times is not None:
@@ -126,24 +193,62 @@ class Plan:
             for fold in range(1 if one_is_enough else len(sizes))
         ]
 
-    def forward(self, *, to_the_end: bool = False) -> list[Split]:
-        """Expanding-window folds: each period is tested on a model of all the rows before it.
+    def forward(self) -> list[Split]:
+        """Expanding-window folds: each window is tested on a model of all the rows before it.
 
-        With `to_the_end`, a fold's test rows include all later periods too, which shows whether a
-        model lasts. A row with no time counts as early.
+        A row with no time counts as early.
         """
         if self.times is None or np.isnan(self.times).all():
             return []
         times = np.nan_to_num(self.times, nan=np.nanmin(self.times))
         ends = np.unique(np.quantile(times, _FORWARD_CUTS, method="lower"))
+        if window := self.horizon:
+            n_windows = int(np.clip(_SCORED_SHARE * self._n_periods / window, *_WINDOWS))
+            ends = times.max() + self.period() * (0.5 - window * np.arange(n_windows, -1, -1))
         if len(ends) == 1 and ends[0] > times.min():  # the last time holds nearly half the rows
             ends = np.array([times[times < ends[0]].max(), ends[0]])
         periods = (
-            self._apart(times <= start, (start < times) & ((times <= end) | to_the_end))
+            self._apart(times <= start, (start < times) & (times <= end))
             for start, end in pairwise(ends)
         )
         splits = [split for split in periods if self._is_usable(split)]
-        return splits if sum(len(split.test) for split in splits) >= _FEWEST_LATER else []
+        fewest = _FEWEST_FORECAST if self.has_histories else _FEWEST_LATER
+        return splits if sum(len(split.test) for split in splits) >= fewest else []
+
+    @cached_property
+    def _n_periods(self) -> int:
+        times = self._distinct_times
+        return round((times[-1] / 2 - times[0] / 2) / self.period() * 2) + 1
+
+    @cached_property
+    def _is_placed(self) -> np.ndarray:
+        """Whether each row has both a time and a subject."""
+        return ~np.isnan(np.array([self.times, self.subjects], float)).any(axis=0)
+
+    @cached_property
+    def _distinct_times(self) -> np.ndarray:
+        times = np.unique(np.asarray(self.times, float))
+        return times[~np.isnan(times)]
+
+    @cached_property
+    def _regular_step(self) -> float | None:
+        """The step of a grid that the times lie on and mostly fill, such as a month; or None."""
+        steps = np.diff(self._distinct_times / 2)
+        if len(steps) < 2:
+            return None
+        counts = steps / np.quantile(steps, 0.5, method="lower")
+        whole = np.rint(counts).clip(min=1)
+        if (
+            np.mean(np.abs(counts - whole) < 0.15) < _ON_GRID
+            or len(steps) < _LEAST_FILL * whole.sum()
+        ):
+            return None
+        short = (whole <= 3) & (np.abs(counts - whole) < 0.15)  # a long gap may be miscounted
+        return float(steps[short].sum() / whole[short].sum() * 2)
+
+    @staticmethod
+    def _n_cells(subjects: np.ndarray, times: np.ndarray) -> int:
+        return len(np.unique(subjects + 1j * times))
 
     def _apart(self, earlier: np.ndarray, later: np.ndarray) -> Split:
         """A split that divides no group. Groups with rows on both sides go to each side in turn."""

@@ -10,6 +10,7 @@ that says so, or rows that are laid out as repeated measures.
 
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -28,6 +29,7 @@ _FACT_WORDS = frozenset(  # of dates that describe a row, and do not say when it
     words_of("birth birthday birthdate dob born built founded expiry expiration expires maturity")
 )
 _CYCLES = {"sec": 60, "minute": 60, "hour": 24, "day": 31}  # up to these, a number starts again
+_PARTS = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24}  # and their largest values
 _FEWEST_TIMES, _FEWEST_STEPS = 3, 20  # distinct dates or years; other numbers
 _MANY_TICKS = 1000  # distinct values, from which a column named `time` need not rise evenly
 _THIN_YEAR = 0.2  # a year is thin below this share of the rows of the fullest year
@@ -57,6 +59,9 @@ _OCCASION_WORDS = frozenset(
         " session cycle"
     )
 )
+_TIMED = _OCCASION_WORDS - {"age", "trial", "session"}  # those need not come in one order for all
+_MOST_KEYS, _KEYS_TRIED = 3, 10  # columns that together name a series; that are tried for that
+_UNIQUE = 0.98  # of the rows of a panel are the only one of their subject and time
 _FEWEST_SUBJECTS = 8
 _LARGEST_SHARE = 0.2  # the most that one subject may have of the rows
 _LEAST_REPEATING = 0.2  # the share of the rows whose subject has another row
@@ -69,6 +74,10 @@ def names_a_moment(name: str) -> bool:
     """Whether a number is named like `year`, `step` or `order_timestamp`, and not `days`."""
     words = [word for word in words_of(name) if word not in _PLAIN_WORDS]
     return bool(words) and all(is_named_like_time(w) and not w.endswith("s") for w in words)
+
+
+def names_a_year(name: str) -> bool:
+    return not {"year", "yr"}.isdisjoint(words_of(name))
 
 
 def find_time(dates: Mapping[str, np.ndarray], numbers: Mapping[str, np.ndarray]) -> str | None:
@@ -91,6 +100,45 @@ def find_time(dates: Mapping[str, np.ndarray], numbers: Mapping[str, np.ndarray]
     )
 
 
+def finer_times(
+    name: str, values: np.ndarray, is_date: bool, numbers: Mapping[str, np.ndarray]
+) -> list[str]:
+    """The `numbers` that divide the time further: a year into months and days, a day into hours."""
+
+    def first(*units: str) -> list[str]:
+        found = (
+            other
+            for unit in units
+            for other, own in sorted(numbers.items())
+            if [word for word in words_of(other) if word not in _PLAIN_WORDS] == [unit]
+            and _count_times(own) > 1
+            and np.nanmin(own) >= 0
+            and np.nanmax(own) <= _PARTS[unit]
+        )
+        return list(found)[:1]
+
+    if is_date:
+        return first("hour") if not np.any(values % 86_400 > 0) else []
+    if not _holds_years(name, values) or np.any(values % 1 > 0):
+        return []
+    if (months := first("month")) and (days := first("day")) and _count_times(numbers[days[0]]) > 7:
+        return months + days + first("hour")
+    return months or first("week", "quarter")
+
+
+def find_occasion(numbers: Mapping[str, np.ndarray], subjects: np.ndarray) -> tuple[str, ...]:
+    """A number such as `week` or `visit`, at each value of which a subject has at most one row."""
+    levels = {
+        name: Levels(values)
+        for name, values in numbers.items()
+        if _count_times(values) >= _FEWEST_TIMES and set(words_of(name)) - _PLAIN_WORDS <= _TIMED
+        if not _TIMED.isdisjoint(words_of(name))
+    }
+    own = Levels(subjects.astype(np.float64))
+    found = (name for name in levels if own.crosses(levels[name]))
+    return tuple(sorted(found, key=lambda name: (-len(levels[name].sizes), name))[:1])
+
+
 def _count_times(values: np.ndarray) -> int:
     """The number of distinct values; 0 if too many rows have none."""
     gaps = np.isnan(values)
@@ -98,7 +146,7 @@ def _count_times(values: np.ndarray) -> int:
 
 
 def _holds_years(name: str, values: np.ndarray) -> bool:
-    return _count_times(values) > 1 and not {"year", "yr"}.isdisjoint(words_of(name))
+    return _count_times(values) > 1 and names_a_year(name)
 
 
 def _is_steady(years: np.ndarray) -> bool:
@@ -167,6 +215,38 @@ def named_subject(columns: Mapping[str, np.ndarray]) -> str | None:
         key=lambda name: (not _names_a_subject(words_of(name)), -len(levels[name].sizes), name),
         default=None,
     )
+
+
+def find_panel(
+    columns: Mapping[str, np.ndarray], categories: set[str], times: np.ndarray
+) -> tuple[str, ...]:
+    """The fewest columns whose levels have one row at each time, as the stores of a chain do.
+
+    Their names do not matter, nor how few the levels are. There are none if each time has one row.
+    """
+    moments, count = Levels(times), len(times)
+    if len(moments.sizes) >= _UNIQUE * count:
+        return ()
+    levels = {name: Levels(values) for name, values in columns.items()}
+    # A subject has several times, and a time several subjects.
+    names = [x for x in levels if _FEWEST_TIMES * len(levels[x].sizes) <= count]
+    names = [name for name in names if not moments.fixes(levels[name])]
+    names.sort(key=lambda x: (not is_named_like_a_subject(x), x not in categories, x))
+    for size in range(1, _MOST_KEYS + 1):
+        for keys in combinations(names if size == 1 else names[:_KEYS_TRIED], size):
+            if (
+                np.prod([float(len(levels[x].sizes)) for x in keys]) * len(moments.sizes)
+                < _UNIQUE * count
+            ):
+                continue
+            codes = np.zeros(count, np.int64)
+            for name in keys:
+                codes = np.unique(codes * count + levels[name].codes, return_inverse=True)[1]
+            n_subjects, n_cells = codes.max() + 1, len(np.unique(codes * count + moments.codes))
+            fewest = max(_FEWEST_TIMES, _LEAST_FILL * len(moments.sizes)) * n_subjects
+            if n_cells >= max(_UNIQUE * count, fewest):
+                return keys
+    return ()
 
 
 def evident_subject(

@@ -23,7 +23,7 @@ def test_a_random_walk_is_unpredictable(seed):
     assert (result.scheme, result.column, result.scope) == ("later", "date", " on later rows")
     assert result.score.value < 0.05 < 0.5 < random.score.value
     assert "unpredictable" in result.verdict
-    assert "for later ones, expect the lower score" in random.sentence
+    assert "holds only for rows within the table's span" in random.sentence
     assert result.positions.min() >= 200
 
 

@@ -1,195 +1,183 @@
-"""The model for later rows, chosen by rolling-origin evaluation.
+"""Fit the model for later rows, which `auto/forecaster.py` describes.
 
-Rows that come after the stored ones may differ from them, which is called *drift*. A few strategies
-for drift are each tried on forward folds, which learn from the past and predict what followed.
+It is learned and calibrated with whole blocks of time held out, since the rows of one period err
+together. Recent rows weigh more.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from nearkin.auto.calibration import Calibration, CalibrationSet, calibration_for
-from nearkin.auto.ensemble import Learner
-from nearkin.auto.estimates import Estimates, concatenate
-from nearkin.auto.fitting.selection import fit_model, tune_plain
-from nearkin.auto.gam.cross_fitting import quick_estimates
-from nearkin.auto.model import Model
+from nearkin.auto import recipe
+from nearkin.auto.balance import Balance
+from nearkin.auto.calibration import CalibrationSet, calibration_for
+from nearkin.auto.fitting.selection import choose
+from nearkin.auto.forecaster import Analogues, Forecaster, LaterReferenceSet
+from nearkin.auto.gam.cross_fitting import QuickGam
+from nearkin.auto.model import Model, as_amounts
+from nearkin.auto.past.history import History, Past, States
+from nearkin.auto.past.panel import Clock
 from nearkin.auto.plain import VoteSettings
+from nearkin.auto.task import Regression
 from nearkin.auto.training_set import TrainingSet
-from nearkin.auto.uncertainty import Horizon, beyond_most, far_distance
+from nearkin.auto.uncertainty import CellRules, Horizon, far_distance
 from nearkin.core import progress
-from nearkin.core.threads import run_all
-from nearkin.table.encoded import Encoded
-from nearkin.validation.plan import Plan, Split
-
-T = TypeVar("T")
-
-_EFFORT = 0.25  # of the learning in a trial
-_TRIAL_ROWS = 6000  # that a trial learns from
-_TEST_ROWS, _TEST_CELLS = 2000, 1 << 21  # in each fold; rows times classes
-_HALVINGS = 4  # of a row's weight, from the latest to the earliest
-_IN_STEP = 0.8  # the rank correlation with time from which a column is a proxy for it
-_CLEAR = 2.0  # standard errors
-_DRIFT = 0.8  # the error on random rows over that on later ones, under which time does harm
-_PROMISE = 0.97  # of a quick additive model's error; a smaller lead is mostly chance
-_LEAST_GAIN = 0.01  # of the error, to be worth a model of its own
+from nearkin.validation.plan import Plan
 
 
-class DriftStrategy(NamedTuple):
-    """One way to learn for the future."""
+def fit_for_later_rows(training: TrainingSet, plan: Plan, settings: VoteSettings) -> Model:
+    """The model for rows that come after these."""
+    proxies = time_proxies(training)
+    training = _by_blocks_of_time(training, plan)
+    rates = training.rates
+    with progress.task("Smoothing the past"):
+        history = History(_fit_past(rates, plan, proxies), rates)
+        states = history.stored_states(rates)
+    analogues = _analogues(history, states, proxies)
+    if analogues.task and (halvings := _forgetting(analogues.of(rates, states))):
+        training = _with_recency(training, halvings)
+        rates = training.rates
+        history = History(history.past, rates)
+    changes = analogues.of(rates, states)
+    learned, left_out, selection = choose(changes, settings)
 
-    trusts_time: bool = True  # if not, time and its proxies are unused, but for a date's cycles
-    decays: bool = False  # whether older rows weigh less
+    trust, centre = _trust(analogues, changes, left_out.values)
+    forecaster = Forecaster(analogues, learned, trust, centre, np.zeros(0))
+    reference = LaterReferenceSet(forecaster, rates, history, states, learned.over(changes))
+    forecaster = replace(forecaster, column_weights=reference.by_coordinate(learned.column_weights))
+    reference = replace(reference, forecaster=forecaster)
 
-    def applied(self, training: TrainingSet, time: int, proxies: np.ndarray) -> TrainingSet:
-        """The rows as this strategy learns from them."""
-        if not self.trusts_time:
-            dated = {at: training.coordinates[at].role == "date" for at in proxies.tolist()}
-            training = training.with_roles(
-                {at: "cycles" if dated[at] else "unused" for at in dated}
-            )
-        if self.decays:
-            recency = 2 ** (_HALVINGS * _ranks(training.rows[:, time]))
-            training = replace(training, weights=training.weights * recency)
-        return training.refolded()
-
-    @property
-    def description(self) -> str:
-        date = "by its value" if self.trusts_time else "by its cycles alone"
-        return f"Later rows see time {date}" + ", and recent rows weigh more" * self.decays + "."
-
-
-class Trial(NamedTuple):
-    """How a strategy did on the forward folds."""
-
-    estimates: Estimates  # with `nearest` over the far distance of the model that made each
-    random_error: float  # of the same models, on rows left out at random
-
-
-def fit_for_later_rows(
-    training: TrainingSet, plan: Plan, time: int, settings: VoteSettings, main: Model | None = None
-) -> Model:
-    """The model for later rows. `main` is the one for rows like the stored ones, if it is made."""
-    backtest = _Backtest(training, plan, time, settings)
-    with progress.task("Trying on later rows"):
-        best = backtest.better(DriftStrategy(), DriftStrategy(trusts_time=False))
-        best = backtest.better(best, best._replace(decays=True))
-    if main is None or best != DriftStrategy():
-        main = fit_model(best.applied(training, time, backtest.proxies), settings)
-    trial = backtest.trial(best)
-    farther = max(1.0, beyond_most(trial.estimates.nearest))  # later rows all are
-    return replace(
-        main,
-        calibration=backtest.calibration(trial) or main.calibration,
-        far_distance=main.far_distance * farther,
-        selection=main.selection | {"outlook": best.description},
-        horizon=backtest.horizon(trial),
+    rows = training.take(np.arange(len(left_out.values)))
+    own_states = States(*(part[: len(rows)] for part in states))
+    estimates, balance = reference.applied(left_out, own_states), None
+    if analogues.task:
+        balance = Balance.fit(reference, estimates.values, adds_up=history.past.mix is not None)
+    estimates = as_amounts(training, balance, rows.encoded, estimates)
+    known = CalibrationSet(rows, estimates, rows.groups)
+    known = known.where(own_states.known) if own_states.known.any() else known
+    return Model(
+        forecaster,
+        training,
+        reference,
+        balance,
+        calibration_for(training.task).fit(known, training),
+        CellRules.for_weights(forecaster.column_weights),
+        far_distance(reference.inner),
+        selection,
+        Horizon(proxies, 1.0, 0.0),  # its own scales grow with the horizon
     )
 
 
-class _Backtest:
-    """Tries strategies on the forward folds, each only once."""
-
-    def __init__(self, training: TrainingSet, plan: Plan, time: int, settings: VoteSettings):
-        self.training, self.plan, self.time, self.settings = training, plan, time, settings
-        self.proxies = _time_proxies(training, time)
-        most = min(_TEST_ROWS, 1 + _TEST_CELLS // training.task.n_outputs)
-        forward = plan.forward(to_the_end=True)
-        self.splits = [Split(train[:_TRIAL_ROWS], test[:most]) for train, test in forward]
-        self.test_rows = np.concatenate([split.test for split in self.splits])
-        self.test = training.take(self.test_rows)
-        self._trials: dict[DriftStrategy, Trial] = {}
-        self._quick_errors: dict[DriftStrategy, float] = {}
-
-    def better(self, best: DriftStrategy, rival: DriftStrategy) -> DriftStrategy:
-        """Where time does little harm, the rival gets a trial only if a quick fit favours it."""
-        drifts = self.trial(best).random_error < _DRIFT * self._cost(best)
-        if drifts or self._quick_error(rival) < _PROMISE * self._quick_error(best):
-            return min(best, rival, key=self._cost)
-        return best
-
-    def trial(self, strategy: DriftStrategy) -> Trial:
-        if strategy not in self._trials:
-            folds = self._on_splits(strategy, partial(_rough_trial, settings=self.settings))
-            sizes = [len(split.test) for split in self.splits]
-            error = float(np.average([fold.random_error for fold in folds], weights=sizes))
-            self._trials[strategy] = Trial(concatenate([fold.estimates for fold in folds]), error)
-        return self._trials[strategy]
-
-    def calibration(self, trial: Trial) -> Calibration | None:
-        """The calibration on later rows, if they are clearly harder than rows at random.
-
-        Otherwise the trial's residuals are larger only for its having had fewer rows.
-        """
-        losses = self.test.losses(trial.estimates.values)
-        luck = _CLEAR * losses.std() / np.sqrt(len(np.unique(self.test_rows)))
-        if losses.mean() - luck <= (trial.random_error / self.training.task.unit) ** 2:
-            return None
-        clusters = self.plan.evidence("later", self.test_rows)
-        known = CalibrationSet(self.test, trial.estimates, clusters)
-        return calibration_for(self.test.task).fit(known, self.training)
-
-    def horizon(self, trial: Trial) -> Horizon:
-        """From the first fold, which looks farthest ahead."""
-        (earlier, later), times = self.splits[0], self.training.rows[:, self.time]
-        start = np.fmax.reduce(times[earlier], initial=np.nanmin(times))
-        values = trial.estimates.values[: len(later)]
-        return Horizon.fit(self.time, self.proxies, start, self.training.take(later), values)
-
-    def _cost(self, strategy: DriftStrategy) -> float:
-        error = self.test.error(self.trial(strategy).estimates.values)
-        return error if strategy == DriftStrategy() else error * (1 + _LEAST_GAIN)
-
-    def _quick_error(self, strategy: DriftStrategy) -> float:
-        if strategy not in self._quick_errors:
-            rates = self._on_splits(
-                strategy, lambda rows, later: quick_estimates(rows.rates, later)
-            )
-            estimates = self.test.exposed(self.test.encoded, np.vstack(rates))
-            self._quick_errors[strategy] = self.test.error(estimates)
-        return self._quick_errors[strategy]
-
-    def _on_splits(
-        self, strategy: DriftStrategy, attempt: Callable[[TrainingSet, Encoded], T]
-    ) -> list[T]:
-        def on(split: Split) -> T:
-            earlier = strategy.applied(self.training.take(split.train), self.time, self.proxies)
-            return attempt(earlier, self.training.encoded[split.test])
-
-        return run_all(on, self.splits, self.training.n_jobs)
-
-
-def _rough_trial(earlier: TrainingSet, later: Encoded, settings: VoteSettings) -> Trial:
-    """Learn from the earlier rows with little effort, and predict the later ones."""
-    learned = None if settings.are_given else Learner(earlier.rates, _EFFORT).learn()
-    parameters, left_out, _ = learned or tune_plain(earlier.rates, settings)
-    reference = parameters.over(earlier.rates)
-    found = earlier.exposed_estimates(later, reference.estimate(later))
-    found = found._replace(nearest=found.nearest / far_distance(reference))
-    values = earlier.exposed(earlier.encoded[: len(left_out.values)], left_out.values)
-    return Trial(found, earlier.error(values))
-
-
-def _time_proxies(training: TrainingSet, time: int) -> np.ndarray:
+def time_proxies(training: TrainingSet) -> np.ndarray:
     """The time, and the dates and numbers that rise or fall with it, by Spearman's correlation."""
-    rows, proxies = training.rows[training.validation_rows], []
-    order = _ranks(rows[:, time])
-    order -= order.mean()
+    sample, proxies = training.validation_rows, {int(training.layout.time[0])}
+    order = _ranks(training.times[sample]) - 0.5
     for place, coordinate in enumerate(training.coordinates):
         if coordinate.role in ("number", "date"):
-            own = _ranks(rows[:, place])
-            own -= own.mean()
-            if abs((own * order).sum()) > _IN_STEP * np.sqrt((own**2).sum() * (order**2).sum()):
-                proxies.append(place)
-    return np.array(proxies, np.int64)
+            own = _ranks(training.rows[sample, place]) - 0.5
+            norm = np.sqrt(np.square(own).sum() * np.square(order).sum())
+            if abs((own * order).sum()) > recipe.IN_STEP * norm:
+                proxies.add(place)
+    return np.array(sorted(proxies), np.int64)
+
+
+def _by_blocks_of_time(training: TrainingSet, plan: Plan) -> TrainingSet:
+    """The rows with more weight on the recent ones, and grouped by time if they span enough."""
+    blocks = (_ranks(training.times) * recipe.TIME_BLOCKS).astype(np.int64)
+    blocks = np.unique(blocks, return_inverse=True)[1]
+    training = replace(training, groups=blocks) if blocks.max() >= recipe.FOLDS else training
+    halvings = recipe.HISTORY_HALVINGS if plan.has_histories else recipe.EVENT_HALVINGS
+    return _with_recency(training, halvings)
+
+
+def _with_recency(training: TrainingSet, halvings: float) -> TrainingSet:
+    """The rows with weights that halve so many times from the latest to the earliest."""
+    weights = training.weights * 2 ** (halvings * _ranks(training.times))
+    return replace(training, weights=weights).refolded()
+
+
+def _forgetting(changes: TrainingSet) -> float:
+    """How many more times the weights should halve, because what the columns mean has changed.
+
+    Two rough models of the earlier rows predict the latest, and one forgets much faster. The
+    clearer and the larger its lead, the nearer the answer is to its rate.
+    """
+    ranks = _ranks(changes.times)
+    is_latest = ranks > 1 - recipe.FORGETTING_TEST
+    if min(is_latest.sum(), (~is_latest).sum()) < recipe.FEWEST_NEIGHBORS:
+        return 0.0
+    earlier = changes.take(np.flatnonzero(~is_latest))
+    latest = changes.take(np.flatnonzero(is_latest)[: recipe.SAMPLE_ROWS])
+    if not np.ptp(earlier.targets[: recipe.SAMPLE_ROWS]):
+        return 0.0
+    models = (QuickGam.fit(_with_recency(earlier, own)) for own in (0, recipe.MOST_HALVINGS))
+    slow, fast = (latest.losses(model.expected(latest.encoded)) for model in models)
+    gains = np.bincount((_ranks(latest.times) * recipe.TIME_BLOCKS).astype(np.int64), slow - fast)
+    clearness = gains.sum() / (np.sqrt(np.square(gains).sum()) or 1)  # at most the root of 8
+    size = gains.sum() / (slow.sum() or 1)
+    parts = np.clip([clearness - 1, size / recipe.LARGE_GAIN], 0, 1)
+    return float(recipe.MOST_HALVINGS * parts.prod())
+
+
+def _fit_past(training: TrainingSet, plan: Plan, proxies: np.ndarray) -> Past:
+    """Independent rows that happen to have a date each are smoothed like those with many."""
+    clock = Clock(float(np.nanmin(training.times)), plan.period(training.layout.is_dated))
+    has_classes = not isinstance(training.task, Regression)
+    if has_classes or plan.has_one_row_per_period:
+        past = Past.fit(training, clock, plan.subjects_recur, None)
+        if has_classes or plan.subjects_recur or History(past, training).is_telling:
+            return past
+    mix = QuickGam.fit(training.with_roles(_without_trend(training, proxies)))
+    return Past.fit(training, clock, plan.subjects_recur, mix)
+
+
+def _without_trend(training: TrainingSet, proxies: np.ndarray) -> dict[int, str]:
+    """The roles under which time and its proxies are unused, but for a date's cycles."""
+    is_date = {place: training.coordinates[place].role == "date" for place in proxies.tolist()}
+    return {place: "cycles" if is_date[place] else "unused" for place in is_date}
+
+
+def _analogues(history: History, states: States, proxies: np.ndarray) -> Analogues:
+    """A value's trend and its subject's level are in the start, so those columns are left out.
+
+    Classes have no start, and keep them. Past the last stored time, its effect stays as it is.
+    """
+    training, past = history.training, history.past
+    hidden = {} if len(past.classes) else _without_trend(training, proxies)
+    if past.by_subject and not (past.mix or len(past.classes)):
+        hidden |= dict.fromkeys(training.layout.subject.tolist(), "unused")
+    roles = [coordinate.role for coordinate in training.with_roles(hidden).coordinates]
+    analogues = Analogues(past, [*roles], None, 1.0, recipe.FARTHEST_CHANGE, recipe.PRECISION_RANGE)
+    if len(past.classes):
+        return analogues
+    errors = analogues.changes(training, states)[1]
+    analogues = replace(analogues, task=Regression(0.0, 1.0), usual_error=float(np.median(errors)))
+    task = Regression.of(analogues.of(training, states).targets, training.tails)
+    return replace(analogues, task=task)
+
+
+def _trust(analogues: Analogues, changes: TrainingSet, left_out: np.ndarray) -> tuple[float, float]:
+    """How much of what the analogues say held on other blocks of time, and what stands otherwise.
+
+    It is the slope of the real changes on the predicted ones, shrunk by its cluster-robust error.
+    """
+    if (task := analogues.task) is None:
+        return 1.0, 0.0
+    centre = float(task.in_units(changes.prior[0])) if analogues.past.mix else analogues.no_change
+    rows = changes.take(np.arange(len(left_out)))
+    said, real = task.in_units(left_out[:, 0]) - centre, rows.targets - centre
+    weighted = rows.weights * ~rows.outlying * said
+    size = (weighted * said).sum() or np.inf
+    slope = (weighted * real).sum() / size
+    variance = np.square(np.bincount(rows.groups, weighted * (real - slope * said)) / size).sum()
+    shrunk = slope * slope / (slope * slope + recipe.TRUST_EVIDENCE**2 * variance or 1)
+    return float(np.clip(slope, 0, 1) * shrunk), centre
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
     """Mid-ranks from 0 to 1. A gap comes first."""
     values = np.nan_to_num(values, nan=-np.inf)
     ordered = np.sort(values)
-    below, up_to = ordered.searchsorted(values), ordered.searchsorted(values, "right")
-    return (below + up_to) / (2 * len(values))
+    return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / (
+        2 * len(values)
+    )

@@ -4,7 +4,7 @@ A *scheme* is a way of holding rows out: at "random", for being "later", or by "
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +12,13 @@ import numpy as np
 from nearkin.auto.encoder import Encoder
 from nearkin.auto.ensemble import Learner
 from nearkin.auto.fitted import Fitted, plan_of
-from nearkin.auto.fitting.forecasting import fit_for_later_rows
+from nearkin.auto.fitting.forecasting import fit_for_later_rows, time_proxies
 from nearkin.auto.fitting.leaks import likely_leaks
 from nearkin.auto.fitting.selection import fit_model
 from nearkin.auto.model import Model
 from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
+from nearkin.auto.uncertainty import Horizon
 from nearkin.core import progress
 from nearkin.core.errors import NearkinWarning
 from nearkin.core.threads import spans
@@ -27,6 +28,8 @@ from nearkin.table.kinds.vector import VectorField
 from nearkin.validation.plan import Plan, Scheme, Split
 
 _SCORED_CELLS, _FEWEST_SCORED = 1 << 23, 1000  # rows times classes; rows
+_FEWEST_SERIES, _FEWEST_IN_TIME = 8, 8  # subjects, for a model of a new one; rows, for later ones
+_REFIT_GROWTH = 1.1  # a forward fold with fewer rows than this times the last fit's only adds them
 
 # Reads the training table again, without the named columns of text
 Reread = Callable[[set[str]], tuple[Encoder, TrainingSet]]
@@ -45,15 +48,16 @@ def fit_all(
             encoder, training = reread(dropped)
         learner = Learner(training.rates)
 
-    plan, main = plan_of(encoder, training), fit_model(training, settings, learner)
-    models: dict[Scheme, Model] = {"random": main}
-    if encoder.time is not None and plan.splits("later"):
-        models["later"] = fit_for_later_rows(training, plan, encoder.time, settings, main)
-    if (by_subject := _as_new_subjects_see(training, plan, encoder.subject)) is not None:
-        horizon = models.get("later", main).horizon  # a new subject may well come later too
+    plan = plan_of(training)
+    models: dict[Scheme, Model] = {"random": fit_model(training, settings, learner)}
+    if plan.splits("later") or (plan.has_histories and len(training) >= _FEWEST_IN_TIME):
+        models["later"] = fit_for_later_rows(training, plan, settings)
+    if (by_subject := _as_new_subjects_see(training, plan)) is not None:
+        # A new subject may well come later too.
+        horizon = Horizon.fit(training, time_proxies(training)) if "later" in models else None
         models["group"] = replace(fit_model(by_subject, settings), horizon=horizon)
     leaks = likely_leaks(training.rates, plan.groups_for("group"))
-    leaks = {name: skill for name, skill in leaks.items() if name != encoder.time_name}
+    leaks = {name: skill for name, skill in leaks.items() if name not in encoder.time_names}
     return Fitted(encoder, models, settings, leaks)
 
 
@@ -63,14 +67,15 @@ def _useless_columns(encoder: Encoder, learner: Learner) -> set[str]:
     return {n for n in names if isinstance(encoder.schema.field(n), FreeTextField | VectorField)}
 
 
-def _as_new_subjects_see(
-    training: TrainingSet, plan: Plan, subject: int | None
-) -> TrainingSet | None:
-    """The rows as a new subject meets them: without its own, and with no name to go by."""
-    groups = plan.groups_for("group")
-    if subject is None or not groups.any():
+def _as_new_subjects_see(training: TrainingSet, plan: Plan) -> TrainingSet | None:
+    """The rows as a new subject meets them: without its own, and with no name to go by.
+
+    A few series side by side say too little about a new one.
+    """
+    groups, subject = plan.groups_for("group"), training.layout.subject.tolist()
+    if not subject or len(np.unique(groups)) < (_FEWEST_SERIES if plan.subjects_recur else 2):
         return None
-    return replace(training.with_roles({subject: "unused"}), groups=groups).refolded()
+    return replace(training.with_roles(dict.fromkeys(subject, "unused")), groups=groups).refolded()
 
 
 def held_out(fitted: Fitted) -> list[HeldOut]:
@@ -81,15 +86,16 @@ def held_out(fitted: Fitted) -> list[HeldOut]:
         scheme: _affordable(fitted.plan.splits(scheme, strata), training)
         for scheme in fitted.models
     }
-    columns = {"random": None, "later": encoder.time_name, "group": encoder.subject_name}
+    times, subjects = (", ".join(own) for own in (encoder.time_names, encoder.subject_names))
+    columns = {"random": None, "later": times, "group": subjects}
     with progress.task("Scoring on held-out rows", sum(map(len, splits.values()))) as advance:
         found = [
             _cross_validate(fitted, scheme, columns[scheme], own, advance)
             for scheme, own in splits.items()
             if own
         ]
-    if encoder.subject_name and encoder.subject is None:  # its subjects are the groups
-        found[0] = replace(found[0], scheme="group", column=encoder.subject_name)
+    if subjects and not len(encoder.layout.subject):  # its subjects are the groups
+        found[0] = replace(found[0], scheme="group", column=subjects)
     return found
 
 
@@ -107,26 +113,52 @@ def _cross_validate(
     advance: progress.Advance,
 ) -> HeldOut:
     training = fitted.models["group" if scheme == "group" else "random"].training
-    estimates, priors = [], []
-    for train, test in splits:
-        part = training.take(train).refolded()
-        # At random, a fold's own commonest class is least common in the rows it is scored on.
-        priors.append((part if scheme == "later" else training).baseline(training.encoded[test]))
-        if not part.fewest_others:
-            estimates.append(part.baseline(training.encoded[test]))
+    estimates, priors = list[np.ndarray](), list[np.ndarray]()
+    for (train, test), model in zip(splits, _refits(fitted, scheme, training, splits), strict=True):
+        batches = [training.encoded[test[span]] for span in spans(len(test), fitted.batch_size)]
+        if model is None:
+            priors += map(training.baseline, batches)
+            estimates += map(training.take(train).baseline, batches)
         else:
-            model = _refit(fitted, scheme, part, fitted.plan.take(train))
-            batches = (training.encoded[test[span]] for span in spans(len(test), fitted.batch_size))
+            # At random, a fold's own commonest class is least common in the rows it is scored on.
+            priors += map(model.baseline if scheme == "later" else training.baseline, batches)
             estimates += [model.estimate(rows).values for rows in batches]
         advance(1)
     rows = np.concatenate([split.test for split in splits])
     folds = np.repeat(np.arange(len(splits)), [len(split.test) for split in splits])
     found, baseline = (training.task.reported(np.concatenate(own)) for own in (estimates, priors))
     clusters = fitted.plan.evidence(scheme, rows)
-    return HeldOut(scheme, column, rows, found, baseline, folds, clusters, training.weights[rows])
+    held = HeldOut(scheme, column, rows, found, baseline, folds, clusters, training.weights[rows])
+    if scheme != "later":
+        return held
+    horizon = fitted.plan.horizon if fitted.plan.subjects_recur or fitted.obvious_answer else None
+    return replace(held, horizon=horizon, baseline_name=fitted.obvious_answer)
 
 
-def _refit(fitted: Fitted, scheme: Scheme, part: TrainingSet, plan: Plan) -> Model:
-    if scheme == "later" and (time := fitted.encoder.time) is not None and plan.splits("later"):
-        return fit_for_later_rows(part, plan, time, fitted.settings)
-    return fit_model(part, fitted.settings)
+def _refits(
+    fitted: Fitted, scheme: Scheme, training: TrainingSet, splits: list[Split]
+) -> Iterator[Model | None]:
+    """A model of each split's training rows, or None if they are all one group."""
+    model, seen, n_learned = None, np.zeros(0, np.int64), 0
+    for train, _ in splits:
+        part, added = training.take(train).refolded(), np.setdiff1d(train, seen)
+        is_growth = len(seen) + len(added) == len(train) < _REFIT_GROWTH * n_learned
+        if model and scheme == "later" and is_growth:
+            new, recency = (
+                training.take(added),
+                model.training.weights.max() / training.weights.max(),
+            )
+            labels = (
+                new.targets,
+                new.weights * recency,
+                model.training.groups.max() + 1 + new.groups,
+            )
+            model = model.extended(model.training.extended(new.encoded, *labels))
+        elif not part.fewest_others:
+            model = None
+        elif scheme == "later":
+            model, n_learned = fit_for_later_rows(part, plan_of(part), fitted.settings), len(train)
+        else:
+            model = fit_model(part, fitted.settings)
+        seen = train
+        yield model

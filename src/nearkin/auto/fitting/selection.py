@@ -28,19 +28,9 @@ _CLEAR_LEAD = 1.5  # standard errors
 def fit_model(
     training: TrainingSet, settings: VoteSettings, learner: Learner | None = None
 ) -> Model:
-    """The better of the plain and the learned model. Pass a `learner` that has already begun."""
-    rates = training.rates
-    learner = None if settings.are_given else learner or Learner(rates)
-    learned = learner.learn() if learner else None
-    useless = dict.fromkeys(learner.useless if learner else (), "unused")
-    with progress.task("Choosing k"):
-        tuned = tune_plain(rates.with_roles(useless), settings)
-
-    parameters: Plain | Ensemble = tuned.plain
-    estimates = tuned.estimates
-    if learned and _learning_helps(rates, learned.estimates.values, estimates.values):
-        parameters, estimates = learned.ensemble, learned.estimates
-    reference, balance = parameters.over(rates), None
+    """The model for rows like these. Pass a `learner` that has already begun."""
+    parameters, estimates, selection = choose(training.rates, settings, learner)
+    reference, balance = parameters.over(training.rates), None
     if isinstance(training.task, Regression) and not settings.are_given:
         balance = Balance.fit(reference, estimates.values)
     return Model(
@@ -51,8 +41,25 @@ def fit_model(
         _calibrate(training, reference, balance, estimates),
         CellRules.for_weights(parameters.column_weights),
         far_distance(reference),
-        _selection(rates, settings, parameters, tuned, learned),
+        selection,
     )
+
+
+def choose(
+    training: TrainingSet, settings: VoteSettings, learner: Learner | None = None
+) -> tuple[Plain | Ensemble, Estimates, dict[str, Any]]:
+    """The better of the plain and the learned model, its left-out estimates, and why it won."""
+    learner = None if settings.are_given else learner or Learner(training)
+    learned = learner.learn() if learner else None
+    useless = dict.fromkeys(learner.useless if learner else (), "unused")
+    with progress.task("Choosing k"):
+        tuned = tune_plain(training.with_roles(useless), settings)
+
+    parameters: Plain | Ensemble = tuned.plain
+    estimates = tuned.estimates
+    if learned and _learning_helps(training, learned.estimates.values, estimates.values):
+        parameters, estimates = learned.ensemble, learned.estimates
+    return parameters, estimates, _selection(training, settings, parameters, tuned, learned)
 
 
 class Tuned(NamedTuple):

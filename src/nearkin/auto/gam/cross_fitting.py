@@ -5,7 +5,7 @@ they meet every row as they will meet a query, and do not learn to trust an over
 """
 
 from dataclasses import dataclass, replace
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import kl_div
@@ -20,6 +20,7 @@ from nearkin.auto.links import IdentityLink, Link, LogLink
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.codec import Floats, require
 from nearkin.core.threads import run_all
+from nearkin.kernels.learning.lookup import GAP
 from nearkin.table.encoded import Encoded
 
 ALL_FOLDS = -1  # in place of a fold, where none is left out
@@ -80,18 +81,31 @@ def fit_gam(training: TrainingSet, thorough: bool = True) -> GamFit | None:
     return GamFit(gam, training, rows)
 
 
-def quick_estimates(training: TrainingSet, queries: Encoded) -> np.ndarray:
-    """What one rough additive model on a sample of the rows expects of the `queries`."""
-    training = training.take(np.arange(min(len(training), recipe.SAMPLE_ROWS // 2)))
-    link = training.links()[0]
-    responses = link.responses(training.standard_targets)
-    features = Features.fit(training, responses)
-    if not (len(features.sizes) and link.n_predictors):
-        return np.tile(training.prior, (len(queries), 1))
-    rows = features.read(training.encoded)
-    model = Design(features, rows, thorough=False).fit(responses, training.weights, link).model
-    rises = Extrapolation.fit(training, features, rows, link, model).rises(queries.matrix)
-    return link.expected(model.predict(features.read(queries)) + rises)
+@dataclass(frozen=True, eq=False)
+class QuickGam:
+    """One rough additive model of a value, from a sample of the rows."""
+
+    features: Features
+    link: IdentityLink | LogLink
+    model: AdditiveModel
+
+    @classmethod
+    def fit(cls, training: TrainingSet) -> Self:
+        training = training.take(np.arange(min(len(training), recipe.SAMPLE_ROWS)))
+        link: Any = training.links()[-1]
+        responses = link.responses(training.standard_targets)
+        features = Features.fit(replace(training, encoded=Encoded(training.rows)), responses)
+        if not len(features.sizes):  # a feature that is the same everywhere
+            features = features.with_sources(training.rows, [(GAP, 0, 0)], [])
+        design = Design(features, features.read(training.encoded), thorough=False)
+        return cls(features, link, design.fit(responses, training.weights, link).model)
+
+    def expected(self, rows: Encoded) -> np.ndarray:
+        return self.link.expected(self.model.predict(self.features.read(rows)))
+
+    def check(self) -> None:
+        require(len(self.model.tables) == 1 and not self.features.texts)
+        self.model.check_reads(self.features)
 
 
 class _Candidate:

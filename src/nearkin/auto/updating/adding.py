@@ -16,7 +16,14 @@ from nearkin.auto.encoder import Encoder
 from nearkin.auto.estimates import Estimates, concatenate, take
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.model import Model
-from nearkin.auto.reading import WEIGHT_RANGE, flat_target, kept_rows, read_store, with_exposure
+from nearkin.auto.reading import (
+    WEIGHT_RANGE,
+    flat_target,
+    kept_rows,
+    read_store,
+    warn_of_strays,
+    with_exposure,
+)
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
@@ -85,7 +92,7 @@ def _read_batch(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any)
     table, labels = kept_rows(table, given), labels.take(given.positions)
 
     schema, target = old.schema.extended(table), old.target.extended(labels)
-    added = read_store(schema, table, given, old.id_name, old.subject_name)
+    added = read_store(schema, table, given, old.id_name, old.keyed_subject)
     rows, targets = added.cells.encode(schema).reordered(old.columns), target.encode(labels)
     _check_ordered_levels(schema, table)
     _check_new_ids(old, table)
@@ -94,11 +101,18 @@ def _read_batch(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any)
     if new_classes := target.field.levels[len(old.target.field.levels) :]:
         warn(f"New among the classes: {listed(new_classes)}.")
 
+    store, strays = old.store.extended(added), old.strays
+    if old.time_names:
+        numbers, times = store.row_numbers[len(old.store) :], old.layout.times(rows.matrix)
+        strays = strays.with_rows(fitted.training.times, times, numbers)
+        warn_of_strays(table, old.time_names, np.flatnonzero(np.isin(numbers, strays.numbers)))
+        rows = strays.hidden(rows, numbers, old.layout)
     encoder = replace(
         old,
         schema=schema,
         target=target,
-        store=old.store.extended(added),
+        store=store,
+        strays=strays,
         weight_unit=old.weight_unit or (None if given.weights is None else 1.0),
     )
     targets = targets if target.classes is None else targets.astype(np.int64)

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nearkin.auto.columns import ColumnSettings
 from nearkin.auto.encoder import Encoder
 from nearkin.auto.fitted import Fitted
 from nearkin.auto.fitting.schemes import fit_all
 from nearkin.auto.plain import VoteSettings
-from nearkin.auto.reading import ColumnSettings, KnownTarget, read_training
+from nearkin.auto.reading import KnownTarget, read_training
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
@@ -40,7 +41,7 @@ def relearned(
     if len(kept) < 2:
         raise InputError("That would leave fewer than 2 rows, from which nothing can be learned.")
     store = old.store.take(kept)
-    X = stored_table(store, old.schema, old.id_name, old.subject_name)
+    X = stored_table(store, old.schema, old.id_name, old.keyed_subject)
     y = KnownTarget(*old.target.restricted(training.targets[kept]))
     groups = None if store.groups is None else pa.array(store.groups, mask=store.groups == NO_GROUP)
     columns = columns._replace(
@@ -65,7 +66,7 @@ def _as_first_given(new: Encoder, old: Encoder, store: Store) -> Encoder:
     number never changes, and a key must still match that of a later row with the same label.
     """
     given = store.take(new.row_numbers)
-    keeps_subjects = new.subject_name == old.subject_name and given.subjects is not None
+    keeps_subjects = new.subject_names == old.subject_names and given.subjects is not None
     subjects = given.subjects if keeps_subjects else new.store.subjects
     return replace(
         new,
@@ -73,6 +74,7 @@ def _as_first_given(new: Encoder, old: Encoder, store: Store) -> Encoder:
         weight_name=old.weight_name,
         group_name=old.group_name,
         numbered_by=old.numbered_by,
+        strays=replace(new.strays, numbers=store.row_numbers[new.strays.numbers]),
     )
 
 

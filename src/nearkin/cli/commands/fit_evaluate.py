@@ -1,6 +1,6 @@
 """The commands that score a model: `nearkin fit` and `nearkin evaluate`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -42,9 +42,18 @@ def fit(
     task: Task = None,
     id_column: Id = None,
     time: Annotated[
-        str | None, column_option("--time", "What orders the rows. By default, inferred.")
+        list[str] | None,
+        column_option("--time", "What orders the rows. By default, inferred. May be repeated."),
     ] = None,
     no_time: Annotated[bool, Option("--no-time", help="Look for no time column.")] = False,
+    subject: Annotated[
+        list[str] | None,
+        column_option("--subject", "Whose rows they are, such as a store. May be repeated."),
+    ] = None,
+    score_on: Annotated[
+        Literal["random", "later", "new"] | None,
+        Option(case_sensitive=False, help="Which rows will come. By default, inferred."),
+    ] = None,
     group: Group = None,
     no_group: Annotated[bool, Option("--no-group", help="Look for no subject column.")] = False,
     row_weight: RowWeight = None,
@@ -71,6 +80,11 @@ def fit(
     if group is not None and no_group:
         raise InputError("Give --group or --no-group, not both.")
 
+    if subject and no_group:
+        raise InputError("Give --subject or --no-group, not both.")
+    if score_on and test is not None:
+        raise InputError("--score-on chooses among held-out rows, so it cannot go with --test.")
+
     from nearkin.core.threads import thread_count
     from nearkin.kernels.learning.precompiling import compile_alongside
 
@@ -80,17 +94,30 @@ def fit(
     from nearkin.cli import fitting, inputs
 
     roles = inputs.Roles(
-        target, id_column, group, ignore or [], kinds or [], time, row_weight, exposure
+        target,
+        id_column,
+        group,
+        ignore or [],
+        kinds or [],
+        time or [],
+        row_weight,
+        exposure,
+        subject or [],
     )
     settings = {
         "n_neighbors": k,
         "metric": metric and metric.lower(),
         "weights": weights and weights.lower(),
-        "time_column": None if no_time else time or "auto",
-        "group_column": None if no_group else "auto",
+        "time_column": None if no_time else _listed(time),
+        "group_column": None if no_group else _listed(subject),
     }
     outputs = fitting.Outputs(out, report, not no_rows, as_json)
-    fitting.fit(path, reading, roles, task, settings, test, outputs)
+    fitting.fit(path, reading, roles, task, settings, test, score_on, outputs)
+
+
+def _listed(names: list[str] | None) -> str | list[str]:
+    """The setting for an option that may be repeated."""
+    return names[0] if names and len(names) == 1 else names or "auto"
 
 
 @reads_tables

@@ -21,6 +21,7 @@ _NAMED_COLUMNS = 4
 
 METRIC_NAMES = {"accuracy": "Accuracy", "r2": "R²"}
 SCHEME_NAMES = {"random": "random rows", "later": "later rows", "group": "new subjects"}
+SCORE_ON = {"random": "random", "later": "later", "group": "new"}  # the option for each scheme
 _UNPREDICTABLE = 0.02  # of a constant answer's loss, at most, is removed
 
 
@@ -134,6 +135,8 @@ class Evaluation:
         For regression: the error in the target's units, overall and by fifth of the target.
     totals : Totals or None
         For an amount or a count: the predicted and the actual total, and the deviance explained.
+    baseline_name : str or None
+        For later rows, the earlier value that the baseline copies in place of the mean.
     drift : Drift or None
         How a test table differs from an Auto estimator's training rows.
     """
@@ -157,6 +160,7 @@ class Evaluation:
     errors: Errors | None = None
     ranges: list[RangeResult] = field(default_factory=list)
     totals: Totals | None = None
+    baseline_name: str | None = None
     drift: Drift | None = None
 
     @property
@@ -166,18 +170,24 @@ class Evaluation:
         return "" if plain else f" on {SCHEME_NAMES[self.scheme]}"
 
     @property
+    def baseline_answer(self) -> str:
+        """What the baseline always answers."""
+        constant = "the commonest class" if self.task == "classification" else "the training mean"
+        return self.baseline_name or constant
+
+    @property
     def verdict(self) -> str:
         """Whether the model is of use, in a sentence."""
         score = self.score
         if not score.beats_baseline:
-            doubt = "The model is not clearly better than a constant answer"
-            hopeless = score.low is not None and _skill(score) < _UNPREDICTABLE
-            return (
-                f"{doubt}:{self.scope} the target looks unpredictable." if hopeless else f"{doubt}."
-            )
+            rival = "the obvious answer" if self.baseline_name else "a constant answer"
+            doubt = f"The model is not clearly better than {rival}"
+            if score.low is not None and _skill(score) < _UNPREDICTABLE:
+                return f"{doubt}:{self.scope} the target looks unpredictable."
+            return f"{doubt}{self.scope}."
         if score.metric == "accuracy" and (score.low or 0) <= (score.baseline or 0):
             return "The model's probabilities are clearly better, though its accuracy is not."
-        return "The model is clearly better."
+        return f"The model is clearly better{self.scope * (self.scheme != 'random')}."
 
     @property
     def totals_sentence(self) -> str:

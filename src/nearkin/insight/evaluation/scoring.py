@@ -27,6 +27,7 @@ from nearkin.insight.evaluation.probabilities import RowProbabilities, row_block
 from nearkin.insight.evaluation.result import (
     METRIC_NAMES,
     SCHEME_NAMES,
+    SCORE_ON,
     Drift,
     Evaluation,
     OtherScore,
@@ -40,6 +41,7 @@ from nearkin.validation import scores
 from nearkin.validation.duplicates import leave_out_groups
 from nearkin.validation.plan import Counted
 from nearkin.validation.scores import Evidence
+from nearkin.validation.structure import names_a_year
 
 _FEW_UNITS = 30  # independent rows or groups, below which a score is called rough
 _RARE, _FEWEST_MEMBERS = 0.1, 10  # the share and the rows of a class that gets thresholds
@@ -69,7 +71,11 @@ class _ScoredRows(NamedTuple):
     column: str | None = None
 
     def of_values(
-        self, predicted: np.ndarray, baseline: np.ndarray, periods: np.ndarray | None = None
+        self,
+        predicted: np.ndarray,
+        baseline: np.ndarray,
+        baseline_name: str | None,
+        periods: np.ndarray | None = None,
     ) -> _Scored:
         """Score predicted values.
 
@@ -78,6 +84,9 @@ class _ScoredRows(NamedTuple):
         """
         pair, evidence = (self.actual, predicted), self.evidence
         score, losses = scores.r2(*pair, baseline, evidence, periods), np.zeros(len(predicted))
+        if baseline_name:  # it is then the one to beat, though no forecast may beat the test's mean
+            _, ours, theirs = scores.squares(self.actual, [predicted, baseline], evidence, periods)
+            score = replace(score, beats_baseline=evidence.clearly_positive(theirs - ours))
         if score.value is not None:
             spreads, errors = scores.squares(self.actual, [predicted], evidence, periods)
             unexplained = 1 - score.value
@@ -86,6 +95,7 @@ class _ScoredRows(NamedTuple):
             self._evaluation("regression", score, *pair),
             errors=breakdown.in_units(*pair, baseline, evidence.weights),
             ranges=breakdown.by_range(*pair, evidence.shares),
+            baseline_name=baseline_name,
             totals=breakdown.totals(*pair, baseline, evidence.weights),
         )
         return _Scored(evaluation, evidence, [losses])
@@ -142,26 +152,67 @@ class _ScoredRows(NamedTuple):
         return Evaluation(task, score, self.method, len(actual), notes, *rows)
 
 
-def assess(model: AutoPredictor) -> Evaluation:
+def assess(model: AutoPredictor, score_on: str | None = None) -> Evaluation:
     """Score a fitted Auto estimator's whole recipe on its own table.
 
     The model is fitted again, tuning included, without the rows being scored. Those are random
-    rows, and also later rows and whole subjects if the table has such columns. The score on
-    random rows leads unless another is clearly worse.
+    rows, and also later rows and whole subjects if the table has such columns.
+
+    Parameters
+    ----------
+    model : fitted Auto estimator
+    score_on : {"random", "later", "new"}, optional
+        Which rows will come, and so which score leads. By default, later rows lead for a series or
+        for subjects that recur through time. Otherwise random rows lead, unless dated later rows or
+        new subjects do clearly worse.
     """
     if not isinstance(model, AutoPredictor):
         raise InputError(
             "assess needs an Auto estimator. For any other, use evaluate on test rows."
         )
-    first, *others = [_score_held_out(model, part) for part in model.held_out()]
-    worse = [other.evaluation for other in others if _clearly_worse(other, first)]
-    every = [scored.evaluation for scored in (first, *others)]
-    lead = min(worse, key=lambda each: each.score.value or 0, default=every[0])
+    if score_on not in (None, *SCORE_ON.values()):
+        raise InputError(f"score_on must be random, later or new, not {quoted(score_on)}.")
+    parts = model.held_out()
+    scored = [_score_held_out(model, part) for part in parts]
+    every = [own.evaluation for own in scored]
+    lead = _asked(every, score_on) if score_on else _leading(model, parts, scored)
     return replace(
         lead,
         notes=[*_lone_classes(model), *lead.notes],
         other_scores=[_other(each, lead, every[0]) for each in every if each is not lead],
     )
+
+
+def _asked(every: list[Evaluation], score_on: str) -> Evaluation:
+    for evaluation in every:
+        if SCORE_ON[evaluation.scheme] == score_on:
+            return evaluation
+    needs = {
+        "random": "each row's whole subject is held out with it",
+        "later": "it needs a time column with enough periods",
+        "new": "it needs a column of enough subjects",
+    }
+    raise InputError(f"There is no score on {score_on} rows, because {needs[score_on]}.")
+
+
+def _leading(model: AutoPredictor, parts: list[HeldOut], scored: list[_Scored]) -> Evaluation:
+    """The score for the rows that are likeliest to come."""
+    worse = []
+    for part, own in zip(parts[1:], scored[1:], strict=True):
+        if part.horizon:
+            return own.evaluation
+        if _clearly_worse(own, scored[0]) and not _is_a_bare_year(model, part):
+            worse.append(own.evaluation)
+    return min(worse, key=lambda each: each.score.value or 0, default=scored[0].evaluation)
+
+
+def _is_a_bare_year(model: AutoPredictor, part: HeldOut) -> bool:
+    """Whether the time is only a year, such as a car's, which may describe a row and not date it."""
+    name = model.time_column_
+    if part.scheme != "later" or not isinstance(name, str):
+        return False
+    is_inferred = model.get_params()["time_column"] == "auto"
+    return is_inferred and model.schema_.field(name).kind != "date" and names_a_year(name)
 
 
 def _score_held_out(model: AutoPredictor, part: HeldOut) -> _Scored:
@@ -170,7 +221,7 @@ def _score_held_out(model: AutoPredictor, part: HeldOut) -> _Scored:
     scored_rows = _ScoredRows(actual, evidence, positions, _method(part), part.scheme, part.column)
     if stored.classes is None:
         periods = part.folds if part.scheme == "later" else None
-        return scored_rows.of_values(part.estimates, part.baseline, periods)
+        return scored_rows.of_values(part.estimates, part.baseline, part.baseline_name, periods)
     prior = np.asarray(stored.overall)
     predicted, baseline = (
         RowProbabilities.of(p, actual, prior) for p in (part.estimates, part.baseline)
@@ -206,7 +257,8 @@ def _method(part: HeldOut) -> str:
     count, folds = f"{len(part.rows):,}", len(np.unique(part.folds))
     rounds = f", in {folds} folds" if folds > 1 else ""
     if part.scheme == "later":
-        basis = f"only on rows with an earlier {quoted(part.column)}"
+        ahead = f", up to {counted(part.horizon, 'period')} ahead" if part.horizon else ""
+        basis = f"only on rows with an earlier {quoted(part.column)}{ahead}"
     elif part.scheme == "group":
         basis = f"on no row with the same {quoted(part.column)}"
     elif len(np.unique(part.units)) < len(part.units):
@@ -222,17 +274,15 @@ def _other(other: Evaluation, lead: Evaluation, first: Evaluation) -> OtherScore
     sentence = f"{METRIC_NAMES[score.metric]} on {SCHEME_NAMES[other.scheme]}"
     if other.column is not None:
         sentence += f" (by {quoted(other.column)})"
-    if other is first:
+    sentence += f" is {value}"
+    if other is first and lead.scheme != "random":
         name = quoted(lead.column)
-        known, new = {
-            "later": (f"rows within the table's span of {name}", "later ones"),
-            "group": (f"rows whose {name} is already in the table", "a new one"),
-        }[lead.scheme]
-        sentence += f" is {value}. That holds only for {known}; for {new}, expect the lower score."
-    else:
-        as_good = lead is first and score.value is not None
-        sentence += f" is {value}{', which is not clearly worse' * as_good}."
-    return OtherScore(other.scheme, other.column, score, other.rows, sentence)
+        known = {
+            "later": f"rows within the table's span of {name}",
+            "group": f"rows whose {name} is already in the table",
+        }
+        sentence += f". That holds only for {known[lead.scheme]}"
+    return OtherScore(other.scheme, other.column, score, other.rows, f"{sentence}.")
 
 
 def _lone_classes(model: AutoPredictor) -> list[str]:
@@ -325,9 +375,9 @@ class _Test:
             raise InputError("The model predicts several targets. Fit one per target to score it.")
         return estimates
 
-    def baseline(self, count: int) -> np.ndarray:
-        """The obvious value for each of the rows that `estimates` was last given."""
-        return np.full(count, self.prior)
+    def baseline(self, count: int) -> tuple[np.ndarray, str | None]:
+        """The obvious values for the rows that `estimates` was last given, and their name."""
+        return np.full(count, self.prior), None
 
     def share_seen(self, encoded: Any) -> float:
         """The share of the scored rows that equal a training row."""
@@ -341,7 +391,8 @@ class _AutoTest(_Test):
 
     def __init__(self, model: AutoPredictor, X: Any) -> None:
         super().__init__(model, as_table(X))
-        self._seen, self._baseline = 0, np.zeros(0)
+        self._seen = 0
+        self._baseline: tuple[np.ndarray, str | None] = np.zeros(0), None
 
     @property
     def encoded(self) -> np.ndarray:
@@ -352,8 +403,12 @@ class _AutoTest(_Test):
         return self.stored.overall
 
     def subjects(self) -> Column | None:
-        name = self.model.group_column_
-        return None if name is None or self.X.find(name) is None else self.X.column(name)
+        found = self.model.group_column_
+        names = [found] if isinstance(found, str) else found or []
+        if not names or any(self.X.find(name) is None for name in names):
+            return None
+        codes = [self.X.column(name).group_codes() for name in names]
+        return as_column(np.unique(codes, return_inverse=True, axis=1)[1].ravel())
 
     def read_values(self, y: Any) -> np.ndarray:
         return self.model.target_.encode(y)  # in the unit and the notation of training
@@ -361,11 +416,11 @@ class _AutoTest(_Test):
     def estimates(self, rows: np.ndarray) -> np.ndarray:
         answer = self.model.assess(self.X.take(rows))
         self.drift.add(answer)
-        self._baseline = answer.baseline
+        self._baseline = answer.baseline, answer.baseline_name
         self._seen += int((answer.training_row >= 0).sum())
         return answer.prediction if answer.probabilities is None else answer.probabilities
 
-    def baseline(self, count: int) -> np.ndarray:
+    def baseline(self, count: int) -> tuple[np.ndarray, str | None]:
         return self._baseline
 
     def share_seen(self, encoded: Any) -> float:
@@ -376,10 +431,10 @@ def _score_test(test: _Test, scored_rows: _ScoredRows, classes: Any) -> _Scored:
     """Predict the scored rows of a test table, and score that beside the baseline."""
     rows, prior = scored_rows.positions, test.prior
     if not isinstance(prior, np.ndarray):
-        values, baseline = test.estimates(rows), test.baseline(len(rows))
+        values, (baseline, name) = test.estimates(rows), test.baseline(len(rows))
         if (alone := np.isnan(values)).any():  # a radius may hold no training row
             warn(f"With no neighbour, so scored as the mean: {counted(int(alone.sum()), 'row')}.")
-        return scored_rows.of_values(np.where(alone, baseline, values), baseline)
+        return scored_rows.of_values(np.where(alone, baseline, values), baseline, name)
     baseline = np.broadcast_to(prior, (len(rows), len(prior)))
     predicted = RowProbabilities.joined(
         RowProbabilities.of(test.estimates(rows[block]), scored_rows.actual[block], prior)

@@ -5,6 +5,7 @@
 - `warp` embeds rows in the space of a learned metric.
 - `local_fit` predicts from a query's neighbours, by a softmax vote and kernel ridge regression.
 - `local_gradient` differentiates that prediction, and `stepping` takes Adam's step.
+- `smoothing` is exponential smoothing, for the past of later rows.
 - `float_lanes` is the SIMD type that they compute with.
 - `precompiling` compiles the largest of them in a second process.
 

@@ -96,6 +96,7 @@ _LAYOUTS = (
     rf"{_NAME}(?:[-/]| +){_DAY}{_ORDINAL}(?:[-/,]|,? ){_YEAR}",
     rf"{_LONG_YEAR}[-/ ]{_NAME}[-/ ]{_DAY}",
     rf"{_NAME}[-/ ]{_LONG_YEAR}",
+    rf"{_LONG_YEAR}[-/ ]{_NAME}",
     rf"{_LONG_YEAR}[-/](?P<month>\d\d)",
     rf"{_MONTH}/{_LONG_YEAR}",
     rf"{_LONG_YEAR}[- ]?Q(?P<quarter>\d)",
