@@ -53,7 +53,7 @@ class Analogues:
         if self.task is None:
             return rows
         changes, errors = self.changes(training, states)
-        if self.past.mix:  # then a row's own noise dwarfs the forecast's
+        if self.past.is_mixed:  # then a row's own noise dwarfs the forecast's
             return replace(rows, targets=changes, task=self.task)
         # A start near 0 makes any change a huge factor, which says little of other rows.
         reaches = self.farthest * np.minimum(errors, self.usual_error * self.weight_range**0.5)
@@ -198,7 +198,7 @@ class LaterReferenceSet:
             own_unit, errors = unit * starts * task.unit, unit * states.errors * np.abs(voted[:, 0])
         else:
             values, own_unit, errors = starts[:, None] + voted, task.unit, states.errors
-        if analogues.past.mix:
+        if analogues.past.is_mixed:
             errors = np.hypot(errors, own_unit * changes.standard_errors)
         values, votes = np.hsplit(self.standard(values), 2)
         return Estimates(values, votes, own_unit * changes.spreads, errors, changes.nearest)

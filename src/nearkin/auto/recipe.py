@@ -179,14 +179,15 @@ HORIZON_POOLING = 0.1  # of a horizon's weights are those of each neighbouring h
 
 # Analogues
 IN_STEP = 0.8  # the rank correlation with time from which a column is a proxy for it
-TIME_BLOCKS = 8  # that are held out in turn
-HISTORY_HALVINGS, EVENT_HALVINGS = 2, 4  # of a row's weight, from the latest to the earliest
+TIME_BLOCKS = (12, 8)  # that are held out in turn; fewer if histories tie a block to the next
+ANCHOR = 0.75  # of a far forecast's error, under which the columns alone are clearly better
+HALVINGS = (2, 4)  # of a row's weight over the span: for values; for classes, which have no start
 MOST_HALVINGS, FORGETTING_TEST = 8, 0.25  # more, if the latest quarter of the rows calls for them
 LARGE_GAIN = 0.2  # of the squared error, from which that is followed in full
 ANALOGUES_AHEAD = 1 / 8  # of the span: a block, so that few rows share a shock with the next one's
 MOST_COVARIATES, CLOCKLIKE = 16, 0.05  # a clock's steps vary by less than this share of their size
-FARTHEST_CHANGE, PRECISION_RANGE = 5.0, 20.0  # errors; times the usual row's weight
-TRUST_EVIDENCE = 4.0  # standard errors for half the trust; adjacent blocks flatter each other
+FARTHEST_CHANGE, PRECISION_RANGE = 4.0, 20.0  # errors; times the usual row's weight
+TRUST_EVIDENCE = 5.0  # standard errors for half the trust; adjacent blocks flatter each other
 
 # Cells of a query that training cannot speak for
 DONORS = 9  # similar rows whose cells stand in for a gap

@@ -51,7 +51,7 @@ def fit_for_later_rows(training: TrainingSet, plan: Plan, settings: VoteSettings
     own_states = States(*(part[: len(rows)] for part in states))
     estimates, balance = reference.applied(left_out, own_states), None
     if analogues.task:
-        balance = Balance.fit(reference, estimates.values, adds_up=history.past.mix is not None)
+        balance = Balance.fit(reference, estimates.values, adds_up=history.past.is_mixed)
     estimates = as_amounts(training, balance, rows.encoded, estimates)
     known = CalibrationSet(rows, estimates, rows.groups)
     known = known.where(own_states.known) if own_states.known.any() else known
@@ -83,11 +83,11 @@ def time_proxies(training: TrainingSet) -> np.ndarray:
 
 def _by_blocks_of_time(training: TrainingSet, plan: Plan) -> TrainingSet:
     """The rows with more weight on the recent ones, and grouped by time if they span enough."""
-    blocks = (_ranks(training.times) * recipe.TIME_BLOCKS).astype(np.int64)
+    blocks = (_ranks(training.times) * recipe.TIME_BLOCKS[plan.has_histories]).astype(np.int64)
     blocks = np.unique(blocks, return_inverse=True)[1]
     training = replace(training, groups=blocks) if blocks.max() >= recipe.FOLDS else training
-    halvings = recipe.HISTORY_HALVINGS if plan.has_histories else recipe.EVENT_HALVINGS
-    return _with_recency(training, halvings)
+    is_class = not isinstance(training.task, Regression)
+    return _with_recency(training, recipe.HALVINGS[is_class])
 
 
 def _with_recency(training: TrainingSet, halvings: float) -> TrainingSet:
@@ -112,7 +112,7 @@ def _forgetting(changes: TrainingSet) -> float:
         return 0.0
     models = (QuickGam.fit(_with_recency(earlier, own)) for own in (0, recipe.MOST_HALVINGS))
     slow, fast = (latest.losses(model.expected(latest.encoded)) for model in models)
-    gains = np.bincount((_ranks(latest.times) * recipe.TIME_BLOCKS).astype(np.int64), slow - fast)
+    gains = np.bincount((_ranks(latest.times) * 8).astype(np.int64), slow - fast)
     clearness = gains.sum() / (np.sqrt(np.square(gains).sum()) or 1)  # at most the root of 8
     size = gains.sum() / (slow.sum() or 1)
     parts = np.clip([clearness - 1, size / recipe.LARGE_GAIN], 0, 1)
@@ -122,13 +122,19 @@ def _forgetting(changes: TrainingSet) -> float:
 def _fit_past(training: TrainingSet, plan: Plan, proxies: np.ndarray) -> Past:
     """Independent rows that happen to have a date each are smoothed like those with many."""
     clock = Clock(float(np.nanmin(training.times)), plan.period(training.layout.is_dated))
-    has_classes = not isinstance(training.task, Regression)
-    if has_classes or plan.has_one_row_per_period:
-        past = Past.fit(training, clock, plan.subjects_recur, None)
-        if has_classes or plan.subjects_recur or History(past, training).is_telling:
+    if not isinstance(training.task, Regression):
+        return Past.fit(training, clock, plan.subjects_recur, None, is_mixed=False)
+    timeless = training.with_roles(_without_trend(training, proxies))
+    if plan.has_one_row_per_period:
+        # A subject's own effect would tell each of its stored rows about its future.
+        subject = training.layout.subject.tolist() if plan.subjects_recur else []
+        expectation = QuickGam.fit(timeless.with_roles(dict.fromkeys(subject, "unused")))
+        varying = expectation if expectation.features.sizes.max() > 1 else None
+        past = Past.fit(training, clock, plan.subjects_recur, varying, is_mixed=False)
+        if plan.subjects_recur or History(past, training).is_telling:
             return past
-    mix = QuickGam.fit(training.with_roles(_without_trend(training, proxies)))
-    return Past.fit(training, clock, plan.subjects_recur, mix)
+    expectation = QuickGam.fit(timeless)
+    return Past.fit(training, clock, plan.subjects_recur, expectation, is_mixed=True)
 
 
 def _without_trend(training: TrainingSet, proxies: np.ndarray) -> dict[int, str]:
@@ -144,7 +150,7 @@ def _analogues(history: History, states: States, proxies: np.ndarray) -> Analogu
     """
     training, past = history.training, history.past
     hidden = {} if len(past.classes) else _without_trend(training, proxies)
-    if past.by_subject and not (past.mix or len(past.classes)):
+    if past.by_subject and not (past.is_mixed or len(past.classes)):
         hidden |= dict.fromkeys(training.layout.subject.tolist(), "unused")
     roles = [coordinate.role for coordinate in training.with_roles(hidden).coordinates]
     analogues = Analogues(past, [*roles], None, 1.0, recipe.FARTHEST_CHANGE, recipe.PRECISION_RANGE)
@@ -163,7 +169,9 @@ def _trust(analogues: Analogues, changes: TrainingSet, left_out: np.ndarray) -> 
     """
     if (task := analogues.task) is None:
         return 1.0, 0.0
-    centre = float(task.in_units(changes.prior[0])) if analogues.past.mix else analogues.no_change
+    centre = (
+        float(task.in_units(changes.prior[0])) if analogues.past.is_mixed else analogues.no_change
+    )
     rows = changes.take(np.arange(len(left_out)))
     said, real = task.in_units(left_out[:, 0]) - centre, rows.targets - centre
     weighted = rows.weights * ~rows.outlying * said

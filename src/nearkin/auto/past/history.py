@@ -13,7 +13,7 @@ from scipy.special import boxcox, inv_boxcox
 
 from nearkin.auto import recipe
 from nearkin.auto.gam.cross_fitting import QuickGam
-from nearkin.auto.past.candidates import Ahead, Candidates, Menu
+from nearkin.auto.past.candidates import Ahead, Candidates
 from nearkin.auto.past.combination import Combination
 from nearkin.auto.past.panel import PERIODS, Clock, Panel
 from nearkin.auto.past.seasons import find_seasons
@@ -84,9 +84,10 @@ class Past:
 
     clock: Clock
     by_subject: bool  # if not, the whole table is one series
-    # Where a period has many rows, its value is taken beside what their columns lead one to expect.
-    # Otherwise a change in the mix of rows would pass for a change of level.
-    mix: QuickGam | None
+    expectation: QuickGam | None  # of a value, from the columns that do not run with time
+    # Where a period has many rows, its value is taken beside their expectation. Otherwise a change
+    # in the mix of rows would pass for a change of level.
+    is_mixed: bool
     classes: Annotated[np.ndarray, Integers(None)]  # whose shares are smoothed; none for a value
     transform: BoxCox | None  # for an amount, which is never negative
     combinations: list[Combination]  # one for the value, or for each of those classes
@@ -94,10 +95,17 @@ class Past:
     covariates: Annotated[np.ndarray, Integers(None)]  # the coordinates whose changes are features
     farthest: Annotated[float, Floats(least=1)]  # horizon, for which stored rows are analogues
     volatility_rate: Annotated[float, Floats(least=0)]
+    # Whether the expectation clearly beats a far forecast. If not, their gap only tells the time.
+    is_anchored: bool = False
 
     @classmethod
     def fit(
-        cls, training: TrainingSet, clock: Clock, by_subject: bool, mix: QuickGam | None
+        cls,
+        training: TrainingSet,
+        clock: Clock,
+        by_subject: bool,
+        expectation: QuickGam | None,
+        is_mixed: bool,
     ) -> Self:
         classes, transform, none = np.zeros(0, np.int64), None, np.zeros(0, np.int64)
         if isinstance(training.task, Classification):
@@ -105,30 +113,35 @@ class Past:
             classes = commonest[: min(recipe.SMOOTHED_CLASSES, len(commonest) - 1) or 1]
         elif training.targets[~training.outlying].min() >= 0 and training.standard_zero < 0:
             transform = BoxCox(1.0, 0.0, 1e-300)
-        past = cls(clock, by_subject, mix, classes, transform, [], 1, none, 1.0, recipe.VOLATILITY)
+        parts = clock, by_subject, expectation, is_mixed, classes, transform
+        past = cls(*parts, [], 1, none, 1.0, recipe.VOLATILITY)
         history = History(past, training)
         if transform:
             past = replace(past, transform=BoxCox.fit(history.untransformed[0]))
             history = History(past, training)
         calendar, panel = training.layout.seasons(clock.step), history.panels[0]
         combinations = [Combination.fit(own, find_seasons(own, calendar)) for own in history.panels]
+        farthest = max(1.0, panel.span * recipe.ANALOGUES_AHEAD)
+        far_error = combinations[0].error(np.array([farthest]))[0]
         return replace(
             past,
             combinations=combinations,
             obvious_season=_obvious_season(history.untransformed[0], combinations[0].seasons),
-            covariates=none if mix else history.changing_coordinates(),
-            farthest=max(1.0, panel.span * recipe.ANALOGUES_AHEAD),
+            covariates=none if is_mixed else history.changing_coordinates(),
+            farthest=farthest,
+            is_anchored=bool(expectation and history.expectation_error < recipe.ANCHOR * far_error),
         )
 
     @property
     def n_features(self) -> int:
-        """The horizon; where the latest and the recent level lie; each covariate's change."""
-        return 0 if self.mix else 1 + 2 * len(self.combinations) + len(self.covariates)
+        """The horizon, two for each series and for the expectation, and the covariates' changes."""
+        n_pairs = len(self.combinations) + bool(self.expectation)
+        return 0 if self.is_mixed else 1 + 2 * n_pairs + len(self.covariates)
 
     @property
     def has_obvious_answer(self) -> bool:
         """Whether a row's value can be copied from an earlier one, as a baseline."""
-        return self.mix is None and not len(self.classes)
+        return not self.is_mixed and not len(self.classes)
 
     def check_reads(self, training: TrainingSet) -> None:
         """Refuse a past that was not fitted on rows like these."""
@@ -136,8 +149,8 @@ class Past:
         require(len(training.layout.time) and (len(training.layout.subject) or not self.by_subject))
         require(has_classes == bool(len(self.classes)) and np.all(self.covariates < width))
         require(len(self.combinations) == max(1, len(self.classes)) and self.volatility_rate <= 1)
-        require(not (has_classes and (self.mix or self.transform)))
-        require(self.mix is None or self.mix.features.width == width)
+        require(not (has_classes and (self.expectation or self.transform)))
+        require(self.expectation.features.width == width if self.expectation else not self.is_mixed)
 
 
 class History:
@@ -162,6 +175,11 @@ class History:
         """Whether the past foretells the next period better than the mean of all periods does."""
         error = self.past.combinations[0].errors[0]
         return bool(error < recipe.TELLING * self.panels[0].values.std())
+
+    @property
+    def expectation_error(self) -> float:
+        """By how much the expectation misses the smoothed values, as a root mean square."""
+        return float(np.sqrt(np.square(self._expected_panel.values - self.panels[0].values).mean()))
 
     def states(self, rows: Encoded) -> States:
         """For queries, from all that came before each."""
@@ -213,18 +231,25 @@ class History:
         if len(past.classes):
             return [self._panel(1.0 * (training.targets == code)) for code in past.classes]
         panel = self._panel(self._on_scale(training.standard_targets))
-        if past.mix is None:
+        if not past.is_mixed:
             return [panel]
-        expected = self._on_scale(past.mix.expected(training.encoded)[:, 0])
-        usual = self._panel(expected.clip(min=0.05) if past.transform else expected).values
+        usual = self._panel(self._expected(training.encoded)).values
         values = panel.values / usual if past.transform else panel.values - usual
         return [replace(panel, values=values)]
 
     @cached_property
     def panels(self) -> list[Panel]:
         """The same as they are smoothed."""
-        transform = self.past.transform or (lambda values: values)
-        return [replace(own, values=transform(own.values)) for own in self.untransformed]
+        return [replace(own, values=self._transformed(own.values)) for own in self.untransformed]
+
+    def _transformed(self, values: np.ndarray) -> np.ndarray:
+        return self.past.transform(values) if self.past.transform else values
+
+    def _expected(self, rows: Encoded) -> np.ndarray:
+        """What the rows' columns alone lead one to expect. An amount is kept well above 0."""
+        assert self.past.expectation
+        expected = self._on_scale(self.past.expectation.expected(rows)[:, 0])
+        return expected.clip(min=0.01) if self.past.transform else expected
 
     def _on_scale(self, standard: np.ndarray) -> np.ndarray:
         return 1 - standard / self.training.standard_zero if self.past.transform else standard
@@ -249,8 +274,16 @@ class History:
 
     @cached_property
     def _covariate_candidates(self) -> list[Candidates]:
-        menu: Menu = self.past.combinations[0].simplified()
+        menu = self.past.combinations[0].simplified()
         return [Candidates(self._covariate_panel(place), menu) for place in self.past.covariates]
+
+    @cached_property
+    def _expected_panel(self) -> Panel:
+        return self._panel(self._transformed(self._expected(self.training.encoded)))
+
+    @cached_property
+    def _expected_candidates(self) -> Candidates:
+        return Candidates(self._expected_panel, self.past.combinations[0].simplified())
 
     @cached_property
     def _volatilities(self) -> np.ndarray:
@@ -275,6 +308,10 @@ class History:
                 features += [forecasts[-1], latest]
             else:
                 features += [latest - forecasts[-1], recent - forecasts[-1]]
+        if past.expectation and not past.is_mixed:  # beside the forecast, and beside its own past
+            expected = self._transformed(self._expected(rows))
+            usual = self._expected_candidates.forecasts(ahead)[:, -1]
+            features += [past.is_anchored * (expected - forecasts[0]), expected - usual]
         for place, candidates in zip(past.covariates, self._covariate_candidates, strict=True):
             expected = candidates.forecasts(ahead)[:, -1]
             features.append(_compressed(rows.matrix[:, place]) - expected)

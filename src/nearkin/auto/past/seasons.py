@@ -14,7 +14,7 @@ from nearkin.auto.past.panel import Panel
 
 
 def find_seasons(panel: Panel, calendar: Collection[int]) -> list[int]:
-    """The clearest few, with the calendar's first. Others must not be multiples of those."""
+    """The clearest few, with the calendar's first. Others are no multiples of such."""
     pooled = panel.pooled
     values = np.interp(np.arange(panel.span), pooled.periods - pooled.periods[0], pooled.values)
     strengths = {}
@@ -25,7 +25,9 @@ def find_seasons(panel: Panel, calendar: Collection[int]) -> list[int]:
                 strengths[season] = strength / season**0.1  # a multiple agrees as well as its unit
     seasons: list[int] = []
     for season in sorted(strengths, key=lambda own: (own not in calendar, -strengths[own])):
-        if season in calendar or all(season % own and own % season for own in seasons):
+        if season in calendar or all(
+            season % own and own % season for own in (*seasons, *calendar)
+        ):
             seasons.append(season)
     return seasons[: recipe.MOST_SEASONS]
 
