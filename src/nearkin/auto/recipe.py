@@ -147,7 +147,7 @@ SCALE_PRECISION = 12.0  # of the prior that the scale is the same for all rows
 TRIMMED = 0.02  # of the rows at each end of a covariate, past which its slope is not believed
 SCORING_STEPS = 25
 FEWEST_FOR_COLUMNS = 200  # calibration rows, from which a column's effect on them is sought
-SCALE_EVIDENCE, SKEW_EVIDENCE = 2.0, 3.0  # standard errors; a skew also divides the rows
+SCALE_EVIDENCE, SKEW_EVIDENCE = 2.0, 4.0  # standard errors; a skew also divides the rows
 POOLED_BINS = 3  # of estimates, within which a column must explain a scale or a skew
 LARGEST_SIZE, SKEW_REACH = 6.0, 2.2  # times the mean; normal scores. One row must not decide.
 SKEW_EDGES = (-1.2, -0.4, 0.4, 1.2)  # standard deviations of the predicted skew
@@ -180,14 +180,15 @@ HORIZON_POOLING = 0.1  # of a horizon's weights are those of each neighbouring h
 # Analogues
 IN_STEP = 0.8  # the rank correlation with time from which a column is a proxy for it
 TIME_BLOCKS = (12, 8)  # that are held out in turn; fewer if histories tie a block to the next
-ANCHOR = 0.75  # of a far forecast's error, under which the columns alone are clearly better
+ANCHOR = 0.5  # of a far forecast's error, under which the columns alone are clearly better
 HALVINGS = (2, 4)  # of a row's weight over the span: for values; for classes, which have no start
-MOST_HALVINGS, FORGETTING_TEST = 8, 0.25  # more, if the latest quarter of the rows calls for them
+LATEST = 0.25  # of the rows, on which a rough model of the others is tried
+MOST_HALVINGS = 8  # more, if those rows call for them
 LARGE_GAIN = 0.2  # of the squared error, from which that is followed in full
 ANALOGUES_AHEAD = 1 / 8  # of the span: a block, so that few rows share a shock with the next one's
 MOST_COVARIATES, CLOCKLIKE = 16, 0.05  # a clock's steps vary by less than this share of their size
-FARTHEST_CHANGE, PRECISION_RANGE = 4.0, 20.0  # errors; times the usual row's weight
-TRUST_EVIDENCE = 5.0  # standard errors for half the trust; adjacent blocks flatter each other
+FARTHEST_CHANGE, PRECISION_RANGE = 5.0, 20.0  # errors; times the usual row's weight
+TRUST_EVIDENCE = 4.0  # standard errors for half the trust; adjacent blocks flatter each other
 
 # Cells of a query that training cannot speak for
 DONORS = 9  # similar rows whose cells stand in for a gap

@@ -103,7 +103,7 @@ def _forgetting(changes: TrainingSet) -> float:
     clearer and the larger its lead, the nearer the answer is to its rate.
     """
     ranks = _ranks(changes.times)
-    is_latest = ranks > 1 - recipe.FORGETTING_TEST
+    is_latest = ranks > 1 - recipe.LATEST
     if min(is_latest.sum(), (~is_latest).sum()) < recipe.FEWEST_NEIGHBORS:
         return 0.0
     earlier = changes.take(np.flatnonzero(~is_latest))
@@ -126,15 +126,28 @@ def _fit_past(training: TrainingSet, plan: Plan, proxies: np.ndarray) -> Past:
         return Past.fit(training, clock, plan.subjects_recur, None, is_mixed=False)
     timeless = training.with_roles(_without_trend(training, proxies))
     if plan.has_one_row_per_period:
-        # A subject's own effect would tell each of its stored rows about its future.
-        subject = training.layout.subject.tolist() if plan.subjects_recur else []
-        expectation = QuickGam.fit(timeless.with_roles(dict.fromkeys(subject, "unused")))
-        varying = expectation if expectation.features.sizes.max() > 1 else None
-        past = Past.fit(training, clock, plan.subjects_recur, varying, is_mixed=False)
+        past = Past.fit(training, clock, plan.subjects_recur, None, is_mixed=False)
         if plan.subjects_recur or History(past, training).is_telling:
-            return past
-    expectation = QuickGam.fit(timeless)
-    return Past.fit(training, clock, plan.subjects_recur, expectation, is_mixed=True)
+            return _with_expectation(past, timeless)
+    return Past.fit(training, clock, plan.subjects_recur, QuickGam.fit(timeless), is_mixed=True)
+
+
+def _with_expectation(past: Past, timeless: TrainingSet) -> Past:
+    """With what the columns alone expect, if on the latest rows that clearly beats a far forecast.
+
+    Otherwise its gap to a forecast would only tell the time. The subject takes no part in it, since
+    its effect would tell each of its stored rows about its future.
+    """
+    subject = timeless.layout.subject.tolist() if past.by_subject else []
+    rows = timeless.with_roles(dict.fromkeys(subject, "unused"))
+    cut = float(np.nanquantile(rows.times, 1 - recipe.LATEST, method="higher"))
+    earlier = rows.take(np.flatnonzero(rows.times < cut))
+    if len(earlier) < recipe.FEWEST_NEIGHBORS or not np.ptp(earlier.targets[: recipe.SAMPLE_ROWS]):
+        return past
+    trial = History(replace(past, expectation=QuickGam.fit(earlier)), rows)
+    far_error = past.combinations[0].error(np.array([past.farthest]))[0]
+    is_better = trial.expectation_error(cut) < recipe.ANCHOR * far_error
+    return replace(past, expectation=QuickGam.fit(rows)) if is_better else past
 
 
 def _without_trend(training: TrainingSet, proxies: np.ndarray) -> dict[int, str]:

@@ -95,8 +95,6 @@ class Past:
     covariates: Annotated[np.ndarray, Integers(None)]  # the coordinates whose changes are features
     farthest: Annotated[float, Floats(least=1)]  # horizon, for which stored rows are analogues
     volatility_rate: Annotated[float, Floats(least=0)]
-    # Whether the expectation clearly beats a far forecast. If not, their gap only tells the time.
-    is_anchored: bool = False
 
     @classmethod
     def fit(
@@ -121,15 +119,12 @@ class Past:
             history = History(past, training)
         calendar, panel = training.layout.seasons(clock.step), history.panels[0]
         combinations = [Combination.fit(own, find_seasons(own, calendar)) for own in history.panels]
-        farthest = max(1.0, panel.span * recipe.ANALOGUES_AHEAD)
-        far_error = combinations[0].error(np.array([farthest]))[0]
         return replace(
             past,
             combinations=combinations,
             obvious_season=_obvious_season(history.untransformed[0], combinations[0].seasons),
             covariates=none if is_mixed else history.changing_coordinates(),
-            farthest=farthest,
-            is_anchored=bool(expectation and history.expectation_error < recipe.ANCHOR * far_error),
+            farthest=max(1.0, panel.span * recipe.ANALOGUES_AHEAD),
         )
 
     @property
@@ -176,10 +171,14 @@ class History:
         error = self.past.combinations[0].errors[0]
         return bool(error < recipe.TELLING * self.panels[0].values.std())
 
-    @property
-    def expectation_error(self) -> float:
-        """By how much the expectation misses the smoothed values, as a root mean square."""
-        return float(np.sqrt(np.square(self._expected_panel.values - self.panels[0].values).mean()))
+    def expectation_error(self, since: float) -> float:
+        """The root mean square by which the expectation misses the smoothed values after a time."""
+        panel = self.panels[0]
+        is_later = panel.periods >= min(
+            self.past.clock.periods(np.array(since)), panel.periods.max()
+        )
+        misses = (self._expected_panel.values - panel.values)[is_later]
+        return float(np.sqrt(np.square(misses).mean()))
 
     def states(self, rows: Encoded) -> States:
         """For queries, from all that came before each."""
@@ -311,7 +310,7 @@ class History:
         if past.expectation and not past.is_mixed:  # beside the forecast, and beside its own past
             expected = self._transformed(self._expected(rows))
             usual = self._expected_candidates.forecasts(ahead)[:, -1]
-            features += [past.is_anchored * (expected - forecasts[0]), expected - usual]
+            features += [expected - forecasts[0], expected - usual]
         for place, candidates in zip(past.covariates, self._covariate_candidates, strict=True):
             expected = candidates.forecasts(ahead)[:, -1]
             features.append(_compressed(rows.matrix[:, place]) - expected)

@@ -41,7 +41,7 @@ from nearkin.validation import scores
 from nearkin.validation.duplicates import leave_out_groups
 from nearkin.validation.plan import Counted
 from nearkin.validation.scores import Evidence
-from nearkin.validation.structure import names_a_year
+from nearkin.validation.structure import is_named_like_a_subject, names_a_year
 
 _FEW_UNITS = 30  # independent rows or groups, below which a score is called rough
 _RARE, _FEWEST_MEMBERS = 0.1, 10  # the share and the rows of a class that gets thresholds
@@ -201,18 +201,25 @@ def _leading(model: AutoPredictor, parts: list[HeldOut], scored: list[_Scored]) 
     for part, own in zip(parts[1:], scored[1:], strict=True):
         if part.horizon:
             return own.evaluation
-        if _clearly_worse(own, scored[0]) and not _is_a_bare_year(model, part):
+        if _clearly_worse(own, scored[0]) and not _is_a_weak_guess(model, part):
             worse.append(own.evaluation)
     return min(worse, key=lambda each: each.score.value or 0, default=scored[0].evaluation)
 
 
-def _is_a_bare_year(model: AutoPredictor, part: HeldOut) -> bool:
-    """Whether the time is only a year, such as a car's, which may describe a row and not date it."""
-    name = model.time_column_
-    if part.scheme != "later" or not isinstance(name, str):
+def _is_a_weak_guess(model: AutoPredictor, part: HeldOut) -> bool:
+    """Whether a scheme's column was inferred on too little evidence to say which rows will come.
+
+    A bare year, such as a car's, may describe a row and not date it. A subject that shows only in
+    the layout may be one of a fixed set.
+    """
+    is_later = part.scheme == "later"
+    name = model.time_column_ if is_later else model.group_column_
+    setting = model.get_params()["time_column" if is_later else "group_column"]
+    if not isinstance(name, str) or not (isinstance(setting, str) and setting == "auto"):
         return False
-    is_inferred = model.get_params()["time_column"] == "auto"
-    return is_inferred and model.schema_.field(name).kind != "date" and names_a_year(name)
+    if is_later:
+        return model.schema_.field(name).kind != "date" and names_a_year(name)
+    return not is_named_like_a_subject(name)
 
 
 def _score_held_out(model: AutoPredictor, part: HeldOut) -> _Scored:
