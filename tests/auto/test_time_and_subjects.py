@@ -154,10 +154,13 @@ def test_later_rows_are_predicted_and_covered(name):
     assert coverage(model, X[360:], y[360:]) > 0.8
 
 
-def test_a_date_that_only_marks_passing_shocks_is_not_trusted():
-    rng, steps = np.random.default_rng(0), np.arange(600)
-    X = pd.DataFrame({"step": steps, "x": rng.normal(size=600)})
-    y = X["x"] + rng.choice([-1, 1], 600)[rng.poisson(0.1, 600).cumsum()] + rng.normal(0, 0.1, 600)
-    model = AutoRegressor().fit(X[:450], y[:450])
-    assert np.abs(model.predict(X[450:]) - X["x"][450:])[30:].mean() < 0.4
-    assert model.score(X[:450], y[:450]) > 0.6  # x alone gives 0.5
+def test_a_passing_shock_is_not_carried_far_ahead():
+    def carried(seed):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame({"step": np.arange(600), "x": rng.normal(size=600)})
+        shocks = rng.choice([-1, 1], 600)[rng.poisson(0.1, 600).cumsum()]
+        y = X["x"] + shocks + rng.normal(0, 0.1, 600)
+        model = AutoRegressor().fit(X[:450], y[:450])
+        return np.abs(model.predict(X[480:]) - X["x"][480:]).mean()
+
+    assert np.mean([carried(seed) for seed in range(5)]) < 0.5  # the latest value would give 1

@@ -32,7 +32,7 @@ def test_an_irrelevant_date_leaves_the_score_as_it_is():
     X = pd.DataFrame({"date": days(400), "x": rng.normal(size=400)})
     result = assess(AutoRegressor(**QUICK).fit(X, X["x"] + rng.normal(size=400)))
     assert (result.scheme, result.rows, result.score.beats_baseline) == ("random", 400, True)
-    assert "not clearly worse" in result.other_scores[0].sentence
+    assert "on later rows" in result.other_scores[0].sentence
 
 
 @pytest.mark.parametrize("spell", [int, "P{}".format])

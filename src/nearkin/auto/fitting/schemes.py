@@ -17,6 +17,7 @@ from nearkin.auto.fitting.leaks import likely_leaks
 from nearkin.auto.fitting.selection import fit_model
 from nearkin.auto.model import Model
 from nearkin.auto.plain import VoteSettings
+from nearkin.auto.task import Regression
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty import Horizon
 from nearkin.core import progress
@@ -25,6 +26,7 @@ from nearkin.core.threads import spans
 from nearkin.explain.protocols import HeldOut
 from nearkin.table.kinds.free_text import FreeTextField
 from nearkin.table.kinds.vector import VectorField
+from nearkin.validation.duplicates import canonical_columns
 from nearkin.validation.plan import Plan, Scheme, Split
 
 _SCORED_CELLS, _FEWEST_SCORED = 1 << 23, 1000  # rows times classes; rows
@@ -113,20 +115,23 @@ def _cross_validate(
     advance: progress.Advance,
 ) -> HeldOut:
     training = fitted.models["group" if scheme == "group" else "random"].training
+    training = _in_order_of_time_alone(training) if scheme == "later" else training
     estimates, priors = list[np.ndarray](), list[np.ndarray]()
     for (train, test), model in zip(splits, _refits(fitted, scheme, training, splits), strict=True):
-        batches = [training.encoded[test[span]] for span in spans(len(test), fitted.batch_size)]
-        if model is None:
-            priors += map(training.baseline, batches)
-            estimates += map(training.take(train).baseline, batches)
-        else:
-            # At random, a fold's own commonest class is least common in the rows it is scored on.
-            priors += map(model.baseline if scheme == "later" else training.baseline, batches)
-            estimates += [model.estimate(rows).values for rows in batches]
+        for span in spans(len(test), fitted.batch_size):
+            queries = training.encoded[test[span]]
+            if model is None:
+                estimates.append(training.task.reported(training.take(train).baseline(queries)))
+            else:
+                estimates.append(model.training.task.reported(model.estimate(queries).values))
+            if model and scheme == "later":
+                priors.append(model.training.task.reported(model.baseline(queries)))
+            else:  # at random, a fold's commonest class is least common in the rows it is scored on
+                priors.append(training.task.reported(training.baseline(queries)))
         advance(1)
     rows = np.concatenate([split.test for split in splits])
     folds = np.repeat(np.arange(len(splits)), [len(split.test) for split in splits])
-    found, baseline = (training.task.reported(np.concatenate(own)) for own in (estimates, priors))
+    found, baseline = np.concatenate(estimates), np.concatenate(priors)
     clusters = fitted.plan.evidence(scheme, rows)
     held = HeldOut(scheme, column, rows, found, baseline, folds, clusters, training.weights[rows])
     if scheme != "later":
@@ -141,24 +146,45 @@ def _refits(
     """A model of each split's training rows, or None if they are all one group."""
     model, seen, n_learned = None, np.zeros(0, np.int64), 0
     for train, _ in splits:
-        part, added = training.take(train).refolded(), np.setdiff1d(train, seen)
+        added = np.setdiff1d(train, seen)
         is_growth = len(seen) + len(added) == len(train) < _REFIT_GROWTH * n_learned
-        if model and scheme == "later" and is_growth:
-            new, recency = (
-                training.take(added),
-                model.training.weights.max() / training.weights.max(),
-            )
-            labels = (
-                new.targets,
-                new.weights * recency,
-                model.training.groups.max() + 1 + new.groups,
-            )
-            model = model.extended(model.training.extended(new.encoded, *labels))
-        elif not part.fewest_others:
+        if not training.take(train).fewest_others:
             model = None
-        elif scheme == "later":
-            model, n_learned = fit_for_later_rows(part, plan_of(part), fitted.settings), len(train)
+        elif scheme != "later":
+            model = fit_model(training.take(train).refolded(), fitted.settings)
+        elif model and is_growth:
+            new, stored = training.take(added), model.training
+            weights = new.weights * stored.weights.max() / training.weights.max()
+            groups = stored.groups.max() + 1 + new.groups
+            model = model.extended(stored.extended(new.encoded, new.targets, weights, groups))
         else:
-            model = fit_model(part, fitted.settings)
+            part, n_learned = _on_their_own(training.take(train)), len(train)
+            model = fit_for_later_rows(part, plan_of(part), fitted.settings)
         seen = train
         yield model
+
+
+def _in_order_of_time_alone(training: TrainingSet) -> TrainingSet:
+    """The rows with their columns in an order that owes nothing to any target.
+
+    The usual order does, and with it the chance parts of a fit. Later targets would then move the
+    held-out answers of earlier rows.
+    """
+    owners = np.array([coordinate.column for coordinate in training.coordinates])
+    order = canonical_columns(training.rows, training.times, owners)
+    places, layout, exposure = np.argsort(order), training.layout, training.exposure
+    return replace(
+        training,
+        encoded=training.encoded.reordered(order),
+        coordinates=tuple(training.coordinates[place] for place in order),
+        layout=replace(layout, time=places[layout.time], subject=places[layout.subject]),
+        exposure=exposure and replace(exposure, coordinate=int(places[exposure.coordinate])),
+    )
+
+
+def _on_their_own(rows: TrainingSet) -> TrainingSet:
+    """Earlier rows, in an order and in units that owe nothing to the later ones."""
+    rows = rows.take(np.lexsort((rows.weights, rows.targets, rows.fingerprints)))
+    if isinstance(rows.task, Regression):
+        rows = replace(rows, task=Regression.of(rows.targets, rows.tails))
+    return rows.refolded()
