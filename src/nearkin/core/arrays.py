@@ -42,3 +42,11 @@ def appended(array: Any, more: Any) -> Any:
 
 def _key(array: np.ndarray) -> tuple[Any, ...]:
     return array.ctypes.data, array.shape, array.strides, array.dtype
+
+
+def mid_ranks(values: np.ndarray) -> np.ndarray:
+    """Ranks from 0 to 1, in which equal values share the middle of theirs. A gap comes first."""
+    values = np.nan_to_num(values, nan=-np.inf)
+    ordered = np.sort(values)
+    below, up_to = ordered.searchsorted(values), ordered.searchsorted(values, "right")
+    return (below + up_to) / (2 * len(values))

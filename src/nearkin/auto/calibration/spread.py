@@ -22,6 +22,7 @@ from nearkin.auto.gam.backfitting import Design
 from nearkin.auto.gam.features import Features
 from nearkin.auto.gam.model import AdditiveModel
 from nearkin.auto.links import IdentityLink
+from nearkin.core.arrays import mid_ranks
 from nearkin.core.codec import POSITIVE, Floats, require
 from nearkin.core.threads import run_all
 from nearkin.table.encoded import Encoded
@@ -216,9 +217,7 @@ def _predicted(effect: ColumnEffect | None, rows: Encoded) -> np.ndarray:
 
 def _skewness(scores: np.ndarray) -> np.ndarray:
     """What each score adds to the skew: the third Hermite polynomial of its normal score."""
-    ordered = np.sort(scores)
-    ranks = (ordered.searchsorted(scores) + ordered.searchsorted(scores, "right")) / 2
-    normal = ndtri(ranks / len(scores)).clip(-recipe.SKEW_REACH, recipe.SKEW_REACH)
+    normal = ndtri(mid_ranks(scores)).clip(-recipe.SKEW_REACH, recipe.SKEW_REACH)
     return (normal**3 - 3 * normal) / 2
 
 

@@ -22,6 +22,7 @@ from nearkin.auto.task import Regression
 from nearkin.auto.training_set import TrainingSet
 from nearkin.auto.uncertainty import CellRules, Horizon, far_distance
 from nearkin.core import progress
+from nearkin.core.arrays import mid_ranks
 from nearkin.validation.plan import Plan
 
 
@@ -71,10 +72,10 @@ def fit_for_later_rows(training: TrainingSet, plan: Plan, settings: VoteSettings
 def time_proxies(training: TrainingSet) -> np.ndarray:
     """The time, and the dates and numbers that rise or fall with it, by Spearman's correlation."""
     sample, proxies = training.validation_rows, {int(training.layout.time[0])}
-    order = _ranks(training.times[sample]) - 0.5
+    order = mid_ranks(training.times[sample]) - 0.5
     for place, coordinate in enumerate(training.coordinates):
         if coordinate.role in ("number", "date"):
-            own = _ranks(training.rows[sample, place]) - 0.5
+            own = mid_ranks(training.rows[sample, place]) - 0.5
             norm = np.sqrt(np.square(own).sum() * np.square(order).sum())
             if abs((own * order).sum()) > recipe.IN_STEP * norm:
                 proxies.add(place)
@@ -83,7 +84,7 @@ def time_proxies(training: TrainingSet) -> np.ndarray:
 
 def _by_blocks_of_time(training: TrainingSet, plan: Plan) -> TrainingSet:
     """The rows with more weight on the recent ones, and grouped by time if they span enough."""
-    blocks = (_ranks(training.times) * recipe.TIME_BLOCKS[plan.has_histories]).astype(np.int64)
+    blocks = (mid_ranks(training.times) * recipe.TIME_BLOCKS[plan.has_histories]).astype(np.int64)
     blocks = np.unique(blocks, return_inverse=True)[1]
     training = replace(training, groups=blocks) if blocks.max() >= recipe.FOLDS else training
     is_class = not isinstance(training.task, Regression)
@@ -92,7 +93,7 @@ def _by_blocks_of_time(training: TrainingSet, plan: Plan) -> TrainingSet:
 
 def _with_recency(training: TrainingSet, halvings: float) -> TrainingSet:
     """The rows with weights that halve so many times from the latest to the earliest."""
-    weights = training.weights * 2 ** (halvings * _ranks(training.times))
+    weights = training.weights * 2 ** (halvings * mid_ranks(training.times))
     return replace(training, weights=weights).refolded()
 
 
@@ -102,7 +103,7 @@ def _forgetting(changes: TrainingSet) -> float:
     Two rough models of the earlier rows predict the latest, and one forgets much faster. The
     clearer and the larger its lead, the nearer the answer is to its rate.
     """
-    ranks = _ranks(changes.times)
+    ranks = mid_ranks(changes.times)
     is_latest = ranks > 1 - recipe.LATEST
     if min(is_latest.sum(), (~is_latest).sum()) < recipe.FEWEST_NEIGHBORS:
         return 0.0
@@ -112,7 +113,7 @@ def _forgetting(changes: TrainingSet) -> float:
         return 0.0
     models = (QuickGam.fit(_with_recency(earlier, own)) for own in (0, recipe.MOST_HALVINGS))
     slow, fast = (latest.losses(model.expected(latest.encoded)) for model in models)
-    gains = np.bincount((_ranks(latest.times) * 8).astype(np.int64), slow - fast)
+    gains = np.bincount((mid_ranks(latest.times) * 8).astype(np.int64), slow - fast)
     clearness = gains.sum() / (np.sqrt(np.square(gains).sum()) or 1)  # at most the root of 8
     size = gains.sum() / (slow.sum() or 1)
     parts = np.clip([clearness - 1, size / recipe.LARGE_GAIN], 0, 1)
@@ -193,12 +194,3 @@ def _trust(analogues: Analogues, changes: TrainingSet, left_out: np.ndarray) -> 
     variance = np.square(np.bincount(rows.groups, weighted * (real - slope * said)) / size).sum()
     shrunk = slope * slope / (slope * slope + recipe.TRUST_EVIDENCE**2 * variance or 1)
     return float(np.clip(slope, 0, 1) * shrunk), centre
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    """Mid-ranks from 0 to 1. A gap comes first."""
-    values = np.nan_to_num(values, nan=-np.inf)
-    ordered = np.sort(values)
-    return (ordered.searchsorted(values) + ordered.searchsorted(values, "right")) / (
-        2 * len(values)
-    )

@@ -146,19 +146,19 @@ def _refits(
     """A model of each split's training rows, or None if they are all one group."""
     model, seen, n_learned = None, np.zeros(0, np.int64), 0
     for train, _ in splits:
-        added = np.setdiff1d(train, seen)
+        part, added = training.take(train), np.setdiff1d(train, seen)
         is_growth = len(seen) + len(added) == len(train) < _REFIT_GROWTH * n_learned
-        if not training.take(train).fewest_others:
+        if not part.fewest_others:
             model = None
         elif scheme != "later":
-            model = fit_model(training.take(train).refolded(), fitted.settings)
+            model = fit_model(part.refolded(), fitted.settings)
         elif model and is_growth:
             new, stored = training.take(added), model.training
             weights = new.weights * stored.weights.max() / training.weights.max()
             groups = stored.groups.max() + 1 + new.groups
             model = model.extended(stored.extended(new.encoded, new.targets, weights, groups))
         else:
-            part, n_learned = _on_their_own(training.take(train)), len(train)
+            part, n_learned = _on_their_own(part), len(train)
             model = fit_for_later_rows(part, plan_of(part), fitted.settings)
         seen = train
         yield model
