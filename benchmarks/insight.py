@@ -1,6 +1,6 @@
-"""Whether R²'s interval holds, how well the audit finds flipped labels, and what the report costs.
+"""Whether R²'s interval holds, how well the audit finds faults, and what the report costs.
 
-python benchmarks/insight.py [intervals] [audit] [classes] [report]
+python benchmarks/insight.py [intervals] [audit] [outliers] [classes] [report]
 """
 
 import subprocess
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 
 import nearkin
@@ -56,6 +57,26 @@ def audit_row(name):
     return name, f"{auc:.3f}", f"{named.sum() / flipped.sum():.0%}", f"{named.mean():.0%}"
 
 
+def outlier_figures(path):
+    """ROC AUC of the audit and of isolation forests; shares named of outliers and of other rows."""
+    table = pd.read_parquet(path)
+    outlying = table.pop(table.columns[-1]).to_numpy() == 1
+    result = nearkin.audit(table)
+    named = np.isin(np.arange(len(table)), [finding.row for finding in result.findings])
+    forests = (IsolationForest(random_state=seed).fit(table) for seed in range(5))
+    peer = np.mean([roc_auc_score(outlying, -forest.score_samples(table)) for forest in forests])
+    own = roc_auc_score(outlying, result.outlier_scores)
+    return own, peer, named[outlying].mean(), named[~outlying].mean()
+
+
+def outlier_rows():
+    paths = sorted((DATA / "outliers").glob("*.parquet"))
+    figures = {path.stem: outlier_figures(path) for path in paths}
+    figures["Mean"] = np.mean(list(figures.values()), axis=0)
+    for name, (own, peer, found, others) in figures.items():
+        yield name, f"{own:.3f}", f"{peer:.3f}", f"{found:.1%}", f"{others:.2%}"
+
+
 def report_row(name):
     with tempfile.TemporaryDirectory() as folder:
         page = Path(folder, "report.html")
@@ -74,7 +95,7 @@ def report_row(name):
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["intervals", "audit", "classes", "report"]
+    parts = sys.argv[1:] or ["intervals", "audit", "outliers", "classes", "report"]
     describe_machine()
     if "intervals" in parts:
         lines = [
@@ -87,5 +108,8 @@ if __name__ == "__main__":
     if "audit" in parts:
         header = ["Data", "ROC AUC", "Flipped rows named", "Named rows that were flipped"]
         print_table(header, map(audit_row, ["letter", "satimage", "spambase"]))
+    if "outliers" in parts:
+        header = ["Data", "ROC AUC", "Isolation forest's", "Outliers named", "Other rows named"]
+        print_table(header, outlier_rows())
     if "report" in parts:
         print_table(["Data", "fit", "fit --report", "Added", "Page"], map(report_row, ["adult"]))

@@ -124,12 +124,54 @@ def test_the_rarer_of_two_values_makes_no_outlier():
     assert [finding.row for finding in audit(X).findings] == [7]
 
 
-def test_scores_are_the_mean_distance_to_five_neighbours_over_the_usual_one():
+def test_a_score_is_the_greater_of_the_distances_to_the_neighbours_and_to_the_core():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.lognormal(size=(200, 3)) * [1, 50, 1e4], rng.integers(2, size=200)])
     squares = table_distances(X, X, categories=[3], power=2, linear_up_to=None)
-    distances = np.sqrt(np.sort(squares)[:, 1:6]).mean(axis=1)
-    np.testing.assert_allclose(audit(X).outlier_scores, distances / np.median(distances))
+    near = np.sqrt(np.sort(squares)[:, 1:6]).mean(axis=1)
+    # In a lognormal column, the quartiles imply less than the standard deviation.
+    z = X[:, :3] / np.ptp(np.quantile(X[:, :3], [0.25, 0.75], axis=0), axis=0) * 1.349
+    manhattan = np.abs(z[:, None] - z).sum(axis=2) + (X[:, 3, None] != X[:, 3])
+    np.fill_diagonal(manhattan, np.inf)
+    few, half = np.sort(manhattan)[:, [7, 99]].T  # the distances that take in 4% and 50%
+    core = (few <= np.median(few)) & (half <= np.quantile(half, 0.75))
+    wide = np.sort(manhattan[:, core])[:, :10].mean(axis=1)
+    expected = np.maximum(near / np.median(near), wide / np.median(wide))
+    np.testing.assert_allclose(audit(X).outlier_scores, expected)
+
+
+def with_cluster(rows, members):
+    """Normal rows, of which the first lie close together and far out in one column."""
+    X = np.random.default_rng(0).normal(size=(rows, 5))
+    X[:members] = X[:members] / 4 + [0, 0, 15, 0, 0]
+    return pd.DataFrame(X, columns=list("abcde"))
+
+
+@pytest.mark.parametrize(("rows", "members"), [(200, 7), (1000, 30), (5000, 100)])
+def test_outliers_in_a_small_cluster_do_not_hide_each_other(rows, members):
+    result = audit(with_cluster(rows, members))
+    assert sorted(finding.row for finding in result.findings) == list(range(members))
+    for finding in result.findings:
+        assert finding.reason.startswith("It is in a small cluster")
+        assert "Its c is 1" in finding.reason
+        assert min(kin.row for kin in finding.neighbors) >= members
+
+
+def test_a_minority_ranks_first_but_is_not_named():
+    result = audit(with_cluster(3000, 240))
+    assert result.findings == []
+    assert roc_auc_score(np.arange(3000) < 240, result.outlier_scores) > 0.99
+
+
+def test_a_long_tail_is_no_cluster():
+    X = np.random.default_rng(0).normal(size=(3000, 2))
+    X[:90, 0] = np.linspace(3, 40, 90)
+    assert audit(X).findings == []
+
+
+def test_the_order_of_the_rows_does_not_choose_the_sample():
+    X = with_cluster(3000, 100)
+    np.testing.assert_array_equal(audit(X[::-1]).outlier_scores[::-1], audit(X).outlier_scores)
 
 
 def test_a_number_whose_square_overflows_is_an_outlier():

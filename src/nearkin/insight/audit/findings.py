@@ -65,7 +65,8 @@ class Audit:
         For every row, in the table's order, how strongly its neighbours contradict its target.
         NaN for a row with no target.
     outlier_scores : ndarray
-        For every row, its distance from its nearest rows, as a multiple of the usual distance.
+        For every row, its distance from its nearest rows or from the dense core of the table, as
+        a multiple of the usual such distance, whichever is more.
     targets, ids : list or None
         Every row's target and identifier.
     """
