@@ -1,5 +1,7 @@
 """Later rows start from their subject's own past."""
 
+import html
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,6 +58,30 @@ def test_an_explanation_tells_the_past(shops):
     assert explanation.to_dict()["answers"][0]["past"][0]["row"] == 1163
 
 
+def test_the_sentences_credit_the_past(shops):
+    model, X, _ = shops
+    explanation = model.explain(X[3:4])
+    latest, seasonal = explanation[0].past
+    page = " ".join(html.unescape(explanation.to_html()).split())
+    assert (
+        f"sales was {latest.value:,.0f} for this Store, at its latest (2022-10-28), and "
+        f"{seasonal.value:,.0f} for this Store, the same week last year (2021-11-05)."
+    ) in page
+    assert "so the prediction leans on this row's own past" in page
+    assert "The answer starts from this row's own past" in page
+    assert "own past" not in html.unescape(model.explain(chain()[0][3:4]).to_html())
+
+
+def test_analogues_that_are_not_trusted_get_no_credit():
+    X = pd.DataFrame({"day": pd.date_range("2022-01-01", periods=201)})
+    y = 500 + np.random.default_rng(0).normal(0, 5, 200).cumsum()
+    explanation = AutoRegressor().fit(X[:200], y).explain(X[200:])
+    assert explanation[0].prediction == pytest.approx(explanation[0].start)
+    page = " ".join(html.unescape(explanation.to_html()).split())
+    assert "Rows that were in a like state add nothing." in page
+    assert "so the prediction keeps to this row's own past" in page
+
+
 def test_a_row_is_answered_alike_alone_after_loading_and_without_its_columns(shops, tmp_path):
     model, X, y = shops
     save(model, tmp_path / "model.kin")
@@ -85,7 +111,7 @@ def test_later_rows_lead_where_subjects_recur_and_no_answer_sees_its_future():
     assert result.scheme == "later"
     assert result.errors.mae < result.errors.baseline_mae
     assert "on later rows" in result.verdict
-    assert "16 periods ahead" in result.method
+    assert "16 weeks ahead" in result.method
     assert [own.scheme for own in result.other_scores] == ["random", "group"]
     assert assess(model, score_on="new").scheme == "group"
 

@@ -79,7 +79,10 @@ def test_a_subject_is_named_and_kept_and_the_score_is_chosen(nearkin):
     assert (found["time_column"], found["group_column"]) == (["y", "m"], "unit")
     assert (found["scheme"], found["baseline_name"]) == ("later", "each subject's latest value")
     assert found["score"]["value"] > 0.99
-    assert "on new subjects (95%" in nearkin(*fit, "--subject", "unit", "--score-on", "NEW").out
+    new = nearkin(*fit, "--subject", "unit", "--score-on", "NEW").out
+    assert "on new subjects (95%" in new
+    assert "a model of their own" not in " ".join(new.split())
+    assert "a model of their own" in " ".join(nearkin(*fit, "--subject", "unit").out.split())
     for options in (
         ["--no-group"],
         ["--ignore", "unit"],

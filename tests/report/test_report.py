@@ -119,3 +119,15 @@ def test_a_report_that_fails_leaves_the_old_one(birds, tmp_path):
     with pytest.raises(InputError, match="Give the test table"):
         write_report(path, model, evaluate(model, X[30:60], y[30:60]))
     assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"]
+
+
+@pytest.mark.parametrize("tested", [False, True])
+def test_a_report_on_later_rows_says_which_model_each_part_is_about(render_report, tested):
+    X = pd.DataFrame({"day": pd.date_range("2022-01-01", periods=220)})
+    y = 500 + np.random.default_rng(0).normal(1, 5, 220).cumsum()
+    model = AutoRegressor(n_neighbors=5).fit(X[:200], y[:200])
+    scored = (evaluate(model, X[200:], y[200:]), X[200:]) if tested else (assess(model),)
+    page = render_report(model, *scored)
+    assert "How later rows are predicted" in page
+    assert ("and so do the explained predictions" in page) != tested
+    assert ("Each prediction is a vote" in page) != tested

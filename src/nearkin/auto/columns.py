@@ -13,7 +13,7 @@ from nearkin.table import CategoryField, DateField, Field, NumberField, Schema, 
 from nearkin.table.kinds.category import WordedCategoryField
 from nearkin.table.kinds.field import Profile
 from nearkin.table.kinds.registry import Kind, asked_kinds, field_of
-from nearkin.table.parse.levels import month_order
+from nearkin.table.parse.dates import month_order
 from nearkin.table.text import quoted
 from nearkin.validation.structure import (
     evident_subject,

@@ -86,18 +86,18 @@ class Layout:
             round(x) for x in lengths.tolist() if 1.5 < x < 1e7 and abs(x / round(x) - 1) < 0.02
         }
 
+    def unit(self, length: float) -> str | None:
+        """The calendar's word for a length of time, such as 'week', if it has one."""
+        names = (name for name, size in _NAMED.items() if abs(length / size - 1) < 0.02)
+        return next(names, None) if self.is_dated else None
+
     def phrase(self, step: float, season: int) -> str:
         """A period one season earlier in words, such as 'the same week last year'."""
-        if not self.is_dated:
-            return f"{season:,} periods earlier"
-        unit, cycle = (
-            next((name for name, size in _NAMED.items() if abs(length / size - 1) < 0.02), None)
-            for length in (step, step * season)
-        )
-        when = {None: f"{season:,} {unit or 'period'}s earlier", "day": "the day before"}
+        unit, cycle = self.unit(step), self.unit(step * season)
         if cycle is None:
-            return when[None]
-        return f"the same {unit or 'time'} {when.get(cycle, f'last {cycle}')}"
+            return f"{season:,} {unit or 'period'}s earlier"
+        when = "the day before" if cycle == "day" else f"last {cycle}"
+        return f"the same {unit or 'time'} {when}"
 
     def check_reads(self, width: int) -> None:
         """Refuse a layout that is not of encoded rows of this width."""

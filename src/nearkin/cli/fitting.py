@@ -76,7 +76,8 @@ def fit(
         counts = {"scored_rows": evaluation.rows, "rows": described["rows"]}
         show_json(described | evaluation.to_dict() | counts)
     else:
-        show(*summary.fit_parts(described), "", *summary.evaluation_parts(evaluation))
+        fitted = summary.fit_parts(described, evaluation.is_of_later_rows)
+        show(*fitted, "", *summary.evaluation_parts(evaluation))
     if outputs.model is None:
         note("The model was not saved. Add --out MODEL to keep it.")
 

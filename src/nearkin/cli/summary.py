@@ -58,7 +58,7 @@ def _leaks(fit: dict[str, Any]) -> list[str]:
     ]
 
 
-def fit_parts(fit: dict[str, Any]) -> list[Any]:
+def fit_parts(fit: dict[str, Any], forecasts: bool) -> list[Any]:
     title = (
         f"{fit['task'].capitalize()} of {quoted(fit['target'])} from {counted(fit['rows'], 'row')}"
     )
@@ -70,7 +70,13 @@ def fit_parts(fit: dict[str, Any]) -> list[Any]:
     parts += ["", text_table(("column", "kind", "weight", "why"), lines, numbers=[2]), ""]
     if fit["pairs"]:
         parts.append(f"Also compared by: {', '.join(fit['pairs'])}.")
-    return [*parts, *_leaks(fit), f"Settings: {fit['settings']['description']}"]
+    parts += [*_leaks(fit), f"Settings: {fit['settings']['description']}"]
+    if forecasts:
+        parts.append(
+            "These weights and settings are for rows within the table's span of time. Later rows "
+            "have a model of their own, which starts from the past."
+        )
+    return parts
 
 
 def evaluation_parts(evaluation: Evaluation) -> list[Any]:

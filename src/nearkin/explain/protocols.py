@@ -191,6 +191,8 @@ class HeldOut:
         For later rows of a series or of recurring subjects, how many periods each fold looks ahead.
     baseline_name : str or None
         What the baseline is, if it copies an earlier value.
+    period : str
+        What the horizon counts, such as "week".
     """
 
     scheme: str
@@ -203,6 +205,7 @@ class HeldOut:
     weights: np.ndarray
     horizon: int | None = None
     baseline_name: str | None = None
+    period: str = "period"
 
 
 @runtime_checkable

@@ -51,6 +51,7 @@ class Sheet(NamedTuple):
     grid_title: str
     grid: list[Line]  # the first is the header
     closing: str
+    has_past: bool  # whether the answer starts from the row's own past
     map: Map | None
     distribution: DotPlot | None
 
@@ -81,6 +82,7 @@ def _sheet(words: Wording, with_rows: bool) -> Sheet:
         grid_title=title,
         grid=lines and [*_headers(words, rows), *lines],
         closing=closing,
+        has_past=answer.start is not None,
         map=map_of(topic.places[0], answer.values, rows) if topic.places else None,
         distribution=_distribution(words),
     )

@@ -146,12 +146,22 @@ class Wording:
         answer = self.answer
         if answer.past:
             spell = (lambda value: cell(value, 40)) if self.topic.classes else self.total
-            values = (f"{own.label} ({own.time}): {spell(own.value)}" for own in answer.past)
-            yield printable(f"For {'; for '.join(values)}.", 400)
+            values = (f"{spell(own.value)} for {own.label} ({own.time})" for own in answer.past)
+            yield printable(f"{self.target} was {', and '.join(values)}.", 400)
         if answer.start is not None:
-            change = self.number(answer.prediction - answer.start, "+")
-            start = f"That past alone, smoothed, gives {self.total(answer.start)}."
-            yield start + f" Rows that were in a like state add {change}." * (change[0] in "+-")
+            yield (
+                f"That past alone, smoothed, gives {self.total(answer.start)}. Rows that were in a "
+                f"like state add {self._change_from_start or 'nothing'}."
+            )
+
+    @property
+    def _change_from_start(self) -> str:
+        """What the analogues add to a later row's start, with its sign. Empty if nothing."""
+        start = self.answer.start
+        change = (
+            "0" if start is None else self.adding_up(start, [self.answer.prediction - start])[0]
+        )
+        return change if change[0] in "+-" else ""
 
     def _prediction(self) -> str:
         classes, answer = self.topic.classes, self.answer
@@ -262,6 +272,8 @@ class Wording:
         change = f"{difference[1:]} {'higher' if difference[0] == '+' else 'lower'}"
         others = self.answer.remainder_rows
         remedy = f"also draws on {counted(others, 'more row')}" if others else "allows for that"
+        if self.answer.start is not None:
+            remedy = f"{'leans on' if self._change_from_start else 'keeps to'} this row's own past"
         return (
             f"{start}. Each of them has some luck in it, so the prediction {remedy}, and at "
             f"{self.total(prediction)} is {change}."

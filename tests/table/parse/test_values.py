@@ -11,6 +11,7 @@ from nearkin.io.files import read_raw
 from nearkin.io.source import ReadOptions
 from nearkin.table import Schema, as_table, read_target
 from nearkin.table.kinds.registry import KINDS
+from nearkin.table.parse.dates import month_order
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 
@@ -232,3 +233,10 @@ def test_a_fuzzed_cell_that_python_reads_has_the_same_value():
             values[cell] = float(cell)
     finite = {cell: value for cell, value in values.items() if np.isfinite(value)}
     assert encode("number", [*finite, "1,000.5"]) == [*finite.values(), 1000.5]
+
+
+def test_names_of_months_are_put_in_order_as_dates_read_them():
+    assert month_order(["Mar", "Jan"])[:4] == ["Jan", "feb", "Mar", "apr"]
+    assert month_order(["Oktober", "März", "Mai"])[2:5] == ["März", "april", "Mai"]
+    assert month_order(["Marketing", "Decor"]) is None
+    assert month_order(["Jan", "January"]) is None

@@ -28,7 +28,7 @@ from nearkin.validation.plan import Plan
 
 def fit_for_later_rows(training: TrainingSet, plan: Plan, settings: VoteSettings) -> Model:
     """The model for rows that come after these."""
-    proxies = time_proxies(training)
+    proxies = _time_proxies(training)
     training = _by_blocks_of_time(training, plan)
     rates = training.rates
     with progress.task("Smoothing the past"):
@@ -69,7 +69,7 @@ def fit_for_later_rows(training: TrainingSet, plan: Plan, settings: VoteSettings
     )
 
 
-def time_proxies(training: TrainingSet) -> np.ndarray:
+def _time_proxies(training: TrainingSet) -> np.ndarray:
     """The time, and the dates and numbers that rise or fall with it, by Spearman's correlation."""
     sample, proxies = training.validation_rows, {int(training.layout.time[0])}
     order = mid_ranks(training.times[sample]) - 0.5

@@ -12,7 +12,7 @@ import numpy as np
 from nearkin.auto.encoder import Encoder
 from nearkin.auto.ensemble import Learner
 from nearkin.auto.fitted import Fitted, plan_of
-from nearkin.auto.fitting.forecasting import fit_for_later_rows, time_proxies
+from nearkin.auto.fitting.forecasting import fit_for_later_rows
 from nearkin.auto.fitting.leaks import likely_leaks
 from nearkin.auto.fitting.selection import fit_model
 from nearkin.auto.model import Model
@@ -55,8 +55,8 @@ def fit_all(
     if plan.splits("later") or (plan.has_histories and len(training) >= _FEWEST_IN_TIME):
         models["later"] = fit_for_later_rows(training, plan, settings)
     if (by_subject := _as_new_subjects_see(training, plan)) is not None:
-        # A new subject may well come later too.
-        horizon = Horizon.fit(training, time_proxies(training)) if "later" in models else None
+        later = models.get("later")  # a new subject may well come later too
+        horizon = Horizon.fit(training, later.unusual.time_proxies) if later else None
         models["group"] = replace(fit_model(by_subject, settings), horizon=horizon)
     leaks = likely_leaks(training.rates, plan.groups_for("group"))
     leaks = {name: skill for name, skill in leaks.items() if name not in encoder.time_names}
@@ -137,7 +137,8 @@ def _cross_validate(
     if scheme != "later":
         return held
     horizon = fitted.plan.horizon if fitted.plan.subjects_recur or fitted.obvious_answer else None
-    return replace(held, horizon=horizon, baseline_name=fitted.obvious_answer)
+    period = (horizon and training.layout.unit(fitted.plan.period())) or "period"
+    return replace(held, horizon=horizon, baseline_name=fitted.obvious_answer, period=period)
 
 
 def _refits(

@@ -170,6 +170,11 @@ class Evaluation:
         return "" if plain else f" on {SCHEME_NAMES[self.scheme]}"
 
     @property
+    def is_of_later_rows(self) -> bool:
+        """Whether rows were scored that the model for later rows answered."""
+        return self.scheme == "later" or self.baseline_name is not None
+
+    @property
     def baseline_answer(self) -> str:
         """What the baseline always answers."""
         constant = "the commonest class" if self.task == "classification" else "the training mean"

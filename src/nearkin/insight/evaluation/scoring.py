@@ -264,7 +264,7 @@ def _method(part: HeldOut) -> str:
     count, folds = f"{len(part.rows):,}", len(np.unique(part.folds))
     rounds = f", in {folds} folds" if folds > 1 else ""
     if part.scheme == "later":
-        ahead = f", up to {counted(part.horizon, 'period')} ahead" if part.horizon else ""
+        ahead = f", up to {counted(part.horizon, part.period)} ahead" if part.horizon else ""
         basis = f"only on rows with an earlier {quoted(part.column)}{ahead}"
     elif part.scheme == "group":
         basis = f"on no row with the same {quoted(part.column)}"

@@ -6,6 +6,7 @@ cell or an array of them (see `shapes`), so they use arithmetic where a branch w
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import cache, partial
@@ -261,8 +262,23 @@ def _year(parts: dict[str, str], number: Number, last_year: int) -> Any:
 def _month(parts: dict[str, str], number: Number) -> Any:
     if "name" not in parts:
         return number(parts["month"]) if "month" in parts else 3 * number(parts["quarter"]) - 2
-    letters = filter(str.isalpha, unicodedata.normalize("NFD", parts["name"].lower()))
+    return _month_number(parts["name"])
+
+
+def _month_number(name: str) -> int:
+    """From 1 for January; 0 if it is no month's name."""
+    letters = filter(str.isalpha, unicodedata.normalize("NFD", name.lower()))
     return _MONTHS.get("".join(letters), 0)
+
+
+def month_order(levels: Sequence[Any]) -> list[Any] | None:
+    """The twelve months in order, spelled as the levels are, if those are names of months."""
+    spellings = {_month_number(str(level)): level for level in levels}
+    if not levels or len(spellings) < len(levels) or 0 in spellings:
+        return None
+    length = 3 if all(len(str(level)) <= 4 for level in levels) else None
+    names = enumerate(_MONTH_NAMES[0].split(), 1)
+    return [spellings.get(number, name[:length]) for number, name in names]
 
 
 def _iso_week(year: Any, parts: dict[str, str], number: Number, microseconds: Any) -> Any:

@@ -50,11 +50,6 @@ _RUNGS = [
     {word: rung for rung, words in enumerate(scale.split(", ")) for word in words.split("/")}
     for scale in _SCALES
 ]
-_MONTH_NAMES = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
-_MONTHS = [name[:3] for name in _MONTH_NAMES]
 _AMOUNT = r"[$€£]?(\d{1,15}(?:\.\d+)?)"
 _BAND = re.compile(rf"{_AMOUNT} ?(?:-|–|to) ?{_AMOUNT}")
 _BELOW = re.compile(rf"(?:<=?|≤|under|below|less than) ?{_AMOUNT}")
@@ -208,16 +203,6 @@ def known_order(levels: Sequence[Any]) -> list[Any] | None:
     ordered = sorted(levels, key=lambda level: bands[level])
     edges = [edge for level in ordered for edge in bands[level]]
     return ordered if edges == sorted(edges) else None
-
-
-def month_order(levels: Sequence[Any]) -> list[Any] | None:
-    """The twelve months in order, spelled as the levels are, if those are names of months."""
-    spellings = {fold(str(level))[:3]: level for level in levels}
-    if not levels or len(spellings) < len(levels) or not spellings.keys() <= set(_MONTHS):
-        return None
-    is_short = all(len(str(level)) <= 4 for level in levels)
-    pairs = zip(_MONTHS, _MONTH_NAMES, strict=True)
-    return [spellings.get(short, short if is_short else name) for short, name in pairs]
 
 
 def natural_order(levels: Sequence[Any]) -> list[Any]:
