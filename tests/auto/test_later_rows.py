@@ -245,3 +245,12 @@ def test_a_short_series_goes_on_from_its_end(count):
     X, y = pd.DataFrame({"year": 1990 + np.arange(count + 2)}), 100 * 1.05 ** np.arange(count + 2)
     model = AutoRegressor().fit(X[:count], y[:count])
     np.testing.assert_allclose(model.predict(X[count:]), y[count:], rtol=0.07)
+
+
+def test_the_subject_and_the_exposure_each_get_their_own_reason():
+    X, y, weeks = chain()
+    X["days"] = np.where(weeks < 40, np.random.default_rng(0).integers(5, 8, len(X)), 5)
+    model = AutoRegressor(exposure_column="days").fit(X[:400], (y * X["days"])[:400])
+    answer = model.explain(X[409:410], limit=20)[0]  # the largest store, open for the fewest days
+    assert answer.reasons["Store"] > 0 > answer.reasons["days"]
+    assert max(kin.adjustments["days"] for kin in answer.neighbors) <= 0

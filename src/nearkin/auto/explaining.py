@@ -218,10 +218,21 @@ def _reasoner(fitted: Fitted, model: Model) -> Reasoner:
         left_out = None if without[0] == NOBODY else without[first]
         return training.task.in_units(model.estimate(rows[first], left_out).values)[places]
 
-    sampler = PermutationSampler(
-        columns, np.bincount(columns, model.parameters.column_weights, count)
-    )
+    sampler = PermutationSampler(columns, np.bincount(columns, _influences(model), count))
     return Reasoner(stored, training.encoded, training.groups, estimate, sampler)
+
+
+def _influences(model: Model) -> np.ndarray:
+    """The coordinates' weights, in which those that act outside the metric count as the heaviest.
+
+    Light columns share one effect, so a store's size would otherwise be put down to the weather.
+    """
+    weights, training = model.parameters.column_weights.copy(), model.training
+    if training.exposure:
+        weights[training.exposure.coordinate] = weights.max()
+    if isinstance(model.reference, LaterReferenceSet):
+        weights[np.append(training.layout.time, training.layout.subject)] = weights.max()
+    return weights
 
 
 def _places(encoder: Encoder) -> tuple[tuple[str, str], ...]:
