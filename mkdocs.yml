@@ -40,6 +40,7 @@ nav:
   - explaining.md
   - scoring.md
   - similar.md
+  - linking.md
   - live.md
   - imputation.md
   - plots.md

@@ -2,7 +2,7 @@
 
     python benchmarks/matching.py [PART ...] [--rows N] [--share SHARE]
 
-The parts are tate, people and duplicates; all by default. Recall is the share of queries whose true
+The parts are tate and people; both by default. Recall is the share of queries whose true
 record comes first. The peer answers a `--share` of the queries, and that time is scaled up.
 """
 
@@ -122,30 +122,16 @@ def matched_people(count, share, random):
     return compared("people", records, queries, truth, max(1, round(share * count)))
 
 
-def duplicates(count, random):
-    """A tenth of the people have a second, damaged record."""
-    records = people(count, random)
-    owners = np.append(np.arange(count), random.choice(count, count // 10, replace=False))
-    table = pd.concat([records, damaged(records.iloc[owners[count:]], random)])
-    groups = AutoNeighbors().fit(table).duplicates().groups
-    listed = sum(len(group) * (len(group) - 1) // 2 for group in groups)
-    right = sum(len(group) - len(set(owners[group])) for group in groups)
-    print(f"\nDuplicates among {len(table):,} people: {right / (count // 10):.1%} of the pairs are")
-    print(f"found, and {right / listed:.1%} of the listed pairs are true.")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=["tate", "people", "duplicates"])
+    parser.add_argument("parts", nargs="*", choices=["tate", "people"])
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--share", type=float, default=0.1)
     asked, seeded = parser.parse_args(), np.random.default_rng
-    parts = asked.parts or ["tate", "people", "duplicates"]
+    parts = asked.parts or ["tate", "people"]
     describe_machine()
     ours(*[people(2000, seeded(0))] * 2)  # compiling is not searching
     lines = [tate(seeded(0))] if "tate" in parts else []
     lines += [matched_people(asked.rows, asked.share, seeded(0))] if "people" in parts else []
     header = ["Table", "Rows", "Queries", "Recall", "Peer's", "nearkin, s", "Peer, s", "Ratio"]
     print_table(header, lines)
-    if "duplicates" in parts:
-        duplicates(asked.rows // 5, seeded(0))

@@ -59,3 +59,58 @@ def test_a_given_distance_links_every_pair_within_it(within):
     assert sorted(groups) == [*near, [31, 32]]
     with pytest.raises(InputError, match="from 0 up"):
         AutoNeighbors().fit(values[:, None]).duplicates(-1)
+
+
+def test_one_thing_may_have_hundreds_of_records(customers):
+    random = np.random.default_rng(0)
+
+    def mistyped(text):
+        at = random.integers(len(text))
+        return text[:at] + random.choice(list("qwxyz")) + text[at + 1 :]
+
+    copies = customers.iloc[[7] * 200].assign(name=lambda frame: frame["name"].map(mistyped))
+    groups = AutoNeighbors().fit(pd.concat([customers[:300], copies])).duplicates().groups
+    assert groups == [[7, *range(300, 500)]]
+
+
+def test_two_lists_that_fill_their_own_columns_are_matched(customers):
+    random, sites = np.random.default_rng(0), customers[:200].drop(columns="plan")
+    lists = [
+        sites.assign(**{f"{side}{n}": random.integers(50, size=200) for n in range(4)})
+        for side in "ab"
+    ]
+    groups = AutoNeighbors().fit(pd.concat(lists)).duplicates().groups
+    assert sorted(groups) == [[row, row + 200] for row in range(200)]
+
+
+def test_different_people_are_no_duplicates():
+    random = np.random.default_rng(0)
+    given, state = random.choice(made_up(60, random), 500), random.choice(made_up(9, random), 500)
+    people = pd.DataFrame({"given": given, "surname": made_up(500, random), "state": state})
+    assert not AutoNeighbors().fit(people).duplicates().groups
+    members = pd.DataFrame(
+        {"plan": random.choice(["a", "b"], 300), "age": random.integers(20, 40, 300)}
+    )
+    members["email"] = [f"{name}@example.org" for name in made_up(300, random)]
+    assert not AutoNeighbors().fit(members).duplicates().groups
+
+
+@pytest.mark.parametrize("within", [None, 0.3])
+def test_two_gaps_are_no_likeness(customers, within):
+    empty = pd.DataFrame({"plan": ["gold", "gold", None, None]})
+    assert not AutoNeighbors().fit(pd.concat([customers[:300], empty])).duplicates(within).groups
+
+
+def test_repeated_measurements_are_no_duplicates():
+    random = np.random.default_rng(0)
+    plots = pd.DataFrame({"variety": made_up(50, random) * 4, "block": np.repeat(range(4), 50)})
+    plots[["yield", "height", "moisture"]] = random.normal(20, 3, (200, 3)).round(1)
+    assert not AutoNeighbors().fit(plots).duplicates().groups
+
+
+def test_a_higher_probability_keeps_only_the_surer_groups(customers):
+    model = AutoNeighbors().fit(customers)
+    assert model.duplicates(min_probability=1 - 1e-15).groups == model.duplicates().groups[:2]
+    assert model.duplicates().to_frame()["probability"].between(0.5, 1).all()
+    with pytest.raises(InputError, match="not by both"):
+        model.duplicates(0.1, min_probability=0.9)

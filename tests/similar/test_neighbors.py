@@ -47,14 +47,14 @@ def plain_distances(rows, queries, weights):
     known = np.sort(rows["spend"].dropna())
     middle, spread = known[len(known) // 2], known.clip(known[1], known[-2]).std()
 
-    def amount(value):
+    def amount(value, gap_axis):
         score = 2 * np.arcsinh((value - middle) / spread / 2)
-        return np.array([0, 1] if np.isnan(value) else [score, 0])
+        return np.eye(3)[gap_axis] if np.isnan(value) else np.array([score, 0, 0])
 
     def distance(query, row):
         squares = {
-            "plan": str(query.plan) != str(row.plan),
-            "spend": np.square(amount(query.spend) - amount(row.spend)).sum() / 2,
+            "plan": query.plan != row.plan or pd.isna(query.plan),
+            "spend": np.square(amount(query.spend, 1) - amount(row.spend, 2)).sum() / 2,
         }
         if isinstance(query.name, str):
             theirs = spelling(row.name) if isinstance(row.name, str) else {}
@@ -76,6 +76,52 @@ def test_the_nearest_rows_are_those_of_a_plain_reference(seed, weights):
     np.testing.assert_allclose(distances, np.take_along_axis(plain, found, 1), atol=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_records_are_compared_by_all_their_text_as_one(seed):
+    random = np.random.default_rng(seed)
+
+    def records(count):
+        words = random.choice(FIRST + LAST, (2, count, 3))
+        frame = pd.DataFrame({"a": map(" ".join, words[0]), "b": map(" ".join, words[1])})
+        return frame.mask(random.random(frame.shape) < [0, 0.2])
+
+    def terms(cell):
+        words, joined = cell.lower().split(), f" {cell.lower().replace(' ', '')} "
+        return {
+            *((word,) for word in words),
+            *(joined[at : at + 3] for at in range(len(joined) - 2)),
+        }
+
+    rows, queries = records(40), records(8)
+    holders = Counter(term for cell in rows.stack().dropna() for term in terms(cell))
+    idf = pd.Series({term: max(0, np.log(41 / (1 + n))) + 0.3 for term, n in holders.items()})
+
+    def pooled(record):
+        cells = [idf.reindex([*terms(cell)]).fillna(np.log(41) + 0.3) for cell in record.dropna()]
+        total = pd.concat([cell / np.linalg.norm(cell) ** 0.5 for cell in cells], axis=1).sum(
+            axis=1
+        )
+        return total / np.linalg.norm(total)
+
+    ours, theirs = ([pooled(record) for _, record in t.iterrows()] for t in (queries, rows))
+    cosines = np.array([[(one * other).sum() for other in theirs] for one in ours])
+    by_column = AutoNeighbors(40, column_weights={"a": 1}).fit(rows).kneighbors(queries)
+    columns = np.take_along_axis(by_column[0], by_column[1].argsort(), 1) ** 2
+    share = 0.05 * queries.notna().sum(axis=1).to_numpy()[:, None]
+    plain = np.sqrt((0.9 * (1 - cosines) + share * columns) / (0.9 + share))
+    distances, found = AutoNeighbors(4).fit(rows).kneighbors(queries)
+    np.testing.assert_allclose(distances, np.sort(plain)[:, :4], atol=1e-7)
+    np.testing.assert_allclose(distances, np.take_along_axis(plain, found, 1), atol=1e-7)
+
+
+def test_two_gaps_do_not_agree():
+    rows = pd.DataFrame({"x": [1.0, 2, 3, 9, 8], "y": [None, 5.0, 4, 6, 7]})
+    rows["kind"] = [None, "a", "b", "a", "b"]
+    matches = AutoNeighbors(2).fit(rows).explain(rows[:1].assign(x=2.0))[0].neighbors
+    assert matches[0].row == 1
+    assert not any({"y", "kind"} & {*match.agree, *match.close} for match in matches)
+
+
 def test_kinds_weights_and_identifiers(frame_of):
     rows = people(60, 0).astype(object)
     rows["label"] = [f"Customer {number}" for number in range(60)]
@@ -90,7 +136,8 @@ def test_kinds_weights_and_identifiers(frame_of):
 def test_a_row_is_nearest_to_itself_but_left_out_of_its_own_list():
     rows = people(50, 0)
     model = AutoNeighbors().fit(rows)
-    assert not model.kneighbors(rows)[0][:, 0].any()
+    whole = rows[["plan", "spend"]].notna().all(axis=1)
+    np.testing.assert_array_equal(model.kneighbors(rows)[0][:, 0] == 0, whole)
     assert (model.kneighbors(return_distance=False) != np.arange(50)[:, None]).all()
     alone = [model.kneighbors(rows[row : row + 1])[0][0] for row in range(8)]
     np.testing.assert_array_equal(alone, model.kneighbors(rows)[0][:8])

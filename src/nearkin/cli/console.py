@@ -27,6 +27,7 @@ REMEDIES = {
     "kind": "--kind COLUMN=KIND gives a column's kind.",
     "leak": "If not, leave it out with --ignore.",
     "missing": "--missing VALUE reads a value as a gap.",
+    "pair": "--pair LEFT=RIGHT does that.",
     "relearn": "nearkin update --relearn learns again.",
     "rows": "Here those are fit --id COLUMN, and update --forget-row NUMBER.",
     "sep": "--sep names the separator.",

@@ -75,7 +75,7 @@ def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
     dropped = [*set_aside, *([] if y is None else [y.name])]
     if len(dropped) == len(table.columns):
         raise InputError(f"{table.source.name} has no other column to compare rows by.")
-    kinds = dict(_kind(table, given, set_aside) for given in roles.kinds)
+    kinds = given_kinds(table, roles.kinds, set_aside)
     if y is not None and y.name in kinds:
         y = _in_order(y, kinds.pop(y.name))
     kinds = {name: "category" for name in kept if kept[name] == "--subject"} | kinds
@@ -95,6 +95,13 @@ def row_weights(table: Table, name: str | None) -> pd.Series | None:
             int(wrong.argmax()), "is not a weight. --row-weight needs a number from 0 in every row."
         )
     return pd.Series(weights, name=column.names[0])  # a model remembers the name
+
+
+def given_kinds(
+    table: Table, kinds: Sequence[str], set_aside: Collection[str] = ()
+) -> dict[str, Any]:
+    """The kind of each column that `--kind` names."""
+    return dict(_kind(table, given, set_aside) for given in kinds)
 
 
 def _kind(table: Table, given: str, set_aside: Collection[str]) -> tuple[str, Any]:

@@ -20,6 +20,10 @@ ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model that fit save
 Out = Annotated[
     str | None, Option(metavar="FILE", help="Write a .csv, .tsv, .parquet or .xlsx file.")
 ]
+Probability = Annotated[
+    float | None,
+    Option("--min-probability", metavar="P", help="Link pairs this likely; by default 0.5."),
+]
 Report = Annotated[
     str | None, Option(metavar="FILE.html", help="Write a report, which shows real rows.")
 ]

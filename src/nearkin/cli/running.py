@@ -12,6 +12,7 @@ import typer
 from nearkin import __version__
 from nearkin.cli.commands.fit_evaluate import evaluate, fit
 from nearkin.cli.commands.impute_audit import audit, impute
+from nearkin.cli.commands.link import link
 from nearkin.cli.commands.predict_explain import explain, predict
 from nearkin.cli.commands.similar import similar
 from nearkin.cli.commands.update import update
@@ -31,7 +32,7 @@ _CLOSED_PIPE = 141
 _STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
 
 
-for command in (fit, predict, evaluate, explain, update, impute, audit, similar):
+for command in (fit, predict, evaluate, explain, update, impute, audit, similar, link):
     app.command()(command)
 
 

@@ -16,7 +16,7 @@ from nearkin.explain.rows import ShownRows
 from nearkin.search import Index, LeaveOut
 from nearkin.similar.matches import EQUAL, Cells, Matches, SpecialColumns
 from nearkin.similar.metrics import ModelMetric, TableMetric
-from nearkin.table import Table
+from nearkin.table import Column, Table
 from nearkin.table.names import is_named_like_a_key
 from nearkin.table.table import spelled
 from nearkin.table.text import fold
@@ -124,6 +124,7 @@ class Catalog:
         return np.column_stack([equal[name] for name in self.metric.columns])
 
     def _identifier_in(self, table: Table) -> str | None:
+        """The column that names another table's rows: the same one, or else one named like it."""
         keys = (name for name in table.names if is_named_like_a_key(name))
         spare = (name for name in keys if name not in self.metric.columns)
         return (self.id_name and table.find(self.id_name)) or next(spare, None)
@@ -131,15 +132,17 @@ class Catalog:
 
 def table_rows(table: Table, points: Any, columns: Mapping[str, Any], id_name: str | None) -> Rows:
     """The rows of `table`, whose compared `columns` gave the `points`."""
-    ids = np.array(table.column(id_name).texts(), object) if id_name else None
-    return Rows(points, np.arange(len(table)), partial(_shown, columns, ids))
+    ids = table.column(id_name) if id_name else None
+    return Rows(points, np.arange(len(table)), partial(shown_rows, columns, ids))
 
 
-def _shown(columns: Mapping[str, Any], ids: np.ndarray | None, rows: np.ndarray) -> ShownRows:
+def shown_rows(columns: Mapping[str, Any], ids: Column | None, rows: np.ndarray) -> ShownRows:
     """Some rows as they were typed. Empty text is a gap."""
     typed = {name: column.cells.take(rows).to_pylist() for name, column in columns.items()}
     cells = {n: plain_values([None if x == "" else x for x in own]) for n, own in typed.items()}
-    return ShownRows.of(rows, None if ids is None else ids[rows], cells)
+    return ShownRows.of(
+        rows, None if ids is None else np.array(ids.take(rows).texts(), object), cells
+    )
 
 
 def _are_equal(cell: Any, other: Any) -> bool:

@@ -3,12 +3,13 @@
 Names and addresses, which a predictor would drop as identifiers, count here by their spelling.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.errors import InputError
@@ -18,11 +19,16 @@ from nearkin.table.kinds.field import ASKED, Profile
 from nearkin.table.kinds.free_text import FreeTextField, TextField
 from nearkin.table.kinds.place import PointField
 from nearkin.table.kinds.unused import IdentifierField
-from nearkin.table.names import is_named_like_a_code, is_named_like_a_key
-from nearkin.table.table import matches
+from nearkin.table.kinds.vector import VectorField
+from nearkin.table.names import is_named_like_a_code, is_named_like_a_key, words_of
+from nearkin.table.parse.gaps import without_gaps
+from nearkin.table.table import distinct, matches
 from nearkin.table.text import quoted
 
 _MANY_LEVELS = 20
+_MOST_WORDS, _WORDS_TO_OTHERS = 8, 1.5
+_CODE = r".*\pL.*\pN.*|.*\pN.*\pL.*"
+_WEIGHTLESS = "its weight is 0"
 _WORDED = r"(?s)(?:.*\s)?[^\s\pN]*\pL[\pL\pM][^\s\pN]*(?:\s.*)?"  # a word with no digit in it
 _ADDRESS = r"\S+@\S+\.\S+|\w+://\S+|www\.\S+"
 
@@ -45,8 +51,10 @@ def infer_schema(table: Table, kinds: Any, id_column: Any) -> tuple[Schema, str 
     for column in table.columns:
         if column.name not in asked and _is_spelled(Profile(column, table)):
             reasons[column.name] = "words, compared by their spelling"
-    inferred = Schema.infer(table, asked | dict.fromkeys(reasons, "identifier"))
+    inferred = Schema.infer(table, asked | dict.fromkeys(reasons, "identifier"), note_unused=False)
     reasons |= {f.name: f.reason for f in inferred.fields if isinstance(f, TextField)}
+    if mostly_text(table, inferred, reasons):
+        reasons |= dict.fromkeys(_model_numbers(table, inferred, asked), "model numbers or codes")
     fields = [
         SpelledField(field.name, reasons[field.name], "text") if field.name in reasons else field
         for field in inferred.fields
@@ -58,6 +66,33 @@ def infer_schema(table: Table, kinds: Any, id_column: Any) -> tuple[Schema, str 
     return schema, id_name or next(iter(identifiers), None)
 
 
+def mostly_text(table: Table, schema: Schema, texts: Collection[str]) -> bool:
+    """Whether the rows are records, such as products or people, more than they are measurements.
+
+    A cell of text counts its words, up to a few. Any other counts its coordinates.
+    """
+    words, others = 0.0, 0.0
+    for field in schema.fields:
+        if field.name in texts:
+            cells = without_gaps(table.column(field.name).trimmed)
+            counts = pc.count_substring(cells, " ").fill_null(-1).to_numpy() + 1
+            words += counts.clip(max=_MOST_WORDS).mean()
+        elif field.used:
+            filled = 1 - table.column(field.name).cells.null_count / len(table)
+            others += filled * (field.width if isinstance(field, VectorField) else 1)
+    return words > _WORDS_TO_OTHERS * others
+
+
+def _model_numbers(table: Table, schema: Schema, asked: Collection[str]) -> Iterator[str]:
+    """The identifiers that describe a thing, such as `KX-250`: no keys, addresses or telephones."""
+    for field in schema.fields:
+        if isinstance(field, IdentifierField) and field.name not in asked:
+            cells = table.column(field.name).trimmed.drop_null()
+            coded = (matches(cells, _CODE) & ~matches(cells, _ADDRESS)).mean() > 0.5
+            if coded and _is_varied(cells) and not is_named_like_a_key(field.name):
+                yield field.name
+
+
 def column_weights(schema: Schema, given: Any) -> dict[str, float]:
     """Each compared column's share of the distance. A place goes by its latitude."""
     if not isinstance(given, Mapping | None):
@@ -65,8 +100,7 @@ def column_weights(schema: Schema, given: Any) -> dict[str, float]:
     leaders = {partner: field.name for field in schema.used for partner in field.partners}
     weights = {field.name: 1.0 for field in schema.used if field.name not in leaders}
     for key, weight in (given or {}).items():
-        by_position = isinstance(key, int) and not schema.named and 0 <= key < len(schema.fields)
-        field = schema.fields[key] if by_position else schema.field(str(key))
+        field = _field(schema, key)
         if not (isinstance(weight, Real) and 0 <= float(weight) < np.inf):
             raise InputError(
                 f"The weight of {quoted(field.name)} must be a number from 0 up, not {weight!r}."
@@ -85,14 +119,46 @@ def column_weights(schema: Schema, given: Any) -> dict[str, float]:
     return {name: weight / largest / total for name, weight in weights.items() if weight}
 
 
-def only_weighted(schema: Schema, weights: Collection[str]) -> Schema:
+def _field(schema: Schema, key: Any) -> Field:
+    """The field that a key of `column_weights` means."""
+    by_position = isinstance(key, int) and not schema.named and 0 <= key < len(schema.fields)
+    return schema.fields[key] if by_position else schema.field(str(key))
+
+
+def only_weighted(schema: Schema, weights: Collection[str], given: Any) -> Schema:
     """The schema without the columns of no weight, which later tables then need not have."""
     kept = {*weights, *(partner for name in weights for partner in schema.field(name).partners)}
+    dropped = {f.name for f in (*schema.used, *(_field(schema, key) for key in given or {}))} - kept
     fields = (
-        IdentifierField(f.name, "its weight is 0", f.holds) if f.used and f.name not in kept else f
+        IdentifierField(f.name, _WEIGHTLESS, f.holds) if f.name in dropped else f
         for f in schema.fields
     )
     return replace(schema, fields=tuple(fields))
+
+
+def telling_columns(table: Table, schema: Schema) -> list[str]:
+    """The columns that record linkage compares: the used ones and identifiers, but not keys.
+
+    An e-mail address or a telephone number says little about how alike two people are, but much
+    about whether they are the same one.
+    """
+
+    def is_telling(field: Field) -> bool:
+        if field.reason in (ASKED, _WEIGHTLESS):  # the user has decided
+            return field.used
+        held = field.used or (isinstance(field, IdentifierField) and field.name in table.names)
+        return held and not _is_key(field, table.column(field.name))
+
+    return [f.name for f in schema.fields if is_telling(f)] or [f.name for f in schema.used]
+
+
+def _is_key(field: Field, column: Column) -> bool:
+    """Whether a column names the rows of its own table, and so means nothing in another."""
+    row_number = isinstance(field, IdentifierField) and field.holds == "integer"
+    if not (row_number or is_named_like_a_key(field.name)):
+        return False
+    different, positions = distinct(column.cells)
+    return len(different) == (positions >= 0).sum() or words_of(field.name) == ["id"]
 
 
 def _is_spelled(profile: Profile) -> bool:
@@ -114,4 +180,9 @@ def _is_worded(column: Column) -> bool:
     cells = column.trimmed.unique().drop_null()
     if 2 * (matches(cells, _WORDED) & ~matches(cells, _ADDRESS)).sum() <= len(cells):
         return False
+    return _is_varied(cells)
+
+
+def _is_varied(cells: pa.Array) -> bool:
+    """Whether the cells differ in more than their digits."""
     return len(pc.replace_substring_regex(cells, r"\pN+", "").unique()) > min(4, len(cells) // 2)

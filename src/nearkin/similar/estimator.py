@@ -1,6 +1,7 @@
 """AutoNeighbors: a raw table in, and the rows most like any row out."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -12,16 +13,26 @@ from nearkin.core.errors import InputError, check_count, warn
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
 from nearkin.estimators.raw_tables import RawTableEstimator, by_input_column
+from nearkin.linkage import records, resolving
 from nearkin.plain.encoding import refuse_empty
 from nearkin.search import Index, fit_metric
-from nearkin.similar.catalog import Catalog, Rows, table_rows
-from nearkin.similar.columns import SpelledField, column_weights, infer_schema, only_weighted
-from nearkin.similar.duplicates import DuplicateGroups, find_duplicates
+from nearkin.similar.catalog import Catalog, Rows, shown_rows, table_rows
+from nearkin.similar.columns import (
+    SpelledField,
+    column_weights,
+    infer_schema,
+    mostly_text,
+    only_weighted,
+    telling_columns,
+)
+from nearkin.similar.duplicates import DuplicateGroups, groups_within
+from nearkin.similar.encoders import CONSTANTS, Constants
+from nearkin.similar.links import Links, Side, paired_columns
 from nearkin.similar.matches import Matches, SpecialColumns
-from nearkin.similar.metrics import CONSTANTS, Constants, TableMetric
-from nearkin.table import Schema, Table, as_table
+from nearkin.similar.metrics import TableMetric
+from nearkin.table import Column, Schema, Table, as_table
 from nearkin.table.store import Cells
-from nearkin.table.text import quoted
+from nearkin.table.text import listed, quoted
 
 
 @dataclass(eq=False, repr=False)
@@ -65,7 +76,7 @@ class AutoNeighbors(RawTableEstimator):
     id_column: str | int | None = None
     n_jobs: int | None = None
 
-    _restored_attributes = ("_metric", "_catalog", "_cells", "schema_")
+    _restored_attributes = ("_metric", "_catalog", "_table", "schema_")
 
     @property
     def catalog_(self) -> Catalog:
@@ -82,7 +93,19 @@ class AutoNeighbors(RawTableEstimator):
             raise InputError("X has 1 sample, and it takes two to compare.")
         schema, id_name = infer_schema(table, self.kinds, self.id_column)
         weights = column_weights(schema, self.column_weights)
-        self._adopt(table, only_weighted(schema, weights), weights, id_name, CONSTANTS)
+        schema = only_weighted(schema, weights, self.column_weights)
+        texts = [field.name for field in schema.fields if isinstance(field, SpelledField)]
+        # The user's own weights stand as they were given.
+        weighted = any((self.column_weights or {}).values())
+        pooled = not weighted and len(weights) > 1 and mostly_text(table, schema, texts)
+        constants = CONSTANTS if pooled else replace(CONSTANTS, pooled_share=0.0)
+        self._adopt(table, schema, weights, id_name, constants)
+        if identifiers := [name for name in self._telling if not schema.field(name).used]:
+            table.source.note(
+                f"Too few rows share a value of {listed(identifiers)} to be alike by it, so it "
+                "counts only for links and duplicates.",
+                "kind",
+            )
         return self
 
     def kneighbors(
@@ -102,42 +125,85 @@ class AutoNeighbors(RawTableEstimator):
         every = np.arange(len((queries or catalog.rows).numbers))
         return catalog.matches(queries, self._count(n_neighbors), every)
 
-    def duplicates(self, within: float | None = None) -> DuplicateGroups:
+    def link(self, X: Any, *, columns: Any = None, min_probability: float | None = None) -> Links:
+        """The pairs of a row of `X` and a fitted row that are likely records of one thing.
+
+        Columns of the same name are compared, and all others are carried along.
+
+        Parameters
+        ----------
+        columns : dict, optional
+            Pairs columns of `X` with fitted ones of other names, as in ``{"title": "name"}``.
+        min_probability : float, optional
+            The least probability of a pair that is listed; by default 0.5.
+        """
+        check_is_fitted(self)
+        least, queries = _least(min_probability), as_table(*computed(X))
+        if not len(queries):
+            raise InputError(f"{queries.source.name or 'The table'} has no rows.")
+        paired = paired_columns(queries, self._table, self._telling, columns)
+        cells = [self._records(name, queries.column(own)) for name, own in paired.items()]
+        return Links(
+            *resolving.link(cells, len(queries), least, self.n_jobs),
+            Side.of(queries, self.id_column_, [*paired.values()]),
+            Side.of(self._table, self.id_column_, [*paired]),
+        )
+
+    def duplicates(
+        self, within: float | None = None, *, min_probability: float | None = None
+    ) -> DuplicateGroups:
         """The fitted rows that are likely records of one thing, in groups.
 
         Parameters
         ----------
         within : float, optional
             Link rows that are at most this far apart, instead of judging which are likely.
+        min_probability : float, optional
+            The least probability of the pair that brings a row into a group; by default 0.5.
         """
+        least, catalog = _least(min_probability), self.catalog_
         if within is not None and not (isinstance(within, Real) and within >= 0):
             raise InputError(f"within must be a distance from 0 up, such as 0.3, not {within!r}.")
-        return find_duplicates(self.catalog_, self._metric, self._cells, within)
+        if within is not None and min_probability is not None:
+            raise InputError("Rows are grouped by a distance or by a probability, not by both.")
+        names = self._telling if within is None else [field.name for field in self.schema_.used]
+        cells = [self._records(name) for name in names]
+        if within is None:
+            found = resolving.deduplicate(cells, least, self.n_jobs)
+        else:
+            found = groups_within(catalog, self._metric, cells, within)
+        columns = {name: self._table.column(name).without(self.schema_.missing) for name in names}
+        ids = self._table.column(self.id_column_) if self.id_column_ else None
+        return DuplicateGroups.of(found, catalog, self._metric, partial(shown_rows, columns, ids))
 
     def to_state(self) -> dict[str, Any]:
-        """The compared columns, from which the metric is worked out anew.
+        """The used columns, from which the metric is worked out anew.
 
         An identifier is saved only if it was chosen: an inferred one may be an e-mail address.
         """
         check_is_fitted(self)
-        if self.id_column is None and self.id_column_:
-            warn(
-                f"Column {quoted(self.id_column_)} is not saved. To keep it, make it the id column."
-            )
-        return self._state(None if self.id_column is None else self.id_column_)
+        used = [field.name for field in self.schema_.used]
+        id_name = None if self.id_column is None else self.id_column_
+        for name in dict.fromkeys([self.id_column_, *self._telling]):
+            if name and name not in (id_name, *used):
+                warn(
+                    f"Column {quoted(name)} is not saved. To keep it, make it the id column, or "
+                    "give it the kind 'text'."
+                )
+        return self._state(id_name, [])
 
     def _pickled_state(self) -> dict[str, Any]:
-        return self._state(self.id_column_)
+        return self._state(self.id_column_, self._telling)
 
-    def _state(self, id_name: str | None) -> dict[str, Any]:
-        kept = filter(None, [*(field.name for field in self.schema_.used), id_name])
+    def _state(self, id_name: str | None, further: list[str]) -> dict[str, Any]:
+        kept = filter(None, [*(field.name for field in self.schema_.used), id_name, *further])
         return {
             "schema": self.schema_.state(),
             "spelled": [field.name for field in self.columns_ if isinstance(field, SpelledField)],
             "weights": self._metric.weights,
             "id_name": id_name,
-            "constants": encode(self._constants),
-            "cells": Cells.of({name: self._cells[name] for name in kept}).state(),
+            "constants": encode(self._metric.constants),
+            "cells": Cells.of({name: self._table.column(name).cells for name in kept}).state(),
         }
 
     def restore_state(self, state: dict[str, Any]) -> None:
@@ -166,13 +232,27 @@ class AutoNeighbors(RawTableEstimator):
         special = SpecialColumns.of(schema.used, metric.text_encoders)
         index = Index(points, fit_metric("euclidean", points), n_jobs=self.n_jobs)
         self._metric, self._catalog = metric, Catalog(metric, index, rows, id_name, special)
-        self._cells = {name: table.column(name).cells for name in [*columns, id_name] if name}
+        self._table, self._telling = table, telling_columns(table, schema)
         self.schema_, self.id_column_, self.n_samples_fit_ = schema, id_name, len(table)
-        self._constants = constants
-        self.feature_weights_ = by_input_column(schema, weights.items())
+        self.feature_weights_ = by_input_column(schema, metric.column_shares.items())
 
     def _read(self, X: Any) -> Rows | None:
         return None if X is None else self.catalog_.read(as_table(*computed(X)))
 
+    def _records(self, name: str, *others: Column) -> records.Cells:
+        """A fitted column as record linkage compares it, after the `others` of other tables."""
+        columns = [c.without(self.schema_.missing) for c in (*others, self._table.column(name))]
+        return records.Cells.read(columns, isinstance(self.schema_.field(name), SpelledField))
+
     def _count(self, n_neighbors: int | None) -> int:
         return check_count(self.n_neighbors if n_neighbors is None else n_neighbors)
+
+
+def _least(probability: Any) -> float:
+    if probability is None:
+        return resolving.LIKELY
+    if not (isinstance(probability, Real) and 0 < float(probability) < 1):
+        raise InputError(
+            f"The least probability must be between 0 and 1, such as 0.9, not {probability!r}."
+        )
+    return float(probability)

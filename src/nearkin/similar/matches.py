@@ -24,7 +24,7 @@ from nearkin.explain.grid import (
     telling_columns,
 )
 from nearkin.explain.rows import ShownRows, frame_of
-from nearkin.similar.metrics import TextEncoder
+from nearkin.similar.encoders import TextEncoder
 from nearkin.table import Field
 from nearkin.table.frames import as_column
 from nearkin.table.kinds.place import PlaceField, kilometres

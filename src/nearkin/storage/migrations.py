@@ -67,6 +67,7 @@ def _to_format_3(document: Document) -> Document:
     if document["estimator"] == "AutoNeighbors":
         tails |= {"linear_up_to": 2.0, "farthest": 1e100}
         state["constants"] = {"tails": tails, "spelled_up_to": 100, "spare_terms": 4096}
+        state["constants"] |= {"gaps_agree": True, "pooled_share": 0.0, "least_idf": 1.0}
     elif document["estimator"] in _AUTO_MODELS:
         state["tails"] = tails | {"linear_up_to": 4.0, "farthest": 1e6}
         renumbering = drop_slots(state)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from nearkin.cli.console import note, present, show_json
-from nearkin.cli.options import Id, Ignore, Json, Kinds, Out, reads_tables
+from nearkin.cli.options import Id, Ignore, Json, Kinds, Out, Probability, reads_tables
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ def similar(
     k: Count = 5,
     duplicates: Grouped = False,
     within: Within = None,
+    probability: Probability = None,
     out: Out = None,
     as_json: Json = False,
     weights: Weights = None,
@@ -72,7 +73,7 @@ def similar(
         check_output(saved, [path, to, model_path, out], "model")
         check_apart(saved, out, "--save and --out")
     own_rows = path != "-" and _is_model(path)
-    duplicates = duplicates or within is not None
+    duplicates = duplicates or within is not None or probability is not None
     _refuse_together(as_json and out == "-", "--json and --out - would both print")
     _refuse_together(path == to == "-", "TABLE and --to cannot both be standard input")
     _refuse_together(own_rows and model_path, "TABLE is a model already, so --model has no use")
@@ -99,7 +100,7 @@ def similar(
     if duplicates:
         if not isinstance(model, AutoNeighbors):
             raise InputError("--duplicates compares every column, so give it the table itself.")
-        return present(model.duplicates(within), out, as_json)
+        return present(model.duplicates(within, min_probability=probability), out, as_json)
     catalog = model.catalog_ if isinstance(model, AutoNeighbors) else Catalog.of_model(model)
     names = list(catalog.metric.columns) if hasattr(model, "feature_names_in_") else []
     if model_path:

@@ -55,7 +55,7 @@ _GAP_CODE_WARNING = (
 )
 
 
-def infer_fields(table: Table, kinds: Mapping[Any, Kind] | None = None) -> list[Field]:
+def infer_fields(table: Table, kinds: Mapping[Any, Kind] | None = None, note_unused: bool = True) -> list[Field]:
     """A field for each column, of the kind given in `kinds` or else inferred."""
     asked = asked_kinds(table, kinds)
     warnings = defaultdict(list)
@@ -63,7 +63,8 @@ def infer_fields(table: Table, kinds: Mapping[Any, Kind] | None = None) -> list[
     def infer(column: Column) -> Field:
         profile = Profile(column, table)
         field = field_of(profile, asked.get(column.name))
-        for warning in () if column.name in asked else _warnings_about(profile, field):
+        quiet = column.name in asked or not (field.used or note_unused)
+        for warning in () if quiet else _warnings_about(profile, field):
             warnings[warning].append(column.name)
         return field
 

@@ -45,7 +45,7 @@ class TfIdf:
 
     def transform(self, terms: CountedTerms) -> sparse.csr_array:
         """Cells by axes, each cell of unit length. One with no known term is all zeros."""
-        vectors = self._weights(terms)
+        vectors = self.weights(terms)
         cells = np.repeat(np.arange(terms.n_cells), np.diff(vectors.indptr))
         vectors.data /= np.sqrt(np.bincount(cells, vectors.data**2))[cells]
         return vectors
@@ -56,14 +56,14 @@ class TfIdf:
         A word may be several terms. It is shared if those that `other` has are most of its weight.
         """
         words = list({word.casefold(): word for word in words_in(text)}.values())
-        weights = self._weights(count_terms([other, *words], tokenizer))
+        weights = self.weights(count_terms([other, *words], tokenizer))
         in_other, by_word = weights[[0]].toarray()[0] > 0, weights[1:]
         shared, whole = by_word @ in_other, by_word.sum(axis=1)
         return [
             words[at] for at in np.argsort(-shared, kind="stable") if shared[at] > whole[at] / 2
         ]
 
-    def _weights(self, terms: CountedTerms) -> sparse.csr_array:
+    def weights(self, terms: CountedTerms) -> sparse.csr_array:
         """Cells by axes, before each cell is scaled to unit length."""
         n_terms, n_axes = len(self.hashes), len(self.idf)
         axes = np.searchsorted(self.hashes, terms.hashes)
