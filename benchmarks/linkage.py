@@ -145,7 +145,7 @@ def splink_f1(name, table, things):
         "dedupe_only", comparisons=comparisons, blocking_rules_to_generate_predictions=blocking
     )
     frame = table.astype(object).where(table.notna(), None).reset_index(names="unique_id")
-    linker = Linker(frame, settings, DuckDBAPI(), set_up_basic_logging=False)
+    linker = Linker(DuckDBAPI().register(frame), settings, log_level=None)
     linker.training.estimate_probability_two_random_records_match(sure, recall)
     linker.training.estimate_u_using_random_sampling(max_pairs=1e6, seed=0)
     for rule in training:

@@ -31,9 +31,9 @@ def link(nearkin):
 def test_two_tables_are_joined_with_all_their_columns(link):
     frame = link("--out", "-").frame
     assert frame[["query_id", "id", "query_owner", "rating"]].to_numpy().tolist() == [
-        ["s1", "c", "Ann", 5],
-        ["s3", "d", "Cy", 2],
-        ["s4", "a", "Di", 4],
+        ["s1", "c", "Ann", "5"],
+        ["s3", "d", "Cy", "2"],
+        ["s4", "a", "Di", "4"],
     ]
     assert link("--out", "-", "--unmatched").frame["row"].isna().tolist() == [0, 1, 0, 0, 1]
     assert json.loads(link("--json").out)["unmatched_rows"] == [1, 4]

@@ -91,7 +91,10 @@ def test_a_pairs_standing_is_that_in_the_sorted_lists_of_its_records(seed):
         sides = []
         for record in first[pair], second[pair]:
             ranked = -np.sort(-scores[(first == record) | (second == record)])
-            drops, at = -np.diff(ranked, append=min(ranked[-1], np.quantile(scores, 0.25))), (ranked > score).sum()
+            drops, at = (
+                -np.diff(ranked, append=min(ranked[-1], np.quantile(scores, 0.25))),
+                (ranked > score).sum(),
+            )
             size = at + drops[at:].argmax() + 2
             sides.append([drops[at:].max(), drops[:at].max(initial=0), ranked[0] - score, size])
         below, above, behind, size = np.array(sides).T

@@ -22,10 +22,10 @@ from nearkin.table.kinds.unused import IdentifierField
 from nearkin.table.kinds.vector import VectorField
 from nearkin.table.names import is_named_like_a_code, is_named_like_a_key, words_of
 from nearkin.table.parse.gaps import without_gaps
-from nearkin.table.table import distinct, matches
+from nearkin.table.table import QuietSource, distinct, matches
 from nearkin.table.text import quoted
 
-_MANY_LEVELS = 20
+_MANY_LEVELS, _MOST_LEVELS = 20, 1000
 _MOST_WORDS, _WORDS_TO_OTHERS = 8, 1.5
 _CODE = r".*\pL.*\pN.*|.*\pN.*\pL.*"
 _WEIGHTLESS = "its weight is 0"
@@ -170,6 +170,10 @@ def _is_spelled(profile: Profile) -> bool:
         return False
     if profile.contents.holds != "text":
         return False
+    if len(column.trimmed.unique()) > _MOST_LEVELS:
+        return True
+    # What would be said of merged levels is not true of text.
+    profile = Profile(replace(column, source=QuietSource(column.source.name)), profile.table)
     levels = len(profile.counts)
     varied = levels >= _MANY_LEVELS or levels > max(1, len(column) / 2)
     return varied and not OrderedField.infer(profile)

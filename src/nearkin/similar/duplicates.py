@@ -1,7 +1,7 @@
 """`DuplicateGroups`, which `AutoNeighbors.duplicates` returns: rows that are one thing."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
@@ -21,6 +21,7 @@ from nearkin.linkage.resolving import Grouping, distinct_rows, with_equal_rows
 from nearkin.search import Index, LeaveOut
 from nearkin.similar.catalog import Catalog
 from nearkin.similar.metrics import TableMetric
+from nearkin.table import Column
 
 _SHOWN_GROUPS, _SHOWN_EQUAL = 15, 4  # the groups of equal rows give way to more telling ones
 _SHOWN_VERSIONS, _SHOWN_CELLS, _CELL_WIDTH = 5, 8, 50
@@ -48,16 +49,16 @@ class DuplicateGroups:
     def of(
         cls,
         found: Grouping,
-        catalog: Catalog,
         metric: TableMetric,
+        compared: Mapping[str, Column],
+        id_name: str | None,
         shown: Callable[[np.ndarray], ShownRows],
     ) -> Self:
         """The groups of equal rows, and then the others by their longest distance."""
         groups, count = found.groups, len(found.groups)
         ends, equal = np.append(found.first, found.second), found.probabilities == 1
-        distances = np.where(
-            equal, 0, _distances(metric, catalog.rows.points, found.first, found.second)
-        )
+        distances = np.zeros(len(equal))
+        distances[~equal] = _distances(metric, compared, found.first[~equal], found.second[~equal])
         nearest, likeliest = np.full(count, np.inf), np.full(count, np.nan)
         np.minimum.at(nearest, ends, np.tile(distances, 2))
         np.fmax.at(likeliest, ends, np.tile(found.probabilities, 2))
@@ -68,7 +69,7 @@ class DuplicateGroups:
         n_equal, rows = earliest[~varied].nunique(), rows[np.lexsort((earliest, longest, varied))]
         members = np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1)
         listed = [group.tolist() for group in members if len(group)]
-        return cls(listed, catalog.id_name, shown(rows), nearest[rows], likeliest[rows], n_equal)
+        return cls(listed, id_name, shown(rows), nearest[rows], likeliest[rows], n_equal)
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -144,13 +145,16 @@ def _joined(texts: Sequence[str], between: str, most: int) -> str:
 
 
 def _distances(
-    metric: TableMetric, points: Any, first: np.ndarray, second: np.ndarray
+    metric: TableMetric, columns: Mapping[str, Column], first: np.ndarray, second: np.ndarray
 ) -> np.ndarray:
     """The distance within each pair of rows, with every column counted."""
     squares = np.zeros(len(first))
     for span in spans(len(first), _PAIRS_AT_ONCE):
-        one, unknown = metric.without_gaps(points[first[span]])
-        squares[span] = ((one - points[second[span]]) ** 2).sum(axis=1) + unknown
+        rows, places = np.unique([first[span], second[span]], return_inverse=True)
+        points = metric.points_of({name: column.take(rows) for name, column in columns.items()})
+        one, other = (points[own] for own in places.reshape(2, -1))
+        one, unknown = metric.without_gaps(one)
+        squares[span] = ((one - other) ** 2).sum(axis=1) + unknown
     return np.sqrt(squares)
 
 

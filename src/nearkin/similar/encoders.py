@@ -1,6 +1,6 @@
 """Encoders: a column's cells as coordinates, in which two unrelated cells are about 1 apart.
 
-The last axis of every encoder marks a gap.
+An encoder has `width` axes, of which the last marks a gap.
 """
 
 from collections.abc import Sequence
@@ -64,6 +64,10 @@ class ScaledNumbers:
         one_block = np.zeros(block.shape[1], np.int64)
         return cls(Scaling.fit(block, constants.tails).pooled(one_block, squared=True))
 
+    @property
+    def width(self) -> int:
+        return len(self.scaling.centres) + 1
+
     def coordinates(self, block: np.ndarray) -> np.ndarray:
         """The z-scores, and a last axis that marks a gap. On the others, a gap is at the centre."""
         scores = self.scaling.z_scores(block)
@@ -83,11 +87,15 @@ class OneHot:
         """The encoder of the levels among these codes."""
         return cls(int(np.nanmax(block, initial=-1)) + 1)
 
+    @property
+    def width(self) -> int:
+        return self.count + 2
+
     def coordinates(self, block: np.ndarray) -> sparse.csr_array:
         """A line for each cell, with one entry, on the axis of its level."""
         axes = np.nan_to_num(block[:, 0].clip(max=self.count), nan=self.count + 1).astype(np.int64)
         lines = np.full(len(axes), _HALF), axes, np.arange(len(axes) + 1)
-        return sparse.csr_array(lines, (len(axes), self.count + 2))
+        return sparse.csr_array(lines, (len(axes), self.width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +112,10 @@ class TextEncoder:
         terms = count_terms(texts, _words if by_words else _trigrams)
         tfidf = TfIdf.learn(terms, np.ones(len(texts)), spare_axes=constants.spare_terms)
         return cls(by_words, tfidf)
+
+    @property
+    def width(self) -> int:
+        return len(self.tfidf.idf) + 1
 
     def coordinates(self, column: Column) -> sparse.csr_array:
         texts, positions = distinct_texts(column)
@@ -133,6 +145,10 @@ class PooledText:
         tfidf = TfIdf.learn(terms, rows, spare_axes=constants.spare_terms)
         by_rows = tfidf.idf - 1 - np.log((1 + rows.sum()) / (1 + len(columns[0])))
         return cls(replace(tfidf, idf=by_rows.clip(0) + constants.least_idf))
+
+    @property
+    def width(self) -> int:
+        return len(self.tfidf.idf) + 1
 
     def coordinates(self, columns: Sequence[Column]) -> sparse.csr_array:
         """A line for each row."""

@@ -1,7 +1,7 @@
 """AutoNeighbors: a raw table in, and the rows most like any row out."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Self
 
@@ -76,13 +76,22 @@ class AutoNeighbors(RawTableEstimator):
     id_column: str | int | None = None
     n_jobs: int | None = None
 
-    _restored_attributes = ("_metric", "_catalog", "_table", "schema_")
+    _restored_attributes = ("_metric", "_catalog", "_compared", "_table", "schema_")
 
     @property
     def catalog_(self) -> Catalog:
         """The fitted rows under their metric."""
         check_is_fitted(self)
         return replace(self._catalog, index=self._catalog.index.with_n_jobs(self.n_jobs))
+
+    @cached_property
+    def _catalog(self) -> Catalog:
+        """Built at the first search: it is most of the memory, and record linkage needs none."""
+        metric, points = self._metric, self._metric.points_of(self._compared)
+        rows = table_rows(self._table, points, self._compared, self.id_column_)
+        index = Index(points, fit_metric("euclidean", points), n_jobs=self.n_jobs)
+        special = SpecialColumns.of(self.schema_.used, metric.text_encoders)
+        return Catalog(metric, index, rows, self.id_column_, special)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Take the rows to be searched: a pandas, polars or PyArrow frame, or a 2-D array."""
@@ -161,7 +170,8 @@ class AutoNeighbors(RawTableEstimator):
         min_probability : float, optional
             The least probability of the pair that brings a row into a group; by default 0.5.
         """
-        least, catalog = _least(min_probability), self.catalog_
+        check_is_fitted(self)
+        least = _least(min_probability)
         if within is not None and not (isinstance(within, Real) and within >= 0):
             raise InputError(f"within must be a distance from 0 up, such as 0.3, not {within!r}.")
         if within is not None and min_probability is not None:
@@ -171,10 +181,11 @@ class AutoNeighbors(RawTableEstimator):
         if within is None:
             found = resolving.deduplicate(cells, least, self.n_jobs)
         else:
-            found = groups_within(catalog, self._metric, cells, within)
+            found = groups_within(self.catalog_, self._metric, cells, within)
         columns = {name: self._table.column(name).without(self.schema_.missing) for name in names}
         ids = self._table.column(self.id_column_) if self.id_column_ else None
-        return DuplicateGroups.of(found, catalog, self._metric, partial(shown_rows, columns, ids))
+        shown = partial(shown_rows, columns, ids)
+        return DuplicateGroups.of(found, self._metric, self._compared, self.id_column_, shown)
 
     def to_state(self) -> dict[str, Any]:
         """The used columns, from which the metric is worked out anew.
@@ -227,11 +238,9 @@ class AutoNeighbors(RawTableEstimator):
         constants: Constants,
     ) -> None:
         columns = {f.name: table.column(f.name).without(schema.missing) for f in schema.used}
-        metric, points = TableMetric.learn(columns, schema, weights, constants)
-        rows = table_rows(table, points, columns, id_name)
-        special = SpecialColumns.of(schema.used, metric.text_encoders)
-        index = Index(points, fit_metric("euclidean", points), n_jobs=self.n_jobs)
-        self._metric, self._catalog = metric, Catalog(metric, index, rows, id_name, special)
+        metric = TableMetric.learn(columns, schema, weights, constants)
+        vars(self).pop("_catalog", None)  # that of an earlier fit
+        self._metric, self._compared = metric, columns
         self._table, self._telling = table, telling_columns(table, schema)
         self.schema_, self.id_column_, self.n_samples_fit_ = schema, id_name, len(table)
         self.feature_weights_ = by_input_column(schema, metric.column_shares.items())

@@ -52,8 +52,6 @@ class TableMetric:
     constants: Constants
     encoders: list[tuple[int, Encoder]]  # each with its position in `columns`
     pool: PooledText | None
-    widths: list[int]  # how many axes each encoder gives, and then the pool
-    dense: bool  # whether the points are an array, or else a sparse matrix
 
     @classmethod
     def learn(
@@ -62,19 +60,25 @@ class TableMetric:
         schema: Schema,
         weights: dict[str, float],
         constants: Constants,
-    ) -> tuple[Self, Any]:
-        """The metric of a table's compared `columns`, and its points."""
-        encoders, blocks, pool = [], [], None
-        for column, kind, cells in _inputs(columns, schema, weights):
-            encoders.append((column, kind.learn(cells, constants)))
-            blocks.append(encoders[-1][1].coordinates(cells))
-        if constants.pooled_share:
-            pool = PooledText.learn(_texts(columns, schema), constants)
-            blocks.append(pool.coordinates(_texts(columns, schema)))
-        widths = [block.shape[1] for block in blocks]
-        empty = sum(block.shape[1] - block.size / block.shape[0] for block in blocks)
-        metric = cls(schema, weights, constants, encoders, pool, widths, empty <= _MOST_EMPTY_AXES)
-        return metric, metric._joined(blocks)
+    ) -> Self:
+        """The metric of a table's compared `columns`."""
+        inputs = _inputs(columns, schema, weights)
+        encoders = [(at, kind.learn(cells, constants)) for at, kind, cells in inputs]
+        texts = _texts(columns, schema)
+        pool = PooledText.learn(texts, constants) if constants.pooled_share else None
+        return cls(schema, weights, constants, encoders, pool)
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """How many axes each encoder gives, and then the pool."""
+        pooled = [self.pool.width] if self.pool else []
+        return [encoder.width for _, encoder in self.encoders] + pooled
+
+    @cached_property
+    def dense(self) -> bool:
+        """Whether the points are an array, or else a sparse matrix."""
+        empty = (e.width - 1 for _, e in self.encoders if not isinstance(e, ScaledNumbers))
+        return not self.pool and sum(empty) <= _MOST_EMPTY_AXES
 
     @property
     def columns(self) -> list[str]:
@@ -97,7 +101,10 @@ class TableMetric:
 
     def points(self, table: Table) -> Any:
         """A table's rows as the index takes them."""
-        columns = self.compared(table)
+        return self.points_of(self.compared(table))
+
+    def points_of(self, columns: Mapping[str, Column]) -> Any:
+        """The same from the `compared` columns."""
         inputs = zip(self.encoders, _inputs(columns, self.schema, self.weights), strict=True)
         blocks = [encoder.coordinates(cells) for (_, encoder), (*_, cells) in inputs]
         pooled = [self.pool.coordinates(_texts(columns, self.schema))] if self.pool else []

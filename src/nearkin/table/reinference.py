@@ -20,14 +20,15 @@ from nearkin.table.kinds.registry import Kind
 from nearkin.table.kinds.unused import ConstantField
 from nearkin.table.schema import Schema
 from nearkin.table.store import NO_GROUP, Store
-from nearkin.table.table import Source, Table
+from nearkin.table.table import QuietSource, Table
 
 
 def stored_table(
     store: Store, schema: Schema, id_name: str | None, subject_name: str | None
 ) -> Table:
     """The stored rows as a table with all the columns of `schema`, for `infer_again`."""
-    source, columns = _QuietSource(missing=schema.missing), []
+    # The cells got their warnings when they were first read.
+    source, columns = QuietSource(missing=schema.missing), []
     for field in schema.fields:
         if field.used or field.name == id_name:
             column = cell_type(field).column(store.cells[field.name], source)
@@ -57,13 +58,6 @@ def infer_again(store: Store, schema: Schema, table: Table, asked: Mapping[str, 
     fresh = Schema.infer(table, {**asked, **dict.fromkeys(settled, "identifier")})
     fields = (settled.get(new.name) or _reading_as(old[new.name], new) for new in fresh.fields)
     return replace(fresh, fields=tuple(fields))
-
-
-class _QuietSource(Source):
-    """A source that gives no warnings, since its cells got theirs when they were first read."""
-
-    def note(self, text: str, remedy: str | None = None) -> None:
-        pass
 
 
 def _stand_ins(store: Store, field: Field, subject_name: str | None) -> Any:

@@ -47,13 +47,17 @@ class Schema:
         return cls(tuple(map(field_of_dtype, table.columns)), table.named)
 
     @classmethod
-    def infer(cls, X: Any, kinds: Mapping[Any, Kind] | None = None, *, note_unused: bool = True) -> "Schema":
+    def infer(
+        cls, X: Any, kinds: Mapping[Any, Kind] | None = None, *, note_unused: bool = True
+    ) -> "Schema":
         """Infer each column's kind from its values, unless `kinds` gives it.
 
         With `note_unused`, a warning names the identifiers, which are left out.
         """
         table = as_table(X)
-        return cls(tuple(infer_fields(table, kinds, note_unused)), table.named, table.source.missing)
+        return cls(
+            tuple(infer_fields(table, kinds, note_unused)), table.named, table.source.missing
+        )
 
     @cached_property
     def used(self) -> tuple[Field, ...]:

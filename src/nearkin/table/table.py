@@ -76,6 +76,13 @@ class Source:
             warn(text, remedy)
 
 
+class QuietSource(Source):
+    """A source that gives no warnings."""
+
+    def note(self, text: str, remedy: str | None = None) -> None:
+        pass
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """A named Arrow array of numbers, booleans, dates, durations or text."""

@@ -55,7 +55,9 @@ _GAP_CODE_WARNING = (
 )
 
 
-def infer_fields(table: Table, kinds: Mapping[Any, Kind] | None = None, note_unused: bool = True) -> list[Field]:
+def infer_fields(
+    table: Table, kinds: Mapping[Any, Kind] | None = None, note_unused: bool = True
+) -> list[Field]:
     """A field for each column, of the kind given in `kinds` or else inferred."""
     asked = asked_kinds(table, kinds)
     warnings = defaultdict(list)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -36,7 +37,7 @@ class TfIdf:
         spare_axes: int = 0,
     ) -> Self:
         """Learn from the terms of distinct cells, and from the number of `rows` that have each."""
-        hashes, which = np.unique(terms.hashes, return_inverse=True)
+        which, hashes = pd.factorize(terms.hashes, sort=True)
         frequencies = np.bincount(which, rows[terms.cells])
         commonest = np.argsort(-frequencies, kind="stable")[:most_terms]
         kept = np.sort(commonest[frequencies[commonest] >= least_rows])
