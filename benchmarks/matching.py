@@ -124,7 +124,7 @@ def matched_people(count, share, random):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=["tate", "people"])
+    parser.add_argument("parts", nargs="*", choices=["tate", "people", []], metavar="PART")
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--share", type=float, default=0.1)
     asked, seeded = parser.parse_args(), np.random.default_rng

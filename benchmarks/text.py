@@ -111,7 +111,7 @@ def noise(only):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=["tables", "noise"])
+    parser.add_argument("parts", nargs="*", choices=["tables", "noise", []], metavar="PART")
     parser.add_argument("--only", action="append", metavar="TABLE")
     parser.add_argument("--cache", type=Path, metavar="FILE")
     asked = parser.parse_args()

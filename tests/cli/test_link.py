@@ -35,7 +35,7 @@ def test_two_tables_are_joined_with_all_their_columns(link):
         ["s3", "d", "Cy", "2"],
         ["s4", "a", "Di", "4"],
     ]
-    assert link("--out", "-", "--unmatched").frame["row"].isna().tolist() == [0, 1, 0, 0, 1]
+    assert link("--out", "-", "--unmatched").frame["id"].tolist() == ["c", "", "d", "a", ""]
     assert json.loads(link("--json").out)["unmatched_rows"] == [1, 4]
 
 

@@ -114,3 +114,15 @@ def test_a_higher_probability_keeps_only_the_surer_groups(customers):
     assert model.duplicates().to_frame()["probability"].between(0.5, 1).all()
     with pytest.raises(InputError, match="not by both"):
         model.duplicates(0.1, min_probability=0.9)
+
+
+def test_rows_that_share_only_a_weight_of_four_digits_are_not_one_thing():
+    random = np.random.default_rng(0)
+    births = pd.DataFrame(
+        {
+            "grams": random.choice(random.choice(range(2000, 5000), 150, False), 200),
+            "age": random.integers(16, 45, 200),
+            "pounds": random.integers(90, 200, 200),
+        }
+    )
+    assert not AutoNeighbors().fit(births.drop_duplicates()).duplicates().groups

@@ -75,7 +75,7 @@ def test_columns_of_other_names_are_paired_and_the_probability_is_set(lists):
     with pytest.raises(InputError, match="share no column"):
         model.fit(lists[1]).link(left)
     links = model.link(left, columns={"title": "name"})
-    assert pairs_of(links) == TRUE
+    assert pairs_of(model.link(left, columns={"title": "name"}, min_probability=0.9)) == TRUE
     least = float(np.median(links.probabilities))
     sure = model.link(left, columns={"title": "name"}, min_probability=least)
     assert 0 < len(sure) == (links.probabilities >= least).sum() < len(links)

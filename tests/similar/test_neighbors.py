@@ -86,7 +86,7 @@ def test_records_are_compared_by_all_their_text_as_one(seed):
         return frame.mask(random.random(frame.shape) < [0, 0.2])
 
     def terms(cell):
-        words, joined = cell.lower().split(), f" {cell.lower().replace(' ', '')} "
+        words, joined = cell.lower().split(), f" {cell.lower()} "
         return {
             *((word,) for word in words),
             *(joined[at : at + 3] for at in range(len(joined) - 2)),
@@ -107,8 +107,8 @@ def test_records_are_compared_by_all_their_text_as_one(seed):
     cosines = np.array([[(one * other).sum() for other in theirs] for one in ours])
     by_column = AutoNeighbors(40, column_weights={"a": 1}).fit(rows).kneighbors(queries)
     columns = np.take_along_axis(by_column[0], by_column[1].argsort(), 1) ** 2
-    share = 0.05 * queries.notna().sum(axis=1).to_numpy()[:, None]
-    plain = np.sqrt((0.9 * (1 - cosines) + share * columns) / (0.9 + share))
+    share = 0.025 * queries.notna().sum(axis=1).to_numpy()[:, None]
+    plain = np.sqrt((0.95 * (1 - cosines) + share * columns) / (0.95 + share))
     distances, found = AutoNeighbors(4).fit(rows).kneighbors(queries)
     np.testing.assert_allclose(distances, np.sort(plain)[:, :4], atol=1e-7)
     np.testing.assert_allclose(distances, np.take_along_axis(plain, found, 1), atol=1e-7)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearkin import AutoNeighbors, load, save
+from nearkin import load, save
 from nearkin.core.errors import NearkinWarning
 from nearkin.storage import FORMAT_VERSION
 from nearkin.storage.archive import Archive
@@ -99,5 +99,5 @@ def test_real_plain_and_unsupervised_models_open_whole(data):
         found[:, 1], json.loads((old / "expected.json").read_text())["gower"], atol=1e-9
     )
     works, model = pd.read_parquet(new / "works.parquet"), load(new / "works.kin")
-    fresh = AutoNeighbors(**model.get_params()).fit(works)
-    assert model.explain(works[:20]).to_dict() == fresh.explain(works[:20]).to_dict()
+    as_released = 323.91915559585  # what 0.2.0 gives
+    assert model.kneighbors(works[:300], 3)[0].sum() == pytest.approx(as_released, rel=1e-12)

@@ -40,11 +40,11 @@ class Coefficients(NamedTuple):
     intercept: float = -3.4
     cosine: float = 1.9
     rarest_word: float = 2.1
-    cosine_drop: float = 5.0
-    disagreement: float = -1.5
-    disagreeing: float = 15.0
+    cosine_drop: float = 5.0  # from the pair's cosine down to those of its records' other pairs
+    disagreement: float = -1.5  # in the most telling column that disagrees
+    disagreeing: float = 15.0  # times the log of how far the share of agreeing columns is below:
     enough_agreeing: float = 0.44
-    nameless: float = 10.0
+    nameless: float = 10.0  # times the log of how far the most telling column's power is below:
     enough_power: float = 0.85
     tempering: float = 0.43  # of all the match weights
     crowding: float = 0.28  # how much more they are tempered where there are many columns
@@ -52,7 +52,7 @@ class Coefficients(NamedTuple):
     power_against: float = 0.24  # and in those below
     drop_below: float = 0.47
     drop_above: float = -0.33
-    behind: float = -0.33  # between two tables, where a record seldom has several partners
+    behind: float = -0.3  # between two tables, where a record seldom has several partners
     prior: float = 1.9
 
 
@@ -80,9 +80,8 @@ def weigh(records: Records, pairs: Pairs, by: Coefficients = COEFFICIENTS) -> Ev
     of_records = _of_whole_records(records, pairs, rivals, by)
     doubt = _doubt(records, pairs, by)
     counts = np.array([np.bincount(levels, minlength=GAP + 1) for levels in columns])
-    probabilities = expit(
-        2 * of_records - 2 + doubt
-    )  # a cautious start: only plain pairs are likely
+    # A cautious start, at which only the plain pairs are likely.
+    probabilities = expit(2 * of_records - 2 + doubt)
     for _ in range(_ROUNDS):
         likely = np.array([np.bincount(levels, probabilities, GAP + 1) for levels in columns])
         weights = _match_weights(likely, counts - likely, records.power, by)
@@ -119,8 +118,11 @@ def _of_whole_records(
 
 
 def _doubt(records: Records, pairs: Pairs, by: Coefficients) -> np.ndarray:
-    """Log odds of 0 or less, which no learning can undo: for pairs that mostly differ or are mostly
-    empty, and for tables of measurements, in which no column names a thing."""
+    """Log odds of 0 or less, which no learning can undo.
+
+    They go to pairs that mostly differ or are mostly empty, and to all the pairs of a table of
+    measurements, in which no column names a thing.
+    """
     agreeing, compared = np.full((2, len(pairs.first)), _TINY, np.float32)
     for power, amounts, levels in zip(records.power, records.amounts, pairs.levels.T, strict=True):
         # Among a few labels, two that look alike are seldom a typo.
@@ -128,7 +130,7 @@ def _doubt(records: Records, pairs: Pairs, by: Coefficients) -> np.ndarray:
         agreeing += (power**2 * worth)[levels]
         compared += power**2 * (levels != GAP)
     share = agreeing / np.maximum(compared, np.median(compared) / 2)
-    naming = records.power[~records.amounts].max() + _TINY
+    naming = records.power[records.naming].max() + _TINY
     of_pairs = by.disagreeing * np.log(share / by.enough_agreeing).clip(max=0)
     return of_pairs + by.nameless * min(0, float(np.log(naming / by.enough_power)))
 

@@ -27,6 +27,7 @@ _LONE_TERM = 0.4  # of its weight: a term that one record alone has is often a t
 _LONGEST = 1000  # characters of a cell that are cut into terms
 _BY_BOTH = [("bare", "ascending"), ("typed", "ascending")]
 _LEAST_RANGE, _ALIKE_IN_LENGTH = 500, 0.8
+_LEAST_NAMING = 10**6  # a shorter code may as well be a price or a weight
 _DAY = 86_400
 
 
@@ -36,6 +37,7 @@ class Cells(NamedTuple):
     values: np.ndarray  # a number for each record, the same for equal cells; 0 for a gap
     texts: pa.Array  # of the values from 1 up
     amounts: bool  # whether they are measured, and so compared by size and not by spelling
+    naming: bool = True  # whether a cell can name a thing, as no amount or short number does
 
     @classmethod
     def read(cls, columns: Sequence[Column], as_text: bool = False) -> Self:
@@ -75,7 +77,8 @@ class Cells(NamedTuple):
             return cls(values, pa.array((sizes // _DAY).astype("M8[D]").astype(str)), False)
         whole = not (dates or (sizes % 1).any())
         coded = whole and _are_codes(sizes)
-        return cls(values, pa.array(sizes.astype(int) if whole else sizes).cast("str"), not coded)
+        texts = pa.array(sizes.astype(int) if whole else sizes).cast("str")
+        return cls(values, texts, not coded, coded and bool(np.median(sizes) >= _LEAST_NAMING))
 
 
 def _are_codes(numbers: np.ndarray) -> bool:
@@ -113,6 +116,7 @@ class Records:
     terms: kernels.Terms
     word_weights: np.ndarray  # of each term: its IDF if it is a word, and otherwise 0
     amounts: np.ndarray  # which columns hold amounts
+    naming: np.ndarray  # and which can name a thing
     split: int | None  # the first record of the second table
 
     @classmethod
@@ -127,17 +131,16 @@ class Records:
         sizes = np.concatenate([size for size, _ in pieces])
         hashes, terms = _numbered([own for _, own in pieces])
         del pieces
-        starts, cells = (
-            np.append(0, np.cumsum(sizes)),
-            np.bincount(values.ravel(), None, len(sizes)),
-        )
+        starts = np.append(0, np.cumsum(sizes))
+        cells = np.bincount(values.ravel(), minlength=len(sizes))
         frequencies = kernels.frequencies(starts, terms, cells, len(hashes)).clip(max=len(values))
         idf = np.log((len(values) + 1) / (frequencies + 0.5)).astype(np.float32)
         weights = np.where(frequencies > 1, idf, _LONE_TERM * idf)
         scales = (kernels.totals(starts, terms, weights) + 1e-9) ** -0.25
-        amounts = np.array([cells.amounts for cells in columns])
+        amounts, naming = np.array([(cells.amounts, cells.naming) for cells in columns]).T
         words = idf * (hashes & 1).astype(np.float32)
-        return cls(kernels.Terms(values, starts, terms, weights, scales), words, amounts, split)
+        vectors = kernels.Terms(values, starts, terms, weights, scales)
+        return cls(vectors, words, amounts, naming, split)
 
     def __len__(self) -> int:
         return len(self.terms.values)

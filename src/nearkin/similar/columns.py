@@ -54,7 +54,9 @@ def infer_schema(table: Table, kinds: Any, id_column: Any) -> tuple[Schema, str 
     inferred = Schema.infer(table, asked | dict.fromkeys(reasons, "identifier"), note_unused=False)
     reasons |= {f.name: f.reason for f in inferred.fields if isinstance(f, TextField)}
     if mostly_text(table, inferred, reasons):
-        reasons |= dict.fromkeys(_model_numbers(table, inferred, asked), "model numbers or codes")
+        reasons |= dict.fromkeys(
+            _model_numbers(table, inferred, asked), "codes, compared by their spelling"
+        )
     fields = [
         SpelledField(field.name, reasons[field.name], "text") if field.name in reasons else field
         for field in inferred.fields

@@ -43,7 +43,7 @@ CONSTANTS = Constants(
     replace(TAILS, linear_up_to=2.0, farthest=1e100),
     spelled_up_to=100,
     spare_terms=4096,
-    pooled_share=0.9,
+    pooled_share=0.95,
     least_idf=0.3,
     gaps_agree=False,
 )
@@ -173,7 +173,7 @@ def _with_gaps(vectors: sparse.csr_array) -> sparse.csr_array:
 
 
 def _trigrams_and_words(letters: Letters) -> list[Found]:
-    return [letters.run_together().runs(3), letters.words]
+    return [letters.runs(3), letters.words]
 
 
 def _words(letters: Letters) -> list[Found]:
