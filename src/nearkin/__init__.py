@@ -8,6 +8,7 @@ __version__ = "0.3.0.dev0"
 # Names load on first use, so that `nearkin --help` needs neither Numba nor scikit-learn.
 _HOMES = {
     "AutoClassifier": "auto",
+    "AutoImputer": "imputation",
     "AutoNeighbors": "similar",
     "AutoRegressor": "auto",
     "InputError": "core.errors",
@@ -53,6 +54,7 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     )
     from nearkin.estimators.unsupervised import kneighbors_graph as kneighbors_graph
     from nearkin.estimators.unsupervised import radius_neighbors_graph as radius_neighbors_graph
+    from nearkin.imputation import AutoImputer as AutoImputer
     from nearkin.insight.audit.auditing import audit as audit
     from nearkin.io.read import read_table as read_table
     from nearkin.similar import AutoNeighbors as AutoNeighbors

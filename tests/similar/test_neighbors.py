@@ -98,9 +98,8 @@ def test_records_are_compared_by_all_their_text_as_one(seed):
 
     def pooled(record):
         cells = [idf.reindex([*terms(cell)]).fillna(np.log(41) + 0.3) for cell in record.dropna()]
-        total = pd.concat([cell / np.linalg.norm(cell) ** 0.5 for cell in cells], axis=1).sum(
-            axis=1
-        )
+        scaled = [cell / np.linalg.norm(cell) ** 0.5 for cell in cells]
+        total = pd.concat(scaled).groupby(level=0, sort=False).sum()
         return total / np.linalg.norm(total)
 
     ours, theirs = ([pooled(record) for _, record in t.iterrows()] for t in (queries, rows))

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -46,9 +47,13 @@ def write_batches(batches: Iterable[Batch], path: FilePath | None) -> None:
 def write_table(table: Table, path: FilePath | None) -> None:
     """Write a table as its file was written. Text becomes typed where the format has types."""
     like = table.source if isinstance(table.source, FileSource) else FileSource()
-    parts, suffix = [table, like.totals] if like.totals else [table], _suffix(path)
-    if like.totals and suffix != ".xlsx":  # only in a sheet can a column have cells of two types
-        parts = [_joined(table, like.totals)]
+    parts, suffix = [table], _suffix(path)
+    if totals := like.totals:
+        added = table.columns[len(totals.columns) :]
+        empty = [Column(c.name, pa.nulls(len(totals), c.cells.type), c.source) for c in added]
+        totals = replace(totals, columns=[*totals.columns, *empty])
+        # Only in a sheet can a column have cells of two types.
+        parts = [table, totals] if suffix == ".xlsx" else [_joined(table, totals)]
     _write((_as_written(part, suffix, like) for part in parts), path, like)
 
 

@@ -239,7 +239,7 @@ class AutoNeighbors(RawTableEstimator):
     ) -> None:
         columns = {f.name: table.column(f.name).without(schema.missing) for f in schema.used}
         metric = TableMetric.learn(columns, schema, weights, constants)
-        vars(self).pop("_catalog", None)  # that of an earlier fit
+        self.__dict__.pop("_catalog", None)  # that of an earlier fit
         self._metric, self._compared = metric, columns
         self._table, self._telling = table, telling_columns(table, schema)
         self.schema_, self.id_column_, self.n_samples_fit_ = schema, id_name, len(table)

@@ -1,0 +1,10 @@
+"""`AutoImputer`: each gap is filled from the rows that are near in what matters for its column.
+
+`features` turns columns into numbers, and `gaussian` gives an additive model of them. `donors` finds
+the rows near a query, and `vote` weighs them. `learning` tunes both for one column. `model` holds
+the columns together, with the `inapplicable` gaps that stay, and `estimator` reads and writes tables.
+"""
+
+from nearkin.imputation.estimator import AutoImputer
+
+__all__ = ["AutoImputer"]

@@ -1,0 +1,194 @@
+"""AutoImputer: a raw table in, and the same table with its gaps filled out."""
+
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from nearkin.core.codec import decode, encode
+from nearkin.core.display import counted
+from nearkin.core.errors import InputError, check_count, warn
+from nearkin.core.threads import thread_count
+from nearkin.estimators.lazy import computed
+from nearkin.estimators.raw_tables import RawTableEstimator
+from nearkin.explain.rows import frame_of
+from nearkin.imputation.model import Learned, Model
+from nearkin.imputation.reading import empty_lines, infer_schema, written
+from nearkin.plain.encoding import refuse_empty
+from nearkin.table import Schema, as_table
+from nearkin.table.store import Cells
+from nearkin.table.text import quoted
+
+
+class Gaps(NamedTuple):
+    """A table's encoded rows, and for each variable the rows in which it is to be filled."""
+
+    rows: np.ndarray
+    wanted: dict[int, np.ndarray]
+
+
+@dataclass(eq=False, repr=False)
+class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
+    """Fill each gap from the rows that are near in what matters for its column.
+
+    Numbers, dates and categories are filled with possible values, and the result has the type and
+    the dtypes of the table that was given. Present cells never change.
+
+    Parameters
+    ----------
+    columns : list, optional
+        The columns to fill; by default all. The others still help to fill these.
+    kinds : dict, optional
+        Overrides the inferred kinds, as in ``{"zip": "category"}``.
+    fill_all : bool, default False
+        Fill even the gaps that seem to mean "does not apply", which otherwise stay.
+    random_state : int, RandomState or None, default 0
+        The seed of `sample`. Nothing else is random.
+    n_jobs : int, optional
+        Threads to use. None is every core that this process may use.
+
+    Attributes
+    ----------
+    columns_ : tuple of Field
+        Each input column's `name`, `kind`, whether it is `used`, and the `reason`.
+    inapplicable_ : dict
+        For each column that does not always apply, the cases in which it does not, as text.
+
+    Examples
+    --------
+    >>> trips = pd.DataFrame({"km": [*range(2, 60, 3)] * 2, "by": [*["bike"] * 8, *["car"] * 12] * 2})
+    >>> AutoImputer().fit(trips).transform(pd.DataFrame({"km": [7], "by": [None]}))["by"].tolist()
+    ['bike']
+    """
+
+    _: KW_ONLY
+    columns: Any = None
+    kinds: Any = None
+    fill_all: bool = False
+    random_state: Any = 0
+    n_jobs: int | None = None
+
+    _restored_attributes = ("model_", "schema_", "_cells")
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Take the donors: a pandas, polars or PyArrow frame, or a 2-D array.
+
+        How to fill a column is learned from them when it first has a gap to fill.
+        """
+        thread_count(self.n_jobs)
+        table = as_table(*computed(X))
+        refuse_empty(table.shape)
+        if len(table) < 2:
+            raise InputError("X has 1 sample, and it takes another to fill its gaps from.")
+        schema = infer_schema(table, self.kinds)
+        cells = Cells.read(schema, table, None)
+        model = Model(schema, cells.encode(schema).matrix)
+        _chosen(model, self.columns)
+        self.schema_, self._cells, self.model_ = schema, cells, model
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """A copy of `X` with the best guess in each gap."""
+        (X,) = computed(X)
+        gaps = self.gaps(X)
+        return written(X, self.schema_, self.model_.filled(*gaps, self.n_jobs))
+
+    def sample(self, X: Any, n_draws: int) -> list[Any]:
+        """Several plausible copies of `X`, for multiple imputation.
+
+        Each fill is some donor's own value, and the copies differ as much as the fills are in doubt.
+        """
+        return list(self.draws(X, n_draws))
+
+    def draws(self, X: Any, n_draws: int) -> Iterator[Any]:
+        """The tables of `sample`, one at a time."""
+        (X,), count = computed(X), check_count(n_draws, "n_draws")
+        gaps, seeds = self.gaps(X), check_random_state(self.random_state).randint(2**31, size=count)
+        drawn = self.model_.drawn(*gaps, seeds.tolist(), self.n_jobs)
+        return (written(X, self.schema_, rows) for rows in drawn)
+
+    def donors(self, X: Any, row: int, column: Any, count: int = 10) -> pd.DataFrame:
+        """The weightiest donors for one cell of `X`, which is taken to be empty.
+
+        The frame has each donor's `row` in the table given to `fit`, the `weight` of its value in
+        the fill, and its cells. What the weights of all the donors leave of 1 goes to the additive
+        model and the column's mean.
+        """
+        check_is_fitted(self)
+        table, schema = as_table(*computed(X)), self.schema_
+        if not (isinstance(row, int | np.integer) and 0 <= row < len(table)):
+            raise InputError(f"row must be a position from 0 to {len(table) - 1:,}, not {row!r}.")
+        variable, query = _chosen(self.model_, [column])[0], schema.encode(table.take([row]))
+        found, weights = (
+            own[: check_count(count, "count")] for own in self.model_.donors(query, variable)
+        )
+        cells = schema.decode(self.model_.rows[found])
+        return frame_of([("row", self.model_.numbers[found]), ("weight", weights), *cells.items()])
+
+    @property
+    def inapplicable_(self) -> dict[str, list[str]]:
+        schema, model = self.schema_, self.model_
+        return {
+            schema.used[field].name: [rule.described(schema) for rule in rules]
+            for field, rules in zip(model.fields, model.learned.rules, strict=True)
+            if rules
+        }
+
+    def gaps(self, X: Any) -> Gaps:
+        """The cells of `X` that are to be filled."""
+        check_is_fitted(self)
+        table, model = as_table(X), self.model_
+        rows, wanted = self.schema_.encode(table), {}
+        is_record = ~empty_lines(table, rows)
+        if blank := int((np.isnan(rows).all(axis=1) & is_record).sum()):
+            warn(
+                f"With no cell to compare by, so filled with typical values: {counted(blank, 'row')}."
+            )
+        for variable in _chosen(model, self.columns):
+            applies = self.fill_all or ~model.inapplicable(rows, variable)
+            if len(own := np.flatnonzero(model.gaps(rows, variable) & is_record & applies)):
+                wanted[variable] = own
+        return Gaps(rows, wanted)
+
+    def to_state(self) -> dict[str, Any]:
+        """The used columns and what is learned of them, which for this is every one."""
+        check_is_fitted(self)
+        self.model_.learn(self.model_.fillable, self.n_jobs)
+        learned = encode(self.model_.learned)
+        return {"schema": self.schema_.state(), "cells": self._cells.state(), "learned": learned}
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        """Become the model that `to_state` described."""
+        schema, cells = Schema.from_state(state["schema"]), Cells.from_state(state["cells"])
+        cells.check_against(schema, None)
+        model = Model(schema, cells.encode(schema).matrix, decode(Learned, state["learned"]))
+        model.check()
+        self.schema_, self._cells, self.model_ = schema, cells, model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _chosen(model: Model, columns: Any) -> list[int]:
+    """The variables of the named columns, or else of all that can be filled."""
+    if columns is None:
+        return model.fillable
+    schema, chosen = model.schema, []
+    for key in [columns] if isinstance(columns, str | int) else columns:
+        field = schema.field(str(key))
+        own = [at for at in model.fillable if schema.used[model.fields[at]] is field]
+        if not own:
+            raise InputError(
+                f"{quoted(field.name)} cannot be filled ({field.kind}: {field.reason}). Only "
+                "numbers, dates and categories can.",
+                remedy="kind",
+            )
+        chosen += own
+    return sorted(set(chosen))
