@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.special import betaln
 
 from nearkin.imputation.features import Category, Number, Variable
 from nearkin.table import Schema
@@ -77,12 +78,13 @@ class RuleFinder:
         return Rule(rule.coordinate, rule.relation, float(bound))
 
     def _log_chance(self, rule: Rule, covered: np.ndarray, gaps: np.ndarray) -> float:
-        """That the `covered` rows would all be empty, at the rate of gaps in the rows beside them."""
+        """That the `covered` rows would all be empty, by the rows beside them: a beta-binomial."""
         cells, count = self._rows[:, rule.coordinate], int(covered.sum())
         beside = np.flatnonzero(~rule.holds(self._rows) & ~np.isnan(cells))
         if rule.relation != "is":
             beside = beside[np.argsort(abs(cells[beside] - rule.value), kind="stable")[:count]]
-        return count * np.log((gaps[beside].sum() + 1) / (len(beside) + 2)) * bool(len(beside))
+        empty, filled = gaps[beside].sum() + 1, (~gaps[beside]).sum() + 1
+        return betaln(empty + count, filled) - betaln(empty, filled)
 
 
 def _candidates(rows: np.ndarray, variable: Variable) -> Iterator[tuple[Rule, np.ndarray]]:

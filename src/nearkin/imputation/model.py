@@ -17,12 +17,13 @@ from nearkin.core import progress
 from nearkin.core.codec import Floats, Integers, require
 from nearkin.core.threads import run_all, spans, thread_count
 from nearkin.imputation.donors import Constants, Donors, Target
-from nearkin.imputation.features import Block, Number, Panel, Variable, learn_variables
+from nearkin.imputation.features import Block, Panel, Variable, learn_variables
 from nearkin.imputation.filler import Filler
 from nearkin.imputation.gaussian import Gaussian
 from nearkin.imputation.inapplicable import Rule, RuleFinder
 from nearkin.imputation.learning import Trials, Tuning, learn_penalties, tune
 from nearkin.imputation.limits import nearest_among
+from nearkin.imputation.screening import Screen
 from nearkin.imputation.vote import N_SHAPES, n_heads
 from nearkin.table import Schema
 from nearkin.validation.duplicates import leave_out_groups
@@ -30,7 +31,7 @@ from nearkin.validation.duplicates import leave_out_groups
 Result = TypeVar("Result")
 Wanted = dict[int, np.ndarray]  # for some variables, the rows in which to fill them
 
-_MOST_SHARED, _PANEL = 200, 90  # features
+_MOST_SHARED = 200  # features
 _SHARED_ROWS, _PANEL_ROWS, _KNOWN_ROWS = 20_000, 3000, 1500  # that a Gaussian is fitted on
 
 
@@ -261,27 +262,11 @@ class Model:
 
     def _panel(self, variable: int) -> np.ndarray:
         """The variables that one is modelled with."""
-        if self.learned.shared:
-            return np.arange(len(self.variables))
-        whole, scores = self._standardised
-        outputs = np.flatnonzero(whole.owners == variable)[: self.variables[variable].n_outputs]
-        squares = ((scores[:, outputs].T @ scores / len(scores)) ** 2).sum(axis=0)
-        # A number's features repeat one another, and a category's add up.
-        numbers = np.array([isinstance(own, Number) for own in self.variables])
-        starts = np.flatnonzero(whole.places == 0)
-        strengths = np.where(
-            numbers, np.maximum.reduceat(squares, starts), np.add.reduceat(squares, starts)
-        )
-        strengths[variable] = np.inf
-        order = np.argsort(-strengths, kind="stable")
-        return np.sort(order[np.cumsum(np.bincount(whole.owners)[order]) <= _PANEL])
+        return np.arange(len(self.variables)) if self.learned.shared else self._screen.panel(variable)
 
     @cached_property
-    def _standardised(self) -> tuple[Panel, np.ndarray]:
-        """All the variables, and the z-scores of their features in some rows, with 0 for a gap."""
-        whole = Panel(self.variables)
-        features = np.ma.masked_invalid(whole.features(self.rows[:_PANEL_ROWS]).astype(np.float32))
-        return whole, ((features - features.mean(axis=0)) / (features.std(axis=0) + 0.05)).filled(0)
+    def _screen(self) -> Screen:
+        return Screen(Panel(self.variables), self.rows[:_PANEL_ROWS])
 
     @cached_property
     def _duplicates(self) -> np.ndarray:
