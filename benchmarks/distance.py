@@ -1,4 +1,4 @@
-"""How well the default distance fills hidden cells and finds outliers, on real tables.
+"""How well hidden cells are filled and outliers are found, on many small real tables.
 
 python benchmarks/distance.py [impute] [planted] [--every N] [--first N]
 
@@ -42,10 +42,11 @@ def measured(measure, tables):
 
 
 def imputed(frame):
-    """The error on hidden cells over that of the mean or mode, averaged over the columns."""
+    """The printed error over that of the mean or mode: the mean and the worst of the columns."""
     hidden = np.random.default_rng(0).random(frame.shape) < HIDDEN
     columns = impute_table(frame.mask(hidden)).columns
-    return [np.mean([column.error / column.baseline for column in columns if column.baseline])]
+    ratios = [column.error / column.baseline for column in columns if column.baseline]
+    return [np.mean(ratios), max(ratios)]
 
 
 def planted(frame):
@@ -89,6 +90,6 @@ if __name__ == "__main__":
     tables = list(public_tables(options.every, options.first))
     finding = ["ROC AUC", "Outliers named", "Other rows named"]
     if "impute" in options.parts:
-        report(["Error over mean or mode's"], measured(imputed, tables))
+        report(["Error over mean or mode's", "Worst column"], measured(imputed, tables))
     if "planted" in options.parts:
         report(finding, measured(planted, tables))

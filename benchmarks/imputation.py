@@ -2,16 +2,17 @@
 
     python benchmarks/imputation.py [PART ...]
 
-The parts are `tuned` and `unseen` (tables that did and did not take part in development), `coverage`
-and `scale`; all by default. A column's error is its RMSE over its standard deviation, or its error
-rate over that of the commonest level; a table's is their mean. Every method must fill a column of
-whole numbers with whole numbers.
+The parts are `tuned` and `unseen` (tables that did and did not take part in development),
+`coverage` and `scale`; all by default. A column's error is its RMSE over its standard deviation, or
+its error rate over that of the commonest level; a table's is their mean. Every method must fill a
+column of whole numbers with whole numbers.
 """
 
 import argparse
 import resource
 import time
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from scipy import stats
 from scipy.special import expit
 
 import nearkin
+from nearkin.insight.imputation import impute_table
 
 from harness import DATA, describe_machine, print_table
 
@@ -119,8 +121,6 @@ def timed(fill, frame, hidden):
 
 def self_test(frame, hidden):
     """The printed error over the real one, as the mean over columns of each over its baseline."""
-    from nearkin.insight.imputation import impute_table
-
     result, printed, real = impute_table(frame.mask(hidden)), 0, 0
     for fill in result.columns:
         gaps = hidden[:, frame.columns.get_loc(fill.name)] & result.table[fill.name].notna()
@@ -138,9 +138,12 @@ def compared(name, mechanism):
     frame = table(name)
     hidden = hidden_cells(frame, mechanism)
     ours, seconds = timed(nearkin.AutoImputer().fit_transform, frame, hidden)
-    peers = {peer: timed(fill, frame, hidden) for peer, fill in PEERS.items()}
+    peers = {}
+    for peer, fill in PEERS.items():
+        with suppress(ValueError):  # miceforest's defaults fail on tables with rare levels
+            peers[peer] = timed(fill, frame, hidden)
     best = min(errors.mean() for errors, _ in peers.values())
-    slower = peers["miceforest's defaults"][1] / seconds
+    slower = min(taken for peer, (_, taken) in peers.items() if peer != "LightGBM") / seconds
     return ours.mean(), ours.mean() / best, self_test(frame, hidden), seconds, slower
 
 

@@ -38,23 +38,20 @@ def distances(space, queries, rows):
     return np.take_along_axis(found, positions.argsort(axis=1), axis=1)
 
 
-@pytest.mark.parametrize(("power", "unit", "linear_up_to"), [(1, 1, 4), (1, 2, 4), (2, 1, None)])
-def test_the_distance_is_the_documented_one(power, unit, linear_up_to):
+@pytest.mark.parametrize(("power", "linear_up_to"), [(1, 4), (2, None)])
+def test_the_distance_is_the_documented_one(power, linear_up_to):
     rows, queries = table(120, seed=0), table(30, seed=1)
     tails = replace(TAILS, linear_up_to=linear_up_to)
-    space = ScaledSpace.fit(rows, COORDINATES, tails, squared=power == 2, unit=unit)
-    expected = table_distances(
-        queries, rows, **LAYOUT, power=power, unit=unit, linear_up_to=linear_up_to
-    )
+    space = ScaledSpace.fit(rows, COORDINATES, tails, squared=power == 2)
+    expected = table_distances(queries, rows, **LAYOUT, power=power, linear_up_to=linear_up_to)
     assert_allclose(distances(space, queries, rows), expected)
 
 
 def test_similar_rows_use_the_same_distance_where_there_is_no_gap():
     rows = table(120, seed=0, gaps=0)[:, :3]
     frame = pd.DataFrame({"a": rows[:, 0], "b": rows[:, 1], "c": [f"k{x}" for x in rows[:, 2]]})
-    tails = replace(TAILS, linear_up_to=2)
-    space = ScaledSpace.fit(rows, COORDINATES[:3], tails, squared=True, unit=np.sqrt(2))
-    expected = np.sqrt(np.sort(distances(space, rows, rows))[:, :5])
+    squares = table_distances(rows, rows, [2], power=2, unit=np.sqrt(2), linear_up_to=2)
+    expected = np.sqrt(np.sort(squares)[:, :5])
     assert_allclose(AutoNeighbors().fit(frame).kneighbors(frame)[0], expected)
 
 

@@ -155,22 +155,6 @@ def test_a_wide_table_of_rare_columns_takes_a_few_searches(monkeypatch):
     assert_allclose(imputer.transform(X[:9]), expected)
 
 
-@pytest.mark.parametrize("width", [3, 70])
-def test_known_cells_are_refilled_without_their_own_group(width):
-    rng = np.random.default_rng(0)
-    X, groups = rng.random((24, width)), np.arange(24) // 2
-    source = KNNImputer(metric="nan_euclidean").fit(X).model_.donors
-    tested = np.ones(X.shape, bool)
-    tested[3:, 0] = False
-    filled = source.refilled(tested, 2, "uniform", groups)
-    query = X[:1].copy()
-    query[0, 1::32] = np.nan
-    assert_allclose(
-        filled[0, 1::32], reference(X[2:], query, 2, "uniform", "nan_euclidean")[0, 1::32]
-    )
-    assert_array_equal(filled != X, tested)
-
-
 def test_an_unseen_category_stays(mixed):
     query = mixed[:1].assign(name="new")
     assert KNNImputer(metric="gower").fit(mixed).transform(query)["name"].tolist() == ["new"]

@@ -62,6 +62,7 @@ def expected_failures(estimator):
         nearkin.KNeighborsClassifier(metric="gower"),
         nearkin.RadiusNeighborsClassifier(1.5, outlier_label="most_frequent"),
         nearkin.KNNImputer(metric="gower"),
+        nearkin.AutoImputer(),
     ],
     expected_failed_checks=expected_failures,
     **{"xfail_strict": True} if IS_1_9 else {},

@@ -37,6 +37,7 @@ MODELS = {
     "radius graph": (nearkin.RadiusNeighborsTransformer(radius=2), X, None),
     "outliers": (nearkin.LocalOutlierFactor(novelty=True), X, None),
     "imputer": (nearkin.KNNImputer(metric="gower").set_output(transform="pandas"), MIXED, None),
+    "auto imputer": (nearkin.AutoImputer(), MIXED, None),
     "auto classes": (nearkin.AutoClassifier(), MIXED, LABELS),
     "auto values": (nearkin.AutoRegressor(), X, X[:, 0] * X[:, 1]),
 }

@@ -50,6 +50,7 @@ CASES = {
     "radius transformer": (nearkin.RadiusNeighborsTransformer(), NUMBERS, None),
     "outliers": (nearkin.LocalOutlierFactor(novelty=True), NUMBERS, None),
     "imputer": (nearkin.KNNImputer(), GAPPY, None),
+    "auto imputer": (nearkin.AutoImputer(), GAPPY, None),
     "mixed imputer": (nearkin.KNNImputer(metric="gower"), SIMPLE, None),
     "search": (
         nearkin.NeighborsSearchCV(nearkin.KNeighborsRegressor(), {"n_neighbors": [1, 3]}),

@@ -15,9 +15,9 @@ from nearkin.auto.plain import VoteSettings
 from nearkin.auto.training_set import TrainingSet
 from nearkin.core.errors import InputError
 from nearkin.core.threads import spans
-from nearkin.estimators.raw_tables import by_input_column
+from nearkin.estimators.raw_tables import by_input_column, table_for
 from nearkin.search import Index
-from nearkin.table import Table, Target, as_table
+from nearkin.table import Table, Target
 from nearkin.table.encoded import Encoded
 from nearkin.validation.duplicates import RowFinder
 from nearkin.validation.plan import Plan, Scheme
@@ -78,15 +78,8 @@ class Fitted:
 
     def table(self, X: Any) -> Table:
         """`X` as a table. Without names it must have the width of the training table."""
-        table, schema = as_table(X), self.encoder.schema
-        by_name = schema.matches_by_name(table.names, table.named)
-        if len(table.columns) != len(schema.fields) and not by_name:
-            owner = "AutoRegressor" if self.encoder.target.classes is None else "AutoClassifier"
-            raise InputError(
-                f"X has {len(table.columns)} features, but {owner} is expecting "
-                f"{len(schema.fields)} features as input. Without names, columns match by position."
-            )
-        return table
+        owner = "AutoRegressor" if self.encoder.target.classes is None else "AutoClassifier"
+        return table_for(X, self.encoder.schema, owner)
 
     def encode(self, X: Any) -> Encoded:
         """Stage 1."""

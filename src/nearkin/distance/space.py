@@ -58,7 +58,6 @@ class ScaledSpace:
         sample: int | None = None,
         weights: np.ndarray | None = None,
         squared: bool = False,
-        unit: float = 1.0,
     ) -> Self:
         """The default distance, on the scales of these rows.
 
@@ -73,8 +72,6 @@ class ScaledSpace:
         squared : bool
             Whether differences are squared, so that one large difference outweighs many small ones.
             The metric then gives the square of the distance.
-        unit : float
-            How many spreads apart two numbers must be to count as much as two different levels.
         """
         owners = np.arange(len(coordinates)) if compared is None else compared
         axes = [coordinates[owner] for owner in owners.tolist()]
@@ -85,7 +82,7 @@ class ScaledSpace:
             rows[:sample],
             columns=np.where(is_category, "mismatch", "squared" if squared else "absolute"),
             weights=_equal_weights(axes, scaling, squared) if weights is None else weights[owners],
-            ranges=unit,
+            ranges=1.0,
         )
 
     @classmethod

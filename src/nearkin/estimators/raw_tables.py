@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 
 from nearkin.core.errors import InputError
 from nearkin.estimators.parameters import forwarded
-from nearkin.table import Field, Schema, Table
+from nearkin.table import Field, Schema, Table, as_table
 from nearkin.table.kinds.registry import Kind, asked_kinds
 from nearkin.table.text import listed
 
@@ -60,6 +60,18 @@ class RawTableEstimator(BaseEstimator):
         twin = object.__new__(type(self))
         twin.__dict__.update(vars(self))
         return twin
+
+
+def table_for(X: Any, schema: Schema, owner: str) -> Table:
+    """`X` as a table. One without names and of another width is refused in scikit-learn's words."""
+    table = as_table(X)
+    by_name = schema.matches_by_name(table.names, table.named)
+    if len(table.columns) != len(schema.fields) and not by_name:
+        raise InputError(
+            f"X has {len(table.columns)} features, but {owner} is expecting "
+            f"{len(schema.fields)} features as input. Without names, columns match by position."
+        )
+    return table
 
 
 def given_kinds(table: Table, kinds: Any, id_column: Any) -> tuple[dict[str, Kind], str | None]:

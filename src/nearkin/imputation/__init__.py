@@ -1,8 +1,9 @@
 """`AutoImputer`: each gap is filled from the rows that are near in what matters for its column.
 
-`features` turns columns into numbers, and `gaussian` gives an additive model of them. `donors` finds
-the rows near a query, and `vote` weighs them. `learning` tunes both for one column. `model` holds
-the columns together, with the `inapplicable` gaps that stay, and `estimator` reads and writes tables.
+`features` turns columns into numbers, and `gaussian` gives an additive model of them. `donors`
+finds the rows near a query, and `vote` weighs them. `learning` tunes both for one column, whose
+`filler` gives guesses and draws. `model` holds the columns together, with the `inapplicable` gaps
+that stay, and `estimator` takes and returns tables.
 """
 
 from nearkin.imputation.estimator import AutoImputer

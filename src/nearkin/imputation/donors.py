@@ -72,6 +72,7 @@ class Queries(NamedTuple):
     """Rows whose cell is asked for."""
 
     features: np.ndarray  # the inputs, with gaps
+    completed: np.ndarray  # the same centred, with the additive model's means in the gaps
     points: np.ndarray  # on the axes, of which the last are the additive model's centred estimate
     trust: np.ndarray  # in each axis
 
@@ -87,7 +88,19 @@ class Shortlist(NamedTuple):
     variances: np.ndarray  # of that estimate's error
 
     def take(self, queries: np.ndarray) -> "Shortlist":
-        return Shortlist(*(own.take(queries, *[0] * (own is not self.outcomes)) for own in self))
+        """The lines of some of the queries."""
+        found, apart, outcomes, *rest = self
+        return Shortlist(
+            found[queries], apart[queries], outcomes.take(queries), *(own[queries] for own in rest)
+        )
+
+
+class Search(NamedTuple):
+    """An index of the donors' weighted points, on the axes that matter."""
+
+    engine: Index
+    weights: np.ndarray
+    axes: np.ndarray
 
 
 class Donors:
@@ -125,25 +138,26 @@ class Donors:
             self.target.panel.features(rows).take(self.target.inputs, 1),
             self.target.axes,
         )
-        estimates = self._noisy.completed(features) @ self.slopes.T
+        completed = self._noisy.completed(features)
+        estimates = completed @ self.slopes.T
         trust = np.where(np.isnan(features[:, axes]), self.constants.trust, 1)
         points = _points(self._plain.completed(features)[:, axes], estimates)
-        return Queries(features, points, _points(trust, np.ones_like(estimates)))
+        return Queries(features, completed, points, _points(trust, np.ones_like(estimates)))
 
     def trials(self, rows: np.ndarray, own: np.ndarray, shares: np.ndarray) -> Queries:
-        """Some donors' `own` rows as queries, of which the additive model has seen these `shares`.
+        """Some donors' `own` rows as queries. Each has a share of the additive model's rows.
 
-        Its estimates are those of a fit without the row, by the leverage, as in the PRESS statistic.
+        Its estimates become those of a fit without the row, as in the PRESS statistic.
         """
         queries, count = self.queries(rows), len(self.slopes)
-        completed = self._noisy.completed(queries.features)
+        completed = queries.completed
         leverage = ((completed @ self._noisy.precision * completed).sum(axis=1) + 1) * shares
         truth = self.outcomes.take(own).vectors()[:, :count] - self._means
         estimates = queries.points[:, -count:]
         estimates -= (truth - estimates) / (1 / leverage.clip(max=0.8)[:, None] - 1)
         return queries
 
-    def index(self, weights: np.ndarray) -> "Search":
+    def index(self, weights: np.ndarray) -> Search:
         """The search under these weights of the axes."""
         reach = weights * self.points.std(axis=0)
         searched = np.flatnonzero(reach >= self.constants.least_weight * reach.max())
@@ -151,13 +165,15 @@ class Donors:
         return Search(Index(points, fit_metric("manhattan", points), n_jobs=1), weights, searched)
 
     def near(
-        self, queries: Queries, search: "Search", leave_out: LeaveOut | None = None
+        self, queries: Queries, search: Search, leave_out: LeaveOut | None = None
     ) -> Shortlist:
         """The nearest donors of each query."""
         count, n_outputs = len(queries.points), len(self.slopes)
         points = _points((queries.points * search.weights)[:, search.axes], np.zeros((count, 1)))
         available = len(self) - (np.bincount(leave_out.row_groups).max() if leave_out else 0)
-        found = search.index.nearest(points, min(self.constants.shortlist, available), leave_out)[1]
+        found = search.engine.nearest(points, min(self.constants.shortlist, available), leave_out)[
+            1
+        ]
         estimates = queries.points[:, -n_outputs:]
         theirs, added = kernels.regress(
             self._noisy.precision, self.slopes, queries.features, self._features, found
@@ -182,14 +198,6 @@ class Donors:
     @cached_property
     def _means(self) -> np.ndarray:
         return self.target.gaussian.mean[self.target.outputs]
-
-
-class Search(NamedTuple):
-    """An index of the donors' weighted points, on the axes that matter."""
-
-    index: Index
-    weights: np.ndarray
-    axes: np.ndarray
 
 
 def _points(*blocks: np.ndarray) -> np.ndarray:

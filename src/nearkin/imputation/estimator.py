@@ -1,4 +1,4 @@
-"""AutoImputer: a raw table in, and the same table with its gaps filled out."""
+"""AutoImputer: a raw table in, and the same table without its gaps out."""
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
@@ -15,14 +15,13 @@ from nearkin.core.display import counted
 from nearkin.core.errors import InputError, check_count, warn
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
-from nearkin.estimators.raw_tables import RawTableEstimator
+from nearkin.estimators.raw_tables import RawTableEstimator, table_for
 from nearkin.explain.rows import frame_of
 from nearkin.imputation.model import Learned, Model
 from nearkin.imputation.reading import empty_lines, infer_schema, written
 from nearkin.plain.encoding import refuse_empty
 from nearkin.table import Schema, as_table
 from nearkin.table.store import Cells
-from nearkin.table.text import quoted
 
 
 class Gaps(NamedTuple):
@@ -61,7 +60,7 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
 
     Examples
     --------
-    >>> trips = pd.DataFrame({"km": [*range(2, 60, 3)] * 2, "by": [*["bike"] * 8, *["car"] * 12] * 2})
+    >>> trips = pd.DataFrame({"km": np.arange(40) ** 1.2, "by": ["bike"] * 16 + ["car"] * 24})
     >>> AutoImputer().fit(trips).transform(pd.DataFrame({"km": [7], "by": [None]}))["by"].tolist()
     ['bike']
     """
@@ -88,7 +87,7 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         schema = infer_schema(table, self.kinds)
         cells = Cells.read(schema, table, None)
         model = Model(schema, cells.encode(schema).matrix)
-        _chosen(model, self.columns)
+        model.chosen(self.columns)
         self.schema_, self._cells, self.model_ = schema, cells, model
         return self
 
@@ -101,7 +100,7 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
     def sample(self, X: Any, n_draws: int) -> list[Any]:
         """Several plausible copies of `X`, for multiple imputation.
 
-        Each fill is some donor's own value, and the copies differ as much as the fills are in doubt.
+        Each fill is some donor's own value, and the copies differ as much as it is in doubt.
         """
         return list(self.draws(X, n_draws))
 
@@ -123,7 +122,7 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         table, schema = as_table(*computed(X)), self.schema_
         if not (isinstance(row, int | np.integer) and 0 <= row < len(table)):
             raise InputError(f"row must be a position from 0 to {len(table) - 1:,}, not {row!r}.")
-        variable, query = _chosen(self.model_, [column])[0], schema.encode(table.take([row]))
+        variable, query = self.model_.chosen([column])[0], schema.encode(table.take([row]))
         found, weights = (
             own[: check_count(count, "count")] for own in self.model_.donors(query, variable)
         )
@@ -142,14 +141,12 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
     def gaps(self, X: Any) -> Gaps:
         """The cells of `X` that are to be filled."""
         check_is_fitted(self)
-        table, model = as_table(X), self.model_
+        table, model = table_for(X, self.schema_, "AutoImputer"), self.model_
         rows, wanted = self.schema_.encode(table), {}
         is_record = ~empty_lines(table, rows)
         if blank := int((np.isnan(rows).all(axis=1) & is_record).sum()):
-            warn(
-                f"With no cell to compare by, so filled with typical values: {counted(blank, 'row')}."
-            )
-        for variable in _chosen(model, self.columns):
+            warn(f"With no cell to compare by, so given typical values: {counted(blank, 'row')}.")
+        for variable in model.chosen(self.columns):
             applies = self.fill_all or ~model.inapplicable(rows, variable)
             if len(own := np.flatnonzero(model.gaps(rows, variable) & is_record & applies)):
                 wanted[variable] = own
@@ -174,21 +171,3 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _chosen(model: Model, columns: Any) -> list[int]:
-    """The variables of the named columns, or else of all that can be filled."""
-    if columns is None:
-        return model.fillable
-    schema, chosen = model.schema, []
-    for key in [columns] if isinstance(columns, str | int) else columns:
-        field = schema.field(str(key))
-        own = [at for at in model.fillable if schema.used[model.fields[at]] is field]
-        if not own:
-            raise InputError(
-                f"{quoted(field.name)} cannot be filled ({field.kind}: {field.reason}). Only "
-                "numbers, dates and categories can.",
-                remedy="kind",
-            )
-        chosen += own
-    return sorted(set(chosen))

@@ -29,7 +29,7 @@ _SEASONS = (_DAY, 7 * _DAY, 365.2425 * _DAY)
 
 
 class Outcomes(NamedTuple):
-    """Cells as the vectors that a fill estimates: a z-score, or 1 at a level and 0 at the others."""
+    """Cells as the vectors that a fill estimates: a z-score, or a level's one-hot vector."""
 
     places: np.ndarray  # of each vector's one entry
     sizes: np.ndarray  # of that entry

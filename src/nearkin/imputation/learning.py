@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from nearkin.core.codec import Floats
-from nearkin.imputation.donors import Donors, Shortlist, Target
+from nearkin.imputation.donors import Donors, Queries, Shortlist, Target
 from nearkin.imputation.features import Number
 from nearkin.imputation.gaussian import ridge_penalties
 from nearkin.imputation.vote import N_SHAPES, KernelVote, axis_weights, heads, n_heads
@@ -23,6 +23,8 @@ _STEPS, _BATCH, _RATE = 40, 128, 0.25
 _FIRST_REACH, _LEAST_RELEVANCE, _FIRST_SHAPES = 6.0, 0.1, (-1.0, 1.0, 1.0)
 _BOUNDS = -12, 6  # of the parameters
 _BLEND_RIDGE = 3  # in trials
+
+Asked = tuple[Queries, LeaveOut]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class Trials(NamedTuple):
         enough = len(np.unique(groups[first])) >= _FEWEST_TRIALS
         return cls((first[even], first[~even]), groups, seen) if enough else None
 
-    def asked(self, donors: Donors, half: int, rows: np.ndarray) -> tuple:
+    def asked(self, donors: Donors, half: int, rows: np.ndarray) -> Asked:
         """The queries of one half, as they stand in `rows`, and what each must leave out."""
         own = self.halves[half]
         shares = np.bincount(self.groups)[self.groups[own]] / self.seen
@@ -113,7 +115,7 @@ def tune(donors: Donors, trials: Trials | None) -> Tuning:
 
 
 def cross_estimates(
-    donors: Donors, parameters: np.ndarray, asked: list
+    donors: Donors, parameters: np.ndarray, asked: list[Asked]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Trials by outcome by heads, each half under the other's metric; and their variances."""
     estimates, variances = [], []

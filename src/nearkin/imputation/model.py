@@ -6,7 +6,7 @@ correlated with it, so that the time grows in proportion to the columns.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from nearkin.core import progress
 from nearkin.core.codec import Floats, Integers, require
+from nearkin.core.errors import InputError
 from nearkin.core.threads import run_all, spans, thread_count
 from nearkin.imputation.donors import Constants, Donors, Target
 from nearkin.imputation.features import Block, Panel, Variable, learn_variables
@@ -26,6 +27,7 @@ from nearkin.imputation.limits import nearest_among
 from nearkin.imputation.screening import Screen
 from nearkin.imputation.vote import N_SHAPES, n_heads
 from nearkin.table import Schema
+from nearkin.table.text import quoted
 from nearkin.validation.duplicates import leave_out_groups
 
 Result = TypeVar("Result")
@@ -53,7 +55,7 @@ class Learned:
     variables: list[Variable]
     rules: list[list[Rule]]
     shared: Gaussian | None
-    columns: list[Column | None] = field(default_factory=list)
+    columns: list[Column | None]
 
 
 class Model:
@@ -84,6 +86,23 @@ class Model:
     def fillable(self) -> list[int]:
         """The variables that can be filled."""
         return [at for at, own in enumerate(self.variables) if not isinstance(own, Block)]
+
+    def chosen(self, columns: Any) -> list[int]:
+        """The variables of the named columns, or else of all that can be filled."""
+        if columns is None:
+            return self.fillable
+        chosen = []
+        for key in [columns] if isinstance(columns, str | int) else columns:
+            field = self.schema.field(str(key))
+            own = [at for at in self.fillable if self.schema.used[self.fields[at]] is field]
+            if not own:
+                raise InputError(
+                    f"{quoted(field.name)} cannot be filled ({field.kind}: {field.reason}). Only "
+                    "numbers, dates and categories can.",
+                    remedy="kind",
+                )
+            chosen += own
+        return sorted(set(chosen))
 
     def gaps(self, rows: np.ndarray, variable: int) -> np.ndarray:
         """Where a variable's cell is empty. A word among numbers is a value."""
@@ -225,9 +244,10 @@ class Model:
             require(target.variable.outcomes(cells).places.min() >= 0)
 
     def _put(self, rows: np.ndarray, own: np.ndarray, variable: int, cells: np.ndarray) -> None:
-        """Write fills. Where a word wins among numbers, the number becomes one that it is seen with.
+        """Write fills.
 
-        That is 7 for `>7`, and a gap for `N.V.`.
+        Where a word wins among numbers, the number becomes one that it is seen with. That is 7
+        for `>7`, and a gap for `N.V.`.
         """
         at = self.variables[variable].coordinate
         rows[own, at] = cells
@@ -262,7 +282,9 @@ class Model:
 
     def _panel(self, variable: int) -> np.ndarray:
         """The variables that one is modelled with."""
-        return np.arange(len(self.variables)) if self.learned.shared else self._screen.panel(variable)
+        return (
+            np.arange(len(self.variables)) if self.learned.shared else self._screen.panel(variable)
+        )
 
     @cached_property
     def _screen(self) -> Screen:

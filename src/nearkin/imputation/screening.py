@@ -13,7 +13,9 @@ class Screen:
 
     def __init__(self, whole: Panel, rows: np.ndarray) -> None:
         features = np.ma.masked_invalid(whole.features(rows).astype(np.float32))
-        self._scores = ((features - features.mean(axis=0)) / (features.std(axis=0) + 0.05)).filled(0)
+        self._scores = ((features - features.mean(axis=0)) / (features.std(axis=0) + 0.05)).filled(
+            0
+        )
         self._whole, self._rows = whole, rows
 
     def panel(self, variable: int) -> np.ndarray:
@@ -32,7 +34,11 @@ class Screen:
             strengths[chosen] = np.inf
             order = np.argsort(-strengths, kind="stable")
             chosen = order[: max(len(chosen), np.cumsum(widths[order]).searchsorted(width) + 1)]
-            inputs = self._scores[:, np.isin(whole.owners, chosen) & (whole.owners != variable)] * known
-            products = inputs.T @ inputs + _RIDGE * len(inputs) * np.eye(inputs.shape[1], dtype="f4")
+            inputs = (
+                self._scores[:, np.isin(whole.owners, chosen) & (whole.owners != variable)] * known
+            )
+            products = inputs.T @ inputs + _RIDGE * len(inputs) * np.eye(
+                inputs.shape[1], dtype="f4"
+            )
             left = outputs - inputs @ np.linalg.solve(products, inputs.T @ outputs)
         return np.sort(chosen)

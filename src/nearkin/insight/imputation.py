@@ -1,7 +1,8 @@
 """A raw table with its gaps filled, and a test of how good the fills are.
 
 The test hides known cells and fills them in the same way. Their rows are first given the other gaps
-that the column's real gaps come with, since a row that lacks one answer often lacks more.
+that the column's real gaps come with, since a row that lacks one answer often lacks more. They are
+then weighted, so that high and low fills are as common among them as among the real ones.
 """
 
 from collections.abc import Iterator, Mapping
@@ -17,9 +18,10 @@ from nearkin.imputation import AutoImputer
 from nearkin.imputation.filler import Filler
 from nearkin.imputation.model import Model
 from nearkin.imputation.reading import written
-from nearkin.table import DateField, Field, as_table
+from nearkin.table import DateField, as_table
 from nearkin.table.parse.gaps import value_gaps
 
+_BANDS, _EVEN_WEIGHT = 10, 30  # of the fills; the gaps' worth of weight that is spread evenly
 _SECONDS_A_DAY = 86_400
 
 
@@ -101,53 +103,57 @@ class Imputation:
 
 
 def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None, **settings: Any) -> Imputation:
-    """Fill a table's gaps with an `AutoImputer` of these `kinds` and other `settings`, and test it."""
+    """Fill a table's gaps by an `AutoImputer` of these `kinds` and `settings`, and test it."""
     table, imputer = as_table(X), AutoImputer(kinds=kinds, **settings)
     schema, model = imputer.fit(table).schema_, imputer.model_
     rows, wanted = imputer.gaps(table)
-    result = written(X, schema, model.filled(rows, wanted, imputer.n_jobs))
-    # Of a number and its words, the number comes first, and is the one that is tested.
-    first = {schema.used[model.fields[at]].name: at for at in reversed(wanted)}
-    tests = model.each(
-        lambda at, filler: _tested(model, at, filler, rows[wanted[at]]),
-        first.values(),
-        imputer.n_jobs,
-    )
-    figures, filled, columns = dict(zip(first, tests, strict=True)), {}, []
-    empty = {name: int(model.gaps(rows, at).sum()) for name, at in _variables(model).items()}
+    complete = model.filled(rows, wanted, imputer.n_jobs)
+    # Of a number and its words, the number comes first, and stands for the column.
+    variables = {schema.used[model.fields[at]].name: at for at in reversed(model.fillable)}
+    tested = [at for at in variables.values() if at in wanted]
+
+    def test(at: int, filler: Filler) -> dict[str, Any]:
+        return _tested(model, at, filler, rows[wanted[at]], complete[wanted[at]])
+
+    figures = dict(zip(tested, model.each(test, tested, imputer.n_jobs), strict=True))
+    cases, filled, columns = {} if imputer.fill_all else imputer.inapplicable_, {}, []
     for field, column in zip(schema.fields, table.columns, strict=True):
-        count = len(wanted[first[field.name]]) if field.name in first else 0
-        gaps = empty.get(field.name, int(value_gaps(column.trimmed).sum()))
-        if count:
-            filled[field.name] = np.isin(np.arange(len(table)), wanted[first[field.name]])
-        if gaps and (count or imputer.columns is None):
-            cases = tuple(imputer.inapplicable_.get(field.name, ())) * (not imputer.fill_all)
-            own = figures.get(field.name, {})
-            columns.append(
-                ColumnFill(field.name, field.kind, count, gaps - count, **own, inapplicable=cases)
-            )
-    return Imputation(result, columns, filled, imputer)
+        at = variables.get(field.name, -1)
+        gaps = int((value_gaps(column.trimmed) if at < 0 else model.gaps(rows, at)).sum())
+        if count := len(wanted.get(at, ())):
+            filled[field.name] = np.isin(np.arange(len(table)), wanted[at])
+        if gaps and (at in model.chosen(imputer.columns) or imputer.columns is None):
+            own = figures.get(at, {})
+            own["inapplicable"] = tuple(cases.get(field.name, ()))
+            columns.append(ColumnFill(field.name, field.kind, count, gaps - count, **own))
+    return Imputation(written(X, schema, complete), columns, filled, imputer)
 
 
-def _variables(model: Model) -> dict[str, int]:
-    """A variable of each column that can be filled."""
-    return {model.schema.used[model.fields[at]].name: at for at in model.fillable}
-
-
-def _tested(model: Model, at: int, filler: Filler, asking: np.ndarray) -> dict[str, Any]:
+def _tested(
+    model: Model, at: int, filler: Filler, asking: np.ndarray, answered: np.ndarray
+) -> dict[str, Any]:
     """A `ColumnFill`'s figures, for a variable that the `asking` rows lack."""
     if (trials := model.trials(at)) is None:
         return {}
     donors, tried, variable = filler.donors, trials.tried, filler.donors.target.variable
     fills = filler.tested(trials, _as_gappy(donors.rows[: len(tried)], asking, model))
-    field: Field = model.schema.used[model.fields[at]]
+    weights = _as_common(fills, answered[:, variable.coordinate])
+    field = model.schema.used[model.fields[at]]
     unit = _SECONDS_A_DAY if isinstance(field, DateField) else 1
     error, baseline = (
-        float(variable.errors(donors.cells[tried], own).mean() / unit)
+        float(np.average(variable.errors(donors.cells[tried], own), weights=weights) / unit)
         for own in (fills, variable.best(donors.prior))
     )
     measure = "error rate" if field.has_levels else "mean absolute error"
     return {"tested": len(tried), "measure": measure, "error": error, "baseline": baseline}
+
+
+def _as_common(fills: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """Weights under which the test has as many high and low fills as the `real` gaps have."""
+    edges = np.unique(np.quantile(fills, np.linspace(0, 1, _BANDS + 1), method="lower"))[1:]
+    own, theirs = (edges.searchsorted(cells, "right") for cells in (fills, real))
+    tested, asked = (np.bincount(bands, minlength=len(edges) + 1) for bands in (own, theirs))
+    return asked[own] / tested[own] + _EVEN_WEIGHT / len(fills)
 
 
 def _as_gappy(rows: np.ndarray, asking: np.ndarray, model: Model) -> np.ndarray:

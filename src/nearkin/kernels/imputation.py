@@ -5,6 +5,7 @@ import numpy as np
 from nearkin.kernels.jit.compiling import kernel, subroutine
 
 _SUMS = {"reassoc", "contract"}
+_LANES = 64
 
 
 @subroutine(fastmath=_SUMS)
@@ -15,25 +16,30 @@ def _dot(one: np.ndarray, other: np.ndarray, count: int) -> float:
     return total
 
 
-@subroutine
+@subroutine(fastmath=_SUMS)
 def _factor(matrix: np.ndarray, size: int) -> None:
-    """Cholesky's factor of a matrix's corner, in the place of its lower triangle."""
+    """Cholesky's factor of a matrix's corner, in its lower triangle, with the diagonal inverted."""
     for row in range(size):
-        for column in range(row):
-            rest = matrix[row, column] - _dot(matrix[row], matrix[column], column)
-            matrix[row, column] = rest / matrix[column, column]
-        matrix[row, row] = np.sqrt(
-            max(matrix[row, row] - _dot(matrix[row], matrix[row], row), 1e-12)
-        )
+        for column in range(row + 1):
+            rest = matrix[row, column]
+            for inner in range(column):
+                rest -= matrix[row, inner] * matrix[column, inner]
+            is_pivot = column == row
+            matrix[row, column] = (
+                1 / np.sqrt(max(rest, 1e-12)) if is_pivot else rest * matrix[column, column]
+            )
 
 
-@subroutine
+@subroutine(fastmath=_SUMS)
 def _solve(factor: np.ndarray, vector: np.ndarray, size: int) -> None:
     """Multiply a vector, in place, by the inverse of the matrix that has this factor."""
     for row in range(size):
-        vector[row] = (vector[row] - _dot(factor[row], vector, row)) / factor[row, row]
+        rest = vector[row]
+        for column in range(row):
+            rest -= factor[row, column] * vector[column]
+        vector[row] = rest * factor[row, row]
     for row in range(size - 1, -1, -1):
-        solved = vector[row] = vector[row] / factor[row, row]
+        solved = vector[row] = vector[row] * factor[row, row]
         for column in range(row):
             vector[column] -= factor[row, column] * solved
 
@@ -140,6 +146,29 @@ def differences(
     return result
 
 
+@subroutine(fastmath=_SUMS)
+def _subtract_product(total: np.ndarray, one: np.ndarray, other: np.ndarray) -> None:
+    for lane in range(_LANES):
+        total[lane] -= one[lane] * other[lane]
+
+
+@subroutine(fastmath=_SUMS)
+def _solve_lanes(matrix: np.ndarray, size: int) -> None:
+    """Solve a system in each lane, by Cholesky. The line after the lower triangle is the vector."""
+    for row in range(size + 1):
+        for column in range(min(row + 1, size)):
+            cell, pivot = matrix[row, column], matrix[column, column]
+            for inner in range(column):
+                _subtract_product(cell, matrix[row, inner], matrix[column, inner])
+            for lane in range(_LANES):
+                cell[lane] = np.sqrt(cell[lane]) if row == column else cell[lane] / pivot[lane]
+    for row in range(size - 1, -1, -1):
+        for lane in range(_LANES):
+            matrix[size, row, lane] /= matrix[row, row, lane]
+        for column in range(row):
+            _subtract_product(matrix[size, column], matrix[row, column], matrix[size, row])
+
+
 @kernel(fastmath=_SUMS)
 def kriging(
     queries: np.ndarray,
@@ -152,35 +181,45 @@ def kriging(
     """Settings by queries by donors: the weights of simple kriging, or Gaussian process regression.
 
     Two rows at the Manhattan distance d, under the query's `weights`, have the covariance
-    1 / (1 + scale · d)². Each setting is that scale and the variance of the noise.
+    1 / (1 + scale · d)². Each setting is that scale and the variance of the noise. The systems are
+    too small to fill the processor's vectors, so many queries are solved side by side, in lanes.
     """
-    count, width = found.shape[1], queries.shape[1]
+    count, width, unit = found.shape[1], queries.shape[1], np.float32(1)
     result = np.empty((len(settings), *found.shape), np.float32)
-    points, doubt = np.empty((width, count + 1), np.float32), np.zeros(count + 1, np.float32)
-    apart, factor = np.empty((2, count + 1, count + 1), np.float32)
-    for query in range(len(found)):
-        own = weights[query]
-        for at in range(count + 1):  # the query comes last
-            row = donors[found[query, at]] if at < count else queries[query]
-            for axis in range(width):
-                points[axis, at] = own[axis] * row[axis]
-            doubt[at] = _dot(own, doubts[found[query, at]], width) if at < count else 0
-        for one in range(count + 1):
-            line = apart[one]
-            for other in range(count):
-                line[other] = doubt[one] + doubt[other]
-            for axis in range(width):
-                place, others = points[axis, one], points[axis]
-                for other in range(count):
-                    line[other] += abs(place - others[other])
+    points = np.zeros((count + 1, width, _LANES), np.float32)  # the query comes last
+    doubt = np.zeros((count + 1, _LANES), np.float32)
+    apart = np.zeros((count + 1, count + 1, _LANES), np.float32)
+    matrix = np.zeros_like(apart)
+    for first in range(0, len(found), _LANES):
+        lanes = min(_LANES, len(found) - first)
+        for at in range(count + 1):
+            for lane in range(lanes):
+                own, donor = weights[first + lane], found[first + lane, min(at, count - 1)]
+                row = donors[donor] if at < count else queries[first + lane]
+                for axis in range(width):
+                    points[at, axis, lane] = own[axis] * row[axis]
+                doubt[at, lane] = _dot(own, doubts[donor], width) if at < count else 0
+            for other in range(at):
+                line = apart[at, other]
+                for lane in range(_LANES):
+                    line[lane] = doubt[at, lane] + doubt[other, lane]
+                for axis in range(width):
+                    one, another = points[at, axis], points[other, axis]
+                    for lane in range(_LANES):
+                        line[lane] += abs(one[lane] - another[lane])
         for setting in range(len(settings)):
-            scale, noise, unit = settings[setting, 0], settings[setting, 1], np.float32(1)
-            for one in range(count + 1):
-                for other in range(count):
-                    factor[one, other] = unit / (unit + scale * apart[one, other]) ** 2
-                factor[one, one] = unit + noise
-            _factor(factor, count)
-            _solve(factor, factor[count], count)
-            for at in range(count):
-                result[setting, query, at] = factor[count, at]
+            scale, noise = settings[setting, 0], settings[setting, 1]
+            for at in range(count + 1):
+                for other in range(at + 1):
+                    cell, line, own_noise = (
+                        matrix[at, other],
+                        apart[at, other],
+                        noise * (at == other),
+                    )
+                    for lane in range(_LANES):
+                        cell[lane] = unit / (unit + scale * line[lane]) ** 2 + own_noise
+            _solve_lanes(matrix, count)
+            for lane in range(lanes):
+                for at in range(count):
+                    result[setting, first + lane, at] = matrix[count, at, lane]
     return result

@@ -18,7 +18,7 @@ import numpy as np
 from nearkin.core import progress
 from nearkin.core.threads import spans
 from nearkin.distance import ScaledSpace
-from nearkin.search import Index, LeaveOut, Neighborhoods
+from nearkin.search import Index, Neighborhoods
 from nearkin.search.neighborhoods import offsets_of, ranges
 from nearkin.table import CategoryField, Field, Schema
 from nearkin.vote.tally import ClassVote, MeanVote, Weights
@@ -26,7 +26,6 @@ from nearkin.vote.tally import ClassVote, MeanVote, Weights
 _CELLS_AT_ONCE = 1 << 22  # of the queries
 _ENTRIES_AT_ONCE = 1 << 19
 _RARE = 0.25  # a column known in a smaller share of the rows would need too deep a shared search
-_MOST_ROUNDS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +34,7 @@ class Donors:
 
     rows: np.ndarray  # encoded, with the values that they give
     index: Index  # of the same rows
-    space: ScaledSpace | None = None  # that maps rows to the index's points, unless they are equal
+    space: ScaledSpace | None = None  # for `completions`: it maps rows to the index's points
     schema: Schema | None = None  # that encoded the rows; without one, every column is averaged
     known_counts: np.ndarray | None = None  # `counts`, if the caller has them already
 
@@ -51,8 +50,7 @@ class Donors:
         """Which columns are filled by vote: those with levels, or that are compared as if so."""
         voted = np.zeros(self.rows.shape[1], bool)
         if self._fields:
-            compared = self.space.owners if self.space else slice(None)
-            voted[compared] = np.array(self.index.metric.params["columns"]) == "mismatch"
+            voted[:] = np.array(self.index.metric.params["columns"]) == "mismatch"
             voted |= [field.has_levels for field in self._fields]
         return voted
 
@@ -77,28 +75,19 @@ class Donors:
         All the gaps of one version come from one row, so that they fit together. Where that row has
         a gap too, the gap stays. With fewer than k stored rows, there are fewer versions.
         """
-        nearest = self.index.nearest(self._points(queries), min(k, self.index.n_rows))[1]
+        points = self.space.points(queries) if self.space else queries
+        nearest = self.index.nearest(points, min(k, self.index.n_rows))[1]
         return np.where(gaps, self.rows[nearest.T], queries)
 
-    def values(
-        self,
-        queries: np.ndarray,
-        gaps: np.ndarray,
-        k: int,
-        weights: Weights,
-        leave_out: LeaveOut | None = None,
-    ) -> np.ndarray:
+    def values(self, queries: np.ndarray, gaps: np.ndarray, k: int, weights: Weights) -> np.ndarray:
         """A value for each true cell of `gaps`, in row order; NaN if its column has no donor."""
         rows, columns = np.nonzero(gaps)
         values, waiting = np.full(len(rows), np.nan), self.counts[columns] > 0
-        points = self._points(queries)
 
-        def settle(
-            source: Donors, cells: np.ndarray, depth: int, leave_out: LeaveOut | None
-        ) -> None:
+        def settle(source: Donors, cells: np.ndarray, depth: int) -> None:
             """Fill those of these gaps that have k donors among their `depth` nearest rows."""
             depth = min(depth, source.index.n_rows)
-            for part, found in _neighbors(source.index, points, rows, cells, depth, leave_out):
+            for part, found in _neighbors(source.index, queries, rows, cells, depth):
                 done, donors = _donors_among(source.rows, found, columns[part], k, depth)
                 part = part[done]
                 values[part] = self._tallied(source.rows, donors, columns[part], k, weights)
@@ -108,41 +97,18 @@ class Donors:
         with progress.task("Filling gaps", int(waiting.sum())) as advance:
             for depth, served in self._shared_searches(columns, k):
                 if len(cells := np.flatnonzero(waiting & served)):
-                    settle(self, cells, depth, leave_out)
+                    settle(self, cells, depth)
             for column in np.unique(columns[waiting]):
                 known = ~np.isnan(self.rows[:, column])
-                groups = leave_out and LeaveOut(leave_out.row_groups[known], leave_out.query_groups)
-                settle(self._only(known), np.flatnonzero(waiting & (columns == column)), k, groups)
+                settle(self._only(known), np.flatnonzero(waiting & (columns == column)), k)
         if (alone := np.isnan(values)).any():
             values[alone] = self.priors[columns[alone]]
         return values
 
-    def refilled(
-        self, tested: np.ndarray, k: int, weights: Weights, groups: np.ndarray
-    ) -> np.ndarray:
-        """Hide each true cell of `tested`, and impute it from rows outside its own row's group.
-
-        This shows how well known cells can be imputed. Columns are hidden one at a time. With more
-        than 32 tested columns, every 32nd is hidden at once, which bounds the number of searches.
-        """
-        filled, columns = self.rows.astype(np.float64), np.flatnonzero(tested.any(axis=0))
-        for first in range(min(len(columns), _MOST_ROUNDS)):
-            hidden, together = np.zeros_like(tested), columns[first::_MOST_ROUNDS]
-            hidden[:, together] = tested[:, together]
-            asking = np.flatnonzero(hidden.any(axis=1))
-            queries = np.where(hidden[asking], np.nan, self.rows[asking])
-            leave_out = LeaveOut(groups, groups[asking])
-            filled[hidden] = self.values(queries, hidden[asking], k, weights, leave_out)
-        return filled
-
-    def _points(self, rows: np.ndarray) -> np.ndarray:
-        """Encoded rows as the index takes them."""
-        return self.space.points(rows) if self.space else rows
-
     def _only(self, kept: np.ndarray) -> "Donors":
         """Some of the rows, with an index of their own."""
         index = Index(self.index.rows[kept], self.index.metric, n_jobs=self.index.n_jobs)
-        return Donors(self.rows[kept] if self.space else index.rows, index, self.space, self.schema)
+        return Donors(index.rows, index, schema=self.schema)
 
     def _shared_searches(self, columns: np.ndarray, k: int) -> Iterator[tuple[int, np.ndarray]]:
         """Ever greater depths to search to, each with a mask of the gaps that it may settle.
@@ -214,18 +180,12 @@ def _depth(k: int, share: Any) -> Any:
 
 
 def _neighbors(
-    index: Index,
-    queries: np.ndarray,
-    rows: np.ndarray,
-    cells: np.ndarray,
-    depth: int,
-    leave_out: LeaveOut | None,
+    index: Index, queries: np.ndarray, rows: np.ndarray, cells: np.ndarray, depth: int
 ) -> Iterator[tuple[np.ndarray, Neighborhoods]]:
     """Search once for each row that has one of these cells; yield cells with their neighbours."""
     asking, owners = np.unique(rows[cells], return_inverse=True)
     for span in spans(len(asking), 1 + _CELLS_AT_ONCE // queries.shape[1]):
-        groups = leave_out and LeaveOut(leave_out.row_groups, leave_out.query_groups[asking[span]])
-        for found in index.neighborhoods(queries[asking[span]], depth, groups):
+        for found in index.neighborhoods(queries[asking[span]], depth):
             first = span.start + found.queries.start
             start, stop = np.searchsorted(owners, [first, span.start + found.queries.stop])
             own = owners[start:stop] - first

@@ -64,7 +64,10 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return _fill_frame(frame, table, patches)
-    array = np.array(X, dtype=object if isinstance(X, list | tuple) else None)
+    numbers = all(column.holds in ("number", "integer") for column in table.columns)
+    array = np.array(
+        X, dtype=(float if numbers else object) if isinstance(X, list | tuple) else None
+    )
     for at, (gaps, cells) in patches.items():
         if array.dtype.kind == "U":
             array = array.astype(np.result_type(array, np.array(cells.to_pylist())))

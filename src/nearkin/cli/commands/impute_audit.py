@@ -58,7 +58,7 @@ def impute(
     from nearkin.insight.imputation import impute_table
     from nearkin.io.write import check_table_output, write_table
 
-    paths = _numbered(out, draws) if draws else [out]
+    paths: list[Any] = _numbered(out, draws) if draws else [out]
     for each in paths:
         check_table_output(each, [path])
     reading.every_row = True  # the result may be pasted beside its input
@@ -70,12 +70,11 @@ def impute(
         write_table(_flagged(table, imputation.filled) if flags else table, each)
     show(imputation, aside=out in (None, "-"))
     if draws:
-        note(
-            f"Wrote {' to '.join(dict.fromkeys([paths[0], paths[-1]]))}. The errors are a best guess's."
-        )
+        names = " to ".join(dict.fromkeys([paths[0], paths[-1]]))
+        note(f"Wrote {names}. The errors above are those of the best guess, and not of a draw.")
 
 
-def _numbered(out: str | None, count: int) -> list[Any]:
+def _numbered(out: str | None, count: int) -> list[str]:
     """Such as filled-1.csv and filled-2.csv, for filled.csv."""
     if out is None or out == "-":
         raise InputError("--draws writes several files, so give --out a name such as filled.csv.")
