@@ -173,3 +173,13 @@ def test_the_printed_error_allows_for_gaps_where_fills_are_hard():
     imputation = impute_table(pd.DataFrame({"x": x, "y": np.where(gaps, np.nan, y)}))
     real = abs(imputation.table["y"] - y)[gaps].mean()
     assert imputation.columns[0].error == pytest.approx(real, rel=0.15)
+
+
+def test_a_cell_that_cannot_be_read_is_kept():
+    cells = [f"{n / 7:.2f}" for n in range(1, 200)]
+    cells[5], cells[9] = "ask Bo", None
+    imputation = impute_table(pd.DataFrame({"x": cells, "y": np.arange(199) ** 1.1}))
+    assert imputation.table["x"][5] == "ask Bo"
+    assert [(column.kind, column.filled, column.left) for column in imputation.columns] == [
+        ("number", 1, 0)
+    ]

@@ -17,18 +17,19 @@ from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
 from nearkin.estimators.raw_tables import RawTableEstimator, table_for
 from nearkin.explain.rows import frame_of
-from nearkin.imputation.model import Learned, Model
-from nearkin.imputation.reading import empty_lines, infer_schema, written
+from nearkin.imputation.model import Learned, Model, Wanted
+from nearkin.imputation.reading import empty_cells, empty_lines, infer_schema, written
 from nearkin.plain.encoding import refuse_empty
 from nearkin.table import Schema, as_table
 from nearkin.table.store import Cells
 
 
 class Gaps(NamedTuple):
-    """A table's encoded rows, and for each variable the rows in which it is to be filled."""
+    """A table's encoded rows, with the gaps of the chosen variables."""
 
     rows: np.ndarray
-    wanted: dict[int, np.ndarray]
+    wanted: Wanted
+    empty: dict[int, np.ndarray]  # whether each cell is, even if it is to stay so
 
 
 @dataclass(eq=False, repr=False)
@@ -94,8 +95,8 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
     def transform(self, X: Any) -> Any:
         """A copy of `X` with the best guess in each gap."""
         (X,) = computed(X)
-        gaps = self.gaps(X)
-        return written(X, self.schema_, self.model_.filled(*gaps, self.n_jobs))
+        rows, wanted, _ = self.gaps(X)
+        return written(X, self.schema_, self.model_.filled(rows, wanted, self.n_jobs))
 
     def sample(self, X: Any, n_draws: int) -> list[Any]:
         """Several plausible copies of `X`, for multiple imputation.
@@ -108,7 +109,7 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         """The tables of `sample`, one at a time."""
         (X,), count = computed(X), check_count(n_draws, "n_draws")
         gaps, seeds = self.gaps(X), check_random_state(self.random_state).randint(2**31, size=count)
-        drawn = self.model_.drawn(*gaps, seeds.tolist(), self.n_jobs)
+        drawn = self.model_.drawn(gaps.rows, gaps.wanted, seeds.tolist(), self.n_jobs)
         return (written(X, self.schema_, rows) for rows in drawn)
 
     def donors(self, X: Any, row: int, column: Any, count: int = 10) -> pd.DataFrame:
@@ -142,15 +143,19 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         """The cells of `X` that are to be filled."""
         check_is_fitted(self)
         table, model = table_for(X, self.schema_, "AutoImputer"), self.model_
-        rows, wanted = self.schema_.encode(table), {}
+        rows, wanted, empty = self.schema_.encode(table), {}, {}
         is_record = ~empty_lines(table, rows)
         if blank := int((np.isnan(rows).all(axis=1) & is_record).sum()):
             warn(f"With no cell to compare by, so given typical values: {counted(blank, 'row')}.")
+        columns = [column for _, column in self.schema_.paired(table)]
         for variable in model.chosen(self.columns):
+            empty[variable] = empty_cells(
+                columns[model.fields[variable]], model.gaps(rows, variable)
+            )
             applies = self.fill_all or ~model.inapplicable(rows, variable)
-            if len(own := np.flatnonzero(model.gaps(rows, variable) & is_record & applies)):
+            if len(own := np.flatnonzero(empty[variable] & is_record & applies)):
                 wanted[variable] = own
-        return Gaps(rows, wanted)
+        return Gaps(rows, wanted, empty)
 
     def to_state(self) -> dict[str, Any]:
         """The used columns and what is learned of them, which for this is every one."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.estimators.raw_tables import check_comparable
 from nearkin.imputation.limits import LONGITUDE
-from nearkin.table import CategoryField, Field, NumberField, Schema, Table
+from nearkin.table import CategoryField, Column, Field, NumberField, Schema, Table
 from nearkin.table.filling import fill_gaps
 from nearkin.table.kinds.category import WordedCategoryField
 from nearkin.table.kinds.field import ASKED, Profile
@@ -39,6 +39,14 @@ def _holds_codes(field: Field, profile: Profile) -> bool:
     if not isinstance(field, NumberField) or field.reason.startswith(ASKED):
         return False
     return is_named_like_a_code(field.name) and profile.is_whole and not profile.contents.slips
+
+
+def empty_cells(column: Column, gaps: np.ndarray) -> np.ndarray:
+    """Those of a column's encoded `gaps` that are empty. A cell that cannot be read is kept."""
+    empty = gaps.copy()
+    if column.holds == "text" and gaps.any():
+        empty[gaps] = value_gaps(column.take(gaps).trimmed)
+    return empty
 
 
 def empty_lines(table: Table, rows: np.ndarray) -> np.ndarray:

@@ -106,10 +106,10 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None, **settings: Any
     """Fill a table's gaps by an `AutoImputer` of these `kinds` and `settings`, and test it."""
     table, imputer = as_table(X), AutoImputer(kinds=kinds, **settings)
     schema, model = imputer.fit(table).schema_, imputer.model_
-    rows, wanted = imputer.gaps(table)
+    rows, wanted, empty = imputer.gaps(table)
     complete = model.filled(rows, wanted, imputer.n_jobs)
     # Of a number and its words, the number comes first, and stands for the column.
-    variables = {schema.used[model.fields[at]].name: at for at in reversed(model.fillable)}
+    variables = {schema.used[model.fields[at]].name: at for at in reversed(empty)}
     tested = [at for at in variables.values() if at in wanted]
 
     def test(at: int, filler: Filler) -> dict[str, Any]:
@@ -119,10 +119,10 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None, **settings: Any
     cases, filled, columns = {} if imputer.fill_all else imputer.inapplicable_, {}, []
     for field, column in zip(schema.fields, table.columns, strict=True):
         at = variables.get(field.name, -1)
-        gaps = int((value_gaps(column.trimmed) if at < 0 else model.gaps(rows, at)).sum())
+        gaps = int((empty[at] if at in empty else value_gaps(column.trimmed)).sum())
         if count := len(wanted.get(at, ())):
             filled[field.name] = np.isin(np.arange(len(table)), wanted[at])
-        if gaps and (at in model.chosen(imputer.columns) or imputer.columns is None):
+        if gaps and (at in empty or imputer.columns is None):
             own = figures.get(at, {})
             own["inapplicable"] = tuple(cases.get(field.name, ()))
             columns.append(ColumnFill(field.name, field.kind, count, gaps - count, **own))
