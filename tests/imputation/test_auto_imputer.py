@@ -184,3 +184,16 @@ def test_tiny_tables(rows, names):
     assert impute_table(table).table.notna().all(axis=None)
     assert imputer.sample(table, 3)[2].notna().all(axis=None)
     assert len(imputer.donors(table, 0, names[0]))
+
+
+def test_a_gap_stays_if_another_fill_shows_that_it_does_not_apply():
+    random = np.random.default_rng(0)
+    age = random.integers(2, 40, 400)
+    pay = np.where(age < 16, np.nan, random.lognormal(10, 0.3, 400))
+    # Two adults have the extreme hints, so that the hint makes no rule of its own.
+    hint = np.where(np.arange(400) < 2, [-5, 50] * 200, age + random.normal(size=400))
+    age[:2], pay[:2] = 20, 30_000
+    imputer = AutoImputer().fit(pd.DataFrame({"age": age, "hint": hint, "pay": pay}))
+    asked = pd.DataFrame({"age": np.nan, "hint": [8.0, 30.0], "pay": np.nan})
+    assert imputer.inapplicable_ == {"pay": ["age is below 16"]}
+    assert imputer.transform(asked)["pay"].isna().tolist() == [True, False]

@@ -95,8 +95,8 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
     def transform(self, X: Any) -> Any:
         """A copy of `X` with the best guess in each gap."""
         (X,) = computed(X)
-        rows, wanted, _ = self.gaps(X)
-        return written(X, self.schema_, self.model_.filled(rows, wanted, self.n_jobs))
+        gaps = self.gaps(X)
+        return written(X, self.schema_, self.filled(gaps))
 
     def sample(self, X: Any, n_draws: int) -> list[Any]:
         """Several plausible copies of `X`, for multiple imputation.
@@ -110,7 +110,7 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         (X,), count = computed(X), check_count(n_draws, "n_draws")
         gaps, seeds = self.gaps(X), check_random_state(self.random_state).randint(2**31, size=count)
         drawn = self.model_.drawn(gaps.rows, gaps.wanted, seeds.tolist(), self.n_jobs)
-        return (written(X, self.schema_, rows) for rows in drawn)
+        return (written(X, self.schema_, self._applicable(gaps, rows)) for rows in drawn)
 
     def donors(self, X: Any, row: int, column: Any, count: int = 10) -> pd.DataFrame:
         """The weightiest donors for one cell of `X`, which is taken to be empty.
@@ -156,6 +156,18 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
             if len(own := np.flatnonzero(empty[variable] & is_record & applies)):
                 wanted[variable] = own
         return Gaps(rows, wanted, empty)
+
+    def filled(self, gaps: Gaps) -> np.ndarray:
+        """The encoded rows with the best guess in their `gaps`."""
+        return self._applicable(gaps, self.model_.filled(gaps.rows, gaps.wanted, self.n_jobs))
+
+    def _applicable(self, gaps: Gaps, filled: np.ndarray) -> np.ndarray:
+        """Empty again the cells that do not apply by another fill, such as an age of 9."""
+        model, variables = self.model_, [] if self.fill_all else gaps.wanted
+        for variable, ruled in [(at, model.inapplicable(filled, at)) for at in variables]:
+            coordinate = model.variables[variable].coordinate
+            filled[ruled, coordinate] = gaps.rows[ruled, coordinate]
+        return filled
 
     def to_state(self) -> dict[str, Any]:
         """The used columns and what is learned of them, which for this is every one."""

@@ -44,10 +44,8 @@ class RuleFinder:
     """It finds the rules of any column of these encoded rows."""
 
     def __init__(self, rows: np.ndarray, variables: Sequence[Variable]) -> None:
-        self._rows, self._candidates = (
-            rows,
-            [c for own in variables for c in _candidates(rows, own)],
-        )
+        self._rows = rows
+        self._candidates = [each for own in variables for each in _candidates(rows, own)]
         probes = [probe for _, probe in self._candidates]
         self._probes = np.array(probes, np.int64).reshape(-1, _FEWEST)
 

@@ -27,6 +27,7 @@ from nearkin.imputation.limits import nearest_among
 from nearkin.imputation.screening import Screen
 from nearkin.imputation.vote import N_SHAPES, n_heads
 from nearkin.table import Schema
+from nearkin.table.names import absent_columns, match_names
 from nearkin.table.text import quoted
 from nearkin.validation.duplicates import leave_out_groups
 
@@ -93,7 +94,10 @@ class Model:
             return self.fillable
         chosen = []
         for key in [columns] if isinstance(columns, str | int) else columns:
-            field = self.schema.field(str(key))
+            (position,) = match_names([str(key)], self.schema.names)
+            if position is None:
+                raise absent_columns([str(key)], self.schema.names, "The table")
+            field = self.schema.fields[position]
             own = [at for at in self.fillable if self.schema.used[self.fields[at]] is field]
             if not own:
                 raise InputError(
