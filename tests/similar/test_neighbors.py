@@ -263,3 +263,11 @@ def test_a_code_for_no_data_does_not_flatten_its_column():
     ages = np.append(np.linspace(20, 80, 95), [999_999] * 5)
     distances = AutoNeighbors().fit(ages[:, None]).kneighbors([[30]], 95)[0]
     assert 1 < distances.max() < 2
+
+
+def test_changing_the_frame_after_fit_changes_no_answer():
+    rows = np.asfortranarray(np.random.default_rng(0).normal(size=(50, 3)))
+    queries, expected = rows[:5].copy(), AutoNeighbors().fit(rows.copy()).kneighbors(rows[:5])
+    model = AutoNeighbors().fit(pd.DataFrame(rows, copy=False))
+    rows *= 3
+    np.testing.assert_array_equal(model.kneighbors(queries), expected)

@@ -41,6 +41,19 @@ def write(name, model, target):
     answers.round(6).to_csv(path.with_suffix(".csv"))
 
 
+def write_unsupervised():
+    known, asked = BIRDS.drop(index=ASKED)[::2], BIRDS.loc[ASKED].assign(sex=None, body_mass_g=None)
+    imputer, neighbors = nearkin.AutoImputer().fit(known), nearkin.AutoNeighbors().fit(known)
+    answers = imputer.transform(asked)[["sex", "body_mass_g"]]
+    answers["distance"] = neighbors.kneighbors(asked, 1)[0].round(6)
+    folder = HERE / "saved" / f"format-{FORMAT_VERSION}-unsupervised"
+    folder.mkdir(exist_ok=True)
+    nearkin.save(imputer, folder / "imputer.kin")
+    nearkin.save(neighbors, folder / "neighbors.kin")
+    answers.to_csv(folder / "answers.csv", index_label="row")
+
+
 if __name__ == "__main__":
+    write_unsupervised()
     for name, (model, target) in MODELS.items():
         write(name, model, target)

@@ -40,6 +40,18 @@ def test_a_released_model_gives_its_recorded_answers(path, examples):
     assert model.explain(birds[:1])[0].neighbors
 
 
+@pytest.mark.parametrize("folder", sorted(SAVED.glob("*-unsupervised")), ids=lambda path: path.name)
+def test_models_without_a_target_give_their_recorded_answers(folder, examples):
+    expected = pd.read_csv(folder / "answers.csv", index_col="row")
+    birds = pd.read_csv(examples / "penguins.csv").loc[expected.index]
+    birds = birds.assign(sex=None, body_mass_g=None)
+    filled = load(folder / "imputer.kin").transform(birds)
+    assert filled["sex"].tolist() == expected["sex"].tolist()
+    assert_allclose(filled["body_mass_g"].astype(float), expected["body_mass_g"], atol=1)
+    distances = load(folder / "neighbors.kin").kneighbors(birds, 1)[0]
+    assert_allclose(distances[:, 0], expected["distance"], atol=1e-5)
+
+
 @pytest.mark.parametrize("path", LEARNED_AGAIN, ids=lambda path: path.stem)
 def test_an_old_auto_model_is_learned_again_whole_and_as_accurate(path, examples):
     with pytest.warns(NearkinWarning, match="learned again"):

@@ -100,6 +100,9 @@ class AutoNeighbors(RawTableEstimator):
         refuse_empty(table.shape)
         if len(table) < 2:
             raise InputError("X has 1 sample, and it takes two to compare.")
+        # Arrow shares a frame's numbers, which the caller may yet change.
+        own = [c if c.holds == "text" else c.take(slice(None)) for c in table.columns]
+        table = replace(table, columns=own)
         schema, id_name = infer_schema(table, self.kinds, self.id_column)
         weights = column_weights(schema, self.column_weights)
         schema = only_weighted(schema, weights, self.column_weights)
