@@ -55,8 +55,8 @@ def test_other_frames_get_the_same_fills_in_their_own_type(houses, convert):
     np.testing.assert_allclose(filled["price"].to_numpy(), expected["price"])
 
 
-def test_a_row_is_filled_alike_alone_and_on_any_threads(houses):
-    imputer, gappy = AutoImputer(n_jobs=1).fit(houses[1]), houses[1]
+def test_a_row_is_filled_alike_alone_in_any_order_and_on_any_threads(houses):
+    imputer, gappy = AutoImputer(n_jobs=1).fit(houses[1][::-1]), houses[1]
     together = AutoImputer(n_jobs=2).fit_transform(gappy)
     pd.testing.assert_frame_equal(imputer.transform(gappy), together)
     for row in range(5):

@@ -132,12 +132,15 @@ class Donors:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def size(self) -> int:
+        """About how many numbers it holds, with an index of its points."""
+        return self.rows.size + self._features.size + 4 * self.points.size
+
     def queries(self, rows: np.ndarray) -> Queries:
         """Encoded rows as queries."""
-        features, axes = (
-            self.target.panel.features(rows).take(self.target.inputs, 1),
-            self.target.axes,
-        )
+        features = self.target.panel.features(rows).take(self.target.inputs, 1)
+        axes = self.target.axes
         completed = self._noisy.completed(features)
         estimates = completed @ self.slopes.T
         trust = np.where(np.isnan(features[:, axes]), self.constants.trust, 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,25 +11,17 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin.core.codec import decode, encode
-from nearkin.core.display import counted
-from nearkin.core.errors import InputError, check_count, warn
+from nearkin.core.errors import InputError, check_count
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
 from nearkin.estimators.raw_tables import RawTableEstimator, table_for
 from nearkin.explain.rows import frame_of
-from nearkin.imputation.model import Learned, Model, Wanted
-from nearkin.imputation.reading import empty_cells, empty_lines, infer_schema, written
+from nearkin.imputation.gaps import Gaps
+from nearkin.imputation.model import Learned, Model
+from nearkin.imputation.reading import infer_schema, written
 from nearkin.plain.encoding import refuse_empty
 from nearkin.table import Schema, as_table
 from nearkin.table.store import Cells
-
-
-class Gaps(NamedTuple):
-    """A table's encoded rows, with the gaps of the chosen variables."""
-
-    rows: np.ndarray
-    wanted: Wanted
-    empty: dict[int, np.ndarray]  # whether each cell is, even if it is to stay so
 
 
 @dataclass(eq=False, repr=False)
@@ -96,7 +88,7 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         """A copy of `X` with the best guess in each gap."""
         (X,) = computed(X)
         gaps = self.gaps(X)
-        return written(X, self.schema_, self.filled(gaps))
+        return written(X, self.schema_, gaps.guessed(self.n_jobs))
 
     def sample(self, X: Any, n_draws: int) -> list[Any]:
         """Several plausible copies of `X`, for multiple imputation.
@@ -109,8 +101,7 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         """The tables of `sample`, one at a time."""
         (X,), count = computed(X), check_count(n_draws, "n_draws")
         gaps, seeds = self.gaps(X), check_random_state(self.random_state).randint(2**31, size=count)
-        drawn = self.model_.drawn(gaps.rows, gaps.wanted, seeds.tolist(), self.n_jobs)
-        return (written(X, self.schema_, self._applicable(gaps, rows)) for rows in drawn)
+        return (written(X, self.schema_, rows) for rows in gaps.drawn(seeds.tolist(), self.n_jobs))
 
     def donors(self, X: Any, row: int, column: Any, count: int = 10) -> pd.DataFrame:
         """The weightiest donors for one cell of `X`, which is taken to be empty.
@@ -124,9 +115,8 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         if not (isinstance(row, int | np.integer) and 0 <= row < len(table)):
             raise InputError(f"row must be a position from 0 to {len(table) - 1:,}, not {row!r}.")
         variable, query = self.model_.chosen([column])[0], schema.encode(table.take([row]))
-        found, weights = (
-            own[: check_count(count, "count")] for own in self.model_.donors(query, variable)
-        )
+        nearest = slice(check_count(count, "count"))
+        found, weights = (own[nearest] for own in self.model_.donors(query, variable))
         cells = schema.decode(self.model_.rows[found])
         return frame_of([("row", self.model_.numbers[found]), ("weight", weights), *cells.items()])
 
@@ -142,32 +132,8 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
     def gaps(self, X: Any) -> Gaps:
         """The cells of `X` that are to be filled."""
         check_is_fitted(self)
-        table, model = table_for(X, self.schema_, "AutoImputer"), self.model_
-        rows, wanted, empty = self.schema_.encode(table), {}, {}
-        is_record = ~empty_lines(table, rows)
-        if blank := int((np.isnan(rows).all(axis=1) & is_record).sum()):
-            warn(f"With no cell to compare by, so given typical values: {counted(blank, 'row')}.")
-        columns = [column for _, column in self.schema_.paired(table)]
-        for variable in model.chosen(self.columns):
-            empty[variable] = empty_cells(
-                columns[model.fields[variable]], model.gaps(rows, variable)
-            )
-            applies = self.fill_all or ~model.inapplicable(rows, variable)
-            if len(own := np.flatnonzero(empty[variable] & is_record & applies)):
-                wanted[variable] = own
-        return Gaps(rows, wanted, empty)
-
-    def filled(self, gaps: Gaps) -> np.ndarray:
-        """The encoded rows with the best guess in their `gaps`."""
-        return self._applicable(gaps, self.model_.filled(gaps.rows, gaps.wanted, self.n_jobs))
-
-    def _applicable(self, gaps: Gaps, filled: np.ndarray) -> np.ndarray:
-        """Empty again the cells that do not apply by another fill, such as an age of 9."""
-        model, variables = self.model_, [] if self.fill_all else gaps.wanted
-        for variable, ruled in [(at, model.inapplicable(filled, at)) for at in variables]:
-            coordinate = model.variables[variable].coordinate
-            filled[ruled, coordinate] = gaps.rows[ruled, coordinate]
-        return filled
+        table = table_for(X, self.schema_, "AutoImputer")
+        return Gaps.of(self.model_, table, self.columns, self.fill_all)
 
     def to_state(self) -> dict[str, Any]:
         """The used columns and what is learned of them, which for this is every one."""

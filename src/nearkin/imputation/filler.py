@@ -49,9 +49,8 @@ class Filler:
         donors, estimates = self.donors, self.donors.prior.repeat(len(trials.tried), axis=0)
         if self.tuning.helps:
             asked = [trials.asked(donors, half, rows) for half in (0, 1)]
-            estimates = (
-                cross_estimates(donors, self.tuning.parameters, asked)[0] @ self.tuning.blend
-            )
+            each = cross_estimates(donors, self.tuning.parameters, asked)[0]
+            estimates = each @ self.tuning.blend
         return donors.target.variable.best(estimates)
 
     def _estimate(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

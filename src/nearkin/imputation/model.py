@@ -1,40 +1,41 @@
 """The fitted imputer, on encoded rows: what it has learned of each column, and their fillers.
 
 A column is learned when it is first asked for, since most tables have gaps in only a few. In a
-narrow table all columns share one Gaussian. In a wide one each has a panel of those that are most
-correlated with it, so that the time grows in proportion to the columns.
+narrow table all columns share one Gaussian. In a wide one each has a panel of those that explain
+it best, so that the time grows in proportion to the columns.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from nearkin.core import progress
 from nearkin.core.codec import Floats, Integers, require
 from nearkin.core.errors import InputError
-from nearkin.core.threads import run_all, spans, thread_count
+from nearkin.core.threads import run_all
 from nearkin.imputation.donors import Constants, Donors, Target
 from nearkin.imputation.features import Block, Panel, Variable, learn_variables
 from nearkin.imputation.filler import Filler
 from nearkin.imputation.gaussian import Gaussian
 from nearkin.imputation.inapplicable import Rule, RuleFinder
 from nearkin.imputation.learning import Trials, Tuning, learn_penalties, tune
-from nearkin.imputation.limits import nearest_among
 from nearkin.imputation.screening import Screen
 from nearkin.imputation.vote import N_SHAPES, n_heads
 from nearkin.table import Schema
 from nearkin.table.names import absent_columns, match_names
 from nearkin.table.text import quoted
-from nearkin.validation.duplicates import leave_out_groups
+from nearkin.validation.duplicates import canonical_order, fingerprints, leave_out_groups
 
 Result = TypeVar("Result")
-Wanted = dict[int, np.ndarray]  # for some variables, the rows in which to fill them
 
 _MOST_SHARED = 200  # features
+_MOST_KEPT = 1 << 26  # numbers, in the donors that stay in memory
 _SHARED_ROWS, _PANEL_ROWS, _KNOWN_ROWS = 20_000, 3000, 1500  # that a Gaussian is fitted on
 
 
@@ -60,11 +61,13 @@ class Learned:
 
 
 class Model:
-    """The stored rows, which are shuffled, with what has been learned of them."""
+    """The stored rows, shuffled by their contents, with what has been learned of them."""
 
     def __init__(self, schema: Schema, rows: np.ndarray, learned: Learned | None = None) -> None:
-        self.schema, self.numbers = schema, np.random.RandomState(0).permutation(len(rows))
-        self.rows = rows[self.numbers]
+        copies, zeros = pd.Series(prints := fingerprints(rows)).groupby(prints), np.zeros(len(rows))
+        self.numbers = canonical_order(rows, zeros, copies.cumcount().to_numpy(), zeros)
+        self.schema, self.rows = schema, rows[self.numbers]
+        self._kept: dict[int, Filler] = {}
         self.learned = learned or self._begin()
         self.variables = self.learned.variables
 
@@ -108,9 +111,13 @@ class Model:
             chosen += own
         return sorted(set(chosen))
 
+    def siblings(self, variable: int) -> np.ndarray:
+        """The variables of the same field, such as a number and the words among its values."""
+        return np.flatnonzero(self.fields == self.fields[variable])
+
     def gaps(self, rows: np.ndarray, variable: int) -> np.ndarray:
         """Where a variable's cell is empty. A word among numbers is a value."""
-        own = [self.variables[at].coordinate for at in self._siblings(variable)]
+        own = [self.variables[at].coordinate for at in self.siblings(variable)]
         return np.asarray(np.isnan(rows[:, own]).all(axis=1))
 
     def inapplicable(self, rows: np.ndarray, variable: int) -> np.ndarray:
@@ -118,38 +125,9 @@ class Model:
         holding = [rule.holds(rows) for rule in self.learned.rules[variable]]
         return np.logical_or.reduce([np.zeros(len(rows), bool), *holding])
 
-    def filled(self, rows: np.ndarray, wanted: Wanted, n_jobs: int | None) -> np.ndarray:
-        """A copy of the rows with the best guess in each wanted gap."""
-        guesses = self.each(lambda at, filler: filler.best(rows[wanted[at]]), wanted, n_jobs)
-        filled = rows.copy()
-        for (variable, own), cells in zip(wanted.items(), guesses, strict=True):
-            self._put(filled, own, variable, cells)
-        return filled
-
-    def drawn(
-        self, rows: np.ndarray, wanted: Wanted, seeds: list[int], n_jobs: int | None
-    ) -> Iterator[np.ndarray]:
-        """A plausible copy of the rows for each seed.
-
-        A row's gaps are drawn one after another, each given the earlier ones, so they fit together.
-        """
-        self.learn(wanted, n_jobs)
-
-        def draw(seed: int) -> np.ndarray:
-            random, filled = np.random.default_rng(seed), rows.copy()
-            filler = self._resampled(random)
-            for variable, own in wanted.items():
-                self._put(filled, own, variable, filler(variable).drawn(filled[own], random))
-            return filled
-
-        for span in spans(len(seeds), thread_count(n_jobs)):
-            with threadpool_limits(1, "blas"):
-                drawn = run_all(draw, seeds[span], n_jobs)
-            yield from drawn
-
     def donors(self, query: np.ndarray, variable: int) -> tuple[np.ndarray, np.ndarray]:
         """One query's donors among the `rows`, and their weights, the greatest first."""
-        for sibling in self._siblings(variable):
+        for sibling in self.siblings(variable):
             query[:, self.variables[sibling].coordinate] = np.nan
         (filler,) = self.each(lambda _, filler: filler, [variable], 1)
         near, weights = filler.weighed(query)
@@ -164,7 +142,7 @@ class Model:
     def each(
         self, work: Callable[[int, Filler], Result], variables: Iterable[int], n_jobs: int | None
     ) -> list[Result]:
-        """The `work` of each variable's filler. Only a few are in memory at a time."""
+        """The `work` of each variable's filler."""
         chosen = list(variables)
         # The columns take the threads, and their matrices are too small to gain from more.
         with threadpool_limits(1, "blas"), progress.task("Filling gaps", len(chosen)) as advance:
@@ -178,41 +156,33 @@ class Model:
 
     def filler(self, variable: int) -> Filler:
         """A variable's filler, which is learned if it has not been."""
+        if kept := self._kept.get(variable):
+            return kept
         if column := self.learned.columns[variable]:
             gaussian = column.gaussian or self.learned.shared
-            return self._filler(variable, column, gaussian, self.rows)
-        constants, panel, own = self.learned.constants, self._panel(variable), None
-        if not self.learned.shared:
-            own = _fit_gaussian(
-                [self.variables[at] for at in panel], self.rows, _PANEL_ROWS, constants
-            )
-        target = self._target(variable, panel, own or self.learned.shared)
-        rows = self.rows[self.known(variable)]
-        penalties = learn_penalties(target, rows, self._seen(variable))
-        donors = Donors(target, penalties, rows, constants)
-        tuning = tune(donors, self.trials(variable))
-        self.learned.columns[variable] = Column(panel, own, penalties, tuning)
-        return Filler(donors, tuning)
+            filler = self._filler(variable, column, gaussian, self.rows)
+        else:
+            self.learned.columns[variable], filler = self._learn(variable)
+        # A small request would otherwise spend its time on indexing the donors again.
+        if sum(own.donors.size for own in [filler, *self._kept.values()]) <= _MOST_KEPT:
+            self._kept[variable] = filler
+        return filler
 
-    def _resampled(self, random: np.random.Generator) -> Callable[[int], Filler]:
+    def resampled(self, random: np.random.Generator) -> Callable[[int], Filler]:
         """The fillers of learned variables, over a bootstrap sample of the rows.
 
         Draws from several such samples differ by as much as the rows leave the model in doubt.
         """
-        rows, learned = (
-            self.rows[random.integers(len(self.rows), size=len(self.rows))],
-            self.learned,
-        )
-        shared = learned.shared and _fit_gaussian(
-            self.variables, rows, _SHARED_ROWS, learned.constants
+        rows, constants = random.choice(self.rows, len(self.rows)), self.learned.constants
+        shared = self.learned.shared and _fit_gaussian(
+            self.variables, rows, _SHARED_ROWS, constants
         )
 
         def filler(variable: int) -> Filler:
-            column: Any = learned.columns[variable]
-            if np.isnan(rows[:, self.variables[variable].coordinate]).all():
-                return self.filler(variable)  # its few values were all passed over
-            panel = [self.variables[at] for at in column.panel]
-            gaussian = shared or _fit_gaussian(panel, rows, _PANEL_ROWS, learned.constants)
+            column: Any = self.learned.columns[variable]
+            if not len(self.known(variable, rows)):  # its few values were all passed over
+                return self.filler(variable)
+            gaussian = shared or self._gaussian_of(column.panel, rows)
             return self._filler(variable, column, gaussian, rows)
 
         return filler
@@ -230,10 +200,8 @@ class Model:
         """Refuse what was learned, if it comes from a file and does not fit the rows."""
         learned, count = self.learned, len(self.variables)
         require(len(learned.rules) == len(learned.columns) == count)
-        coordinates = [
-            own.coordinate for own in (*self.variables, *(r for own in learned.rules for r in own))
-        ]
-        require(all(0 <= at < self.rows.shape[1] for at in coordinates))
+        placed: list[Any] = [*self.variables, *chain(*learned.rules)]
+        require(all(0 <= own.coordinate < self.rows.shape[1] for own in placed))
         for variable in self.fillable:
             column: Any = learned.columns[variable]
             require(column and variable in column.panel and column.panel.max() < count)
@@ -247,48 +215,34 @@ class Model:
             require(len(column.tuning.estimates) and len(cells))
             require(target.variable.outcomes(cells).places.min() >= 0)
 
-    def _put(self, rows: np.ndarray, own: np.ndarray, variable: int, cells: np.ndarray) -> None:
-        """Write fills.
-
-        Where a word wins among numbers, the number becomes one that it is seen with. That is 7
-        for `>7`, and a gap for `N.V.`.
-        """
-        at = self.variables[variable].coordinate
-        rows[own, at] = cells
-        if variable and self.fields[variable - 1] == self.fields[variable]:
-            for word in np.unique(cells[cells > 0]):
-                seen, won = (
-                    np.unique(self.rows[self.rows[:, at] == word, at - 1]),
-                    own[cells == word],
-                )
-                rows[won, at - 1] = seen[nearest_among(seen, rows[won, at - 1])]
-
     def _filler(self, variable: int, column: Column, gaussian: Any, rows: np.ndarray) -> Filler:
         target, known = self._target(variable, column.panel, gaussian), self.known(variable, rows)
         donors = Donors(target, column.penalties, rows[known], self.learned.constants)
         return Filler(donors, column.tuning)
 
-    def _target(self, variable: int, panel: np.ndarray, gaussian: Any) -> Target:
-        position, others = (
-            panel.tolist().index(variable),
-            self.fields[panel] != self.fields[variable],
-        )
-        return Target(Panel([self.variables[at] for at in panel]), gaussian, position, others)
+    def _learn(self, variable: int) -> tuple[Column, Filler]:
+        shared = self.learned.shared
+        panel = np.arange(len(self.variables)) if shared else self._screen.panel(variable)
+        own = None if shared else self._gaussian_of(panel, self.rows)
+        target, rows = self._target(variable, panel, own or shared), self.rows[self.known(variable)]
+        penalties = learn_penalties(target, rows, self._seen(variable))
+        donors = Donors(target, penalties, rows, self.learned.constants)
+        tuning = tune(donors, self.trials(variable))
+        return Column(panel, own, penalties, tuning), Filler(donors, tuning)
 
-    def _siblings(self, variable: int) -> np.ndarray:
-        """The variables of the same field."""
-        return np.flatnonzero(self.fields == self.fields[variable])
+    def _gaussian_of(self, panel: np.ndarray, rows: np.ndarray) -> Gaussian:
+        variables = [self.variables[at] for at in panel]
+        return _fit_gaussian(variables, rows, _PANEL_ROWS, self.learned.constants)
+
+    def _target(self, variable: int, panel: np.ndarray, gaussian: Any) -> Target:
+        members = Panel([self.variables[at] for at in panel])
+        others = self.fields[panel] != self.fields[variable]
+        return Target(members, gaussian, panel.tolist().index(variable), others)
 
     def _seen(self, variable: int) -> int:
         """About how many of a variable's donors its Gaussian is fitted on."""
         known, most = self.known(variable), _SHARED_ROWS if self.learned.shared else _PANEL_ROWS
         return max(int((known < most).sum()), min(len(known), _KNOWN_ROWS))
-
-    def _panel(self, variable: int) -> np.ndarray:
-        """The variables that one is modelled with."""
-        return (
-            np.arange(len(self.variables)) if self.learned.shared else self._screen.panel(variable)
-        )
 
     @cached_property
     def _screen(self) -> Screen:

@@ -7,13 +7,12 @@ import numpy as np
 
 from nearkin.estimators.raw_tables import check_comparable
 from nearkin.imputation.limits import LONGITUDE
-from nearkin.table import CategoryField, Column, Field, NumberField, Schema, Table
+from nearkin.table import CategoryField, Field, NumberField, Schema, Table
 from nearkin.table.filling import fill_gaps
 from nearkin.table.kinds.category import WordedCategoryField
 from nearkin.table.kinds.field import ASKED, Profile
 from nearkin.table.kinds.place import PlaceField
 from nearkin.table.names import is_named_like_a_code
-from nearkin.table.parse.gaps import value_gaps
 
 
 def infer_schema(table: Table, kinds: Any) -> Schema:
@@ -39,23 +38,6 @@ def _holds_codes(field: Field, profile: Profile) -> bool:
     if not isinstance(field, NumberField) or field.reason.startswith(ASKED):
         return False
     return is_named_like_a_code(field.name) and profile.is_whole and not profile.contents.slips
-
-
-def empty_cells(column: Column, gaps: np.ndarray) -> np.ndarray:
-    """Those of a column's encoded `gaps` that are empty. A cell that cannot be read is kept."""
-    empty = gaps.copy()
-    if column.holds == "text" and gaps.any():
-        empty[gaps] = value_gaps(column.take(gaps).trimmed)
-    return empty
-
-
-def empty_lines(table: Table, rows: np.ndarray) -> np.ndarray:
-    """Which rows are a file's empty lines, and not records whose cells are missing."""
-    empty = np.isnan(rows).all(axis=1) & bool(table.source.name)
-    if empty.any():
-        gaps = [value_gaps(column.trimmed) for column in table.take(empty).columns]
-        empty[empty] = np.all(gaps, axis=0)
-    return empty
 
 
 def written(X: Any, schema: Schema, rows: np.ndarray) -> Any:

@@ -34,11 +34,8 @@ class Screen:
             strengths[chosen] = np.inf
             order = np.argsort(-strengths, kind="stable")
             chosen = order[: max(len(chosen), np.cumsum(widths[order]).searchsorted(width) + 1)]
-            inputs = (
-                self._scores[:, np.isin(whole.owners, chosen) & (whole.owners != variable)] * known
-            )
-            products = inputs.T @ inputs + _RIDGE * len(inputs) * np.eye(
-                inputs.shape[1], dtype="f4"
-            )
-            left = outputs - inputs @ np.linalg.solve(products, inputs.T @ outputs)
+            taken = np.isin(whole.owners, chosen) & (whole.owners != variable)
+            inputs = self._scores[:, taken] * known
+            ridge = _RIDGE * len(inputs) * np.eye(inputs.shape[1], dtype=np.float32)
+            left = outputs - inputs @ np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ outputs)
         return np.sort(chosen)

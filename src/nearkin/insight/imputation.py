@@ -106,9 +106,9 @@ def impute_table(X: Any, kinds: Mapping[Any, Any] | None = None, **settings: Any
     """Fill a table's gaps by an `AutoImputer` of these `kinds` and `settings`, and test it."""
     table, imputer = as_table(X), AutoImputer(kinds=kinds, **settings)
     schema, model = imputer.fit(table).schema_, imputer.model_
-    rows, asked, empty = found = imputer.gaps(table)
-    complete = imputer.filled(found)
-    wanted = {at: own[~model.gaps(complete[own], at)] for at, own in asked.items()}
+    found = imputer.gaps(table)
+    rows, empty, complete = found.rows, found.empty, found.guessed(imputer.n_jobs)
+    wanted = {at: own[~model.gaps(complete[own], at)] for at, own in found.wanted.items()}
     # Of a number and its words, the number comes first, and stands for the column.
     variables = {schema.used[model.fields[at]].name: at for at in reversed(empty)}
     tested = [at for at in variables.values() if len(wanted.get(at, ()))]
