@@ -86,6 +86,8 @@ def test_a_table_without_gaps_comes_back_as_it_was():
 def test_a_table_with_nothing_to_compare_is_refused():
     with pytest.raises(InputError, match="No column"):
         impute_table(pd.DataFrame({"x": [np.nan, np.nan]}))
+    with pytest.raises(InputError, match="No column has values"):
+        impute_table(pd.DataFrame({"x": [np.nan, np.nan]}), {"x": "number"})
 
 
 def test_values_too_far_apart_to_subtract_are_refused():

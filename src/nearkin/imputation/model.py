@@ -65,7 +65,8 @@ class Model:
 
     def __init__(self, schema: Schema, rows: np.ndarray, learned: Learned | None = None) -> None:
         copies, zeros = pd.Series(prints := fingerprints(rows)).groupby(prints), np.zeros(len(rows))
-        self.numbers = canonical_order(rows, zeros, copies.cumcount().to_numpy(), zeros)
+        order = canonical_order(rows, zeros, copies.cumcount().to_numpy(), zeros)
+        self.numbers = order[~np.isnan(rows).all(axis=1)[order]]  # a blank row teaches nothing
         self.schema, self.rows = schema, rows[self.numbers]
         self._kept: dict[int, Filler] = {}
         self.learned = learned or self._begin()
@@ -74,6 +75,8 @@ class Model:
     def _begin(self) -> Learned:
         """Learn what the columns share."""
         self.variables = variables = [v for v in learn_variables(self.schema, self.rows) if v.width]
+        if not variables:
+            raise InputError("No column has values by which to compare rows, or to fill a gap.")
         finder, constants, shared = RuleFinder(self.rows, variables), Constants(), None
         rules = [finder.rules(self.gaps(self.rows, at)) for at in range(len(variables))]
         if sum(own.width for own in variables) <= _MOST_SHARED:
