@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from nearkin.core.display import printable
-from nearkin.core.errors import NearkinWarning
+from nearkin.core.errors import InputError, NearkinWarning
 
 _PIPED_WIDTH = 120
 
@@ -56,6 +56,12 @@ def show(*parts: Any, aside: bool = False) -> None:
 
 def show_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def check_one_prints(out: str | None, as_json: bool) -> None:
+    """Refuse, before any long work, the options under which `present` would print twice."""
+    if as_json and out == "-":
+        raise InputError("--json and --out - would both print. Give --out a file.")
 
 
 def present(result: Any, out: str | None, as_json: bool) -> None:

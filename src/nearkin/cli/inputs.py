@@ -44,11 +44,17 @@ class Parts(NamedTuple):
     order: list[str]
 
 
-def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
-    """Read a table and split it. Roles that contradict each other are refused."""
-    table = read_raw(path, options, [roles.target] if roles.target else [])
+def read_rows(path: str, options: ReadOptions, expected: Sequence[str] = ()) -> Table:
+    """Read a table to fit on, which must have a row."""
+    table = read_raw(path, options, expected)
     if not len(table):
         raise InputError(f"{table.source.name} has a header but no rows.")
+    return table
+
+
+def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
+    """Read a table and split it. Roles that contradict each other are refused."""
+    table = read_rows(path, options, [roles.target] if roles.target else [])
     y, ids, groups, weights = (
         None if name is None else table.column(name)
         for name in (roles.target, roles.id, roles.group, roles.row_weight)

@@ -8,7 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from nearkin.core.errors import InputError
+from nearkin.estimators.lazy import computed
 from nearkin.estimators.parameters import forwarded
+from nearkin.plain.encoding import refuse_empty
 from nearkin.table import Field, Schema, Table, as_table
 from nearkin.table.kinds.registry import Kind, asked_kinds
 from nearkin.table.text import listed
@@ -60,6 +62,15 @@ class RawTableEstimator(BaseEstimator):
         twin = object.__new__(type(self))
         twin.__dict__.update(vars(self))
         return twin
+
+
+def table_to_fit(X: Any) -> Table:
+    """`X` as a table whose rows are to be compared with one another."""
+    table = as_table(*computed(X))
+    refuse_empty(table.shape)
+    if len(table) < 2:
+        raise InputError("X has 1 sample, and it takes two to compare.")
+    return table
 
 
 def table_for(X: Any, schema: Schema, owner: str) -> Table:

@@ -1,4 +1,4 @@
-"""AutoImputer: a raw table in, and the same table without its gaps out."""
+"""AutoImputer: it takes a raw table, and returns the same table with its gaps filled."""
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
@@ -14,12 +14,11 @@ from nearkin.core.codec import decode, encode
 from nearkin.core.errors import InputError, check_count
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
-from nearkin.estimators.raw_tables import RawTableEstimator, table_for
+from nearkin.estimators.raw_tables import RawTableEstimator, table_for, table_to_fit
 from nearkin.explain.rows import frame_of
 from nearkin.imputation.gaps import Gaps
 from nearkin.imputation.model import Learned, Model
 from nearkin.imputation.reading import infer_schema, written
-from nearkin.plain.encoding import refuse_empty
 from nearkin.table import Schema, as_table
 from nearkin.table.store import Cells
 
@@ -73,14 +72,11 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         How to fill a column is learned from them when it first has a gap to fill.
         """
         thread_count(self.n_jobs)
-        table = as_table(*computed(X))
-        refuse_empty(table.shape)
-        if len(table) < 2:
-            raise InputError("X has 1 sample, and it takes another to fill its gaps from.")
+        table = table_to_fit(X)
         schema = infer_schema(table, self.kinds)
         cells = Cells.read(schema, table, None)
         model = Model(schema, cells.encode(schema).matrix)
-        model.chosen(self.columns)
+        model.chosen(self.columns)  # refuses a wrong name now, and not at the first transform
         self.schema_, self._cells, self.model_ = schema, cells, model
         return self
 

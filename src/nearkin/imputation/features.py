@@ -16,16 +16,15 @@ from nearkin.core.codec import POSITIVE, Floats, Integers, require
 from nearkin.core.pca import principal_axes
 from nearkin.distance import TAILS
 from nearkin.distance.scaling import inlier_range
-from nearkin.imputation.limits import Limits
+from nearkin.imputation.limits import DAY, Limits
 from nearkin.table import DateField, Field, Schema
 from nearkin.table.words.terms import mixed
 
 _QUANTILES, _BUMPS = 64, 3
 _COMMON_LEVELS, _HASHED_AXES = 20, 6
 _COMPONENTS, _ROWS_FOR_COMPONENTS = 10, 5000
-_FARTHEST = 10
-_DAY = 86_400.0
-_SEASONS = (_DAY, 7 * _DAY, 365.2425 * _DAY)
+_FARTHEST = 10  # a component's score, in standard deviations of the first
+_SEASONS = (DAY, 7 * DAY, 365.2425 * DAY)
 
 
 class Outcomes(NamedTuple):
@@ -45,6 +44,7 @@ class Outcomes(NamedTuple):
         return sums.reshape(-1, self.width).astype(np.float32)
 
     def vectors(self) -> np.ndarray:
+        """The whole vectors, one to a line."""
         return self.take(np.s_[:, None]).summed(1)
 
 
@@ -236,6 +236,7 @@ class Panel:
 
     @cached_property
     def is_axis(self) -> np.ndarray:
+        """Whether each feature takes part in the distance."""
         return self.places < np.array([own.n_axes for own in self.variables])[self.owners]
 
     def features(self, rows: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ _LIKE_SHARE, _FEWEST_LIKE = 0.15, 30  # of the trials, among which a residual is
 
 @dataclass(frozen=True, eq=False)
 class Filler:
-    """It takes encoded rows, and gives an encoded cell for each."""
+    """The model of one column. It takes encoded rows, and gives an encoded cell for each."""
 
     donors: Donors
     tuning: Tuning

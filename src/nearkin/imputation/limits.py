@@ -13,7 +13,7 @@ from nearkin.table.text import quoted
 
 LONGITUDE = "a longitude"  # the reason of a field of numbers that lie on a circle
 _FEW_VALUES, _ROWS_PER_VALUE = 20, 4
-_DAY = 86_400.0
+DAY = 86_400.0  # seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Limits:
         if field.reason == LONGITUDE:  # cut where it is emptiest
             cut = values[np.diff(values, prepend=values[-1] - 360).argmax()]
             return cls(0.0, values[:0], (cut, 180.0 if values[0] < 0 else 360.0))
-        step = _DAY if is_date else 1.0
+        step = DAY if is_date else 1.0
         recur = len(known) >= _ROWS_PER_VALUE * len(values)
         few = len(values) <= _FEW_VALUES and not field.reason.startswith(ASKED)
         only = recur and (is_date or few)

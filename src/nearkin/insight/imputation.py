@@ -16,13 +16,13 @@ from rich.text import Text
 from nearkin.core.display import counted, figure, percent, printable, rendered, text_table
 from nearkin.imputation import AutoImputer
 from nearkin.imputation.filler import Filler
+from nearkin.imputation.limits import DAY
 from nearkin.imputation.model import Model
 from nearkin.imputation.reading import written
 from nearkin.table import DateField, as_table
 from nearkin.table.parse.gaps import value_gaps
 
 _BANDS, _EVEN_WEIGHT = 10, 30  # of the fills; the gaps' worth of weight that is spread evenly
-_SECONDS_A_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def _tested(
     fills = filler.tested(trials, _as_gappy(donors.rows[: len(tried)], asking, model))
     weights = _as_common(fills, answered[:, variable.coordinate])
     field = model.schema.used[model.fields[at]]
-    unit = _SECONDS_A_DAY if isinstance(field, DateField) else 1
+    unit = DAY if isinstance(field, DateField) else 1
     error, baseline = (
         float(np.average(variable.errors(donors.cells[tried], own), weights=weights) / unit)
         for own in (fills, variable.best(donors.prior))

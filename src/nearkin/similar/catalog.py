@@ -64,8 +64,7 @@ class Catalog:
 
     def read(self, table: Table, id_name: str | None = None) -> Rows:
         """A table's rows. Its identifiers are in the same column, or else one named so."""
-        if not len(table):
-            raise InputError(f"{table.source.name or 'The table'} has no rows.")
+        check_has_rows(table)
         points, columns = self.metric.points(table), self.metric.compared(table)
         rows = table_rows(table, points, columns, id_name or self._identifier_in(table))
         if isinstance(self.metric, ModelMetric) and (stored := self.metric.stored).beyond:
@@ -128,6 +127,12 @@ class Catalog:
         keys = (name for name in table.names if is_named_like_a_key(name))
         spare = (name for name in keys if name not in self.metric.columns)
         return (self.id_name and table.find(self.id_name)) or next(spare, None)
+
+
+def check_has_rows(table: Table) -> None:
+    """Refuse a table of no rows."""
+    if not len(table):
+        raise InputError(f"{table.source.name or 'The table'} has no rows.")
 
 
 def table_rows(table: Table, points: Any, columns: Mapping[str, Any], id_name: str | None) -> Rows:

@@ -12,11 +12,10 @@ from nearkin.core.codec import decode, encode
 from nearkin.core.errors import InputError, check_count, warn
 from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
-from nearkin.estimators.raw_tables import RawTableEstimator, by_input_column
+from nearkin.estimators.raw_tables import RawTableEstimator, by_input_column, table_to_fit
 from nearkin.linkage import records, resolving
-from nearkin.plain.encoding import refuse_empty
 from nearkin.search import Index, fit_metric
-from nearkin.similar.catalog import Catalog, Rows, shown_rows, table_rows
+from nearkin.similar.catalog import Catalog, Rows, check_has_rows, shown_rows, table_rows
 from nearkin.similar.columns import (
     SpelledField,
     column_weights,
@@ -96,10 +95,7 @@ class AutoNeighbors(RawTableEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Take the rows to be searched: a pandas, polars or PyArrow frame, or a 2-D array."""
         thread_count(self.n_jobs)
-        table = as_table(*computed(X))
-        refuse_empty(table.shape)
-        if len(table) < 2:
-            raise InputError("X has 1 sample, and it takes two to compare.")
+        table = table_to_fit(X)
         # Arrow shares a frame's numbers, which the caller may yet change.
         own = [c if c.holds == "text" else c.take(slice(None)) for c in table.columns]
         table = replace(table, columns=own)
@@ -151,8 +147,7 @@ class AutoNeighbors(RawTableEstimator):
         """
         check_is_fitted(self)
         least, queries = _least(min_probability), as_table(*computed(X))
-        if not len(queries):
-            raise InputError(f"{queries.source.name or 'The table'} has no rows.")
+        check_has_rows(queries)
         paired = paired_columns(queries, self._table, self._telling, columns)
         cells = [self._records(name, queries.column(own)) for name, own in paired.items()]
         return Links(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from nearkin.cli.console import note, present, show
+from nearkin.cli.console import check_one_prints, note, present, show
 from nearkin.cli.options import (
     Group,
     Id,
@@ -113,8 +113,7 @@ def audit(
     from nearkin.io.write import check_table_output
 
     check_table_output(out, [path])
-    if as_json and out == "-":
-        raise InputError("--json and --out - would both print. Give --out a file.")
+    check_one_prints(out, as_json)
     parts = read_parts(path, reading, Roles(target, id_column, group, ignore or [], kinds or []))
     found = auditing.audit(
         parts.X,

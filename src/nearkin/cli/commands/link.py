@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from nearkin.cli.console import note, show, show_json
+from nearkin.cli.console import check_one_prints, note, show, show_json
 from nearkin.cli.options import Id, Json, Kinds, Out, Probability, reads_tables
 from nearkin.core.errors import InputError
 
@@ -42,7 +42,7 @@ def link(
     kinds: Kinds = None,
 ) -> None:
     """Find the rows of two tables that are one thing, with the probability of each pair."""
-    from nearkin.cli.inputs import given_kinds
+    from nearkin.cli.inputs import given_kinds, read_rows
     from nearkin.io.files import read_raw
     from nearkin.io.write import check_table_output, write_batches
     from nearkin.similar import AutoNeighbors
@@ -50,14 +50,11 @@ def link(
     check_table_output(out, [left, right])
     if left == right == "-":
         raise InputError("LEFT and RIGHT cannot both be standard input.")
-    if as_json and out == "-":
-        raise InputError("--json and --out - would both print.")
+    check_one_prints(out, as_json)
     if unmatched and out is None:
         raise InputError("--unmatched adds rows to the file, so it needs --out.")
-    rows = read_raw(right, reading)
+    rows = read_rows(right, reading)
     queries = read_raw(left, reading, rows.names)
-    if not len(rows):
-        raise InputError(f"{rows.source.name} has a header but no rows.")
     # A column that only LEFT has is carried along anyway.
     carried = [name for name in ignore or [] if rows.find(name) or not queries.find(name)]
     model = AutoNeighbors(

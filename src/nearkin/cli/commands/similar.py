@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from nearkin.cli.console import note, present, show_json
+from nearkin.cli.console import check_one_prints, note, present, show_json
 from nearkin.cli.options import Id, Ignore, Json, Kinds, Out, Probability, reads_tables
 from nearkin.core.errors import InputError
 
@@ -74,7 +74,7 @@ def similar(
         check_apart(saved, out, "--save and --out")
     own_rows = path != "-" and _is_model(path)
     duplicates = duplicates or within is not None or probability is not None
-    _refuse_together(as_json and out == "-", "--json and --out - would both print")
+    check_one_prints(out, as_json)
     _refuse_together(path == to == "-", "TABLE and --to cannot both be standard input")
     _refuse_together(own_rows and model_path, "TABLE is a model already, so --model has no use")
     _refuse_together(
