@@ -197,3 +197,9 @@ def test_a_gap_stays_if_another_fill_shows_that_it_does_not_apply():
     asked = pd.DataFrame({"age": np.nan, "hint": [8.0, 30.0], "pay": np.nan})
     assert imputer.inapplicable_ == {"pay": ["age is below 16"]}
     assert imputer.transform(asked)["pay"].isna().tolist() == [True, False]
+
+
+def test_a_list_keeps_a_whole_number_that_no_float_can_hold():
+    rows = [[2**60 + 1, 1.5], [7, None], [9, 2.5]]
+    filled = AutoImputer(kinds={0: "number", 1: "number"}).fit_transform(rows)
+    assert filled.tolist()[0] == rows[0]

@@ -64,15 +64,14 @@ def fill_gaps(X: Any, schema: Schema, matrix: NDArray[np.float64]) -> Any:
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return _fill_frame(frame, table, patches)
-    numbers = all(column.holds in ("number", "integer") for column in table.columns)
-    array = np.array(
-        X, dtype=(float if numbers else object) if isinstance(X, list | tuple) else None
-    )
+    is_list = isinstance(X, list | tuple)
+    array = np.array(X, dtype=object if is_list else None)
     for at, (gaps, cells) in patches.items():
         if array.dtype.kind == "U":
             array = array.astype(np.result_type(array, np.array(cells.to_pylist())))
         array[gaps, at] = cells.to_pylist()
-    return array
+    only_floats = is_list and all(isinstance(cell, float) for cell in array.flat)
+    return array.astype(float) if only_floats else array
 
 
 def is_fillable(field: Field) -> bool:
