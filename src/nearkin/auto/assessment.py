@@ -52,7 +52,7 @@ def assess(
     later = fitted.is_later(rows)
     equal = np.where(stored < 0, fitted.matches(rows), stored)
     return Assessment(
-        prediction=values if classes is None else classes[values.argmax(axis=1)],
+        prediction=values if classes is None else classes[fitted.rule.decide(values)],
         probabilities=None if classes is None else values,
         baseline=found["baseline"],
         baseline_name=fitted.obvious_answer if later.any() else None,

@@ -1,8 +1,8 @@
 """Read a training table's columns: their kinds, and which are the id, the time and the subject."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from nearkin.table import CategoryField, DateField, Field, NumberField, Schema, 
 from nearkin.table.kinds.category import WordedCategoryField
 from nearkin.table.kinds.field import Profile
 from nearkin.table.kinds.registry import Kind, asked_kinds, field_of
+from nearkin.table.kinds.unused import ConstantField
 from nearkin.table.parse.dates import month_order
 from nearkin.table.text import quoted
 from nearkin.validation.structure import (
@@ -38,6 +39,7 @@ class ColumnSettings(NamedTuple):
     time_column: Any = AUTO
     group_column: Any = AUTO
     exposure_column: Any = None
+    monotonic: Any = None
     infer: Callable[[Table, Any], Schema] = Schema.infer
 
 
@@ -48,6 +50,7 @@ class Columns(NamedTuple):
     id_name: str | None
     time_names: tuple[str, ...]
     subject_names: tuple[str, ...]
+    monotonic: dict[str, Literal[-1, 1]]
 
 
 def read_columns(
@@ -66,17 +69,23 @@ def read_columns(
             f"Column {quoted(exposure_name)} is the exposure, so it must be a number, and "
             "cannot also be the identifier, the time or the group."
         )
+    monotonic = _directions(table, settings.monotonic, [id_name, exposure_name, *times, *subjects])
     schema = settings.infer(table, asked)
+    if misread := [name for name in monotonic if _passes_for_another_kind(schema, name)]:
+        schema = settings.infer(table, dict.fromkeys(misread, "number") | asked)
     _check_times(schema, times)
+    _check_monotone(schema, monotonic)
     numbers = [
         field
         for field in schema.used
-        if isinstance(field, NumberField) and field.name not in (exposure_name, *subjects)
+        if isinstance(field, NumberField)
+        and field.name not in (exposure_name, *subjects)
+        and field.name not in monotonic
     ]
     if _is_auto(settings.time_column):
         times = _find_time(table, schema, numbers)
     if _is_auto(settings.group_column) and table.named:
-        subjects = _find_subject(table, schema, asked, times, y)
+        subjects = _find_subject(table, schema, {*asked, *monotonic}, times, y)
     if _is_auto(settings.time_column) and subjects and not times:
         codes = np.unique(
             [table.column(name).group_codes() for name in subjects], False, True, axis=1
@@ -87,7 +96,7 @@ def read_columns(
             raise InputError(f"Column {quoted(name)} cannot be both the time and the group.")
         schema = _with_subject_as_category(table, schema, name)
     check_comparable(schema)
-    return Columns(schema, id_name, times, subjects)
+    return Columns(schema, id_name, times, subjects, monotonic)
 
 
 def column_name(table: Table, key: Any) -> Any:
@@ -105,6 +114,47 @@ def _given(table: Table, setting: Any) -> tuple[str, ...]:
         return ()
     keys = [setting] if isinstance(setting, str | int | np.integer) else setting
     return tuple(dict.fromkeys(column_name(table, key) for key in keys))
+
+
+# Monotone columns
+
+
+def _directions(table: Table, given: Any, taken: Collection[str | None]) -> dict[str, Any]:
+    """The setting `monotonic` by the table's own names, without the columns that it leaves free."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(own in (-1, 0, 1) for own in given.values()):
+        raise InputError(
+            'monotonic takes 1 or -1 for each column, as in {"debt": 1, "income": -1}, '
+            f"not {quoted(given)}."
+        )
+    directions: dict[str, int] = {}
+    for name, direction in ((column_name(table, key), int(own)) for key, own in given.items()):
+        if directions.setdefault(name, direction) != direction:
+            raise InputError(f"Column {quoted(name)} cannot be both increasing and decreasing.")
+        if direction and name in taken:
+            raise InputError(
+                f"Column {quoted(name)} is monotone, so it cannot also be the identifier, the "
+                "exposure, the time or the group."
+            )
+    return {name: direction for name, direction in sorted(directions.items()) if direction}
+
+
+def _passes_for_another_kind(schema: Schema, name: str) -> bool:
+    """Whether a column of numbers was taken for codes, row numbers or half of a place."""
+    field = schema.field(name)
+    is_misread = field.roles != ("number",) and not isinstance(field, ConstantField)
+    return is_misread and field.holds in ("number", "integer", "boolean")
+
+
+def _check_monotone(schema: Schema, names: Collection[str]) -> None:
+    for field in map(schema.field, names):
+        if field.used and field.roles != ("number",):
+            raise InputError(
+                f"The monotone column {quoted(field.name)} must hold numbers or ordered levels, "
+                f"but its kind is {field.kind} ({field.reason}).",
+                remedy="kind",
+            )
 
 
 # The time

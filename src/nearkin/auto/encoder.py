@@ -6,7 +6,7 @@ numbers are derived, and maps results back to the user's columns, identifiers an
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
@@ -52,6 +52,8 @@ class Encoder:
         A column such as ``id``, whose values could be mistaken for row numbers.
     exposure : Exposure or None
         The column to which the expected target is proportional.
+    monotonic : dict
+        For each monotone column, 1 if the answer may only rise with it, or -1 if only fall.
     """
 
     schema: Schema
@@ -69,6 +71,7 @@ class Encoder:
     group_name: str | None
     numbered_by: str | None
     exposure: Exposure | None
+    monotonic: dict[str, Literal[-1, 1]]
 
     def check(self) -> None:
         """Refuse an encoder from a file unless its parts agree."""

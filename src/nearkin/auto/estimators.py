@@ -1,10 +1,10 @@
 """AutoClassifier and AutoRegressor: a raw table in, a tuned nearest-neighbour model out."""
 
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
@@ -37,6 +37,7 @@ from nearkin.explain.protocols import Assessment, HeldOut, StoredRows
 from nearkin.explain.result import Explanation
 from nearkin.table.encoded import Encoded
 from nearkin.validation.plan import Counted
+from nearkin.vote.decision import DecisionRule
 
 # Not on the estimators themselves, which could then be neither pickled nor copied.
 _LOCKS: WeakKeyDictionary[Any, AbstractContextManager[Any]] = WeakKeyDictionary()
@@ -61,6 +62,10 @@ _SHARED_DOCS = """
         may be several, such as ``["year", "month"]``. Later rows start from their subject's own
         past. They and new subjects get a model, intervals and sets of their own. None turns either
         off.
+    monotonic : dict, optional
+        Columns of numbers or ordered levels, as in ``{{"debt": 1, "income": -1}}``. The value, or
+        the probability of the last of two classes, never falls as a column with 1 rises, and never
+        rises with a column with -1.
     {}n_jobs : int, optional
         Threads to use. None is every core that this process may use.
 
@@ -82,6 +87,10 @@ _SHARED_DOCS = """
         The encoded training rows in the model's own order; their targets; a number shared by rows
         that are left out together; and their positions among all given to `fit` and `partial_fit`.
     """
+_THRESHOLD_DOCS = """threshold : dict, optional
+        As in ``{"bad": 0.2}``: predict that class from that probability up, and never below it.
+        Nothing is learned from it, so `set_params` changes it without another `fit`.
+    """
 _EXPOSURE_DOCS = """exposure_column : str or int, optional
         A column, such as the years insured, to which the expected count or amount is proportional.
     """
@@ -101,6 +110,7 @@ class AutoEstimator(RawTableEstimator):
     id_column: str | int | None = None
     time_column: str | int | Sequence[str | int] | None = "auto"
     group_column: str | int | Sequence[str | int] | None = "auto"
+    monotonic: Mapping[Any, int] | None = None
     n_jobs: int | None = None
 
     schema_ = forwarded("fitted_.encoder.schema")
@@ -123,6 +133,9 @@ class AutoEstimator(RawTableEstimator):
             thread_count(self.n_jobs)
             with self._turn():
                 self._adopt(self._fitted.with_threads(self.n_jobs))
+        if self._fitted.threshold != self._threshold:
+            with self._turn():
+                self._adopt(self._fitted)
         return self._fitted
 
     @property
@@ -159,6 +172,7 @@ class AutoEstimator(RawTableEstimator):
         X, y, groups, sample_weight = computed(X, y, groups, sample_weight)
         read = partial(read_training, X, y, groups, sample_weight, self._task, columns, self.n_jobs)
         encoder, training = read()
+        DecisionRule.of(self._threshold, encoder.target.classes)  # a slip is refused at once
         if (self.n_neighbors or 0) > len(training):
             raise InputError(
                 f"{self.n_neighbors:,} neighbours were asked for, but there are only "
@@ -216,9 +230,11 @@ class AutoEstimator(RawTableEstimator):
 
     @lazy_for_dask
     def predict(self, X: Any) -> np.ndarray:
-        """The most probable class, or the estimated value, of each row of `X`."""
+        """Each row's value, or its class: the most probable, unless there is a `threshold`."""
         fitted = self.fitted_
-        answers = fitted.answer(fitted.encode(X), Model.predict)
+        answers = fitted.answer(
+            fitted.encode(X), lambda model, rows: fitted.predictions(model.estimate(rows).values)
+        )
         return answers if (classes := fitted.encoder.target.classes) is None else classes[answers]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -284,13 +300,14 @@ class AutoEstimator(RawTableEstimator):
         positions = np.arange(len(fitted.training))[slice(None) if rows is None else rows]
         return assess(fitted, fitted.training.encoded[positions], positions, {}, coverage)
 
-    def held_out(self) -> list[HeldOut]:
+    def held_out(self, coverage: float | None = None) -> list[HeldOut]:
         """Predictions for training rows that a score can trust. This repeats `fit` a few times.
 
         There is one result for rows held out at random, and one each for later rows and for new
-        subjects where the table has such a column.
+        subjects where the table has such a column. With a `coverage`, each also says which rows'
+        intervals or sets held the truth.
         """
-        return held_out(self.fitted_)
+        return held_out(self.fitted_, coverage)
 
     def explain(
         self,
@@ -300,6 +317,8 @@ class AutoEstimator(RawTableEstimator):
         label: Any = None,
         coverage: float = 0.9,
         training: bool = False,
+        to: Any = None,
+        fixed: Any = None,
     ) -> Explanation:
         """The reasons for each prediction, and the training rows behind it.
 
@@ -309,11 +328,19 @@ class AutoEstimator(RawTableEstimator):
         limit : int
             How many neighbours to list for each row. The others make up the remainder.
         label : optional
-            The class to explain; by default the rarer of two, or else each row's prediction.
+            The class to explain; by default the one of two that has a threshold or is rarer, or
+            else each row's prediction.
         coverage, training
             As for `assess`.
+        to, fixed
+            As for `AutoClassifier.counterfactuals`. With either, each answer says what would have
+            to change.
         """
-        return self._explainer().explain(X, limit, label, coverage, training)
+        explainer = self._explainer()
+        explanation = explainer.explain(X, limit, label, coverage, training)
+        if to is None and fixed is None:
+            return explanation
+        return explainer.with_counterfactuals(explanation, X, to, fixed)
 
     def explain_training(
         self, rows: Any, *, limit: int = 10, label: Any = None, coverage: float = 0.9
@@ -342,8 +369,7 @@ class AutoEstimator(RawTableEstimator):
         fitted = self.fitted_
         taken = [coordinate.name in columns for coordinate in fitted.encoder.coordinates]
         mixed = fitted.training.encoded[rows].taking(np.array(taken), fitted.encode(X))
-        values = fitted.answer(mixed, lambda model, part: model.estimate(part).values)
-        return fitted.training.task.in_units(values)
+        return fitted.training.task.in_units(fitted.estimates(mixed))
 
     def stored_rows(self) -> StoredRows:
         return self._explainer().stored
@@ -357,7 +383,7 @@ class AutoEstimator(RawTableEstimator):
         settings.check()
         thread_count(self.n_jobs)
         columns = ColumnSettings(self.kinds, self.id_column, self.time_column, self.group_column)
-        return columns, settings
+        return columns._replace(monotonic=self.monotonic), settings
 
     def to_state(self) -> dict[str, Any]:
         """The fitted state as plain values and arrays, for a model file."""
@@ -370,7 +396,14 @@ class AutoEstimator(RawTableEstimator):
         require(saved.encoder.target.task == self._task)
         self._adopt(saved.restored(self.n_jobs))
 
+    @property
+    def _threshold(self) -> Mapping[Any, float] | None:
+        return None
+
     def _adopt(self, fitted: Fitted) -> None:
+        DecisionRule.of(self._threshold, fitted.encoder.target.classes)  # or it is refused
+        if fitted.threshold != self._threshold:
+            fitted = replace(fitted, threshold=copy(self._threshold))
         self._explaining = Explainer(fitted)
         self._fitted: Fitted = fitted
 
@@ -389,20 +422,50 @@ class AutoEstimator(RawTableEstimator):
         return hasattr(self, "_fitted")
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class AutoClassifier(ClassifierMixin, AutoEstimator):
     __doc__ = f"""Predict classes from a table as it comes, with nothing to set.
-    {_SHARED_DOCS.format("")}classes_ : ndarray
+    {_SHARED_DOCS.format(_THRESHOLD_DOCS)}classes_ : ndarray
         The labels, in the order of the columns of `predict_proba` and `predict_set`.
     """
     _task = "classification"
     classes_ = forwarded("fitted_.encoder.target.classes")
     score = AutoEstimator.score
 
+    threshold: Mapping[Any, float] | None = None
+
+    @property
+    def _threshold(self) -> Mapping[Any, float] | None:
+        return self.threshold
+
     @lazy_for_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each of `classes_`."""
         fitted = self.fitted_
-        return fitted.answer(fitted.encode(X), lambda model, rows: model.estimate(rows).values)
+        return fitted.estimates(fitted.encode(X))
+
+    def counterfactuals(self, X: Any, *, to: Any = None, fixed: Any = ()) -> list[Any]:
+        """For each row, the fewest and smallest changes after which `predict` gives another class.
+
+        Each new value is that of a similar real row which gets that class.
+
+        Parameters
+        ----------
+        X : table
+        to : optional
+            The class that is wanted; by default the likeliest that a row does not get.
+        fixed : column or list of columns
+            Those that cannot change. Nor does a text, a place, the time or the subject.
+
+        Returns
+        -------
+        list of dict or None
+            From column to new value. It is empty for a row that gets `to` already, and None where
+            no change was found.
+        """
+        explainer = self._explainer()
+        found = explainer.counterfactuals.find(explainer.fitted.encode(X), to, fixed)
+        return [each.changes for each in found]
 
     @lazy_for_dask
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from nearkin.auto.assessment import Queries
 from nearkin.auto.calibration import interval_levels
+from nearkin.auto.counterfactuals import CounterfactualSearch
 from nearkin.auto.encoder import Encoder
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.fitted import Fitted
@@ -49,6 +50,7 @@ class Explainer:
 
     def __init__(self, fitted: Fitted) -> None:
         self.fitted = fitted
+        self.counterfactuals = CounterfactualSearch(fitted)
 
     @property
     def stored(self) -> StoredRows:
@@ -73,6 +75,15 @@ class Explainer:
         ids = None if names is None else names.texts()
         return self._explanation(rows, queries, ids, limit, label, coverage)
 
+    def with_counterfactuals(
+        self, explanation: Explanation, X: Any, to: Any, fixed: Any
+    ) -> Explanation:
+        labels = explanation.classes or []
+        decisions = np.array([labels.index(x.prediction) for x in explanation if labels], np.int64)
+        found = self.counterfactuals.find(self.fitted.encode(X), to, fixed, decisions)
+        pairs = zip(explanation, found, strict=True)
+        return replace(explanation, answers=[replace(x, counterfactual=own) for x, own in pairs])
+
     def explain_stored(
         self, positions: np.ndarray, limit: int, label: Any, coverage: float
     ) -> Explanation:
@@ -96,7 +107,7 @@ class Explainer:
                     estimates = _estimates(model, rows[at], without[at])
                     values = model.training.task.in_units(estimates.values)
                     parts = reasoner.reasons(rows[at], values, without[at])[1]
-                    outputs = values.argmax(axis=1) if asked is None else asked
+                    outputs = fitted.rule.decide(values) if asked is None else asked
                     reasons[at] = parts[np.arange(len(at)), :, outputs]
                     advance(len(at))
         return pd.DataFrame(reasons, X.index if isinstance(X, pd.DataFrame) else None, names)
@@ -169,7 +180,7 @@ class Explainer:
         """The class to explain. None stands for each row's prediction."""
         labels = self.stored.labels
         if label is None:
-            return self.stored.rarer
+            return self.stored.of_interest
         if labels is None:
             raise InputError("This model predicts a number, so it has no class to explain.")
         if label in labels:
@@ -194,8 +205,10 @@ def _reasoner(fitted: Fitted, model: Model) -> Reasoner:
         encode=lambda X: model.points(fitted.encode(X)),
         decode=partial(_stored_cells, fitted),
         axis_shares=axis_shares.T,
+        rule=fitted.rule,
         weights=None if encoder.weight_unit is None else training.weights,
         row_numbers=encoder.row_numbers,
+        n_given=encoder.store.n_given,
         ids=encoder.ids,
         id_name=encoder.id_name,
         target_name=encoder.target.name,
@@ -227,9 +240,11 @@ def _influences(model: Model) -> np.ndarray:
 
     Light columns share one effect, so a store's size would otherwise be put down to the weather.
     """
-    weights, training = model.parameters.column_weights.copy(), model.training
+    weights, training = model.column_weights.copy(), model.training
     if training.exposure:
         weights[training.exposure.coordinate] = weights.max()
+    if training.offset:
+        weights[training.offset.coordinates] = weights.max()
     if isinstance(model.reference, LaterReferenceSet):
         weights[np.append(training.layout.time, training.layout.subject)] = weights.max()
     return weights
@@ -299,7 +314,8 @@ def _pasts(fitted: Fitted, model: Model, rows: Encoded) -> list[dict[str, Any]]:
             number = int(encoder.row_numbers[earlier[place]])
             fields[place]["past"].append(PastValue(f"{whose}, {when}", values[place], time, number))
     if history.past.has_obvious_answer:
-        starts = training.exposed(rows, reference.standard(history.states(rows).starts)[:, None])
+        rates, none = reference.standard(history.states(rows).starts)[:, None], np.zeros(len(rows))
+        starts = training.exposed_estimates(rows, Estimates(rates, rates, none, none, none)).values
         for own, start in zip(fields, training.task.reported(starts).tolist(), strict=True):
             own["start"] = start
     return fields

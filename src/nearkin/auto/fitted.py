@@ -1,6 +1,6 @@
 """Everything that `fit` makes: the encoder, and a model for each kind of query."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -21,6 +21,7 @@ from nearkin.table import Table, Target
 from nearkin.table.encoded import Encoded
 from nearkin.validation.duplicates import RowFinder
 from nearkin.validation.plan import Plan, Scheme
+from nearkin.vote.decision import DecisionRule
 
 _MOST_QUERIES, _CELLS_AT_ONCE = 8192, 1 << 21
 
@@ -38,6 +39,11 @@ class Fitted:
     models: dict[Scheme, Model]
     settings: VoteSettings
     leaks: dict[str, float]
+    threshold: Mapping[Any, float] | None = None  # by label, so that it outlasts new classes
+
+    @cached_property
+    def rule(self) -> DecisionRule:
+        return DecisionRule.of(self.threshold, self.encoder.target.classes)
 
     @cached_property
     def main(self) -> Model:
@@ -53,9 +59,9 @@ class Fitted:
 
     @cached_property
     def input_weights(self) -> dict[str, float]:
-        """Each input column's share of the main model's distance."""
+        """Each input column's share of the main model's distance and offset."""
         names = (coordinate.name for coordinate in self.encoder.coordinates)
-        weights = zip(names, self.main.parameters.column_weights, strict=True)
+        weights = zip(names, self.main.column_weights, strict=True)
         return by_input_column(self.encoder.schema, weights)
 
     @property
@@ -135,11 +141,24 @@ class Fitted:
             lines[positions] = part
         return lines
 
+    def estimates(self, rows: Encoded) -> np.ndarray:
+        """Each row's probabilities, or its value in standard units as a column."""
+        return self.answer(rows, lambda model, part: model.estimate(part).values)
+
+    def predictions(self, estimates: np.ndarray) -> np.ndarray:
+        """The class that the rule decides on, as a code; or the value in the target's units."""
+        if self.encoder.target.classes is None:
+            return self.training.task.reported(estimates)
+        return self.rule.decide(estimates)
+
     def bounds(
         self, model: Model, rows: Encoded, estimates: Estimates, coverage: float
     ) -> np.ndarray:
-        """A model's intervals or sets. A set of ordered classes skips none."""
-        return self.encoder.target.as_runs(model.bounds(rows, estimates, coverage))
+        """A model's intervals or sets. A set has the prediction, and skips no ordered class."""
+        bounds = model.bounds(rows, estimates, coverage)
+        if self.rule.thresholds:
+            bounds[np.arange(len(rows)), self.rule.decide(estimates.values)] = True
+        return self.encoder.target.as_runs(bounds)
 
     def nearest(self, rows: Encoded, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The distances and row numbers of each row's k nearest, by distance and then number."""

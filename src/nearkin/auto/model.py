@@ -11,6 +11,7 @@ from nearkin.auto.calibration import Calibration, Distribution, Sets, interval_l
 from nearkin.auto.ensemble import Ensemble
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.forecaster import Forecaster, LaterReferenceSet
+from nearkin.auto.past.history import History
 from nearkin.auto.plain import Plain
 from nearkin.auto.training_set import ReferenceSet, Shares, TrainingSet
 from nearkin.auto.uncertainty import (
@@ -46,6 +47,15 @@ class Model:
     def unusual(self) -> UnusualCells:
         proxies = self.horizon.time_proxies if self.horizon else np.zeros(0, np.int64)
         return UnusualCells(self.training, self.cell_rules, proxies)
+
+    @property
+    def column_weights(self) -> np.ndarray:
+        """Each coordinate's part in the answers. A monotone one has that of its term."""
+        weights = self.parameters.column_weights
+        if offset := self.training.offset:
+            weights = weights * (1 - offset.shares.sum())
+            weights[offset.coordinates] = offset.shares
+        return weights / (weights.sum() or 1) if offset else weights
 
     def over(self, training: TrainingSet) -> Self:
         """The same parameters over other stored rows."""
@@ -88,15 +98,12 @@ class Model:
         rates = self.reference.estimate_training(positions)
         return as_amounts(self.training, self.balance, self.training.encoded[positions], rates)
 
-    def predict(self, rows: Encoded) -> np.ndarray:
-        """Each row's most probable class as a code, or its value in the target's units."""
-        return self.training.task.predictions(self.estimate(rows).values)
-
     def baseline(self, rows: Encoded) -> np.ndarray:
         """The obvious estimates: from a subject's own past if it has one, and else the prior."""
         estimates, reference = self.training.baseline(rows), self.reference
         if isinstance(reference, LaterReferenceSet) and reference.history.past.has_obvious_answer:
-            rates = reference.standard(reference.history.obvious(rows.matrix))[:, None]
+            history = self._real_history if self.training.offset else reference.history
+            rates = reference.standard(history.obvious(rows.matrix))[:, None]
             return np.where(np.isnan(rates), estimates, self.training.exposed(rows, rates))
         return estimates
 
@@ -152,12 +159,18 @@ class Model:
         return cells
 
     @cached_property
+    def _real_history(self) -> History:
+        """A forecaster's history of the targets as they were, with their offsets left in."""
+        assert isinstance(self.parameters, Forecaster)
+        return History(self.parameters.analogues.past, self.training.per_exposure)
+
+    @cached_property
     def _is_clamped(self) -> np.ndarray:
         """The coordinates along which the search does not follow a number past its range."""
         training = self.training
         is_number = np.array([each.role != "category" for each in training.coordinates])
         clamped = is_number & (training.lows < training.highs)
-        clamped[training.compared] &= not isinstance(self.parameters, Plain)
+        clamped[training.rates.compared] &= not isinstance(self.parameters, Plain)
         if training.exposure:
             clamped[training.exposure.coordinate] = False
         return clamped
@@ -216,7 +229,7 @@ class Model:
 def as_amounts(
     training: TrainingSet, balance: Balance | None, rows: Encoded, rates: Estimates
 ) -> Estimates:
-    """A reference set's estimates, balanced and then multiplied by any exposure."""
+    """A reference set's estimates, balanced and then given any offset and exposure."""
     if balance:
         rates = Estimates(balance(rates.values), *rates[1:])
     return training.exposed_estimates(rows, rates)

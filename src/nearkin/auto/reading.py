@@ -84,9 +84,15 @@ def read_training(
 
     if groups is not None and np.array_equal(settings.group_column, AUTO):
         settings = settings._replace(group_column=None)
-    schema, id_name, time_names, subject_names = read_columns(
+    schema, id_name, time_names, subject_names, monotonic = read_columns(
         table, settings, exposure_name, values
     )
+    if monotonic and target.classes is not None and len(target.classes) != 2:
+        raise InputError(
+            f"Monotone columns are for a value or for two classes, and {quoted(target.name)} has "
+            f"{counted(len(target.classes), 'class', 'classes')}.",
+            remedy="task",
+        )
     subject_name = subject_names[0] if len(subject_names) == 1 else None
     schema = without_words(schema, useless)
     store = read_store(schema, table, given, id_name, subject_name)
@@ -124,6 +130,7 @@ def read_training(
         group_name=next(iter(names_of(groups)), None),
         numbered_by=_numbering_column(schema, table),
         exposure=_exposure(schema, columns, exposure_name, rows.matrix, weights),
+        monotonic=monotonic,
     )
     training = encoder.training_set(rows, targets[order], left_out[order], weights, n_jobs)
     _warn_of_outlying_targets(table, np.sort(order[training.outlying]), values)

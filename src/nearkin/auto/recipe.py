@@ -71,6 +71,12 @@ EDGE_INNER, EDGE_OUTER = 0.5, 0.1  # the shares of the rows that give a slope, a
 EDGE_EVIDENCE = 2.0  # standard errors
 FARTHEST_EDGE = 2.0  # ranges beyond a column's end, past which no slope is believed
 
+# Monotone columns
+MONOTONE_KNOTS = 32  # more would each rest on too few rows, and fewer would blur a threshold
+PROBED_ROWS = 2000  # on which each column is moved up and down a step
+MONOTONE_EDGE = 0.25  # of its range, for which a curve goes on past either end
+USUAL_INTERACTION = 0.98  # the share of the rows whose strength and lever set the limits of both
+
 # The metric
 ENCODING_PRIOR_ROWS = 10  # a level's target encoding is shrunk as if by this many average rows
 MOST_ENCODINGS = 3  # per category, for the commonest classes; each costs an axis

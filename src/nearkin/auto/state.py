@@ -5,7 +5,7 @@ embeddings and the search index are all derived from those.
 """
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from nearkin.auto.fitted import Fitted
 from nearkin.auto.fitting.schemes import fit_all
 from nearkin.auto.forecaster import Forecaster
 from nearkin.auto.model import Model
+from nearkin.auto.monotone import MonotoneOffset
 from nearkin.auto.plain import Plain, VoteSettings
 from nearkin.auto.task import Regression, Task
 from nearkin.auto.training_set import TrainingSet
@@ -109,6 +110,7 @@ class Saved:
     groups: Annotated[np.ndarray, Integers("rows")]
     settings: VoteSettings
     tails: Tails
+    offset: MonotoneOffset | None
     leaks: dict[str, float]
     models: dict[Scheme, SavedModel] | None  # None if they must be learned again
 
@@ -117,7 +119,8 @@ class Saved:
         training = fitted.training
         models = {scheme: SavedModel.of(model) for scheme, model in fitted.models.items()}
         rows = fitted.encoder, training.targets, training.groups
-        return cls(*rows, fitted.settings, training.tails, fitted.leaks, models)
+        offset = cast(MonotoneOffset | None, training.offset)
+        return cls(*rows, fitted.settings, training.tails, offset, fitted.leaks, models)
 
     def restored(self, n_jobs: int | None) -> Fitted:
         """The fitted state, ready to answer."""
@@ -127,7 +130,9 @@ class Saved:
         stored = encoder.training_set(rows, targets, groups, None, n_jobs)
         if self.models is None:
             return fit_all(encoder, stored, self.settings)
-        stored = replace(stored, tails=self.tails)
+        if self.offset:
+            self.offset.check_reads(stored)
+        stored = replace(stored, tails=self.tails, offset=self.offset)
         models = {scheme: model.restored(stored) for scheme, model in self.models.items()}
         return Fitted(encoder, models, self.settings, self.leaks)
 

@@ -91,10 +91,6 @@ class Classification:
         """Estimates as a user gets them."""
         return estimates
 
-    def predictions(self, estimates: np.ndarray) -> np.ndarray:
-        """The one target that each estimate predicts."""
-        return estimates.argmax(axis=1)
-
 
 @dataclass(frozen=True)
 class Regression:
@@ -163,9 +159,6 @@ class Regression:
 
     def reported(self, estimates: np.ndarray) -> np.ndarray:
         return self.in_units(estimates[:, 0])
-
-    def predictions(self, estimates: np.ndarray) -> np.ndarray:
-        return self.reported(estimates)
 
 
 Task = Classification | Regression

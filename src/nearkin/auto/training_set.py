@@ -51,7 +51,8 @@ class TrainingSet:
     n_jobs: int | None = None
     exposure: Exposure | None = None
     layout: Layout = NO_LAYOUT
-    holds_rates: bool = False  # whether the targets have been divided by the exposure
+    offset: "Offset | None" = None
+    holds_rates: bool = False  # whether the exposure and the offset have been taken out
 
     @classmethod
     def of(
@@ -205,11 +206,19 @@ class TrainingSet:
         """The links that an additive model of these rows might have, the simplest first."""
         return self.task.links(self.targets[~self.outlying], self.prior, bool(self.blocks()))
 
-    # Exposure
+    # Exposure and offset
 
     @cached_property
     def rates(self) -> "TrainingSet":
-        """The rows as they are learned from and vote: per unit of exposure, and weighted by it."""
+        """The rows as they are learned from and vote: per unit of exposure, and with no offset."""
+        if self.offset is None or self.holds_rates:
+            return self.per_exposure
+        rows = self.offset.removed(self.per_exposure)
+        return replace(rows, weights=rows.weights.clip(min=_LIGHTEST), holds_rates=True)
+
+    @cached_property
+    def per_exposure(self) -> "TrainingSet":
+        """The rows with their targets divided by the exposure, and weighted by it."""
         if self.exposure is None or self.holds_rates:
             return self
         shares = self.exposure.relative(self.rows)
@@ -229,10 +238,12 @@ class TrainingSet:
 
     def baseline(self, rows: Encoded) -> np.ndarray:
         """The estimates that ignore every column but the exposure."""
-        return self.exposed(rows, np.tile(self.rates.prior, (len(rows), 1)))
+        return self.exposed(rows, np.tile(self.per_exposure.prior, (len(rows), 1)))
 
     def exposed_estimates(self, rows: Encoded, rates: Estimates) -> Estimates:
-        """The same for whole estimates."""
+        """Whole estimates, from those that the `rates` give."""
+        if self.offset:
+            rates = self.offset.restored(self, rows, rates)
         if self.exposure is None:
             return rates
         shares = self.exposure.relative(rows.matrix)
@@ -278,6 +289,24 @@ class TrainingSet:
     def error(self, values: np.ndarray) -> float:
         """The root Brier score, or the RMSE in the target's units, for the first rows."""
         return float(np.sqrt(self.losses(values).mean()) * self.task.unit)
+
+
+class Offset(Protocol):
+    """A known effect of some columns, which the rest of a model does not see; see `monotone`."""
+
+    @property
+    def coordinates(self) -> list[int]:
+        """Those columns."""
+
+    @property
+    def shares(self) -> np.ndarray:
+        """The part that each has in how the answers vary."""
+
+    def removed(self, training: TrainingSet) -> TrainingSet:
+        """The rows without those columns and their effect."""
+
+    def restored(self, training: TrainingSet, rows: Encoded, found: Estimates) -> Estimates:
+        """The estimates for some rows with the effect, from those without it."""
 
 
 class ReferenceSet(Protocol):

@@ -128,16 +128,18 @@ class UnusualCells:
 
     @cached_property
     def _donors(self) -> Donors:
+        """They are found without any monotone column, or a change in it would bring others."""
         training = self.training
+        seen = training.rates if training.offset else training
         space = ScaledSpace.fit(
-            training.rows,
+            seen.rows,
             training.coordinates,
             training.tails,
-            compared=training.compared,
+            compared=seen.compared,
             sample=self.rules.scale_rows,
             weights=self.rules.donor_weights,
         )
-        return Donors(training.rows, space.index(training.rows, training.n_jobs), space)
+        return Donors(training.rows, space.index(seen.rows, training.n_jobs), space)
 
 
 def outside(rows: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The work of `nearkin fit` and `nearkin evaluate`: read, fit, save, score and report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,9 +58,16 @@ def fit(
             raise InputError("--exposure is for a count or an amount, not for classification.")
         task, settings = "regression", settings | {"exposure_column": roles.exposure}
     target, values = read_target(parts.y, task)
+    if "threshold" in settings and target.task != "classification":
+        raise InputError(
+            f"--threshold is for classes, and {quoted(target.name)} is a number to predict.", "task"
+        )
+    by = [parts.whole.column(name) for name in roles.by] if test_path is None else []
     test = None if test_path is None else _read_test(test_path, options, target.name, roles)
     estimator = AutoClassifier if target.task == "classification" else AutoRegressor
-    model = estimator(kinds=parts.kinds, id_column=parts.id_column, **settings)
+    model = estimator(
+        kinds=parts.kinds, id_column=parts.id_column, monotonic=parts.monotonic, **settings
+    )
     with withholding([] if outputs.as_json else ["leak"]):  # the summary names leaks itself
         model.fit(parts.X, parts.y, groups=parts.groups, sample_weight=parts.row_weights)
     described = summary.describe_fit(model, target, parts, int(np.isnan(values).sum()))
@@ -69,14 +77,16 @@ def fit(
             f"Saved {outputs.model}, which holds the {counted(described['rows'], 'training row')}."
         )
     evaluation = (
-        scoring.assess(model, score_on) if test is None else scoring.evaluate(model, **test)
+        scoring.assess(model, score_on, by=by) if test is None else scoring.evaluate(model, **test)
     )
     _report(outputs, model, evaluation, None if test is None else test["X"], test_path or path)
     if outputs.as_json:
         counts = {"scored_rows": evaluation.rows, "rows": described["rows"]}
         show_json(described | evaluation.to_dict() | counts)
     else:
-        fitted = summary.fit_parts(described, evaluation.is_of_later_rows)
+        fitted = summary.fit_parts(
+            described, model.stored_rows().labels, evaluation.is_of_later_rows
+        )
         show(*fitted, "", *summary.evaluation_parts(evaluation))
     if outputs.model is None:
         note("The model was not saved. Add --out MODEL to keep it.")
@@ -95,7 +105,7 @@ def evaluate(
             f"{table.source.name} has no column {quoted(name)}, the target to score against. Name "
             "another with --target, or use nearkin predict."
         )
-    test = _test_parts(table, name, roles.group, roles.row_weight)
+    test = _test_parts(table, name, roles.group, roles.row_weight, roles.by)
     evaluation = scoring.evaluate(model, **test)
     _report(outputs, model, evaluation, table, path)
     if outputs.as_json:
@@ -110,12 +120,15 @@ def _read_test(path: str, options: ReadOptions, target: str, roles: Roles) -> di
     group, row_weight = (name and table.find(name) for name in (roles.group, roles.row_weight))
     if roles.row_weight and not row_weight:
         warn(f"The test table has no column {quoted(roles.row_weight)}, so its rows count equally.")
-    return _test_parts(table, target, group, row_weight)
+    return _test_parts(table, target, group, row_weight, roles.by)
 
 
-def _test_parts(table: Table, target: str, group: str | None, weight: str | None) -> dict[str, Any]:
+def _test_parts(
+    table: Table, target: str, group: str | None, weight: str | None, by: Sequence[str]
+) -> dict[str, Any]:
     y, groups = table.column(target), None if group is None else table.column(group)
-    return {"X": table, "y": y, "groups": groups, "sample_weight": row_weights(table, weight)}
+    weights, columns = row_weights(table, weight), [table.column(name) for name in by]
+    return {"X": table, "y": y, "groups": groups, "sample_weight": weights, "by": columns}
 
 
 def _report(

@@ -29,6 +29,9 @@ class Roles:
     row_weight: str | None = None
     exposure: str | None = None
     subjects: Sequence[str] = field(default_factory=list)
+    by: Sequence[str] = field(default_factory=list)
+    increasing: Sequence[str] = field(default_factory=list)
+    decreasing: Sequence[str] = field(default_factory=list)
 
 
 class Parts(NamedTuple):
@@ -41,7 +44,8 @@ class Parts(NamedTuple):
     id_column: str | None
     kinds: dict[str, Any] | None
     set_aside: dict[str, str]  # the columns that are not in X, other than the target, and why
-    order: list[str]
+    whole: Table
+    monotonic: dict[str, int] | None
 
 
 def read_rows(path: str, options: ReadOptions, expected: Sequence[str] = ()) -> Table:
@@ -61,6 +65,7 @@ def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
     )
     exposures = [] if roles.exposure is None else [roles.exposure]
     named = {"--time": roles.times, "--subject": roles.subjects, "--exposure": exposures}
+    named |= {"--increasing": roles.increasing, "--decreasing": roles.decreasing}
     kept = {table.column(name).name: flag for flag, names in named.items() for name in names}
     set_aside = {table.column(name).name: "ignored" for name in roles.ignored}
     if groups is not None:
@@ -72,7 +77,7 @@ def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
     if y is not None and (y.name in set_aside or y.name in kept or y is ids):
         raise InputError(
             f"{quoted(y.name)} is the target, so it cannot be --id, --group, --time, --subject, "
-            "--row-weight, --exposure or --ignore."
+            "--row-weight, --exposure, --increasing, --decreasing or --ignore."
         )
     for name in kept.keys() & set_aside:
         raise InputError(
@@ -87,7 +92,19 @@ def read_parts(path: str, options: ReadOptions, roles: Roles) -> Parts:
     kinds = {name: "category" for name in kept if kept[name] == "--subject"} | kinds
     id_name = None if ids is None else ids.name
     X, numbers = table.drop(dropped), row_weights(table, roles.row_weight)
-    return Parts(X, y, groups, numbers, id_name, kinds or None, set_aside, table.names)
+    return Parts(
+        X, y, groups, numbers, id_name, kinds or None, set_aside, table, _monotonic(table, roles)
+    )
+
+
+def _monotonic(table: Table, roles: Roles) -> dict[str, int] | None:
+    """The setting that `--increasing` and `--decreasing` stand for."""
+    rising, falling = (
+        [table.column(x).name for x in own] for own in (roles.increasing, roles.decreasing)
+    )
+    for name in set(rising) & set(falling):
+        raise InputError(f"{quoted(name)} cannot be both --increasing and --decreasing.")
+    return dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None
 
 
 def row_weights(table: Table, name: str | None) -> pd.Series | None:

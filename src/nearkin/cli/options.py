@@ -7,6 +7,9 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from nearkin.core.display import printable
+from nearkin.core.errors import InputError
+
 
 def column_option(flag: str, text: str) -> Any:
     return Option(flag, metavar="COLUMN", help=text)
@@ -40,6 +43,13 @@ Group = Annotated[
     ),
 ]
 RowWeight = Annotated[str | None, column_option("--row-weight", "What each row counts for.")]
+Thresholds = Annotated[
+    list[str] | None,
+    Option("--threshold", metavar="CLASS=P", help="Predict that class from probability P up."),
+]
+By = Annotated[
+    list[str] | None, column_option("--by", "Also score each level of this. May be repeated.")
+]
 NoRows = Annotated[bool, Option("--no-rows", help="Show no row of the data in the report.")]
 Ignore = Annotated[
     list[str] | None, column_option("--ignore", "Leave a column out. May be repeated.")
@@ -53,6 +63,25 @@ Kinds = Annotated[
         "ordered:low,mid,high gives the order too. May be repeated.",
     ),
 ]
+
+
+def parsed_thresholds(given: list[str] | None) -> dict[str, float] | None:
+    """The probability that `--threshold` gives each class."""
+    return dict(map(_threshold, given)) if given else None
+
+
+def _threshold(text: str) -> tuple[str, float]:
+    label, _, number = text.rpartition("=")
+    try:
+        limit = float(number)
+    except ValueError:
+        limit = 0.0
+    if not label or not 0 < limit <= 1:
+        shown = printable(text, 60)
+        raise InputError(
+            f"--threshold takes CLASS=P with 0 < P ≤ 1, such as bad=0.1, not '{shown}'."
+        )
+    return label, limit
 
 
 def _reading_option(kind: Any, metavar: str, text: str, *flag: str) -> Any:

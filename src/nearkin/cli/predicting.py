@@ -8,58 +8,16 @@ import numpy as np
 
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
-from nearkin.core.python_values import plain_values
 from nearkin.explain.protocols import AutoPredictor, Classifier, Predictor
 from nearkin.insight.evaluation.probabilities import row_blocks
 from nearkin.insight.evaluation.result import Drift
-from nearkin.insight.evaluation.scoring import class_positions
 from nearkin.io.source import FileSource
 from nearkin.table import Table
-from nearkin.table.frames import as_column
 from nearkin.table.table import spelled
-from nearkin.table.text import listed, quoted
+from nearkin.table.text import quoted
+from nearkin.vote.decision import DecisionRule
 
 _DIGITS = 6  # significant, of a probability or an effect
-
-
-class Thresholds:
-    """The decision rule of `--threshold CLASS=P`: predict a class from a given probability up."""
-
-    def __init__(self, given: list[str], classes: np.ndarray | None) -> None:
-        if classes is None:
-            raise InputError("--threshold is for classes, and this model predicts a number.")
-        limits = {_position(label, classes): limit for label, limit in map(_parsed, given)}
-        self.classes, self.first = classes, next(iter(limits))
-        self.limits = np.array([limits.get(place, np.nan) for place in range(len(classes))])
-
-    def predict(self, probabilities: np.ndarray) -> np.ndarray:
-        """The class that most exceeds its threshold, or else the likeliest of those without one."""
-        free = np.isnan(self.limits)
-        ratios = probabilities / np.where(free, np.inf, self.limits)
-        by_threshold = (ratios >= 1).any(axis=1) | (not free.any())
-        likeliest = np.where(free, probabilities, -1).argmax(axis=1)
-        return self.classes[np.where(by_threshold, ratios.argmax(axis=1), likeliest)]
-
-
-def _position(label: str, classes: np.ndarray) -> int:
-    (place,) = class_positions(as_column([label]), classes)
-    if not place < len(classes):
-        known = listed(plain_values(classes))
-        raise InputError(f"The model has no class {quoted(label)}. It has {known}.")
-    return int(place)
-
-
-def _parsed(text: str) -> tuple[str, float]:
-    label, _, number = text.rpartition("=")
-    try:
-        limit = float(number)
-    except ValueError:
-        limit = np.nan
-    if not label or not 0 < limit <= 1:
-        raise InputError(
-            f"--threshold takes CLASS=P with 0 < P ≤ 1, such as bad=0.1, not {quoted(text)}."
-        )
-    return label, limit
 
 
 def parsed_quantiles(text: str) -> list[float]:
@@ -88,14 +46,17 @@ class Extras:
 class Answers:
     """The output of `predict`, made batch by batch, with a tally for the notes at the end."""
 
-    def __init__(self, model: Predictor, extras: Extras, thresholds: list[str]) -> None:
+    def __init__(
+        self, model: Predictor, extras: Extras, threshold: dict[str, float] | None
+    ) -> None:
         self.auto = model if isinstance(model, AutoPredictor) else None
         if self.auto is None and (asked := [k for k, v in vars(extras).items() if v]):
             raise InputError(f"--{asked[0]} needs a model from nearkin fit or an Auto estimator.")
         self.model, self.extras, self.stored = model, extras, model.stored_rows()
         classes = self.stored.classes
         self.labels = [] if classes is None else [spelled(label) for label in classes.tolist()]
-        self.thresholds = Thresholds(thresholds, classes) if thresholds else None
+        self.given_rule = DecisionRule.of(threshold, classes)
+        self.rule = self.given_rule if threshold else self.stored.rule
         self.drift = Drift()
         self.rows = self.training_rows = 0
 
@@ -118,6 +79,8 @@ class Answers:
             label = self._explained_class()
             name = "each row's likeliest class" if label is None else quoted(label)
             yield f"Each effect is what that column adds to the probability of {name}."
+            if self.rule.thresholds:
+                yield "The reasons are the columns that pushed towards each row's prediction."
         if self.training_rows:
             found = f"{self.training_rows:,} of {counted(self.rows, 'row')}"
             yield f"Training rows, or equal to one: {found}. " + (
@@ -155,31 +118,42 @@ class Answers:
         columns["far_from_training"] = answer.remote
         if self.extras.training:
             columns["in_training"] = answer.training_row >= 0
-        return columns | (self._reasons(model, table) if self.extras.reasons else {})
+        if self.extras.reasons:
+            columns |= self._reasons(model, table, columns["prediction"])
+        return columns
 
-    def _reasons(self, model: AutoPredictor, table: Table) -> dict[str, Any]:
-        """Each row's strongest columns, and what they add to its value or probability."""
-        frame = model.reasons(table, label=self._explained_class(), training=self.extras.training)
+    def _reasons(self, model: AutoPredictor, table: Table, predicted: np.ndarray) -> dict[str, Any]:
+        """Each row's strongest columns, and what they add to its value or probability.
+
+        Under a threshold only those count that pushed towards the decision, so there may be fewer.
+        """
+        label = self._explained_class()
+        frame = model.reasons(table, label=label, training=self.extras.training)
         names, effects = frame.columns.to_numpy(object), frame.to_numpy()
-        order = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, : self.extras.reasons]
-        columns = {}
+        strengths = np.abs(effects)
+        if self.rule.thresholds:
+            strengths = effects * np.where(predicted == label, 1, -1)[:, None]
+        order = np.argsort(-strengths, axis=1, kind="stable")[:, : self.extras.reasons]
+        columns, rows = dict[str, Any](), np.arange(len(order))
         for rank, chosen in enumerate(order.T, 1):
-            columns[f"reason_{rank}"] = names[chosen]
-            columns[f"effect_{rank}"] = _significant(effects[np.arange(len(chosen)), chosen])
+            counts = (strengths[rows, chosen] > 0) | (not self.rule.thresholds)
+            columns[f"reason_{rank}"] = np.where(counts, names[chosen], np.array(None))
+            amounts = _significant(effects[rows, chosen])
+            columns[f"effect_{rank}"] = np.where(counts, amounts, np.nan)
         return columns
 
     def _explained_class(self) -> Any:
         """That of the first threshold, or the rarer of two. None is each row's likeliest."""
         labels = self.stored.labels or []
-        place = self.stored.rarer if self.thresholds is None else self.thresholds.first
+        place = self.rule.first if self.rule.thresholds else self.stored.rarer
         return None if place is None else labels[place]
 
     def _basics(self, prediction: np.ndarray, probabilities: np.ndarray | None) -> dict[str, Any]:
         if probabilities is None:
             return {"prediction": prediction}
         written = _significant(probabilities)
-        if self.thresholds is not None:
-            prediction = self.thresholds.predict(written)
+        if self.given_rule.thresholds:
+            prediction = np.asarray(self.stored.classes)[self.given_rule.decide(written)]
         each = zip(self.labels, written.T, strict=True)
         return {"prediction": prediction} | {f"probability_{label}": p for label, p in each}
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from rich.text import Text
+
 from nearkin.cli.console import heading
 from nearkin.cli.inputs import Parts
 from nearkin.core.display import cell, counted, figure, percent, text_table
@@ -9,8 +11,9 @@ from nearkin.core.python_values import jsonable
 from nearkin.explain.protocols import AutoPredictor
 from nearkin.insight.evaluation import MEASURE_NAMES, Evaluation
 from nearkin.insight.evaluation.result import METRIC_NAMES, SCORE_ON, spelled_score
+from nearkin.insight.evaluation.segments import as_tables
 from nearkin.table import Target
-from nearkin.table.text import quoted
+from nearkin.table.text import listed, quoted
 
 _FLAGS = {"ignored": "--ignore", "group": "--group", "row weight": "--row-weight"}
 _MOST_CLASSES = 30
@@ -41,11 +44,12 @@ def describe_fit(
         "target": target.name,
         "rows": len(model.targets_),
         "rows_without_target": unlabelled,
-        "columns": [columns[name] for name in parts.order if name in columns],
+        "columns": [columns[name] for name in parts.whole.names if name in columns],
         "time_column": model.time_column_,
         "group_column": model.group_column_,
         "settings": {key: model.selection_[key] for key in settings},
         "pairs": model.selection_.get("pairs", []),
+        "monotonic": parts.monotonic or {},
         "likely_leaks": list(model.leaks_),
     })  # fmt: skip
 
@@ -58,7 +62,17 @@ def _leaks(fit: dict[str, Any]) -> list[str]:
     ]
 
 
-def fit_parts(fit: dict[str, Any], forecasts: bool) -> list[Any]:
+def _monotone(fit: dict[str, Any], labels: list[Any] | None) -> list[str]:
+    """The promises of monotone columns. They name the class, since it is easily mistaken."""
+    subject = "prediction" if labels is None else f"chance of {quoted(labels[-1])}"
+    sides = [
+        (word, [name for name, own in fit["monotonic"].items() if own == direction])
+        for direction, word in ((1, "falls"), (-1, "rises"))
+    ]
+    return [f"The {subject} never {word} with a rise in {listed(x)}." for word, x in sides if x]
+
+
+def fit_parts(fit: dict[str, Any], labels: list[Any] | None, forecasts: bool) -> list[Any]:
     title = (
         f"{fit['task'].capitalize()} of {quoted(fit['target'])} from {counted(fit['rows'], 'row')}"
     )
@@ -70,7 +84,7 @@ def fit_parts(fit: dict[str, Any], forecasts: bool) -> list[Any]:
     parts += ["", text_table(("column", "kind", "weight", "why"), lines, numbers=[2]), ""]
     if fit["pairs"]:
         parts.append(f"Also compared by: {', '.join(fit['pairs'])}.")
-    parts += [*_leaks(fit), f"Settings: {fit['settings']['description']}"]
+    parts += [*_leaks(fit), *_monotone(fit, labels), f"Settings: {fit['settings']['description']}"]
     if forecasts:
         parts.append(
             "These weights and settings are for rows within the table's span of time. Later rows "
@@ -91,10 +105,21 @@ def evaluation_parts(evaluation: Evaluation) -> list[Any]:
         f"{other.sentence} If such rows will come, use --score-on {SCORE_ON[other.scheme]}."
         for other in evaluation.other_scores
     ]
-    parts += [*evaluation.notes, ""]
-    if not classifies:
-        return parts + _error_parts(evaluation)
-    return [*parts, _measures(evaluation), "", *_class_parts(evaluation), *_thresholds(evaluation)]
+    parts += [*filter(None, [evaluation.threshold_sentence]), *evaluation.notes, ""]
+    if classifies:
+        parts += [_measures(evaluation), "", *_class_parts(evaluation), *_thresholds(evaluation)]
+    else:
+        parts += _error_parts(evaluation)
+    return parts + _segments(evaluation)
+
+
+def _segments(evaluation: Evaluation) -> list[Any]:
+    """Each figure stands above its interval, so that the table fits a terminal."""
+    parts: list[Any] = []
+    for header, lines in as_tables(evaluation.segments):
+        cells = ([Text.assemble(x, (y and f"\n{y}", "dim")) for x, y in line] for line in lines)
+        parts += ["", text_table(header, cells, range(1, len(header)))]
+    return parts and [*parts, evaluation.segments_sentence]
 
 
 def _measures(evaluation: Evaluation) -> Any:
@@ -115,7 +140,7 @@ def _thresholds(evaluation: Evaluation) -> list[Any]:
         (f"{label}={t.threshold:g}", percent(t.flagged), percent(t.recall), percent(t.precision))
         for t in evaluation.thresholds
     ]
-    header = ("predict --threshold", "rows flagged", "recall", "precision")
+    header = ("--threshold", "rows flagged", "recall", "precision")
     return ["", text_table(header, lines, numbers=[1, 2, 3])]
 
 

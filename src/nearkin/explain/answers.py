@@ -125,6 +125,25 @@ class PastValue:
 
 
 @dataclass(frozen=True, eq=False)
+class Counterfactual:
+    """What would have to change for a query to get another class.
+
+    Attributes
+    ----------
+    to : object
+        That class.
+    changes : dict or None
+        The new value for each column that must change. None if no change was found.
+    estimate : ndarray or None
+        The probability of each class after the changes.
+    """
+
+    to: Any
+    changes: dict[str, Any] | None
+    estimate: np.ndarray | None
+
+
+@dataclass(frozen=True, eq=False)
 class Answer:
     """One query, its prediction, and what the prediction is made of.
 
@@ -168,6 +187,8 @@ class Answer:
         The position in the training table of a row that the query equals.
     notes : tuple of str
         Warnings, such as a cell that is out of range.
+    counterfactual : Counterfactual or None
+        What would have to change, if that was asked.
     """
 
     row: int
@@ -188,6 +209,7 @@ class Answer:
     start: float | None = None
     training_row: int | None = None
     notes: tuple[str, ...] = ()
+    counterfactual: Counterfactual | None = None
     _reasons: Deferred[tuple[np.ndarray, np.ndarray]] | None = field(default=None, repr=False)
     _outcomes: Deferred[list[SimilarRow]] | None = field(default=None, repr=False)
 
@@ -230,6 +252,7 @@ class Topic:
     places: tuple[tuple[str, str], ...]
     overall: Amount
     spread: float
+    threshold: Mapping[Any, float]
     coverage: float | None = None
     _typical: Deferred[Cells] | None = None
 

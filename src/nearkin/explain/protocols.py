@@ -19,6 +19,7 @@ from nearkin.explain.result import Explanation
 from nearkin.explain.rows import Row, ShownRows
 from nearkin.search import Index
 from nearkin.table import Field, Schema, Target
+from nearkin.vote.decision import DecisionRule
 
 _SAMPLED = 2048  # rows in `StoredRows.sample`
 
@@ -37,8 +38,10 @@ class StoredRows:
     encode: Callable[[Any], Any]  # a table -> its rows as `index` takes them
     decode: Callable[[np.ndarray], Mapping[str, Any]]  # rows -> their cells, used columns only
     axis_shares: np.ndarray | None = None  # (index columns, cells' columns); None: they are one
+    rule: DecisionRule = field(default_factory=DecisionRule)
     weights: np.ndarray | None = None  # per row, what multiplies its vote
     row_numbers: np.ndarray | None = None  # per row, its position in the table given to `fit`
+    n_given: int = 0  # the rows of that table, if some may have been left out
     ids: np.ndarray | None = None
     id_name: str | None = None
     target_name: str = "target"
@@ -66,6 +69,11 @@ class StoredRows:
     def rarer(self) -> int | None:
         """The rarer of two classes; of two equally common the second, usually the "yes"."""
         return 1 - int(np.argmax(self.overall)) if len(self.labels or ()) == 2 else None
+
+    @property
+    def of_interest(self) -> int | None:
+        """The one of two classes that a reader asks about: that with a threshold, or the rarer."""
+        return self.rule.first if self.rarer is not None and self.rule.thresholds else self.rarer
 
     @cached_property
     def spread(self) -> float:
@@ -193,6 +201,8 @@ class HeldOut:
         What the baseline is, if it copies an earlier value.
     period : str
         What the horizon counts, such as "week".
+    covered : boolean ndarray or None
+        Whether each row's interval or set held its target, if a coverage was asked for.
     """
 
     scheme: str
@@ -206,6 +216,14 @@ class HeldOut:
     horizon: int | None = None
     baseline_name: str | None = None
     period: str = "period"
+    covered: np.ndarray | None = None
+
+
+def hold(bounds: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Whether each interval holds its value, or each set the class at that position."""
+    if bounds.dtype == bool:
+        return (bounds & (targets[:, None] == np.arange(bounds.shape[1]))).any(axis=1)
+    return (bounds[:, 0] <= targets) & (targets <= bounds[:, 1])
 
 
 @runtime_checkable
@@ -269,7 +287,7 @@ class AutoPredictor(Predictor, Protocol):
 
     def assess_training(self, rows: Any = None, coverage: float | None = None) -> Assessment: ...
 
-    def held_out(self) -> list[HeldOut]: ...
+    def held_out(self, coverage: float | None = None) -> list[HeldOut]: ...
 
     def explain_training(self, rows: Any, *, limit: int = 10) -> Explanation: ...
 

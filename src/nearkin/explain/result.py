@@ -12,13 +12,17 @@ from nearkin.core.display import rendered
 from nearkin.core.errors import InputError
 from nearkin.core.python_values import jsonable
 from nearkin.explain.answers import Answer, Neighbor, Topic
+from nearkin.explain.customer import CustomerWording
+from nearkin.explain.page_settings import PageSettings
 from nearkin.explain.rendering import filled, for_terminal
 from nearkin.explain.rows import frame_of
-from nearkin.explain.sheet import sheets
+from nearkin.explain.sheet import sheet, sheets
+from nearkin.explain.wording import Wording
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_RECORDS = ("answers", "neighbors", "past", "counterfactual")
 _DEFERRED = {
     Answer: ["baseline", "reasons", "adjusted_mean", "outcomes"],
     Neighbor: ["adjustments", "adjusted"],
@@ -48,6 +52,8 @@ class Explanation(Topic):
         The mean target of the training rows, or each class's share of them.
     spread : float
         The standard deviation of a target that is a value.
+    threshold : dict
+        For each class that has one, the probability from which it is predicted.
     coverage : float or None
         The share of rows for which `interval` or `prediction_set` should hold the truth.
     """
@@ -102,17 +108,31 @@ class Explanation(Topic):
         """`to_dict` as JSON text."""
         return json.dumps(self, indent=indent, default=partial(_for_json, reasons))
 
-    def to_html(self, *, rows: bool = True, source: str | None = None) -> str:
+    def to_html(self, *, rows: bool = True, source: str | None = None, settings: Any = None) -> str:
         """A printable page for one answer, which loads nothing.
 
-        `rows=False` leaves out the training rows, and `source` names the data in the footer.
+        Parameters
+        ----------
+        rows : bool
+            Whether to show the training rows.
+        source : str, optional
+            The name of the data, for the footer.
+        settings : path or dict, optional
+            A TOML file, or its contents, with a title, labels and units. They make it a page for a
+            customer, which names no row, file or column, and shows a decision without other rows.
         """
         if len(self) != 1:
             raise InputError(
                 f"A page holds one answer, not {len(self):,}. Slice one, as in explanation[:1]."
             )
-        worded = sheets(self, self.answers, rows)
-        return filled("explain/case.html", worded=worded, source=source)
+        words = Wording(self, self[0])
+        if settings is not None:
+            if self[0].reasons is None:
+                raise InputError("A page for a customer needs the reasons of an Auto estimator.")
+            words = CustomerWording(self, self[0], PageSettings.read(settings))
+            words.check()
+            rows, source = rows and self.classes is None, None
+        return filled("explain/case.html", worded=([sheet(words, rows)], ""), source=source)
 
     def __repr__(self) -> str:
         return rendered(self)
@@ -131,7 +151,7 @@ def _for_json(reasons: bool, record: Any) -> Any:
     if isinstance(record, np.ndarray):
         return record.tolist()
     fields = {
-        name: value if name in ("answers", "neighbors", "past") else jsonable(value)
+        name: value if name in _RECORDS else jsonable(value)
         for name, value in vars(record).items()
         if not name.startswith("_")
     }

@@ -14,10 +14,8 @@ from nearkin.explain.grid import (
     WIDEST_CELL,
     Cell,
     Line,
-    header_lines,
     line,
     shared_words_line,
-    shown_and_pooled,
     telling_columns,
 )
 from nearkin.explain.places import Map, map_of
@@ -43,6 +41,8 @@ class Sheet(NamedTuple):
     """Everything that is shown of one answer."""
 
     title: str
+    noun: str  # for a row
+    nouns: str
     figures: list[tuple[str, str]]  # a number and what it is, the answer first
     lead: list[str]
     notes: Sequence[str]
@@ -56,14 +56,15 @@ class Sheet(NamedTuple):
     distribution: DotPlot | None
 
 
-def sheets(topic: Topic, answers: Sequence[Answer], rows: bool = True) -> tuple[list[Sheet], str]:
-    """The first few answers, and a sentence on the others. `rows` shows the training rows."""
+def sheets(topic: Topic, answers: Sequence[Answer]) -> tuple[list[Sheet], str]:
+    """The first few answers, and a sentence on the others."""
     left = len(answers) - _MOST_ANSWERS
     more = f"And {counted(left, 'more answer')}: slice, or use to_frame()." if left > 0 else ""
-    return [_sheet(Wording(topic, answer), rows) for answer in answers[:_MOST_ANSWERS]], more
+    return [sheet(Wording(topic, answer)) for answer in answers[:_MOST_ANSWERS]], more
 
 
-def _sheet(words: Wording, with_rows: bool) -> Sheet:
+def sheet(words: Wording, with_rows: bool = True) -> Sheet:
+    """One answer, with or without the training rows behind it."""
     topic, answer, shown = words.topic, words.answer, with_rows and words.answer.neighbors
     rows: Sequence[SimilarRow] = (answer.outcomes or answer.neighbors) if shown else []
     title, lines, closing = "", list[Line](), ""
@@ -73,10 +74,12 @@ def _sheet(words: Wording, with_rows: bool) -> Sheet:
         title, lines, closing = _comparables(words) if words.reasons else _plain_vote(words)
     unit = "" if topic.classes is None else ", in percentage points"
     return Sheet(
-        title=f"{words.query}: {words.target}",
+        title=words.title,
+        noun=words.noun,
+        nouns=words.nouns,
         figures=words.figures(),
         lead=words.lead(),
-        notes=answer.notes,
+        notes=words.notes,
         steps_title=f"Reasons{unit}",
         steps=_waterfall(words) if words.reasons else [],
         grid_title=title,
@@ -98,11 +101,12 @@ def _distribution(words: Wording) -> DotPlot | None:
 def _waterfall(words: Wording) -> list[Step]:
     """The steps from the baseline to the prediction, one for each main reason."""
     answer = words.answer
-    shown, pooled = shown_and_pooled(words.reasons, _REASONS)
+    shown, pooled = words.shown_and_pooled(words.reasons, _REASONS)
+    shown = words.in_order_told(shown)
     labels = [(words.name(x), words.value(answer.values, x), _typical(words, x)) for x in shown]
     amounts = [words.reasons[name] for name in shown]
     if pooled:
-        labels.append((counted(len(pooled), "other column"), "", ""))
+        labels.append((words.others(len(pooled)), "", ""))
         amounts.append(sum(words.reasons[name] for name in pooled))
     totals = list(accumulate(amounts, initial=words.of(answer.baseline)))
     span = max(max(totals) - min(totals), 20 * 10.0**-words.decimals)
@@ -113,9 +117,10 @@ def _waterfall(words: Wording) -> list[Step]:
             labels, words.adding_up(totals[0], amounts), pairwise(places), strict=True
         )
     ]
-    last = "Prediction" if words.topic.classes is None else f"Chance of {cell(answer.label, 18)}"
+    last = "prediction" if words.topic.classes is None else words.chance_of(answer.label)
+    last, first = last[0].upper() + last[1:], f"A typical {words.noun}"
     return [
-        Step("total", "A typical row", "", "", words.total(totals[0]), places[0], places[0]),
+        Step("total", first, "", "", words.total(totals[0]), places[0], places[0]),
         *steps,
         Step("total", last, "", "", words.total(totals[-1]), places[-1], places[-1]),
     ]
@@ -136,8 +141,8 @@ def _headers(words: Wording, rows: Sequence[SimilarRow]) -> list[Line]:
     topic = words.topic
     targets = [row.target if topic.classes else words.total(row.target) for row in rows]
     return [
-        *header_lines(rows, topic.id_name, words.answer.id, numbered=bool(topic.places)),
-        line(topic.target_name, targets)._replace(strong=True),
+        *words.header_lines(rows),
+        line(words.target, targets)._replace(strong=True),
     ]
 
 
@@ -154,7 +159,7 @@ def _comparables(words: Wording) -> tuple[str, list[Line], str]:
         """How much a column matters. Its reason counts, so it shows even where all agree."""
         return sum(abs(own[column]) for own in worth) / len(worth) + abs(words.reasons[column]) / 4
 
-    shown, pooled = shown_and_pooled(
+    shown, pooled = words.shown_and_pooled(
         sorted(words.columns, key=size, reverse=True), _ADJUSTED_COLUMNS
     )
     amounts = [
@@ -169,17 +174,18 @@ def _comparables(words: Wording) -> tuple[str, list[Line], str]:
         lines += shared_words_line(column, neighbors)
     if pooled:
         cells = [Cell("", own[-1]) for own in amounts]
-        lines.append(Line(counted(len(pooled), "other column"), "", cells))
+        lines.append(Line(words.others(len(pooled)), "", cells))
     adjusted = [words.total(words.of(kin.adjusted)) for kin in neighbors]
     listed = sum(kin.share for kin in neighbors)
     lines.append(line("adjusted", adjusted)._replace(strong=True))
     lines.append(line("weight", (percent(kin.share / listed, 0) for kin in neighbors)))
-    return "Comparable rows, adjusted for how this row differs", lines, words.remainder()
+    title = f"Comparable {words.nouns}, adjusted for how this {words.noun} differs"
+    return title, lines, words.remainder()
 
 
 def _outcomes(words: Wording, rows: list[SimilarRow]) -> tuple[str, list[Line], str]:
     """The grid of an Auto classifier: the nearest rows of each likely class."""
-    shown, _ = shown_and_pooled(words.reasons, _REASONS)
+    shown, _ = words.shown_and_pooled(words.reasons, _REASONS)
     lines = []
     for column in shown:
         cells = (Cell(words.value(row.values, column)) for row in rows)

@@ -51,6 +51,7 @@ def explain_votes(
     training = dict(zip(listed.tolist(), stored.records(listed), strict=True))
     columns = list(training[0].values)
     answers, labels = [], stored.labels
+    decisions = stored.rule.decide(estimate) if labels else estimate
     queries = ShownRows.of(np.arange(len(listings)), None, {name: cells[name] for name in columns})
     for row, vote in enumerate(listings):
         values, outside = queries.values(row), beyond[row] if beyond else ()
@@ -64,7 +65,7 @@ def explain_votes(
             Answer(
                 row=row,
                 values=values,
-                prediction=labels[estimate[row].argmax()] if labels else float(estimate[row]),
+                prediction=labels[decisions[row]] if labels else float(estimate[row]),
                 estimate=as_amount(estimate[row]),
                 neighbors=neighbors,
                 remainder=as_amount(np.zeros_like(rest) if all_listed else rest),
@@ -83,6 +84,7 @@ def explain_votes(
         places=stored.places,
         overall=stored.overall,
         spread=stored.spread,
+        threshold=stored.rule.labelled(labels or []),
     )
 
 

@@ -1,7 +1,7 @@
 """An answer in sentences, for someone who does not know the model."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.core.display import cell, counted, percent, printable
-from nearkin.explain.answers import Answer, Cells, Topic
-from nearkin.explain.grid import WIDEST_CELL
+from nearkin.explain.answers import Answer, Cells, SimilarRow, Topic
+from nearkin.explain.grid import WIDEST_CELL, Line, header_lines, shown_and_pooled
 from nearkin.explain.places import kilometres_away
 
 _NAMED_REASONS = 3
@@ -40,13 +40,24 @@ class Wording:
         if self.topic.classes is None:
             return max(0, 2 - math.floor(math.log10(self.topic.spread)))
         largest = max(self.of(self.answer.estimate), self.of(self.topic.overall), 0.01)
-        return max(1, 1 - math.floor(math.log10(largest)))
+        return self._past_threshold(max(1, 1 - math.floor(math.log10(largest))))
+
+    def _past_threshold(self, decimals: int) -> int:
+        """More decimals, if with these the chance would seem to cross its threshold."""
+        chance, limit = self.of(self.answer.estimate), self.topic.threshold.get(self.answer.label)
+        if limit is None:
+            return decimals
+        limit = round(100 * limit, 9)
+        true = (
+            own for own in range(decimals, 8) if (round(chance, own) < limit) == (chance < limit)
+        )
+        return next(true, decimals)
 
     def number(self, value: float, sign: str = "") -> str:
         if abs(value) >= 1e15 or self.decimals > 8:
             return f"{value:{sign}.4g}"
         value = round(value, self.decimals) + 0.0
-        return f"{value:{sign if value else ''},.{self.decimals}f}"
+        return f"{value:{sign if value else ''},.{max(0, self.decimals)}f}"
 
     def total(self, value: float) -> str:
         """A value or a probability, as opposed to a change in one."""
@@ -75,6 +86,18 @@ class Wording:
         only = len(places) == 1 and "location" not in self.topic.columns
         return "location" if only else printable(f"{column}, {places[column]}", WIDEST_CELL)
 
+    def shown_and_pooled(self, columns: Iterable[str], most: int) -> tuple[list[str], list[str]]:
+        """The columns that get a line each, and the rest, which share one."""
+        return shown_and_pooled(columns, most)
+
+    def others(self, count: int) -> str:
+        """The name of that shared line."""
+        return counted(count, "other column")
+
+    def header_lines(self, rows: Sequence[SimilarRow]) -> list[Line]:
+        """The lines that say which the rows are."""
+        return header_lines(rows, self.topic.id_name, self.answer.id, bool(self.topic.places))
+
     def value(self, cells: Cells, column: str) -> str:
         """A cell of the query, or of a row; a row's place is given by its distance."""
         value, longitude = cells[column], dict(self.topic.places).get(column)
@@ -85,8 +108,8 @@ class Wording:
             return f"{value:.3f}, {cells[longitude]:.3f}"
         return f"{km:,.1f} km away"
 
-    def spelled(self, value: Any, column: str) -> str:
-        """A cell as text. Long numbers get separators, but not years and codes."""
+    def spelled(self, value: Any, column: str, instead_of: Any = None) -> str:
+        """A cell, or a new one, as text. Long numbers get separators, but not years and codes."""
         if isinstance(value, list):  # a vector
             return f"[{', '.join(f'{number:.2g}' for number in value[:2])}, …]"
         number = isinstance(value, int | float) and column not in self.topic.categories
@@ -101,9 +124,59 @@ class Wording:
         amounts = {name: self.of(reasons[name]) for name in self.columns if name in reasons}
         return dict(sorted(amounts.items(), key=lambda pair: -abs(pair[1])))
 
+    @cached_property
+    def direction(self) -> int:
+        """The sign of the reasons that led to the decision, or else away from the typical."""
+        if self._is_decision:
+            return 1 if self.answer.label == self.answer.prediction else -1
+        return 1 if sum(self.reasons.values()) >= 0 else -1
+
+    @cached_property
+    def sides(self) -> tuple[list[str], list[str]]:
+        """The main columns that pushed in that direction, and those that pushed against it."""
+        largest = max(map(abs, self.reasons.values()), default=0)
+        least = max(_WORTH_NAMING * largest, 10.0**-self.decimals / 2)
+        toward, against = (
+            [name for name, amount in self.reasons.items() if sign * amount >= least]
+            for sign in (self.direction, -self.direction)
+        )
+        return toward[:_NAMED_REASONS], against[: _NAMED_REASONS - 1]
+
+    def in_order_told(self, columns: list[str]) -> list[str]:
+        """The reasons for a decision come before those against it."""
+        if not self._is_decision:
+            return columns
+        return sorted(columns, key=lambda name: self.direction * self.reasons[name] < 0)
+
+    @property
+    def _is_decision(self) -> bool:
+        return bool(self.topic.threshold)
+
+    @property
+    def noun(self) -> str:
+        return "row"
+
+    @property
+    def nouns(self) -> str:
+        return "rows"
+
+    @property
+    def title(self) -> str:
+        return f"{self.query}: {self.target}"
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.answer.notes
+
     @property
     def target(self) -> str:
         return printable(self.topic.target_name, 40)
+
+    def class_name(self, label: Any) -> str:
+        return cell(label, 40)
+
+    def chance_of(self, label: Any) -> str:
+        return f"chance of {cell(label, 18)}"
 
     @property
     def query(self) -> str:
@@ -118,8 +191,8 @@ class Wording:
         answer, overall = self.answer, self.topic.overall
         if self.topic.classes is None:
             figures = [(self.total(answer.prediction), f"predicted {self.target}")]
-            if likely := self._likely():
-                figures.append((likely, f"likely range ({self._coverage})"))
+            if self.likely:
+                figures.append((self.likely, f"likely range ({self._coverage})"))
             return [*figures, (self.total(self.of(overall)), "average of all rows")]
         if answer.label is None:
             return [(cell(answer.prediction, 40), f"predicted {self.target}")]
@@ -128,7 +201,15 @@ class Wording:
             "among similar rows": answer.estimate - answer.correction,
             "among all rows": overall,
         }
-        return [(self.total(self.of(amount)), caption) for caption, amount in amounts.items()]
+        figures = [(self.total(self.of(amount)), caption) for caption, amount in amounts.items()]
+        if not self.topic.threshold:
+            return figures
+        decision = cell(answer.prediction, 40), f"predicted {self.target}"
+        return [decision, figures[0], *self._threshold_figures(), figures[-1]]
+
+    def _threshold_figures(self) -> list[tuple[str, str]]:
+        limit = self.topic.threshold.get(self.answer.label)
+        return [] if limit is None else [(f"{100 * limit:g}%", "threshold")]
 
     @property
     def _coverage(self) -> str:
@@ -136,10 +217,11 @@ class Wording:
 
     def lead(self) -> list[str]:
         """What is predicted, how sure that is, and why."""
+        first = [self._prediction(), *([self._against_threshold()] if self.topic.threshold else [])]
         if not self.reasons:
-            return [self._prediction(), self._vote()]
+            return [*first, self._vote(), *self._counterfactual()]
         second = self._range() if self.topic.classes is None else self._rates()
-        return [self._prediction(), second, *self._past(), self._main_reasons()]
+        return [*first, second, *self._past(), *self._main_reasons(), *self._counterfactual()]
 
     def _past(self) -> Iterator[str]:
         """A later row's own past, and the forecast that it starts from."""
@@ -168,7 +250,7 @@ class Wording:
         start = f"{self.query}: {self.target} is predicted to be"
         if classes is None:
             return f"{start} {self.total(answer.prediction)}."
-        if not answer.neighbors and answer.label is None:
+        if self.topic.threshold or (not answer.neighbors and answer.label is None):
             return f"{start} {cell(answer.prediction, 40)}."
         estimate = np.asarray(answer.estimate)
         first, *others = (
@@ -180,6 +262,37 @@ class Wording:
             chance = f"{self.target} is {cell(answer.label, 40)} is {self.total(self.of(estimate))}"
             return f"{self.query}: the chance that {chance}. The likeliest outcome is {first}."
         return f"{start} {first}" + (f", ahead of {_joined(others)}." if others else ".")
+
+    def _against_threshold(self) -> str:
+        """How the chance stands to the prediction's own threshold, or else to the first."""
+        answer, thresholds = self.answer, self.topic.threshold
+        label = answer.prediction if answer.prediction in thresholds else next(iter(thresholds))
+        chance = self._chance(answer.estimate, label)
+        side = "at or above" if chance >= 100 * thresholds[label] - 1e-10 else "below"
+        return (
+            f"The {self.chance_of(label)} is {self.total(chance)}, which is {side} the threshold "
+            f"of {100 * thresholds[label]:g}%."
+        )
+
+    def _chance(self, estimate: Any, label: Any) -> float:
+        return 100 * float(estimate[(self.topic.classes or []).index(label)])
+
+    def _counterfactual(self) -> Iterator[str]:
+        """What would have to change, if that was asked."""
+        if (found := self.answer.counterfactual) is None:
+            return
+        wanted, values = self.class_name(found.to), self.answer.values
+        if found.changes is None:
+            yield f"No change was found, among those allowed, that would make it {wanted}."
+        elif not found.changes:
+            yield f"Nothing has to change to make it {wanted}."
+        else:
+            changes = [
+                f"{self.name(name)} were {self.spelled(new, name, values[name])} instead of "
+                f"{self._spoken(name)}"
+                for name, new in found.changes.items()
+            ]
+            yield f"It would be {wanted} if {_joined(changes)}."
 
     def _vote(self) -> str:
         """How much of the vote the listed rows cast."""
@@ -199,7 +312,8 @@ class Wording:
             f"{rest} the rest, for {self.total(others)}."
         )
 
-    def _likely(self) -> str:
+    @cached_property
+    def likely(self) -> str:
         """The interval, such as '0 to 3'. Empty if it lacks an end."""
         low, high = self.answer.interval or (-math.inf, math.inf)
         if math.isinf(high - low):
@@ -208,7 +322,7 @@ class Wording:
         return spell(low) if low == high else f"{spell(low)} to {spell(high)}"
 
     def _range(self) -> str:
-        if not (likely := self._likely()):
+        if not (likely := self.likely):
             return f"There are too few training rows to give a range that is {self._coverage} sure."
         # An end that many rows share, such as 0, makes a range hold more often than it must.
         ends, outcomes = self.answer.interval or (), self.answer.outcome_sample or []
@@ -241,26 +355,32 @@ class Wording:
         final = rate(self.of(answer.estimate))
         return f"{text} Allowing for how this row differs from them makes it {final}."
 
-    def _main_reasons(self) -> str:
+    def _main_reasons(self) -> Iterator[str]:
+        if not self.reasons:
+            return
+        toward, against = map(self._listed_cells, self.sides)
+        if self._is_decision:
+            plural = "s are" if len(self.sides[0]) > 1 else " is"
+            usual = f"No one detail stands out, and a typical {self.noun} is much the same."
+            yield f"The main reason{plural} {toward}." if toward else usual
+            yield from [f"Pushing the other way: {against}."] if against else []
+            return
         subject = "prediction" if self.topic.classes is None else "chance"
-        start = f"From {self.total(self.of(self.answer.baseline))} for a typical row, the {subject}"
-        sides = list(self._sides())
-        return f"{start} is {', and '.join(sides)}." if sides else f"{start} hardly moves."
+        baseline = self.total(self.of(self.answer.baseline))
+        start = f"From {baseline} for a typical {self.noun}, the {subject}"
+        verbs = zip(("raised", "lowered")[:: self.direction], (toward, against), strict=True)
+        sides = [f"{verb} most by {cells}" for verb, cells in verbs if cells]
+        yield f"{start} is {', and '.join(sides)}." if sides else f"{start} hardly moves."
 
-    def _sides(self) -> Iterator[str]:
-        """The columns that raise the answer and those that lower it, the winning side first."""
-        least = max(_WORTH_NAMING * max(map(abs, self.reasons.values())), 10.0**-self.decimals)
-        rises = sum(self.reasons.values()) >= 0
-        for sign, most in ((1, _NAMED_REASONS), (-1, _NAMED_REASONS - 1)):
-            sign = sign if rises else -sign
-            named = [name for name, amount in self.reasons.items() if sign * amount >= least]
-            if named:
-                cells = [f"{self.name(x)} ({self._spoken(x)})" for x in named[:most]]
-                yield f"{'raised' if sign > 0 else 'lowered'} most by {_joined(cells)}"
+    def _listed_cells(self, columns: list[str]) -> str:
+        return _joined([f"{self.name(name)} ({self._spoken(name)})" for name in columns])
 
     def _spoken(self, column: str) -> str:
         gap = self.answer.values[column] is None
         return "not given" if gap else self.value(self.answer.values, column)
+
+    def more(self, count: int) -> str:
+        return counted(count, f"more {self.noun}", f"more {self.nouns}")
 
     def remainder(self) -> str:
         """The sentence on how the comparables' adjusted mean differs from the prediction."""
@@ -271,9 +391,10 @@ class Wording:
             return f"{start}, which is the prediction."
         change = f"{difference[1:]} {'higher' if difference[0] == '+' else 'lower'}"
         others = self.answer.remainder_rows
-        remedy = f"also draws on {counted(others, 'more row')}" if others else "allows for that"
+        remedy = f"also draws on {self.more(others)}" if others else "allows for that"
         if self.answer.start is not None:
-            remedy = f"{'leans on' if self._change_from_start else 'keeps to'} this row's own past"
+            verb = "leans on" if self._change_from_start else "keeps to"
+            remedy = f"{verb} this {self.noun}'s own past"
         return (
             f"{start}. Each of them has some luck in it, so the prediction {remedy}, and at "
             f"{self.total(prediction)} is {change}."
@@ -281,4 +402,4 @@ class Wording:
 
 
 def _joined(words: list[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)

@@ -156,10 +156,11 @@ def neighbors(model: ModelLike, X: Any, *, row: int = 0, ax: Axes | None = None)
     ax.spines[:].set_visible(False)
     if listed:
         _draw_votes(ax, answer, points[:listed], shares)
-    if stored.classes is None:
+    if stored.labels is None:
         verdict = figure(answer.prediction, 4)
     else:
-        verdict = f"{literal(answer.prediction, 20)} ({percent(np.max(answer.estimate), 0)})"
+        chance = np.asarray(answer.estimate)[stored.labels.index(answer.prediction)]
+        verdict = f"{literal(answer.prediction, 20)} ({percent(chance, 0)})"
     detail = f"The query (star) and {counted(listed, 'neighbour')}, at true distances"
     if answer.remainder_rows:
         share = percent(answer.remainder_share, 0)

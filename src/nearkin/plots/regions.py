@@ -63,7 +63,7 @@ def decision_regions(
     key, targets = key_for(plotted.stored), plotted.stored.targets[plotted.rows]
     ax = prepared(ax, (6.4, 5.4 + key.inches))
     if isinstance(key, ClassKey):
-        shades = 1 - 0.25 * (1 - key.colors[estimates.argmax(axis=1)])
+        shades = 1 - 0.25 * (1 - key.colors[plotted.stored.rule.decide(estimates)])
     else:
         shades = 1 - 0.7 * (1 - key.scale.to_rgba(estimates[:, 0]))
     if (unreached := np.isnan(estimates[:, 0])).any():

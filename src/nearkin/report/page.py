@@ -21,6 +21,7 @@ from nearkin.insight.audit.auditing import suspects_among, training_suspects
 from nearkin.insight.audit.findings import HEADINGS, Finding
 from nearkin.insight.evaluation import MEASURE_NAMES, Evaluation
 from nearkin.insight.evaluation.result import spelled_score
+from nearkin.insight.evaluation.segments import as_tables
 from nearkin.plots.models import rows_of
 from nearkin.plots.style import sample
 from nearkin.report.pictures import effects, pictures
@@ -131,6 +132,8 @@ def write_report(
             evaluation=evaluation,
             verdict=_verdict(evaluation, auto.leaks_ if auto else {}),
             measures=MEASURE_NAMES,
+            segments=[*as_tables(evaluation.segments)],
+            monotone=auto and auto.get_params()["monotonic"],
             used=sorted((pair for pair in columns if pair[0].used), key=lambda pair: -pair[1]),
             unused=[column for column, _ in columns if not column.used],
             selection=auto and auto.selection_,

@@ -75,6 +75,7 @@ def _to_format_3(document: Document) -> Document:
         for scheme, model in (state["models"] or {}).items():
             state["models"][scheme] = model_of(model, n_classes, renumbering, state["tails"])
         state["encoder"] = _encoder(state)
+        state["offset"] = None
         state.setdefault("leaks", {})
     return document
 
@@ -92,7 +93,8 @@ def _encoder(state: Document) -> Document:
         or is_named_like_a_key(column["name"])
     )
     names |= _layout(state)
-    return state | names | {"store": store, "numbered_by": next(numbering, None), "exposure": None}
+    new = {"store": store, "numbered_by": next(numbering, None), "exposure": None, "monotonic": {}}
+    return state | names | new
 
 
 def _layout(state: Document) -> Document:

@@ -51,3 +51,8 @@ class Encoded:
             both = sparse.vstack([block, other.terms[at]], "csr")
             terms[at] = both[np.arange(len(self)) + len(self) * cells[:, at]]
         return Encoded(np.where(cells, other.matrix, self.matrix), terms)
+
+    def mixed(self, rows: np.ndarray) -> "Encoded":
+        """New rows, each of whose cells comes from the row that `rows` has in its place."""
+        terms = {at: block[rows[:, at]] for at, block in self.terms.items()}
+        return Encoded(np.take_along_axis(self.matrix, rows, axis=0), terms)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
+from nearkin.core.python_values import plain_values
 from nearkin.table.frames import as_column
 from nearkin.table.kinds.category import CategoryField
 from nearkin.table.kinds.field import Field
@@ -293,3 +294,9 @@ def _amounts(column: Column, reason: str) -> Field:
         )
     field = NumberField.of(column, contents, reason).with_slips(column, contents)
     return replace(field, holds="number")
+
+
+def class_positions(labels: Column, classes: np.ndarray) -> np.ndarray:
+    """Where each label stands among `classes`: one past the last if it is new, NaN for a gap."""
+    levels = tuple(map(as_level, plain_values(classes)))
+    return CategoryField(labels.name, levels=levels).codes(labels)

@@ -34,6 +34,15 @@ class Score:
     measure_baselines: dict[str, float | None] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """A mean and its 95% interval, which one unit alone cannot give."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """The units and weights of the scored rows, with the means and standard errors under them."""
@@ -51,6 +60,35 @@ class Evidence:
     def count(self) -> int:
         """How many units there are."""
         return int(self._numbers.max()) + 1
+
+    def take(self, rows: np.ndarray) -> "Evidence":
+        return Evidence(self.units[rows], None if self.weights is None else self.weights[rows])
+
+    def estimate(self, values: np.ndarray, least: float = -np.inf) -> Estimate:
+        """The mean of `values`, with Student's interval; or of a mask the share, with Wilson's."""
+        if values.dtype == bool:
+            return self._share(values)
+        unit = float(np.abs(values).max()) or 1.0  # so that no square overflows
+        mean = unit * self.mean(values / unit)
+        if self.count < 2:
+            return Estimate(mean, None, None)
+        reach = unit * _quantile(self.count - 1) * self.standard_error(values / unit)
+        return Estimate(mean, max(mean - reach, least), mean + reach)
+
+    def _share(self, marked: np.ndarray) -> Estimate:
+        """Wilson's score interval, on the effective sample size.
+
+        That is the number of independent rows whose mean would vary as much as the units' does.
+        """
+        value, error = self.mean(marked), self.standard_error(marked)
+        count = 1 / np.square(self.by_unit(1.0)).sum()  # Kish's, if a unit's rows all agree
+        if error > 0:
+            count = np.clip(value * (1 - value) / error**2, count, len(marked))
+        squared = _quantile(self.count - 1) ** 2
+        middle = (value * count + squared / 2) / (count + squared)
+        half = np.sqrt(squared * (value * (1 - value) * count + squared / 4)) / (count + squared)
+        low, high = np.clip(middle - half, 0, value), np.clip(middle + half, value, 1)
+        return Estimate(value, float(low), float(high))
 
     def mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self.weights))
@@ -74,19 +112,9 @@ class Evidence:
 
 
 def accuracy(right: np.ndarray, baseline_right: np.ndarray, evidence: Evidence) -> Score:
-    """Accuracy, with Wilson's score interval on the effective sample size.
-
-    That size is the number of independent rows whose mean would vary as much as the units' does.
-    """
-    value, error = evidence.mean(right), evidence.standard_error(right)
-    count = 1 / np.square(evidence.by_unit(1.0)).sum()  # Kish's, if a unit's rows all agree
-    if error > 0:
-        count = np.clip(value * (1 - value) / error**2, count, len(right))
-    squared = _quantile(evidence.count - 1) ** 2
-    middle = (value * count + squared / 2) / (count + squared)
-    half = np.sqrt(squared * (value * (1 - value) * count + squared / 4)) / (count + squared)
-    low, high = float(np.clip(middle - half, 0, value)), float(np.clip(middle + half, value, 1))
-    return Score("accuracy", value, low, high, evidence.mean(baseline_right))
+    """Accuracy, with Wilson's interval."""
+    share = evidence.estimate(right)
+    return Score("accuracy", share.value, share.low, share.high, evidence.mean(baseline_right))
 
 
 def r2(

@@ -1,1 +1,1 @@
-"""The weighted vote of a query's neighbours: reading the targets, and tallying them."""
+"""The weighted vote of a query's neighbours: reading the targets, tallying, and deciding."""

@@ -14,6 +14,7 @@ from nearkin.auto.ensemble import Learner
 from nearkin.auto.fitted import Fitted, plan_of
 from nearkin.auto.fitting.forecasting import fit_for_later_rows
 from nearkin.auto.fitting.leaks import likely_leaks
+from nearkin.auto.fitting.monotone import with_offset
 from nearkin.auto.fitting.selection import fit_model
 from nearkin.auto.model import Model
 from nearkin.auto.plain import VoteSettings
@@ -23,7 +24,7 @@ from nearkin.auto.uncertainty import Horizon
 from nearkin.core import progress
 from nearkin.core.errors import NearkinWarning
 from nearkin.core.threads import spans
-from nearkin.explain.protocols import HeldOut
+from nearkin.explain.protocols import HeldOut, hold
 from nearkin.table.kinds.free_text import FreeTextField
 from nearkin.table.kinds.vector import VectorField
 from nearkin.validation.duplicates import canonical_columns
@@ -50,6 +51,9 @@ def fit_all(
             encoder, training = reread(dropped)
         learner = Learner(training.rates)
 
+    leaks = likely_leaks(training.rates, plan_of(training).groups_for("group"))
+    if encoder.monotonic:
+        training, learner = with_offset(training, encoder.monotonic, learner), None
     plan = plan_of(training)
     models: dict[Scheme, Model] = {"random": fit_model(training, settings, learner)}
     if plan.splits("later") or (plan.has_histories and len(training) >= _FEWEST_IN_TIME):
@@ -58,7 +62,6 @@ def fit_all(
         later = models.get("later")  # a new subject may well come later too
         horizon = Horizon.fit(training, later.unusual.time_proxies) if later else None
         models["group"] = replace(fit_model(by_subject, settings), horizon=horizon)
-    leaks = likely_leaks(training.rates, plan.groups_for("group"))
     leaks = {name: skill for name, skill in leaks.items() if name not in encoder.time_names}
     return Fitted(encoder, models, settings, leaks)
 
@@ -80,7 +83,7 @@ def _as_new_subjects_see(training: TrainingSet, plan: Plan) -> TrainingSet | Non
     return replace(training.with_roles(dict.fromkeys(subject, "unused")), groups=groups).refolded()
 
 
-def held_out(fitted: Fitted) -> list[HeldOut]:
+def held_out(fitted: Fitted, coverage: float | None = None) -> list[HeldOut]:
     """Nested cross-validation: repeat each model's whole fit without each fold, and predict it."""
     encoder, training = fitted.encoder, fitted.training
     strata = training.task.strata(training.targets)
@@ -92,7 +95,7 @@ def held_out(fitted: Fitted) -> list[HeldOut]:
     columns = {"random": None, "later": times, "group": subjects}
     with progress.task("Scoring on held-out rows", sum(map(len, splits.values()))) as advance:
         found = [
-            _cross_validate(fitted, scheme, columns[scheme], own, advance)
+            _cross_validate(fitted, scheme, columns[scheme], own, coverage, advance)
             for scheme, own in splits.items()
             if own
         ]
@@ -112,18 +115,24 @@ def _cross_validate(
     scheme: Scheme,
     column: str | None,
     splits: list[Split],
+    coverage: float | None,
     advance: progress.Advance,
 ) -> HeldOut:
     training = fitted.models["group" if scheme == "group" else "random"].training
+    training = replace(training, offset=None)  # each fold fits its own
     training = _in_order_of_time_alone(training) if scheme == "later" else training
-    estimates, priors = list[np.ndarray](), list[np.ndarray]()
+    estimates, priors, covered = list[np.ndarray](), list[np.ndarray](), list[np.ndarray]()
     for (train, test), model in zip(splits, _refits(fitted, scheme, training, splits), strict=True):
         for span in spans(len(test), fitted.batch_size):
             queries = training.encoded[test[span]]
             if model is None:
                 estimates.append(training.task.reported(training.take(train).baseline(queries)))
             else:
-                estimates.append(model.training.task.reported(model.estimate(queries).values))
+                answers = model.estimate(queries)
+                estimates.append(model.training.task.reported(answers.values))
+                if coverage:
+                    bounds = fitted.bounds(model, queries, answers, coverage)
+                    covered.append(hold(bounds, training.targets[test[span]]))
             if model and scheme == "later":
                 priors.append(model.training.task.reported(model.baseline(queries)))
             else:  # at random, a fold's commonest class is least common in the rows it is scored on
@@ -134,6 +143,8 @@ def _cross_validate(
     found, baseline = np.concatenate(estimates), np.concatenate(priors)
     clusters = fitted.plan.evidence(scheme, rows)
     held = HeldOut(scheme, column, rows, found, baseline, folds, clusters, training.weights[rows])
+    if len(covered) == len(estimates):
+        held = replace(held, covered=np.concatenate(covered))
     if scheme != "later":
         return held
     horizon = fitted.plan.horizon if fitted.plan.subjects_recur or fitted.obvious_answer else None
@@ -146,20 +157,21 @@ def _refits(
 ) -> Iterator[Model | None]:
     """A model of each split's training rows, or None if they are all one group."""
     model, seen, n_learned = None, np.zeros(0, np.int64), 0
+    directions = fitted.encoder.monotonic
     for train, _ in splits:
         part, added = training.take(train), np.setdiff1d(train, seen)
         is_growth = len(seen) + len(added) == len(train) < _REFIT_GROWTH * n_learned
         if not part.fewest_others:
             model = None
         elif scheme != "later":
-            model = fit_model(part.refolded(), fitted.settings)
+            model = fit_model(with_offset(part.refolded(), directions), fitted.settings)
         elif model and is_growth:
             new, stored = training.take(added), model.training
             weights = new.weights * stored.weights.max() / training.weights.max()
             groups = stored.groups.max() + 1 + new.groups
             model = model.extended(stored.extended(new.encoded, new.targets, weights, groups))
         else:
-            part, n_learned = _on_their_own(part), len(train)
+            part, n_learned = with_offset(_on_their_own(part), directions), len(train)
             model = fit_for_later_rows(part, plan_of(part), fitted.settings)
         seen = train
         yield model

@@ -64,7 +64,7 @@ class Knots:
         all_knots, fallbacks = [], []
         for source, values, own in zip(sources, feature_values(rows, sources), given, strict=True):
             ordered = np.sort(values[~np.isnan(values)])
-            knots = _quantile_knots(ordered, most) if own is None else own
+            knots = quantile_knots(ordered, most) if own is None else own
             median = np.interp(ordered[len(ordered) // 2], knots, np.arange(len(knots)))
             all_knots.append(knots)
             fallbacks.append(0.5 if source[0] == lookup.LEVEL else median)
@@ -123,7 +123,7 @@ class Knots:
         require(not numbers or np.all(self.fallbacks <= self.sizes - 1))
 
 
-def _quantile_knots(ordered: np.ndarray, most: int) -> np.ndarray:
+def quantile_knots(ordered: np.ndarray, most: int) -> np.ndarray:
     """At most `most` of the values: half spread evenly over the rows, the rest over the levels."""
 
     def evenly(values: np.ndarray, count: int) -> np.ndarray:

@@ -99,6 +99,11 @@ def _read_batch(fitted: Fitted, X: Any, y: Any, groups: Any, sample_weight: Any)
     _warn_of_unstored_columns(old, table)
     _warn_of_repeats(fitted, table, rows.matrix, targets)
     if new_classes := target.field.levels[len(old.target.field.levels) :]:
+        if old.monotonic:
+            raise InputError(
+                f"Monotone columns are for two classes, so the model cannot take in "
+                f"{listed(new_classes)} as well. {_UNCHANGED}"
+            )
         warn(f"New among the classes: {listed(new_classes)}.")
 
     store, strays = old.store.extended(added), old.strays

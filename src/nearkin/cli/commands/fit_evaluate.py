@@ -1,10 +1,11 @@
 """The commands that score a model: `nearkin fit` and `nearkin evaluate`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
 from nearkin.cli.options import (
+    By,
     Group,
     Id,
     Ignore,
@@ -16,7 +17,9 @@ from nearkin.cli.options import (
     RowWeight,
     TablePath,
     Task,
+    Thresholds,
     column_option,
+    parsed_thresholds,
     reads_tables,
 )
 from nearkin.core.errors import InputError
@@ -61,6 +64,18 @@ def fit(
         str | None,
         column_option("--exposure", "What a count or amount is proportional to, such as years."),
     ] = None,
+    increasing: Annotated[
+        list[str] | None,
+        column_option(
+            "--increasing", "The value, or the last class's chance, never falls as this rises."
+        ),
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None,
+        column_option("--decreasing", "It never rises as this does. Both may be repeated."),
+    ] = None,
+    thresholds: Thresholds = None,
+    by: By = None,
     ignore: Ignore = None,
     kinds: Kinds = None,
     k: Annotated[
@@ -84,6 +99,7 @@ def fit(
         raise InputError("Give --subject or --no-group, not both.")
     if score_on and test is not None:
         raise InputError("--score-on chooses among held-out rows, so it cannot go with --test.")
+    threshold = parsed_thresholds(thresholds)
 
     from nearkin.core.threads import thread_count
     from nearkin.kernels.learning.precompiling import compile_alongside
@@ -103,14 +119,19 @@ def fit(
         row_weight,
         exposure,
         subject or [],
+        by or [],
+        increasing or [],
+        decreasing or [],
     )
-    settings = {
+    settings: dict[str, Any] = {
         "n_neighbors": k,
         "metric": metric and metric.lower(),
         "weights": weights and weights.lower(),
         "time_column": None if no_time else _listed(time),
         "group_column": None if no_group else _listed(subject),
     }
+    if threshold:
+        settings["threshold"] = threshold
     outputs = fitting.Outputs(out, report, not no_rows, as_json)
     fitting.fit(path, reading, roles, task, settings, test, score_on, outputs)
 
@@ -133,12 +154,12 @@ def evaluate(
         str | None, column_option("--group", "Rows that share a value count as one.")
     ] = None,
     row_weight: RowWeight = None,
+    by: By = None,
 ) -> None:
     """Score a model on a table that holds the target."""
     from nearkin.cli import fitting
     from nearkin.cli.inputs import Roles
 
     outputs = fitting.Outputs(None, report, not no_rows, as_json)
-    fitting.evaluate(
-        model_path, path, reading, Roles(target, group=group, row_weight=row_weight), outputs
-    )
+    roles = Roles(target, group=group, row_weight=row_weight, by=by or [])
+    fitting.evaluate(model_path, path, reading, roles, outputs)

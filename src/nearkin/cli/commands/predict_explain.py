@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from nearkin.cli.console import note, show, show_json
-from nearkin.cli.options import Json, ModelPath, Out, TablePath, reads_tables
+from nearkin.cli.options import (
+    Json,
+    ModelPath,
+    Out,
+    TablePath,
+    Thresholds,
+    column_option,
+    parsed_thresholds,
+    reads_tables,
+)
 from nearkin.core.display import counted, printable
 from nearkin.core.errors import InputError
 
@@ -25,13 +34,23 @@ Limit = Annotated[
 ]
 Label = Annotated[
     str | None,
-    Option("--class", metavar="CLASS", help="By default the rarer of two, or the prediction."),
+    Option("--class", metavar="CLASS", help="The class whose chance is explained."),
 ]
 Coverage = Annotated[
     float | None, Option(metavar="SHARE", help="How sure the range is; by default 0.9.")
 ]
 Training = Annotated[bool, Option("--training", help="Answer a training row without itself.")]
 Page = Annotated[str | None, Option(metavar="FILE.html", help="Write one page to print.")]
+Settings = Annotated[
+    str | None,
+    Option(metavar="FILE.toml", help="A title, labels and units, which make it a customer's page."),
+]
+To = Annotated[
+    str | None, Option("--to", metavar="CLASS", help="Say what would have to change to get it.")
+]
+Fixed = Annotated[
+    list[str] | None, column_option("--fixed", "Such a change leaves it alone. May be repeated.")
+]
 NoRows = Annotated[bool, Option("--no-rows", help="Keep the training rows off that page.")]
 
 
@@ -49,10 +68,7 @@ def predict(
         str | None,
         Option(metavar="SHARES", help="Add these quantiles of a number, such as 0.1,0.5,0.9."),
     ] = None,
-    thresholds: Annotated[
-        list[str] | None,
-        Option("--threshold", metavar="CLASS=P", help="Predict that class from probability P up."),
-    ] = None,
+    thresholds: Thresholds = None,
     reasons: Annotated[
         int | None,
         Option(min=1, metavar="N", help="Add the N columns that move each answer most. Slow."),
@@ -70,7 +86,9 @@ def predict(
         raise InputError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
     levels = None if quantiles is None else parsed_quantiles(quantiles)
     model = load_predictor(model_path)
-    answers = Answers(model, Extras(coverage, levels, reasons, training), thresholds or [])
+    answers = Answers(
+        model, Extras(coverage, levels, reasons, training), parsed_thresholds(thresholds)
+    )
     tables = read_batches(path, reading, model.stored_rows().required_names, "Predicting")
     write_batches(answers.columns(tables), out)
     note(*answers.notes())
@@ -89,7 +107,10 @@ def explain(
     label: Label = None,
     coverage: Coverage = None,
     training: Training = False,
+    to: To = None,
+    fixed: Fixed = None,
     report: Page = None,
+    settings: Settings = None,
     no_rows: NoRows = False,
     as_json: Json = False,
 ) -> None:
@@ -101,17 +122,21 @@ def explain(
 
     if row is not None and name is not None:
         raise InputError("--row and --id both choose the row. Give one of them.")
-    if no_rows and report is None:
-        raise InputError("--no-rows is for the page that --report writes.")
+    if (no_rows or settings) and report is None:
+        flag = "--no-rows" if no_rows else "--settings"
+        raise InputError(f"{flag} is for the page that --report writes.")
+    inputs = [model_path, path, settings]
     if report is not None:
-        check_output(report, [model_path, path], "report")
+        check_output(report, inputs, "report")
     model = load_predictor(model_path)
     auto = model if isinstance(model, AutoPredictor) else None
-    given = {"label": label, "coverage": coverage, "training": training or None}
-    options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    given: dict[str, Any] = {"label": label, "coverage": coverage, "training": training or None}
+    given |= {"to": to, "fixed": fixed or None}
+    options = {key: value for key, value in given.items() if value is not None}
     if options and auto is None:
         raise InputError(
-            "--class, --coverage and --training need a model from nearkin fit or an Auto estimator."
+            "--class, --coverage, --training, --to and --fixed need a model from nearkin fit or an "
+            "Auto estimator."
         )
     tables = read_batches(path, reading, model.stored_rows().required_names)
     row, query = _numbered(tables, row) if name is None else _named(tables, auto, name)
@@ -121,10 +146,13 @@ def explain(
     if explanation[0].training_row is not None and not training:
         note("This is a training row. --training answers it without itself.")
     if report is not None:
-        page = explanation.to_html(rows=not no_rows, source=Path(model_path).name)
-        with atomic(report, [model_path, path], "report") as file:
+        page = explanation.to_html(
+            rows=not no_rows, source=Path(model_path).name, settings=settings
+        )
+        with atomic(report, inputs, "report") as file:
             file.write(page.encode())
-        note(f"Wrote {report}" + ("." if no_rows else ", which shows real training rows."))
+        hides_rows = no_rows or (settings and explanation.classes)
+        note(f"Wrote {report}" + ("." if hides_rows else ", which shows real training rows."))
     if as_json:
         show_json(explanation.to_dict())
     else:

@@ -6,6 +6,7 @@ class is held to its own standard.
 
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,7 @@ def wrong_labels(
         suspect = scores > _SUSPECT_VALUE
     order = np.argsort(-scores, kind="stable")
     findings = [
-        _finding(row_at(place), float(scores[place]), answer, n_classes > 0)
+        _finding(row_at(place), float(scores[place]), answer, model.stored_rows().labels)
         # An explanation holds a number per class for each neighbour, and a few more.
         for block in row_blocks(order[suspect[order]], n_classes * 2 * _NEIGHBORS)
         for place, answer in zip(block.tolist(), explain(block), strict=True)
@@ -97,14 +98,15 @@ def _value_scores(assessment: Assessment, targets: np.ndarray) -> np.ndarray:
     return np.divide(errors, reach, out=np.zeros(len(errors)), where=errors > 0)
 
 
-def _finding(row: Row, score: float, answer: Answer, classify: bool) -> Finding:
-    if classify:
-        expected = f"{cell(answer.prediction, 30)} ({percent(np.max(answer.estimate), 0)})"
+def _finding(row: Row, score: float, answer: Answer, labels: list[Any] | None) -> Finding:
+    if labels:  # the likeliest class, whatever a threshold would decide
+        target = labels[int(np.argmax(answer.estimate))]
+        expected = f"{cell(target, 30)} ({percent(np.max(answer.estimate), 0)})"
     else:
-        expected = f"about {figure(answer.prediction)}"
+        target, expected = answer.prediction, f"about {figure(answer.prediction)}"
     reason = f"Recorded as {cell(row.target, 30)}, but the rows like it say {expected}."
     neighbors = [Row(kin.row, kin.id, kin.target, kin.values) for kin in answer.neighbors]
-    return Finding.of(row, WRONG_LABEL, score, answer.prediction, reason, neighbors)
+    return Finding.of(row, WRONG_LABEL, score, target, reason, neighbors)
 
 
 def conflict_findings(

@@ -12,6 +12,7 @@ from sklearn import metrics
 
 from nearkin.core.threads import spans
 from nearkin.validation.scores import Evidence
+from nearkin.vote.decision import DecisionRule
 
 MEASURE_NAMES = {
     "roc_auc": "ROC AUC",
@@ -52,12 +53,13 @@ class RowProbabilities(NamedTuple):
     own: np.ndarray  # of the actual class
     top: np.ndarray
     likeliest: np.ndarray  # the class that has it; -1 where all have none
+    decided: np.ndarray  # the same under the model's decision rule
     brier: np.ndarray
     ranked: np.ndarray  # a column for each of `ranked_classes`
 
     @classmethod
     def of(
-        cls, probabilities: np.ndarray, actual: np.ndarray, prior: np.ndarray
+        cls, probabilities: np.ndarray, actual: np.ndarray, prior: np.ndarray, rule: DecisionRule
     ) -> "RowProbabilities":
         """An `actual` class past the last is one that the model never saw."""
         known = actual < probabilities.shape[1]
@@ -65,7 +67,8 @@ class RowProbabilities(NamedTuple):
         brier = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * own + 1
         top = probabilities.max(axis=1)
         likeliest = np.where(top > 0, probabilities.argmax(axis=1), -1)
-        return cls(own, top, likeliest, brier, probabilities[:, ranked_classes(prior)])
+        decided = np.where(top > 0, rule.decide(probabilities), -1)
+        return cls(own, top, likeliest, decided, brier, probabilities[:, ranked_classes(prior)])
 
     @classmethod
     def joined(cls, blocks: Iterable["RowProbabilities"]) -> "RowProbabilities":

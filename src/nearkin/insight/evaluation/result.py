@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.core.display import counted, figure, percent
+from nearkin.core.display import cell, counted, figure, percent
 from nearkin.core.python_values import jsonable
 from nearkin.explain.protocols import Assessment
 from nearkin.insight.evaluation.breakdown import ClassResult, Confusion, Errors, RangeResult, Totals
 from nearkin.insight.evaluation.probabilities import CalibrationBin, Threshold
+from nearkin.insight.evaluation.segments import Segment
 from nearkin.table.text import quoted
 from nearkin.validation.scores import Score
 
@@ -137,6 +138,10 @@ class Evaluation:
         For an amount or a count: the predicted and the actual total, and the deviance explained.
     baseline_name : str or None
         For later rows, the earlier value that the baseline copies in place of the mean.
+    threshold : dict
+        The model's own thresholds, by which `predicted`, accuracy, recall and precision go.
+    segments : list of Segment
+        The figures for each level of the columns that `by` named.
     drift : Drift or None
         How a test table differs from an Auto estimator's training rows.
     """
@@ -161,6 +166,8 @@ class Evaluation:
     ranges: list[RangeResult] = field(default_factory=list)
     totals: Totals | None = None
     baseline_name: str | None = None
+    threshold: dict[Any, float] = field(default_factory=dict)
+    segments: list[Segment] = field(default_factory=list, repr=False)
     drift: Drift | None = None
 
     @property
@@ -193,6 +200,29 @@ class Evaluation:
         if score.metric == "accuracy" and (score.low or 0) <= (score.baseline or 0):
             return "The model's probabilities are clearly better, though its accuracy is not."
         return f"The model is clearly better{self.scope * (self.scheme != 'random')}."
+
+    @property
+    def threshold_sentence(self) -> str:
+        """`threshold` in words, or nothing if there is none."""
+        rules = [
+            f"{cell(x, 30)} from a chance of {100 * p:g}% up" for x, p in self.threshold.items()
+        ]
+        cost = "Accuracy, recall and precision are those of that rule"
+        return f"The model predicts {', and '.join(rules)}. {cost}." if rules else ""
+
+    @property
+    def segments_sentence(self) -> str:
+        """What the figures of `segments` are."""
+        first, sentences = self.segments[0], ["Under each figure is its 95% interval."]
+        if first.bias and self.positive_label is None:
+            sentences.append("Bias is predicted minus actual.")
+        elif first.bias:
+            label = cell(self.positive_label, 30)
+            sentences.append(f"Bias is the mean chance of {label} minus its actual rate.")
+        if first.coverage:
+            bounds = "interval" if self.task == "regression" else "set of classes"
+            sentences.append(f"Coverage is how often the 90% {bounds} held the truth.")
+        return " ".join(sentences)
 
     @property
     def totals_sentence(self) -> str:

@@ -5,6 +5,7 @@ into an `Evaluation`.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from nearkin.explain.protocols import (
     HeldOut,
     ModelLike,
     Predictor,
+    StoredRows,
+    hold,
     unwrap,
 )
 from nearkin.insight.evaluation import breakdown, probabilities
@@ -33,15 +36,18 @@ from nearkin.insight.evaluation.result import (
     OtherScore,
     spelled_score,
 )
-from nearkin.table import CategoryField, Column, Table, as_table, read_target
+from nearkin.insight.evaluation.segments import Outcomes, segment_columns, segments
+from nearkin.table import Column, Table, as_table, read_target
 from nearkin.table.frames import as_column
-from nearkin.table.parse.levels import as_level
+from nearkin.table.names import match_names
+from nearkin.table.target import class_positions
 from nearkin.table.text import listed, quoted
 from nearkin.validation import scores
 from nearkin.validation.duplicates import leave_out_groups
 from nearkin.validation.plan import Counted
 from nearkin.validation.scores import Evidence
 from nearkin.validation.structure import is_named_like_a_subject, names_a_year
+from nearkin.vote.decision import DecisionRule
 
 _FEW_UNITS = 30  # independent rows or groups, below which a score is called rough
 _RARE, _FEWEST_MEMBERS = 0.1, 10  # the share and the rows of a class that gets thresholds
@@ -49,6 +55,7 @@ _RARE, _FEWEST_MEMBERS = 0.1, 10  # the share and the rows of a class that gets 
 _STANDARD_ERRORS = 2.0  # by which a loss must be higher to be clearly so
 _MATERIAL = 0.005  # the least difference that matters, in accuracy, R² or the Brier score
 
+_COVERAGE = 0.9  # of the intervals and sets that segments are checked by
 _MANY_SEEN = 0.1  # the share of test rows equal to training rows that earns a note
 
 
@@ -58,6 +65,13 @@ class _Scored(NamedTuple):
     evaluation: Evaluation
     evidence: Evidence
     losses: list[np.ndarray]  # each has a number per row, by which two scores can be compared
+    outcomes: Outcomes
+
+    def with_segments(self, by: list[Column], covered: np.ndarray | None) -> Evaluation:
+        """The evaluation, broken down by columns that have a cell for each row of the table."""
+        outcomes, rows = self.outcomes._replace(covered=covered), self.evaluation.positions
+        found = [x for own in by for x in segments(own.take(rows), outcomes, self.evidence)]
+        return replace(self.evaluation, segments=found)
 
 
 class _ScoredRows(NamedTuple):
@@ -98,7 +112,10 @@ class _ScoredRows(NamedTuple):
             baseline_name=baseline_name,
             totals=breakdown.totals(*pair, baseline, evidence.weights),
         )
-        return _Scored(evaluation, evidence, [losses])
+        excesses, none = predicted - self.actual, np.full(len(predicted), -1)
+        return _Scored(
+            evaluation, evidence, [losses], Outcomes(abs(excesses), excesses, None, none, [])
+        )
 
     def of_classes(
         self,
@@ -106,6 +123,7 @@ class _ScoredRows(NamedTuple):
         baseline: RowProbabilities,
         classes: np.ndarray,
         prior: np.ndarray,
+        rule: DecisionRule,
     ) -> _Scored:
         """Score predicted probabilities.
 
@@ -114,7 +132,7 @@ class _ScoredRows(NamedTuple):
         class.
         """
         ranked, evidence = probabilities.ranked_classes(prior), self.evidence
-        right, members = self.actual == predicted.likeliest, self.actual[:, None] == ranked
+        right, members = self.actual == predicted.decided, self.actual[:, None] == ranked
         own, trivial = probabilities.measures(predicted, baseline, members, evidence)
         score = replace(
             scores.accuracy(right, self.actual == baseline.likeliest, evidence),
@@ -123,9 +141,10 @@ class _ScoredRows(NamedTuple):
             measure_baselines=trivial,
         )
         labels, binary = np.array([*plain_values(classes), None], object), len(prior) == 2
-        pair = labels[self.actual], labels[predicted.likeliest]
+        pair = labels[self.actual], labels[predicted.decided]
         by_class, confusion = breakdown.by_class(*pair, evidence.shares)
-        judged = (predicted.ranked[:, 0], members[:, 0]) if binary else (predicted.top, right)
+        judged = predicted.top, self.actual == predicted.likeliest
+        judged = (predicted.ranked[:, 0], members[:, 0]) if binary else judged
         # Thresholds are for the rarer of two classes, or the rarest of more that is rare.
         rare = binary | (prior[ranked] < min(_RARE, 0.5 / len(prior)))
         thresholds = []
@@ -139,8 +158,13 @@ class _ScoredRows(NamedTuple):
             positive_label=labels[ranked[0]] if binary else None,
             calibration=probabilities.calibration(*judged, evidence.shares),
             thresholds=thresholds,
+            threshold=rule.labelled(labels.tolist()),
         )
-        return _Scored(evaluation, evidence, [~right, predicted.brier])
+        excesses = judged[0] - judged[1] if binary else None
+        outcomes = Outcomes(
+            ~right, excesses, None, predicted.decided, labels[: len(prior)].tolist()
+        )
+        return _Scored(evaluation, evidence, [~right, predicted.brier], outcomes)
 
     def _evaluation(
         self, task: str, score: scores.Score, actual: np.ndarray, predicted: np.ndarray
@@ -152,7 +176,7 @@ class _ScoredRows(NamedTuple):
         return Evaluation(task, score, self.method, len(actual), notes, *rows)
 
 
-def assess(model: AutoPredictor, score_on: str | None = None) -> Evaluation:
+def assess(model: AutoPredictor, score_on: str | None = None, *, by: Any = None) -> Evaluation:
     """Score a fitted Auto estimator's whole recipe on its own table.
 
     The model is fitted again, tuning included, without the rows being scored. Those are random
@@ -165,6 +189,9 @@ def assess(model: AutoPredictor, score_on: str | None = None) -> Evaluation:
         Which rows will come, and so which score leads. By default, later rows lead for a series or
         for subjects that recur through time. Otherwise random rows lead, unless dated later rows or
         new subjects do clearly worse.
+    by : optional
+        Also score each level of a column: the name of one that the model uses, a value for each row
+        that `fit` was given, or a list or table of several.
     """
     if not isinstance(model, AutoPredictor):
         raise InputError(
@@ -172,15 +199,29 @@ def assess(model: AutoPredictor, score_on: str | None = None) -> Evaluation:
         )
     if score_on not in (None, *SCORE_ON.values()):
         raise InputError(f"score_on must be random, later or new, not {quoted(score_on)}.")
-    parts = model.held_out()
+    stored = model.stored_rows()
+    columns = segment_columns(by, partial(_stored_column, stored), stored.n_given)
+    parts = model.held_out(_COVERAGE if columns else None)
     scored = [_score_held_out(model, part) for part in parts]
     every = [own.evaluation for own in scored]
     lead = _asked(every, score_on) if score_on else _leading(model, parts, scored)
+    place = [each is lead for each in every].index(True)
     return replace(
-        lead,
+        scored[place].with_segments(columns, parts[place].covered),
         notes=[*_lone_classes(model), *lead.notes],
         other_scores=[_other(each, lead, every[0]) for each in every if each is not lead],
     )
+
+
+def _stored_column(stored: StoredRows, name: str) -> Column:
+    """A column that the model uses, with each stored row's cell at that row's number."""
+    cells = stored.decode(np.arange(len(stored.targets)))
+    (place,) = match_names([name], [*cells])
+    if place is None:
+        raise InputError(f"The model keeps no column {quoted(name)}. Give its values as `by`.")
+    name, values = [*cells][place], np.full(stored.n_given, None)
+    values[stored.numbers] = np.fromiter(cells[name], object)
+    return as_column(values.tolist(), name)
 
 
 def _asked(every: list[Evaluation], score_on: str) -> Evaluation:
@@ -231,9 +272,9 @@ def _score_held_out(model: AutoPredictor, part: HeldOut) -> _Scored:
         return scored_rows.of_values(part.estimates, part.baseline, part.baseline_name, periods)
     prior = np.asarray(stored.overall)
     predicted, baseline = (
-        RowProbabilities.of(p, actual, prior) for p in (part.estimates, part.baseline)
+        RowProbabilities.of(p, actual, prior, stored.rule) for p in (part.estimates, part.baseline)
     )
-    return scored_rows.of_classes(predicted, baseline, stored.classes, prior)
+    return scored_rows.of_classes(predicted, baseline, stored.classes, prior, stored.rule)
 
 
 def _clearly_worse(stricter: _Scored, usual: _Scored) -> bool:
@@ -304,7 +345,13 @@ def _lone_classes(model: AutoPredictor) -> list[str]:
 
 
 def evaluate(
-    model: ModelLike, X: Any, y: Any, groups: Any = None, *, sample_weight: Any = None
+    model: ModelLike,
+    X: Any,
+    y: Any,
+    groups: Any = None,
+    *,
+    sample_weight: Any = None,
+    by: Any = None,
 ) -> Evaluation:
     """Score a fitted classifier or regressor on a test table.
 
@@ -321,6 +368,9 @@ def evaluate(
         an Auto estimator's subject column.
     sample_weight : array-like, optional
         Each row's weight in every score.
+    by : optional
+        Also score each level of a column, which the model need not use: its name in `X`, a value
+        for each row, or a list or table of several.
     """
     predictor, prepare = unwrap(model)
     if isinstance(predictor, AutoPredictor):
@@ -328,6 +378,7 @@ def evaluate(
     else:
         test = _Test(predictor, prepare(X))
     rows, groups = test.encoded, test.subjects() if groups is None else groups
+    columns = segment_columns(by, lambda name: as_table(X).column(name), rows.shape[0])
     if test.stored.classes is None:
         actual, classes, notes = test.read_values(y), None, list[str]()
     else:
@@ -341,7 +392,9 @@ def evaluate(
         units = leave_out_groups(rows, actual, units)
     method = f"The fitted model predicted {counted(len(kept), 'row')} of a test table."
     scored_rows = _ScoredRows(actual, Evidence(units, scored.weights), kept, method)
-    evaluation, drift = _score_test(test, scored_rows, classes).evaluation, test.drift
+    covered = test.covered(kept, actual) if columns else None
+    evaluation = _score_test(test, scored_rows, classes).with_segments(columns, covered)
+    drift = test.drift
     notes += [*scored.notes, *_overlap(test.share_seen(rows)), *drift.notes(), *evaluation.notes]
     return replace(evaluation, notes=notes, drift=drift if drift.rows else None)
 
@@ -381,6 +434,10 @@ class _Test:
         if isinstance(estimates, list) or len(estimates) != len(rows):
             raise InputError("The model predicts several targets. Fit one per target to score it.")
         return estimates
+
+    def covered(self, rows: np.ndarray, actual: np.ndarray) -> np.ndarray | None:
+        """Whether each row's interval or set holds its target, if the model gives any."""
+        return None
 
     def baseline(self, count: int) -> tuple[np.ndarray, str | None]:
         """The obvious values for the rows that `estimates` was last given, and their name."""
@@ -427,6 +484,14 @@ class _AutoTest(_Test):
         self._seen += int((answer.training_row >= 0).sum())
         return answer.prediction if answer.probabilities is None else answer.probabilities
 
+    def covered(self, rows: np.ndarray, actual: np.ndarray) -> np.ndarray:
+        def of(block: np.ndarray) -> np.ndarray:
+            answer = self.model.assess(self.X.take(rows[block]), _COVERAGE)
+            bounds = answer.sets if answer.interval is None else answer.interval
+            return hold(np.asarray(bounds), actual[block])
+
+        return np.concatenate([*map(of, row_blocks(np.arange(len(rows)), np.size(self.prior)))])
+
     def baseline(self, count: int) -> tuple[np.ndarray, str | None]:
         return self._baseline
 
@@ -436,7 +501,7 @@ class _AutoTest(_Test):
 
 def _score_test(test: _Test, scored_rows: _ScoredRows, classes: Any) -> _Scored:
     """Predict the scored rows of a test table, and score that beside the baseline."""
-    rows, prior = scored_rows.positions, test.prior
+    rows, prior, rule = scored_rows.positions, test.prior, test.stored.rule
     if not isinstance(prior, np.ndarray):
         values, (baseline, name) = test.estimates(rows), test.baseline(len(rows))
         if (alone := np.isnan(values)).any():  # a radius may hold no training row
@@ -444,18 +509,16 @@ def _score_test(test: _Test, scored_rows: _ScoredRows, classes: Any) -> _Scored:
         return scored_rows.of_values(np.where(alone, baseline, values), baseline, name)
     baseline = np.broadcast_to(prior, (len(rows), len(prior)))
     predicted = RowProbabilities.joined(
-        RowProbabilities.of(test.estimates(rows[block]), scored_rows.actual[block], prior)
+        RowProbabilities.of(test.estimates(rows[block]), scored_rows.actual[block], prior, rule)
         for block in row_blocks(np.arange(len(rows)), len(prior))
     )
     return scored_rows.of_classes(
-        predicted, RowProbabilities.of(baseline, scored_rows.actual, prior), classes, prior
+        predicted,
+        RowProbabilities.of(baseline, scored_rows.actual, prior, rule),
+        classes,
+        prior,
+        rule,
     )
-
-
-def class_positions(labels: Column, classes: np.ndarray) -> np.ndarray:
-    """Where each label stands among `classes`: one past the last if it is new, NaN for a gap."""
-    levels = tuple(map(as_level, plain_values(classes)))
-    return CategoryField(labels.name, levels=levels).codes(labels)
 
 
 def _read_labels(column: Column, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str]]:
