@@ -15,6 +15,10 @@ BIRDS = pd.read_csv(HERE.parents[1] / "examples" / "penguins.csv")
 ASKED = list(range(1, len(BIRDS), 14))
 MODELS = {
     "auto-classifier": (nearkin.AutoClassifier(), "sex"),
+    "auto-monotone": (
+        nearkin.AutoClassifier(monotonic={"body_mass_g": 1}, threshold={"male": 0.3}),
+        "sex",
+    ),
     "auto-plain": (nearkin.AutoClassifier(n_neighbors=7), "species"),
     # So that it has a model for later rows and one for new groups, and is asked about both.
     "auto-regressor": (

@@ -32,7 +32,7 @@ _NEAR_EXAMPLES = 64
 _MOST_COLUMNS = 32  # the weightiest; the others hardly move an answer
 _CELLS_PER_COLUMN = 6
 _BEAM, _DEEPEST = 6, 8  # sets of changes that are kept; changes, past which whole rows are tried
-_SHRINKING_STEPS = 8  # between a row's own value and the new one, in each round
+_FRACTIONS = 1 - np.linspace(0, 1, 12)[1:-1] ** 2  # of a change, tried in each round of shrinking
 
 _OWN = -1  # in place of an example, where a cell stays as it is
 
@@ -229,21 +229,21 @@ class _Query:
     def _smaller(self, candidate: np.ndarray) -> Iterator[np.ndarray]:
         """Candidates with one change dropped or shortened, and with all of them shortened."""
         places = np.flatnonzero(candidate != _OWN).tolist()
-        together = np.tile(candidate, (_SHRINKING_STEPS, 1))
+        together = np.tile(candidate, (len(_FRACTIONS), 1))
         for place in places:
             together[:, place] = between = self._between(place, candidate[place])
             yield self._with(candidate, place, np.append(between, [_OWN] * (len(places) > 1)))
         yield together
 
     def _between(self, place: int, source: int) -> np.ndarray:
-        """Examples whose numbers lead in even steps from the row's own to that of `source`."""
+        """Examples whose numbers lie on the way from the row's own to that of `source`."""
         coordinate = self._coordinates[place]
         own, order = self._point[coordinate], self.examples.orders[:, coordinate]
         if not self._is_number[place] or np.isnan(own):
-            return np.full(_SHRINKING_STEPS, source)
+            return np.full(len(_FRACTIONS), source)
         values = self.examples.points[order, coordinate]
         end = self.examples.points[source, coordinate]
-        steps = own + (end - own) * np.linspace(0, 1, _SHRINKING_STEPS + 2)[1:-1]
+        steps = own + (end - own) * _FRACTIONS
         # Each step goes on to the next real value, which lies at `end` at the latest.
         found = values.searchsorted(steps) if end > own else values.searchsorted(steps, "right") - 1
         return np.where(values[found] == own, source, order[found])

@@ -155,6 +155,7 @@ class Explainer:
                 estimate,
                 corrected=True,
                 beyond=queries.beyond(model, own),
+                hidden=partial(_hidden_distances, model, own) if model.training.offset else None,
                 limit=limit,
             )
             bounds = _bounds(self.fitted, model, own, estimates, coverage)
@@ -232,7 +233,9 @@ def _reasoner(fitted: Fitted, model: Model) -> Reasoner:
         return training.task.in_units(model.estimate(rows[first], left_out).values)[places]
 
     sampler = PermutationSampler(columns, np.bincount(columns, _influences(model), count))
-    return Reasoner(stored, training.encoded, training.groups, estimate, sampler)
+    return Reasoner(
+        stored, training.encoded, training.groups, estimate, sampler, model.hidden_distances
+    )
 
 
 def _influences(model: Model) -> np.ndarray:
@@ -270,6 +273,10 @@ def _cells(
         pairs = [pair or (None, None) for pair in cells[latitude]]
         cells[latitude], cells[longitude] = ([pair[half] for pair in pairs] for half in (0, 1))
     return cells
+
+
+def _hidden_distances(model: Model, rows: Encoded, query: int, stored: np.ndarray) -> np.ndarray:
+    return model.hidden_distances(rows[[query]], stored)
 
 
 def _estimates(model: Model, rows: Encoded, without: np.ndarray) -> Estimates:

@@ -146,6 +146,16 @@ class Model:
         unit = 3 * mean_distance(self.reference.index)
         return unit * (excess * self.cell_rules.donor_weights).sum(axis=1)
 
+    def hidden_distances(self, row: Encoded, positions: np.ndarray) -> np.ndarray:
+        """What monotone columns would add to one row's distances from some stored rows.
+
+        They have no part in the vote, but a reader expects the rows shown to be alike in them too.
+        """
+        if (offset := self.training.offset) is None:
+            return np.zeros(len(positions))
+        apart = np.abs(offset.curves(self.training.rows[positions]) - offset.curves(row.matrix))
+        return apart @ self._hidden_weights
+
     def remoteness(self, rows: Encoded, estimates: Estimates) -> np.ndarray:
         """Above 1 for a row unusually far from its nearest, or a number far outside its range."""
         by_cell = self.unusual.remoteness(rows.matrix).max(axis=1)
@@ -157,6 +167,15 @@ class Model:
         if (others := remote & ~cells.any(axis=1) & ~self._is_blank(rows)).any():
             cells[others] = largest_differences(self.reference, self.points(rows[others]))
         return cells
+
+    @cached_property
+    def _hidden_weights(self) -> np.ndarray:
+        """Each monotone column's weight in a distance, so that it counts as in `column_weights`."""
+        offset = self.training.offset
+        assert offset
+        spreads = offset.curves(self.training.rows[self.training.validation_rows]).std(axis=0)
+        unit = mean_distance(self.reference.index) / max(1 - offset.shares.sum(), 0.1)
+        return unit * offset.shares / np.where(spreads > 0, spreads, np.inf)
 
     @cached_property
     def _real_history(self) -> History:

@@ -66,10 +66,13 @@ class Term:
     gap: float  # the height of an empty cell
     interaction: Interaction | None
 
-    def __call__(self, rows: Encoded, features: FeatureRows | None) -> np.ndarray:
-        values = rows.matrix[:, self.coordinate]
+    def curve(self, rows: np.ndarray) -> np.ndarray:
+        values = rows[:, self.coordinate]
         heights = np.interp(values / 2, self.knots / 2, self.heights)  # halved against overflow
-        heights = np.where(np.isnan(values), self.gap, heights)
+        return np.where(np.isnan(values), self.gap, heights)
+
+    def __call__(self, rows: Encoded, features: FeatureRows | None) -> np.ndarray:
+        heights = self.curve(rows.matrix)
         if features and self.interaction:
             return heights + self.interaction(features, heights)
         return heights
@@ -104,6 +107,9 @@ class MonotoneOffset:
         features = self.features.read(rows) if self.features else None
         total = sum((term(rows, features) for term in self.terms), np.zeros(len(rows)))
         return total if self.link == "identity" else within(total, -_LARGEST, _LARGEST)
+
+    def curves(self, rows: np.ndarray) -> np.ndarray:
+        return np.column_stack([term.curve(rows) for term in self.terms])
 
     def removed(self, training: TrainingSet) -> TrainingSet:
         """The rows as they would be with an offset of 0, and with the monotone columns blanked.

@@ -302,6 +302,9 @@ class Offset(Protocol):
     def shares(self) -> np.ndarray:
         """The part that each has in how the answers vary."""
 
+    def curves(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, columns): the effect of each alone, for a dense matrix of encoded rows."""
+
     def removed(self, training: TrainingSet) -> TrainingSet:
         """The rows without those columns and their effect."""
 

@@ -119,6 +119,9 @@ class CustomerWording(Wording):
         is_count = self.decimals > 0 and value % 1 == 0 and not self.settings.unit
         return super().outcome(value) if is_count else self.total(value)
 
+    def rounded(self, mean: float) -> float:
+        return float(f"{mean:.{_DIGITS}g}") if abs(mean) >= 10_000 else super().rounded(mean)
+
     def spelled(self, value: Any, column: str, instead_of: Any = None) -> str:
         """A fraction keeps three digits. A new value is rounded away from the old, to be enough."""
         is_number = isinstance(value, int | float) and not isinstance(value, bool)

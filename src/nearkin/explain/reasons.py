@@ -217,6 +217,8 @@ class Reasoner:
     groups: np.ndarray  # per stored row
     estimate: Estimate
     sampler: PermutationSampler
+    # One row and some stored ones -> the distances in columns that the index does not hold
+    hidden_distances: Callable[[Encoded, np.ndarray], np.ndarray]
 
     @property
     def cost(self) -> int:
@@ -345,7 +347,7 @@ def with_reasons(
         rows = stored.rows_numbered([kin.row for kin in answer.neighbors])
         return reasoner.adjustments(row, estimate, without, rows)[..., outputs]
 
-    outcomes = Deferred(partial(_outcomes, answer, reasoner, point, without, limit))
+    outcomes = Deferred(partial(_outcomes, answer, reasoner, row, point, without, limit))
     neighbors = [
         replace(kin, _adjustments=adjustments, _place=place)
         for place, kin in enumerate(answer.neighbors)
@@ -359,7 +361,7 @@ def with_reasons(
 
 
 def _outcomes(
-    answer: Answer, reasoner: Reasoner, point: np.ndarray, without: int, limit: int
+    answer: Answer, reasoner: Reasoner, row: Encoded, point: np.ndarray, without: int, limit: int
 ) -> list[SimilarRow]:
     """The nearest rows of the class explained and of its rivals.
 
@@ -367,6 +369,7 @@ def _outcomes(
     """
     stored, groups = reasoner.stored, reasoner.groups
     distances = distance_matrix(point[None], stored.index.rows, stored.index.metric, 1)[0]
+    distances = distances + reasoner.hidden_distances(row, np.arange(len(distances)))
     eligible = np.isfinite(distances)
     if without != NOBODY:
         eligible &= groups != groups[without]

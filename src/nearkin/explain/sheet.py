@@ -131,9 +131,7 @@ def _typical(words: Wording, column: str) -> str:
     value = (words.topic.typical or {})[column]
     if value is None or column in dict(words.topic.places):
         return "various"
-    if isinstance(value, float):  # a mean, whose last digits say nothing
-        value = float(round(value) if abs(value) >= 100 else f"{value:.3g}")
-    return words.spelled(value, column)
+    return words.spelled(words.rounded(value) if isinstance(value, float) else value, column)
 
 
 def _headers(words: Wording, rows: Sequence[SimilarRow]) -> list[Line]:
@@ -169,11 +167,11 @@ def _comparables(words: Wording) -> tuple[str, list[Line], str]:
     lines = []
     for place, column in enumerate(shown):
         values = (words.value(kin.values, column) for kin in neighbors)
-        texts = (own[place] if own[place][0] in "+-" else "0" for own in amounts)
+        texts = (_or_zero(own[place]) for own in amounts)
         lines.append(_column_line(words, column, map(Cell, values, texts)))
         lines += shared_words_line(column, neighbors)
     if pooled:
-        cells = [Cell("", own[-1]) for own in amounts]
+        cells = [Cell("", _or_zero(own[-1])) for own in amounts]
         lines.append(Line(words.others(len(pooled)), "", cells))
     adjusted = [words.total(words.of(kin.adjusted)) for kin in neighbors]
     listed = sum(kin.share for kin in neighbors)
@@ -181,6 +179,10 @@ def _comparables(words: Wording) -> tuple[str, list[Line], str]:
     lines.append(line("weight", (percent(kin.share / listed, 0) for kin in neighbors)))
     title = f"Comparable {words.nouns}, adjusted for how this {words.noun} differs"
     return title, lines, words.remainder()
+
+
+def _or_zero(amount: str) -> str:
+    return amount if amount[0] in "+-" else "0"
 
 
 def _outcomes(words: Wording, rows: list[SimilarRow]) -> tuple[str, list[Line], str]:

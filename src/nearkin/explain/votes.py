@@ -3,7 +3,7 @@
 Every model, plain or Auto, is explained through `explain_votes`.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -23,6 +23,10 @@ _NAMED_COLUMNS = 3
 _WORTH_NAMING = 0.05  # of the whole
 
 Names = tuple[str, ...]
+_COMPARED_EQUALS = 1000  # of the rows that the vote cannot tell apart
+
+# A query's position, and some stored rows -> a distance to each
+Hidden = Callable[[int, np.ndarray], np.ndarray]
 
 
 def explain_votes(
@@ -34,6 +38,7 @@ def explain_votes(
     *,
     corrected: bool = False,
     beyond: Sequence[Collection[str]] = (),
+    hidden: Hidden | None = None,
     limit: int = 10,
 ) -> Explanation:
     """Explain `estimate`, which is `predict_proba` or a regressor's `predict`.
@@ -42,10 +47,11 @@ def explain_votes(
     neighbours with its entries' shares, which sum to 1 for each query that has a neighbour.
     `corrected` says that the estimate is more than that vote.
     `beyond` names each query's columns that are out of the training rows' range.
+    `hidden` gives a distance that had no part in the vote, by which a row is less worth listing.
     """
     if not isinstance(limit, Integral) or limit < 1:
         raise InputError(f"limit must be a whole number of neighbours from 1 up, not {limit!r}.")
-    listings = [vote for batch, shares in votes for vote in _votes(stored, batch, shares, limit)]
+    listings = [x for batch, shares in votes for x in _votes(stored, batch, shares, limit, hidden)]
     # Each listed row is decoded once. Row 0 is there to name the columns even if none is listed.
     listed = np.unique(np.concatenate([[0], *(vote.rows for vote in listings)])).astype(int)
     training = dict(zip(listed.tolist(), stored.records(listed), strict=True))
@@ -100,7 +106,7 @@ class _Vote:
 
 
 def _votes(
-    stored: StoredRows, batch: Neighborhoods, shares: np.ndarray, limit: int
+    stored: StoredRows, batch: Neighborhoods, shares: np.ndarray, limit: int, hidden: Hidden | None
 ) -> Iterator[_Vote]:
     """Each query's vote. Equal rows are summed as one, so that many duplicates cost little."""
     count = len(stored.targets)
@@ -116,7 +122,7 @@ def _votes(
     entry_weights = batch.bundles.totals(weights)[batch.ids]
     rates = np.divide(shares, entry_weights, out=np.zeros(len(shares)), where=entry_weights > 0)
     totals = batch.bundles.totals(target_matrix)
-    singles = batch.listed(limit)
+    singles = batch.listed(max(limit, _COMPARED_EQUALS) if hidden else limit)
     for query in range(len(batch.offsets) - 1):
         entries = slice(*batch.offsets[query : query + 2])
         own = slice(*singles.offsets[query : query + 2])
@@ -126,7 +132,10 @@ def _votes(
             slice(None) if singles is batch else batch.distances[entries].searchsorted(distances)
         )
         row_shares = rates[entries][places] * weights[rows]
-        kept = np.sort(np.argsort(-np.abs(row_shares), kind="stable")[:limit])
+        worth = np.abs(row_shares)
+        if hidden:
+            worth = worth * np.exp(-hidden(batch.queries.start + query, rows).clip(max=100))
+        kept = np.sort(np.argsort(-worth, kind="stable")[:limit])
         kept = kept[row_shares[kept] != 0]
         yield _Vote(
             total=totals[batch.ids[entries]].T @ rates[entries],

@@ -98,6 +98,10 @@ class Wording:
         """The lines that say which the rows are."""
         return header_lines(rows, self.topic.id_name, self.answer.id, bool(self.topic.places))
 
+    def rounded(self, mean: float) -> float:
+        """A column's mean, without the last digits, which say nothing."""
+        return float(round(mean) if abs(mean) >= 100 else f"{mean:.3g}")
+
     def value(self, cells: Cells, column: str) -> str:
         """A cell of the query, or of a row; a row's place is given by its distance."""
         value, longitude = cells[column], dict(self.topic.places).get(column)
@@ -268,10 +272,12 @@ class Wording:
         answer, thresholds = self.answer, self.topic.threshold
         label = answer.prediction if answer.prediction in thresholds else next(iter(thresholds))
         chance = self._chance(answer.estimate, label)
-        side = "at or above" if chance >= 100 * thresholds[label] - 1e-10 else "below"
+        limit = round(100 * thresholds[label], 9)
+        side = "above" if round(chance, self.decimals) > limit else "at"
+        side = "below" if round(chance, 9) < limit else side
         return (
             f"The {self.chance_of(label)} is {self.total(chance)}, which is {side} the threshold "
-            f"of {100 * thresholds[label]:g}%."
+            f"of {limit:g}%."
         )
 
     def _chance(self, estimate: Any, label: Any) -> float:
