@@ -35,14 +35,25 @@ JUMP_FACTORS = 3  # a jump may also scale with one of this many of the largest e
 JUMP_MARGIN = 0.5  # log odds, beyond what the best of all such jumps has by chance
 JUMP_WINDOW = 12  # knots on each side, whose residuals are then compared
 
-# Pairs of columns
-PAIRED_NUMBERS, CROSSED_FEATURES = 64, 24  # the candidates grow with the square of these
+# Differences and ratios
+PAIRED_NUMBERS, PAIR_BINS = 64, 32  # the candidates grow with the square of the first
 PAIR_CELLS = 40_000_000  # candidates times rows, in about a second
-PAIR_BINS, CROSS_BINS = 32, 5  # for a difference or a ratio; for each side of a feature cross
-PAIR_PRIORS = (2.0, 10.0, 50.0, 250.0, 1250.0)  # rows' worth of evidence against a bin's effect
 PAIR_MARGIN = 3.0  # log odds, beyond what the best of that many candidates has by chance
-PAIR_FINALISTS, MOST_PAIRS = 48, 12  # finalists are scored again as each is taken
+PAIR_FINALISTS, MOST_PAIRS = 48, 12  # only the finalists are scored on all the rows
+# The priors on a candidate's bins: rows' worth of evidence against an effect, and the share of the
+# bins that have one. A rule, such as three in a row, shows in just a few.
+BIN_PRIORS = ((2, 1), (10, 1), (50, 1), (250, 1), (1250, 1), (0.5, 0.1), (3, 0.1), (20, 0.1))
+
+# Crosses
 LEADING_FEATURES = (6, 10)  # in small and large tables; all of them are crossed with each other
+CROSS_BINS, FEW_VALUES = (
+    5,
+    8,
+)  # of a number; but with no more values than a rating, each has its own
+CROSS_ROUNDS, FEWEST_TO_GROW = 4, 3  # a round that finds fewer crosses is the last
+CROSSED_FEATURES, MOST_CROSSES = 48, 40  # that a feature is tried with; that a round may add
+CROSS_CELLS, CROSSES_PER_ROW = 400_000_000, 0.25  # bound the candidates, and so the time
+CROSS_EVIDENCE = 2.5  # log odds. It is low, since a chance cross is then shrunk to nothing.
 NAMED_SHARE = 0.05  # of the additive model, from which a cross is worth telling the user of
 FEWEST_CROSSED = 2  # rows in a level of a cross; single rows would swell the model file
 

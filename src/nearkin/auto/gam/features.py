@@ -9,6 +9,7 @@ and no units, and a model interpolates between knots by looking up a table.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -93,6 +94,18 @@ class Knots:
     def sizes(self) -> np.ndarray:
         """How many knots or levels each feature has."""
         return np.diff(self.starts)
+
+    def followed_by(self, more: Self) -> Self:
+        sources, values = np.vstack([self.sources, more.sources]), [self.values, more.values]
+        starts = np.append(self.starts, self.starts[-1] + more.starts[1:])
+        fallbacks = np.append(self.fallbacks, more.fallbacks)
+        return type(self)(sources, starts, np.concatenate(values), fallbacks)
+
+    def run(self, start: int, stop: int) -> Self:
+        """Some consecutive features."""
+        starts, own = self.starts[start : stop + 1], slice(start, stop)
+        values = self.values[starts[0] : starts[-1]]
+        return type(self)(self.sources[own], starts - starts[0], values, self.fallbacks[own])
 
     def locate(self, rows: np.ndarray) -> np.ndarray:
         """The rows' positions, as (rows, features)."""
@@ -198,7 +211,8 @@ class Features:
     """All the features of a model.
 
     `numbers` and `categories` read the encoded coordinates, followed by the principal components.
-    A feature *cross* reads two of those, and has a level for each pair of their levels or bins.
+    A feature *cross* reads two earlier features, and has a level for each pair of their levels or
+    bins. Since one of the two may be a cross, it can tell how three or more columns act together.
     """
 
     wide: list[Components]  # of a wide table's numbers, if it is one
@@ -240,20 +254,23 @@ class Features:
         rows: np.ndarray,
         numbers: Sequence[Source],
         categories: Sequence[Source],
-        crosses: Sequence[Source] = (),
         jumps: Sequence[ChangePoint] = (),
     ) -> Self:
-        """With these features instead, and their knots and levels taken from `rows`."""
+        """With these features instead, and no cross. Knots and levels come from `rows`."""
         rows = self.with_components(rows)
         features = replace(
             self,
             numbers=Knots.of_numbers(rows, numbers, jumps),
             categories=Knots.of_categories(rows, categories),
+            crosses=Knots.of_categories(rows, []),
         )
         positions = features._single_positions(rows)
-        features = replace(features, knot_bins=_knot_bins(features.numbers, positions))
-        crossed = Knots.of_categories(features.binned(positions), crosses, recipe.FEWEST_CROSSED)
-        return replace(features, crosses=crossed)
+        return replace(features, knot_bins=_knot_bins(features.numbers, positions))
+
+    def with_crosses(self, positions: np.ndarray, sources: Sequence[Source]) -> Self:
+        """With more crosses of the features that it has, whose `positions` give their levels."""
+        more = Knots.of_categories(self.binned(positions), sources, recipe.FEWEST_CROSSED)
+        return replace(self, crosses=self.crosses.followed_by(more))
 
     @property
     def full_width(self) -> int:
@@ -278,8 +295,8 @@ class Features:
     def read(self, rows: Encoded) -> FeatureRows:
         """The features of encoded rows."""
         positions = self._single_positions(self.with_components(rows.matrix))
-        if len(self.crosses):
-            positions = side_by_side(positions, self.crosses.locate(self.binned(positions)))
+        for layer in self._cross_layers:
+            positions = side_by_side(positions, layer.locate(self.binned(positions)))
         terms = [rows.terms[text.coordinate] for text in self.texts]
         return FeatureRows(positions, terms + [own.centred(rows.matrix) for own in self.vectors])
 
@@ -292,10 +309,10 @@ class Features:
         return np.ascontiguousarray(np.hstack([rows, *projected]))
 
     def binned(self, positions: np.ndarray) -> np.ndarray:
-        """What crosses read: each number in one of a few bins, and the categories as they are."""
+        """What crosses read: each number in one of a few bins, and all else as it is."""
         count = len(self.numbers)
         knots = self.numbers.starts[:-1] + (positions[:, :count] + 0.5).astype(np.int64)
-        return side_by_side(self.knot_bins[knots], positions[:, count : self.n_singles])
+        return side_by_side(self.knot_bins[knots], positions[:, count:])
 
     def coordinate_shares(self) -> np.ndarray:
         """(features and then blocks of terms, coordinates): how much of each a coordinate makes."""
@@ -305,17 +322,38 @@ class Features:
             for each in self.wide + self.vectors
         ]
         sources = np.vstack([self.numbers.sources, self.categories.sources])
-        singles = _halves(sparse.vstack([columns, *components], "csr"), sources).toarray()
+        shares = _halves(sparse.vstack([columns, *components], "csr"), sources).toarray()
         blocks = [[text.coordinate] for text in self.texts] + [own.columns for own in self.vectors]
         terms = [np.bincount(own, minlength=self.width) / len(own) for own in blocks]
-        return np.vstack([singles, _halves(singles, self.crosses.sources), *terms])
+        for layer in self._cross_layers:
+            shares = np.vstack([shares, _halves(shares, layer.sources)])
+        return np.vstack([shares, *terms])
+
+    @cached_property
+    def members(self) -> list[frozenset[int]]:
+        """For each feature, the numbers and categories that it is made of."""
+        members = [frozenset([single]) for single in range(self.n_singles)]
+        for _, first, second in self.crosses.sources.tolist():
+            members.append(members[first] | members[second])
+        return members
 
     def check(self) -> None:
         require(all(np.all(each.columns < self.width) for each in self.wide + self.vectors))
         require(self.knot_bins.shape == self.numbers.values.shape)
         self.numbers.check_reads(self.full_width, numbers=True)
         self.categories.check_reads(self.full_width, numbers=False)
-        self.crosses.check_reads(self.n_singles, numbers=False)
+        earlier = self.n_singles + np.arange(len(self.crosses))
+        require(np.all(self.crosses.sources[:, 1:] < earlier[:, None]))
+
+    @cached_property
+    def _cross_layers(self) -> list[Knots]:
+        """The crosses in runs, each of which reads only features from before it."""
+        starts = [0]
+        for place, read in enumerate(self.crosses.sources[:, 1:].max(axis=1).tolist()):
+            if read >= self.n_singles + starts[-1]:
+                starts.append(place)
+        runs = pairwise([*starts, len(self.crosses)])
+        return [self.crosses.run(start, stop) for start, stop in runs if stop > start]
 
     def _single_positions(self, rows: np.ndarray) -> np.ndarray:
         numbers = self.numbers.locate(rows)
@@ -379,9 +417,13 @@ def _most_informative(
 
 
 def _knot_bins(numbers: Knots, positions: np.ndarray) -> np.ndarray:
-    """Each knot's bin. A common value has one to itself, and a thin tail still gets its share."""
+    """Each knot's bin. Each of a few values has its own, and so has a common one among many."""
     bins, count = [np.zeros(0)], recipe.CROSS_BINS
     for own, size in zip(positions.T, numbers.sizes, strict=False):
+        if size <= recipe.FEW_VALUES:
+            bins.append(np.arange(size))
+            continue
+        # By the root of the rows, so that a thin tail still gets its share
         widths = np.sqrt(np.bincount((own + 0.5).astype(np.int64), minlength=size))
         for _ in range(count):
             widths = widths.clip(max=widths.sum() / min(count, size))

@@ -1,12 +1,14 @@
 """Feature engineering: screen an additive model's residuals for features that it lacks.
 
-Two kinds are sought. A *change point* is a threshold at which the target jumps, as it does where a
-rule has a limit. A *pair* is the difference, ratio or cross of two columns, such as debt / income.
-Each must explain more than the best of all the candidates would by chance.
+Three kinds are sought. A *change point* is a threshold at which the target jumps, as at a rule's
+limit. A *pair* is the difference or the ratio of two numbers, such as debt / income. A
+*cross* has a level for each combination of some columns' levels. Crosses grow by one column in each
+round, so only those of three and four columns are tried whose parts have proved useful.
 """
 
+import heapq
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from nearkin.auto.gam.backfitting import Backfit, Design
 from nearkin.auto.gam.features import ChangePoint, Features, Source, feature_values
 from nearkin.auto.links import Link
 from nearkin.auto.training_set import TrainingSet
+from nearkin.core.threads import spans
 from nearkin.kernels.learning import pairs
 from nearkin.kernels.learning.float_lanes import LANES
 from nearkin.kernels.learning.lookup import COMBINATION, DIFFERENCE, RATIO, VALUE
@@ -45,19 +48,24 @@ def with_interactions(features: Features, training: TrainingSet, link: Link) -> 
         if not (more := [own for own in change_points(design, rows, fitted) if own not in jumps]):
             break
         jumps += more[: recipe.MOST_JUMPS]
-        design, fitted = fit(features.with_sources(rows, numbers, categories, jumps=jumps))
+        design, fitted = fit(features.with_sources(rows, numbers, categories, jumps))
 
-    ranked = _by_importance(design, fitted)
+    if derived := screened_pairs(design, rows, fitted):
+        design, fitted = fit(features.with_sources(rows, numbers + derived, categories, jumps))
+
     # Many weak crosses add up though none stands out, so those of the leading features all join.
-    leading = ranked[: int(recipe.by_size(len(rows), recipe.LEADING_FEATURES))]
-    found = screened_pairs(design, rows, fitted, ranked)
-    found = list(dict.fromkeys(found + [(COMBINATION, *pair) for pair in combinations(leading, 2)]))
-    derived = [pair for pair in found if pair[0] != COMBINATION]
-    # A cross names features by position, and the derived numbers shift those that follow them.
-    moved = np.arange(len(design.features.sizes))
-    moved[len(numbers) :] += len(derived)
-    crosses = [(form, moved[a], moved[b]) for form, a, b in found if form == COMBINATION]
-    return features.with_sources(rows, numbers + derived, categories, crosses, jumps)
+    leading = _by_importance(design, fitted)[
+        : int(recipe.by_size(len(rows), recipe.LEADING_FEATURES))
+    ]
+    crosses = [(COMBINATION, *pair) for pair in combinations(leading, 2)]
+    features = design.features.with_crosses(design.rows.positions, crosses)
+    for _ in range(recipe.CROSS_ROUNDS if crosses else 0):
+        design, fitted = fit(features)
+        crosses = screened_crosses(design, rows, fitted)
+        features = features.with_crosses(design.rows.positions, crosses)
+        if len(crosses) < recipe.FEWEST_TO_GROW:
+            break
+    return features
 
 
 def pair_names(
@@ -72,14 +80,17 @@ def pair_names(
     named = importances[features.n_singles : len(features.sizes)] >= recipe.NAMED_SHARE
     if named.any():
         owners = np.argmax(features.coordinate_shares(), axis=1)
-        crossed = owners[features.crosses.sources[named, 1:]].tolist()
-        names += [f"{coordinates[a].name} × {coordinates[b].name}" for a, b in crossed]
+        for cross in features.n_singles + np.flatnonzero(named):
+            crossed = (
+                coordinates[owners[single]].name for single in sorted(features.members[cross])
+            )
+            names.append(" × ".join(crossed))
     return list(dict.fromkeys(names))
 
 
 def _by_importance(design: Design, fitted: Backfit) -> list[int]:
-    """The features that are not crosses, from the one with the largest effect."""
-    importances = fitted.model.importances(design.rows)[: design.features.n_singles]
+    """The features, from the one with the largest effect."""
+    importances = fitted.model.importances(design.rows)[: len(design.features.sizes)]
     return np.argsort(-importances, kind="stable").tolist()
 
 
@@ -153,47 +164,45 @@ def _located(features: Features, rows: np.ndarray, jump: _Jump) -> ChangePoint:
     return ChangePoint((form, first, second), levels[best], levels[best + 1])
 
 
-# Pairs of columns
+# Pairs and crosses
 
 
-def screened_pairs(
-    design: Design, rows: np.ndarray, fitted: Backfit, ranked: list[int]
-) -> list[Source]:
-    """The pairs that explain the residuals, by forward selection. The best comes first."""
-    screen = _Screen(design, rows, fitted)
-    finalists: list[tuple[float, Source, np.ndarray]] = []
-    for sources in _candidates(design.features, ranked):
-        affordable = recipe.PAIR_CELLS // len(sources) // len(fitted.gradients)
-        count = max(recipe.SAMPLE_ROWS // 2, affordable)
-        step = 1 + _CELLS_AT_ONCE // min(count, len(rows))
-        batches = (sources[start : start + step] for start in range(0, len(sources), step))
-        scores = np.concatenate([screen.scores(screen.bins(batch, count)) for batch in batches])
-        bar = np.log(len(sources)) + recipe.PAIR_MARGIN  # Bonferroni's correction
-        ahead = np.argsort(-scores, kind="stable")[: recipe.PAIR_FINALISTS]
-        finalists += [
-            (bar, sources[k], screen.bins([sources[k]], len(rows))) for k in ahead if scores[k] > 0
-        ]
-    chosen: list[Source] = []
-    while finalists and len(chosen) < recipe.MOST_PAIRS:
-        leads = np.array([screen.scores(bins)[0] - bar for bar, _, bins in finalists])
-        if leads[best := leads.argmax()] <= 0:
-            break
-        chosen.append(finalists[best][1])
-        screen.remove_effect(finalists[best][2])
-        finalists = [each for k, each in enumerate(finalists) if leads[k] > 0 and k != best]
-    return chosen
-
-
-def _candidates(features: Features, ranked: list[int]) -> Iterator[list[Source]]:
-    """The differences and ratios, and then the crosses, among the first of the `ranked`."""
-    numbers = features.numbers
+def screened_pairs(design: Design, rows: np.ndarray, fitted: Backfit) -> list[Source]:
+    """The differences and ratios that explain more than the best of them all would by chance."""
+    features, numbers = design.features, design.features.numbers
     forms, columns = numbers.sources[:, :2].T
     amounts = (forms == VALUE) & (numbers.sizes > 2) & (columns < features.width)
-    paired = [int(columns[k]) for k in ranked if k < len(numbers) and amounts[k]]
-    if both := list(combinations(paired[: recipe.PAIRED_NUMBERS], 2)):
-        yield [(form, *pair) for form in (DIFFERENCE, RATIO) for pair in both]
-    if both := list(combinations(ranked[: recipe.CROSSED_FEATURES], 2)):
-        yield [(COMBINATION, *pair) for pair in both]
+    ranked = (k for k in _by_importance(design, fitted) if k < len(numbers) and amounts[k])
+    both = list(combinations([int(columns[k]) for k in ranked][: recipe.PAIRED_NUMBERS], 2))
+    if not (sources := [(form, *pair) for form in (DIFFERENCE, RATIO) for pair in both]):
+        return []
+    screen = _Screen(design, rows, fitted)
+    count = max(recipe.SAMPLE_ROWS // 2, recipe.PAIR_CELLS // len(sources) // len(fitted.gradients))
+    scores = screen.scores(sources, count)
+    ahead = np.argsort(-scores, kind="stable")[: recipe.PAIR_FINALISTS]
+    bar = np.log(len(sources)) + recipe.PAIR_MARGIN  # Bonferroni's correction
+    return screen.selected([sources[k] for k in ahead if scores[k] > 0], bar, recipe.MOST_PAIRS)
+
+
+def screened_crosses(design: Design, rows: np.ndarray, fitted: Backfit) -> list[Source]:
+    """The crosses that explain the residuals, each of a feature with one that is no cross."""
+    affordable = recipe.CROSS_CELLS // len(rows) // len(fitted.gradients)
+    count = min(affordable, int(recipe.CROSSES_PER_ROW * len(rows)))
+    screen = _Screen(design, rows, fitted)
+    sources = islice(_new_crosses(design, _by_importance(design, fitted), screen.sizes), count)
+    return screen.selected(list(sources), recipe.CROSS_EVIDENCE, recipe.MOST_CROSSES)
+
+
+def _new_crosses(design: Design, ranked: list[int], sizes: np.ndarray) -> Iterator[Source]:
+    """Each set of columns once, those of the largest effects first, if the rows can fill it."""
+    features, members = design.features, design.features.members
+    singles = [k for k in ranked if k < features.n_singles][: recipe.CROSSED_FEATURES]
+    seen = set(members)
+    for first, second in product(ranked, singles):
+        both = members[first] | members[second]
+        if both not in seen and sizes[first] * sizes[second] <= design.count:
+            seen.add(both)
+            yield COMBINATION, first, second
 
 
 class _Screen:
@@ -202,15 +211,50 @@ class _Screen:
     def __init__(self, design: Design, rows: np.ndarray, fitted: Backfit) -> None:
         features = design.features
         self.rows = features.with_components(rows)
-        self.binned = features.binned(design.rows.positions).T.astype(np.int64, order="C")
+        self.binned = features.binned(design.rows.positions).T.astype(np.float32, order="C")
+        # The levels of a cross that are too rare to have a position share the one after the last.
+        crosses = self.binned[features.n_singles :]
+        np.minimum(crosses, features.crosses.sizes[:, None], out=crosses)
+        self.sizes = self.binned.max(axis=1).astype(np.int64) + 1
         self.gradients, self.curvatures = fitted.gradients.copy(), fitted.curvatures
-        self.precisions = np.outer(self.curvatures.mean(axis=1), recipe.PAIR_PRIORS)
+        evidence, self.shares = np.array(recipe.BIN_PRIORS).T.copy()
+        self.precisions = np.outer(self.curvatures.mean(axis=1), evidence)
 
-    def bins(self, sources: list[Source], count: int) -> np.ndarray:
+    def selected(self, sources: list[Source], bar: float, most: int) -> list[Source]:
+        """Forward selection of those that score above `bar`, each on what the others have left.
+
+        A score seldom rises as others are taken, so only the leader's needs to be found again.
+        """
+        count = len(self.rows)
+        scores = self.scores(sources, count).tolist()
+        queue = sorted((-score, place) for place, score in enumerate(scores) if score > bar)
+        chosen: list[Source] = []
+        while queue and len(chosen) < most:
+            place = heapq.heappop(queue)[1]
+            bins = self._bins([sources[place]], count)
+            factors = self._bayes_factors(bins)[0]
+            if factors.max() <= bar:
+                continue
+            if queue and factors.max() < -queue[0][0]:
+                heapq.heappush(queue, (-factors.max(), place))
+            else:
+                chosen.append(sources[place])
+                self._remove_effect(bins[0].astype(np.int64), int(factors.argmax()))
+        return chosen
+
+    def scores(self, sources: list[Source], count: int) -> np.ndarray:
+        """Each one's log Bayes factor on the first `count` rows, under the prior that suits it."""
+        pieces = spans(len(sources), 1 + _CELLS_AT_ONCE // min(count, len(self.rows)))
+        factors = (self._bayes_factors(self._bins(sources[span], count)) for span in pieces)
+        return np.concatenate([[], *(own.max(axis=1) for own in factors)])
+
+    def _bins(self, sources: list[Source], count: int) -> np.ndarray:
         """The bins of the first `count` rows, as (sources, rows). All or none are crosses."""
         count = min(count, len(self.rows)) // LANES * LANES
         if sources[0][0] == COMBINATION:
-            return np.array([self._crossed(a, b, count) for _, a, b in sources], np.float32)
+            _, first, second = np.transpose(sources)
+            strides = self.sizes[second, None].astype(np.float32)
+            return self.binned[first, :count] * strides + self.binned[second, :count]
         with np.errstate(over="ignore"):
             values = feature_values(self.rows[:count], sources).astype(np.float32)
         sample = np.sort(values[:, :_EDGE_SAMPLE], axis=1)
@@ -220,29 +264,19 @@ class _Screen:
         pairs.bin_values(values, np.ascontiguousarray(edges), values)
         return values
 
-    def scores(self, bins: np.ndarray) -> np.ndarray:
-        """Each candidate's log Bayes factor, under the prior that suits it best."""
-        return self._bayes_factors(bins).max(axis=1)
-
-    def remove_effect(self, bins: np.ndarray) -> None:
+    def _remove_effect(self, codes: np.ndarray, prior: int) -> None:
         """Take one candidate's effect out of the residuals."""
-        prior, codes = self._bayes_factors(bins).argmax(), bins[0].astype(np.int64)
         for predictor, precision in enumerate(self.precisions[:, prior]):
             gradients = self.gradients[predictor, : len(codes)]
             curvatures = self.curvatures[predictor, : len(codes)]
             effects = np.bincount(codes, gradients) / (np.bincount(codes, curvatures) + precision)
             gradients -= curvatures * effects[codes]
 
-    def _crossed(self, first: int, second: int, count: int) -> np.ndarray:
-        a, b = self.binned[first, :count], self.binned[second, :count]
-        keys = a * (b.max() + 1) + b
-        return keys if keys.max() < count else np.unique(keys, return_inverse=True)[1]
-
     def _bayes_factors(self, bins: np.ndarray) -> np.ndarray:
         """As (candidates, priors), summed over the predictors."""
         count, sums = bins.shape[1], np.zeros((int(bins.max()) + 1, 3))
-        gains = np.zeros((len(self.gradients), len(bins), len(recipe.PAIR_PRIORS)))
+        gains = np.zeros((len(self.gradients), len(bins), len(self.shares)))
         for predictor, own in enumerate(gains):
             residuals = self.gradients[predictor, :count], self.curvatures[predictor, :count]
-            pairs.evidence(bins, *residuals, self.precisions[predictor], sums, own)
+            pairs.evidence(bins, *residuals, self.precisions[predictor], self.shares, sums, own)
         return gains.sum(axis=0)

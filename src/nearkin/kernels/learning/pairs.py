@@ -36,6 +36,7 @@ def evidence(
     gradients: np.ndarray,
     weights: np.ndarray,
     precisions: np.ndarray,
+    shares: np.ndarray,
     sums: np.ndarray,
     gains: np.ndarray,
 ) -> None:
@@ -47,8 +48,10 @@ def evidence(
         (G² / (H + τ) − log(1 + H / τ)) / 2
 
     H is the larger of the sum of the `weights`, which the model expects, and the sum of the squared
-    gradients, so that a single outlying row is no evidence. `sums` (bins, 3) is work space that
-    must be zero, and is left so.
+    gradients, so that a single outlying row is no evidence. Under a prior whose share π is below 1,
+    only that share of the bins have an effect (spike and slab), and a factor B becomes πB + 1 − π.
+
+    `sums` (bins, 3) is work space that must be zero, and is left so.
     """
     for line in range(len(bins)):
         for row in range(len(gradients)):
@@ -61,7 +64,8 @@ def evidence(
                 gradient, information = sums[own, 0], max(sums[own, 1], sums[own, 2])
                 for prior, precision in enumerate(precisions):
                     cost = math.log1p(information / precision)
-                    gains[line, prior] += (
-                        gradient * gradient / (information + precision) - cost
-                    ) / 2
+                    gain = (gradient * gradient / (information + precision) - cost) / 2
+                    if shares[prior] < 1:
+                        gain += math.log(shares[prior] + (1 - shares[prior]) * math.exp(-gain))
+                    gains[line, prior] += gain
             sums[own, 0] = sums[own, 1] = sums[own, 2] = 0
