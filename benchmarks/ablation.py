@@ -31,7 +31,7 @@ PARTS = {
     "The kernel ridge correction": {"OVERALL_START": (*recipe.OVERALL_START[:3], 1e15, 0.3)},
     "Products of effects": {"MOST_FACTORS": 0},
     "Change points": {"JUMP_ROUNDS": 0},
-    "Screened pairs": {"MOST_PAIRS": 0},
+    "Screened pairs": {"MOST_PAIRS": 0, "CROSS_ROUNDS": 0},
     "Five small mechanisms": {
         "SPARSITY": 0,
         "BAGGING": 0,

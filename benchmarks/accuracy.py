@@ -2,8 +2,9 @@
 
     python benchmarks/accuracy.py [PART ...] [--no-catboost] [--plot FILE]
 
-The parts are arena, suite, baselines, tables, noise, mnist and scaling; all by default, which takes
-20 minutes on two cores. Outside the arena, an error is the RMSE or the root of the Brier score.
+The parts are arena, unseen_arena, large, suite, baselines, tables, noise, mnist and scaling; all by
+default, which takes 30 minutes on two cores. Past the first three, an error is
+the RMSE or the root of the Brier score.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from arena import arena
+from arena import arena, large, unseen_arena
 from sklearn import ensemble, neighbors
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -266,9 +267,8 @@ def scaling(_):
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (arena, suite, baselines, tables, noise, mnist, scaling)
-    }
+    every = arena, unseen_arena, large, suite, baselines, tables, noise, mnist, scaling
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=[*parts, []], metavar="PART")
     parser.add_argument(

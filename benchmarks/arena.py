@@ -1,4 +1,7 @@
-"""The `arena` part of accuracy.py: 20 sets of TabArena, on its first split and by its measures."""
+"""The parts of accuracy.py that go by TabArena's measures: its own sets, and the large ones.
+
+`arena` has the 20 sets that took part in development, and `unseen_arena` the 19 that must not.
+"""
 
 import time
 
@@ -59,16 +62,42 @@ def mean_error(ratios):
     return np.exp(np.log(np.maximum(ratios, FLOOR)).mean())
 
 
+def splits(folder):
+    """Each set's line of the index, and the arguments of `trial` for it."""
+    for entry in pd.read_csv(folder / "index.csv").itertuples():
+        X = pd.read_parquet(folder / f"{entry.name}.parquet")
+        yield entry, (entry.task, X, X.pop("target"), X.pop("is_test"))
+
+
+def auto_trial(task, *split):
+    return trial(AutoRegressor() if task == "regression" else AutoClassifier(), task, *split)
+
+
+def large(_):
+    def line(entry, split):
+        error, seconds = auto_trial(*split)
+        return entry.name, f"{error / entry.lightgbm_error:.3f}", f"{seconds:.0f}"
+
+    lines = (line(*each) for each in splits(DATA / "large"))
+    print_table(["Set", "Error, over LightGBM's", "Fit s"], lines)
+
+
 def arena(options):
-    published = pd.read_csv(DATA / "arena" / "published.csv", index_col=0)
+    compare(DATA / "arena", options)
+
+
+def unseen_arena(options):
+    compare(DATA / "test" / "arena", options)
+
+
+def compare(folder, options):
+    published = pd.read_csv(folder / "published.csv", index_col=0)
     results = {}
 
     def lines():
-        for name, task in pd.read_csv(DATA / "arena" / "index.csv")[["name", "task"]].to_numpy():
-            X = pd.read_parquet(DATA / "arena" / f"{name}.parquet")
-            split, others = (task, X, X.pop("target"), X.pop("is_test")), published.loc[name]
-            model = AutoRegressor() if task == "regression" else AutoClassifier()
-            error, seconds = trial(model, *split)
+        for entry, split in splits(folder):
+            name, others = entry.name, published.loc[entry.name]
+            error, seconds = auto_trial(*split)
             theirs, their_seconds = catboost_trial(*split) if options.catboost else [np.nan] * 2
             rank, ratios = 1 + (others < error).sum(), np.array([error, theirs]) / others[UNIT]
             results[name] = *ratios, seconds, their_seconds, rank
@@ -103,7 +132,7 @@ def draw(runs, marks, path):
         axes.scatter(*point, s=60, color=color, zorder=3)
         axes.annotate(label, point, (-8, 0), textcoords="offset points", ha="right", va="center")
     axes.set(
-        xlim=(0, right), xlabel="Seconds to fit all 20 sets", title="TabArena: lower is better"
+        xlim=(0, right), xlabel="Seconds to fit all the sets", title="TabArena: lower is better"
     )
     axes.set_ylabel("Error over that of bagged default CatBoost")
     axes.spines[["top", "right"]].set_visible(False)

@@ -47,7 +47,16 @@ def features(state, rows):
     """The positions of the numbers, the categories and the crosses."""
     numbers, categories = positions(state["numbers"], rows), positions(state["categories"], rows)
     bins = state["knot_bins"][state["numbers"]["starts"][:-1] + (numbers + 0.5).astype(int)]
-    return numbers, categories, positions(state["crosses"], np.hstack([bins, categories]))
+    count = len(state["crosses"]["sources"])
+    crosses = np.zeros((len(rows), count))
+    for _ in range(count):  # a cross may read earlier ones, so each pass settles at least one more
+        crosses, before = (
+            positions(state["crosses"], np.hstack([bins, categories, crosses])),
+            crosses,
+        )
+        if np.array_equal(crosses, before):
+            break
+    return numbers, categories, crosses
 
 
 def linear_predictors(model, at):

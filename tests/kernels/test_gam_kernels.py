@@ -124,13 +124,12 @@ def test_the_evidence_for_bins(seed):
     codes = np.where(np.isnan(values[0]), 4, edges[0].searchsorted(values[0]))
     assert np.array_equal(bins[0], codes)
 
-    gains = np.zeros((1, 1))
-    pairs.evidence(
-        bins, gradients[0], np.ones(32, np.float32), np.array([5.0]), np.zeros((5, 3)), gains
-    )
+    gains, priors = np.zeros((1, 2)), (np.array([5.0, 5.0]), np.array([1, 0.1]))
+    pairs.evidence(bins, gradients[0], np.ones(32, np.float32), *priors, np.zeros((5, 3)), gains)
     information = np.maximum(np.bincount(codes), np.bincount(codes, gradients[0] ** 2))
     fits = np.bincount(codes, gradients[0]) ** 2 / (information + 5) - np.log1p(information / 5)
-    assert gains[0, 0] == pytest.approx(fits.sum() / 2, abs=1e-4)
+    sparse = np.log(0.1 * np.exp(fits / 2) + 0.9)
+    assert gains[0] == pytest.approx([fits.sum() / 2, sparse.sum()], abs=1e-4)
 
 
 def test_rows_tied_at_the_edge_of_a_shortlist_share_its_last_places():

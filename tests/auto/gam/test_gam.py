@@ -9,6 +9,10 @@ from nearkin.auto.gam.cross_fitting import fit_gam
 from nearkin.auto.links import IdentityLink, LogLink
 from nearkin.auto.metric.inputs import Inputs
 from nearkin.auto.recipe import ENCODING_PRIOR_ROWS
+from nearkin.core.codec import encode
+from nearkin.table.encoded import Encoded
+
+import naive_auto
 
 COUNT = 1500
 
@@ -73,6 +77,33 @@ def test_a_ratio_is_found_and_noise_gives_no_pair(X, rng):
     noise = rng.normal(0, 0.2, COUNT)
     assert {"a / b", "b / a"} & set(fitted(X, np.sin(6 * X["a"] / X["b"]) + noise)[0].gam.pairs)
     assert not [name for name in fitted(X, X["a"] + noise)[0].gam.pairs if "×" not in name]
+
+
+@pytest.fixture
+def survey(rng):
+    """Ratings from 0 to 5, and a rule on four of them."""
+    X = pd.DataFrame(rng.integers(0, 6, (12_000, 10)), columns=[*"abcdefghij"])
+    X["a"], X["b"] = (np.where(X[name] < 3, "no", "yes") for name in "ab")
+    rule = (X["a"] == "yes") & (X["b"] == "no") & X["c"].isin([0, 4, 5]) & (X["d"] % 2 == 0)
+    return X, 3.0 * rule
+
+
+def test_a_rule_on_four_columns_becomes_a_cross_of_them(survey, rng):
+    X, truth = survey
+    fit, estimates = fitted(X[:9000], truth[:9000] + rng.normal(0, 0.5, 9000))
+    assert np.std(estimates(X[9000:]) - truth[9000:]) < 0.1
+    assert [*"abcd"] in [sorted(name.split(" × ")) for name in fit.gam.pairs]
+    assert sum(importance(fit, name) for name in "abcd") > 0.85
+
+
+def test_crosses_of_crosses_are_read_as_the_reference_reads_them(survey, rng):
+    X, truth = survey
+    fit, _ = fitted(X[:3000], truth[:3000] + rng.normal(0, 0.5, 3000))
+    features, rows = fit.gam.features, fit.training.rows + (rng.random((3000, 10)) < 0.02)
+    assert max(map(len, features.members)) > 2
+    theirs = np.hstack(naive_auto.features(encode(features), rows))
+    ours = np.minimum(features.read(Encoded(rows)).positions, features.sizes)
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 def test_only_a_slope_that_holds_to_the_edge_is_extrapolated(X, rng):

@@ -22,6 +22,7 @@ _TRIAL_QUERIES, _SCREENED_QUERIES = 12, 400
 _SAMPLED_NEIGHBORS = 10
 _LONG_JOB = 1e8  # cycles
 _MARGIN = 3  # how many times a set-up must promise to repay itself: it may fail, and is more serial
+_LONG_SHOT = 0.1  # of the cost, which a tree that only comes close is expected to save
 
 Rounded = type[ByteFilter] | type[ShortFilter] | type[SumFilter]
 
@@ -125,7 +126,9 @@ class Chooser:
             among_all = Request(request.queries, few, request.reach, few, request.n_jobs)
             leaves = _trial(Tree(sample, request.n_jobs), among_all)[1]
             self._tree_hope = costs.tree_hope(k, few, sampled, leaves)
-        return self._repays(costs.tree_set_up() / 2, cost - self._tree_hope)
+        # A sample underrates a tree on clustered rows, so a long job tries one that comes close.
+        long_shot = _LONG_SHOT * cost * (self._tree_hope < 2 * cost)
+        return self._repays(costs.tree_set_up() / 2, max(cost - self._tree_hope, long_shot))
 
     def _tried_tree(self, request: Request) -> Engine:
         kind = FlatTree if self._costs.prefers_flat_tree(request.few) else Tree
