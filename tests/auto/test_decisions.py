@@ -145,6 +145,18 @@ def test_columns_that_only_act_together_are_changed_together():
     assert model.counterfactuals([dict.fromkeys(X, 0)], fixed="a") == [None]
 
 
+def test_a_place_and_a_text_never_change_though_they_matter():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(40, 41, (400, 3)), columns=["latitude", "longitude", "rent"])
+    words = rng.choice(["damp", "sunny", "quiet", "loud", "small", "large", "old", "new"], (400, 9))
+    X["note"] = list(map(" ".join, words))
+    score = X["latitude"] - 2 * X["rent"] + (words == "sunny").sum(axis=1) / 4
+    model = AutoClassifier().fit(X, np.where(score > score.median(), "let", "empty"))
+    assert all(field.used for field in model.columns_)
+    found = model.counterfactuals(X[:20])
+    assert {name for changes in filter(None, found) for name in changes} == {"rent"}
+
+
 def test_an_explanation_says_what_would_have_to_change_or_that_nothing_would_do(lender, new):
     row = new[0][lender.predict(new[0]) == "bad"][:1]
     explanation = lender.explain(row, to="good")

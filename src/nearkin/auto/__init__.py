@@ -15,7 +15,8 @@ each is there::
 `task` holds all that differs between classification and regression. `model` puts the stages
 together, or the `plain` k-nearest-neighbour vote where learning does not help. `fitting` chooses
 between the two. For later rows, `forecaster` starts from a subject's own `past`, and takes only the
-change through those stages. `updating` adds and forgets rows, and `estimators` is scikit-learn's
+change through those stages. `monotone` columns bypass them, as an offset. `counterfactuals` finds
+what would reverse a decision, `updating` adds and forgets rows, and `estimators` is scikit-learn's
 interface.
 """
 

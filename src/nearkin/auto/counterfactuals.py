@@ -122,7 +122,7 @@ def _field_name(fitted: Fitted, key: Any) -> str:
 
 def _is_scalar(field: Field) -> bool:
     """Whether a cell is one number, date or level. Another's text or place is no advice."""
-    return field.roles[0] != "part"
+    return any(role != "part" for role in field.roles)
 
 
 @dataclass(frozen=True, eq=False)

@@ -117,7 +117,7 @@ class Ensemble:
 
     @property
     def pairs(self) -> list[str]:
-        """The names of the features that are made of two columns."""
+        """The names of the features that are made of several columns."""
         return self.members.inputs.gam.pairs
 
     def over(self, training: TrainingSet) -> "LearnedReferenceSet":

@@ -52,10 +52,11 @@ class Model:
     def column_weights(self) -> np.ndarray:
         """Each coordinate's part in the answers. A monotone one has that of its term."""
         weights = self.parameters.column_weights
-        if offset := self.training.offset:
-            weights = weights * (1 - offset.shares.sum())
-            weights[offset.coordinates] = offset.shares
-        return weights / (weights.sum() or 1) if offset else weights
+        if (offset := self.training.offset) is None:
+            return weights
+        weights = weights * (1 - offset.shares.sum())
+        weights[offset.coordinates] = offset.shares
+        return weights / (weights.sum() or 1)
 
     def over(self, training: TrainingSet) -> Self:
         """The same parameters over other stored rows."""

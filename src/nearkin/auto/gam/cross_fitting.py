@@ -35,7 +35,7 @@ class Gam:
     models: list[AdditiveModel]  # without each fold, and last on `ALL_FOLDS`
     extrapolation: Extrapolation
     importances: Annotated[np.ndarray, Floats(None, least=0)]  # of each feature and block of terms
-    pairs: list[str]  # the names of the features that are made of two columns
+    pairs: list[str]  # the names of the features that are made of several columns
 
     def coordinate_importances(self) -> np.ndarray:
         """Each encoded coordinate's share of the model's variation."""

@@ -1,9 +1,9 @@
 """Feature engineering: screen an additive model's residuals for features that it lacks.
 
 Three kinds are sought. A *change point* is a threshold at which the target jumps, as at a rule's
-limit. A *pair* is the difference or the ratio of two numbers, such as debt / income. A
-*cross* has a level for each combination of some columns' levels. Crosses grow by one column in each
-round, so only those of three and four columns are tried whose parts have proved useful.
+limit. A *pair* is the difference or the ratio of two numbers, such as debt / income. A *cross* has
+a level for each combination of some columns' levels. Crosses grow by one column in each round, so
+a large one is tried only if a part of it has proved useful.
 """
 
 import heapq
@@ -31,7 +31,7 @@ _SIGNS = {DIFFERENCE: "-", RATIO: "/"}
 
 
 def with_interactions(features: Features, training: TrainingSet, link: Link) -> Features:
-    """The features, with the change points and the pairs that the target calls for."""
+    """The features, with the change points, pairs and crosses that the target calls for."""
     if not link.n_predictors:
         return features
     rows, responses = training.rows, link.responses(training.standard_targets)
@@ -54,9 +54,8 @@ def with_interactions(features: Features, training: TrainingSet, link: Link) -> 
         design, fitted = fit(features.with_sources(rows, numbers + derived, categories, jumps))
 
     # Many weak crosses add up though none stands out, so those of the leading features all join.
-    leading = _by_importance(design, fitted)[
-        : int(recipe.by_size(len(rows), recipe.LEADING_FEATURES))
-    ]
+    count = int(recipe.by_size(len(rows), recipe.LEADING_FEATURES))
+    leading = _by_importance(design, fitted)[:count]
     crosses = [(COMBINATION, *pair) for pair in combinations(leading, 2)]
     features = design.features.with_crosses(design.rows.positions, crosses)
     for _ in range(recipe.CROSS_ROUNDS if crosses else 0):
@@ -81,10 +80,8 @@ def pair_names(
     if named.any():
         owners = np.argmax(features.coordinate_shares(), axis=1)
         for cross in features.n_singles + np.flatnonzero(named):
-            crossed = (
-                coordinates[owners[single]].name for single in sorted(features.members[cross])
-            )
-            names.append(" × ".join(crossed))
+            crossed = owners[sorted(features.members[cross])]
+            names.append(" × ".join(coordinates[place].name for place in crossed))
     return list(dict.fromkeys(names))
 
 
