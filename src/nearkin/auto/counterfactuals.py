@@ -25,9 +25,10 @@ from nearkin.explain.answers import Counterfactual
 from nearkin.search import Index
 from nearkin.table import Field
 from nearkin.table.encoded import Encoded
+from nearkin.table.names import name_meant
 from nearkin.vote.decision import class_position
 
-_JUDGED_ROWS = 6000  # of each class, from which the examples are taken
+_JUDGED_ROWS = 6000  # of each of two classes, or shared among more; examples come from them
 _NEAR_EXAMPLES = 64
 _MOST_COLUMNS = 32  # the weightiest; the others hardly move an answer
 _CELLS_PER_COLUMN = 6
@@ -69,11 +70,11 @@ class CounterfactualSearch:
         return [found[at] for at in range(len(rows))]
 
     def _changeable(self, fixed: Any) -> np.ndarray:
-        """The used columns that may change, by position. Who and when a row is never does."""
+        """The used columns that may change, by position. The time and the subject never do."""
         encoder, weights = self.fitted.encoder, self.fitted.input_weights
         schema = encoder.schema
         keys = fixed if isinstance(fixed, Iterable) and not isinstance(fixed, str) else [fixed]
-        names = {_field_name(self.fitted, key) for key in keys if key is not None}
+        names = {schema.field(name_meant(x, schema.names)).name for x in keys if x is not None}
         names |= {*encoder.time_names, *encoder.subject_names}
         free = [
             at for at, own in enumerate(schema.used) if _is_scalar(own) and own.name not in names
@@ -109,15 +110,6 @@ class CounterfactualSearch:
         return ScaledSpace.fit(
             training.rows, training.coordinates, training.tails, sample=_JUDGED_ROWS
         )
-
-
-def _field_name(fitted: Fitted, key: Any) -> str:
-    """The model's name for a column that is given by name or by position."""
-    schema = fitted.encoder.schema
-    is_position = isinstance(key, int | np.integer) and str(key) not in schema.names
-    if is_position and 0 <= key < len(schema.names):
-        return schema.names[key]
-    return schema.field(str(key)).name
 
 
 def _is_scalar(field: Field) -> bool:

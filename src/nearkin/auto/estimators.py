@@ -232,9 +232,7 @@ class AutoEstimator(RawTableEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Each row's value, or its class: the most probable, unless there is a `threshold`."""
         fitted = self.fitted_
-        answers = fitted.answer(
-            fitted.encode(X), lambda model, rows: fitted.predictions(model.estimate(rows).values)
-        )
+        answers = fitted.answer(fitted.encode(X), fitted.predictions)
         return answers if (classes := fitted.encoder.target.classes) is None else classes[answers]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -336,11 +334,7 @@ class AutoEstimator(RawTableEstimator):
             As for `AutoClassifier.counterfactuals`. With either, each answer says what would have
             to change.
         """
-        explainer = self._explainer()
-        explanation = explainer.explain(X, limit, label, coverage, training)
-        if to is None and fixed is None:
-            return explanation
-        return explainer.with_counterfactuals(explanation, X, to, fixed)
+        return self._explainer().explain(X, limit, label, coverage, training, to, fixed)
 
     def explain_training(
         self, rows: Any, *, limit: int = 10, label: Any = None, coverage: float = 0.9

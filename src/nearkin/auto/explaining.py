@@ -57,7 +57,7 @@ class Explainer:
         return self._reasoners[self.fitted.main].stored
 
     def explain(
-        self, X: Any, limit: int, label: Any, coverage: float, training: bool
+        self, X: Any, limit: int, label: Any, coverage: float, training: bool, to: Any, fixed: Any
     ) -> Explanation:
         rows, encoder = self.fitted.encode(X), self.fitted.encoder
         # A frame of one row becomes a table four times as fast by way of its cells.
@@ -73,15 +73,12 @@ class Explainer:
         queries = Queries(encoder, cells, unseen, self.fitted.matches(rows), training)
         names = encoder.schema.find(table, encoder.id_name)
         ids = None if names is None else names.texts()
-        return self._explanation(rows, queries, ids, limit, label, coverage)
-
-    def with_counterfactuals(
-        self, explanation: Explanation, X: Any, to: Any, fixed: Any
-    ) -> Explanation:
+        explanation = self._explanation(rows, queries, ids, limit, label, coverage)
+        if to is None and fixed is None:
+            return explanation
         labels = explanation.classes or []
         decisions = np.array([labels.index(x.prediction) for x in explanation if labels], np.int64)
-        found = self.counterfactuals.find(self.fitted.encode(X), to, fixed, decisions)
-        pairs = zip(explanation, found, strict=True)
+        pairs = zip(explanation, self.counterfactuals.find(rows, to, fixed, decisions), strict=True)
         return replace(explanation, answers=[replace(x, counterfactual=own) for x, own in pairs])
 
     def explain_stored(

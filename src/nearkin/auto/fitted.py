@@ -145,10 +145,11 @@ class Fitted:
         """Each row's probabilities, or its value in standard units as a column."""
         return self.answer(rows, lambda model, part: model.estimate(part).values)
 
-    def predictions(self, estimates: np.ndarray) -> np.ndarray:
+    def predictions(self, model: Model, rows: Encoded) -> np.ndarray:
         """The class that the rule decides on, as a code; or the value in the target's units."""
+        estimates = model.estimate(rows).values
         if self.encoder.target.classes is None:
-            return self.training.task.reported(estimates)
+            return model.training.task.reported(estimates)
         return self.rule.decide(estimates)
 
     def bounds(

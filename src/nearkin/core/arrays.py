@@ -50,3 +50,8 @@ def mid_ranks(values: np.ndarray) -> np.ndarray:
     ordered = np.sort(values)
     below, up_to = ordered.searchsorted(values), ordered.searchsorted(values, "right")
     return (below + up_to) / (2 * len(values))
+
+
+def quantile_bins(values: np.ndarray, count: int) -> np.ndarray:
+    """Each value's bin, of up to `count` that are about equally full. Equal values share one."""
+    return np.searchsorted(np.quantile(values, np.arange(1, count) / count, method="lower"), values)

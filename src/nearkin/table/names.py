@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
+from numbers import Integral
 from typing import Any
 
 from nearkin.core.errors import InputError
@@ -113,3 +114,9 @@ def is_named_like_time(name: str) -> bool:
 def is_named_like_a_code(name: str) -> bool:
     """Whether a name promises labels rather than amounts."""
     return not _CODE_WORDS.isdisjoint(words_of(name)[-1:])
+
+
+def name_meant(key: Any, names: Sequence[str]) -> str:
+    """The name for a column's key. A whole number is a position, unless a column is so named."""
+    is_position = isinstance(key, Integral) and str(key) not in names and 0 <= int(key) < len(names)
+    return names[int(key)] if is_position else str(key)

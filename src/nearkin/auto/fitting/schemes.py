@@ -51,10 +51,10 @@ def fit_all(
             encoder, training = reread(dropped)
         learner = Learner(training.rates)
 
-    leaks = likely_leaks(training.rates, plan_of(training).groups_for("group"))
+    plan = plan_of(training)
+    leaks = likely_leaks(training.rates, plan.groups_for("group"))
     if encoder.monotonic:
         training, learner = with_offset(training, encoder.monotonic, learner), None
-    plan = plan_of(training)
     models: dict[Scheme, Model] = {"random": fit_model(training, settings, learner)}
     if plan.splits("later") or (plan.has_histories and len(training) >= _FEWEST_IN_TIME):
         models["later"] = fit_for_later_rows(training, plan, settings)

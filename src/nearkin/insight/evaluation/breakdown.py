@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import kl_div
 from sklearn import metrics
 
+from nearkin.core.arrays import quantile_bins
 from nearkin.core.python_values import plain_values
 
 _RANGES = 5
@@ -153,8 +154,7 @@ def by_range(
     actual: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None
 ) -> list[RangeResult]:
     """The error in each fifth of the actual values. Equal values stay in one range."""
-    edges = np.quantile(actual, np.arange(1, _RANGES) / _RANGES, method="lower")
-    places = np.searchsorted(edges, actual)
+    places = quantile_bins(actual, _RANGES)
     results = []
     for inside in np.unique(places)[:, None] == places:
         values, residuals = actual[inside], (predicted - actual)[inside]

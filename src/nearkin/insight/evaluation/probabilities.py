@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import metrics
 
+from nearkin.core.arrays import quantile_bins
 from nearkin.core.threads import spans
 from nearkin.validation.scores import Evidence
 from nearkin.vote.decision import DecisionRule
@@ -123,7 +124,7 @@ def calibration(
 ) -> list[CalibrationBin]:
     """A reliability diagram, in bins of about equal size. Equal probabilities share a bin."""
     count = np.clip(len(chance) // _ROWS_A_BIN, 1, _MOST_BINS)
-    bins = np.searchsorted(np.quantile(chance, np.arange(1, count) / count, method="lower"), chance)
+    bins = quantile_bins(chance, count)
     return [
         CalibrationBin(
             predicted=float(np.average(chance[inside], weights=shares[inside])),

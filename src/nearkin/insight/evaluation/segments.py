@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearkin.core.arrays import quantile_bins
 from nearkin.core.display import cell, counted, figure, percent
 from nearkin.core.errors import InputError
 from nearkin.table import Column, Field, Schema, as_table
 from nearkin.table.frames import as_column, table_of
 from nearkin.validation.scores import Estimate, Evidence
 
+SEGMENT_COVERAGE = 0.9  # of the intervals and sets that are checked
 _MOST_VALUES, _BANDS = 12, 5  # a number with more values is cut into bands
 _MOST_COLUMNS = 30  # a longer list was meant as the values of one
 _MOST_LEVELS = 200  # the smaller ones are pooled
@@ -109,8 +111,7 @@ def _levels(column: Column) -> Iterator[tuple[Any, Any, Any, np.ndarray]]:
     known = np.flatnonzero(~np.isnan(values))
     distinct, places, counts = np.unique(values[known], return_inverse=True, return_counts=True)
     if not field.levels and len(distinct) > _MOST_VALUES:
-        edges = np.quantile(values[known], np.arange(1, _BANDS) / _BANDS, method="lower")
-        bands = np.searchsorted(edges, values[known])
+        bands = quantile_bins(values[known], _BANDS)
         for rows in (known[bands == band] for band in np.unique(bands)):
             low, high = field.decode([values[rows].min(), values[rows].max()])
             yield " to ".join(dict.fromkeys(map(cell, (low, high)))), low, high, rows

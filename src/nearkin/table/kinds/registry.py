@@ -18,6 +18,7 @@ from nearkin.table.kinds.number import NumberField, with_one_mark
 from nearkin.table.kinds.place import PlaceField, PointField, with_places
 from nearkin.table.kinds.unused import ConstantField, IdentifierField, numbers_rows
 from nearkin.table.kinds.vector import VectorField
+from nearkin.table.names import name_meant
 from nearkin.table.parse.contents import Contents
 from nearkin.table.parse.levels import as_level
 from nearkin.table.table import Column, Table, for_each, spelled
@@ -131,9 +132,7 @@ def asked_kinds(table: Table, kinds: Mapping[Any, Kind] | None) -> dict[str, Kin
         raise InputError("kinds must map columns to kinds, as in kinds={'zip': 'category'}.")
     asked: dict[str, Kind] = {}
     for key, kind in (kinds or {}).items():
-        by_position = isinstance(key, int | np.integer) and str(key) not in table.names
-        known = by_position and 0 <= key < len(table.columns)
-        name = table.names[key] if known else table.column(str(key)).name
+        name = table.column(name_meant(key, table.names)).name
         if isinstance(kind, str):
             spelling = fold(kind).replace("_", " ").replace("-", " ")
             kind = _ALIASES.get(spelling, spelling)
