@@ -1,5 +1,6 @@
 import os
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,23 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="cuda runs tests/search on the GPU engine")
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """Makes device="cuda" work: on a GPU or, where there is none, in Triton's interpreter."""
+    if not all(map(find_spec, ("torch", "triton"))):
+        pytest.skip('needs the gpu extra: pip install ".[gpu]"')
+    import torch
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not torch.cuda.is_available():
+            patch.setenv("TRITON_INTERPRET", "1")
+        yield import_module("nearkin.search.gpu.card").card_for("cuda")
 
 
 @pytest.fixture(scope="session")

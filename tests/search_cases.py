@@ -72,10 +72,11 @@ def joined(batches, n_rows):
     return np.concatenate(parts)
 
 
-def check_search(X, Q, name, params, seed, convert=lambda rows: rows):
+def check_search(X, Q, name, params, seed, convert=lambda rows: rows, **settings):
     rng = np.random.default_rng(seed)
     metric = fit_metric(name, convert(X), **params)
-    index, truth = Index(convert(X), metric), naive.distances(Q, X, metric.name, **metric.params)
+    index = Index(convert(X), metric, **settings)
+    truth = naive.distances(Q, X, metric.name, **metric.params)
     Q, k, leave_out = convert(Q), int(min(len(X), rng.choice([1, 2, 5, 40, 150]))), None
     if len(X) > 2 * k + 10 and rng.integers(2):
         leave_out = LeaveOut(rng.permutation(len(X)) % 9, rng.integers(10, size=len(truth)))

@@ -3,6 +3,7 @@ import dataclasses
 import pytest
 
 from nearkin.kernels.jit import processor
+from nearkin.search import Index, devices
 from nearkin.search.engines import choice, tree
 from nearkin.search.engines import scan as engines
 from nearkin.search.engines.scan import Scan
@@ -20,6 +21,39 @@ SIZES = {
         (tree, "_WAITING_ROWS", 200),
     ]
 }
+
+
+@pytest.fixture(autouse=True)
+def device(request, monkeypatch):
+    """With `--device cuda`, every index is on the GPU, however narrow.
+
+    Each choice of `engine` then stands for a way to hold the rows there.
+    """
+    if request.config.getoption("device") == "cpu" or request.node.get_closest_marker("cpu_only"):
+        return
+    request.getfixturevalue("gpu")
+    monkeypatch.setattr(Index.__init__, "__defaults__", (*Index.__init__.__defaults__[:-1], "cuda"))
+    monkeypatch.setattr(devices, "_TREE_COLUMNS", 0)
+    if "engine" in request.fixturenames:
+        way = {"int8": "in_parts", "int16": "card_full", "tree": "small_batches"}
+        if fixture := way.get(request.getfixturevalue("engine")):
+            request.getfixturevalue(fixture)
+
+
+@pytest.fixture
+def in_parts(gpu, monkeypatch):
+    monkeypatch.setattr("nearkin.search.gpu.engine._PART_ROWS", 260)
+
+
+@pytest.fixture
+def card_full(gpu, in_parts, monkeypatch):
+    """No part may stay on the card."""
+    monkeypatch.setattr(gpu, "scratch_bytes", 1 << 50)
+
+
+@pytest.fixture
+def small_batches(gpu, monkeypatch):
+    monkeypatch.setattr("nearkin.search.gpu.engine._BATCH_QUERIES", 7)
 
 
 @pytest.fixture(params=["float32", "int8", "int16", "tree"])

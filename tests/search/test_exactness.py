@@ -46,7 +46,7 @@ def test_sums_of_very_unequal_weights_with_gaps_on_either_side(engine, seed):
         "missing": str(rng.choice(["typical", "skip"])),
     }
     index = check_search(table[:3000], table[2998:], "gower", params, seed)
-    assert index.choice.engine.startswith(engine)
+    assert index.choice.engine.startswith(engine if index.device == "cpu" else "GPU")
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "jaccard"])

@@ -92,8 +92,9 @@ def test_rows_that_cannot_be_added():
         index.extended(sparse.csr_array(ROWS[:2]))
 
 
+@pytest.mark.cpu_only
 def test_other_threads_need_no_other_engine():
     index = Index(ROWS, fit_metric("euclidean", ROWS), n_jobs=1)
-    expected, twin = index.nearest(ROWS[:500], 3), index.with_n_jobs(3)
+    expected, twin = index.nearest(ROWS[:500], 3), index.using(3, "cpu")
     assert (twin.n_jobs, index.n_jobs, twin.choice) == (3, 1, index.choice)
     assert_array_equal(twin.nearest(ROWS[:500], 3), expected)

@@ -27,6 +27,8 @@ X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 AVX2 = "+sse2,+ssse3,+avx,+avx2,+fma"
 AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl"
 
+pytestmark = pytest.mark.cpu_only
+
 
 def check_several(metrics):
     for metric in metrics:

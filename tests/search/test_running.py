@@ -38,6 +38,7 @@ def test_threads_share_an_index_while_it_changes_engine(index):
     assert all((answer == answers[0]).all() for answer in answers)
 
 
+@pytest.mark.cpu_only  # CUDA does not survive a fork
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_gets_threads_of_its_own(index):

@@ -35,6 +35,7 @@ from nearkin.estimators.parameters import forwarded
 from nearkin.estimators.raw_tables import RawTableEstimator
 from nearkin.explain.protocols import Assessment, HeldOut, StoredRows
 from nearkin.explain.result import Explanation
+from nearkin.search import check_device
 from nearkin.table.encoded import Encoded
 from nearkin.validation.plan import Counted
 from nearkin.vote.decision import DecisionRule
@@ -68,6 +69,8 @@ _SHARED_DOCS = """
         rises with a column with -1.
     {}n_jobs : int, optional
         Threads to use. None is every core that this process may use.
+    device : {{"cpu", "cuda"}}, default="cpu"
+        Where the search runs. An NVIDIA GPU gives the same answers, and needs the `gpu` extra.
 
     Attributes
     ----------
@@ -112,6 +115,7 @@ class AutoEstimator(RawTableEstimator):
     group_column: str | int | Sequence[str | int] | None = "auto"
     monotonic: Mapping[Any, int] | None = None
     n_jobs: int | None = None
+    device: str = "cpu"
 
     schema_ = forwarded("fitted_.encoder.schema")
     feature_weights_ = forwarded("fitted_.input_weights")
@@ -129,10 +133,10 @@ class AutoEstimator(RawTableEstimator):
         """All that `fit` made, for work on encoded rows. It never changes, but may be replaced."""
         if not hasattr(self, "_fitted"):
             check_is_fitted(self)
-        if self._fitted.training.n_jobs != self.n_jobs:
+        if self._fitted.training.hardware != (self.n_jobs, self.device):
             thread_count(self.n_jobs)
             with self._turn():
-                self._adopt(self._fitted.with_threads(self.n_jobs))
+                self._adopt(self._fitted.using(self.n_jobs, self.device))
         if self._fitted.threshold != self._threshold:
             with self._turn():
                 self._adopt(self._fitted)
@@ -170,7 +174,9 @@ class AutoEstimator(RawTableEstimator):
         """
         columns, settings = self._settings()
         X, y, groups, sample_weight = computed(X, y, groups, sample_weight)
-        read = partial(read_training, X, y, groups, sample_weight, self._task, columns, self.n_jobs)
+        check_device(self.device)
+        hardware = self.n_jobs, self.device
+        read = partial(read_training, X, y, groups, sample_weight, self._task, columns, *hardware)
         encoder, training = read()
         DecisionRule.of(self._threshold, encoder.target.classes)  # a slip is refused at once
         if (self.n_neighbors or 0) > len(training):

@@ -201,10 +201,10 @@ class Fitted:
         models = {scheme: model.recoded(codes) for scheme, model in self.models.items()}
         return replace(self, encoder=replace(self.encoder, target=target), models=models)
 
-    def with_threads(self, n_jobs: int | None) -> Self:
-        """The same models, answering on another number of threads."""
+    def using(self, n_jobs: int | None, device: str) -> Self:
+        """The same models, answering on other threads or on another device."""
         models = {
-            scheme: model.over(replace(model.training, n_jobs=n_jobs))
+            scheme: model.over(replace(model.training, n_jobs=n_jobs, device=device))
             for scheme, model in self.models.items()
         }
         return replace(self, models=models)
@@ -228,7 +228,7 @@ class Fitted:
         order, indexes = np.argsort(self.encoder.row_numbers), {}
         for model in self.models.values():
             own = model.reference.index
-            indexes[model] = Index(own.rows[order], own.metric, n_jobs=own.n_jobs)
+            indexes[model] = own.over(own.rows[order])
         return self.encoder.row_numbers[order], indexes
 
     @cached_property

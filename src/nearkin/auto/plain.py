@@ -105,7 +105,7 @@ class PlainReferenceSet:
     @cached_property
     def index(self) -> Index:
         """The search index of the stored rows."""
-        return self.plain.space.index(self.training.rows, self.training.n_jobs)
+        return self.plain.space.index(self.training.rows, *self.training.hardware)
 
     @property
     def axis_shares(self) -> np.ndarray:

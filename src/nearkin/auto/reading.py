@@ -6,6 +6,7 @@ an order that does not depend on the table's. Whatever is left out gets a warnin
 
 import warnings
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -62,6 +63,7 @@ def read_training(
     task: str,
     settings: ColumnSettings,
     n_jobs: int | None,
+    device: str,
     useless: Collection[str] = (),
 ) -> tuple[Encoder, TrainingSet]:
     """The encoder and the training set of the rows that have a target and a weight.
@@ -134,7 +136,7 @@ def read_training(
     )
     training = encoder.training_set(rows, targets[order], left_out[order], weights, n_jobs)
     _warn_of_outlying_targets(table, np.sort(order[training.outlying]), values)
-    return encoder, training
+    return encoder, replace(training, device=device)
 
 
 # The rows.

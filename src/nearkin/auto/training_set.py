@@ -53,6 +53,7 @@ class TrainingSet:
     layout: Layout = NO_LAYOUT
     offset: "Offset | None" = None
     holds_rates: bool = False  # whether the exposure and the offset have been taken out
+    device: str = "cpu"
 
     @classmethod
     def of(
@@ -72,6 +73,11 @@ class TrainingSet:
         task = Regression.of(targets, TAILS) if classes is None else Classification(len(classes))
         parts = targets, task, weights, groups, np.zeros_like(groups)
         return cls(encoded, tuple(coordinates), *parts, TAILS, n_jobs, exposure, layout).refolded()
+
+    @property
+    def hardware(self) -> tuple[int | None, str]:
+        """What its rows are searched on: `n_jobs` and `device`."""
+        return self.n_jobs, self.device
 
     def __len__(self) -> int:
         return len(self.targets)

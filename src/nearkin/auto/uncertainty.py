@@ -139,7 +139,7 @@ class UnusualCells:
             sample=self.rules.scale_rows,
             weights=self.rules.donor_weights,
         )
-        return Donors(training.rows, space.index(seen.rows, training.n_jobs), space)
+        return Donors(training.rows, space.index(seen.rows, *training.hardware), space)
 
 
 def outside(rows: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:

@@ -109,7 +109,7 @@ class LocalVote:
     ) -> Self:
         """Embed and index the rows. Pass their `features` if those have been read."""
         member_points, points, signals = _stored(committee, training, features)
-        index = committee.metric.index(points, training.n_jobs)
+        index = committee.metric.index(points, *training.hardware)
         return cls(committee, training, member_points, signals, index)
 
     def extended(self, training: TrainingSet) -> Self:

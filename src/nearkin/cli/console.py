@@ -22,6 +22,7 @@ _PIPED_WIDTH = 120
 REMEDIES = {
     "dates": "Say which with --dates day-first or --dates month-first.",
     "decimal": "Say which with --decimal point or --decimal comma.",
+    "device": "--device cpu gives the same answers.",
     "encoding": "--encoding names the file's encoding.",
     "header": "If the file has no row of column names, give --no-header.",
     "kind": "--kind COLUMN=KIND gives a column's kind.",

@@ -93,10 +93,10 @@ def fit(
 
 
 def evaluate(
-    model_path: str, path: str, options: ReadOptions, roles: Roles, outputs: Outputs
+    model_path: str, path: str, options: ReadOptions, roles: Roles, outputs: Outputs, device: str
 ) -> None:
     outputs.check([model_path, path])
-    model = load_predictor(model_path)
+    model = load_predictor(model_path, device)
     stored = model.stored_rows()
     name = roles.target or stored.target_name
     table = read_raw(path, options, [*stored.required_names, name])

@@ -159,8 +159,8 @@ def _in_order(target: Column, kind: Any) -> Column:
     return replace(target, declared=order, ordered=True)
 
 
-def load_predictor(path: str) -> Predictor:
-    model = load(path)
+def load_predictor(path: str, device: str) -> Predictor:
+    model = load(path, device)
     if not isinstance(model, Predictor):
         raise InputError(f"{quoted(path)} holds a {type(model).__name__}, which does not predict.")
     return model

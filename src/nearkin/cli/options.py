@@ -50,6 +50,14 @@ Thresholds = Annotated[
 By = Annotated[
     list[str] | None, column_option("--by", "Also score each level of this. May be repeated.")
 ]
+Device = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        callback=lambda name: _checked_device(name.lower()),
+        help="Where to search: cpu, or cuda for an NVIDIA GPU.",
+    ),
+]
 NoRows = Annotated[bool, Option("--no-rows", help="Show no row of the data in the report.")]
 Ignore = Annotated[
     list[str] | None, column_option("--ignore", "Leave a column out. May be repeated.")
@@ -63,6 +71,15 @@ Kinds = Annotated[
         "ordered:low,mid,high gives the order too. May be repeated.",
     ),
 ]
+
+
+def _checked_device(name: str) -> str:
+    """A GPU that is not there is refused before any table is read."""
+    if name != "cpu":
+        from nearkin.search import check_device
+
+        check_device(name)
+    return name
 
 
 def parsed_thresholds(given: list[str] | None) -> dict[str, float] | None:

@@ -1,9 +1,10 @@
-"""Join arrays cheaply: side by side, or by appending rows in amortised constant time each.
+"""Helpers for arrays, such as appending rows in amortised constant time each.
 
 Fitted models never change, yet `partial_fit` must not copy all their rows. So an array is kept as a
 view of the start of a larger buffer, and appending returns a longer view of the same buffer.
 """
 
+import sys
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -55,3 +56,14 @@ def mid_ranks(values: np.ndarray) -> np.ndarray:
 def quantile_bins(values: np.ndarray, count: int) -> np.ndarray:
     """Each value's bin, of up to `count` that are about equally full. Equal values share one."""
     return np.searchsorted(np.quantile(values, np.arange(1, count) / count, method="lower"), values)
+
+
+def in_main_memory(values: Any) -> Any:
+    """A PyTorch or CuPy array as a NumPy one, wherever it lies. Anything else stays as it is."""
+    if type(values) is np.ndarray:
+        return values
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and torch.is_tensor(values):
+        narrow = values.is_floating_point() and values.element_size() < 4  # NumPy lacks bfloat16
+        return (values.float() if narrow else values).to_dense().numpy(force=True)
+    return cupy.asnumpy(values) if cupy and isinstance(values, cupy.ndarray) else values

@@ -23,6 +23,10 @@ class InputError(ValueError):
         self.remedy = remedy
 
 
+class MissingExtraError(InputError, ImportError):
+    """An optional dependency is not installed."""
+
+
 class NearkinWarning(UserWarning):
     """Something that nearkin assumed or left out. `remedy` is as in `InputError`."""
 
@@ -55,7 +59,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise ImportError(
+        raise MissingExtraError(
             f"This needs {module}, which comes with nearkin's {extra!r} extra. "
             f'In a clone of nearkin, run: pip install ".[{extra}]"'
         ) from error

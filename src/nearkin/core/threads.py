@@ -88,7 +88,10 @@ def run_spans(
     rows, width = shape
     if rows * width <= 2 * _CELLS_AT_ONCE:
         return [work(slice(0, rows))]
-    return run_all(work, spans(rows, 1 + _CELLS_AT_ONCE // width), n_jobs)
+    # Many threads would spend short spans queueing for the GIL.
+    threads = thread_count(n_jobs)
+    cells = max(_CELLS_AT_ONCE, min(_CELLS_AT_ONCE * threads // 2, rows * width // (2 * threads)))
+    return run_all(work, spans(rows, 1 + cells // width), n_jobs)
 
 
 @cache

@@ -138,9 +138,9 @@ class ScaledSpace:
             points[span] = values
         return points
 
-    def index(self, rows: np.ndarray, n_jobs: int | None = None) -> Index:
+    def index(self, rows: np.ndarray, n_jobs: int | None = None, device: str = "cpu") -> Index:
         """A search index of these encoded rows. Give it its queries as `points`."""
-        return Index(self.points(rows), self.metric, n_jobs=n_jobs)
+        return Index(self.points(rows), self.metric, n_jobs=n_jobs, device=device)
 
     def check(self) -> None:
         """Refuse a saved space whose parts do not fit together."""

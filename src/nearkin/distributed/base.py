@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearkin.core.errors import InputError, check_count
 from nearkin.distributed import shards
+from nearkin.distributed.cards import Hardware, worker_turns
 from nearkin.distributed.graphs import blocks_of, persisted, reduced, shared, task
 from nearkin.distributed.merging import Hits, merge_hits
 from nearkin.distributed.scales import completed
@@ -32,6 +33,7 @@ class ShardedEstimator(BaseEstimator):
 
     n_neighbors: int
     n_jobs: int | None
+    device: str
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -66,7 +68,8 @@ class ShardedEstimator(BaseEstimator):
         if draft.learned:
             parts = list(dask.persist(*parts))
         metric = completed(draft, list(map(task(shards.Shard.reference_rows), parts)))
-        index = task(shards.indexed, metric=metric, n_jobs=self.n_jobs)
+        self._turns = worker_turns(self.device)
+        index = task(shards.indexed, metric=metric, hardware=self._hardware)
         parts = list(dask.persist(*(index(part, given) for part in parts)))
         del blocks, rows, surveys, targets, ys, weights  # so that the workers may let them go
 
@@ -77,6 +80,10 @@ class ShardedEstimator(BaseEstimator):
         self._shards, self._sizes, self._voters = parts, [sizes[n] for n in numbers], counts
         self._describe(overall.encoder, metric)
         return self
+
+    @property
+    def _hardware(self) -> Hardware:
+        return Hardware(self.n_jobs, self.device, self._turns if self.device == "cuda" else {})
 
     @staticmethod
     def _read_targets(y: Any, n_rows: int) -> Any:
@@ -120,7 +127,8 @@ class ShardedEstimator(BaseEstimator):
     def _ask(self, search: Callable[..., Any], merge: Callable[..., Any], block: Any) -> Any:
         """What all the shards find for one block of queries, delayed."""
         voting = (shard for shard, count in zip(self._shards, self._voters, strict=True) if count)
-        found = [search(shard, block, n_jobs=self.n_jobs) for shard in voting]
+        hardware = shared(self._hardware)
+        found = [search(shard, block, hardware=hardware) for shard in voting]
         return reduced(merge, found) if len(found) > 1 else merge(*found)
 
     def _nearest(self, X: Any, n_neighbors: int | None) -> tuple[int, list[Any], Sequence[float]]:

@@ -7,12 +7,13 @@ import numpy as np
 from dask.sizeof import sizeof
 from scipy import sparse
 
+from nearkin.distributed.cards import Hardware
 from nearkin.distributed.graphs import in_partition, length
 from nearkin.distributed.merging import Hits, PooledVotes, merge_votes
 from nearkin.distributed.survey import Survey
 from nearkin.plain.encoding import Encoder, locating
 from nearkin.plain.settings import Settings
-from nearkin.search import Index, LeaveOut, Metric
+from nearkin.search import Index, LeaveOut, Metric, check_device
 from nearkin.search.checks import checked_rows
 from nearkin.vote.tally import ClassVote, MeanVote
 from nearkin.vote.targets import Labels
@@ -49,9 +50,9 @@ class Shard:
     def reference_rows(self) -> Any:
         return self.rows if self.kept is None else self.rows[self.kept]
 
-    def searched(self, n_jobs: int | None) -> Index:
+    def searched(self, hardware: Hardware) -> Index:
         assert self.index is not None
-        return self.index.with_n_jobs(n_jobs)
+        return self.index.using(hardware.n_jobs, hardware.own_device())
 
     def numbers(self, places: np.ndarray) -> np.ndarray:
         """Rows of the index, by their numbers among all the training rows."""
@@ -82,11 +83,12 @@ def prepare(
     return Shard(rows, start, kept, matrix if kept is None or matrix is None else matrix[kept])
 
 
-def indexed(shard: Shard, settings: Settings, metric: Metric, n_jobs: int | None) -> Shard:
+def indexed(shard: Shard, settings: Settings, metric: Metric, hardware: Hardware) -> Shard:
+    check_device(hardware.own_device())
     reference_rows = shard.reference_rows()
     if not length(reference_rows):
         return shard
-    index = Index(reference_rows, metric, settings.algorithm, n_jobs, settings.recall)
+    index = Index(reference_rows, metric, settings.algorithm, hardware.n_jobs, settings.recall)
     return replace(shard, rows=index.rows if shard.kept is None else shard.rows, index=index)
 
 
@@ -100,9 +102,9 @@ def own_rows(shard: Shard) -> QueryBlock:
     return QueryBlock(shard.rows, shard.start)
 
 
-def nearest(shard: Shard, queries: QueryBlock, k: int, n_jobs: int | None) -> Hits:
+def nearest(shard: Shard, queries: QueryBlock, k: int, hardware: Hardware) -> Hits:
     """Each query's k nearest rows here, or all there are."""
-    index = shard.searched(n_jobs)
+    index = shard.searched(hardware)
     k = min(k + (queries.start is not None), index.n_rows)
     distances, places = index.nearest(queries.rows, k)
     owners = np.repeat(np.arange(len(queries)), k)
@@ -110,20 +112,20 @@ def nearest(shard: Shard, queries: QueryBlock, k: int, n_jobs: int | None) -> Hi
     return hits.without_own(queries.start)
 
 
-def within(shard: Shard, queries: QueryBlock, radius: Any, n_jobs: int | None) -> Hits:
+def within(shard: Shard, queries: QueryBlock, radius: Any, hardware: Hardware) -> Hits:
     """The rows here that are within the radius of each query."""
     parts = [(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64))]
-    for batch in shard.searched(n_jobs).within(queries.rows, radius):
+    for batch in shard.searched(hardware).within(queries.rows, radius):
         found = batch.listed()
         parts.append((found.queries.start + found.owners, found.distances, found.ids))
     owners, distances, places = map(np.concatenate, zip(*parts, strict=True))
     return Hits(len(queries), owners, distances, shard.numbers(places)).without_own(queries.start)
 
 
-def votes(shard: Shard, queries: QueryBlock, k: int, n_jobs: int | None) -> PooledVotes:
+def votes(shard: Shard, queries: QueryBlock, k: int, hardware: Hardware) -> PooledVotes:
     """What each query's k nearest rows here cast, and those that tie with the last."""
     assert shard.matrix is not None
-    index, count, leave_out = shard.searched(n_jobs), len(queries), None
+    index, count, leave_out = shard.searched(hardware), len(queries), None
     if queries.start == shard.start:
         leave_out = LeaveOut(shard.numbers(np.arange(index.n_rows)), shard.start + np.arange(count))
     parts, cast = [PooledVotes.empty(count, shard.matrix.shape[1])], None

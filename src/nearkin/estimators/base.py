@@ -16,7 +16,7 @@ from nearkin.plain.encoding import MIXED_METRICS, Encoder, locating
 from nearkin.plain.model import PlainModel, Training
 from nearkin.plain.queries import Queries
 from nearkin.plain.settings import Settings
-from nearkin.search import Index
+from nearkin.search import Index, check_device
 from nearkin.vote.targets import Labels, names_of, read_sample_weight
 
 _TAKE_GAPS = ("gower", "nan_euclidean")
@@ -35,6 +35,7 @@ class NeighborsEstimator(BaseEstimator):
     metric: Any
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    device: str
 
     _model: PlainModel
 
@@ -48,7 +49,7 @@ class NeighborsEstimator(BaseEstimator):
     def model_(self) -> PlainModel:
         """The fitted model, with every row indexed."""
         latest = self._latest
-        ready = latest.ready(self.n_jobs)
+        ready = latest.ready(self.n_jobs, self.device)
         if ready is not latest:
             self._replace(latest, ready)
         return ready
@@ -91,7 +92,7 @@ class NeighborsEstimator(BaseEstimator):
         return self.model_.state()
 
     def restore_state(self, state: dict[str, Any]) -> None:
-        model = PlainModel.from_state(state, self._settings(), self.n_jobs)
+        model = PlainModel.from_state(state, self._settings(), self.n_jobs, self.device)
         require(is_classifier(self) == isinstance(model.training.targets, Labels))
         require(is_regressor(self) == isinstance(model.training.targets, np.ndarray))
         self.model_ = model
@@ -112,10 +113,11 @@ class NeighborsEstimator(BaseEstimator):
     def _fitted(self, X: Any, y: Any = None, sample_weight: Any = None, **hints: Any) -> PlainModel:
         """A new model of this table."""
         settings = self._settings()
+        check_device(self.device)
         X, y, sample_weight = computed(_rows_of(X), y, sample_weight)
         encoder = settings.encoder_for(X)
         training = self._read(encoder, X, y, sample_weight, **hints)
-        return PlainModel.fit(settings, encoder, training, self.n_jobs, table=X)
+        return PlainModel.fit(settings, encoder, training, self.n_jobs, self.device, table=X)
 
     def _add(self, X: Any, y: Any = None, sample_weight: Any = None, **hints: Any) -> Self:
         """Add rows, retrying if another thread got there first. An error changes nothing."""

@@ -54,6 +54,8 @@ class KNNImputer(TransformerMixin, Unsupervised):
         The metric's parameters, such as Gower's `columns` and `weights`.
     n_jobs : int, optional
         How many threads search. None is every usable core.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the search runs. An NVIDIA GPU gives the same answers, and needs the `gpu` extra.
 
     Attributes
     ----------
@@ -77,6 +79,7 @@ class KNNImputer(TransformerMixin, Unsupervised):
     keep_empty_features: bool = False
     metric_params: dict[str, Any] | None = None
     n_jobs: int | None = None
+    device: str = "cpu"
 
     @property
     def indicator_(self) -> Any:

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 from scipy import sparse
 
+from nearkin.core.arrays import in_main_memory
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -49,7 +51,7 @@ def computed(X: Any, *others: Any, through: Callable[[Any], Any] | None = None) 
     """
     if through is not None:
         X = through(partitions(X, alone=False) if is_lazy(X) else X)
-    values = [X, *others]
+    values = list(map(in_main_memory, (X, *others)))
     if not any(map(is_lazy, values)):
         return values
     from dask import compute

@@ -16,6 +16,7 @@ from typing import Any, TypeVar, dataclass_transform
 from nearkin.core.errors import InputError, check_count
 from nearkin.core.threads import thread_count
 from nearkin.plain.settings import Settings
+from nearkin.search import check_device_name
 from nearkin.vote.tally import check_weights
 
 Class = TypeVar("Class", bound=type)
@@ -50,7 +51,9 @@ metric_params : dict, optional
 n_jobs : int, optional
     How many threads search. None is every usable core.
 recall : float, default=0.95
-    The share of the true neighbours that `algorithm="approximate"` must find.""",
+    The share of the true neighbours that `algorithm="approximate"` must find.
+device : {"cpu", "cuda"}, default="cpu"
+    Where the search runs. An NVIDIA GPU gives the same answers, and needs the `gpu` extra.""",
     "fitted": """\
 n_samples_fit_, n_features_in_ : int
     The numbers of training rows and columns.
@@ -97,6 +100,7 @@ class SearchParameters:
     metric_params: dict[str, Any] | None = None
     n_jobs: int | None = None
     recall: float = 0.95
+    device: str = "cpu"
 
 
 def settings_of(estimator: Any) -> Settings:
@@ -112,6 +116,7 @@ def settings_of(estimator: Any) -> Settings:
     check_mode(given.get("mode", "distance"))
     check_weights(given.get("weights"))
     thread_count(estimator.n_jobs)
+    check_device_name(estimator.device)
     metric, params, p = estimator.metric, dict(estimator.metric_params or {}), given.get("p")
     if metric in ("minkowski", "p") and p is not None and params.setdefault("p", p) != p:
         warnings.warn(

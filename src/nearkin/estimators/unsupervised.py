@@ -140,6 +140,7 @@ def kneighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
+    device: str = "cpu",
 ) -> Any:
     """The graph from each row to its nearest rows, in order of distance and then row number.
 
@@ -149,7 +150,7 @@ def kneighbors_graph(
     n_neighbors : int
     mode : {"connectivity", "distance"}, default="connectivity"
         Whether an edge holds 1 or its length.
-    metric, p, metric_params, n_jobs
+    metric, p, metric_params, n_jobs, device
         As for `NearestNeighbors`.
     include_self : bool or "auto", default=False
         Whether a row may be its own neighbour; "auto" is true under `mode="connectivity"`.
@@ -163,7 +164,9 @@ def kneighbors_graph(
     >>> kneighbors_graph([[0], [4], [5]], 1, mode="distance").toarray().tolist()
     [[0.0, 4.0, 0.0], [0.0, 0.0, 1.0], [0.0, 1.0, 0.0]]
     """
-    fitted = _fitted(X, KNeighborsQueries, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    fitted = _fitted(
+        X, KNeighborsQueries, n_jobs, device, metric=metric, p=p, metric_params=metric_params
+    )
     return fitted.kneighbors_graph(_own_rows(fitted, include_self, mode), n_neighbors, mode)
 
 
@@ -177,6 +180,7 @@ def radius_neighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
+    device: str = "cpu",
 ) -> Any:
     """The CSR graph from each row to the rows within `radius`, its boundary included.
 
@@ -187,13 +191,15 @@ def radius_neighbors_graph(
     >>> radius_neighbors_graph([[0], [4], [5]], 1).toarray().tolist()
     [[0.0, 0.0, 0.0], [0.0, 0.0, 1.0], [0.0, 1.0, 0.0]]
     """
-    fitted = _fitted(X, RadiusQueries, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    fitted = _fitted(
+        X, RadiusQueries, n_jobs, device, metric=metric, p=p, metric_params=metric_params
+    )
     return fitted.radius_neighbors_graph(_own_rows(fitted, include_self, mode), radius, mode)
 
 
-def _fitted(X: Any, kind: type, n_jobs: int | None, **metric: Any) -> Any:
+def _fitted(X: Any, kind: type, n_jobs: int | None, device: str, **metric: Any) -> Any:
     if not isinstance(X, kind):
-        return NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)
+        return NearestNeighbors(n_jobs=n_jobs, device=device, **metric).fit(X)
     for name, value in metric.items():
         own = getattr(X, name)
         if own != value if name == "p" else identity(own) != identity(value):

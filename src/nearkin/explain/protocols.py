@@ -255,6 +255,7 @@ class AutoPredictor(Predictor, Protocol):
 
     # Hidden from `isinstance`, which would read each one, and so reject a model before its `fit`.
     if TYPE_CHECKING:
+        device: str
         schema_: Schema
         columns_: tuple[Field, ...]
         target_: Target

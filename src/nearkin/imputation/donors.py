@@ -107,10 +107,15 @@ class Donors:
     """Rows that have a value of the `target`, with its additive model under these `penalties`."""
 
     def __init__(
-        self, target: Target, penalties: np.ndarray, rows: np.ndarray, constants: Constants
+        self,
+        target: Target,
+        penalties: np.ndarray,
+        rows: np.ndarray,
+        constants: Constants,
+        device: str,
     ) -> None:
         gaussian, inputs, outputs = target.gaussian, target.inputs, target.outputs
-        self.target, self.constants, self.rows = target, constants, rows
+        self.target, self.constants, self.rows, self.device = target, constants, rows, device
         self.cells = rows[:, target.variable.coordinate]
         self.outcomes = target.variable.outcomes(self.cells)
         self.prior = self.outcomes.take(np.newaxis).summed(1 / len(rows))
@@ -165,7 +170,8 @@ class Donors:
         reach = weights * self.points.std(axis=0)
         searched = np.flatnonzero(reach >= self.constants.least_weight * reach.max())
         points = _points((self.points * weights)[:, searched], self.doubts @ weights[:, None])
-        return Search(Index(points, fit_metric("manhattan", points), n_jobs=1), weights, searched)
+        index = Index(points, fit_metric("manhattan", points), n_jobs=1, device=self.device)
+        return Search(index, weights, searched)
 
     def near(
         self, queries: Queries, search: Search, leave_out: LeaveOut | None = None

@@ -19,6 +19,7 @@ from nearkin.explain.rows import frame_of
 from nearkin.imputation.gaps import Gaps
 from nearkin.imputation.model import Learned, Model
 from nearkin.imputation.reading import infer_schema, written
+from nearkin.search import check_device
 from nearkin.table import Schema, as_table
 from nearkin.table.store import Cells
 
@@ -42,6 +43,8 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         The seed of `sample`. Nothing else is random.
     n_jobs : int, optional
         Threads to use. None is every core that this process may use.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the search runs. An NVIDIA GPU gives the same answers, and needs the `gpu` extra.
 
     Attributes
     ----------
@@ -63,6 +66,7 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
     fill_all: bool = False
     random_state: Any = 0
     n_jobs: int | None = None
+    device: str = "cpu"
 
     _restored_attributes = ("model_", "schema_", "_cells")
 
@@ -72,10 +76,12 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         How to fill a column is learned from them when it first has a gap to fill.
         """
         thread_count(self.n_jobs)
+        check_device(self.device)
         table = table_to_fit(X)
         schema = infer_schema(table, self.kinds)
         cells = Cells.read(schema, table, None)
         model = Model(schema, cells.encode(schema).matrix)
+        model.search_on(self.device)
         model.chosen(self.columns)  # refuses a wrong name now, and not at the first transform
         self.schema_, self._cells, self.model_ = schema, cells, model
         return self
@@ -129,6 +135,7 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         """The cells of `X` that are to be filled."""
         check_is_fitted(self)
         table = table_for(X, self.schema_, "AutoImputer")
+        self.model_.search_on(self.device)
         return Gaps.of(self.model_, table, self.columns, self.fill_all)
 
     def to_state(self) -> dict[str, Any]:
@@ -144,6 +151,7 @@ class AutoImputer(OneToOneFeatureMixin, TransformerMixin, RawTableEstimator):
         cells.check_against(schema, None)
         model = Model(schema, cells.encode(schema).matrix, decode(Learned, state["learned"]))
         model.check()
+        model.search_on(self.device)
         self.schema_, self._cells, self.model_ = schema, cells, model
 
     def __sklearn_tags__(self) -> Tags:

@@ -69,8 +69,14 @@ class Model:
         self.numbers = order[~np.isnan(rows).all(axis=1)[order]]  # a blank row teaches nothing
         self.schema, self.rows = schema, rows[self.numbers]
         self._kept: dict[int, Filler] = {}
+        self._device = "cpu"
         self.learned = learned or self._begin()
         self.variables = self.learned.variables
+
+    def search_on(self, device: str) -> None:
+        """Look for donors on this device from now on."""
+        if device != self._device:
+            self._device, self._kept = device, {}
 
     def _begin(self) -> Learned:
         """Learn what the columns share."""
@@ -220,7 +226,7 @@ class Model:
 
     def _filler(self, variable: int, column: Column, gaussian: Any, rows: np.ndarray) -> Filler:
         target, known = self._target(variable, column.panel, gaussian), self.known(variable, rows)
-        donors = Donors(target, column.penalties, rows[known], self.learned.constants)
+        donors = Donors(target, column.penalties, rows[known], self.learned.constants, self._device)
         return Filler(donors, column.tuning)
 
     def _learn(self, variable: int) -> tuple[Column, Filler]:
@@ -229,7 +235,7 @@ class Model:
         own = None if shared else self._gaussian_of(panel, self.rows)
         target, rows = self._target(variable, panel, own or shared), self.rows[self.known(variable)]
         penalties = learn_penalties(target, rows, self._seen(variable))
-        donors = Donors(target, penalties, rows, self.learned.constants)
+        donors = Donors(target, penalties, rows, self.learned.constants, self._device)
         tuning = tune(donors, self.trials(variable))
         return Column(panel, own, penalties, tuning), Filler(donors, tuning)
 

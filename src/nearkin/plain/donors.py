@@ -107,7 +107,7 @@ class Donors:
 
     def _only(self, kept: np.ndarray) -> "Donors":
         """Some of the rows, with an index of their own."""
-        index = Index(self.index.rows[kept], self.index.metric, n_jobs=self.index.n_jobs)
+        index = self.index.over(self.index.rows[kept])
         return Donors(index.rows, index, schema=self.schema)
 
     def _shared_searches(self, columns: np.ndarray, k: int) -> Iterator[tuple[int, np.ndarray]]:

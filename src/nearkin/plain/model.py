@@ -144,6 +144,7 @@ class PlainModel:
         encoder: Encoder,
         training: Training,
         n_jobs: int | None,
+        device: str,
         metric: Metric | None = None,
         table: Any = None,
     ) -> "PlainModel":
@@ -154,18 +155,18 @@ class PlainModel:
             if metric is None:
                 metric = settings.metric_for(encoder, rows)
                 settings.check_algorithm(metric)
-            index = Index(rows, metric, settings.algorithm, n_jobs, settings.recall)
+            index = Index(rows, metric, settings.algorithm, n_jobs, settings.recall, device)
         training = replace(training, rows=index.rows if kept is None else training.rows.copy())
         return cls(settings, encoder, training, index, kept)
 
     def __getstate__(self) -> tuple[Any, ...]:
         """What it takes to fit again under the same metric: the rows once, and no cache."""
         metric = None if self.stale else self.index.metric
-        return self.settings, encode(self.encoder), self.training, self.index.n_jobs, metric
+        return self.settings, encode(self.encoder), self.training, *self.index.hardware, metric
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        settings, columns, training, n_jobs, metric = state
-        model = self.fit(settings, decode(Encoder, columns), training, n_jobs, metric)
+        settings, columns, training, n_jobs, device, metric = state
+        model = self.fit(settings, decode(Encoder, columns), training, n_jobs, device, metric)
         vars(self).update(vars(model))
 
     def extended(self, settings: Settings, encoder: Encoder, batch: Training) -> "PlainModel":
@@ -183,7 +184,9 @@ class PlainModel:
         kept = _kept(batch.weights(settings.class_weight))
         new_rows = batch.rows if kept is None else batch.rows[kept]
         if identity(vars(settings)) != identity(vars(self.settings)):
-            return self.fit(settings, encoder, self.training.followed_by(batch), self.index.n_jobs)
+            return self.fit(
+                settings, encoder, self.training.followed_by(batch), *self.index.hardware
+            )
         changed, extents = (True, None) if self.stale else self._changed_by(new_rows, encoder)
         if changed:
             training = self.training.followed_by(batch)
@@ -214,13 +217,13 @@ class PlainModel:
             changed |= not np.array_equal(spans[0], spans[1], equal_nan=True)
         return changed, new
 
-    def ready(self, n_jobs: int | None) -> "PlainModel":
-        """The same model with every row indexed, to be searched on `n_jobs` threads."""
+    def ready(self, n_jobs: int | None, device: str) -> "PlainModel":
+        """The same model with every row indexed, to be searched on these threads and device."""
         if self.stale:
-            return self.fit(self.settings, self.encoder, self.training, n_jobs)
-        if n_jobs == self.index.n_jobs:
+            return self.fit(self.settings, self.encoder, self.training, n_jobs, device)
+        if (n_jobs, device) == self.index.hardware:
             return self
-        return replace(self, index=self.index.with_n_jobs(n_jobs))
+        return replace(self, index=self.index.using(n_jobs, device))
 
     @cached_property
     def targets(self) -> Any:
@@ -296,7 +299,7 @@ class PlainModel:
 
     @classmethod
     def from_state(
-        cls, state: dict[str, Any], settings: Settings, n_jobs: int | None
+        cls, state: dict[str, Any], settings: Settings, n_jobs: int | None, device: str
     ) -> "PlainModel":
         """The model that `state` wrote. Anything inconsistent is refused."""
         settings = replace(settings, **state.get("settings", {}))
@@ -305,7 +308,9 @@ class PlainModel:
         metric = fit_metric(state["metric"]["name"], training.rows, **state["metric"]["params"])
         require(encoder.precomputed == (metric.name == "precomputed"))
         learned = tuple(set(_ESTIMATED) & set(metric.params) - set(settings.params))
-        return cls.fit(settings, encoder, training, n_jobs, replace(metric, learned=learned))
+        return cls.fit(
+            settings, encoder, training, n_jobs, device, replace(metric, learned=learned)
+        )
 
 
 def _kept(weights: np.ndarray | None) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 from nearkin.kernels.search.collector import TIE
 from nearkin.search.checks import CellError
+from nearkin.search.devices import check_device, check_device_name
 from nearkin.search.index import Index
 from nearkin.search.matrix import distance_matrix
 from nearkin.search.metric import Metric, fit_metric
@@ -15,6 +16,8 @@ __all__ = [
     "LeaveOut",
     "Metric",
     "Neighborhoods",
+    "check_device",
+    "check_device_name",
     "distance_matrix",
     "fit_metric",
 ]

@@ -12,6 +12,7 @@ from nearkin.core.errors import InputError, check_count
 from nearkin.core.threads import thread_count
 from nearkin.kernels.search.duplicates import list_nearest
 from nearkin.search.checks import checked_rows, dense_queries
+from nearkin.search.devices import gpu_scan, why_on_cpu
 from nearkin.search.duplicates import Duplicates, find_duplicates
 from nearkin.search.engines.approximate import ApproximateChooser, check_approximable
 from nearkin.search.engines.batches import EVERY, Request, ragged, search
@@ -40,6 +41,7 @@ class Index:
         algorithm: str = "auto",
         n_jobs: int | None = None,
         recall: float = 0.95,
+        device: str = "cpu",
     ) -> None:
         if algorithm not in ALGORITHMS:
             raise InputError(
@@ -49,6 +51,7 @@ class Index:
             check_approximable(metric, issparse(X), recall)
         thread_count(n_jobs)
         self.metric, self.algorithm, self.n_jobs, self.recall = metric, algorithm, n_jobs, recall
+        self.device = device
         self.rows = checked_rows(X, metric.allows_gaps, metric.width, copy=True, n_jobs=n_jobs)
         self.n_rows = self.rows.shape[0]
         self._check_rows()
@@ -84,7 +87,18 @@ class Index:
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         """Engines hold addresses and suit one processor, so they are built anew."""
-        return Index, (self.rows, self.metric, self.algorithm, self.n_jobs, self.recall)
+        return Index, (
+            self.rows,
+            self.metric,
+            self.algorithm,
+            self.n_jobs,
+            self.recall,
+            self.device,
+        )
+
+    def over(self, rows: Any) -> "Index":
+        """An index of other rows, with the same metric and settings."""
+        return Index(rows, self.metric, self.algorithm, self.n_jobs, self.recall, self.device)
 
     def extended(self, rows: Any) -> "Index":
         """A new index with `rows` after these, under the same metric. This one is unchanged.
@@ -103,10 +117,10 @@ class Index:
         while len(runs) > 1 and runs[-1].n_rows < max(_RUN_GROWTH * count, _SHORT_RUN):
             count += runs.pop().n_rows
         if _RUN_GROWTH * count > self.n_rows or whole.shape[0] > MOST_ROWS:
-            return Index(whole, self.metric, self.algorithm, self.n_jobs, self.recall)
+            return self.over(whole)
         latest = self._geometry.points(whole[-count:]) if self._geometry else whole[-count:]
         runs.append(self._chooser(latest, "brute" if self.algorithm == "brute" else "auto"))
-        grown = self.with_n_jobs(self.n_jobs)
+        grown = self.using(*self.hardware)
         grown.rows, grown.n_rows, grown._choosers = whole, whole.shape[0], runs
         grown._n_searched += rows.shape[0]
         grown.bundles = Bundles(grown.n_rows, self.bundles.members, self.bundles.offsets)
@@ -115,17 +129,26 @@ class Index:
             grown._duplicates = Duplicates(grown.bundles, ids)
         return grown
 
-    def with_n_jobs(self, n_jobs: int | None) -> "Index":
-        """The same rows and engines, searched on other threads."""
+    def using(self, n_jobs: int | None, device: str) -> "Index":
+        """The same rows and engines, searched on other threads or on another device."""
         thread_count(n_jobs)
         twin = object.__new__(Index)
-        vars(twin).update(vars(self), n_jobs=n_jobs)
+        vars(twin).update(vars(self), n_jobs=n_jobs, device=device)
         return twin
+
+    @property
+    def hardware(self) -> tuple[int | None, str]:
+        """What it is searched on: `n_jobs` and `device`."""
+        return self.n_jobs, self.device
 
     @property
     def choice(self) -> Choice:
         """The engine that answered the last query, and why."""
-        return Choice(self._choosers[0].name, self._choosers[0].reason)
+        first = self._choosers[0]
+        if self.device != "cpu" and (why := why_on_cpu(first)):
+            return Choice(first.name, f"it stays on the CPU, since {why}; {first.reason}")
+        chosen = first if self.device == "cpu" else first.on_gpus.get(self.device, first)
+        return Choice(chosen.name, chosen.reason)
 
     @property
     def measured_recall(self) -> float | None:
@@ -224,7 +247,10 @@ class Index:
 
     def _engine_for(self, request: Request) -> Engine:
         with self._lock:
-            engines = [chooser.engine_for(request) for chooser in self._choosers]
+            choosers = self._choosers
+            if self.device != "cpu" and not why_on_cpu(choosers[0]):
+                choosers = [gpu_scan(chooser, self.device) for chooser in choosers]
+            engines = [chooser.engine_for(request) for chooser in choosers]
         return Joined(engines) if len(engines) > 1 else engines[0]
 
     def _batches(

@@ -59,7 +59,7 @@ class Catalog:
         """Another table's rows, under the same metric."""
         id_name = id_name or self._identifier_in(table)
         rows = self.read(table, id_name)
-        index = Index(rows.points, self.index.metric, n_jobs=self.index.n_jobs)
+        index = self.index.over(rows.points)
         return replace(self, index=index, rows=rows, id_name=id_name)
 
     def read(self, table: Table, id_name: str | None = None) -> Rows:

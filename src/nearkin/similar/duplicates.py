@@ -18,7 +18,7 @@ from nearkin.core.threads import spans
 from nearkin.explain.rows import ShownRows, frame_of
 from nearkin.linkage.records import Cells
 from nearkin.linkage.resolving import Grouping, distinct_rows, with_equal_rows
-from nearkin.search import Index, LeaveOut
+from nearkin.search import LeaveOut
 from nearkin.similar.catalog import Catalog
 from nearkin.similar.metrics import TableMetric
 from nearkin.table import Column
@@ -167,7 +167,7 @@ def groups_within(
     even a distance that takes in all the rows never lists all the pairs.
     """
     kept, which = distinct_rows(columns)
-    index = Index(catalog.rows.points[kept], catalog.index.metric, n_jobs=catalog.index.n_jobs)
+    index = catalog.index.over(catalog.rows.points[kept])
     points, unknown = metric.without_gaps(index.rows)
     groups = asking = np.arange(len(kept))
     first = second = groups[:0]

@@ -14,7 +14,7 @@ from nearkin.core.threads import thread_count
 from nearkin.estimators.lazy import computed
 from nearkin.estimators.raw_tables import RawTableEstimator, by_input_column, table_to_fit
 from nearkin.linkage import records, resolving
-from nearkin.search import Index, fit_metric
+from nearkin.search import Index, check_device, fit_metric
 from nearkin.similar.catalog import Catalog, Rows, check_has_rows, shown_rows, table_rows
 from nearkin.similar.columns import (
     SpelledField,
@@ -52,6 +52,8 @@ class AutoNeighbors(RawTableEstimator):
         A column that names the rows, and is never compared. By default, an identifier.
     n_jobs : int, optional
         Threads to use. None is every core that this process may use.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the search runs. An NVIDIA GPU gives the same answers, and needs the `gpu` extra.
 
     Attributes
     ----------
@@ -74,6 +76,7 @@ class AutoNeighbors(RawTableEstimator):
     column_weights: Any = None
     id_column: str | int | None = None
     n_jobs: int | None = None
+    device: str = "cpu"
 
     _restored_attributes = ("_metric", "_catalog", "_compared", "_table", "schema_")
 
@@ -81,20 +84,21 @@ class AutoNeighbors(RawTableEstimator):
     def catalog_(self) -> Catalog:
         """The fitted rows under their metric."""
         check_is_fitted(self)
-        return replace(self._catalog, index=self._catalog.index.with_n_jobs(self.n_jobs))
+        return replace(self._catalog, index=self._catalog.index.using(self.n_jobs, self.device))
 
     @cached_property
     def _catalog(self) -> Catalog:
         """Built at the first search: it is most of the memory, and record linkage needs none."""
         metric, points = self._metric, self._metric.points_of(self._compared)
         rows = table_rows(self._table, points, self._compared, self.id_column_)
-        index = Index(points, fit_metric("euclidean", points), n_jobs=self.n_jobs)
+        index = Index(points, fit_metric("euclidean", points))
         special = SpecialColumns.of(self.schema_.used, metric.text_encoders)
         return Catalog(metric, index, rows, self.id_column_, special)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Take the rows to be searched: a pandas, polars or PyArrow frame, or a 2-D array."""
         thread_count(self.n_jobs)
+        check_device(self.device)
         table = table_to_fit(X)
         # Arrow shares a frame's numbers, which the caller may yet change.
         own = [c if c.holds == "text" else c.take(slice(None)) for c in table.columns]

@@ -7,6 +7,7 @@ import nearkin
 from nearkin.core.atomic import FilePath, atomic, sole_writer
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
+from nearkin.search import check_device
 from nearkin.storage.archive import Archive, write_archive
 from nearkin.storage.migrations import FORMAT_VERSION, migrated
 
@@ -23,12 +24,14 @@ def save(model: Any, path: FilePath) -> None:
         raise InputError(
             f"save takes one of nearkin's own estimators, not a {name}. {remedy}".strip()
         )
+    parameters = model.get_params(deep=False)
+    del parameters["device"]  # it belongs to this machine, and changes no answer
     document = {
         "format": "nearkin model",
         "version": FORMAT_VERSION,
         "written_by": nearkin.__version__,
         "estimator": name,
-        "parameters": model.get_params(deep=False),
+        "parameters": parameters,
         "output": getattr(model, "_sklearn_output_config", {}).get("transform"),
         "state": model.to_state(),
     }
@@ -36,8 +39,12 @@ def save(model: Any, path: FilePath) -> None:
         write_archive(file, document)
 
 
-def load(path: FilePath) -> Any:
-    """Read the fitted estimator that `save` or `nearkin fit` wrote. No code in the file is run."""
+def load(path: FilePath, device: str = "cpu") -> Any:
+    """Read the fitted estimator that `save` or `nearkin fit` wrote. No code in the file is run.
+
+    It searches on `device`, wherever it was fitted.
+    """
+    check_device(device)
     name = printable(os.fspath(path))
     try:
         file = open(os.path.expanduser(path), "rb")  # noqa: SIM115 (only this blames the path)
@@ -51,7 +58,7 @@ def load(path: FilePath) -> Any:
             if outline["format"] != "nearkin model" or type(version) is not int or version < 1:
                 raise InputError("its header is not a model's")
             if version <= FORMAT_VERSION:
-                return _restored(migrated(archive.document()))
+                return _restored(migrated(archive.document()), device)
         except (ImportError, MemoryError, Warning):
             raise
         except Exception as error:  # any part of the file may be wrong, in any way
@@ -72,11 +79,11 @@ def _estimator(name: str) -> Any:
     return found if hasattr(found, "restore_state") else None
 
 
-def _restored(document: dict[str, Any]) -> Any:
+def _restored(document: dict[str, Any], device: str) -> Any:
     if (kind := _estimator(document["estimator"])) is None:
         raise InputError(f"there is no estimator {document['estimator']!r}")
     if document["output"] not in (None, "default", "pandas", "polars"):
         raise InputError(f"there is no kind of output {document['output']!r}")
-    model = kind(**document["parameters"])
+    model = kind(**document["parameters"], device=device)
     model.restore_state(document["state"])
     return model.set_output(transform=document["output"]) if document["output"] else model

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nearkin.core.arrays import in_main_memory
 from nearkin.core.display import counted
 from nearkin.core.errors import InputError
 from nearkin.table.names import record_columns, refuse_repeats
@@ -171,7 +172,9 @@ def _as_array(data: Any) -> NDArray[Any]:
     if np.ma.isMaskedArray(data):
         return np.where(np.ma.getmaskarray(data), None, data.data)  # type: ignore[call-overload]
     # As objects, so that the numbers in a list do not turn into text beside a word.
-    return np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
+    return np.asarray(
+        in_main_memory(data), dtype=object if isinstance(data, list | tuple) else None
+    )
 
 
 def _as_matrix(data: Any) -> NDArray[Any]:

@@ -36,12 +36,14 @@ def work_for(index, queries):
         (RNG.random((30_000, 64)) < 0.5, "hamming", "bits scan"),
     ],
 )
+@pytest.mark.cpu_only
 def test_the_engine_suits_the_rows(table, metric, engine):
     if engine == "int16 scan" and not processor.host().has("sse2"):
         pytest.skip("only x86 has the int16 filter")
     assert searched(table, metric).choice.engine == engine
 
 
+@pytest.mark.cpu_only
 def test_a_tree_is_built_once_the_queries_repay_it():
     table = RNG.normal(size=(20_000, 2)) @ RNG.normal(size=(2, 12))
     index = searched(table, "chebyshev", queries=1)
@@ -51,10 +53,12 @@ def test_a_tree_is_built_once_the_queries_repay_it():
     assert "less work" in index.choice.reason
 
 
+@pytest.mark.cpu_only
 def test_one_query_of_a_wide_table_gets_bytes_at_once():
     assert searched(RNG.normal(size=(20_000, 100)), queries=1).choice.engine == "int8 scan"
 
 
+@pytest.mark.cpu_only
 def test_one_wild_value_does_not_end_the_fast_path():
     table = RNG.normal(size=(22_000, 24))
     table[2000, 3] = 1e12
@@ -63,12 +67,14 @@ def test_one_wild_value_does_not_end_the_fast_path():
     assert work_for(index, table[:50])[0] < 200
 
 
+@pytest.mark.cpu_only
 def test_a_tree_keeps_equal_values_together():
     table = np.column_stack([5 * (RNG.random((22_000, 4)) < 0.1), RNG.random(22_000)])
     assert work_for(searched(table), table[:200])[1] < 3
 
 
 @pytest.mark.parametrize("width", [20, 300])
+@pytest.mark.cpu_only
 def test_bytes_leave_few_rows_to_measure_in_sorted_rows_too(width):
     table = RNG.normal(size=(42_000, width))
     table[2000:] = table[2000:][np.argsort(table[2000:, 0])]

@@ -73,7 +73,7 @@ class Tuned(NamedTuple):
 def tune_plain(training: TrainingSet, settings: VoteSettings) -> Tuned:
     """Choose k and the weighting, where the settings leave them open, from one search."""
     space = plain_space(training, settings.metric or "gower")
-    index, given = space.index(training.rows, training.n_jobs), settings.n_neighbors
+    index, given = space.index(training.rows, *training.hardware), settings.n_neighbors
     tried = given or np.geomspace(1, min(_MOST_NEIGHBORS, training.fewest_others), 32).round()
     ks = np.unique(np.minimum(tried, len(training))).astype(np.int64)
     weightings = _WEIGHTINGS if settings.weights is None else (settings.weights,)

@@ -159,8 +159,8 @@ class MeanMetric:
         warp.mix(member_points, *self._mixture, points)
         return points
 
-    def index(self, points: np.ndarray, n_jobs: int | None) -> Index:
-        return _weighted_index(points, self.weights, self.is_category, n_jobs)
+    def index(self, points: np.ndarray, n_jobs: int | None, device: str) -> Index:
+        return _weighted_index(points, self.weights, self.is_category, n_jobs, device)
 
     @cached_property
     def axes(self) -> np.ndarray:
@@ -213,9 +213,13 @@ class MeanMetric:
 
 
 def _weighted_index(
-    points: np.ndarray, weights: np.ndarray, is_category: np.ndarray, n_jobs: int | None
+    points: np.ndarray,
+    weights: np.ndarray,
+    is_category: np.ndarray,
+    n_jobs: int | None,
+    device: str = "cpu",
 ) -> Index:
     """A search by weighted absolute differences and mismatches."""
     columns = np.where(is_category, "mismatch", "absolute")
     metric = fit_metric("gower", points[:1], columns=columns, weights=weights, ranges=1, typical=1)
-    return Index(points, metric, "auto", n_jobs)
+    return Index(points, metric, "auto", n_jobs, device=device)

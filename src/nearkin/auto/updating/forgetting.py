@@ -52,7 +52,7 @@ def relearned(
 
     def read(useless: set[str]) -> tuple[Encoder, TrainingSet]:
         encoder, rows = read_training(
-            X, y, groups, store.weights, old.target.task, columns, training.n_jobs, useless
+            X, y, groups, store.weights, old.target.task, columns, *training.hardware, useless
         )
         return _as_first_given(encoder, old, store), rows
 

@@ -6,6 +6,7 @@ from typer import Option
 
 from nearkin.cli.options import (
     By,
+    Device,
     Group,
     Id,
     Ignore,
@@ -88,6 +89,7 @@ def fit(
         str | None,
         Option(metavar="NAME", help="Fix the vote: uniform, distance or distance_squared."),
     ] = None,
+    device: Device = "cpu",
 ) -> None:
     """Learn to predict a column, and score the model on rows that it has not seen."""
     if time is not None and no_time:
@@ -129,6 +131,7 @@ def fit(
         "weights": weights and weights.lower(),
         "time_column": None if no_time else _listed(time),
         "group_column": None if no_group else _listed(subject),
+        "device": device,
     }
     if threshold:
         settings["threshold"] = threshold
@@ -155,6 +158,7 @@ def evaluate(
     ] = None,
     row_weight: RowWeight = None,
     by: By = None,
+    device: Device = "cpu",
 ) -> None:
     """Score a model on a table that holds the target."""
     from nearkin.cli import fitting
@@ -162,4 +166,4 @@ def evaluate(
 
     outputs = fitting.Outputs(None, report, not no_rows, as_json)
     roles = Roles(target, group=group, row_weight=row_weight, by=by or [])
-    fitting.evaluate(model_path, path, reading, roles, outputs)
+    fitting.evaluate(model_path, path, reading, roles, outputs, device)

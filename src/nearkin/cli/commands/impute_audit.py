@@ -8,6 +8,7 @@ from typer import Option
 
 from nearkin.cli.console import check_one_prints, note, present, show
 from nearkin.cli.options import (
+    Device,
     Group,
     Id,
     Ignore,
@@ -52,6 +53,7 @@ def impute(
         bool, Option("--fill-all", help="Fill even the gaps that mean 'does not apply'.")
     ] = False,
     kinds: Kinds = None,
+    device: Device = "cpu",
 ) -> None:
     """Fill a table's gaps from its most similar rows. Prints CSV unless --out is given."""
     from nearkin.cli.inputs import Roles, read_parts
@@ -64,7 +66,7 @@ def impute(
     reading.every_row = True  # the result may be pasted beside its input
     parts = read_parts(path, reading, Roles(kinds=kinds or []))
     settings = {"columns": columns or None, "fill_all": fill_all, "random_state": seed}
-    imputation = impute_table(parts.X, parts.kinds, **settings)
+    imputation = impute_table(parts.X, parts.kinds, device=device, **settings)
     tables = imputation.imputer.draws(parts.X, draws) if draws else [imputation.table]
     for table, each in zip(tables, paths, strict=True):
         write_table(_flagged(table, imputation.filled) if flags else table, each)
@@ -106,6 +108,7 @@ def audit(
     group: Group = None,
     ignore: Ignore = None,
     kinds: Kinds = None,
+    device: Device = "cpu",
 ) -> None:
     """Rank likely wrong labels, duplicates that disagree, and outliers."""
     from nearkin.cli.inputs import Roles, read_parts
@@ -122,5 +125,6 @@ def audit(
         groups=parts.groups,
         kinds=parts.kinds,
         id_column=parts.id_column,
+        device=device,
     )
     present(found, out, as_json)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from nearkin.cli.console import check_one_prints, note, show, show_json
-from nearkin.cli.options import Id, Json, Kinds, Out, Probability, reads_tables
+from nearkin.cli.options import Device, Id, Json, Kinds, Out, Probability, reads_tables
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def link(
     id_column: Id = None,
     ignore: Carried = None,
     kinds: Kinds = None,
+    device: Device = "cpu",
 ) -> None:
     """Find the rows of two tables that are one thing, with the probability of each pair."""
     from nearkin.cli.inputs import given_kinds, read_rows
@@ -61,6 +62,7 @@ def link(
         kinds=given_kinds(rows, kinds or []),
         column_weights=dict.fromkeys(carried, 0),
         id_column=id_column,
+        device=device,
     )
     columns = dict(_pair(given, queries) for given in paired or [])
     links = model.fit(rows).link(queries, columns=columns, min_probability=probability)

@@ -8,6 +8,7 @@ from typer import Option
 
 from nearkin.cli.console import note, show, show_json
 from nearkin.cli.options import (
+    Device,
     Json,
     ModelPath,
     Out,
@@ -74,6 +75,7 @@ def predict(
         Option(min=1, metavar="N", help="Add the N columns that move each answer most. Slow."),
     ] = None,
     training: Training = False,
+    device: Device = "cpu",
 ) -> None:
     """Predict each row of a table of any length. Prints CSV unless --out is given."""
     from nearkin.cli.inputs import load_predictor
@@ -85,7 +87,7 @@ def predict(
     if coverage is not None and not 0 < coverage < 1:
         raise InputError(f"--coverage is a share between 0 and 1, such as 0.9, not {coverage:g}.")
     levels = None if quantiles is None else parsed_quantiles(quantiles)
-    model = load_predictor(model_path)
+    model = load_predictor(model_path, device)
     answers = Answers(
         model, Extras(coverage, levels, reasons, training), parsed_thresholds(thresholds)
     )
@@ -113,6 +115,7 @@ def explain(
     settings: Settings = None,
     no_rows: NoRows = False,
     as_json: Json = False,
+    device: Device = "cpu",
 ) -> None:
     """Show the reasons for one prediction, and the training rows behind it."""
     from nearkin.cli.inputs import load_predictor
@@ -128,7 +131,7 @@ def explain(
     inputs = [model_path, path, settings]
     if report is not None:
         check_output(report, inputs, "report")
-    model = load_predictor(model_path)
+    model = load_predictor(model_path, device)
     auto = model if isinstance(model, AutoPredictor) else None
     given: dict[str, Any] = {"label": label, "coverage": coverage, "training": training or None}
     given |= {"to": to, "fixed": fixed or None}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from nearkin.cli.console import check_one_prints, note, present, show_json
-from nearkin.cli.options import Id, Ignore, Json, Kinds, Out, Probability, reads_tables
+from nearkin.cli.options import Device, Id, Ignore, Json, Kinds, Out, Probability, reads_tables
 from nearkin.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ def similar(
     kinds: Kinds = None,
     model_path: Borrowed = None,
     saved: Saved = None,
+    device: Device = "cpu",
 ) -> None:
     """List the rows most like each row as CSV, or show one row's, or the likely duplicates."""
     from nearkin.cli.inputs import Roles
@@ -88,10 +89,10 @@ def similar(
         "do not apply",
     )
     if own_rows or model_path:
-        model = load(model_path or path)
+        model = load(model_path or path, device)
     else:
         roles = Roles(id=id_column, ignored=ignore or [], kinds=kinds or [])
-        model = _fitted(path, reading, roles, weights or [])
+        model = _fitted(path, reading, roles, weights or [], device)
     if saved is not None:
         save(model, saved)
         note(f"Saved the model to {saved}.")
@@ -126,14 +127,16 @@ def _refuse_together(given: Any, message: str) -> None:
         raise InputError(f"{message}.")
 
 
-def _fitted(path: str, reading: "ReadOptions", roles: Any, weights: list[str]) -> "AutoNeighbors":
+def _fitted(
+    path: str, reading: "ReadOptions", roles: Any, weights: list[str], device: str
+) -> "AutoNeighbors":
     from nearkin.cli.inputs import read_parts
     from nearkin.similar import AutoNeighbors
 
     column_weights = dict(map(_weight, weights))
     parts = read_parts(path, reading, roles)
     model = AutoNeighbors(
-        kinds=parts.kinds, column_weights=column_weights, id_column=parts.id_column
+        kinds=parts.kinds, column_weights=column_weights, id_column=parts.id_column, device=device
     )
     return model.fit(parts.X)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from nearkin.cli.console import note, show
-from nearkin.cli.options import ModelPath, column_option, reads_tables
+from nearkin.cli.options import Device, ModelPath, column_option, reads_tables
 from nearkin.core.display import cell, counted, text_table
 from nearkin.core.errors import InputError
 
@@ -39,6 +39,7 @@ def update(
     row_weight: Annotated[
         str | None, column_option("--row-weight", "By default, that of fit.")
     ] = None,
+    device: Device = "cpu",
 ) -> None:
     """Forget rows, and then add rows. Two updates of one file take turns."""
     forgets = bool(forget or forget_rows)
@@ -54,7 +55,7 @@ def update(
 
     check_output(out, [add], "model")
     with sole_writer(out):
-        model = load(model_path)
+        model = load(model_path, device)
         if not isinstance(model, Updatable):
             raise InputError(
                 f"{quoted(model_path)} holds a {type(model).__name__}. Only the models of "

@@ -18,6 +18,7 @@ from nearkin.insight.audit.findings import Audit, Finding
 from nearkin.insight.audit.outliers import find_outliers
 from nearkin.insight.audit.targets import conflict_findings, wrong_labels
 from nearkin.insight.evaluation import Evaluation
+from nearkin.search import check_device
 from nearkin.table import Schema, Table, as_table, read_target
 from nearkin.table.kinds.free_text import FreeTextField
 from nearkin.table.worded_columns import free_texts
@@ -84,6 +85,7 @@ def audit(
     groups: Any = None,
     kinds: Mapping[Any, Any] | None = None,
     id_column: str | int | None = None,
+    device: str = "cpu",
 ) -> Audit:
     """Rank likely wrong labels, duplicates that disagree, and outliers.
 
@@ -103,6 +105,8 @@ def audit(
         Kinds of columns, as for the Auto estimators.
     id_column : str or int, optional
         A column that names the rows in the findings, and is not compared.
+    device : {"cpu", "cuda"}, default="cpu"
+        Where the search runs. An NVIDIA GPU gives the same answers, and needs the `gpu` extra.
 
     Returns
     -------
@@ -116,31 +120,36 @@ def audit(
     >>> [(finding.issue, finding.row) for finding in audit(x).findings]
     [('outlier', 7)]
     """
+    check_device(device)
     table = as_table(X)
     asked, id_name = given_kinds(table, kinds, id_column)
     numbers, ids = np.arange(len(table)), table.column(id_name).texts() if id_name else None
     if y is None:
         check_comparable(schema := Schema.infer(table, asked))
-        scores, outliers = _outliers(_Audited.of_table(schema, table, numbers, ids))
+        scores, outliers = _outliers(_Audited.of_table(schema, table, numbers, ids), device)
         return Audit(outliers, None, scores, None, ids)
 
     target, values = read_target(y, task)
     kind = AutoClassifier if target.task == "classification" else AutoRegressor
     # A row is judged among the table's own, so no model for later rows or new subjects is needed.
-    model = kind(kinds=kinds, id_column=id_column, time_column=None, group_column=None)
+    model = kind(
+        kinds=kinds, id_column=id_column, time_column=None, group_column=None, device=device
+    )
     model.fit(table, y, groups=groups)
     own = _Audited.of_model(model)
     label_scores = np.full(len(table), np.nan)
     label_scores[own.numbers], findings = _labels_and_conflicts(model, own)
     targets = target.field.decode(values)
-    scores, outliers = _outliers(_Audited.of_table(own.schema, table, numbers, ids, targets))
+    scores, outliers = _outliers(
+        _Audited.of_table(own.schema, table, numbers, ids, targets), device
+    )
     return Audit(findings + outliers, label_scores, scores, targets, ids)
 
 
 def training_suspects(model: AutoPredictor, most: int) -> list[Finding]:
     """What `audit` finds in up to `most` random rows of a fitted Auto estimator."""
     audited = replace(_Audited.of_model(model), most=most)  # the model keeps its rows shuffled
-    return _labels_and_conflicts(model, audited)[1] + _outliers(audited)[1]
+    return _labels_and_conflicts(model, audited)[1] + _outliers(audited, model.device)[1]
 
 
 def suspects_among(
@@ -169,7 +178,9 @@ def _labels_and_conflicts(
     )
 
 
-def _outliers(audited: _Audited) -> tuple[np.ndarray, list[Finding]]:
+def _outliers(audited: _Audited, device: str) -> tuple[np.ndarray, list[Finding]]:
     with progress.task("Looking for outliers"):
         checked = len(audited.rows[: audited.most])
-        return find_outliers(audited.schema, audited.rows, audited.equals, checked, audited.row_at)
+        return find_outliers(
+            audited.schema, audited.rows, audited.equals, checked, audited.row_at, device
+        )

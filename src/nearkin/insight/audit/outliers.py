@@ -44,7 +44,12 @@ _IN_A_CLUSTER = "It is in a small cluster, and the nearest ordinary rows"
 
 
 def find_outliers(
-    schema: Schema, rows: np.ndarray, equals: np.ndarray, checked: int, row_at: Callable[[int], Row]
+    schema: Schema,
+    rows: np.ndarray,
+    equals: np.ndarray,
+    checked: int,
+    row_at: Callable[[int], Row],
+    device: str,
 ) -> tuple[np.ndarray, list[Finding]]:
     """The scores of the first `checked` rows, and the outliers among them from the highest down.
 
@@ -61,18 +66,19 @@ def find_outliers(
     asked, places = np.unique(places[:checked], return_inverse=True)
 
     coordinates = _with_binary_categories(schema.coordinates, distinct)
-    points, width = _Points.euclidean(coordinates, distinct, _TAILS), len(schema.used)
+    points, width = _Points.euclidean(coordinates, distinct, _TAILS, device), len(schema.used)
     k = min(_NEIGHBORS, len(first) - 1)
     distances, nearest = points.nearest(asked, np.arange(len(first)), k)
     distances = distances.mean(axis=1)
     if not distances.any():
         return np.ones(checked), []
     usual, limit = _usual(distances), _limit(distances, width)
-    to_core = _to_core(_Points.manhattan(coordinates, distinct), asked)
+    to_core = _to_core(_Points.manhattan(coordinates, distinct, device), asked)
     scores = np.maximum(distances / usual, to_core / _usual(to_core))[places]
 
     # A small cluster is winsorised, or it would hide by widening the spread of its own columns.
-    apart = _apart(_Points.euclidean(coordinates, distinct, replace(_TAILS, trimmed=_SMALL)), width)
+    winsorised = _Points.euclidean(coordinates, distinct, replace(_TAILS, trimmed=_SMALL), device)
+    apart = _apart(winsorised, width)
     alone = distances > limit
     clustered = ~alone & apart[asked] & apart[nearest[:, 0]]
     if clustered.any():  # their witnesses lie outside the cluster
@@ -99,17 +105,20 @@ class _Points:
     space: ScaledSpace
     values: np.ndarray
     squared: bool
+    device: str
 
     @classmethod
     def euclidean(
-        cls, coordinates: Sequence[Coordinate], rows: np.ndarray, tails: Tails
+        cls, coordinates: Sequence[Coordinate], rows: np.ndarray, tails: Tails, device: str
     ) -> "_Points":
         """With squared differences, in which one extreme cell stands out."""
         space = ScaledSpace.fit(rows, coordinates, tails, squared=True)
-        return cls(space, space.points(rows), squared=True)
+        return cls(space, space.points(rows), squared=True, device=device)
 
     @classmethod
-    def manhattan(cls, coordinates: Sequence[Coordinate], rows: np.ndarray) -> "_Points":
+    def manhattan(
+        cls, coordinates: Sequence[Coordinate], rows: np.ndarray, device: str
+    ) -> "_Points":
         """With absolute differences, in which many columns that are a little off add up.
 
         A number's spread is Silverman's: the lesser of its standard deviation and what its
@@ -122,7 +131,7 @@ class _Points:
                 spread = np.ptp(np.quantile(known, [0.25, 0.75])) / _NORMAL_IQR
                 if 1 / _TAILS.farthest < spread < 1:
                     column /= spread
-        return cls(space, values, squared=False)
+        return cls(space, values, squared=False, device=device)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -132,7 +141,7 @@ class _Points:
         values = self.values[rows]
         # A stored row's missing number lies at the centre, or it would be near every extreme value.
         values[np.isnan(values) & self.space.is_number] = 0
-        return Index(values, self.space.metric)
+        return Index(values, self.space.metric, device=self.device)
 
     def nearest(
         self, asked: np.ndarray, among: np.ndarray, k: int

@@ -56,7 +56,7 @@ class Ranker(NamedTuple):
 
     table: ExactRows
     bound: Bound
-    queries: np.ndarray
+    queries: np.ndarray  # a line for each, or one line that holds the query at hand
     errors: np.ndarray
     amendments: np.ndarray  # unless empty, each query's multiplier of the factor and added offset
     capacity: int
@@ -154,7 +154,8 @@ def _measure(
                 prefetch(row_zero, row * table.row_bytes + offset)
             prefetch(row_zero, row * table.row_bytes + fetched - 1)
             listed[size], size = row, size + 1
-    source = (row_zero, width, table.constants, address(ranker.queries, slot.query * width))
+    line = slot.query if ranker.queries.shape[0] > 1 else 0
+    source = (row_zero, width, table.constants, address(ranker.queries, line * width))
     lists = (address(collector.rows, end), size, address(collector.distances, end))
     call(table.measure, (*source, *lists))
     ranker.work[0] += size

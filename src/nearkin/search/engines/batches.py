@@ -56,8 +56,8 @@ def nothing_found(request: Request) -> Found:
 def search(engine: Engine, request: Request) -> Found:
     """Each query's rows in order, as many of them as `request.keep` allows."""
     found, count = nothing_found(request), len(request.reach)
-    if count == 1:
-        engine.collect(request.queries, _FIRST, found)
+    if count == 1 or engine.whole_batches:
+        engine.collect(request.queries, _FIRST if count == 1 else np.arange(count), found)
         return found
     n_jobs = request.n_jobs if engine.threaded else 1
     order = engine.visiting_order(request.queries, n_jobs)

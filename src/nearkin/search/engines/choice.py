@@ -1,7 +1,7 @@
 """Choose the engine from the data and the queries. Every choice gives the same answers."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class Chooser:
         self._tree_untried = algorithm != "brute"
         self._built = False
         self._tree_hope: float | None = None
+        self.on_gpus: dict[str, Any] = {}  # the same rows, by device
 
     def engine_for(self, request: Request) -> Engine:
         self.seen += len(request.reach)

@@ -37,6 +37,7 @@ class Engine(ABC):
     chunk = 1024  # the most queries worth taking at once
     together = 1  # chunks should hold a multiple of this
     threaded = True
+    whole_batches = False  # whether it cuts a batch into chunks, and runs them on threads, itself
 
     @abstractmethod
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> Any:
@@ -83,6 +84,7 @@ class Joined(Engine):
     def __init__(self, engines: list[Engine]) -> None:
         self.engines, first = engines, engines[0]
         self.name, self.together, self.threaded = first.name, first.together, first.threaded
+        self.whole_batches = first.whole_batches
         self.cycles = sum(engine.cycles for engine in engines)
 
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> None:
@@ -97,11 +99,11 @@ class Joined(Engine):
         return self.engines[0].visiting_order(queries, n_jobs)
 
 
-class Filtered(Engine):
-    """An engine whose filter proposes candidates to be measured."""
+class ExactRanking:
+    """Measures the candidates that a filter proposes among some `points`."""
 
-    def __init__(self, packed: Filter) -> None:
-        geometry, points = packed.geometry, packed.points
+    def __init__(self, packed: Filter, points: np.ndarray) -> None:
+        geometry = packed.geometry
         self.filter, self.n_rows = packed, len(points)
         measure = measure_address(geometry.distance, points.dtype)
         rows = points.ctypes.data, len(points), points.shape[1] * points.itemsize
@@ -117,6 +119,13 @@ class Filtered(Engine):
         lists = np.empty(size, np.uint16), np.empty(size, np.int32)
         scratch = np.empty(longest, np.int32), np.empty(longest, np.uint16)
         return Ranker(*asked, capacity, *lists, *scratch, np.zeros(3, np.int64))
+
+
+class Filtered(ExactRanking, Engine):
+    """An engine whose filter proposes candidates to be measured."""
+
+    def __init__(self, packed: Filter) -> None:
+        super().__init__(packed, packed.points)
 
 
 class Scan(Filtered):

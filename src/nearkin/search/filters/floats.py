@@ -130,6 +130,7 @@ class FloatFilter(Filter):
     """Centred, scaled float32 differences. The bound depends on the query alone."""
 
     name = "float32"
+    edge = _FLOAT_EDGE
 
     def __init__(self, geometry: Geometry, points: np.ndarray) -> None:
         terms = geometry.terms
@@ -138,7 +139,7 @@ class FloatFilter(Filter):
         columns = np.concatenate(list(terms.values()))
         scales, count = geometry.scales[columns], len(columns)
         self.numbers = count - len(terms.get("mismatch", ()))  # mismatch columns come last
-        self.grid = Grid(columns, np.ones((2, count)), -_FLOAT_EDGE, _FLOAT_EDGE, geometry.unit)
+        self.grid = Grid(columns, np.ones((2, count)), -self.edge, self.edge, geometry.unit)
         self.grid.lines[0], self.zoom = 0, 1.0
         self.spreads = self._fit_grid(scales[: self.numbers]) if self.numbers else np.zeros(0)
         self.gaps = self.gaps_set_apart = _NO_LINES
@@ -178,8 +179,8 @@ class FloatFilter(Filter):
         spreads = np.fmin(np.append(self.spreads, mismatches), _FLOAT_EDGE)
         return float((spreads * inverse(spreads.max())).sum())
 
-    def packed(self, rows: np.ndarray) -> np.ndarray:
-        out = np.empty((len(rows), self.words), np.float32)
+    def packed(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        out = np.empty((len(rows), self.words), np.float32) if out is None else out
         pack_floats(self.grid.source(self.points, rows), self.gaps, out, 0, _NO_LINE)
         return out
 
@@ -193,10 +194,10 @@ class FloatFilter(Filter):
         run_spans(pack, out.shape, n_jobs)
         return out
 
-    def pack_queries(self, queries: np.ndarray) -> PackedQueries:
+    def pack_queries(self, queries: np.ndarray, out: np.ndarray | None = None) -> PackedQueries:
         """A query's error is its size, which rounding is in proportion to."""
-        geometry = self.geometry
-        words, sizes = np.empty((len(queries), self.words), np.float32), np.empty(len(queries))
+        geometry, sizes = self.geometry, np.empty(len(queries))
+        words = np.empty((len(queries), self.words), np.float32) if out is None else out
         pack_floats(self.grid.source(queries), self.gaps, words, self.numbers, sizes)
         if geometry.outer >= 1 and geometry.scale_free and not geometry.query_share:
             return PackedQueries(self.step, words.view(np.int32), sizes)

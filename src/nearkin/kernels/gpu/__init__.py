@@ -1,0 +1,1 @@
+"""Triton kernels for an NVIDIA GPU. Only a search with `device="cuda"` imports them."""
