@@ -66,7 +66,7 @@ def _sums(
     total = tl.zeros((query_cells.shape[0], _GROUP), tl.float32)
     for term in tl.static_range(3):
         for column in range(tl.load(ends + term), tl.load(ends + term + 1)):
-            apart = tl.abs(tl.load(query_cells)[:, None] - tl.load(row_cells)[None, :])
+            apart = tl.abs(tl.load(query_cells) - tl.load(row_cells))
             if term == 0:
                 total += _known(apart, GAPS)
             elif term == 1:
@@ -84,7 +84,7 @@ def _query_cells(
 ) -> tl.tensor:
     """Where the queries' first columns are, or the columns themselves if they are one step."""
     if WIDTH == 0:
-        cells = queries[0] + asking
+        cells = queries[0] + asking[:, None]
     else:
         cells = queries[0] + asking[:, None] * WIDTH + tl.arange(0, STEP)[None, :]
         if WIDTH == STEP:
@@ -101,7 +101,9 @@ def _scores(
     cells, starts, stride = rows
     members = group * _GROUP + tl.arange(0, _GROUP)
     if WIDTH == 0:
-        added = _sums(query_cells, query_stride, cells + members, stride, terms[0], terms[1], GAPS)
+        added = _sums(
+            query_cells, query_stride, cells + members[None, :], stride, terms[0], terms[1], GAPS
+        )
     else:
         tile = cells + members[None, :] * WIDTH + tl.arange(0, STEP)[:, None]
         if WIDTH == STEP:

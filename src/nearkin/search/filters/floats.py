@@ -35,6 +35,16 @@ class PackedQueries(NamedTuple):
     errors: np.ndarray
     amendments: np.ndarray = _NO_LINES
 
+    @classmethod
+    def joined(cls, parts: "list[PackedQueries]", words: np.ndarray) -> "PackedQueries":
+        """Consecutive parts, which were packed into `words`."""
+        amended = [part.amendments for part in parts if part.amendments.size] or [_NO_LINES]
+        errors = np.concatenate([part.errors for part in parts])
+        return cls(parts[0].step, words, errors, np.concatenate(amended))
+
+    def part(self, span: slice) -> "PackedQueries":
+        return PackedQueries(self.step, self.words[span], self.errors[span], self.amendments[span])
+
 
 class Filter(ABC):
     """A cheap copy of the rows, whose scores bound their true distances from below."""

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.sparse import issparse
 
-from nearkin.core.threads import run_all, spans, thread_count
+from nearkin.core.threads import run_all, run_spans, spans, thread_count
 from nearkin.kernels.search.collector import Found, collector_for
 from nearkin.kernels.search.shortlists import settle_shortlists
 from nearkin.search.engines.batches import Request
@@ -21,7 +21,7 @@ from nearkin.search.geometry import Geometry
 from nearkin.search.gpu.card import Card
 from nearkin.search.gpu.shortlists import CardRows, Form, Plan
 
-_PART_ROWS, _PART_CELLS = 1 << 21, 1 << 30  # so that 32 bits can number the cells and the scores
+_PART_ROWS, _PART_BYTES = 1 << 21, 1 << 31  # so that 32 bits can number the cells and the scores
 _BATCH_QUERIES, _BATCH_CELLS, _SHORT_SPAN = 1 << 14, 1 << 24, 128
 _GROWTH = 8  # of a shortlist that proved too short
 _ROWS_FOR_EACH_LISTED, _ALWAYS_LISTED = 128, 1024  # past this, a scan on the CPU is less work
@@ -63,7 +63,7 @@ class GpuScan:
         packed = (HalfFilter if HalfFilter.serves(geometry) else FloatFilter)(geometry, points)
         self.name, self.n_rows, self.card = f"GPU {packed.name} scan", len(points), card
         form = Form(packed, card)
-        room = min(_PART_CELLS, card.free_bytes() // 4) // form.row_bytes
+        room = min(_PART_BYTES, card.free_bytes() // 4) // form.row_bytes
         n_parts = -(-len(points) // max(1, min(_PART_ROWS, room)))
         self.parts = [Part(form, span) for span in spans(len(points), -(-len(points) // n_parts))]
         self.handed_over = 0  # of the last batch's queries, to the CPU
@@ -122,9 +122,10 @@ class _Search(Engine):
         for span in spans(len(pending), size):
             places = span if len(pending) == len(picks) else pending[span]
             earlier, batch = batch, _Batch(rows, plan, queries[places], picks[places], self.n_jobs)
-            proved += earlier.settle(part.ranking, found) if earlier else []
+            if earlier:
+                proved.append(earlier.settle(part.ranking, found))
         assert batch
-        return pending[~np.concatenate([*proved, *batch.settle(part.ranking, found)])]
+        return pending[~np.concatenate([*proved, batch.settle(part.ranking, found)])]
 
     def _finish_on_cpu(self, part: Part, queries: Any, picks: np.ndarray, found: Found) -> None:
         keep, n_jobs = found.rows.shape[1], self.n_jobs
@@ -150,26 +151,26 @@ class _Batch:
         self.picks, self.capacity, self.n_jobs, form = picks, plan.capacity, n_jobs, rows.form
         table = np.ascontiguousarray(queries.toarray() if issparse(queries) else queries)
         self.queries = table.view(np.uint8) if table.dtype == np.bool_ else table
-        size = max(_SHORT_SPAN, -(-len(picks) // thread_count(n_jobs)))
         words = form.card.staged((len(picks), form.filter.words), torch.float32)
         out = words.numpy()
-
-        def pack(span: slice) -> tuple[slice, PackedQueries]:
-            return span, form.filter.pack_queries(self.queries[span], out[span])
-
-        self.packed = run_all(pack, spans(len(picks), size), n_jobs)
+        packed = run_spans(
+            lambda span: form.filter.pack_queries(self.queries[span], out[span]), out.shape, n_jobs
+        )
         self.lists, self.wait = rows.shortlists(words, plan)
+        self.packed = PackedQueries.joined(packed, out)
 
-    def settle(self, ranking: ExactRanking, found: Found) -> list[np.ndarray]:
-        """Measure the shortlists. Returns, for runs of the queries, whose were long enough."""
+    def settle(self, ranking: ExactRanking, found: Found) -> np.ndarray:
+        """Measure the shortlists. Returns whose were long enough."""
+        count, width = self.queries.shape
+        proved = np.empty(count, bool)
 
-        def measure(job: tuple[slice, PackedQueries]) -> np.ndarray:
-            span, packed = job
-            line, proved = np.empty((1, self.queries.shape[1])), np.empty(len(packed.errors), bool)
-            ranker = ranking.ranker_for(line, packed, 1, self.capacity, self.capacity)
+        def measure(span: slice) -> None:
+            room = np.empty((1, width)), self.packed.part(span), 1, self.capacity, self.capacity
+            own = self.queries[span], self.lists[span], proved[span]
             collector = collector_for(found, self.picks[span])
-            settle_shortlists(collector, ranker, self.queries[span], self.lists[span], proved)
-            return proved
+            settle_shortlists(collector, ranking.ranker_for(*room), *own)
 
         self.wait()
-        return run_all(measure, self.packed, self.n_jobs)
+        size = max(_SHORT_SPAN, -(-count // thread_count(self.n_jobs)))
+        run_all(measure, spans(count, size), self.n_jobs)
+        return proved
