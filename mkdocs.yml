@@ -48,6 +48,7 @@ nav:
   - metrics.md
   - tuning.md
   - distributed.md
+  - gpu.md
   - api.md
   - reference.md
   - measurements.md

@@ -15,7 +15,7 @@ TREES = ("kd_tree", "ball_tree")
 
 @dataclass(frozen=True)
 class Settings:
-    """The parameters whose change needs a new fit, unlike `n_jobs`, `n_neighbors` and `weights`."""
+    """The parameters whose change needs a new fit, unlike `n_jobs`, `device` and the vote's."""
 
     metric: Any
     params: dict[str, Any] = field(default_factory=dict)  # which may name their columns
