@@ -115,9 +115,9 @@ def test_a_model_saved_during_an_update_is_not_lost(nearkin, model, small, monke
     monkeypatch.setattr(time, "sleep", lambda seconds: (stopped.set(), sleep(seconds)))
     write = {"fit": lambda: run([*FIT, "--out", "m.kin"]), "save": lambda: save(small, "m.kin")}
 
-    def load_and_let_the_other_write(path):
+    def load_and_let_the_other_write(path, device):
         """It goes on until it has saved, or sleeps for want of the lock."""
-        loaded = load(path)
+        loaded = load(path, device)
         started.append(pool.submit(write[writer]))
         started[0].add_done_callback(lambda future: stopped.set())
         stopped.wait()
