@@ -48,7 +48,7 @@ def in_parts(gpu, monkeypatch):
 @pytest.fixture
 def card_full(gpu, in_parts, monkeypatch):
     """No part may stay on the card."""
-    monkeypatch.setattr(gpu, "scratch_bytes", 1 << 50)
+    monkeypatch.setattr("nearkin.search.gpu.engine.Part.may_stay", lambda part: False)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from nearkin.search.gpu.engine import GpuScan
 
 _TERMS = {"absolute", "absolute_if_known", "squared", "squared_if_known", "mismatch"}
-_TREE_COLUMNS = 4
+_TREE_COLUMNS = 3
 
 
 def check_device_name(device: Any) -> None:
@@ -52,7 +52,7 @@ def why_on_cpu(chooser: Any) -> str | None:
     if BitFilter.serves(chooser.geometry, chooser.points):
         return "a GPU has no kernel for bits"
     if chooser.algorithm == "auto" and sum(map(len, terms.values())) <= _TREE_COLUMNS:
-        return "a tree is faster than a GPU in so few columns"
+        return "a tree is as fast as a GPU in so few columns"
     return None
 
 

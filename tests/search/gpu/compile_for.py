@@ -17,6 +17,7 @@ from nearkin.search.geometry import geometry_of
 from nearkin.search.gpu import shortlists
 from nearkin.search.gpu.card import InterpretedCard
 from nearkin.search.gpu.engine import GpuScan
+from nearkin.search.metric import GOWER_COLUMNS
 
 
 class OnlyCompiled:
@@ -50,10 +51,12 @@ def main(capability, shared_bytes):
         ("euclidean", 128, 1),
         ("euclidean", 128, 50),
         ("euclidean", 300, 50),
+        ("manhattan", 9, 1),
         ("gower", 9, 1),
     ]:
         X = np.random.default_rng(0).normal(size=(300, width))
-        (part,) = GpuScan(geometry_of(fit_metric(name, X)), X, card).parts
+        params = {"columns": GOWER_COLUMNS * 3} if name == "gower" else {}
+        (part,) = GpuScan(geometry_of(fit_metric(name, X, **params)), X, card).parts
         with part.on_card(1) as rows:
             words = part.form.filter.packed(np.arange(5, dtype=np.int32))
             rows.shortlists(torch.from_numpy(words), shortlists.Plan.of(length, len(X)))

@@ -163,7 +163,7 @@ def test_no_product_is_rounded_by_more_than_the_bound_allows(gpu, width):
 @pytest.mark.parametrize(
     ("X", "settings", "why"),
     [
-        (normal(50, 3), ("euclidean", "auto"), "a tree is faster"),
+        (normal(50, 3), ("euclidean", "auto"), "a tree is as fast"),
         (normal(50, 9), ("chebyshev", "auto"), "no kernel for this metric"),
         (normal(50, 9) > 0, ("jaccard", "auto"), "no kernel for bits"),
         (normal(50, 9), ("euclidean", "kd_tree"), "no tree"),
@@ -185,7 +185,7 @@ def test_the_kernels_compile_and_fit_each_card(capability, shared_kib):
         env=os.environ | {"TRITON_INTERPRET": "0"},
     )
     kernels = list(map(json.loads, printed.splitlines()))
-    assert len(kernels) == 24
+    assert len(kernels) == 28
     assert max(kernel["shared"] for kernel in kernels) <= shared_kib << 10
     products = [kernel["tensor_cores"] for kernel in kernels if kernel.get("STEP")]
     assert all(products) or capability < 80

@@ -5,8 +5,8 @@ Rows come in one of two forms, each with a starting score:
 
 - With a `WIDTH`, float16 rows of that many columns. The score is half the squared distance, from a
   matrix product. The queries come negated.
-- With none, float32 rows stored column by column. The score sums absolute differences, then squared
-  ones, then the weights of mismatches, over the runs of columns that stop at `ends`.
+- With none, float32 rows stored column by column. The score sums one of the `TERMS` over each run of
+  columns. The argument `terms` holds the weights of mismatches, and where the runs end.
 """
 
 import triton
@@ -52,25 +52,24 @@ def place_words(
 
 
 @triton.jit
-def _known(apart: tl.tensor, GAPS: tl.constexpr) -> tl.tensor:
-    """A gap makes the difference NaN, and adds nothing."""
-    return tl.where(apart > 0, apart, 0.0) if GAPS else apart
-
-
-@triton.jit
 def _sums(
     query_cells: tl.tensor, query_stride: tl.int32, row_cells: tl.tensor, row_stride: tl.int32,
-    weights: tl.tensor, ends: tl.tensor, GAPS: tl.constexpr,
+    weights: tl.tensor, ends: tl.tensor, TERMS: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """The plain tile. The cells point to the first column of some queries and of some rows."""
+    """The plain tile. The cells point to the first column of some queries and of some rows.
+
+    A gap makes a difference NaN, which is not above 0, and so adds nothing.
+    """
     total = tl.zeros((query_cells.shape[0], _GROUP), tl.float32)
-    for term in tl.static_range(3):
-        for column in range(tl.load(ends + term), tl.load(ends + term + 1)):
+    for run in tl.static_range(len(TERMS)):
+        for column in range(tl.load(ends + run), tl.load(ends + run + 1)):
             apart = tl.abs(tl.load(query_cells) - tl.load(row_cells))
-            if term == 0:
-                total += _known(apart, GAPS)
-            elif term == 1:
-                total += _known(apart * apart, GAPS)
+            if TERMS[run] == "absolute":
+                total += apart
+            elif TERMS[run] == "absolute_if_known":
+                total += tl.where(apart > 0, apart, 0.0)
+            elif TERMS[run] == "squared_if_known":
+                total += tl.where(apart > 0, apart * apart, 0.0)
             else:
                 total += tl.where(apart > 0, tl.load(weights + column), 0.0)
             query_cells += query_stride
@@ -95,14 +94,14 @@ def _query_cells(
 @triton.jit
 def _scores(
     query_cells: tl.tensor, query_stride: tl.int32, rows: tl.tuple, group: tl.int32,
-    terms: tl.tuple, WIDTH: tl.constexpr, STEP: tl.constexpr, GAPS: tl.constexpr,
+    terms: tl.tuple, WIDTH: tl.constexpr, STEP: tl.constexpr, TERMS: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     """The scores of some queries against a group of rows, without the queries' starts."""
     cells, starts, stride = rows
     members = group * _GROUP + tl.arange(0, _GROUP)
     if WIDTH == 0:
         added = _sums(
-            query_cells, query_stride, cells + members[None, :], stride, terms[0], terms[1], GAPS
+            query_cells, query_stride, cells + members[None, :], stride, terms[0], terms[1], TERMS
         )
     else:
         tile = cells + members[None, :] * WIDTH + tl.arange(0, STEP)[:, None]
@@ -123,7 +122,7 @@ def _bits(scores: tl.tensor) -> tl.tensor:
 @triton.jit(do_not_specialize=["n_groups"])
 def least_scores(
     queries: tl.tuple, rows: tl.tuple, terms: tl.tuple, least: tl.tensor, count: tl.int32,
-    n_groups: tl.int32, WIDTH: tl.constexpr, STEP: tl.constexpr, GAPS: tl.constexpr,
+    n_groups: tl.int32, WIDTH: tl.constexpr, STEP: tl.constexpr, TERMS: tl.constexpr,
     QUERIES: tl.constexpr, GROUPS: tl.constexpr, EVERY_ROW: tl.constexpr,
 ) -> None:  # fmt: skip
     """Write `least[group, query]`, a group's least score, or with `EVERY_ROW` each row's score.
@@ -135,7 +134,7 @@ def least_scores(
     starts, first = tl.load(queries[1] + asking), tl.program_id(1) * GROUPS
     cells = _query_cells(queries, asking, WIDTH, STEP)
     for group in tl.range(first, tl.minimum(first + GROUPS, n_groups), flatten=WIDTH > STEP):
-        scores = _scores(cells, queries[2], rows, group, terms, WIDTH, STEP, GAPS)
+        scores = _scores(cells, queries[2], rows, group, terms, WIDTH, STEP, TERMS)
         if EVERY_ROW:
             members = group * _GROUP + tl.arange(0, _GROUP)
             places = least + members[None, :] * count + asking[:, None]
@@ -149,7 +148,7 @@ def least_scores(
 def list_rows(
     queries: tl.tuple, rows: tl.tuple, terms: tl.tuple, least: tl.tensor, count: tl.int32,
     floors: tl.tensor, numbers: tl.tensor, lists: tl.tensor, capacity: tl.int32,
-    WIDTH: tl.constexpr, STEP: tl.constexpr, GAPS: tl.constexpr,
+    WIDTH: tl.constexpr, STEP: tl.constexpr, TERMS: tl.constexpr,
     QUERIES: tl.constexpr, SCREENED: tl.constexpr,
 ) -> None:  # fmt: skip
     """Add each row that scores below a query's floor to that query's line of `lists`.
@@ -175,7 +174,7 @@ def list_rows(
         turns = first + tl.arange(0, QUERIES)
         asking = tl.load(line + turns, turns < n_opening, 0)
         cells = _query_cells(queries, asking, WIDTH, STEP)
-        scores = _scores(cells, queries[2], rows, group, terms, WIDTH, STEP, GAPS)
+        scores = _scores(cells, queries[2], rows, group, terms, WIDTH, STEP, TERMS)
         scores = _bits(scores + tl.load(queries[1] + asking)[:, None])
         listed = (scores < tl.load(floors + asking, turns < n_opening, 0)[:, None]) & (own >= 0)
         lines = tl.broadcast_to(lists + asking[:, None] * (2 * capacity + 2), scores.shape)

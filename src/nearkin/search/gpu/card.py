@@ -18,7 +18,6 @@ class Card:
         self.device = torch.device("cuda", number)
         properties = torch.cuda.get_device_properties(self.device)
         self.name: str = properties.name
-        self.scratch_bytes: int = min(1 << 30, properties.total_memory // 32)  # for one batch
         self.shared_bytes: int = properties.shared_memory_per_block_optin
         self._stream = torch.cuda.Stream(self.device)
         self._lock = threading.Lock()
@@ -47,7 +46,7 @@ class InterpretedCard(Card):
 
     def __init__(self) -> None:
         self.device, self.name = torch.device("cpu"), "Triton's interpreter"
-        self.scratch_bytes, self.shared_bytes = 1 << 28, 227 << 10
+        self.shared_bytes = 227 << 10
         self._lock = threading.Lock()
 
     def free_bytes(self) -> int:

@@ -23,6 +23,7 @@ from nearkin.search.gpu.shortlists import CardRows, Form, Plan
 
 _PART_ROWS, _PART_BYTES = 1 << 21, 1 << 31  # so that 32 bits can number the cells and the scores
 _BATCH_QUERIES, _BATCH_CELLS, _SHORT_SPAN = 1 << 14, 1 << 24, 128
+_SCRATCH_BYTES = 1 << 30  # for the scores and the lists of one batch
 _GROWTH = 8  # of a shortlist that proved too short
 _ROWS_FOR_EACH_LISTED, _ALWAYS_LISTED = 128, 1024  # past this, a scan on the CPU is less work
 _VISITING = threading.Lock()  # one part at a time is on the card only for a search
@@ -31,21 +32,23 @@ _VISITING = threading.Lock()  # one part at a time is on the card only for a sea
 class Part:
     """A run of the rows. It stays on the card if there is room, or else is sent for each search."""
 
-    def __init__(self, form: Form, span: slice) -> None:
+    def __init__(self, form: Form, span: slice, spare_bytes: int) -> None:
         self.form, self.span, self.n_rows = form, span, span.stop - span.start
+        self._needed = self.n_rows * form.row_bytes + spare_bytes
         points = form.filter.points[span]
         self.ranking = ExactRanking(form.filter, points)
         self._chooser = Chooser(form.filter.geometry, points, "auto")
         self._choosing = threading.Lock()
         self.kept: CardRows | None = None
 
+    def may_stay(self) -> bool:
+        return self.form.card.free_bytes() >= self._needed
+
     @contextmanager
     def on_card(self, n_jobs: int | None) -> Iterator[CardRows]:
         if self.kept is None:
             with _VISITING:
-                # There must still be room for another part to visit, and for the scores.
-                needed = 2 * self.n_rows * self.form.row_bytes + 2 * self.form.card.scratch_bytes
-                if self.kept is None and self.form.card.free_bytes() < needed:
+                if self.kept is None and not self.may_stay():
                     yield CardRows(self.form, self.span, n_jobs)
                     return
                 self.kept = self.kept or CardRows(self.form, self.span, n_jobs)
@@ -62,10 +65,13 @@ class GpuScan:
     def __init__(self, geometry: Geometry, points: np.ndarray, card: Card) -> None:
         packed = (HalfFilter if HalfFilter.serves(geometry) else FloatFilter)(geometry, points)
         self.name, self.n_rows, self.card = f"GPU {packed.name} scan", len(points), card
-        form = Form(packed, card)
-        room = min(_PART_BYTES, card.free_bytes() // 4) // form.row_bytes
-        n_parts = -(-len(points) // max(1, min(_PART_ROWS, room)))
-        self.parts = [Part(form, span) for span in spans(len(points), -(-len(points) // n_parts))]
+        form, eighth = Form(packed, card), card.free_bytes() // 8
+        self.scratch_bytes, part_bytes = min(_SCRATCH_BYTES, eighth), min(_PART_BYTES, eighth)
+        n_parts = -(-len(points) // max(1, min(_PART_ROWS, part_bytes // form.row_bytes)))
+        size = -(-len(points) // n_parts)
+        # A part that stays must leave room for another to visit, and for the scores.
+        spare = size * form.row_bytes + 2 * self.scratch_bytes
+        self.parts = [Part(form, span, spare) for span in spans(len(points), size)]
         self.handed_over = 0  # of the last batch's queries, to the CPU
 
     @property
@@ -115,7 +121,7 @@ class _Search(Engine):
         queries: Any, picks: np.ndarray, found: Found, pending: np.ndarray,
     ) -> np.ndarray:  # fmt: skip
         """Answer the `pending` queries from shortlists. Returns those that need longer ones."""
-        fitting = self.scan.card.scratch_bytes // plan.query_bytes
+        fitting = self.scan.scratch_bytes // plan.query_bytes
         size = max(1, min(_BATCH_QUERIES, _BATCH_CELLS // queries.shape[1], fitting))
         proved: list[np.ndarray] = []
         batch = None

@@ -59,11 +59,8 @@ class Form:
         self.tile = tile_for(columns, products, card.shared_bytes)
         self.width = cdiv(columns, self.tile.step) * self.tile.step if products else 0
         self.row_bytes = 8 + (2 * self.width or 4 * columns)
-        gaps = packed.geometry.query_share is not None
-        self.options = {"WIDTH": self.width, "STEP": self.tile.step, "GAPS": gaps, **_FUSED}
-        lengths = {name.removesuffix("_if_known"): len(run) for name, run in terms.items()}
-        runs = (lengths.get(term, 0) for term in ("absolute", "squared", "mismatch"))
-        ends = torch.tensor([0, *accumulate(runs)], dtype=torch.int32)
+        self.options = {"WIDTH": self.width, "STEP": self.tile.step, "TERMS": (*terms,), **_FUSED}
+        ends = torch.tensor([0, *accumulate(map(len, terms.values()))], dtype=torch.int32)
         with card.turn():
             self.terms = torch.tensor(packed.constants[0, 1:]).to(card.device), ends.to(card.device)
 
