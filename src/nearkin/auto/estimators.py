@@ -305,7 +305,7 @@ class AutoEstimator(RawTableEstimator):
         return assess(fitted, fitted.training.encoded[positions], positions, {}, coverage)
 
     def held_out(self, coverage: float | None = None) -> list[HeldOut]:
-        """Predictions for training rows that a score can trust. This repeats `fit` a few times.
+        """Predictions for training rows that a score can trust. This may repeat `fit` a few times.
 
         There is one result for rows held out at random, and one each for later rows and for new
         subjects where the table has such a column. With a `coverage`, each also says which rows'

@@ -178,7 +178,7 @@ class Assessment:
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Predictions for training rows, by models that were fitted and tuned without them.
+    """Predictions for training rows, by models that did not learn from them.
 
     Attributes
     ----------
@@ -203,6 +203,8 @@ class HeldOut:
         What the horizon counts, such as "week".
     covered : boolean ndarray or None
         Whether each row's interval or set held its target, if a coverage was asked for.
+    refitted : bool
+        Whether the whole fit was repeated without the rows, or its cross-fitted parts answered.
     """
 
     scheme: str
@@ -217,6 +219,7 @@ class HeldOut:
     baseline_name: str | None = None
     period: str = "period"
     covered: np.ndarray | None = None
+    refitted: bool = True
 
 
 def hold(bounds: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -3,13 +3,16 @@
 Explanations, similar rows, the audit and the command line all list rows in this form.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from nearkin.core.python_values import plain_values
+from nearkin.table.table import Column, flags
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,20 +28,46 @@ class Row:
     values: Mapping[str, Any]
 
 
+class ArrowCells(Sequence[Any]):
+    """A column's cells, which become Python's values only when they are read. Empty text is a gap.
+
+    Listing many rows in a file then never leaves Arrow.
+    """
+
+    def __init__(self, column: Column) -> None:
+        is_text = column.holds == "text" and column.vectors is None
+        self.column = column.emptied(flags(pc.equal(column.cells, ""))) if is_text else column
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._values[at]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._values)
+
+    @cached_property
+    def _values(self) -> list[Any]:
+        return plain_values(self.column.cells.to_pylist())
+
+
 class ShownRows(NamedTuple):
     """Some rows of a table, by column, as Python's own values. None is a gap."""
 
     numbers: list[int]
     ids: list[Any]
-    cells: dict[str, list[Any]]
+    cells: dict[str, Sequence[Any]]
 
     @classmethod
     def of(
         cls, numbers: np.ndarray, ids: np.ndarray | None, cells: Mapping[str, Any]
     ) -> "ShownRows":
-        """From arrays. A column that is a list must hold Python's values already."""
+        """From arrays. A column that is a sequence must hold Python's values already."""
         names = [None] * len(numbers) if ids is None else plain_values(ids)
-        columns = {name: x if isinstance(x, list) else plain_values(x) for name, x in cells.items()}
+        columns = {
+            name: x if isinstance(x, Sequence) else plain_values(x) for name, x in cells.items()
+        }
         return cls(numbers.tolist(), names, columns)
 
     def values(self, at: int) -> dict[str, Any]:
@@ -48,7 +77,9 @@ class ShownRows(NamedTuple):
     def repeated(self, times: int) -> "ShownRows":
         """Each row several times in a run, to stand beside each of its neighbours."""
 
-        def each(values: list[Any]) -> list[Any]:
+        def each(values: Sequence[Any]) -> Any:
+            if isinstance(values, ArrowCells):
+                return ArrowCells(values.column.take(np.arange(len(values)).repeat(times)))
             return [value for value in values for _ in range(times)]
 
         cells = {name: each(values) for name, values in self.cells.items()}
@@ -59,9 +90,20 @@ def frame_of(columns: Iterable[tuple[str, Any]]) -> "pd.DataFrame":
     """A pandas frame of named columns. A name that is already taken gets a trailing underscore."""
     import pandas as pd
 
+    named = _by_unique_name(columns).items()
+    return pd.DataFrame({name: list(x) if isinstance(x, ArrowCells) else x for name, x in named})
+
+
+def batch_of(columns: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """The same columns as they are written to a file."""
+    named = _by_unique_name(columns).items()
+    return {name: x.column if isinstance(x, ArrowCells) else x for name, x in named}
+
+
+def _by_unique_name(columns: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     unique: dict[str, Any] = {}
     for name, values in columns:
         while name in unique:
             name += "_"
         unique[name] = values
-    return pd.DataFrame(unique)
+    return unique

@@ -1,6 +1,6 @@
 """A file as a typed pandas frame."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.atomic import FilePath
+from nearkin.core.threads import run_all, spans
 from nearkin.io.files import read_raw
 from nearkin.io.source import TYPED_FORMATS, ReadOptions
 from nearkin.table.kinds.field import Profile
 from nearkin.table.kinds.registry import Kind, asked_kinds, field_of
+from nearkin.table.parse.numbers import NUMBERS
 from nearkin.table.table import Column, Table, for_each
 from nearkin.table.typed import typed
+
+_LONG, _COLUMNS_AT_ONCE = 20_000, 8  # rows, from which threads pay
 
 
 def read_table(
@@ -80,15 +84,27 @@ def read_table(
     gaps = [] if missing is None else np.ravel(np.array(missing, object)).tolist()
     table = read_raw(path, ReadOptions(encoding, sep, sheet, decimal, dates, header, gaps))
     asked = asked_kinds(table, kinds)
-    series = for_each(lambda c: _to_pandas(_cells(c, table, asked.get(c.name))), table.columns)
+    series = for_each(lambda c: _to_pandas(_cells(c, table, asked.get(c.name))), _prepared(table))
     frame = pd.DataFrame(dict(zip(table.names, series, strict=True)), copy=False)
     if table.source.notes:
         frame.attrs["notes"] = list(table.source.notes)
     return frame
 
 
+def _prepared(table: Table) -> Iterator[Column]:
+    """Copies of the columns, whose trimmed text is freed with them.
+
+    Reading a column may settle the next one's notation, so only casting numbers runs on threads.
+    """
+    is_long_text = len(table) >= _LONG and table.source.format not in TYPED_FORMATS
+    for span in spans(len(table.columns), _COLUMNS_AT_ONCE):
+        copies = list(map(replace, table.columns[span]))
+        texts = [column for column in copies if is_long_text and column.holds == "text"]
+        run_all(lambda column: column.convert_ahead(NUMBERS.cast), texts)
+        yield from copies
+
+
 def _cells(column: Column, table: Table, kind: Kind | None) -> pa.Array:
-    column = replace(column)  # a copy, whose trimmed text is freed with it
     if kind is not None:
         return field_of(Profile(column, table), kind).typed(column)
     if column.declared is not None:

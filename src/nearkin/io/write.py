@@ -3,9 +3,10 @@
 import codecs
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,17 +17,18 @@ import pyarrow.compute as pc
 from nearkin.core.atomic import FilePath, atomic, check_output
 from nearkin.core.display import counted, printable
 from nearkin.core.errors import InputError, warn
+from nearkin.core.threads import run_all, spans
 from nearkin.io.csv.formulas import guarded
 from nearkin.io.source import TYPED_FORMATS, FileSource
 from nearkin.table.frames import column_of
-from nearkin.table.table import Column, Source, Table
+from nearkin.table.table import Column, Source, Table, any_holds, strings
 from nearkin.table.typed import typed
 
 Batch = Mapping[str, Any]  # column name to a Column, an array or a list
 
 _TYPED = (".parquet", ".pq", ".xlsx")
 _UNWRITTEN = re.compile(r"\.(xls[mb]?|ods|\w*jsonl?|feather|arrow|arff|[gx]z|bz2|zst|zip|html|kin)")
-_STEP_ROWS = 16_384
+_STEP_ROWS, _STEPS_AT_ONCE = 8192, 8
 
 
 def check_table_output(path: FilePath | None, inputs: Iterable[FilePath | None] = ()) -> None:
@@ -122,13 +124,13 @@ def _write_text(
     encoding = sys.stdout.encoding if file.isatty() else like.encoding or "utf-8"
     encoder, escaped = codecs.getincrementalencoder(encoding)("backslashreplace"), 0
     for table in tables:
-        for batch in table.to_batches(_STEP_ROWS):
-            columns, counts = zip(*map(_as_text, batch.columns), strict=True)
-            escaped += sum(counts)
-            lines = _lines(columns, separator)
-            if file.isatty():
-                lines = ["\t".join(map(printable, line.split("\t"))) for line in lines]
-            file.write(encoder.encode(like.line_end.join([*lines, ""])))
+        steps = table.to_batches(_STEP_ROWS)
+        for group in spans(len(steps), _STEPS_AT_ONCE):
+            for lines, count in run_all(partial(_lines, separator=separator), steps[group]):
+                escaped += count
+                if file.isatty():
+                    lines = ["\t".join(map(printable, line.split("\t"))) for line in lines]
+                file.write(encoder.encode(like.line_end.join([*lines, ""])))
     file.flush()
     if escaped:
         warn(
@@ -137,19 +139,25 @@ def _write_text(
         )
 
 
-def _lines(columns: Sequence[pa.Array], separator: str) -> list[str]:
-    """Rows of text with quotes where they are needed. The csv module leaves a lone CR bare."""
-    special = rf'["\r\n\x{{{ord(separator):x}}}]|^ ' + "|^$" * (
-        len(columns) == 1 or separator == " "
-    )
-    cells = []
-    for column in columns:
-        text = column.cast(pa.string()).fill_null("")
-        if (needy := pc.match_substring_regex(text, special)).true_count:
-            doubled = pc.replace_substring(text, '"', '""')
-            text = pc.if_else(needy, pc.binary_join_element_wise('"', doubled, '"', ""), text)
-        cells.append(text)
-    return pc.binary_join_element_wise(*cells, separator).to_pylist()
+def _lines(batch: pa.RecordBatch, separator: str) -> tuple[list[str], int]:
+    """The rows as lines of text, and how many cells had to be guarded."""
+    columns, counts = zip(*map(_as_text, batch.columns), strict=True)
+    quote_empty = len(columns) == 1 or separator == " "
+    cells = [
+        _quoted(text.cast(pa.string()).fill_null(""), separator, quote_empty) for text in columns
+    ]
+    return strings(pc.binary_join_element_wise(*cells, separator)), sum(counts)
+
+
+def _quoted(text: pa.Array, separator: str, quote_empty: bool) -> pa.Array:
+    """The cells with quotes where they are needed. The csv module leaves a lone CR bare."""
+    if not (quote_empty or any(any_holds(text, mark) for mark in f'"\r\n {separator}')):
+        return text
+    special = rf'["\r\n\x{{{ord(separator):x}}}]|^ ' + "|^$" * quote_empty
+    if not (needy := pc.match_substring_regex(text, special)).true_count:
+        return text
+    doubled = pc.replace_substring(text, '"', '""')
+    return pc.if_else(needy, pc.binary_join_element_wise('"', doubled, '"', ""), text)
 
 
 def _as_text(cells: pa.Array) -> tuple[pa.Array, int]:

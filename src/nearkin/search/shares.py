@@ -1,9 +1,16 @@
 """Split a distance among the columns that make it up, for explanations."""
 
-import numpy as np
+from typing import Any
 
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from nearkin.core.threads import spans
+from nearkin.kernels.search.sparse import Lines, add_squared_differences
 from nearkin.search.geometry import geometry_of
 from nearkin.search.metric import Metric
+
+_CELLS_AT_ONCE = 1 << 17
 
 
 def column_shares(metric: Metric, queries: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
@@ -45,3 +52,26 @@ def _over_largest(values: np.ndarray) -> np.ndarray:
 def _unit(rows: np.ndarray) -> np.ndarray:
     rows = _over_largest(rows)
     return np.nan_to_num(rows / np.linalg.norm(rows, axis=2, keepdims=True))
+
+
+def paired_squares(
+    queries: Any, asking: np.ndarray, rows: Any, found: np.ndarray, owners: np.ndarray, count: int
+) -> np.ndarray:
+    """Pairs by owners: the squared differences of `queries[asking]` and `rows[found]`, summed over
+    the columns of each of `count` owners. The rows are both dense or both CSR."""
+    out = np.zeros((len(asking), count))
+    if issparse(rows):
+        add_squared_differences(_own_lines(queries), asking, _own_lines(rows), found, owners, out)
+        return out
+    owned = csr_array(
+        (np.ones(len(owners)), owners, np.arange(len(owners) + 1)), (len(owners), count)
+    )
+    for span in spans(len(asking), 1 + _CELLS_AT_ONCE // len(owners)):
+        out[span] = (queries[asking[span]] - rows[found[span]]) ** 2 @ owned
+    return out
+
+
+def _own_lines(matrix: csr_array) -> Lines:
+    """The matrix's own arrays, whatever their types, since converting would take a copy."""
+    matrix.sort_indices()
+    return Lines(matrix.indptr, matrix.indices, matrix.data, matrix.data[:0])

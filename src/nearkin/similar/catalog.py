@@ -9,10 +9,9 @@ import numpy as np
 
 from nearkin.core import progress
 from nearkin.core.errors import InputError
-from nearkin.core.python_values import plain_values
 from nearkin.core.threads import spans
 from nearkin.explain.protocols import ModelLike, unwrap
-from nearkin.explain.rows import ShownRows
+from nearkin.explain.rows import ArrowCells, ShownRows
 from nearkin.search import Index, LeaveOut
 from nearkin.similar.matches import EQUAL, Cells, Matches, SpecialColumns
 from nearkin.similar.metrics import ModelMetric, TableMetric
@@ -60,7 +59,7 @@ class Catalog:
         id_name = id_name or self._identifier_in(table)
         rows = self.read(table, id_name)
         index = self.index.over(rows.points)
-        return replace(self, index=index, rows=rows, id_name=id_name)
+        return replace(self, index=index, rows=replace(rows, points=index.rows), id_name=id_name)
 
     def read(self, table: Table, id_name: str | None = None) -> Rows:
         """A table's rows. Its identifiers are in the same column, or else one named so."""
@@ -92,8 +91,8 @@ class Catalog:
             raise InputError("The table has one row, so there is no other to compare it with.")
         distances, found = self.nearest(queries, min(limit, others), chosen)
         asked, own = queries or self.rows, found.ravel()
-        pairs = asked.points[np.repeat(chosen, found.shape[1])], self.rows.points[own]
-        by_column = self.metric.column_distances(*pairs)
+        asking = np.repeat(chosen, found.shape[1])
+        by_column = self.metric.column_distances(asked.points, asking, self.rows.points, own)
         first, second = asked.shown(chosen), self.rows.shown(own)
         if isinstance(self.metric, ModelMetric):  # whose axes mix the columns
             equal = self._equal_cells(first.repeated(found.shape[1]).cells, second.cells)
@@ -143,8 +142,7 @@ def table_rows(table: Table, points: Any, columns: Mapping[str, Any], id_name: s
 
 def shown_rows(columns: Mapping[str, Any], ids: Column | None, rows: np.ndarray) -> ShownRows:
     """Some rows as they were typed. Empty text is a gap."""
-    typed = {name: column.cells.take(rows).to_pylist() for name, column in columns.items()}
-    cells = {n: plain_values([None if x == "" else x for x in own]) for n, own in typed.items()}
+    cells = {name: ArrowCells(column.take(rows)) for name, column in columns.items()}
     return ShownRows.of(
         rows, None if ids is None else np.array(ids.take(rows).texts(), object), cells
     )

@@ -80,7 +80,7 @@ def mostly_text(table: Table, schema: Schema, texts: Collection[str]) -> bool:
             counts = pc.count_substring(cells, " ").fill_null(-1).to_numpy() + 1
             words += counts.clip(max=_MOST_WORDS).mean()
         elif field.used:
-            filled = 1 - table.column(field.name).cells.null_count / len(table)
+            filled = 1 - table.column(field.name).held.null_count / len(table)
             others += filled * (field.width if isinstance(field, VectorField) else 1)
     return words > _WORDS_TO_OTHERS * others
 
@@ -166,7 +166,9 @@ def _is_key(field: Field, column: Column) -> bool:
 def _is_spelled(profile: Profile) -> bool:
     """Whether the cells are words, too varied to be a few labels."""
     column = profile.column
-    if column.holds != "text" or column.ordered or is_named_like_a_code(column.name):
+    if column.holds != "text" or column.vectors is not None:
+        return False
+    if column.ordered or is_named_like_a_code(column.name):
         return False
     if not _is_worded(column) or PointField.infer(profile):
         return False

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from nearkin.core.codec import require
+from nearkin.core.threads import spans
 from nearkin.distance import TAILS, Scaling, Tails, compress_tails
 from nearkin.table import Column
 from nearkin.table.kinds.free_text import distinct_texts
@@ -18,6 +19,7 @@ from nearkin.table.table import tally
 from nearkin.table.words.terms import Found, Letters, count_terms
 from nearkin.table.words.tfidf import TfIdf
 
+_CELLS_AT_ONCE = 1 << 16
 _HALF = np.sqrt(0.5)  # two coordinates of this size at right angles are 1 apart
 
 
@@ -70,10 +72,14 @@ class ScaledNumbers:
 
     def coordinates(self, block: np.ndarray) -> np.ndarray:
         """The z-scores, and a last axis that marks a gap. On the others, a gap is at the centre."""
-        scores = self.scaling.z_scores(block)
-        if block.shape[1] == 1:
-            scores = compress_tails(scores, self.scaling.tails)
-        return _HALF * np.column_stack([np.nan_to_num(scores), np.isnan(block[:, 0])])
+        out = np.empty((len(block), self.width))
+        out[:, -1] = _HALF * np.isnan(block[:, 0])
+        for span in spans(len(block), 1 + _CELLS_AT_ONCE // self.width):
+            scores = self.scaling.z_scores(block[span])
+            if block.shape[1] == 1:
+                scores = compress_tails(scores, self.scaling.tails)
+            out[span, :-1] = _HALF * np.nan_to_num(scores)
+        return out
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 import json
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from rich.text import Text
 
 from nearkin.core.display import cell, counted, figure, printable, rendered
@@ -23,7 +24,7 @@ from nearkin.explain.grid import (
     shared_words_line,
     telling_columns,
 )
-from nearkin.explain.rows import ShownRows, frame_of
+from nearkin.explain.rows import ShownRows, batch_of, frame_of
 from nearkin.similar.encoders import TextEncoder
 from nearkin.table import Field
 from nearkin.table.frames import as_column
@@ -32,7 +33,7 @@ from nearkin.table.kinds.vector import VectorField
 
 _MOST_WORDS = 4
 
-Cells = Mapping[str, list[Any]]
+Cells = Mapping[str, Sequence[Any]]
 
 EQUAL = 1e-7  # a column's distance below this is rounding
 _VERDICTS = ("agree", "close", "differ")
@@ -69,7 +70,9 @@ class SpecialColumns:
 
         def block(place: PlaceField, cells: Cells) -> np.ndarray:
             names = place.name, *place.partners
-            return place.encode(*(as_column(pd.Series(cells[n], dtype=object), n) for n in names))
+            return place.encode(
+                *(as_column(pd.Series(list(cells[n]), dtype=object), n) for n in names)
+            )
 
         return {p.name: kilometres(block(p, queries), block(p, rows)) for p in self.places}
 
@@ -160,6 +163,13 @@ class Matches:
         `differ` and each place's `km`; then each compared column but vectors, the query's cell
         before the row's. A name that is taken gets a trailing underscore.
         """
+        return frame_of(self._named_columns())
+
+    def to_batch(self) -> dict[str, Any]:
+        """The columns of `to_frame`, for writing to a file."""
+        return batch_of(self._named_columns())
+
+    def _named_columns(self) -> list[tuple[str, Any]]:
         count, k = self._distances.shape
         queries, rows = self._queries.repeated(k), self._rows
         ids = self.id_name is not None
@@ -173,13 +183,13 @@ class Matches:
         ]
         sorted_out = self._verdicts(self._by_column.reshape(-1, len(self.columns)))
         for verdict, chosen in zip(_VERDICTS, sorted_out, strict=True):
-            named.append((verdict, [", ".join(compress(self.columns, c)) for c in chosen.tolist()]))
+            named.append((verdict, _names(self.columns, chosen)))
         ways = self._special.kilometres(queries.cells, rows.cells)
         named += [("km" if len(ways) == 1 else f"km_{name}", way) for name, way in ways.items()]
         for name in rows.cells:
             if name not in self._special.vectors:
                 named += [(f"query_{name}", queries.cells[name]), (name, rows.cells[name])]
-        return frame_of(named)
+        return named
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as the lists, dicts, text and numbers that JSON can hold."""
@@ -261,6 +271,13 @@ class Matches:
         if column in match.close:
             return Cell(_wrapped(f"≈ {text}"), mark="near")
         return Cell(_wrapped(text))
+
+
+def _names(columns: list[str], chosen: np.ndarray) -> np.ndarray:
+    """For each line of a mask, the names of the chosen columns, with commas."""
+    starts = np.append(0, chosen.sum(axis=1).cumsum()).astype(np.int32)
+    lists = pa.ListArray.from_arrays(starts, pa.array(columns).take(chosen.nonzero()[1]))
+    return pc.binary_join(lists, ", ").to_numpy(zero_copy_only=False)
 
 
 def _wrapped(text: str) -> str:

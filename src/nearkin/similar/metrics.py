@@ -21,7 +21,7 @@ from scipy import sparse
 
 from nearkin.explain.protocols import StoredRows
 from nearkin.search import Index, LeaveOut
-from nearkin.search.shares import column_shares
+from nearkin.search.shares import column_shares, paired_squares
 from nearkin.similar.columns import SpelledField
 from nearkin.similar.encoders import (
     Constants,
@@ -133,13 +133,15 @@ class TableMetric:
         blank = lost > 1 - _ROUNDING
         return np.sqrt(np.where(blank, 1, squares / np.where(blank, 1, 1 - lost))), rows
 
-    def column_distances(self, queries: Any, rows: Any) -> np.ndarray:
-        """Pairs by columns: each column's own distance between two paired points."""
+    def column_distances(
+        self, queries: Any, asking: np.ndarray, rows: Any, found: np.ndarray
+    ) -> np.ndarray:
+        """Pairs by columns: each column's own distance between `queries[asking]`, `rows[found]`."""
         owners = np.repeat(self._owners, self.widths)
-        lines = 1 / self._shares[owners], owners, np.arange(len(owners) + 1)
-        squares = (queries - rows) ** 2 @ sparse.csr_array(lines, (len(owners), len(self._shares)))
-        distances = np.sqrt(squares if self.dense else squares.toarray())
-        return np.where(self._missing(queries), np.nan, distances)[:, : len(self.weights)]
+        squares = paired_squares(queries, asking, rows, found, owners, len(self._shares))
+        distinct, places = np.unique(asking, return_inverse=True)
+        distances = np.where(self._missing(queries[distinct])[places], np.nan, squares)
+        return np.sqrt(distances / self._shares)[:, : len(self.weights)]
 
     @property
     def column_shares(self) -> dict[str, float]:
@@ -193,7 +195,8 @@ class TableMetric:
         for block, share in zip(blocks, self._shares[self._owners], strict=True):
             block *= np.sqrt(share)
         if self.dense:
-            return np.hstack([b.toarray() if sparse.issparse(b) else b for b in blocks])
+            arrays = [b.toarray() if sparse.issparse(b) else b for b in blocks]
+            return np.hstack(arrays) if len(arrays) > 1 else arrays[0]
         return sparse.hstack([sparse.csr_array(block) for block in blocks], "csr")
 
 
@@ -247,10 +250,13 @@ class ModelMetric:
         """A table's rows as the model's index takes them."""
         return self.stored.encode(table)
 
-    def column_distances(self, queries: Any, rows: Any) -> np.ndarray:
+    def column_distances(
+        self, queries: Any, asking: np.ndarray, rows: Any, found: np.ndarray
+    ) -> np.ndarray:
         """Pairs by columns: each column's part of the distance, over its usual part."""
         usual = np.where(self._usual > 0, self._usual, np.nan)
-        return (self._terms(queries, rows) / usual) ** (1 / (self.stored.index.metric.power or 1))
+        terms = self._terms(queries[asking], rows[found])
+        return (terms / usual) ** (1 / (self.stored.index.metric.power or 1))
 
     @cached_property
     def _usual(self) -> np.ndarray:

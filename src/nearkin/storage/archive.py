@@ -4,6 +4,7 @@ import json
 import math
 import os
 import zipfile
+import zlib
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,19 +14,37 @@ from nearkin.core.atomic import MODEL_DOCUMENT
 from nearkin.core.errors import InputError
 from nearkin.storage.values import ARRAY_KINDS, flatten, rebuilder
 
-MOST_EXPANSION = 2**27  # bytes; members are written uncompressed, so only a repacked file expands
+MOST_EXPANSION = 2**27  # bytes. The smallest members are deflated, up to this much in all.
+_HEADER_BYTES, _TRIED_BYTES = 256, 2**17
 
 
 def write_archive(file: BinaryIO, document: dict[str, Any]) -> None:
     """Members carry no date, so the same model gives the same bytes."""
     arrays: list[np.ndarray] = []
     text = json.dumps(flatten(document, arrays, "the model"), indent=1, allow_nan=False)
+    sizes = np.array([len(text), *(array.nbytes + _HEADER_BYTES for array in arrays)])
+    order = np.argsort(sizes, kind="stable")
+    packed = np.empty(len(sizes), bool)
+    packed[order] = sizes[order].cumsum() <= MOST_EXPANSION
     with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(MODEL_DOCUMENT), text)
+        archive.writestr(_member(MODEL_DOCUMENT, packed[0]), text)
         for number, array in enumerate(arrays):
             portable = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
-            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+            info = _member(f"{number}.npy", packed[1 + number] and _shrinks(portable))
+            with archive.open(info, "w", force_zip64=True) as member:
                 npy.write_array(member, portable, version=(1, 0), allow_pickle=False)
+
+
+def _member(name: str, packed: bool) -> zipfile.ZipInfo:
+    info = zipfile.ZipInfo(name)
+    info.compress_type = zipfile.ZIP_DEFLATED if packed else zipfile.ZIP_STORED
+    return info
+
+
+def _shrinks(array: np.ndarray) -> bool:
+    """Judged by its start, since deflating measurements is slow and gains next to nothing."""
+    start = array.ravel()[: _TRIED_BYTES // max(1, array.itemsize)].tobytes()
+    return len(start) == array.nbytes or len(zlib.compress(start, 1)) < 0.7 * len(start)
 
 
 class Archive:

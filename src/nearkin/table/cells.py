@@ -109,7 +109,7 @@ class Labels(Texts):
         if field.holds != "text" and not has_unranked:
             levels = column_of(field.name, list(field.levels), source).cells
             positions = pa.array(codes, from_pandas=True).cast(pa.int64())
-            column = replace(column, cells=levels.take(positions))
+            column = replace(column, held=levels.take(positions))
         if column.holds != "text" and is_named_like_a_key(field.name):
             return column  # its name makes it labels, or an identifier if they no longer repeat
         ordered = _has_declared_order(field) and not has_unranked

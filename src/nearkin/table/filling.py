@@ -112,11 +112,11 @@ def _cells(field: Field, column: Column, encoded: NDArray[np.float64]) -> pa.Arr
 def _filled(column: Column, gaps: NDArray[np.bool_], values: pa.Array) -> Column:
     """The column with `values` in its gaps, both in `cells` and in the type that it came in."""
     if values.type != column.cells.type:  # it had gaps only
-        column = replace(column, cells=pa.nulls(len(column), values.type), stored=None)
+        column = replace(column, held=pa.nulls(len(column), values.type), stored=None)
     rows = np.where(gaps, len(column) + gaps.cumsum() - 1, np.arange(len(column)))
     cells, stored = pa.concat_arrays([column.cells, values]).take(rows), column.stored
     if stored is None or (kind := stored.type) in (pa.string(), pa.string_view()):
-        return replace(column, cells=cells, stored=stored and cells.cast(kind))
+        return replace(column, held=cells, stored=stored and cells.cast(kind))
     # A value that some row has already is taken from that row, which serves for any type.
     rows = np.where(gaps, pc.index_in(cells, column.cells).fill_null(-1), rows)
     if len(new := cells.filter(rows < 0)):
@@ -128,7 +128,7 @@ def _filled(column: Column, gaps: NDArray[np.bool_], values: pa.Array) -> Column
             new = new.cast(kind.value_type).dictionary_encode()
         rows[rows < 0] = len(cells) + np.arange(len(new))
         stored = pa.concat_arrays([stored, new.cast(kind, safe=False)])
-    return replace(column, cells=cells, stored=stored.take(rows))
+    return replace(column, held=cells, stored=stored.take(rows))
 
 
 def _fill_pandas(frame: pd.DataFrame, patches: dict[int, Patch]) -> pd.DataFrame:

@@ -80,7 +80,8 @@ def table_of(columns: Sequence[Column], n_rows: int, source: Source, named: bool
     """Make a table of columns, and record its text in their `source` as evidence of notation."""
     columns = [column.without(source.missing) for column in columns]
     source.names = [column.name for column in columns]
-    source.witnesses = {c.name: c.cells for c in columns if c.holds == "text" and c.numbers is None}
+    texts = (c for c in columns if c.holds == "text" and c.numbers is None and c.vectors is None)
+    source.witnesses = {column.name: column.cells for column in texts}
     source.places = columns[0].places if columns else None
     return Table(columns, n_rows, source, named)
 
@@ -108,7 +109,8 @@ def column_of(
         cells, declared = levels.take(given.indices), tuple(levels.drop_null().to_pylist())
         return Column(name, cells, source, places, declared, ordered, stored=given)
     cells = _simplified(given)
-    return Column(name, cells, source, places, stored=given if given.type != cells.type else None)
+    is_other = given.type != cells.type or pa.types.is_nested(given.type)
+    return Column(name, cells, source, places, stored=given if is_other else None)
 
 
 def _parts(data: Any) -> tuple[list[Any], Sequence[Any], int]:
@@ -256,14 +258,5 @@ def _simplified(cells: pa.Array) -> pa.Array:
         return _as_text(cells.to_pandas())
     lists = (types.is_list, types.is_large_list, types.is_fixed_size_list)
     if any(test(kind) for test in lists) and kind.value_type in (pa.float32(), pa.float64()):
-        return _vectors_as_text(cells)
+        return cells
     return _as_text(cells.to_pylist())
-
-
-def _vectors_as_text(cells: pa.Array) -> pa.Array:
-    """Lists of floats as Python would print them, but much faster."""
-    starts = np.append(0, pc.list_value_length(cells).fill_null(0).to_numpy().cumsum())
-    items = cells.flatten().cast(pa.large_string()).fill_null("None")
-    lists = pa.LargeListArray.from_arrays(starts, items, mask=cells.is_null())
-    opening, comma, closing, nothing = pa.array(["[", ", ", "]", ""], pa.large_string())
-    return pc.binary_join_element_wise(opening, pc.binary_join(lists, comma), closing, nothing)

@@ -88,7 +88,7 @@ class Column:
     """A named Arrow array of numbers, booleans, dates, durations or text."""
 
     name: str
-    cells: pa.Array
+    held: pa.Array  # the `cells`, or else the `vectors` that they spell
     source: Source
     places: NDArray[np.int64] | None = None  # each row's line; None for 0, 1, 2, ...
     declared: tuple[Any, ...] | None = None  # the levels of a categorical dtype
@@ -97,12 +97,22 @@ class Column:
     stored: pa.Array | None = None  # the cells in the Arrow type they came in, if that is another
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.held)
+
+    @property
+    def vectors(self) -> pa.Array | None:
+        """The lists of floats, if the column came as such."""
+        return self.held if pa.types.is_nested(self.held.type) else None
+
+    @cached_property
+    def cells(self) -> pa.Array:
+        """Vectors count as text. They are spelled only if need be, as that triples their size."""
+        return self.held if self.vectors is None else _as_text(self.vectors)
 
     @cached_property
     def holds(self) -> str:
         """The type of the cells: number, integer, boolean, date, duration or text."""
-        kind = self.cells.type
+        kind = self.held.type
         if pa.types.is_floating(kind) or pa.types.is_null(kind):
             return "number"
         if pa.types.is_integer(kind):
@@ -116,7 +126,7 @@ class Column:
     @property
     def zone(self) -> str:
         """The time zone of typed dates; empty if they have none."""
-        return getattr(self.cells.type, "tz", None) or ""
+        return getattr(self.held.type, "tz", None) or ""
 
     @cached_property
     def trimmed(self) -> pa.Array:
@@ -124,7 +134,18 @@ class Column:
         if self.holds == "integer":
             return self.cells.cast(pa.large_string())
         text = self.cells if self.holds == "text" else pa.array(self.texts(), pa.large_string())
-        return pc.utf8_trim(text, PADDING)
+        ends = edge_bytes(text)
+        is_bare = ((ends > ord(" ")) & (ends < 128)).all()
+        return text if is_bare else pc.utf8_trim(text, PADDING)
+
+    def converted(self, convert: Callable[[pa.Array], _Result]) -> _Result:
+        """`convert(trimmed)`, unless `convert_ahead` has it ready."""
+        ready = vars(self).get("_ahead", {})
+        return ready.pop(convert) if convert in ready else convert(self.trimmed)
+
+    def convert_ahead(self, convert: Callable[[pa.Array], Any]) -> None:
+        """Work out `converted` now. Threads may do so for several columns."""
+        vars(self)["_ahead"] = {convert: convert(self.trimmed)}
 
     def floats(self) -> NDArray[np.float64]:
         """The cells of a typed column as numbers, dates and durations in seconds; NaN for gaps."""
@@ -157,25 +178,25 @@ class Column:
 
     def take(self, rows: Any) -> "Column":
         """The rows at some positions, a mask or a slice. They still know where they came from."""
-        chosen = np.arange(len(self))[rows]
+        chosen = positions_of(rows, len(self))
         places = chosen if self.places is None else self.places[chosen]
         numbers = None if self.numbers is None else self.numbers[chosen]
-        cells = self.cells.take(chosen)
-        return replace(self, cells=cells, places=places, numbers=numbers, stored=None)
+        held = self.held.take(chosen)
+        return replace(self, held=held, places=places, numbers=numbers, stored=None)
 
     def emptied(self, rows: NDArray[np.bool_]) -> "Column":
         """The column with gaps in the chosen rows."""
         if not rows.any():
             return self
         numbers = None if self.numbers is None else np.where(rows, np.nan, self.numbers)
-        return replace(self, cells=pc.if_else(rows, None, self.cells), numbers=numbers)
+        return replace(self, held=pc.if_else(rows, None, self.held), numbers=numbers)
 
     def without(self, texts: Sequence[str], by_value: bool = True) -> "Column":
         """The column with `texts` as gaps. With `by_value`, `-200` also finds `-2e2`.
 
         A comma may be the decimal mark, so it finds `-200,0` too.
         """
-        if not texts:
+        if not texts or self.vectors is not None:
             return self
         numerals = [text for text in texts if by_value and re.fullmatch(_NUMERAL, text)]
         codes = np.array([text.replace(",", ".") for text in numerals], float)
@@ -223,6 +244,12 @@ class Column:
             self.remark(strays, f"{fault}, so it was read as a gap")
 
 
+def positions_of(rows: Any, count: int) -> NDArray[np.int64]:
+    """Positions, a mask or a slice among `count` rows, as positions."""
+    is_plain = isinstance(rows, np.ndarray) and rows.dtype == np.int64 and rows.min(initial=0) >= 0
+    return rows if is_plain else np.arange(count)[rows]
+
+
 def are_few(odd: int, cells: int) -> bool:
     """Whether this many odd cells can be typos, and not a sign that a column is of another kind."""
     return odd <= max(3, cells / 5)
@@ -255,6 +282,46 @@ def distinct(cells: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
 def strings(cells: pa.Array) -> list[str]:
     """Text cells as a list, much sooner than by `to_pylist`."""
     return cells.to_numpy(zero_copy_only=False).tolist()
+
+
+def text_buffers(cells: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """Where each cell of text starts and the last one ends, and the bytes of them all."""
+    cells = cells.cast(pa.large_string())
+    _, offsets, data = cells.buffers()
+    starts = np.frombuffer(offsets, np.int64, len(cells) + 1, 8 * cells.offset)
+    return starts, np.frombuffer(data or b"", np.uint8)
+
+
+def any_holds(cells: pa.Array, character: str) -> bool:
+    """Whether any cell of text holds a character. Their bytes together rule that out at once."""
+    starts, data = text_buffers(cells)
+    is_there = character.encode() in data[starts[0] : starts[-1]].tobytes()
+    return is_there and (
+        not cells.null_count or bool(pc.match_substring(cells, character).true_count)
+    )
+
+
+def edge_bytes(cells: pa.Array) -> NDArray[np.uint8]:
+    """The first and the last bytes of cells of text, as two lines. An empty one has a letter's.
+
+    They rule most cells out far sooner than a pattern can.
+    """
+    starts, data = text_buffers(cells)
+    edges = np.full((2, len(cells)), ord("a"), np.uint8)
+    if data.size:
+        filled = starts[:-1] < starts[1:]
+        np.copyto(edges[0], data.take(starts[:-1], mode="clip"), where=filled)
+        np.copyto(edges[1], data.take(starts[1:] - 1, mode="clip"), where=filled)
+    return edges
+
+
+def _as_text(vectors: pa.Array) -> pa.Array:
+    """Lists of floats as Python would print them, but much faster."""
+    starts = np.append(0, pc.list_value_length(vectors).fill_null(0).to_numpy().cumsum())
+    items = vectors.flatten().cast(pa.large_string()).fill_null("None")
+    lists = pa.LargeListArray.from_arrays(starts, items, mask=vectors.is_null())
+    opening, comma, closing, nothing = pa.array(["[", ", ", "]", ""], pa.large_string())
+    return pc.binary_join_element_wise(opening, pc.binary_join(lists, comma), closing, nothing)
 
 
 def tally(positions: NDArray[np.int64], n_values: int) -> NDArray[np.int64]:

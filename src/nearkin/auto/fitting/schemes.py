@@ -32,6 +32,9 @@ from nearkin.validation.plan import Plan, Scheme, Split
 
 _SCORED_CELLS, _FEWEST_SCORED = 1 << 23, 1000  # rows times classes; rows
 _FEWEST_SERIES, _FEWEST_IN_TIME = 8, 8  # subjects, for a model of a new one; rows, for later ones
+# From here, pure noise scores under 0.5% too well without a refit. A refit on four fifths of the
+# rows makes a real table look about 2% too bad.
+_FEWEST_CROSS_FITTED, _GROUPS_PER_COORDINATE = 2000, 40
 _REFIT_GROWTH = 1.1  # a forward fold with fewer rows than this times the last fit's only adds them
 
 # Reads the training table again, without the named columns of text
@@ -84,7 +87,11 @@ def _as_new_subjects_see(training: TrainingSet, plan: Plan) -> TrainingSet | Non
 
 
 def held_out(fitted: Fitted, coverage: float | None = None) -> list[HeldOut]:
-    """Nested cross-validation: repeat each model's whole fit without each fold, and predict it."""
+    """Each model's predictions for rows that it did not learn from.
+
+    Nested cross-validation repeats the whole fit without each fold. Where that would change next to
+    nothing, the model's own cross-fitted parts answer instead.
+    """
     encoder, training = fitted.encoder, fitted.training
     strata = training.task.strata(training.targets)
     splits = {
@@ -95,7 +102,9 @@ def held_out(fitted: Fitted, coverage: float | None = None) -> list[HeldOut]:
     columns = {"random": None, "later": times, "group": subjects}
     with progress.task("Scoring on held-out rows", sum(map(len, splits.values()))) as advance:
         found = [
-            _cross_validate(fitted, scheme, columns[scheme], own, coverage, advance)
+            (_cross_fitted if _is_well_determined(fitted, scheme) else _cross_validate)(
+                fitted, scheme, columns[scheme], own, coverage, advance
+            )
             for scheme, own in splits.items()
             if own
         ]
@@ -108,6 +117,43 @@ def _affordable(splits: list[Split], training: TrainingSet) -> list[Split]:
     """The splits with no more test rows than there is memory for."""
     most = max(_FEWEST_SCORED, _SCORED_CELLS // training.task.n_outputs) // max(1, len(splits))
     return [Split(train, test[:most]) for train, test in splits]
+
+
+def _is_well_determined(fitted: Fitted, scheme: Scheme) -> bool:
+    """Whether the few choices that were made on all the rows, such as crosses, cannot flatter."""
+    training = fitted.models[scheme].training
+    if scheme == "later" or training.offset or len(training) < _FEWEST_CROSS_FITTED:
+        return False
+    evidence = len(np.unique(training.groups))
+    if not isinstance(training.task, Regression):
+        evidence *= min(1, 2 * (1 - np.bincount(training.targets).max() / len(training)))
+    return evidence >= _GROUPS_PER_COORDINATE * training.rows.shape[1]
+
+
+def _cross_fitted(
+    fitted: Fitted,
+    scheme: Scheme,
+    column: str | None,
+    splits: list[Split],
+    coverage: float | None,
+    advance: progress.Advance,
+) -> HeldOut:
+    """Each row is answered without its group, by the members that learned without its fold."""
+    model, rows = fitted.models[scheme], np.concatenate([split.test for split in splits])
+    training, estimates, priors, covered = model.training, [], [], []
+    for span in spans(len(rows), fitted.batch_size):
+        queries, answers = training.encoded[rows[span]], model.estimate_training(rows[span])
+        estimates.append(training.task.reported(answers.values))
+        priors.append(training.task.reported(training.baseline(queries)))
+        if coverage:
+            bounds = fitted.bounds(model, queries, answers, coverage)
+            covered.append(hold(bounds, training.targets[rows[span]]))
+    advance(len(splits))
+    return HeldOut(
+        scheme, column, rows, np.concatenate(estimates), np.concatenate(priors),
+        training.folds[rows], fitted.plan.evidence(scheme, rows), training.weights[rows],
+        covered=np.concatenate(covered) if covered else None, refitted=False,
+    )  # fmt: skip
 
 
 def _cross_validate(

@@ -165,6 +165,6 @@ def _present_all(batches: "Iterable[Matches]", out: str | None, as_json: bool) -
         documents = [batch.to_dict() for batch in batches]
         show_json(documents[0] | {"answers": [a for each in documents for a in each["answers"]]})
     if out is not None or not as_json:
-        write_batches((dict(batch.to_frame().items()) for batch in batches), out)
+        write_batches((batch.to_batch() for batch in batches), out)
     if out not in (None, "-"):
         note(f"Wrote the nearest rows to {out}.")

@@ -42,8 +42,8 @@ _MATERIAL = 0.005  # the least difference that matters, in accuracy, R² or the 
 def assess(model: AutoPredictor, score_on: str | None = None, *, by: Any = None) -> Evaluation:
     """Score a fitted Auto estimator's whole recipe on its own table.
 
-    The model is fitted again, tuning included, without the rows being scored. Those are random
-    rows, and also later rows and whole subjects if the table has such columns.
+    The rows that are scored are random ones, and also later rows and whole subjects if the table
+    has such columns. What predicts a row did not learn from it: see docs/validation.md.
 
     Parameters
     ----------
@@ -176,7 +176,8 @@ def _method(part: HeldOut) -> str:
         basis = "without it, its duplicates or its group"
     else:
         basis = "without it"
-    return f"Each of {count} rows was predicted by a model fitted and tuned {basis}{rounds}."
+    model = "a model fitted and tuned" if part.refitted else "the parts of the model that learned"
+    return f"Each of {count} rows was predicted by {model} {basis}{rounds}."
 
 
 def _other(other: Evaluation, lead: Evaluation, first: Evaluation) -> OtherScore:

@@ -30,7 +30,7 @@ from nearkin.table.frames import column_of
 from nearkin.table.table import Table
 from nearkin.table.text import quoted
 
-_HEAD_CHARACTERS, _BLOCK_CHARACTERS = 2**16, 2**18
+_HEAD_CHARACTERS, _BLOCK_CHARACTERS, _LONGEST_BLOCK = 2**16, 2**18, 2**22
 _FEWEST_LINES, _MOST_LINES = 20, 1000  # of the head, however long or short they are
 _DECLARATION = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)  # for spreadsheets
 
@@ -56,12 +56,17 @@ def read(file: BinaryIO, source: FileSource) -> Iterator[Block]:
         width = mode([len(row) for row in rows if not is_blank(row)] or [len(layout.header)])
         body = _Body(layout, width)
         yield body.block(rows, lines)
-        while text := records.read(_BLOCK_CHARACTERS):
+        size = _BLOCK_CHARACTERS
+        while text := records.read(size):
             grid = parse_plain(text, source.separator, width)
             if grid is not None and _is_all_data(grid, layout):
                 body.refuse_early_totals()
                 named = grid.select(list(layout.names)).rename_columns(list(layout.names.values()))
                 yield named, records.advance(len(grid))
+                size = min(2 * size, _LONGEST_BLOCK)  # which Arrow shares among its threads
+            elif size > _BLOCK_CHARACTERS:  # the csv module is slow, so it gets short blocks only
+                records.unread(text)
+                size = _BLOCK_CHARACTERS
             else:
                 yield body.block(*records.parse(split_lines(text)))
         body.set_totals_aside()

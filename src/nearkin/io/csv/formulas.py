@@ -12,10 +12,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nearkin.table.parse.numbers import looks_numeric
-from nearkin.table.table import PADDING, flags, matches
+from nearkin.table.table import PADDING, edge_bytes, flags, matches
 
 # A sign alone, or signs only such as "+/-", is not evaluated.
 _FORMULA = r"(?s)^'*\s*(?:=.|[-+@].*[\pL\pN(])"
+_MAY_LEAD = np.isin(np.arange(256), list(b"'=-+@ \t\n\f\r"))  # by a cell's first byte
+_NUMERAL = r"^-[0-9]+(?:\.[0-9]+)?(?:e-?[0-9]+)?$"  # most of those, and soon told
 _GUARD = re.compile(r"'\s*[-=+@]")
 _CONSTANT = r'="(?:[^"]|"")*"'  # as in ="007", by which an export keeps its zeros in a spreadsheet
 
@@ -56,7 +58,10 @@ def unguarded_rows(rows: list[list[str]]) -> list[list[str]]:
 
 def _are_formulas(cells: pa.Array) -> NDArray[np.bool_]:
     """Which cells are formulas, apart from any apostrophes before them. A signed number is none."""
-    found = flags(pc.match_substring_regex(cells, _FORMULA)).copy()
+    found = _MAY_LEAD[edge_bytes(cells)[0]]
+    for pattern, wanted in [(_NUMERAL, False), (_FORMULA, True)]:
+        if found.any():
+            found[found] = flags(pc.match_substring_regex(cells.filter(found), pattern)) == wanted
     if found.any():
         bare = pc.utf8_ltrim(cells.filter(found), "'")
         found[found] = ~looks_numeric(pc.utf8_trim(bare, PADDING))

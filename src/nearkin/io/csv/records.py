@@ -15,11 +15,13 @@ import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
+from nearkin.core.threads import thread_count
 from nearkin.io.csv.formulas import may_be_guarded, unguarded, unguarded_rows
 from nearkin.io.source import CELL_CHARACTERS, LINE_CHARACTERS
 from nearkin.table.table import Source, matches
 
 _UNDECODED = re.compile("[\ud800-\udfff]")
+_PIECE = 2**18  # bytes. Arrow refuses a line of more than two, so no cell passes the limit.
 _CSV_SETTINGS = threading.Lock()
 
 
@@ -50,9 +52,16 @@ class Records:
     def __init__(self, stream: TextIO, source: Source) -> None:
         self._stream, self._source = stream, source
         self._done = 0  # lines in the rows returned so far
+        self._unread = io.StringIO(newline="")
+
+    def unread(self, text: str) -> None:
+        """Put back what `read` gave."""
+        self._unread = io.StringIO(text + self._unread.read(), newline="")
 
     def read(self, characters: int, lines_held: int = 0) -> str:
         """That many characters and the rest of their line."""
+        if text := self._unread.read(characters) + self._unread.readline():
+            return text
         try:
             text = self._stream.read(characters)
             text += (rest := self._stream.readline(LINE_CHARACTERS))
@@ -124,7 +133,7 @@ class Records:
 
 def parse_plain(text: str, separator: str, width: int) -> pa.Table | None:
     """The cells of whole lines, if each line is `width` cells that all parsers read alike."""
-    if len(text) > CELL_CHARACTERS or separator == " " or not separator.isascii():
+    if separator == " " or not separator.isascii():
         return None
     whole = pa.array([text], pa.large_string())
     if '"' in text:
@@ -133,10 +142,11 @@ def parse_plain(text: str, separator: str, width: int) -> pa.Table | None:
         if not matches(whole, rf"{cell}(?:[\r\n{mark}]{cell})*")[0]:
             return None
     names = list(map(str, range(width)))
+    threaded = len(text) > 2 * _PIECE and thread_count() > 1
     try:
         grid = arrow_csv.read_csv(
             pa.BufferReader(whole.buffers()[2]),
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**23),
+            arrow_csv.ReadOptions(column_names=names, use_threads=threaded, block_size=_PIECE),
             arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
@@ -144,7 +154,11 @@ def parse_plain(text: str, separator: str, width: int) -> pa.Table | None:
         return None
     columns = grid.columns
     if '"' not in text and " " in text:
-        columns = [pc.ascii_ltrim(cells, " ") for cells in columns]
+        columns = list(map(_without_leading_spaces, columns))
     if may_be_guarded(text):
         columns = [unguarded(cells.combine_chunks()) for cells in columns]
     return pa.table(columns, names=names)
+
+
+def _without_leading_spaces(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.ascii_ltrim(cells, " ") if pc.any(pc.starts_with(cells, " ")).as_py() else cells

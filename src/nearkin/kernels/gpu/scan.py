@@ -5,8 +5,8 @@ Rows come in one of two forms, each with a starting score:
 
 - With a `WIDTH`, float16 rows of that many columns. The score is half the squared distance, from a
   matrix product. The queries come negated.
-- With none, float32 rows stored column by column. The score sums one of the `TERMS` over each run of
-  columns. The argument `terms` holds the weights of mismatches, and where the runs end.
+- With none, float32 rows stored column by column. The score sums one of the `TERMS` over each run
+  of columns. The argument `terms` holds the weights of mismatches, and where the runs end.
 """
 
 import triton

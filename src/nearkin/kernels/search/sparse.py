@@ -99,3 +99,20 @@ def sparse_distances(
             for row in range(count):
                 if result[row] < 0:
                     result[row] = careful_distance(kind, queries, query, rows, row)
+
+
+@kernel(_nrt=False)
+def add_squared_differences(
+    queries: Lines, asking: np.ndarray, rows: Lines, found: np.ndarray,
+    owners: np.ndarray, out: np.ndarray,
+) -> None:  # fmt: skip
+    """For each pair of a query and a row, add each column's squared difference to its owner's."""
+    for pair in range(asking.size):
+        i, i_end = queries.offsets[asking[pair]], queries.offsets[asking[pair] + 1]
+        j, j_end = rows.offsets[found[pair]], rows.offsets[found[pair] + 1]
+        while i < i_end or j < j_end:
+            left = j == j_end or (i < i_end and queries.indices[i] <= rows.indices[j])
+            right = i == i_end or (j < j_end and rows.indices[j] <= queries.indices[i])
+            apart = (queries.values[i] if left else 0.0) - (rows.values[j] if right else 0.0)
+            out[pair, owners[queries.indices[i] if left else rows.indices[j]]] += apart * apart
+            i, j = i + left, j + right

@@ -51,17 +51,26 @@ class Workspace(NamedTuple):
 
 @kernel(_nrt=False)
 def search_pruned(
-    table: Graded, queries: Lines, sizes: np.ndarray, collector: Collector, space: Workspace,
-    done: np.ndarray,
+    table: Graded, queries: Lines, sizes: np.ndarray, begun: np.ndarray,
+    collector: Collector, space: Workspace, done: np.ndarray,
 ) -> None:  # fmt: skip
-    """A query that leaves too many rows in doubt is not `done`, and its answer is left alone."""
+    """A query that leaves too many rows in doubt is not `done`, and its answer is left alone.
+
+    Unless it is empty, `begun` has each query's products over the columns of grade -1.
+    """
     shared = by_reference(collector)
     for query in range(done.size):
         entries = range(queries.offsets[query], queries.offsets[query + 1])
         for entry in entries:
             space.dense[queries.indices[entry]] = queries.values[entry]
-        for row in range(table.sizes.size):
-            start_of(space.products, 0)[row] = 0
+        products = start_of(space.products, 0)
+        if begun.size:
+            own = start_of(begun, query * table.sizes.size)
+            for row in range(table.sizes.size):
+                products[row] = own[row]
+        else:
+            for row in range(table.sizes.size):
+                products[row] = 0
         open_slot(collector, 0, query)
         size = 1.0 if table.kind == COSINE else sizes[query]
         fits = 1e-30 < size + table.usual_size < 1e30  # float32

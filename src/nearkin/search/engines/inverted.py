@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from nearkin.core.threads import spans
 from nearkin.kernels.jit.lanes import BLOCK
 from nearkin.kernels.search import sparse
 from nearkin.kernels.search.collector import Found, collector_for
@@ -15,6 +16,8 @@ from nearkin.search.engines.scan import KnownDistances
 from nearkin.search.metric import Metric
 
 _GRADES = 10  # each has columns twice as long as the last, up to all the rows
+_COMMON, _WEIGHTY = 0.2, 0.25  # shares of the rows, and of their squared lengths
+_PRODUCTS_AT_ONCE = 1 << 20
 _SPARSE_KINDS = {
     "euclidean": sparse.EUCLIDEAN,
     "manhattan": sparse.MANHATTAN,
@@ -35,16 +38,46 @@ class InvertedIndex(KnownDistances):
 
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> None:
         if self._graded:
-            done, size = np.empty(len(picks), bool), self.n_rows + BLOCK
-            lists = (np.empty(size, kind) for kind in (np.float32, np.uint16, np.uint16, np.int32))
-            space = Workspace(np.zeros(queries.shape[1]), *lists)
-            scaled, sizes = self._scaled(csr_array(queries, dtype=np.float64))
-            collector = collector_for(found, picks)
-            search_pruned(self._graded, _lines(scaled, None), sizes, collector, space, done)
+            done = self._collect_pruned(self._graded, queries, picks, found)
             if done.all():
                 return
             queries, picks = queries[~done], picks[~done]
         super().collect(queries, picks, found)
+
+    def _collect_pruned(
+        self, graded: Graded, queries: Any, picks: np.ndarray, found: Found
+    ) -> np.ndarray:
+        """Returns which of the queries are done."""
+        done, size, (common, block) = np.empty(len(picks), bool), self.n_rows + BLOCK, self._common
+        lists = (np.empty(size, kind) for kind in (np.uint16, np.uint16, np.int32))
+        space = Workspace(np.zeros(queries.shape[1]), np.empty(size, np.float32), *lists)
+        scaled, sizes = self._scaled(csr_array(queries, dtype=np.float64))
+        lines = _lines(scaled, None)
+        with np.errstate(all="ignore"):  # a query that float32 cannot hold is not pruned
+            dense = scaled[:, common].astype(np.float32).toarray() if len(common) else None
+            at_once = len(picks) if dense is None else max(16, _PRODUCTS_AT_ONCE // self.n_rows)
+            for span in spans(len(picks), at_once):
+                products = block[:0] if dense is None else dense[span] @ block
+                own = lines._replace(offsets=lines.offsets[span.start : span.stop + 1]), sizes[span]
+                collector = collector_for(found, picks[span])
+                search_pruned(graded, *own, products, collector, space, done[span])
+        return done
+
+    @cached_property
+    def _common(self) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that many rows have, and a dense float32 line for each.
+
+        A matrix product takes those far sooner than their lists do. There are none unless they
+        weigh much, as numbers or a vector beside text do, since light ones are mostly skipped.
+        """
+        rows, is_common = self.rows, np.diff(self.columns.offsets) >= _COMMON * self.n_rows
+        squares = np.bincount(rows.indices, rows.values**2, len(is_common))
+        common = np.flatnonzero(is_common & (squares[is_common].sum() > _WEIGHTY * squares.sum()))
+        block, columns = np.zeros((len(common), self.n_rows), np.float32), self.columns
+        for line, column in zip(block, common, strict=True):
+            entries = slice(columns.offsets[column], columns.offsets[column + 1])
+            line[columns.indices[entries]] = columns.values[entries]
+        return common, block
 
     @cached_property
     def _graded(self) -> Graded | None:
@@ -54,11 +87,12 @@ class InvertedIndex(KnownDistances):
         if not products or self.scales is not None or not self.sizes.max() < 1e30:
             return None
         grades = np.frexp(np.diff(self.columns.offsets) * 2 ** (_GRADES - 1) // (count + 1))[1]
-        by_grade = rows.values**2, grades[rows.indices], rows.offsets
+        grades[self._common[0]] = -1  # they are all taken first
+        by_grade = rows.values**2, grades.clip(0)[rows.indices], rows.offsets
         squares = csr_array(by_grade, shape=(count, _GRADES + 1)).toarray().T
         tails = np.sqrt(np.cumsum(squares[:0:-1], axis=0)[::-1]).astype(np.float32, "C")
         sizes = np.ones(count) if self.kind == sparse.COSINE else self.sizes
-        bounds = (sizes / 2).astype(np.float32), grades.astype(np.uint8), tails
+        bounds = (sizes / 2).astype(np.float32), grades.astype(np.int8), tails
         return Graded(self.kind, rows, self.columns, sizes, float(np.median(sizes)), *bounds)
 
     def blocks_of(self, queries: Any) -> Callable[[slice], np.ndarray]:

@@ -145,10 +145,10 @@ class PointField(PlaceField):
         if column.holds != "text":
             return None
         # Two whole numbers are more often a size or a score.
-        cells = strings(column.trimmed[:_FIRST_CELLS].drop_null().unique())
-        if not any(map(_TWO_DECIMALS.search, cells)):
+        head = column.take(np.arange(min(len(column), _FIRST_CELLS)))
+        if not any(map(_TWO_DECIMALS.search, strings(head.trimmed.drop_null().unique()))):
             return None
-        return cls.of(column)
+        return None if np.isnan(_points(head, False)[0]).all() else cls.of(column)
 
     @classmethod
     def of(cls, column: Column) -> Self | None:

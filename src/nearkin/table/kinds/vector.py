@@ -42,31 +42,35 @@ class VectorField(Field):
         column = profile.column
         if column.holds != "text" or column.declared is not None:
             return None
-        if not pc.starts_with(column.trimmed, "[").true_count:
-            return None
-        lists = matches(column.trimmed, _LIST)
-        if lists.sum() < _NEARLY_ALL * (~value_gaps(column.trimmed)).sum():
-            return None
-        lengths = _items(column.trimmed.filter(lists))[1]
+        if column.vectors is not None:
+            cells, lengths = column.vectors, _numbers(column)[1]
+        else:
+            if not pc.starts_with(cells := column.trimmed, "[").true_count:
+                return None
+            lists = matches(cells, _LIST)
+            if lists.sum() < _NEARLY_ALL * (~value_gaps(cells)).sum():
+                return None
+            lengths = _items(cells.filter(lists))[1]
         rows = np.bincount(lengths[lengths > 0], minlength=1)
         if rows.max() < _NEARLY_ALL * rows.sum():
             unused = cls(column.name, "lists of different lengths", "text")
             return unused if profile.why_unshared else None
-        if rows.argmax() < 2 or pc.all(pc.equal(column.trimmed, column.trimmed[0])).as_py():
+        known = cells.drop_null() if cells.null_count else cells
+        if rows.argmax() < 2 or known[1:].equals(known[:-1]):
             return None
         length = int(rows.argmax())
         return cls._of(column, f"lists of {length:,} numbers", length)
 
     @classmethod
     def asked(cls, profile: Profile) -> Self:
-        lengths = _items(_lists(profile.column))[1]
+        lengths = _numbers(profile.column)[1]
         commonest = np.bincount(lengths[lengths > 0], minlength=1).argmax()
         return cls._of(profile.column, ASKED, int(commonest))
 
     @classmethod
     def _of(cls, column: Column, reason: str, length: int) -> Self:
         if length > COLUMNS:
-            row = int(np.argmax(_items(_lists(column))[1] == length))
+            row = int(np.argmax(_numbers(column)[1] == length))
             raise column.refuse(row, f"has {length:,} numbers, and the limit is {COLUMNS:,}.")
         return cls(column.name, reason, "text", length=length)
 
@@ -76,11 +80,12 @@ class VectorField(Field):
         return (part,) * self.length
 
     def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
-        values, lengths = _items(_lists(column))
+        values, lengths = _numbers(column)
         whole = lengths == self.length
         column.excuse((lengths > 0) & ~whole, f"is not a list of {self.length:,} numbers")
         block = np.full((len(column), self.length), np.nan)
-        block[whole] = values[whole.repeat(lengths)].reshape(-1, max(1, self.length))
+        values = values if whole.all() else values[whole.repeat(lengths)]
+        block[whole] = values.reshape(-1, max(1, self.length))
         broken = ~(np.isfinite(block).all(axis=1) | np.isnan(block).all(axis=1))
         column.excuse(broken, "has a missing or infinite number")
         block[broken] = np.nan
@@ -106,6 +111,19 @@ class VectorField(Field):
         require(0 <= self.length <= COLUMNS)
 
 
+def _numbers(column: Column) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """The numbers of all a column's lists in turn, and how many each list has."""
+    if (vectors := column.vectors) is None:
+        return _items(_lists(column))
+    lengths = pc.list_value_length(vectors).fill_null(0).to_numpy()
+    return _as_float32(vectors.flatten()), lengths.astype(np.int64)
+
+
+def _as_float32(items: pa.Array) -> NDArray[np.float32]:
+    with np.errstate(over="ignore"):  # what float32 cannot hold is refused as infinite
+        return items.to_numpy(False).astype(np.float32, copy=False)
+
+
 def _lists(column: Column) -> pa.Array:
     """The cells, with an empty list for each gap and for the few that are no lists."""
     lists = matches(column.trimmed, _LIST)
@@ -121,5 +139,4 @@ def _items(lists: pa.Array) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     items = words.filter(lengths > 0).flatten()
     absent = pc.or_(pc.starts_with(items, "n"), pc.starts_with(items, "N"))
     items = pc.if_else(absent, None, items) if absent.true_count else items
-    with np.errstate(over="ignore"):  # what float32 cannot hold is refused as infinite
-        return items.cast(pa.float64()).to_numpy(False).astype(np.float32), lengths.astype(np.int64)
+    return _as_float32(items.cast(pa.float64())), lengths.astype(np.int64)

@@ -171,6 +171,8 @@ def likely_notation(column: Column) -> Notation | None:
         return DATES if _are_compact_dates(column, column.floats()) else NUMBERS
     if column.holds != "text":
         return {"date": DATES, "duration": DURATIONS, "boolean": None}[column.holds]
+    if column.vectors is not None:
+        return None
     sample = column.trimmed
     if (head := NUMBERS.cast(sample[:_SAMPLE])) and not np.isnan(head.values).all():
         if _are_compact_dates(column, head.values):

@@ -65,7 +65,10 @@ class Parsed:
     @cached_property
     def rows(self) -> dict[str, int]:
         """The number of rows in each form."""
-        return dict(zip(self.forms, np.bincount(self.form_of, minlength=1).tolist(), strict=False))
+        counts = (
+            [len(self.values)] if self.plain else np.bincount(self.form_of, minlength=1).tolist()
+        )
+        return dict(zip(self.forms, counts, strict=False))
 
     def having(self, forms: Callable[[str], object]) -> NDArray[np.bool_]:
         """Which rows are in one of the chosen forms."""
@@ -105,7 +108,7 @@ def parse(column: Column, notation: Notation, fitted: str | None = None) -> Pars
     source, key = column.source, (notation.setting, column.name)
     stated = getattr(source, notation.setting, None)
     settled = stated or source.settled.get(key)
-    if parsed := notation.cast(column.trimmed):
+    if parsed := column.converted(notation.cast):
         mark = parsed.convention
         if mark in ("", settled):
             return parsed

@@ -24,7 +24,7 @@ from nearkin.table.parse.notation import (
     shown_by_table,
 )
 from nearkin.table.parse.shapes import Number, only_if
-from nearkin.table.table import Source, strings
+from nearkin.table.table import Source, any_holds, strings
 from nearkin.table.text import narrow
 
 # Currencies, magnitudes and units.
@@ -174,15 +174,26 @@ def as_numbers(values: NDArray[np.float64]) -> pa.Array:
 
 def _cast(trimmed: pa.Array) -> Parsed | None:
     """A column in which every cell is a gap, or digits with at most one mark."""
-    for cells in (trimmed[:_HEAD], trimmed)[len(trimmed) <= _HEAD :]:
-        if (gaps := pc.is_in(cells, USUAL_GAPS)).true_count:
-            cells = pc.if_else(gaps, None, cells)
-        signs = (cells[:_HEAD], "."), (cells, "."), (cells[:_HEAD], ",")
-        mark = next((mark for part, mark in signs if pc.match_substring(part, mark).true_count), "")
-        try:
-            values = (pc.replace_substring(cells, ",", ".") if mark == "," else cells).cast("f8")
-        except pa.ArrowInvalid:
-            return None
+    head = _without_usual_gaps(trimmed[:_HEAD])
+    if (parsed := _cast_numerals(head)) is None or len(trimmed) <= _HEAD:
+        return parsed
+    # Looking for gaps takes nearly as long as the cast, and most columns have none.
+    parsed = None if head.null_count else _cast_numerals(trimmed)
+    return parsed or _cast_numerals(_without_usual_gaps(trimmed))
+
+
+def _without_usual_gaps(cells: pa.Array) -> pa.Array:
+    gaps = pc.is_in(cells, USUAL_GAPS)
+    return pc.if_else(gaps, None, cells) if gaps.true_count else cells
+
+
+def _cast_numerals(cells: pa.Array) -> Parsed | None:
+    signs = (cells[:_HEAD], "."), (cells, "."), (cells[:_HEAD], ",")
+    mark = next((mark for part, mark in signs if any_holds(part, mark)), "")
+    try:
+        values = (pc.replace_substring(cells, ",", ".") if mark == "," else cells).cast("f8")
+    except pa.ArrowInvalid:
+        return None
     return Parsed.bare(values.to_numpy(zero_copy_only=False), mark)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nearkin.table.table import distinct
+from nearkin.table.table import distinct, text_buffers
 
 Number = Callable[[str], Any]
 
@@ -54,8 +54,7 @@ class Shape:
 
 def common_shapes(cells: pa.Array) -> Iterator[Shape]:
     """The shapes that many of the cells have. No cell may be null."""
-    ends = np.frombuffer(cells.buffers()[1], np.int64, len(cells) + 1, 8 * cells.offset)
-    text = np.frombuffer(cells.buffers()[2], np.uint8)
+    ends, text = text_buffers(cells)
     shapes, shape_of = distinct(_strings(ends, np.where(text - ord("0") < 10, ord("0"), text)))
     order, sizes = np.argsort(shape_of), np.bincount(shape_of)
     stops = sizes.cumsum()
