@@ -8,8 +8,8 @@ import sys
 import pandas as pd
 import pytest
 
+from nearkin.kernels import precompiling
 from nearkin.kernels.jit.compiling import is_cached
-from nearkin.kernels.learning import precompiling
 
 NEARKIN = [sys.executable, "-m", "nearkin"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and pipes")

@@ -62,7 +62,8 @@ class Scaling:
     @classmethod
     def fit(cls, columns: np.ndarray, tails: Tails) -> Self:
         """Measure each column, without its gaps."""
-        measures = [_centre_and_spread(own[~np.isnan(own)], tails) for own in columns.T]
+        known = (own[~np.isnan(own)].astype(np.float64, copy=False) for own in columns.T)
+        measures = [_centre_and_spread(values, tails) for values in known]
         centres, spreads = np.reshape(measures, (-1, 2)).T.copy()
         return cls(centres, spreads, tails)
 

@@ -83,9 +83,18 @@ def _parquet(file: BinaryIO | Path) -> _Part:
     def batches() -> Iterator[pa.RecordBatch]:
         # Opened again, since a folder may have more parts than a process may keep open.
         with pq.ParquetFile(file, **_PARQUET) as parquet:
-            yield from parquet.iter_batches(_BLOCK_CELLS // max(1, len(schema)), use_threads=False)
+            yield from parquet.iter_batches(_block_rows(parquet.metadata), use_threads=False)
 
     return _Part(schema, batches, lambda: n_rows)
+
+
+def _block_rows(metadata: pq.FileMetaData) -> int:
+    """How many rows to read at once. Each item of a list counts as a cell."""
+    if not metadata.num_row_groups:
+        return 1
+    group = metadata.row_group(0)
+    cells = sum(group.column(at).num_values for at in range(group.num_columns))
+    return 1 + _BLOCK_CELLS // max(1, group.num_columns, cells // max(1, group.num_rows))
 
 
 def _feather(file: BinaryIO, source: FileSource) -> _Part:

@@ -36,6 +36,8 @@ def read_raw(
 ) -> Table:
     """A whole file, or standard input for "-". A row that holds `expected` names is the header."""
     (table,) = read_batches(path, options, expected, whole=True)
+    if any(column.vectors is not None for column in table.columns):
+        pa.default_memory_pool().release_unused()  # NumPy is about to need what the pieces took
     return table
 
 

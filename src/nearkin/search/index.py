@@ -18,6 +18,7 @@ from nearkin.search.engines.approximate import ApproximateChooser, check_approxi
 from nearkin.search.engines.batches import EVERY, Request, ragged, search
 from nearkin.search.engines.choice import Choice, Chooser
 from nearkin.search.engines.general import general_engine, refuse_negative
+from nearkin.search.engines.own_rows import for_own_rows
 from nearkin.search.engines.scan import Engine, Joined
 from nearkin.search.geometry import geometry_of
 from nearkin.search.metric import Metric
@@ -42,7 +43,10 @@ class Index:
         n_jobs: int | None = None,
         recall: float = 0.95,
         device: str = "cpu",
+        *,
+        copy: bool = True,
     ) -> None:
+        """Without `copy`, the caller hands over `X`, in C order, and must not change it."""
         if algorithm not in ALGORITHMS:
             raise InputError(
                 f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}."
@@ -52,7 +56,7 @@ class Index:
         thread_count(n_jobs)
         self.metric, self.algorithm, self.n_jobs, self.recall = metric, algorithm, n_jobs, recall
         self.device = device
-        self.rows = checked_rows(X, metric.allows_gaps, metric.width, copy=True, n_jobs=n_jobs)
+        self.rows = checked_rows(X, metric.allows_gaps, metric.width, copy=copy, n_jobs=n_jobs)
         self.n_rows = self.rows.shape[0]
         self._check_rows()
         self._lock = threading.Lock()
@@ -163,7 +167,7 @@ class Index:
         request, bundles = self._request(Q, k, np.inf, k, leave_out)
         count = len(request.reach)
         if count and not self._duplicates:
-            found = search(self._engine_for(request), request)
+            found = search(*self._planned(request))
             self._need(k, found.counts[found.counts.argmin()])
             return found.distances, found.rows
         distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
@@ -253,12 +257,16 @@ class Index:
             engines = [chooser.engine_for(request) for chooser in choosers]
         return Joined(engines) if len(engines) > 1 else engines[0]
 
+    def _planned(self, request: Request) -> tuple[Engine, Request]:
+        engine = self._engine_for(request)
+        return (engine, request) if self._duplicates else for_own_rows(engine, request)
+
     def _batches(
         self, request: Request, bundles: Bundles, k: int | None
     ) -> Iterator[Neighborhoods]:
         if not len(request.reach):
             return
-        for queries, offsets, distances, rows in ragged(self._engine_for(request), request):
+        for queries, offsets, distances, rows in ragged(*self._planned(request)):
             sizes = np.ones(len(rows), np.int64)
             found = Neighborhoods(queries, offsets, distances, rows, sizes, bundles)
             if self._duplicates:

@@ -20,7 +20,7 @@ from nearkin.table.names import is_named_like_a_key
 from nearkin.table.table import spelled
 from nearkin.table.text import fold
 
-_PAIRS_AT_ONCE = 1 << 15
+_PAIRS_AT_ONCE, _FEW = 1 << 15, 64  # neighbours, of which every row may hold its own at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +86,18 @@ class Catalog:
 
     def matches(self, queries: Rows | None, limit: int, chosen: np.ndarray) -> Matches:
         """Up to `limit` nearest rows of the `chosen` queries, column by column."""
-        others = self.index.n_rows - (queries is None)
-        if not others:
+        return self._matches(
+            queries, chosen, *self.nearest(queries, self._k(queries, limit), chosen)
+        )
+
+    def _k(self, queries: Rows | None, limit: int) -> int:
+        if not (others := self.index.n_rows - (queries is None)):
             raise InputError("The table has one row, so there is no other to compare it with.")
-        distances, found = self.nearest(queries, min(limit, others), chosen)
+        return min(limit, others)
+
+    def _matches(
+        self, queries: Rows | None, chosen: np.ndarray, distances: np.ndarray, found: np.ndarray
+    ) -> Matches:
         asked, own = queries or self.rows, found.ravel()
         asking = np.repeat(chosen, found.shape[1])
         by_column = self.metric.column_distances(asked.points, asking, self.rows.points, own)
@@ -105,10 +113,17 @@ class Catalog:
 
     def batches(self, queries: Rows | None, limit: int) -> Iterator[Matches]:
         """The matches of every query, in the order of their table and in bounded memory."""
-        order = np.argsort((queries or self.rows).numbers)
+        order, k = np.argsort((queries or self.rows).numbers), self._k(queries, limit)
+        # A search of all rows at once scores each pair once.
+        at_once = queries is None and isinstance(self.rows.points, np.ndarray) and k <= _FEW
         with progress.task("Finding similar rows", len(order)) as advance:
+            every = self.nearest(None, k) if at_once else None
             for span in spans(len(order), 1 + _PAIRS_AT_ONCE // limit):
-                yield self.matches(queries, limit, order[span])
+                chosen = order[span]
+                found = (
+                    (each[chosen] for each in every) if every else self.nearest(queries, k, chosen)
+                )
+                yield self._matches(queries, chosen, *found)
                 advance(span.stop - span.start)
 
     def _equal_cells(self, queries: Cells, rows: Cells) -> np.ndarray:

@@ -75,7 +75,7 @@ class ScaledNumbers:
         out = np.empty((len(block), self.width))
         out[:, -1] = _HALF * np.isnan(block[:, 0])
         for span in spans(len(block), 1 + _CELLS_AT_ONCE // self.width):
-            scores = self.scaling.z_scores(block[span])
+            scores = self.scaling.z_scores(block[span].astype(np.float64))
             if block.shape[1] == 1:
                 scores = compress_tails(scores, self.scaling.tails)
             out[span, :-1] = _HALF * np.nan_to_num(scores)

@@ -90,7 +90,7 @@ class AutoNeighbors(RawTableEstimator):
     def _catalog(self) -> Catalog:
         """Built at the first search: it is most of the memory, and record linkage needs none."""
         metric, points = self._metric, self._metric.points_of(self._compared)
-        index = Index(points, fit_metric("euclidean", points), n_jobs=self.n_jobs)
+        index = Index(points, fit_metric("euclidean", points), n_jobs=self.n_jobs, copy=False)
         rows = table_rows(self._table, index.rows, self._compared, self.id_column_)
         special = SpecialColumns.of(self.schema_.used, metric.text_encoders)
         return Catalog(metric, index, rows, self.id_column_, special)

@@ -32,6 +32,7 @@ from nearkin.similar.encoders import (
     TextEncoder,
 )
 from nearkin.table import Column, Schema, Table
+from nearkin.table.kinds.vector import VectorField
 
 _CLOSE, _CLOSE_SPELLING = 0.35, 0.7  # half a standard deviation; half the spelling in common
 _MOST_EMPTY_AXES = 128  # in the average row; with more, the rows are searched as sparse ones
@@ -196,7 +197,7 @@ class TableMetric:
             block *= np.sqrt(share)
         if self.dense:
             arrays = [b.toarray() if sparse.issparse(b) else b for b in blocks]
-            return np.hstack(arrays) if len(arrays) > 1 else arrays[0]
+            return np.ascontiguousarray(np.hstack(arrays) if len(arrays) > 1 else arrays[0])
         return sparse.hstack([sparse.csr_array(block) for block in blocks], "csr")
 
 
@@ -213,6 +214,9 @@ def _inputs(
         field, column = fields[name], columns[name]
         if isinstance(field, SpelledField):
             yield position, TextEncoder, column
+            continue
+        if isinstance(field, VectorField):
+            yield position, ScaledNumbers, field.singles(column)
             continue
         block = field.encode(column, *(columns[partner] for partner in field.partners))
         block, start = block.reshape(len(column), field.width), 0

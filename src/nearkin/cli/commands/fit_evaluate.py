@@ -104,7 +104,7 @@ def fit(
     threshold = parsed_thresholds(thresholds)
 
     from nearkin.core.threads import thread_count
-    from nearkin.kernels.learning.precompiling import compile_alongside
+    from nearkin.kernels.precompiling import compile_alongside
 
     if k is None and metric is None and weights is None and thread_count() > 1:
         compile_alongside()

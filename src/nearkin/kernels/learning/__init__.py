@@ -7,7 +7,6 @@
 - `local_gradient` differentiates that prediction, and `stepping` takes Adam's step.
 - `smoothing` is exponential smoothing, for the past of later rows.
 - `float_lanes` is the SIMD type that they compute with.
-- `precompiling` compiles the largest of them in a second process.
 
 The kernels allocate nothing (`_nrt=False` turns off Numba's runtime), so the caller passes in every
 output and work array. A name `grad_x` is the gradient of the loss with respect to `x`.

@@ -85,7 +85,7 @@ def update_limit(collector: Collector, ranker: Ranker, number: int) -> None:
 
 
 @subroutine
-def _key_of(score: int, largest_score: int) -> int:
+def key_of(score: int, largest_score: int) -> int:
     if largest_score == LARGEST_KEY:
         return score
     return (bits(np.float32(score)) if largest_score else score) >> KEY_SHIFT
@@ -107,7 +107,7 @@ def settle(
     wanted = collector.found.k + (collector.found.row_groups.size > 0)
     least = 0  # the keys below it have been measured
     while count:
-        bound = _key_of(slot.limit, largest)
+        bound = key_of(slot.limit, largest)
         if count > wanted + wanted // 4 + 2:
             bound = bound_of_least(keys, count, wanted, bound, start_of(ranker.folded, 0))
         wanted = 2 * wanted + 2
@@ -118,7 +118,7 @@ def settle(
             size = taken - first if taken - first < collector.room else collector.room
             _measure(collecting, ranking, number, rows, advanced(places, first), size)
         update_limit(collector, ranker, number)
-        least, limit, room = bound + 1, _key_of(slot.limit, largest), may_wait + 12 * wanted
+        least, limit, room = bound + 1, key_of(slot.limit, largest), may_wait + 12 * wanted
         left = places_between(keys, count, least, limit, places, room) if least <= limit else 0
         if left > room:  # not worth copying: a row that only looked near has spoilt the limit
             continue

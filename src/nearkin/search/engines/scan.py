@@ -152,7 +152,7 @@ class Scan(Filtered):
             padded = np.minimum(np.arange(count + -count % together), count - 1)
             queries, picks = queries.take(padded, axis=0), picks[padded]
         packed, few = self.filter.pack_queries(queries), min(found.k, found.rows.shape[1])
-        walk = self._walk(packed.step, together, 1 << (few // 32).bit_length())
+        walk = self.walk(packed.step, together, 1 << (few // 32).bit_length())
         # The rows seen multiply from one settling to the next.
         capacity = min(max(3 * few + 16, self.undecided), self.n_rows) + walk.rows_each
         opening = walk.opening * walk.block * walk.rows_each
@@ -161,7 +161,7 @@ class Scan(Filtered):
         scan(walk, packed.words, collector_for(found, picks, len(picks)), ranker, *scratch)
         return ranker.work * (count / len(picks)) if count % together else ranker.work
 
-    def _walk(self, step: TileStep, together: int, longer: int) -> Walk:
+    def walk(self, step: TileStep, together: int, longer: int) -> Walk:
         """The opening is `longer` for many neighbours, which would make candidates common."""
         if (key := (step, together, longer)) not in self._walks:
             packed, (panels, _, panel_rows) = self.filter, self.data.shape

@@ -53,7 +53,7 @@ class _Plan(NamedTuple):
     centre: int  # the level that a query's codes are taken from
 
 
-class _Rounded(Filter):
+class RoundedFilter(Filter):
     """A filter that scores rows by their codes on a grid of integers."""
 
     code: np.dtype
@@ -84,6 +84,7 @@ class _Rounded(Filter):
             slack=4 * ROUNDING * plan.top * count + geometry.floor * zoom,  # and so are places held
             largest_score=largest_score,
         )
+        self._slack = self.bound.slack  # before the rows' own rounding
 
     @abstractmethod
     def _plan(self, spread: _Spread, step: TileStep, rows: int, largest_score: int) -> _Plan: ...
@@ -94,7 +95,7 @@ class _Rounded(Filter):
 
     def panels(self, n_jobs: int | None, rows: np.ndarray | None = None) -> np.ndarray:
         data, bound = super().panels(n_jobs, rows), self.bound
-        self.bound = bound._replace(slack=bound.slack + max(self.row_errors) * bound.per_error)
+        self.bound = bound._replace(slack=self._slack + max(self.row_errors) * bound.per_error)
         return data
 
     def packed(self, rows: np.ndarray) -> np.ndarray:
@@ -114,7 +115,7 @@ class _Rounded(Filter):
         return words, errors
 
 
-class ByteFilter(_Rounded):
+class ByteFilter(RoundedFilter):
     """The filter whose codes are one byte each."""
 
     name, code = "int8", np.dtype(np.uint8)
@@ -145,7 +146,7 @@ class ByteFilter(_Rounded):
         return _Plan(kept, run_ends, levels, *step.levels)
 
 
-class ShortFilter(_Rounded):
+class ShortFilter(RoundedFilter):
     """Half the speed of bytes, on a finer and wider grid: for heavy tails and small tables."""
 
     name, code = "int16", np.dtype(np.uint16)

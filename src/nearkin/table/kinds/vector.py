@@ -80,10 +80,14 @@ class VectorField(Field):
         return (part,) * self.length
 
     def encode(self, column: Column, *partners: Column) -> NDArray[np.float64]:
+        return self.singles(column).astype(np.float64)
+
+    def singles(self, column: Column) -> NDArray[np.float32]:
+        """The block as float32, which loses nothing."""
         values, lengths = _numbers(column)
         whole = lengths == self.length
         column.excuse((lengths > 0) & ~whole, f"is not a list of {self.length:,} numbers")
-        block = np.full((len(column), self.length), np.nan)
+        block = np.full((len(column), self.length), np.nan, np.float32)
         values = values if whole.all() else values[whole.repeat(lengths)]
         block[whole] = values.reshape(-1, max(1, self.length))
         broken = ~(np.isfinite(block).all(axis=1) | np.isnan(block).all(axis=1))
@@ -101,7 +105,7 @@ class VectorField(Field):
         return f"[{first}{', …' * (len(values) > 3)}]" if values else ""
 
     def typed(self, column: Column) -> pa.Array:
-        block = self.encode(column).astype(np.float32)
+        block = self.singles(column)
         starts = np.arange(len(block) + 1) * self.length
         gaps = pa.array(np.isnan(block).all(axis=1))
         return pa.LargeListArray.from_arrays(starts, block.ravel(), mask=gaps)

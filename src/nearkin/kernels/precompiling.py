@@ -5,14 +5,19 @@ so if it fails or is late, the first compiles those kernels itself as usual.
 """
 
 import atexit
+import gc
 import subprocess
 import sys
 
-from numba import float32, float64, int64, types, uint32, uint64
+from numba import boolean, float32, float64, int32, int64, types, uint32, uint64
 
 from nearkin.kernels.jit.compiling import is_cached
+from nearkin.kernels.learning.backfit import add_effects, step_blocks
 from nearkin.kernels.learning.local_fit import Scratch, Shortlists, Signals, smooth
 from nearkin.kernels.learning.local_gradient import add_gradients
+from nearkin.kernels.learning.stepping import adam, through_warps, warps
+from nearkin.kernels.learning.warp import pull_back
+from nearkin.kernels.vote import tally
 
 _LINE, _GRID, _CUBE, _FOUR, _FIVE = (types.Array(float32, axes, "C") for axes in range(1, 6))
 _ROWS = uint32[::1]
@@ -36,13 +41,25 @@ _SCRATCH = types.NamedTuple(
     Scratch,
 )
 
+_F1, _F2, _F3 = (types.Array(float64, axes, "C") for axes in (1, 2, 3))
+_I1, _I2 = int64[::1], int64[:, ::1]
+
+# In the order in which a fit needs them. It compiles the earlier ones, and the search's, itself.
 ARGUMENT_TYPES = {
-    smooth: (
-        _CUBE, _CUBE, _LISTS, _SIGNALS, _CUBE, _GRID, int64, _SCRATCH, _FOUR, _GRID, float64[::1],
-    ),
+    step_blocks: (_GRID, _I1, int64, _LINE, _F1, _F1, _LINE, _LINE, _F2, _F2, _F1),
+    add_effects: (_GRID, _I1, _F2, _I2, _F2, _F3, _F1, _F2),
+    warps: (_F1, _I1, _I2, _F2, _F2, _F2, _F2, _GRID),
+    smooth: (_CUBE, _CUBE, _LISTS, _SIGNALS, _CUBE, _GRID, int64, _SCRATCH, _FOUR, _GRID, _F1),
     add_gradients: (
         _CUBE, _LISTS, _SIGNALS, _GRID, _LINE, int64, _SCRATCH, _CUBE,
-        types.Tuple((_GRID, _GRID, _FOUR)), _GRID, _GRID, float64[::1],
+        types.Tuple((_GRID, _GRID, _FOUR)), _GRID, _GRID, _F1,
+    ),
+    pull_back: (_GRID, _ROWS, _ROWS, _GRID, int64, _CUBE, _GRID, _GRID, _GRID, _GRID),
+    through_warps: (_GRID, _I1, _I2, _F2, _F2, _F2, _GRID, _F1),
+    adam: (_F1, _I1, _F1, _F1, _F1, float64, float64, float64, _F1, _F1, _F1),
+    tally: (
+        _I1, _F1, _I1, _I1, _I1, _I1, _F1, _F1, boolean, _I1, int64, _F1, _F1, _I1, _F2, _I2, _F3,
+        int32[:, ::1], _F3, _F1,
     ),
 }  # fmt: skip
 
@@ -57,5 +74,6 @@ def compile_alongside() -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # compiling makes millions of objects, and this process is brief
     for kernel, arguments in ARGUMENT_TYPES.items():
         kernel.compile(arguments)
