@@ -7,6 +7,8 @@ import pytest
 from nearkin import AutoClassifier, AutoRegressor, audit, load, save
 from nearkin.insight.imputation import impute_table
 
+from model_files import unpacked
+
 FILLER = [f"{start}{end}" for start in ("ba", "ko", "mi", "tu", "se") for end in ("n", "l", "rk")]
 
 
@@ -44,7 +46,7 @@ def test_text_that_does_not_help_leaves_no_trace(model, tmp_path):
     np.testing.assert_array_equal(model.predict(new), without.predict(new))
     assert (model.feature_weights_["notes"], model.columns_[1].used) == (0, False)
     save(model, tmp_path / "m.kin")
-    saved = (tmp_path / "m.kin").read_bytes()
+    saved = unpacked(tmp_path / "m.kin")
     assert (b"wonderful" in saved, b"secret" in saved) == (True, False)
     again = load(tmp_path / "m.kin")
     np.testing.assert_array_equal(again.predict(new), model.predict(new))

@@ -6,6 +6,8 @@ import pytest
 
 from nearkin import KNeighborsRegressor, load, save
 
+from model_files import unpacked
+
 SHOPS = (
     "shop_id,name,town,staff\n"
     "s1,Miller & Sons Bakery,Leeds,4\n"
@@ -107,6 +109,6 @@ def test_a_column_that_is_left_out_is_not_saved(nearkin, secret):
     pd.DataFrame(cells).to_csv("people.csv", index=False)
     done = nearkin("similar", "people.csv", "--save", "m.kin")
     assert "Column 'contact' is not saved" in done.err
-    assert secret.format(17).encode() not in Path("m.kin").read_bytes()
+    assert secret.format(17).encode() not in unpacked("m.kin")
     assert nearkin("similar", "people.csv", "--save", "m.kin", "--id", "contact").code == 0
     assert load("m.kin").explain()[17].id == secret.format(17)

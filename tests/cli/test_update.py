@@ -1,5 +1,6 @@
 """`nearkin update`, alone, two at once and killed; and the example that serves a model."""
 
+import io
 import re
 import runpy
 import shutil
@@ -13,6 +14,8 @@ import pytest
 
 from nearkin import AutoRegressor, KNeighborsRegressor, load, save
 from nearkin.cli.running import run
+
+from model_files import unpacked
 
 UPDATE = "update", "m.kin", "--out", "m.kin"
 _OPTIONS = "--target", "species", "--id", "tag", "--k", "3", "--group", "nest", "--row-weight", "w"
@@ -47,8 +50,8 @@ def test_updating_gives_the_model_of_the_edited_file(nearkin, old, birds):
     assert "Forgot 2 rows:\n" in done.err
     assert "Added 35 rows.\nSaved m.kin, which holds 113" in done.err
     assert "New among the classes" in done.err
-    assert b"bird-17" in old
-    assert b"bird-17" not in Path("m.kin").read_bytes()
+    assert b"bird-17" in unpacked(io.BytesIO(old))
+    assert b"bird-17" not in unpacked("m.kin")
 
     assert nearkin("update", "m.kin", "--relearn", "--out", "again.kin").code == 0
     birds.drop([5, 17]).to_csv("all.csv", index=False)

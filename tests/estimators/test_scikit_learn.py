@@ -81,7 +81,8 @@ def parameters(function):
 
 @pytest.mark.parametrize("name", ["kneighbors_graph", "radius_neighbors_graph"])
 def test_functions_have_scikit_learns_signatures(name):
-    assert parameters(getattr(nearkin, name)) == parameters(getattr(neighbors, name))
+    ours, theirs = (parameters(getattr(home, name)) for home in (nearkin, neighbors))
+    assert [name for _, name, *_ in ours ^ theirs] == ["device"]
 
 
 @pytest.mark.parametrize("name", NAMES)

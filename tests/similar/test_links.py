@@ -7,6 +7,8 @@ import pytest
 
 from nearkin import AutoNeighbors, InputError, NearkinWarning, load, save
 
+from model_files import unpacked
+
 
 @pytest.fixture(scope="module")
 def lists():
@@ -113,7 +115,7 @@ def test_an_address_is_evidence_but_is_not_saved(tmp_path):
         assert pairs_of(each.link(people[::-1])) == [(at, 59 - at) for at in range(60)]
     with pytest.warns(NearkinWarning, match="'email' is not saved"):
         save(model, tmp_path / "m.kin")
-    assert b"example.org" not in (tmp_path / "m.kin").read_bytes()
+    assert b"example.org" not in unpacked(tmp_path / "m.kin")
     model = AutoNeighbors(kinds={"email": "text"}).fit(people)
     save(model, tmp_path / "m.kin")
     assert load(tmp_path / "m.kin").link(people).to_dict() == model.link(people).to_dict()

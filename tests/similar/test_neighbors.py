@@ -9,6 +9,8 @@ from sklearn.metrics.pairwise import haversine_distances
 
 from nearkin import AutoNeighbors, InputError, load, save
 
+from model_files import unpacked
+
 pytestmark = pytest.mark.filterwarnings("ignore::nearkin.NearkinWarning")
 
 FIRST = ["Annika", "Bernard", "Carla", "Dmitri", "Elena", "Farid", "Greta", "Hiroshi"]
@@ -236,7 +238,7 @@ def test_a_saved_model_gives_the_same_answers_and_holds_no_unused_cell(as_array,
     assert pickle.loads(pickle.dumps(model)).id_column_ == model.id_column_ is not None
     model = AutoNeighbors(id_column=0).fit(rows)
     save(model, tmp_path / "m.kin")
-    assert b"example.org" not in (tmp_path / "m.kin").read_bytes()
+    assert b"example.org" not in unpacked(tmp_path / "m.kin")
     for again in (load(tmp_path / "m.kin"), pickle.loads(pickle.dumps(model))):
         assert again.explain(rows[:5]).to_json() == model.explain(rows[:5]).to_json()
         assert again.columns_ == model.columns_

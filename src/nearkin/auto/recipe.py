@@ -70,6 +70,7 @@ PRODUCT_POOLING = 3.0  # products are many and faint, so each says little of its
 # Overlapping blocks each count the same degrees of freedom, which shrinks them too far. These
 # factors make up for it: for slopes, products, curves, categories and crosses; and for terms.
 OVERLAPS, TERM_OVERLAP = (1.0, 1.0, 1.0, 1.2, 1.3), 1.3
+EFFECT_BITS, SLOPE_BITS = 15, 2  # kept below the usual size of an effect, and of a term's slope
 BAGGING = 0.6  # the share of the final effects that is the folds' mean, whose priors err apart
 LONGEST_STEP = 3.0  # on the link's scale, for one row; a longer Newton step can diverge
 SKEWED = 0.7  # past this skew, the effects on a positive amount may multiply

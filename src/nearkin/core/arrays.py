@@ -67,3 +67,13 @@ def in_main_memory(values: Any) -> Any:
         narrow = values.is_floating_point() and values.element_size() < 4  # NumPy lacks bfloat16
         return (values.float() if narrow else values).to_dense().numpy(force=True)
     return cupy.asnumpy(values) if cupy and isinstance(values, cupy.ndarray) else values
+
+
+def coarsened(values: np.ndarray, bits: int, axis: int) -> np.ndarray:
+    """The values in steps of about 2**-bits of their root mean square along an axis.
+
+    The digits below that are noise in an estimate, and without them a model file deflates well.
+    """
+    squares = np.square(values).sum(axis=axis, keepdims=True) / max(1, values.shape[axis])
+    exponents = np.frexp(np.sqrt(squares))[1] - 1 - bits
+    return np.ldexp(np.rint(np.ldexp(values, -exponents)), exponents) + 0.0  # no negative zero

@@ -9,6 +9,8 @@ import pytest
 
 from nearkin import AutoClassifier, AutoRegressor, InputError, load, save
 
+from model_files import unpacked
+
 _WORDS = ["quiet", "noisy", "garden", "flat", "near", "station", "school", "bright", "damp", "old"]
 _TRACES = ["zanzibar", "Atlantis", "withheld", "secret-7", "mauve"]
 _ODD_AREA, _ODD_PRICE = 987.654321, 123.456789
@@ -71,7 +73,7 @@ def test_forgetting_is_a_fit_without_the_rows_and_leaves_no_trace(tmp_path):
     model = AutoRegressor(id_column="ref", time_column=None)
     save(model.fit(X[:130], y[:130], sample_weight=weights[:130]), path)
     assert model.selection_["model"] == "learned"
-    assert len(traces(path.read_bytes())) == 6
+    assert len(traces(unpacked(path))) == 6
 
     save(load(path).partial_fit(X[130:], y[130:], sample_weight=weights[130:]), path)
     model = load(path).forget(["secret-7", "ref-0-8", "ref-0-140"])
@@ -82,7 +84,7 @@ def test_forgetting_is_a_fit_without_the_rows_and_leaves_no_trace(tmp_path):
     assert np.array_equal(model.row_numbers_, kept[fresh.row_numbers_])
     assert model.schema_ == fresh.schema_
     save(model, path)
-    assert not traces(path.read_bytes()) + traces(pickle.dumps(model))
+    assert not traces(unpacked(path)) + traces(pickle.dumps(model))
 
 
 def test_a_class_goes_with_its_last_row_and_time_is_found_again(tmp_path):
@@ -96,7 +98,7 @@ def test_a_class_goes_with_its_last_row_and_time_is_found_again(tmp_path):
     assert model.classes_.tolist() == ["amber", "blue", "red"]
     assert_same(model, fresh, X.drop([7, 8]))
     save(model, tmp_path / "model.kin")
-    assert not traces((tmp_path / "model.kin").read_bytes())
+    assert not traces(unpacked(tmp_path / "model.kin"))
 
 
 @pytest.mark.parametrize("how", ["given", "subject", "unused subject"])
@@ -143,7 +145,7 @@ def test_a_column_is_what_the_other_rows_make_it(cells, odd, kind, tmp_path):
     model = AutoRegressor(**settings).fit(X, X["x"] ** 2).forget([0]).forget([1])
     assert_same(model, AutoRegressor(**settings).fit(X[2:], X["x"][2:] ** 2), X[2:])
     save(model, tmp_path / "model.kin")
-    assert not traces((tmp_path / "model.kin").read_bytes())
+    assert not traces(unpacked(tmp_path / "model.kin"))
 
 
 def test_identifiers_that_also_name_the_subjects_survive_forgetting():

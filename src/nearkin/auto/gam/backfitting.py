@@ -16,6 +16,7 @@ from nearkin.auto import recipe
 from nearkin.auto.gam.features import FeatureRows, Features
 from nearkin.auto.gam.model import AdditiveModel, block_starts, interpolate
 from nearkin.auto.links import Link
+from nearkin.core.arrays import coarsened
 from nearkin.kernels.learning import backfit
 from nearkin.kernels.learning.float_lanes import aligned_zeros, padded
 
@@ -71,16 +72,18 @@ class Design:
         def stacked(lines: Iterable[np.ndarray], *shape: int, kind: type = float) -> np.ndarray:
             return np.array(list(lines), kind).reshape(len(fits), *shape)
 
+        term_slopes = (
+            stacked((fit.ridges[block].slopes[:, 0] for fit in fits), size)
+            for block, size in enumerate(self.features.term_counts)
+        )
+        factors = stacked((fit.factor_table for fit in fits), starts[self.features.n_singles])
         model = AdditiveModel(
             starts,
             stacked(fit.slopes[0] for fit in fits),
-            stacked((fit.effects() for fit in fits), starts[-1]),
-            [
-                stacked((fit.ridges[block].slopes[:, 0] for fit in fits), size).T.copy()
-                for block, size in enumerate(self.features.term_counts)
-            ],
+            coarsened(stacked((fit.effects() for fit in fits), starts[-1]), recipe.EFFECT_BITS, 1),
+            [coarsened(slopes, recipe.SLOPE_BITS, 1).T.copy() for slopes in term_slopes],
             stacked((fit.factors for fit in fits), side, kind=np.int64),
-            stacked((fit.factor_table for fit in fits), starts[self.features.n_singles]),
+            coarsened(factors, recipe.EFFECT_BITS, 1),
             stacked((fit.products() for fit in fits), side, side),
         )
         return Backfit(

@@ -90,7 +90,7 @@ class VectorField(Field):
         block = np.full((len(column), self.length), np.nan, np.float32)
         values = values if whole.all() else values[whole.repeat(lengths)]
         block[whole] = values.reshape(-1, max(1, self.length))
-        broken = ~(np.isfinite(block).all(axis=1) | np.isnan(block).all(axis=1))
+        broken: Any = ~(np.isfinite(block).all(axis=1) | np.isnan(block).all(axis=1))
         column.excuse(broken, "has a missing or infinite number")
         block[broken] = np.nan
         return block

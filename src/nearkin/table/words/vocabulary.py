@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from nearkin.core.arrays import coarsened
 from nearkin.core.codec import require
 from nearkin.core.pca import principal_axes
 from nearkin.table.words.terms import Found, Letters, count_terms
@@ -22,7 +23,7 @@ from nearkin.table.words.tfidf import TfIdf
 
 _MOST_IN_A_CELL = 192
 _MOST_TERMS = 1 << 15
-_COMPONENTS = 8
+_COMPONENTS, _LOADING_BITS = 8, 2
 _SPELLED_UP_TO = 100  # characters in the average cell; longer cells are read by their words alone
 _SAMPLED_CHARACTERS = 4_000_000
 _COVERED = 0.98  # the share of the training cells that keep all their terms
@@ -60,10 +61,11 @@ class Vocabulary:
             return cls()
         weights = tfidf.transform(terms)
         needed = np.quantile(np.diff(weights.indptr), _COVERED, method="higher")
+        loadings = coarsened(principal_axes(weights, _COMPONENTS)[0], _LOADING_BITS, axis=1)
         return cls(
             hashes=_packed(tfidf.hashes, "hashes"),
             idf=_packed(tfidf.idf, "idf"),
-            loadings=_packed(principal_axes(weights, _COMPONENTS)[0].T, "loadings"),
+            loadings=_packed(loadings.T, "loadings"),
             most_terms=int(np.clip(needed, 1, _MOST_IN_A_CELL)),
             spelled=spelled,
         )
