@@ -1,6 +1,6 @@
 """Every command and public method beside what it cannot avoid, or its best peer. Worst first.
 
-python benchmarks/commands.py [targets] [commands] [methods] [growth] [--only TEXT]
+python benchmarks/commands.py [targets] [commands] [methods] [--only TEXT]
 
 A command runs in a process of its own. "Start-up" is a process that only imports an Auto estimator.
 """
@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn import impute, metrics, neighbors
 
 import nearkin
 
@@ -136,10 +137,9 @@ def vectors(rows, width):
 
 
 def similar_rows():
-    frame = census(40_000)
-    table = pd.get_dummies(frame, dtype=float).iloc[:, :15].to_numpy(float)
-    search = timed(lambda: nearkin.NearestNeighbors().fit(numbers(40_000)).kneighbors())
-    for name, table in {"numbers": numbers(40_000), "adult": frame}.items():
+    plain = numbers(40_000)
+    search = timed(lambda: nearkin.NearestNeighbors().fit(plain).kneighbors())
+    for name, table in {"numbers": plain, "adult": census(40_000)}.items():
         taken = command(f"similar {written(table, 'rows.csv')} --out near.csv").seconds
         work = f"`similar`, every row of 40,000 × 15 ({name})"
         yield Row(work, taken, "start-up and a plain search", start_up() + search, 2)
@@ -179,9 +179,11 @@ def embeddings():
 
 
 def model_sizes():
-    digits = pd.read_parquet(harness.DATA / "suite" / "letter.parquet")
-    digits = digits[digits.target.isin(digits.target.unique()[:10])]
-    for name, frame in {"text": visits(5000)[0], "ten classes": digits}.items():
+    letters = pd.read_parquet(harness.DATA / "suite" / "letter.parquet")
+    letters = letters[letters.target.isin(letters.target.unique()[:10])]
+    messages = pd.read_parquet(harness.DATA / "text" / "sms_spam.parquet").drop(columns="is_test")
+    tables = {"some text": visits(5000)[0], "only text": messages, "ten classes": letters}
+    for name, frame in tables.items():
         command(f"fit {written(frame, 'rows.csv')} --target target --out m.kin", repeats=1)
         model, table = (os.path.getsize(path) / 2**20 for path in ("m.kin", "rows.csv"))
         yield Row(f"A model with {name}", model, "its CSV", table, 2, "MB")
@@ -194,6 +196,84 @@ def first_fit():
     yield Row("The first `fit`, beyond the second", first - second, "the goal", 4, 1)
 
 
+COMMANDS = [
+    "fit rows.csv --target target --no-time --out m.kin",
+    "predict m.kin rows.csv --out out.csv",
+    "predict m.kin rows.csv --coverage 0.9 --quantiles 0.1,0.9 --out out.csv",
+    "evaluate m.kin rows.csv --by word0",
+    "evaluate m.kin rows.csv --report page.html",
+    "explain m.kin rows.csv --row 0",
+    "update m.kin --add new.csv --out more.kin",
+    "impute rows.csv --out out.csv",
+    "audit rows.csv --target target --out out.csv",
+    "similar rows.csv --to new.csv --out out.csv",
+    "similar rows.csv --duplicates --out out.csv",
+    "link new.csv rows.csv --out out.csv",
+]
+
+
+def growth():
+    """No command should take more than ten times the time or the memory at ten times the rows."""
+    costs = []
+    written(mixed(500, seed=1).assign(id=lambda frame: "N" + frame.id), "new.csv")
+    for rows in (4000, 40_000):
+        written(mixed(rows), "rows.csv")
+        costs.append([command(line, repeats=1 + (rows == 4000)) for line in COMMANDS])
+    for line, small, large in zip(COMMANDS, *costs, strict=True):
+        name, *words = line.split()
+        flags = [word for word in words if word.startswith("--") and word != "--out"]
+        work = f"`{' '.join([name, *flags])}`, 40,000 × 21"
+        yield Row(work, large.seconds, "a tenth of the rows", small.seconds, 10)
+        yield Row(work, large.megabytes, "a tenth of the rows", small.megabytes, 10, "MB")
+
+
+def plain_methods():
+    """Twice as fast as scikit-learn is a ratio of 0.5."""
+    for rows in (2000, 20_000):
+        X = numbers(rows).to_numpy() / 100
+        Q, gappy, y = X[:1000] + 0.1, np.where(abs(X) < 0.03, np.nan, X), X[:, 0]
+        uses = {
+            "KNeighborsClassifier": lambda made, X=X, Q=Q, y=y: made().fit(X, y > 0).predict(Q),
+            "KNeighborsRegressor": lambda made, X=X, Q=Q, y=y: made().fit(X, y).predict(Q),
+            "RadiusNeighborsRegressor": lambda made, X=X, Q=Q, y=y: made(3).fit(X, y).predict(Q),
+            "NearestNeighbors": lambda made, X=X, Q=Q: made(p=3).fit(X).kneighbors(Q[:100]),
+            "KNeighborsTransformer": lambda made, X=X: made().fit_transform(X),
+            "LocalOutlierFactor": lambda made, X=X: made().fit(X),
+            "KNNImputer": lambda made, gappy=gappy: made().fit_transform(gappy),
+            "pairwise_distances": lambda function, X=X, Q=Q: function(Q, X),
+        }
+        for name, use in uses.items():
+            peer = next(getattr(m, name) for m in (neighbors, impute, metrics) if hasattr(m, name))
+            if hasattr(neighbors, name):
+                peer = partial(peer, algorithm="brute", n_jobs=-1)  # its best at this width
+            times = timed(use, getattr(nearkin, name)), "scikit-learn", timed(use, peer)
+            yield Row(f"`{name}`, {rows:,} rows", *times, 0.5)
+
+
+def auto_methods():
+    """Each beside the predictions or the fit that it is made of."""
+    frame = census(11_000)
+    X, y = frame.drop(columns="target"), frame.target
+    Q, model = X[10_000:], nearkin.AutoClassifier().fit(X[:10_000], y[:10_000])
+    asked, first = (
+        timed(model.predict, Q),
+        timed(nearkin.AutoClassifier().fit, X[:10_000], y[:10_000]),
+    )
+    for name in ("predict_proba", "predict_set", "assess", "kneighbors"):
+        yield Row(f"`{name}`, 1,000 rows", timed(getattr(model, name), Q), "`predict`", asked, 2)
+    for name in ("explain", "reasons", "counterfactuals"):  # each answers about a thousand mixtures
+        taken = timed(getattr(model, name), Q[:10])
+        yield Row(f"`{name}`, 10 rows", taken, "`predict` of 1,000", asked, 10)
+    nearkin.save(model, "m.kin")
+    for name, work in {
+        "held_out": model.held_out,
+        "save": partial(nearkin.save, model, "m.kin"),
+        "load": lambda: nearkin.load("m.kin").predict(Q[:1]),
+        "partial_fit": lambda: model.partial_fit(Q[:10], y[-10:]).predict(Q[:1]),
+    }.items():
+        yield Row(f"`{name}`, 10,000 rows", timed(work), "`fit`", first, 0.25)
+
+
 PARTS = {
     "targets": [
         similar_rows,
@@ -204,6 +284,8 @@ PARTS = {
         model_sizes,
         first_fit,
     ],
+    "commands": [growth],
+    "methods": [plain_methods, auto_methods],
 }
 
 

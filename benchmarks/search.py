@@ -1,7 +1,7 @@
 """Exact search against the fastest of FAISS, intelex, scikit-learn, cKDTree and pykdtree.
 
 python benchmarks/search.py [main] [others] [tables] [single] [awkward] [memory]
-                            [gower] [--only TEXT] [--plot FILE.png]
+                            [gower] [limit] [--only TEXT] [--plot FILE.png]
 """
 
 import argparse
@@ -21,6 +21,13 @@ from scipy import sparse  # noqa: E402
 from sklearn.feature_extraction.text import TfidfVectorizer  # noqa: E402
 
 import nearkin  # noqa: E402
+from nearkin.core.threads import thread_count  # noqa: E402
+from nearkin.kernels.codegen.formats import SLOT  # noqa: E402
+from nearkin.kernels.search.pairs import sift_later_rows  # noqa: E402
+from nearkin.search import fit_metric  # noqa: E402
+from nearkin.search.engines.scan import Scan  # noqa: E402
+from nearkin.search.filters.integers import ByteFilter  # noqa: E402
+from nearkin.search.geometry import geometry_of  # noqa: E402
 
 from embeddings import sentence_embeddings  # noqa: E402
 from peers import for_faiss, our_model, ours, peers_for  # noqa: E402
@@ -198,6 +205,42 @@ def compare(workloads, ratios):
         yield name, *sizes, model.engine_, *results
 
 
+def peak_rate():
+    """Products of bytes a second on one core, by the scan's own tile with everything in cache."""
+    X, _ = normal(1536, 0, 160)
+    scan = Scan(ByteFilter(geometry_of(fit_metric("euclidean", X)), X), 1)
+    count, step = 60 * scan.together, scan.filter.step
+    walk, words = scan.walk(step, scan.together, 1), scan.filter.pack_queries(X[:count]).words
+    walk = walk._replace(block=2)
+    slots, lists = np.zeros(count, SLOT), [np.empty((count, 256), t) for t in (np.uint16, np.int32)]
+    slots["limit"], unused = -1, (np.zeros(1, np.int64), np.zeros(1, np.uint16))
+    taken = harness.best_time(lambda: sift_later_rows(walk, words, 0, slots, *unused, *lists), 2000)
+    return count * X.size / taken
+
+
+def limits(workloads):
+    """What a scan of bytes cannot avoid: a copy of the rows, and a product for each column."""
+    rate = peak_rate() * thread_count()
+    for name, (metric, k, make) in workloads.items():
+        X, Q = make()
+        if metric in ("euclidean", "cosine") and X.shape[1] > 8:
+            taken = harness.best_time(lambda m=metric, X=X, Q=Q, k=k: ours(m)(X)(Q, k), 30, 2)
+            least = harness.best_time(X.copy) / thread_count() + X.size * len(Q) / rate
+            yield name, f"{taken * 1e3:.1f}", f"{least * 1e3:.1f}", f"{least / taken:.0%}"
+
+
+def all_against_all():
+    """In reverse order the queries are not seen to be the rows, so each pair is scored twice."""
+    X, _ = normal(100_000, 0, 128)
+    once, twice = (
+        harness.best_time(lambda Q=Q: ours("euclidean")(X)(Q, 11), 3, 10)
+        for Q in (X, X[::-1].copy())
+    )
+    print(
+        f"All against all, 100,000 × 128: {once:.2f} s, which is {once / twice:.2f} of a full scan"
+    )
+
+
 def one_at_a_time():
     def each(query, Q):
         def ask():
@@ -316,6 +359,10 @@ def main():
                 print(f"Geometric mean, but for Gower: {mean:.1f}")
             if asked.plot and part == "main":
                 plot(ratios, asked.plot)
+    if "limit" in asked.parts:
+        wide = {name: work for name, work in OTHERS.items() if "768" in name or "1,536" in name}
+        harness.print_table(["Workload", "ms", "Limit, ms", "Share"], limits(MAIN | wide))
+        all_against_all()
     if "single" in asked.parts:
         harness.print_table(
             ["Workload", "nearkin, µs", "Fastest peer", "Peer, µs"], one_at_a_time()

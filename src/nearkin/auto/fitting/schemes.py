@@ -34,7 +34,7 @@ _SCORED_CELLS, _FEWEST_SCORED = 1 << 23, 1000  # rows times classes; rows
 _FEWEST_SERIES, _FEWEST_IN_TIME = 8, 8  # subjects, for a model of a new one; rows, for later ones
 # From here, pure noise scores under 0.5% too well without a refit. A refit on four fifths of the
 # rows makes a real table look about 2% too bad.
-_FEWEST_CROSS_FITTED, _GROUPS_PER_COORDINATE = 2000, 40
+_FEWEST_CROSS_FITTED, _GROUPS_PER_COLUMN = 2000, 40
 _REFIT_GROWTH = 1.1  # a forward fold with fewer rows than this times the last fit's only adds them
 
 # Reads the training table again, without the named columns of text
@@ -127,7 +127,7 @@ def _is_well_determined(fitted: Fitted, scheme: Scheme) -> bool:
     evidence = len(np.unique(training.groups))
     if not isinstance(training.task, Regression):
         evidence *= min(1, 2 * (1 - np.bincount(training.targets).max() / len(training)))
-    return evidence >= _GROUPS_PER_COORDINATE * training.rows.shape[1]
+    return evidence >= _GROUPS_PER_COLUMN * len({own.column for own in training.coordinates})
 
 
 def _cross_fitted(
