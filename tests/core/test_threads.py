@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from nearkin import AutoRegressor, KNeighborsRegressor
 from nearkin.core import threads
-from nearkin.core.threads import thread_count
+from nearkin.core.threads import one_blas_thread, thread_count
 
 
 @pytest.fixture(autouse=True)
@@ -33,3 +33,19 @@ def test_predict_under_a_limit_of_one_uses_no_other_thread(monkeypatch, model):
     assert not pools
     assert model.predict(X) == pytest.approx(alone)
     assert pools
+
+
+def test_blas_gets_its_threads_back_only_when_the_last_job_ends():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    first, second = one_blas_thread(), one_blas_thread()
+    with one_blas_thread():
+        pass  # loads the libraries
+    with threadpool_limits(2, "blas"):
+        before = counts()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)
+        assert 1 in counts()
+        second.__exit__(None, None, None)
+        assert counts() == before

@@ -197,3 +197,21 @@ def test_a_last_row_of_totals_may_be_short(saved, rows, last):
 def test_any_other_short_row_is_refused(saved, rest):
     with pytest.raises(InputError, match="line 102 has 2 cells"):
         read_table(saved("a,b,c\n" + "x,1,2\n" * 100 + rest))
+
+
+@pytest.mark.parametrize("at", [30_000, 70_001, 119_999])
+def test_an_odd_row_deep_in_a_long_file_is_read_and_named_by_its_line(saved, at):
+    lines = [f"{row},{row}.5,word {row}\n" for row in range(120_000)]
+    lines[at] = f'{at},{at}.5,"two\nlines"\n'
+    frame = read_table(saved("a,b,c\n" + "".join(lines)))
+    assert frame.a.tolist() == list(range(120_000))
+    assert (frame.b - frame.a).unique().tolist() == [0.5]
+    assert frame.c[at] == "two\nlines"
+    lines[at - 1000] = "1,2\n"
+    with pytest.raises(InputError, match=f"line {at - 998} has 2 cells"):
+        read_table(saved("a,b,c\n" + "".join(lines)))
+
+
+def test_a_cell_past_the_limit_is_refused_deep_in_a_long_file(saved):
+    with pytest.raises(InputError, match="line 400002: a cell is longer than the limit"):
+        read_table(saved("a,b\n" + "1,word\n" * 400_000 + f"1,{'x' * 1_100_000}\n"))

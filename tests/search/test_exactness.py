@@ -173,3 +173,14 @@ def test_gower_fits_ranges_and_typical_distances(seed):
     )
     assert_allclose(fitted["ranges"][sized], expected["ranges"][sized])
     assert_allclose(fitted["typical"], expected["typical"], atol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+@given(seed=seeds)
+def test_dense_columns_beside_sparse_ones_go_through_a_product(metric, seed):
+    rng = np.random.default_rng(seed)
+    dense = SHAPES[rng.choice(["normal", "float32", "heavy", "grid"])](rng, (910, 12))
+    rare = rng.normal(size=(910, 60)) * (rng.random((910, 60)) < 0.05)
+    table = np.hstack([dense, rare * np.abs(dense).mean(axis=1, keepdims=True)])
+    index = check_search(table[:900], table[895:], metric, {}, seed, sparse.csr_array)
+    assert index._choosers[0]._common[0].tolist() == list(range(12))

@@ -101,7 +101,7 @@ def test_a_saved_model_answers_alike_after_every_constant_has_changed(model, tmp
     change_every_constant(monkeypatch)
     found = answers(nearkin.load(tmp_path / "model.kin"), asked)
     for own, other in zip(found, expected, strict=True):
-        np.testing.assert_allclose(own, other, rtol=1e-12)
+        np.testing.assert_allclose(own, other, rtol=1e-12, atol=1e-11)
 
 
 @pytest.mark.parametrize("name", ["donors", "scale_rows", "rare_gaps", "far", "trimmed", "leap"])

@@ -163,3 +163,13 @@ def test_what_cannot_be_saved_leaves_the_old_file(tmp_path):
         with pytest.raises(NotFittedError):
             save(unfitted, path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_file_is_deflated_only_as_far_as_it_may_be_unpacked(tmp_path, monkeypatch):
+    model, path = nearkin.NearestNeighbors().fit(np.zeros((50_000, 4))), tmp_path / "m.kin"
+    save(model, path)
+    assert path.stat().st_size < 20_000
+    monkeypatch.setattr("nearkin.storage.archive.MOST_EXPANSION", 100_000)
+    save(model, path)
+    assert path.stat().st_size > 1_600_000
+    assert load(path).n_samples_fit_ == 50_000

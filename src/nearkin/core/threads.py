@@ -3,8 +3,9 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
 from numbers import Integral
@@ -18,6 +19,8 @@ Result = TypeVar("Result")
 _MOST_THREADS = 256
 _CELLS_AT_ONCE = 1 << 17
 _inside = threading.local()
+_BLAS_LOCK = threading.Lock()
+_blas_limits: list[Any] = []  # the one limit, once for each job that holds it
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -92,6 +95,31 @@ def run_spans(
     threads = thread_count(n_jobs)
     cells = max(_CELLS_AT_ONCE, min(_CELLS_AT_ONCE * threads // 2, rows * width // (2 * threads)))
     return run_all(work, spans(rows, 1 + cells // width), n_jobs)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread, for jobs that take the cores themselves.
+
+    The limit is the whole process's, so it is lifted only when the last such job ends.
+    """
+    with _BLAS_LOCK:
+        _blas_limits.append(_blas_limits[0] if _blas_limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _BLAS_LOCK:
+            if (limit := _blas_limits.pop()) and not _blas_limits:
+                limit.restore_original_limits()
+
+
+@cache
+def _blas() -> Any:
+    """The loaded BLAS libraries, SciPy's among them."""
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from nearkin.core.display import counted
 from nearkin.core.errors import warn
-from nearkin.core.threads import run_all, spans, thread_count
+from nearkin.core.threads import one_blas_thread, run_all, spans, thread_count
 from nearkin.imputation.limits import nearest_among
 from nearkin.imputation.model import Model
 from nearkin.table import Column, Table
@@ -54,7 +53,7 @@ class Gaps:
         """A plausible copy of the rows for each seed."""
         self.model.learn(self.wanted, n_jobs)
         for span in spans(len(seeds), thread_count(n_jobs)):
-            with threadpool_limits(1, "blas"):
+            with one_blas_thread():
                 drawn = run_all(self._draw, seeds[span], n_jobs)
             yield from drawn
 

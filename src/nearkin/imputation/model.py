@@ -13,12 +13,11 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from nearkin.core import progress
 from nearkin.core.codec import Floats, Integers, require
 from nearkin.core.errors import InputError
-from nearkin.core.threads import run_all
+from nearkin.core.threads import one_blas_thread, run_all
 from nearkin.imputation.donors import Constants, Donors, Target
 from nearkin.imputation.features import Block, Panel, Variable, learn_variables
 from nearkin.imputation.filler import Filler
@@ -86,7 +85,7 @@ class Model:
         finder, constants, shared = RuleFinder(self.rows, variables), Constants(), None
         rules = [finder.rules(self.gaps(self.rows, at)) for at in range(len(variables))]
         if sum(own.width for own in variables) <= _MOST_SHARED:
-            with threadpool_limits(1, "blas"):
+            with one_blas_thread():
                 shared = _fit_gaussian(variables, self.rows, _SHARED_ROWS, constants)
         return Learned(constants, variables, rules, shared, [None] * len(variables))
 
@@ -154,7 +153,7 @@ class Model:
         """The `work` of each variable's filler."""
         chosen = list(variables)
         # The columns take the threads, and their matrices are too small to gain from more.
-        with threadpool_limits(1, "blas"), progress.task("Filling gaps", len(chosen)) as advance:
+        with one_blas_thread(), progress.task("Filling gaps", len(chosen)) as advance:
 
             def run(variable: int) -> Result:
                 result = work(variable, self.filler(variable))

@@ -171,7 +171,8 @@ class Matches:
 
     def _named_columns(self) -> list[tuple[str, Any]]:
         count, k = self._distances.shape
-        queries, rows = self._queries.repeated(k), self._rows
+        listed = {n: c for n, c in self._queries.cells.items() if n not in self._special.vectors}
+        queries, rows = self._queries._replace(cells=listed).repeated(k), self._rows
         ids = self.id_name is not None
         named: list[tuple[str, Any]] = [
             ("query", queries.numbers),
@@ -186,9 +187,8 @@ class Matches:
             named.append((verdict, _names(self.columns, chosen)))
         ways = self._special.kilometres(queries.cells, rows.cells)
         named += [("km" if len(ways) == 1 else f"km_{name}", way) for name, way in ways.items()]
-        for name in rows.cells:
-            if name not in self._special.vectors:
-                named += [(f"query_{name}", queries.cells[name]), (name, rows.cells[name])]
+        for name in listed:
+            named += [(f"query_{name}", queries.cells[name]), (name, rows.cells[name])]
         return named
 
     def to_dict(self) -> dict[str, Any]:

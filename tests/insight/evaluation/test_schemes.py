@@ -47,3 +47,37 @@ def test_knowing_the_subject_is_no_skill(spell):
     assert result.score.value < 0.65
     assert not result.score.beats_baseline
     assert not model.leaks_
+
+
+def noise(rows, width):
+    return pd.DataFrame(np.random.default_rng(width).normal(size=(rows, width))).add_prefix("x")
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "share", "refitted"),
+    [(2400, 12, 0.5, False), (1500, 3, 0.5, True), (2400, 70, 0.5, True), (2400, 12, 0.02, True)],
+)
+def test_only_a_well_determined_model_is_scored_without_a_refit(rows, width, share, refitted):
+    y = np.random.default_rng(0).random(rows) < share
+    (part,) = AutoClassifier(**QUICK).fit(noise(rows, width), y).held_out()
+    assert (part.refitted, len(part.rows)) == (refitted, rows)
+
+
+def test_without_a_refit_noise_is_still_noise_and_a_subject_does_not_vouch_for_itself():
+    rng, X = np.random.default_rng(0), noise(2500, 5)
+    subjects = np.arange(2500) // 5
+    X, y = X.iloc[subjects] + rng.normal(0, 0.01, X.shape), rng.normal(size=500)[subjects]
+    model = AutoRegressor().fit(X, y + rng.normal(0, 0.1, 2500), groups=subjects)
+    assert not model.held_out()[0].refitted
+    result = assess(model)
+    assert result.score.value < 0.02
+    assert "parts of the model that learned without it" in result.method
+
+
+def test_without_a_refit_the_score_is_that_of_new_rows():
+    X = noise(9000, 6)
+    y = np.sin(2 * X.x0) * X.x1 + np.random.default_rng(0).normal(0, 0.5, 9000)
+    model = AutoRegressor().fit(X[:3000], y[:3000])
+    (part,) = model.held_out(0.9)
+    assert assess(model).score.value == pytest.approx(model.score(X[3000:], y[3000:]), abs=0.03)
+    assert part.covered.mean() == pytest.approx(0.9, abs=0.02)

@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from nearkin import NearkinWarning
+from nearkin import AutoNeighbors, NearkinWarning
 from nearkin.table import Schema, as_table
 
 VECTORS = np.random.default_rng(0).normal(size=(20, 5)).astype(np.float32)
@@ -74,3 +74,12 @@ def test_other_lists_are_no_vectors():
 def test_a_vector_is_shown_by_its_first_numbers():
     (field,) = Schema.infer(FORMS["lists"]()).fields
     assert field.spell(np.array([1, 0.25, 1 / 3, 4, 5])) == "[1, 0.25, 0.333, …]"
+
+
+def test_lists_of_floats_are_spelled_out_only_when_shown():
+    table = as_table(FORMS["arrow"]())
+    model = AutoNeighbors().fit(table)
+    assert model.kneighbors(table, 1)[1].ravel().tolist() == list(range(20))
+    assert not any("cells" in vars(c) for c in (*table.columns, *model._table.columns))
+    shown = model.explain(table)[3].values["v"]
+    assert np.array_equal(np.float32(json.loads(shown)), VECTORS[3])

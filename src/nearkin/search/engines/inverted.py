@@ -1,13 +1,14 @@
 """The engine for sparse rows, which goes through the rows that share a query's columns."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearkin.core.threads import spans
+from nearkin.core.threads import one_blas_thread, spans
 from nearkin.kernels.jit.lanes import BLOCK
 from nearkin.kernels.search import sparse
 from nearkin.kernels.search.collector import Found, collector_for
@@ -53,7 +54,8 @@ class InvertedIndex(KnownDistances):
         space = Workspace(np.zeros(queries.shape[1]), np.empty(size, np.float32), *lists)
         scaled, sizes = self._scaled(csr_array(queries, dtype=np.float64))
         lines = _lines(scaled, None)
-        with np.errstate(all="ignore"):  # a query that float32 cannot hold is not pruned
+        # A query that overflows float32 is not pruned.
+        with np.errstate(all="ignore"), one_blas_thread() if len(common) else nullcontext():
             dense = scaled[:, common].astype(np.float32).toarray() if len(common) else None
             at_once = len(picks) if dense is None else max(16, _PRODUCTS_AT_ONCE // self.n_rows)
             for span in spans(len(picks), at_once):
