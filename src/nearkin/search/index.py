@@ -91,18 +91,15 @@ class Index:
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         """Engines hold addresses and suit one processor, so they are built anew."""
-        return Index, (
-            self.rows,
-            self.metric,
-            self.algorithm,
-            self.n_jobs,
-            self.recall,
-            self.device,
-        )
+        return Index, (self.rows, *self._settings)
+
+    @property
+    def _settings(self) -> tuple[Metric, str, int | None, float, str]:
+        return self.metric, self.algorithm, self.n_jobs, self.recall, self.device
 
     def over(self, rows: Any) -> "Index":
-        """An index of other rows, with the same metric and settings."""
-        return Index(rows, self.metric, self.algorithm, self.n_jobs, self.recall, self.device)
+        """An exact index of other rows, under the same metric and on the same hardware."""
+        return Index(rows, self.metric, n_jobs=self.n_jobs, device=self.device)
 
     def extended(self, rows: Any) -> "Index":
         """A new index with `rows` after these, under the same metric. This one is unchanged.
@@ -121,7 +118,7 @@ class Index:
         while len(runs) > 1 and runs[-1].n_rows < max(_RUN_GROWTH * count, _SHORT_RUN):
             count += runs.pop().n_rows
         if _RUN_GROWTH * count > self.n_rows or whole.shape[0] > MOST_ROWS:
-            return self.over(whole)
+            return Index(whole, *self._settings)
         latest = self._geometry.points(whole[-count:]) if self._geometry else whole[-count:]
         runs.append(self._chooser(latest, "brute" if self.algorithm == "brute" else "auto"))
         grown = self.using(*self.hardware)

@@ -55,3 +55,9 @@ def test_refusals_name_the_cause(table, monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
     with pytest.raises(ImportError, match=r"\[approximate\]"):
         Index(table, fit_metric("l2", table), "approximate")
+
+
+def test_an_index_over_other_rows_is_exact():
+    X = np.random.default_rng(0).normal(size=(100, 8))
+    rough = Index(X, fit_metric("euclidean", X), "approximate")
+    assert (rough.over(X[:50]).algorithm, rough.extended(X).algorithm) == ("auto", "approximate")
