@@ -7,10 +7,10 @@ only the later ones: whatever is within their limits is within its own.
 import numpy as np
 
 from nearkin.kernels.jit.compiling import kernel, subroutine
-from nearkin.kernels.jit.intrinsics import address, call, few_turns, prefetch
+from nearkin.kernels.jit.intrinsics import address, call
 from nearkin.kernels.search.collector import Collector, open_slot
 from nearkin.kernels.search.ranker import Ranker, key_of, update_limit
-from nearkin.kernels.search.scan import Walk
+from nearkin.kernels.search.scan import Walk, fetch_lines
 
 
 @kernel(_nrt=False)
@@ -40,10 +40,7 @@ def sift_later_rows(
         last = start + walk.block if start + walk.block < walk.n_panels else walk.n_panels
         ahead = walk.data + last * walk.panel_bytes
         for query in range(0, count, walk.together):
-            for _ in range(fetched):
-                few_turns()
-                prefetch(ahead, 0)
-                ahead += 64
+            ahead = fetch_lines(ahead, fetched)
             tile = address(packed, query * packed.shape[1]), address(slots, query)
             lists = address(keys, query * capacity), address(rows, query * capacity), capacity
             panel = start

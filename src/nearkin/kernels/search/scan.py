@@ -44,6 +44,15 @@ def _block(turn: int, stride: int, block: int, n_panels: int) -> tuple[int, int]
     return first, first + block if first + block < n_panels else n_panels
 
 
+@subroutine(inline="always")
+def fetch_lines(first: int, count: int) -> int:
+    """Prefetch `count` cache lines from the address `first`. Returns the address after them."""
+    for line in range(count):
+        few_turns()
+        prefetch(first, 64 * line)
+    return first + 64 * count
+
+
 @kernel(_nrt=False)
 def scan(
     walk: Walk, packed: np.ndarray, collector: Collector, ranker: Ranker,
@@ -79,10 +88,7 @@ def scan(
         following = _block(turn + 1, walk.stride, walk.block, walk.n_panels)[0]
         ahead = walk.data + following * walk.panel_bytes
         for query in range(0, count, walk.together):
-            for _ in range(fetched):
-                few_turns()
-                prefetch(ahead, 0)
-                ahead += 64
+            ahead = fetch_lines(ahead, fetched)
             panel, line = first, query * ranker.capacity
             tile = (address(packed, query * packed.shape[1]), address(collector.slots, query))
             lists = (address(ranker.keys, line), address(ranker.rows, line), ranker.capacity)

@@ -27,6 +27,14 @@ class Lines(NamedTuple):
     scales: np.ndarray  # each value's column scale; empty when there are none
 
 
+@subroutine(inline="always")
+def _next_column(queries: Lines, i: int, i_end: int, rows: Lines, j: int, j_end: int) -> tuple:
+    """One step of merging two sparse rows: which of them have the column, and the difference."""
+    left = j == j_end or (i < i_end and queries.indices[i] <= rows.indices[j])
+    right = i == i_end or (j < j_end and rows.indices[j] <= queries.indices[i])
+    return left, right, (queries.values[i] if left else 0.0) - (rows.values[j] if right else 0.0)
+
+
 @subroutine
 def _from_differences(
     kind: int, queries: Lines, query: int, rows: Lines, row: int, shift: float
@@ -35,9 +43,8 @@ def _from_differences(
     j, j_end = rows.offsets[row], rows.offsets[row + 1]
     total = 0.0
     while i < i_end or j < j_end:
-        left = j == j_end or (i < i_end and queries.indices[i] <= rows.indices[j])
-        right = i == i_end or (j < j_end and rows.indices[j] <= queries.indices[i])
-        apart = ((queries.values[i] if left else 0.0) - (rows.values[j] if right else 0.0)) * shift
+        left, right, apart = _next_column(queries, i, i_end, rows, j, j_end)
+        apart *= shift
         if rows.scales.size + queries.scales.size:
             apart *= queries.scales[i] if left else rows.scales[j]
         total += abs(apart) if kind == MANHATTAN else apart * apart
@@ -111,8 +118,6 @@ def add_squared_differences(
         i, i_end = queries.offsets[asking[pair]], queries.offsets[asking[pair] + 1]
         j, j_end = rows.offsets[found[pair]], rows.offsets[found[pair] + 1]
         while i < i_end or j < j_end:
-            left = j == j_end or (i < i_end and queries.indices[i] <= rows.indices[j])
-            right = i == i_end or (j < j_end and rows.indices[j] <= queries.indices[i])
-            apart = (queries.values[i] if left else 0.0) - (rows.values[j] if right else 0.0)
+            left, right, apart = _next_column(queries, i, i_end, rows, j, j_end)
             out[pair, owners[queries.indices[i] if left else rows.indices[j]]] += apart * apart
             i, j = i + left, j + right
