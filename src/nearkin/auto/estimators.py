@@ -19,8 +19,9 @@ from nearkin.auto.columns import ColumnSettings
 from nearkin.auto.estimates import Estimates
 from nearkin.auto.explaining import Explainer
 from nearkin.auto.fitted import Fitted
+from nearkin.auto.fitting.held_out import held_out
 from nearkin.auto.fitting.leaks import warn_of_leaks
-from nearkin.auto.fitting.schemes import fit_all, held_out
+from nearkin.auto.fitting.schemes import fit_all
 from nearkin.auto.model import Model
 from nearkin.auto.plain import VoteSettings
 from nearkin.auto.reading import read_training
