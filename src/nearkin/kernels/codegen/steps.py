@@ -168,6 +168,11 @@ class TileStep:
         return self.terms[0].endswith("products")
 
     @property
+    def has_wide_products(self) -> bool:
+        """Whether they are added up in 32 bits, which never wrap."""
+        return self.products and self.lane_bytes == 4
+
+    @property
     def levels(self) -> tuple[int, int]:
         return _BYTE_LEVELS.get(self.terms[0], (255, 127))
 

@@ -8,7 +8,9 @@ Every function takes 64-bit integers, and first the addresses of a layout and of
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
+from itertools import starmap, zip_longest
+from typing import NamedTuple
 
 from llvmlite import ir
 
@@ -36,6 +38,16 @@ def tile_code(module: ir.Module, processor: Processor, step: TileStep, queries: 
 @generated("score")
 def box_code(module: ir.Module, processor: Processor, step: TileStep) -> None:
     _ScoreBoxes(module, "score", step, step.lanes(processor), step.tile(processor)[1], 1).emit()
+
+
+class Scores(NamedTuple):
+    """A query's scores for a panel: its vectors, plus any number that every lane is `owed`.
+
+    Taking that number off the query's limit is quicker than adding it to each vector.
+    """
+
+    vectors: list[Value]
+    owed: Value = None
 
 
 class StepFunction:
@@ -122,21 +134,25 @@ class _Panels(StepFunction):
         rows = [self.b.read(self.panel, self.vector, first, v) for v in range(self.vectors)]
         return [(q, x) for q in (self.query_word(at, word) for at in self.queries) for x in rows]
 
-    def scores(self, panel: Value) -> list[list[Value]]:
-        """Each query's vectors of scores."""
+    def scores(self, panel: Value) -> list[Scores]:
+        """Each query's scores for the rows of a panel."""
         b, step = self.b, self.step
         size = b.mul(self.words, I64(self.lines * self.vectors))
         self.panel = b.at(self.panels, self.vector, b.mul(panel, size))
+        if step.has_wide_products:
+            return self.add_up_products()
         if step.staged:
-            return self.by_query(self.add_up_runs())
+            return self.add_up_runs()
         totals = self.accumulate([step.begin(b, q, x) for q, x in self.operands(I64(0))])
         pairs = zip(totals, self.operands(I64(0)), strict=True)
         return self.by_query([step.finish(b, total, *start) for total, start in pairs])
 
-    def by_query(self, flat: list[Value]) -> list[list[Value]]:
-        return [flat[i : i + self.vectors] for i in range(0, len(flat), self.vectors)]
+    def by_query(self, flat: list[Value], owed: Sequence[Value] = ()) -> list[Scores]:
+        groups = (flat[i : i + self.vectors] for i in range(0, len(flat), self.vectors))
+        return list(starmap(Scores, zip_longest(groups, owed)))
 
-    def add_up_runs(self) -> list[Value]:
+    def add_up_runs(self) -> list[Scores]:
+        """Narrow totals would wrap, so each run has its own, and adds its leading bits."""
         b, step = self.b, self.step
         shift = b.splat(b.trunc(self.setting(_RUN_SHIFT), step.lane), self.vector.count)
 
@@ -150,9 +166,43 @@ class _Panels(StepFunction):
             return [b.add(run, I64(1)), end, *scores], again
 
         zeros = [self.vector(None)] * (len(self.queries) * self.vectors)
-        return b.repeat([I64(0), I64(0), *zeros], take_run)[2:]
+        return self.by_query(b.repeat([I64(0), I64(0), *zeros], take_run)[2:])
 
-    def matter(self, scores: list[list[Value]]) -> Value:
+    def add_up_products(self) -> list[Scores]:
+        """Wide totals go on from run to run. A query's starts are left out of them, and owed."""
+        b, count = self.b, len(self.queries)
+
+        def starts(word: Value) -> list[Value]:
+            owed = [b.read(query, I32, word) for query in self.queries]
+            return [*owed, *(x for _, x in self.operands(word))]
+
+        def take_run(run: Value, word: Value, sums: list[Value]) -> tuple[Value, list[Value]]:
+            end = self.setting(_ENDS, run)
+            totals = self.take_words(self.step.terms[0], sums[count:], b.add(word, I64(1)), end)
+            return end, [*sums[:count], *totals]
+
+        def take_next(state: list[Value]) -> tuple[list[Value], Value]:
+            run, word, *sums = state
+            end, sums = take_run(run, word, list(map(b.add, sums, starts(word))))
+            matters = self.matter(self.by_query(sums[count:], sums[:count]))
+            again = b.and_(b.icmp_signed("<", end, self.words), matters)
+            return [b.add(run, I64(1)), end, *sums], again
+
+        if self.step.staged:
+            zeros = [I32(0)] * count + [self.vector(None)] * (count * self.vectors)
+            sums = b.repeat([I64(0), I64(0), *zeros], take_next)[2:]
+        else:
+            sums = take_run(I64(0), I64(0), starts(I64(0)))[1]
+        return self.by_query(sums[count:], sums[:count])
+
+    def whole(self, scores: Scores) -> list[Value]:
+        """The vectors with what they are owed."""
+        if scores.owed is None:
+            return scores.vectors
+        owed = self.b.splat(scores.owed, self.vector.count)
+        return [self.b.add(vector, owed) for vector in scores.vectors]
+
+    def matter(self, scores: list[Scores]) -> Value:
         """Whether any of these scores is worth finishing."""
         raise NotImplementedError
 
@@ -162,7 +212,7 @@ class _Score(_Panels):
 
     arity = 8
 
-    def matter(self, scores: list[list[Value]]) -> Value:
+    def matter(self, scores: list[Scores]) -> Value:
         return ir.IntType(1)(1)
 
     def emit(self) -> None:
@@ -171,7 +221,7 @@ class _Score(_Panels):
         def score_panel(state: list[Value]) -> tuple[list[Value], Value]:
             panel, out = state
             for query, scores in enumerate(self.scores(panel)):
-                b.write(self.keys_of(scores), b.at(out, I16, b.mul(stride, I64(query))))
+                b.write(self.keys_of(self.whole(scores)), b.at(out, I16, b.mul(stride, I64(query))))
             panel = b.add(panel, I64(1))
             return [panel, b.at(out, I16, self.rows)], b.icmp_signed("<", panel, self.last)
 
@@ -208,8 +258,9 @@ class _Sift(_Panels):
         *pointers, self.capacity = self.arguments
         self.slots, self.waiting_keys, self.waiting_rows = map(self.b.pointer, pointers)
         self.lane = I16 if self.step.lane_bytes == 2 else I32
-        self.spilled_keys = b.alloca(ir.ArrayType(I16, self.rows * len(self.queries)))
-        self.spilled_masks = b.alloca(ir.ArrayType(I64, len(self.queries)))
+        self.spilled = b.alloca(self.vector, self.vectors * len(self.queries))
+        self.spilled_owed = b.alloca(I32, len(self.queries))
+        self.spilled_keys = b.alloca(I16, self.rows)
         self.stop = b.alloca(I64)
         b.write(self.last, self.stop)
         (following,) = b.repeat([self.first], self.sift_panel)
@@ -227,43 +278,56 @@ class _Sift(_Panels):
         following = b.add(panel, I64(1))
         return [following], b.icmp_signed("<", following, b.read(self.stop, I64))
 
-    def matter(self, scores: list[list[Value]]) -> Value:
-        passed = [self.within_limit(self.least(vectors), i) for i, vectors in enumerate(scores)]
-        return self.b.icmp_unsigned("!=", self.b.mask(reduce(self.b.or_, passed)), I64(0))
+    def matter(self, scores: list[Scores]) -> Value:
+        return self.b.icmp_unsigned(
+            "!=", self.b.mask(reduce(self.b.or_, self.any_passed(scores))), I64(0)
+        )
 
-    def least(self, scores: list[Value]) -> Value:
+    def any_passed(self, scores: list[Scores]) -> list[Value]:
+        """For each query, the lanes in which any of its vectors is within its limit."""
+        return [
+            self.within_limit(self.least(own), own.owed, I64(query))
+            for query, own in enumerate(scores)
+        ]
+
+    def least(self, scores: Scores) -> Value:
         """64-bit scores fit their low halves, and only 32-bit lanes have a minimum everywhere."""
-        narrow = [self.b.as_lanes(vector, self.lane) for vector in scores]
-        least = reduce(lambda one, other: self.b.generic("umin", one, other), narrow)
-        return self.b.bitcast(least, scores[0].type)
+        narrow = [self.b.as_lanes(vector, self.lane) for vector in scores.vectors]
+        lesser = partial(self.b.generic, "umin" if scores.owed is None else "smin")
+        return self.b.bitcast(reduce(lesser, narrow), scores.vectors[0].type)
 
-    def within_limit(self, scores: Value, query: int) -> Value:
+    def within_limit(self, scores: Value, owed: Value, query: Value) -> Value:
         b = self.b
-        limit = b.read(self.field("limit", I64(query)), scores.type.element)
+        limit = b.read(self.field("limit", query), scores.type.element)
+        limit = limit if owed is None else b.sub(limit, owed)
         compare = b.icmp_unsigned if self.lane == I16 else b.icmp_signed
         return compare("<=", scores, b.splat(limit, scores.type.count))
 
-    def append_passed(self, panel: Value, scores: list[list[Value]]) -> None:
-        b, hit_queries = self.b, I64(0)
-        for query, vectors in enumerate(scores):
-            b.write(self.keys_of(vectors), self.spilled_keys, query)
-            mask = b.mask(self.within_limit(b.joined(vectors), query))
-            b.write(mask, self.spilled_masks, query)
-            hit = b.zext(b.icmp_unsigned("!=", mask, I64(0)), I64)
+    def append_passed(self, panel: Value, scores: list[Scores]) -> None:
+        """Mostly one query has a hit. All are spilled, so that only its keys are worked out."""
+        b, hit_queries, kind = self.b, I64(0), scores[0].vectors[0].type
+        for query, (own, passed) in enumerate(zip(scores, self.any_passed(scores), strict=True)):
+            for place, vector in enumerate(own.vectors, query * self.vectors):
+                b.write(vector, self.spilled, place)
+            if own.owed is not None:
+                b.write(own.owed, self.spilled_owed, query)
+            hit = b.zext(b.icmp_unsigned("!=", b.mask(passed), I64(0)), I64)
             hit_queries = b.or_(hit_queries, b.shl(hit, I64(query)))
 
         def append_rows(query: Value) -> list[Value]:
-            first_key, line = b.mul(query, I64(self.rows)), b.mul(query, self.capacity)
+            first, line = b.mul(query, I64(self.vectors)), b.mul(query, self.capacity)
+            vectors = [b.read(self.spilled, kind, first, v) for v in range(self.vectors)]
+            owed = scores[0].owed and b.read(self.spilled_owed, I32, query)
+            b.write(self.keys_of(self.whole(Scores(vectors, owed))), self.spilled_keys)
 
             def append(lane: Value, count: Value) -> list[Value]:
                 row = b.trunc(b.add(b.mul(panel, I64(self.rows)), lane), I32)
-                b.write(
-                    b.read(self.spilled_keys, I16, first_key, lane), self.waiting_keys, line, count
-                )
+                b.write(b.read(self.spilled_keys, I16, lane), self.waiting_keys, line, count)
                 b.write(row, self.waiting_rows, line, count)
                 return [b.add(count, I64(1))]
 
-            mask, waiting = b.read(self.spilled_masks, I64, query), self.field("waiting", query)
+            mask = b.mask(self.within_limit(b.joined(vectors), owed, query))
+            waiting = self.field("waiting", query)
             (count,) = b.for_each_bit(mask, append, b.read(waiting, I64))
             b.write(count, waiting)
             full = b.icmp_signed(">", b.add(count, I64(self.rows)), self.capacity)

@@ -4,14 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.kernels.codegen.formats import BRANCHES
+from nearkin.kernels.codegen.formats import BRANCHES, KEY_SHIFT, LARGEST_KEY
 from nearkin.kernels.jit.compiling import kernel, subroutine
-from nearkin.kernels.jit.intrinsics import Pointer, address, by_reference, call, few_turns, start_of
-from nearkin.kernels.jit.lanes import BLOCK, bit_count, lowest_bit
+from nearkin.kernels.jit.intrinsics import address, by_reference, call, few_turns, start_of
+from nearkin.kernels.jit.lanes import BLOCK, bit_count, copy_block
 from nearkin.kernels.search.collector import Collector, close_slot, open_slot, prefetch_answer
-from nearkin.kernels.search.ranker import Ranker, settle, settle_waiting, update_limit
+from nearkin.kernels.search.ordering import bound_of_least
+from nearkin.kernels.search.ranker import Ranker, settle_waiting, update_limit
 
 _NEVER = 2**31 - 1  # above every limit
+_MARGIN = 3  # keys from the k-th to a guess, which is about 1% of a score
+_PAUSE = 32  # queries that do not guess, after one has guessed too low
 
 
 class Branching(NamedTuple):
@@ -26,7 +29,7 @@ class Branching(NamedTuple):
     boxes: np.ndarray
     children: np.ndarray  # (nodes, 2, BRANCHES): a leaf's first position and size, or a node and 0
     data: np.ndarray  # leaf after leaf, each word by word
-    order: np.ndarray  # the row at each position
+    order: np.ndarray  # the row at each position, and a block to spare
 
 
 @kernel(_nrt=False)
@@ -35,18 +38,26 @@ def descend(
 ) -> None:
     """Take each query through the tree, depth first and nearest box first.
 
+    Measuring a row means waiting for memory. So a query guesses its limit from the k-th least key
+    so far, and its rows are measured together at the end. The real limit may prove higher, as with
+    gaps or left-out groups. Then that query and the next few descend without guessing.
+
     The `stack` holds the scores of the boxes that wait, and in a second line their nodes.
     """
     collecting, ranking = by_reference(collector), by_reference(ranker)
     slot, words, leaves, nodes = collector.slots[0], packed.shape[1], 0, 0
     scores, owners = start_of(stack, 0), start_of(stack, stack.shape[1])
-    code, leaf_keys = (tree.layout, tree.constants), ranker.keys.size - 2 * BLOCK
+    keys, spare = start_of(ranker.keys, 0), start_of(ranker.folded, 0)
+    code = tree.layout, tree.constants
+    wanted = collector.found.k + (collector.found.row_groups.size > 0)
     scores[0] = _NEVER  # the floor of the stack
-    for query in range(packed.shape[0]):
+    query = guesses_from = 0
+    while query < packed.shape[0]:
         open_slot(collector, 0, query)
         update_limit(collector, ranker, 0)
         prefetch_answer(collector, query + 1 if query + 1 < packed.shape[0] else query)
-        top, first, size = 0, tree.root, 0
+        top, first, size, guess = 0, tree.root, 0, _NEVER - 1
+        due = wanted  # the candidates that must come before the limit is worth lowering again
         while True:
             asking = address(packed, query * words), slot.limit
             if size:
@@ -54,15 +65,20 @@ def descend(
                 if scores[top] <= slot.limit:
                     later, later_size = _child(tree, scores[top], owners[top])
                 ahead = _start(tree, words, later, later_size), 4 * (later_size or 2 * BRANCHES)
-                leaf, out = (
-                    (_start(tree, words, first, size), size),
-                    address(ranker.keys, leaf_keys),
-                )
+                leaf = _start(tree, words, first, size), size
+                out = address(ranker.keys, slot.waiting)
                 passed = call(tree.score_leaf, (*code, *leaf, *asking, out, *ahead))
-                if passed:
-                    keys, rows = start_of(ranker.keys, leaf_keys), start_of(tree.order, first)
-                    _offer(collecting, ranking, keys, rows, size, passed)
                 leaves += 1
+                if passed:
+                    copy_block(start_of(tree.order, first), start_of(ranker.rows, slot.waiting))
+                    slot.waiting, due = slot.waiting + size, due - bit_count(passed)
+                    is_full = slot.waiting > ranker.capacity - BLOCK
+                    if is_full or (due <= 0 and query < guesses_from):
+                        settle_waiting(collecting, ranking, 0, 0)
+                    elif due <= 0 and slot.waiting >= wanted:
+                        kth = bound_of_least(keys, slot.waiting, wanted, LARGEST_KEY, spare)
+                        guess = min(guess, (kth + _MARGIN) << KEY_SHIFT)
+                    slot.limit, due = min(slot.limit, guess), due if due > 0 else wanted // 3
             else:
                 for branch in range(1, BRANCHES + 1):
                     owners[top + branch] = first
@@ -77,9 +93,13 @@ def descend(
                 break
             first, size = _child(tree, scores[top], owners[top])
             top -= 1
-        if slot.waiting:
-            settle_waiting(collecting, ranking, 0, 0)
-        close_slot(collecting, 0)
+        settle_waiting(collecting, ranking, 0, 0)
+        update_limit(collector, ranker, 0)
+        if slot.limit <= guess:
+            close_slot(collecting, 0)
+            query += 1
+        else:
+            guesses_from = query + _PAUSE
     ranker.work[1], ranker.work[2] = leaves, nodes
 
 
@@ -94,24 +114,3 @@ def _start(tree: Branching, words: int, first: int, size: int) -> int:
     """The address of a leaf's rows, or of a node's boxes if `size` is 0."""
     leaf = address(tree.data, first * (words - tree.first_word))
     return leaf if size else address(tree.boxes, 2 * BRANCHES * words * first)
-
-
-@subroutine(inline="always", _nrt=False)
-def _offer(
-    collecting: Pointer, ranking: Pointer, keys: Pointer, rows: Pointer, size: int, passed: int
-) -> None:
-    """Let a leaf's candidates wait, unless there are enough of them to shrink the reach by much."""
-    collector, ranker = collecting[0], ranking[0]
-    slot, k, full = collector.slots[0], collector.found.k, ranker.capacity - BLOCK
-    enough = k - slot.count if slot.count < k else (k + 1) // 2
-    if not slot.waiting and bit_count(passed) >= enough:
-        settle(collecting, ranking, 0, keys, rows, size, 0)
-        return
-    waiting, to_keys, to_rows = slot.waiting, start_of(ranker.keys, 0), start_of(ranker.rows, 0)
-    while passed:
-        few_turns()
-        place, passed = lowest_bit(passed), passed & (passed - 1)
-        to_keys[waiting], to_rows[waiting], waiting = keys[place], rows[place], waiting + 1
-    slot.waiting = waiting
-    if waiting >= enough or waiting > full:
-        settle_waiting(collecting, ranking, 0, 0)

@@ -18,7 +18,7 @@ from nearkin.search.sampling import scattered
 
 _FEW_ROWS = 2048
 _FEW_COLUMNS = 8
-_TRIAL_QUERIES, _SCREENED_QUERIES = 12, 400
+_TRIAL_QUERIES, _SCREENED_QUERIES, _SCREENED_CELLS = 12, 400, 1 << 16
 _SAMPLED_NEIGHBORS = 10
 _LONG_JOB = 1e8  # cycles
 _MARGIN = 3  # how many times a set-up must promise to repay itself: it may fail, and is more serial
@@ -170,7 +170,8 @@ def _measured_with_outliers(scan: Scan, grid: Grid, request: Request) -> float:
     count = len(request.reach)
     if count * scan.cycles < _LONG_JOB:
         return _trial(scan, request)[0]
-    sample = request.part(scattered(count, _SCREENED_QUERIES))
+    most = min(_SCREENED_QUERIES, _TRIAL_QUERIES + _SCREENED_CELLS // len(grid.columns))
+    sample = request.part(scattered(count, most))
     far = grid.far_outside(dense_queries(sample.queries))
     groups = [np.flatnonzero(far), np.flatnonzero(~far)]
     return sum(_trial(scan, sample.part(g))[0] * len(g) / len(far) for g in groups if len(g))

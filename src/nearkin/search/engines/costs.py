@@ -1,11 +1,13 @@
 """What each engine is likely to cost, in processor cycles.
 
 The figures come from counted work and never from a clock, so the same job always gets the same
-engine. They were fitted on AVX2, and only their ratios matter.
+engine on one processor. They were fitted on AVX2, and only their ratios matter.
 """
 
 import math
 
+from nearkin.kernels.codegen.steps import byte_step
+from nearkin.kernels.jit import processor
 from nearkin.search.engines.scan import L2_BYTES
 from nearkin.search.filters.sums import SumFilter
 from nearkin.search.geometry import Geometry
@@ -13,6 +15,7 @@ from nearkin.search.geometry import Geometry
 _OPERATIONS = {"squared": 2, "absolute": 3, "mismatch": 3, "power": 8}
 _ROUNDED_ROW = {"int8": (0.2, 1 / 38), "int16": (0.3, 1 / 21.5)}  # for a row, and for each column
 _SUMMED_ROW = 0.1, 1 / 19
+_DOT_PRODUCT = 1.7  # times as fast as a product and a sum
 _MEAN_LEAF_ROWS = 44
 
 
@@ -25,15 +28,20 @@ class Costs:
         terms = geometry.terms.items()
         self.operations = sum(_OPERATIONS.get(term, 4) * len(columns) for term, columns in terms)
         self.summed = SumFilter.serves(geometry)
+        # Against the float32 tree, a scan gains from wider vectors and a dot product of bytes.
+        host = processor.host()
+        self.wider = 1 if self.summed else max(1, host.vector_bits // 256)
+        self.fused = _DOT_PRODUCT if byte_step(host, not self.summed).has_wide_products else 1
 
     def measuring(self, rows: float) -> float:
         return rows * (75 + 0.6 * self.width)
 
     def float_scan(self, k: int) -> float:
-        return self.rows * (0.3 + self.operations / 24) + self.measuring(1.5 * k)
+        return self.rows * (0.3 + self.operations / 24 / self.wider) + self.measuring(1.5 * k)
 
     def rounded_scan(self, name: str, measured: float, columns: int) -> float:
         for_row, for_column = _SUMMED_ROW if self.summed and name == "int16" else _ROUNDED_ROW[name]
+        for_column /= self.wider * (self.fused if name == "int8" else 1)
         return self.rows * (for_row + for_column * columns) + self.measuring(measured)
 
     def rounded_hope(self, name: str, k: int) -> float:

@@ -21,7 +21,7 @@ from nearkin.search.filters.floats import Filter, FloatFilter, aligned
 from nearkin.search.filters.sums import SumFilter
 
 _SMALLEST_SHARED_CELL, _LARGEST_FINISHED_CELL = 1 << 13, 1 << 20
-_WAITING_ROWS = 1 << 15
+_WAITING_ROWS, _WAITING_FOR_EACH = 1 << 15, 64  # the most for a query, and for each neighbour
 
 
 class _Cut(Filtered):
@@ -61,9 +61,10 @@ class Tree(_Cut):
         self.branching, self.levels = _branching(floats, self.order, self.cuts, self.edges, n_jobs)
 
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> np.ndarray:
-        capacity, queries = min(found.k, found.rows.shape[1]) + BLOCK, dense_queries(queries)
+        queries, few = dense_queries(queries), min(found.k, found.rows.shape[1])
         packed = self.filter.pack_queries(queries)
-        ranker = self.ranker_for(queries, packed, 1, capacity, capacity + BLOCK)
+        capacity = min(_WAITING_FOR_EACH * few, _WAITING_ROWS) + 4 * BLOCK
+        ranker = self.ranker_for(queries, packed, 1, capacity, capacity)
         stack = np.empty((2, self.levels * BRANCHES + 1), np.int32)
         descend(self.branching, packed.words, collector_for(found, picks), ranker, stack)
         return ranker.work
@@ -158,5 +159,6 @@ def _branching(
     root = group_leaves(cuts, edges, extents, children, boxes, stacks, heights)
     push_boxes, score_leaf = tree_code(processor.host(), packed.step, first_word)
     code = push_boxes, score_leaf, *packed.addresses
+    order = np.append(order, np.zeros(BLOCK, order.dtype))
     branching = Branching(*code, first_word, root, boxes, children, data, order)
     return branching, int(heights[leaves + root])
