@@ -18,14 +18,16 @@ from nearkin.core import progress
 from nearkin.core.atomic import FilePath
 from nearkin.core.display import printable
 from nearkin.core.errors import InputError
+from nearkin.core.threads import run_all
 from nearkin.io.formats import unpacked
 from nearkin.io.layout import without_totals
 from nearkin.io.source import Block, FileSource, ReadOptions
 from nearkin.table.frames import column_of, table_of
-from nearkin.table.table import Table, TextColumns
+from nearkin.table.table import Column, Table, TextColumns
 
-__all__ = ["ReadOptions", "read_batches", "read_raw"]
+__all__ = ["ReadOptions", "read_batches", "read_raw", "threads_for"]
 
+_LONG = 20_000  # rows, from which columns are worth sharing among threads
 _BATCH_BYTES = 2**24
 _READERS = {"delimited": "csv.delimited", "workbook": "excel.workbook", "json": "json"}
 _READERS |= {"parquet": "arrow", "feather": "arrow", "arff": "arff"}
@@ -76,6 +78,11 @@ def read_batches(
         advance(size - done)
 
 
+def threads_for(n_rows: int) -> int | None:
+    """The `n_jobs` for working on a table's columns side by side."""
+    return None if n_rows >= _LONG else 1
+
+
 def _blocks(file: BinaryIO | str, source: FileSource) -> Iterator[Block]:
     """Each format's reader brings a library, so it is imported only now."""
     return import_module(f"nearkin.io.{_READERS[str(source.format)]}").read(file, source)
@@ -115,5 +122,10 @@ def _drained(blocks: list[Block], source: FileSource) -> Table:
     names, places = blocks[0][0].column_names, np.concatenate([places for _, places in blocks])
     pieces = pa.concat_tables([grid for grid, _ in blocks]).columns
     blocks.clear()
-    columns = [column_of(name, pieces.pop(0), source, places) for name in names]
+
+    def joined(at: int) -> Column:
+        cells, pieces[at] = pieces[at], None
+        return column_of(names[at], cells, source, places)
+
+    columns = run_all(joined, range(len(names)), threads_for(len(places)))
     return table_of(columns, len(places), source)

@@ -1,7 +1,7 @@
 """A file as a typed pandas frame."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.atomic import FilePath
-from nearkin.core.threads import run_all, spans
-from nearkin.io.files import read_raw
+from nearkin.core.errors import InputError
+from nearkin.core.threads import run_all
+from nearkin.io.files import read_raw, threads_for
 from nearkin.io.source import TYPED_FORMATS, ReadOptions
 from nearkin.table.kinds.field import Profile
 from nearkin.table.kinds.registry import Kind, asked_kinds, field_of
-from nearkin.table.parse.numbers import NUMBERS
-from nearkin.table.table import Column, Table, for_each
+from nearkin.table.table import Column, Source, Table, for_each
 from nearkin.table.typed import typed
-
-_LONG, _COLUMNS_AT_ONCE = 20_000, 8  # rows, from which threads pay
 
 
 def read_table(
@@ -84,24 +82,43 @@ def read_table(
     gaps = [] if missing is None else np.ravel(np.array(missing, object)).tolist()
     table = read_raw(path, ReadOptions(encoding, sep, sheet, decimal, dates, header, gaps))
     asked = asked_kinds(table, kinds)
-    series = for_each(lambda c: _to_pandas(_cells(c, table, asked.get(c.name))), _prepared(table))
+    series = _for_each_column(lambda c: _to_pandas(_cells(c, table, asked.get(c.name))), table)
     frame = pd.DataFrame(dict(zip(table.names, series, strict=True)), copy=False)
     if table.source.notes:
         frame.attrs["notes"] = list(table.source.notes)
     return frame
 
 
-def _prepared(table: Table) -> Iterator[Column]:
-    """Copies of the columns, whose trimmed text is freed with them.
+@dataclass(eq=False)
+class _DeferringSource(Source):
+    """A source that keeps its remarks back."""
 
-    Reading a column may settle the next one's notation, so only casting numbers runs on threads.
-    """
-    is_long_text = len(table) >= _LONG and table.source.format not in TYPED_FORMATS
-    for span in spans(len(table.columns), _COLUMNS_AT_ONCE):
-        copies = list(map(replace, table.columns[span]))
-        texts = [column for column in copies if is_long_text and column.holds == "text"]
-        run_all(lambda column: column.convert_ahead(NUMBERS.cast), texts)
-        yield from copies
+    deferred: list[tuple[str, str | None]] = field(default_factory=list)
+
+    def note(self, text: str, remedy: str | None = None) -> None:
+        self.deferred.append((text, remedy))
+
+
+def _for_each_column(convert: Callable[[Column], pd.Series], table: Table) -> list[pd.Series]:
+    """Convert the columns on threads. Warnings and refusals still come in the columns' order."""
+    shared = {own.name: getattr(table.source, own.name) for own in fields(Source)}
+
+    def attempt(column: Column) -> tuple[_DeferringSource, pd.Series | InputError]:
+        source = _DeferringSource(**shared)
+        try:
+            return source, convert(replace(column, source=source))
+        except InputError as fault:
+            return source, fault
+
+    def outcome(attempted: tuple[_DeferringSource, pd.Series | InputError]) -> pd.Series:
+        source, result = attempted
+        for remark in source.deferred:
+            table.source.note(*remark)
+        if isinstance(result, InputError):
+            raise result
+        return result
+
+    return for_each(outcome, run_all(attempt, table.columns, threads_for(len(table))))
 
 
 def _cells(column: Column, table: Table, kind: Kind | None) -> pa.Array:

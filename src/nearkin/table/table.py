@@ -134,18 +134,9 @@ class Column:
         if self.holds == "integer":
             return self.cells.cast(pa.large_string())
         text = self.cells if self.holds == "text" else pa.array(self.texts(), pa.large_string())
-        ends = edge_bytes(text)
-        is_bare = ((ends > ord(" ")) & (ends < 128)).all()
+        ends = (edge_bytes(text, last, empty=ord("a")) for last in (False, True))
+        is_bare = _are_visible(text_bytes(text)) or all(map(_are_visible, ends))
         return text if is_bare else pc.utf8_trim(text, PADDING)
-
-    def converted(self, convert: Callable[[pa.Array], _Result]) -> _Result:
-        """`convert(trimmed)`, unless `convert_ahead` has it ready."""
-        ready = vars(self).get("_ahead", {})
-        return ready.pop(convert) if convert in ready else convert(self.trimmed)
-
-    def convert_ahead(self, convert: Callable[[pa.Array], Any]) -> None:
-        """Work out `converted` now. Threads may do so for several columns."""
-        vars(self)["_ahead"] = {convert: convert(self.trimmed)}
 
     def floats(self) -> NDArray[np.float64]:
         """The cells of a typed column as numbers, dates and durations in seconds; NaN for gaps."""
@@ -292,26 +283,35 @@ def text_buffers(cells: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]
     return starts, np.frombuffer(data or b"", np.uint8)
 
 
+def text_bytes(cells: pa.Array) -> NDArray[np.uint8]:
+    """The bytes of cells of text, end to end."""
+    starts, data = text_buffers(cells)
+    return data[starts[0] : starts[-1]]
+
+
+def _are_visible(characters: NDArray[np.uint8]) -> bool:
+    """Whether all are ASCII, and none is a space or a control character."""
+    return bool(characters.view(np.int8).min(initial=127) > ord(" "))
+
+
 def any_holds(cells: pa.Array, character: str) -> bool:
     """Whether any cell of text holds a character. Their bytes together rule that out at once."""
-    starts, data = text_buffers(cells)
-    is_there = character.encode() in data[starts[0] : starts[-1]].tobytes()
+    is_there = character.encode() in text_bytes(cells).tobytes()
     return is_there and (
         not cells.null_count or bool(pc.match_substring(cells, character).true_count)
     )
 
 
-def edge_bytes(cells: pa.Array) -> NDArray[np.uint8]:
-    """The first and the last bytes of cells of text, as two lines. An empty one has a letter's.
+def edge_bytes(cells: pa.Array, last: bool, empty: int = 0) -> NDArray[np.uint8]:
+    """The first or the last byte of each cell of text, or else `empty`.
 
-    They rule most cells out far sooner than a pattern can.
+    It rules most cells out far sooner than a pattern can.
     """
     starts, data = text_buffers(cells)
-    edges = np.full((2, len(cells)), ord("a"), np.uint8)
-    if data.size:
-        filled = starts[:-1] < starts[1:]
-        np.copyto(edges[0], data.take(starts[:-1], mode="clip"), where=filled)
-        np.copyto(edges[1], data.take(starts[1:] - 1, mode="clip"), where=filled)
+    if not data.size:
+        return np.full(len(cells), empty, np.uint8)
+    edges = data.take(starts[1:] - 1 if last else starts[:-1], mode="clip")
+    edges[starts[:-1] == starts[1:]] = empty
     return edges
 
 

@@ -13,7 +13,7 @@ from nearkin.table.parse.dates import as_durations, as_timestamps
 from nearkin.table.parse.gaps import without_gaps
 from nearkin.table.parse.notation import BARE
 from nearkin.table.parse.numbers import are_whole, as_numbers, meaning
-from nearkin.table.table import Column, distinct, flags, matches, spelled
+from nearkin.table.table import Column, distinct, flags, matches, spelled, text_bytes
 
 
 def typed(column: Column, keep_slips: bool = False) -> pa.Array:
@@ -45,8 +45,9 @@ def typed(column: Column, keep_slips: bool = False) -> pa.Array:
 
 
 def _would_lose_digits(column: Column, values: np.ndarray) -> bool:
-    large = column.trimmed.filter(np.abs(values) >= 2**53)
-    return are_whole(values) and bool(matches(large, r"-?\d+").any())
+    if not are_whole(values):
+        return False
+    return bool(matches(column.trimmed.filter(np.abs(values) >= 2**53), r"-?\d+").any())
 
 
 def _with_words(column: Column, contents: Contents) -> pa.Array:
@@ -67,7 +68,7 @@ def _labels(column: Column) -> pa.Array:
     words = without_gaps(column.trimmed)
     if words.null_count == len(words):
         return pa.nulls(len(words), pa.float64())
-    if not flags(pc.string_is_ascii(words.drop_null())).all():
+    if text_bytes(words.drop_null()).max(initial=0) > 127:
         values, positions = distinct(words)
         composed = pa.array([normalize("NFC", word) for word in values.to_pylist()], words.type)
         return composed.take(pa.array(positions, mask=positions < 0))

@@ -21,7 +21,9 @@ from nearkin.validation.plan import Scheme, Split
 _SCORED_CELLS, _FEWEST_SCORED = 1 << 23, 1000  # rows times classes; rows
 # From here a refit would mislead more than the choices made on all rows: see docs/validation.md.
 _FEWEST_CROSS_FITTED, _GROUPS_PER_COLUMN = 2000, 40
-_REFIT_GROWTH = 1.1  # a forward fold with fewer rows than this times the last fit's only adds them
+# A forward fold with under this many times the last fit's rows only adds them to that fit. On real
+# tables in time that moves a score by a few percent either way, far less than a window's luck does.
+_REFIT_GROWTH = 1.6
 
 
 def held_out(fitted: Fitted, coverage: float | None = None) -> list[HeldOut]:

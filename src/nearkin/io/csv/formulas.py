@@ -58,7 +58,7 @@ def unguarded_rows(rows: list[list[str]]) -> list[list[str]]:
 
 def _are_formulas(cells: pa.Array) -> NDArray[np.bool_]:
     """Which cells are formulas, apart from any apostrophes before them. A signed number is none."""
-    found = _MAY_LEAD[edge_bytes(cells)[0]]
+    found = _MAY_LEAD[edge_bytes(cells, last=False)]
     for pattern, wanted in [(_NUMERAL, False), (_FORMULA, True)]:
         if found.any():
             found[found] = flags(pc.match_substring_regex(cells.filter(found), pattern)) == wanted

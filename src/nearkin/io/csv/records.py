@@ -18,7 +18,7 @@ from nearkin.core.errors import InputError
 from nearkin.core.threads import thread_count
 from nearkin.io.csv.formulas import may_be_guarded, unguarded, unguarded_rows
 from nearkin.io.source import CELL_CHARACTERS, LINE_CHARACTERS
-from nearkin.table.table import Source, matches
+from nearkin.table.table import Source, matches, text_bytes
 
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _PIECE = 2**18  # bytes. Arrow refuses a line of more than two, so no cell passes the limit.
@@ -135,30 +135,37 @@ def parse_plain(text: str, separator: str, width: int) -> pa.Table | None:
     """The cells of whole lines, if each line is `width` cells that all parsers read alike."""
     if separator == " " or not separator.isascii():
         return None
-    whole = pa.array([text], pa.large_string())
-    if '"' in text:
+    whole, is_quoted = pa.array([text], pa.large_string()), '"' in text
+    if is_quoted:
         mark = rf"\x{{{ord(separator):x}}}"
         cell = rf'(?:"(?:[^"\r\n]|"")*"|[^ "\r\n{mark}][^"\r\n{mark}]*|)'
         if not matches(whole, rf"{cell}(?:[\r\n{mark}]{cell})*")[0]:
             return None
     names = list(map(str, range(width)))
+    types = dict.fromkeys(names, pa.large_string())
     threaded = len(text) > 2 * _PIECE and thread_count() > 1
     try:
         grid = arrow_csv.read_csv(
             pa.BufferReader(whole.buffers()[2]),
             arrow_csv.ReadOptions(column_names=names, use_threads=threaded, block_size=_PIECE),
-            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            arrow_csv.ParseOptions(
+                delimiter=separator, quote_char=is_quoted and '"', ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=types),  # Python decoded it
         )
     except pa.ArrowInvalid:
         return None
     columns = grid.columns
-    if '"' not in text and " " in text:
-        columns = list(map(_without_leading_spaces, columns))
+    if not is_quoted and " " in text and _has_leading_space(text_bytes(whole), separator):
+        columns = [pc.ascii_ltrim(cells, " ") for cells in columns]
     if may_be_guarded(text):
         columns = [unguarded(cells.combine_chunks()) for cells in columns]
     return pa.table(columns, names=names)
 
 
-def _without_leading_spaces(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.ascii_ltrim(cells, " ") if pc.any(pc.starts_with(cells, " ")).as_py() else cells
+def _has_leading_space(text: NDArray[np.uint8], separator: str) -> bool:
+    """Whether any cell of some lines starts with a space."""
+    # Two bytes at a time, from an even place and from an odd one.
+    pairs = [text[at : at + (len(text) - at) // 2 * 2].view("<u2") for at in (0, 1)]
+    signs = np.frombuffer(f"{separator} \r \n ".encode(), "<u2")
+    return text[0] == ord(" ") or any((own == sign).any() for own in pairs for sign in signs)

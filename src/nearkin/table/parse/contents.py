@@ -24,7 +24,7 @@ from nearkin.table.parse.dates import (
     likely_last_year,
     years_of,
 )
-from nearkin.table.parse.gaps import USUAL_GAPS, is_zero_word, value_gaps
+from nearkin.table.parse.gaps import is_zero_word, value_gaps, without_usual_gaps
 from nearkin.table.parse.notation import BARE, Notation, Parsed, parse, read_cells
 from nearkin.table.parse.numbers import (
     MOST_DIGITS,
@@ -35,7 +35,7 @@ from nearkin.table.parse.numbers import (
     meaning,
     shared_unit,
 )
-from nearkin.table.table import Column, distinct, flags, matches, strings, tally
+from nearkin.table.table import Column, distinct, edge_bytes, matches, strings, tally
 from nearkin.table.text import fold, quoted
 
 _SAMPLE = 300  # distinct cells, by which the notation is chosen
@@ -181,9 +181,9 @@ def likely_notation(column: Column) -> Notation | None:
         if len(sample) <= _SAMPLE or ((head.values < low) | (head.values > high)).any():
             return NUMBERS
     if len(sample) > 10 * _SAMPLE:
-        filled = np.flatnonzero(~flags(pc.is_in(sample, USUAL_GAPS)))
+        filled = without_usual_gaps(sample).drop_null()
         size = min(len(filled), 10 * _SAMPLE)
-        sample = sample.take(np.random.default_rng(0).choice(filled, size, replace=False))
+        sample = filled.take(np.random.default_rng(0).choice(len(filled), size, replace=False))
     different, positions = distinct(sample)
     present = ~value_gaps(different)
     sample, rows = different.filter(present)[:_SAMPLE], tally(positions, len(different))[present]
@@ -253,7 +253,8 @@ def _why_codes(column: Column, contents: Contents) -> str:
     if parsed.punctuation or not are_whole(parsed.values):
         return ""
     lengths = pc.binary_length(cells).fill_null(0).to_numpy()
-    if matches(cells.filter(flags(pc.starts_with(cells, "0")) & (lengths > 1)), r"0\d+").any():
+    padded = (edge_bytes(cells, last=False) == ord("0")) & (lengths > 1)
+    if matches(cells.filter(padded), r"0\d+").any():
         return "codes with leading zeros"
     long = matches(cells.filter(lengths > MOST_DIGITS), r"\d+").sum()
     return _LONG_CODES if long * 2 > (~np.isnan(parsed.values)).sum() else ""

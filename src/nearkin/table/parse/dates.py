@@ -15,11 +15,11 @@ from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.parse.gaps import USUAL_GAPS
+from nearkin.table.parse.gaps import without_usual_gaps
 from nearkin.table.parse.notation import (
     BARE,
     IN_UTC,
@@ -303,7 +303,7 @@ def _seconds(year: Any, month: Any, day: Any, microseconds: Any) -> Any:
 
 def _cast(trimmed: pa.Array) -> Parsed | None:
     """A column in which every cell is a gap, or an ISO date with no offset."""
-    cells = pc.if_else(pc.is_in(trimmed, USUAL_GAPS), None, trimmed)
+    cells = without_usual_gaps(trimmed)
     if matches(cells, _ISO).sum() + cells.null_count == len(cells):
         with suppress(pa.ArrowInvalid):
             microseconds = cells.cast(pa.timestamp("us")).cast(pa.int64())
@@ -350,7 +350,7 @@ def dates_until(last_year: int) -> Notation:
 
 def years_of(seconds: NDArray[np.float64]) -> NDArray[np.int64]:
     """The different years of some dates, in order."""
-    days = np.unique(seconds[~np.isnan(seconds)] // 86400).astype("M8[D]")
+    days = pd.unique(np.floor(seconds[~np.isnan(seconds)] / 86400)).astype("M8[D]")
     return np.unique(days.astype("M8[Y]").astype(np.int64)) + 1970
 
 

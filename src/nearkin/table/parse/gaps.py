@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.table import flags, matches
+from nearkin.table.table import edge_bytes, flags, matches
 
 _SPREADSHEET_ERRORS = "#n/a #na #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #nv"
 _ANYWHERE = frozenset(
@@ -27,11 +27,14 @@ _AMONG_VALUES = (
 )
 _NO_VALUE = r"[-–—.*_/#?]+|0+[-/.]0+[-/.]0+(?:[ T][0:.]+)?"  # punctuation, or a date of zeros
 # The spellings that are worth looking for before a whole column is cast at once.
-USUAL_GAPS = pa.array(
+_USUAL_GAPS = pa.array(
     {form for gap in _AMONG_VALUES - _ZERO_WORDS for form in (gap, gap.upper(), gap.title())}
-    | {"NaN", "-", ".", None},
+    | {"NaN", "-", "."},
     pa.large_string(),
 )
+# By a cell's first byte, whether it may be one of those, in any letter case. 0 is for no byte.
+_INITIALS = "".join(gap[:1] for gap in _AMONG_VALUES) + "\0-."
+_MAY_START = np.isin(np.arange(256), list((_INITIALS + _INITIALS.upper()).encode()))
 _REGIONS = frozenset(["EMEA", "APAC", "LATAM", "EU"])
 
 
@@ -51,6 +54,18 @@ def value_gaps(trimmed: pa.Array) -> NDArray[np.bool_]:
     return flags(pc.is_in(pc.ascii_lower(trimmed), words)) | matches(trimmed, _NO_VALUE)
 
 
+def without_usual_gaps(trimmed: pa.Array) -> pa.Array:
+    """The cells with nulls for the usual spellings of a gap among values."""
+    gaps = _suspects(trimmed)
+    gaps[gaps] = flags(pc.is_in(trimmed.filter(gaps), _USUAL_GAPS))
+    return pc.if_else(gaps, None, trimmed) if gaps.any() else trimmed
+
+
+def _suspects(trimmed: pa.Array) -> NDArray[np.bool_]:
+    """Which cells start as a gap may. Hashing every cell would take several times as long."""
+    return _MAY_START.take(edge_bytes(trimmed, last=False))
+
+
 def is_gap_word(text: str) -> bool:
     """Whether a cell among words usually means a gap. `Na` is sodium and `Nan` a name."""
     word = text.strip()
@@ -59,7 +74,8 @@ def is_gap_word(text: str) -> bool:
 
 def without_gaps(trimmed: pa.Array) -> pa.Array:
     """A column of words with nulls for its gaps."""
-    words = trimmed.filter(pc.is_in(pc.ascii_lower(trimmed), _SUSPECTS)).unique().to_pylist()
+    suspects = trimmed.filter(_suspects(trimmed))
+    words = suspects.filter(pc.is_in(pc.ascii_lower(suspects), _SUSPECTS)).unique().to_pylist()
     if {"NA", "na"} & {*words}:  # the other words tell whether that is a code
         words = trimmed.unique().drop_null().to_pylist()
     gaps = pa.array(gap_words(words), trimmed.type)

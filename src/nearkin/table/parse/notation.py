@@ -108,12 +108,13 @@ def parse(column: Column, notation: Notation, fitted: str | None = None) -> Pars
     source, key = column.source, (notation.setting, column.name)
     stated = getattr(source, notation.setting, None)
     settled = stated or source.settled.get(key)
-    if parsed := column.converted(notation.cast):
+    if parsed := notation.cast(column.trimmed):
         mark = parsed.convention
         if mark in ("", settled):
             return parsed
         is_expected = not settled and fitted in (None, "", mark)
-        if is_expected and _proofs_among(column.trimmed[:_FIRST_CELLS], notation):
+        heads = (column.trimmed[:count] for count in (_FIRST_CELLS // 25, _FIRST_CELLS))
+        if is_expected and any(_proofs_among(head, notation) for head in heads):
             return parsed
 
     cells, positions = distinct(column.trimmed)

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.parse.gaps import USUAL_GAPS
+from nearkin.table.parse.gaps import without_usual_gaps
 from nearkin.table.parse.notation import (
     BARE,
     Notation,
@@ -167,24 +167,20 @@ def are_whole(values: NDArray[np.float64]) -> bool:
 
 def as_numbers(values: NDArray[np.float64]) -> pa.Array:
     """Values as an Arrow array, of integers where that loses nothing."""
-    numbers = pa.array(values, from_pandas=True)
+    gaps = np.isnan(values)
+    numbers = pa.array(values, mask=gaps if gaps.any() else None)
     whole = are_whole(values) and not (np.abs(values) >= 2**53).any()
     return numbers.cast(pa.int64()) if whole and numbers.null_count < len(values) else numbers
 
 
 def _cast(trimmed: pa.Array) -> Parsed | None:
     """A column in which every cell is a gap, or digits with at most one mark."""
-    head = _without_usual_gaps(trimmed[:_HEAD])
+    head = without_usual_gaps(trimmed[:_HEAD])
     if (parsed := _cast_numerals(head)) is None or len(trimmed) <= _HEAD:
         return parsed
     # Looking for gaps takes nearly as long as the cast, and most columns have none.
     parsed = None if head.null_count else _cast_numerals(trimmed)
-    return parsed or _cast_numerals(_without_usual_gaps(trimmed))
-
-
-def _without_usual_gaps(cells: pa.Array) -> pa.Array:
-    gaps = pc.is_in(cells, USUAL_GAPS)
-    return pc.if_else(gaps, None, cells) if gaps.true_count else cells
+    return parsed or _cast_numerals(without_usual_gaps(trimmed))
 
 
 def _cast_numerals(cells: pa.Array) -> Parsed | None:
