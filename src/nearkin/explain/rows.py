@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.python_values import plain_values
@@ -29,17 +30,29 @@ class Row:
 
 
 class ArrowCells(Sequence[Any]):
-    """A column's cells, which become Python's values only when they are read. Empty text is a gap.
+    """Some cells of a column, which are gathered only when they are read. Empty text is a gap.
 
-    Listing many rows in a file then never leaves Arrow.
+    Listing many rows in a file then never leaves Arrow, nor copies the vectors that it omits.
     """
 
-    def __init__(self, column: Column) -> None:
+    def __init__(self, whole: Column, rows: np.ndarray) -> None:
+        self._whole, self._rows = whole, rows
+
+    @cached_property
+    def column(self) -> Column:
+        column = self._whole.take(self._rows)
         is_text = column.holds == "text" and column.vectors is None
-        self.column = column.emptied(flags(pc.equal(column.cells, ""))) if is_text else column
+        return column.emptied(flags(pc.equal(column.cells, ""))) if is_text else column
+
+    def repeated(self, times: int) -> "ArrowCells":
+        return ArrowCells(self._whole, self._rows.repeat(times))
+
+    def __reduce__(self) -> tuple[type, tuple[Column, np.ndarray]]:
+        """A pickle holds no cell but these."""
+        return ArrowCells, (self.column, np.arange(len(self)))
 
     def __len__(self) -> int:
-        return len(self.column)
+        return len(self._rows)
 
     def __getitem__(self, at: Any) -> Any:
         return self._values[at]
@@ -79,7 +92,7 @@ class ShownRows(NamedTuple):
 
         def each(values: Sequence[Any]) -> Any:
             if isinstance(values, ArrowCells):
-                return ArrowCells(values.column.take(np.arange(len(values)).repeat(times)))
+                return values.repeated(times)
             return [value for value in values for _ in range(times)]
 
         cells = {name: each(values) for name, values in self.cells.items()}
@@ -90,8 +103,12 @@ def frame_of(columns: Iterable[tuple[str, Any]]) -> "pd.DataFrame":
     """A pandas frame of named columns. A name that is already taken gets a trailing underscore."""
     import pandas as pd
 
-    named = _by_unique_name(columns).items()
-    return pd.DataFrame({name: list(x) if isinstance(x, ArrowCells) else x for name, x in named})
+    def values(cells: Any) -> Any:
+        if isinstance(cells, pa.Array):
+            return cells.to_numpy(zero_copy_only=False)
+        return list(cells) if isinstance(cells, ArrowCells) else cells
+
+    return pd.DataFrame({name: values(cells) for name, cells in _by_unique_name(columns).items()})
 
 
 def batch_of(columns: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -157,7 +157,7 @@ def table_rows(table: Table, points: Any, columns: Mapping[str, Any], id_name: s
 
 def shown_rows(columns: Mapping[str, Any], ids: Column | None, rows: np.ndarray) -> ShownRows:
     """Some rows as they were typed. Empty text is a gap."""
-    cells = {name: ArrowCells(column.take(rows)) for name, column in columns.items()}
+    cells = {name: ArrowCells(column, rows) for name, column in columns.items()}
     return ShownRows.of(
         rows, None if ids is None else np.array(ids.take(rows).texts(), object), cells
     )

@@ -273,11 +273,11 @@ class Matches:
         return Cell(_wrapped(text))
 
 
-def _names(columns: list[str], chosen: np.ndarray) -> np.ndarray:
+def _names(columns: list[str], chosen: np.ndarray) -> pa.Array:
     """For each line of a mask, the names of the chosen columns, with commas."""
     starts = np.append(0, chosen.sum(axis=1).cumsum()).astype(np.int32)
     lists = pa.ListArray.from_arrays(starts, pa.array(columns).take(chosen.nonzero()[1]))
-    return pc.binary_join(lists, ", ").to_numpy(zero_copy_only=False)
+    return pc.binary_join(lists, ", ")
 
 
 def _wrapped(text: str) -> str:

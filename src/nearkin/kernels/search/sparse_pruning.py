@@ -56,25 +56,23 @@ def search_pruned(
 ) -> None:  # fmt: skip
     """A query that leaves too many rows in doubt is not `done`, and its answer is left alone.
 
-    Unless it is empty, `begun` has each query's products over the columns of grade -1.
+    Unless it is empty, `begun` has each query's products over the columns of grade -1. They are
+    added to in place.
     """
     shared = by_reference(collector)
     for query in range(done.size):
         entries = range(queries.offsets[query], queries.offsets[query + 1])
         for entry in entries:
             space.dense[queries.indices[entry]] = queries.values[entry]
-        products = start_of(space.products, 0)
-        if begun.size:
-            own = start_of(begun, query * table.sizes.size)
-            for row in range(table.sizes.size):
-                products[row] = own[row]
-        else:
-            for row in range(table.sizes.size):
-                products[row] = 0
+        products = (
+            start_of(begun, query * table.sizes.size) if begun.size else start_of(space.products, 0)
+        )
+        for row in range(0 if begun.size else table.sizes.size):
+            products[row] = 0
         open_slot(collector, 0, query)
         size = 1.0 if table.kind == COSINE else sizes[query]
         fits = 1e-30 < size + table.usual_size < 1e30  # float32
-        done[query] = fits and _search(table, queries, query, size, shared, space)
+        done[query] = fits and _search(table, queries, query, size, products, shared, space)
         if done[query]:
             close_slot(shared, 0)
         for entry in entries:
@@ -83,12 +81,13 @@ def search_pruned(
 
 @subroutine(_nrt=False)
 def _search(
-    table: Graded, queries: Lines, query: int, size: float, shared: Pointer, space: Workspace
-) -> bool:
+    table: Graded, queries: Lines, query: int, size: float,
+    products: Pointer, shared: Pointer, space: Workspace,
+) -> bool:  # fmt: skip
     """A score is half a squared Euclidean distance. Work is counted in entries of columns."""
     grades, count = table.tails.shape
     slot, k = shared[0].slots[0], shared[0].found.k + (shared[0].found.row_groups.size > 0)
-    keys, products = start_of(space.keys, 0), start_of(space.products, 0)
+    keys = start_of(space.keys, 0)
     safe = 1 - (queries.offsets[query + 1] - queries.offsets[query] + 16) * 2.0**-23
     zoom, for_a_row = (
         2 * _USUAL_KEY / (size + table.usual_size),
@@ -116,7 +115,7 @@ def _search(
                 taken = places_between(keys, count, least, limit, start_of(space.places, 0), room)
             if taken > room:
                 break
-            _measure(table, queries, query, size, shared, space, taken)
+            _measure(table, queries, query, size, products, shared, space, taken)
             if turn and key < LARGEST_KEY:
                 return True
             least = limit + 1
@@ -166,7 +165,7 @@ def _write_keys(
 @subroutine(_nrt=False)
 def _measure(
     table: Graded, queries: Lines, query: int, size: float,
-    shared: Pointer, space: Workspace, count: int,
+    products: Pointer, shared: Pointer, space: Workspace, count: int,
 ) -> None:  # fmt: skip
     """Hand the collector the first `count` of the listed rows, summed as a full scan sums them."""
     collector, rows, dense = shared[0], table.rows, start_of(space.dense, 0)
@@ -183,7 +182,7 @@ def _measure(
         distance = quick_distance(table.kind, size + table.sizes[row], product)
         if distance < 0:
             distance = careful_distance(table.kind, queries, query, rows, row)
-        space.products[row] = -math.inf  # its key is above every limit from now on
+        products[row] = -math.inf  # its key is above every limit from now on
         row += collector.found.first_row
         collector.distances[0, end], collector.rows[0, end] = distance, row
         end += distance <= slot.reach and not left_out(collector.found, row, slot.group)

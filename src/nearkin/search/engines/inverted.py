@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
-from typing import Any
+from hashlib import sha256
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -25,6 +26,14 @@ _SPARSE_KINDS = {
     "cosine": sparse.COSINE,
     "jaccard": sparse.JACCARD,
 }
+
+
+class _Common(NamedTuple):
+    """Columns as dense float32 lines. Equal ones, such as the n-grams of one word, share a line."""
+
+    columns: np.ndarray
+    to_lines: csr_array  # (all columns, lines): adds up a query's values for each line
+    lines: np.ndarray
 
 
 class InvertedIndex(KnownDistances):
@@ -49,14 +58,15 @@ class InvertedIndex(KnownDistances):
         self, graded: Graded, queries: Any, picks: np.ndarray, found: Found
     ) -> np.ndarray:
         """Returns which of the queries are done."""
-        done, size, (common, block) = np.empty(len(picks), bool), self.n_rows + BLOCK, self._common
+        done, size = np.empty(len(picks), bool), self.n_rows + BLOCK
+        _, to_lines, block = self._common
         lists = (np.empty(size, kind) for kind in (np.uint16, np.uint16, np.int32))
         space = Workspace(np.zeros(queries.shape[1]), np.empty(size, np.float32), *lists)
         scaled, sizes = self._scaled(csr_array(queries, dtype=np.float64))
         lines = _lines(scaled, None)
         # A query that overflows float32 is not pruned.
-        with np.errstate(all="ignore"), one_blas_thread() if len(common) else nullcontext():
-            dense = scaled[:, common].astype(np.float32).toarray() if len(common) else None
+        with np.errstate(all="ignore"), one_blas_thread() if len(block) else nullcontext():
+            dense = (scaled @ to_lines).toarray().astype(np.float32) if len(block) else None
             at_once = len(picks) if dense is None else max(16, _PRODUCTS_AT_ONCE // self.n_rows)
             for span in spans(len(picks), at_once):
                 products = block[:0] if dense is None else dense[span] @ block
@@ -66,8 +76,8 @@ class InvertedIndex(KnownDistances):
         return done
 
     @cached_property
-    def _common(self) -> tuple[np.ndarray, np.ndarray]:
-        """The columns that many rows have, and a dense float32 line for each.
+    def _common(self) -> _Common:
+        """The columns that many rows have.
 
         A matrix product takes those far sooner than their lists do. There are none unless they
         weigh much, as numbers or a vector beside text do, since light ones are mostly skipped.
@@ -76,10 +86,16 @@ class InvertedIndex(KnownDistances):
         squares = np.bincount(rows.indices, rows.values**2, len(is_common))
         common = np.flatnonzero(is_common & (squares[is_common].sum() > _WEIGHTY * squares.sum()))
         block, columns = np.zeros((len(common), self.n_rows), np.float32), self.columns
-        for line, column in zip(block, common, strict=True):
-            entries = slice(columns.offsets[column], columns.offsets[column + 1])
+        lines: dict[bytes, int] = {}  # by a hash of their values
+        places = np.empty(len(common), np.int64)
+        for place, column in enumerate(common):
+            entries, line = slice(*columns.offsets[column : column + 2]), block[len(lines)]
+            line[:] = 0
             line[columns.indices[entries]] = columns.values[entries]
-        return common, block
+            places[place] = lines.setdefault(sha256(line).digest(), len(lines))
+        shape = len(is_common), len(lines)
+        to_lines = csr_array((np.ones(len(common)), (common, places)), shape)
+        return _Common(common, to_lines, block[: len(lines)])
 
     @cached_property
     def _graded(self) -> Graded | None:
@@ -89,7 +105,7 @@ class InvertedIndex(KnownDistances):
         if not products or self.scales is not None or not self.sizes.max() < 1e30:
             return None
         grades = np.frexp(np.diff(self.columns.offsets) * 2 ** (_GRADES - 1) // (count + 1))[1]
-        grades[self._common[0]] = -1  # they are all taken first
+        grades[self._common.columns] = -1  # they are all taken first
         by_grade = rows.values**2, grades.clip(0)[rows.indices], rows.offsets
         squares = csr_array(by_grade, shape=(count, _GRADES + 1)).toarray().T
         tails = np.sqrt(np.cumsum(squares[:0:-1], axis=0)[::-1]).astype(np.float32, "C")
