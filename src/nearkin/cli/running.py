@@ -59,7 +59,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Imports and compiling make millions of lasting objects. Looking among them for garbage, and
     # freeing them one by one at the end, would take a quarter of a short command's time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     code = run(sys.argv[1:])
     gc.freeze()
     sys.exit(code)
