@@ -7,7 +7,7 @@ from nearkin.search import Index, devices
 from nearkin.search.engines import choice, tree
 from nearkin.search.engines import scan as engines
 from nearkin.search.engines.scan import Scan
-from nearkin.search.engines.tree import FlatTree, Tree
+from nearkin.search.engines.tree import FlatTree, TiledTree, Tree
 from nearkin.search.filters import integers as rounding
 from nearkin.search.filters.integers import ByteFilter, ShortFilter
 from nearkin.search.filters.sums import SumFilter
@@ -19,6 +19,7 @@ SIZES = {
         (rounding, "_RUN_COLUMNS", 8),
         (tree, "_SMALLEST_SHARED_CELL", 100),
         (tree, "_WAITING_ROWS", 200),
+        (TiledTree, "leaf_rows", 64),
     ]
 }
 
@@ -60,7 +61,7 @@ def small_batches(gpu, monkeypatch):
 def engine(request, monkeypatch):
     """Force one engine wherever it can serve, however few the rows.
 
-    "int16 tree" can be asked for too.
+    "int16 tree" and "int8 tree" can be asked for too.
     For most k the blocks shrink too, so that a small table takes the paths of a large, wide one.
     """
     choose = choice.Chooser._choose
@@ -73,6 +74,9 @@ def engine(request, monkeypatch):
             return choose(self, asked)
         if request.param == "tree":
             return Tree(self._floats, None), "forced"
+        if request.param == "int8 tree" and TiledTree.serves(self.geometry):
+            monkeypatch.setattr(rounding, "_RUN_COLUMNS", SIZES[rounding, "_RUN_COLUMNS"][1])
+            return TiledTree(self._floats, None), "forced"
         summed = SumFilter.serves(self.geometry)
         if request.param == "int16 tree" and summed:
             return FlatTree(self._floats, None), "forced"

@@ -29,6 +29,23 @@ def test_the_flat_tree_matches_the_reference(engine, metric, seed):
     check_search(X, Q, metric, params, seed)
 
 
+@pytest.mark.parametrize("engine", ["int8 tree"], indirect=True)
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "seuclidean", "cosine"])
+@given(seed=seeds)
+def test_the_tiled_tree_matches_the_reference(engine, metric, seed):
+    X, Q, params = case(metric, seed)
+    check_search(X, Q, metric, params, seed)
+
+
+@pytest.mark.parametrize("engine", ["tree", "int8 tree"], indirect=True)
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("width", [2, 7, 10])
+def test_trees_that_rule_most_leaves_out(engine, shape, width):
+    table = SHAPES[shape](np.random.default_rng(width), (6300, width))
+    table = table * 0.6 ** np.arange(width) if table.dtype.kind == "f" else table
+    check_search(table[:6000], table[5990:], "euclidean", {}, width)
+
+
 @pytest.mark.parametrize("engine", ["int16", "int16 tree"], indirect=True)
 @given(seed=seeds)
 def test_sums_of_very_unequal_weights_with_gaps_on_either_side(engine, seed):

@@ -37,7 +37,7 @@ def check_several(metrics):
             check_search(X, Q, metric, params, seed)
 
 
-@pytest.mark.parametrize("engine", ["float32", "int8", "tree"], indirect=True)
+@pytest.mark.parametrize("engine", ["float32", "int8", "tree", "int8 tree"], indirect=True)
 @pytest.mark.parametrize(("bits", "registers"), [(512, 32), (256, 16), (128, 32), (128, 16)])
 def test_every_width_with_portable_steps(engine, pretend, bits, registers):
     pretend(bits, registers)
@@ -60,7 +60,7 @@ def four_byte_products(b, total, q, x, _):
     return total
 
 
-@pytest.mark.parametrize("engine", ["int8"], indirect=True)
+@pytest.mark.parametrize("engine", ["int8", "int8 tree"], indirect=True)
 @pytest.mark.parametrize(("bits", "feature"), [(512, "avx512vnni"), (128, "dotprod")])
 def test_the_layout_for_dot_product_instructions(engine, pretend, monkeypatch, bits, feature):
     monkeypatch.setitem(steps.TERMS, "vnni_products", four_byte_products)

@@ -54,6 +54,26 @@ def test_a_tree_is_built_once_the_queries_repay_it():
 
 
 @pytest.mark.cpu_only
+def test_many_queries_of_middling_width_share_their_leaves():
+    table = np.random.default_rng(1).normal(size=(60_000, 8))
+    index = searched(table, queries=1)
+    assert index.choice.engine == "tree"
+    for _ in range(2):
+        index.nearest(table[:30_000], 10)
+    assert index.choice.engine == "int8 tree"
+    measured, scored, _ = work_for(index, table[:1])
+    assert measured < 100
+    assert scored < len(table) / 2
+
+
+@pytest.mark.cpu_only
+def test_queries_far_outside_the_grid_keep_bytes_from_replacing_the_tree():
+    table = np.random.default_rng(1).normal(size=(90_000, 8))
+    table[:30_000:41, 0] *= 1000
+    assert searched(table, queries=30_000).choice.engine == "tree"
+
+
+@pytest.mark.cpu_only
 def test_one_query_of_a_wide_table_gets_bytes_at_once():
     assert searched(RNG.normal(size=(20_000, 100)), queries=1).choice.engine == "int8 scan"
 

@@ -97,7 +97,7 @@ def _cut(column: Pointer, words: int, cell: Pointer, count: int, spare: Pointer)
 @kernel(_nrt=False)
 def cut_cells(
     points: np.ndarray, caps: np.ndarray, order: np.ndarray, cuts: np.ndarray,
-    cells: np.ndarray, most_cuts: int, spare: np.ndarray, spreads: np.ndarray,
+    cells: np.ndarray, leaf_rows: int, most_cuts: int, spare: np.ndarray, spreads: np.ndarray,
 ) -> int:  # fmt: skip
     """Cut the first of the `cells`, and its parts, till all are leaves or `most_cuts` are made.
 
@@ -118,7 +118,7 @@ def cut_cells(
             first, last = (cut, stop) if side else (start, cut)
             cells[pending, 0], cells[pending, 1] = halves_of(cut) + side, first
             cells[pending, 2] = last
-            pending += last - first > LEAF_ROWS
+            pending += last - first > leaf_rows
     return pending
 
 

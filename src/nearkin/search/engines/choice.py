@@ -9,7 +9,7 @@ from nearkin.search.checks import dense_queries
 from nearkin.search.engines.batches import Request, nothing_found
 from nearkin.search.engines.costs import Costs
 from nearkin.search.engines.scan import Engine, Scan
-from nearkin.search.engines.tree import FlatTree, Tree
+from nearkin.search.engines.tree import FEWEST_SORTED, FlatTree, TiledTree, Tree
 from nearkin.search.filters.floats import BitFilter, FloatFilter, Grid
 from nearkin.search.filters.integers import ByteFilter, ShortFilter
 from nearkin.search.filters.sums import SumFilter
@@ -19,7 +19,7 @@ from nearkin.search.sampling import scattered
 _FEW_ROWS = 2048
 _FEW_COLUMNS = 8
 _TRIAL_QUERIES, _SCREENED_QUERIES, _SCREENED_CELLS = 12, 400, 1 << 16
-_SAMPLED_NEIGHBORS = 10
+_SAMPLED_NEIGHBORS, _FEWEST_SAMPLED = 10, 1024  # the second counts rows
 _LONG_JOB = 1e8  # cycles
 _MARGIN = 3  # how many times a set-up must promise to repay itself: it may fail, and is more serial
 _LONG_SHOT = 0.1  # of the cost, which a tree that only comes close is expected to save
@@ -47,8 +47,9 @@ class Chooser:
             kind for kind in (ByteFilter, ShortFilter, SumFilter) if kind.serves(geometry)
         ]
         self._tree_untried = algorithm != "brute"
+        self._tiles_untried = self._tree_untried and TiledTree.serves(geometry)
         self._built = False
-        self._tree_hope: float | None = None
+        self._opened: float | None = None  # the share of a tree's leaves that a query opens
         self.on_gpus: dict[str, Any] = {}  # the same rows, by device
 
     def engine_for(self, request: Request) -> Engine:
@@ -68,7 +69,8 @@ class Chooser:
             return Tree(self._floats, request.n_jobs), "a tree was asked for"
         narrow = columns <= _FEW_COLUMNS and self.n_rows >= _FEW_ROWS
         if self._tree_untried and narrow and not self._costs.prefers_flat_tree(request.few):
-            return Tree(self._floats, request.n_jobs), f"boxes prune well in {columns} columns"
+            self.engine, self._untried = self._tried_tree(request), []
+            self.reason = f"boxes prune well in {columns} columns"
         return self._by_trial(request)
 
     def _by_trial(self, request: Request) -> tuple[Engine, str]:
@@ -79,7 +81,9 @@ class Chooser:
         while True:
             cost = best.cycles if best else plain
             hope, kind = self._best_rounded(k, cost)
-            if self._tree_promises(request, hope):
+            if self._tiles_promise(request, hope):
+                tried = self._tried_tiles(request)
+            elif self._tree_promises(request, hope):
                 tried = self._tried_tree(request)
             elif kind:
                 tried = self._tried_rounded(kind, request)
@@ -112,29 +116,63 @@ class Chooser:
 
     def _tree_promises(self, request: Request, cost: float) -> bool:
         """Judged from the least that a tree can cost, and then from a sample of the rows."""
-        costs, rows, k = self._costs, self.n_rows, request.few
-        saving, sampled = cost - costs.tree(k, 2 * k, 3, 4), max(1024, rows // 32)
+        costs, k = self._costs, request.few
+        saving = cost - costs.tree(k, 2 * k, 3, 4)
         if not self._tree_untried or saving <= 0:
             return False
-        if rows < 8 * sampled:  # too few to sample
+        if self.n_rows < 8 * _FEWEST_SAMPLED:
             doubt = max(0.3, self._floats.effective_columns() / 8) ** 2
             return self._repays(costs.tree_set_up() * doubt, saving)
         if not self._repays(costs.tree_set_up(), saving):
             return False
-        if self._tree_hope is None:
-            sample = FloatFilter(self.geometry, self.points[scattered(rows, sampled)])
-            few = min(k, _SAMPLED_NEIGHBORS)
+        hope = costs.tree_hope(k, self._opened_share(request))
+        # A sample underrates a tree on clustered rows, so a long job tries one that comes close.
+        long_shot = _LONG_SHOT * cost * (hope < 2 * cost)
+        return self._repays(costs.tree_set_up() / 2, max(cost - hope, long_shot))
+
+    def _tiles_promise(self, request: Request, cost: float) -> bool:
+        """The same for a tree that is searched by tiles of queries, which takes a batch of them."""
+        costs, k = self._costs, request.few
+        if not self._tiles_untried or self.n_rows < 8 * _FEWEST_SAMPLED:
+            return False
+        if not self._repays(costs.tree_set_up(), cost - costs.tiled_hope(k, 0)):
+            return False
+        if len(request.reach) < FEWEST_SORTED:
+            self.look_again_at = min(self.look_again_at, self.seen + FEWEST_SORTED)
+            return False
+        opened = self._opened_share(request)
+        cost = min(cost, costs.tree_hope(k, opened)) if self._tree_untried else cost
+        return self._repays(costs.tree_set_up(), cost - costs.tiled_hope(k, opened))
+
+    def _opened_share(self, request: Request) -> float:
+        """Unless a tree has been tried, one is built of a sample of the rows."""
+        if self._opened is None:
+            sampled = max(_FEWEST_SAMPLED, self.n_rows // 32)
+            sample = FloatFilter(self.geometry, self.points[scattered(self.n_rows, sampled)])
+            few = min(request.few, _SAMPLED_NEIGHBORS)
             among_all = Request(request.queries, few, request.reach, few, request.n_jobs)
             leaves = _trial(Tree(sample, request.n_jobs), among_all)[1]
-            self._tree_hope = costs.tree_hope(k, few, sampled, leaves)
-        # A sample underrates a tree on clustered rows, so a long job tries one that comes close.
-        long_shot = _LONG_SHOT * cost * (self._tree_hope < 2 * cost)
-        return self._repays(costs.tree_set_up() / 2, max(cost - self._tree_hope, long_shot))
+            self._opened = self._costs.opened_share(request.few, few, sampled, leaves)
+        return self._opened
 
     def _tried_tree(self, request: Request) -> Engine:
         kind = FlatTree if self._costs.prefers_flat_tree(request.few) else Tree
         tree, self._tree_untried = kind(self._floats, request.n_jobs), False
-        tree.cycles = self._costs.tree(request.few, *_trial(tree, request))
+        measured, leaves, nodes = _trial(tree, request)
+        tree.cycles = self._costs.tree(request.few, measured, leaves, nodes)
+        self._opened = leaves / (len(tree.edges) - 1)
+        return tree
+
+    def _tried_tiles(self, request: Request) -> Engine:
+        """The trial takes whole tiles, as the search will make them up."""
+        tree, self._tiles_untried = TiledTree(self._floats, request.n_jobs), False
+        order = tree.visiting_order(request.queries, request.n_jobs)
+        assert order is not None
+        firsts = scattered(len(order) - tree.together, _TRIAL_QUERIES // 2)
+        picks = order[firsts[:, None] + np.arange(tree.together)].ravel()
+        measured, scored, _ = _trial(tree, request, picks)
+        measured = max(measured, _measured_with_outliers(tree, tree.grid, request))
+        tree.cycles = self._costs.tiled_tree(measured, scored)
         return tree
 
     def _tried_rounded(self, kind: Rounded, request: Request) -> Engine:
@@ -157,21 +195,22 @@ class Chooser:
         return FloatFilter(self.geometry, self.points)
 
 
-def _trial(engine: Scan | Tree | FlatTree, request: Request) -> list[float]:
-    """Rows measured, panels or leaves scored and nodes opened, per query."""
-    picks = scattered(len(request.reach), min(_TRIAL_QUERIES, 1 + len(request.reach) // 16))
+def _trial(engine: Engine, request: Request, picks: np.ndarray | None = None) -> list[float]:
+    """Rows measured, panels or leaves scored and nodes opened, for each of a few queries."""
+    if picks is None:
+        picks = scattered(len(request.reach), min(_TRIAL_QUERIES, 1 + len(request.reach) // 16))
     part = request.part(picks)
     work = engine.collect(part.queries, np.arange(len(picks)), nothing_found(part))
     return (work / len(picks)).tolist()
 
 
-def _measured_with_outliers(scan: Scan, grid: Grid, request: Request) -> float:
+def _measured_with_outliers(engine: Engine, grid: Grid, request: Request) -> float:
     """A query far outside the grid measures most rows. A plain trial would meet too few or many."""
     count = len(request.reach)
-    if count * scan.cycles < _LONG_JOB:
-        return _trial(scan, request)[0]
+    if count * engine.cycles < _LONG_JOB:
+        return _trial(engine, request)[0]
     most = min(_SCREENED_QUERIES, _TRIAL_QUERIES + _SCREENED_CELLS // len(grid.columns))
     sample = request.part(scattered(count, most))
     far = grid.far_outside(dense_queries(sample.queries))
     groups = [np.flatnonzero(far), np.flatnonzero(~far)]
-    return sum(_trial(scan, sample.part(g))[0] * len(g) / len(far) for g in groups if len(g))
+    return sum(_trial(engine, sample.part(g))[0] * len(g) / len(far) for g in groups if len(g))

@@ -39,10 +39,11 @@ class Costs:
     def float_scan(self, k: int) -> float:
         return self.rows * (0.3 + self.operations / 24 / self.wider) + self.measuring(1.5 * k)
 
-    def rounded_scan(self, name: str, measured: float, columns: int) -> float:
+    def rounded_scan(self, name: str, measured: float, columns: int, share: float = 1) -> float:
+        """The cost of scoring that `share` of the rows."""
         for_row, for_column = _SUMMED_ROW if self.summed and name == "int16" else _ROUNDED_ROW[name]
         for_column /= self.wider * (self.fused if name == "int8" else 1)
-        return self.rows * (for_row + for_column * columns) + self.measuring(measured)
+        return share * self.rows * (for_row + for_column * columns) + self.measuring(measured)
 
     def rounded_hope(self, name: str, k: int) -> float:
         """Bytes leave more rows in doubt, and the more so the more columns there are."""
@@ -65,17 +66,28 @@ class Costs:
             walk = leaves * (70 + 4 * self.columns) + self.rows / _MEAN_LEAF_ROWS * self.columns / 6
         return walk * out_of_cache + self.measuring(measured)
 
-    def tree_hope(self, k: int, few: int, sampled: int, leaves: float) -> float:
-        """From the leaves that a query scored for a `few` neighbours among some of the rows.
+    def opened_share(self, k: int, few: int, sampled: int, leaves: float) -> float:
+        """Of a tree's leaves, from those opened for a `few` neighbours among some of the rows.
 
         Twice the rows means twice the leaves if those were all of them, and few more if few.
         """
         share = min(1, leaves * _MEAN_LEAF_ROWS / sampled)
         for _ in range(round(math.log2(self.rows / sampled))):
             share *= (1 + share) / 2
-        leaves = min(1, share * (k / few) ** 0.4) * self.rows / _MEAN_LEAF_ROWS
+        return min(1, share * (k / few) ** 0.4)
+
+    def tree_hope(self, k: int, opened: float) -> float:
+        leaves = opened * self.rows / _MEAN_LEAF_ROWS
         return self.tree(k, 1.1 * k if self.prefers_flat_tree(k) else 2 * k, leaves, leaves / 2)
 
     def tree_set_up(self) -> float:
         levels = math.log2(1 + self.rows / _MEAN_LEAF_ROWS)
         return 6e5 + self.rows * (8 * levels + 15 + 11 * self.columns)
+
+    def tiled_tree(self, measured: float, scored: float) -> float:
+        boxes = 1000 + self.rows * self.columns / 2000 / self.wider
+        return boxes + self.rounded_scan("int8", measured, self.columns, scored / self.rows)
+
+    def tiled_hope(self, k: int, opened: float) -> float:
+        """A tile of queries takes far more of the large leaves than one query does of the small."""
+        return self.tiled_tree(2 * k, self.rows * min(1.2, 1.7 * math.sqrt(opened)))

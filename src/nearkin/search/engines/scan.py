@@ -24,7 +24,7 @@ Blocks = Callable[[Any], Callable[[slice], Any]]
 
 _L1_BYTES, L2_BYTES = 16 << 10, 192 << 10  # what may be filled of each cache
 _EVERY_ROW = np.zeros(0, np.int64)
-_ROWS_HELD_IN_A_CHUNK = 1 << 16
+ROWS_HELD_IN_A_CHUNK = 1 << 16
 _OPENING_ROWS, _OPENING_BYTES = 1 << 14, 2 << 20
 
 
@@ -127,6 +127,18 @@ class Filtered(ExactRanking, Engine):
     def __init__(self, packed: Filter) -> None:
         super().__init__(packed, packed.points)
 
+    def in_tiles(self, queries: Any, picks: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+        """The queries in a tile, and the queries and picks as whole tiles.
+
+        The last query fills up the last tile, and is answered the same again.
+        """
+        count, queries = len(picks), dense_queries(queries)
+        together = self.together if 2 * count > self.together else 1
+        if not count % together:
+            return together, queries, picks
+        padded = np.minimum(np.arange(count + -count % together), count - 1)
+        return together, queries.take(padded, axis=0), picks[padded]
+
 
 class Scan(Filtered):
     """Every row is scored, by register tiles of queries and rows."""
@@ -143,14 +155,11 @@ class Scan(Filtered):
         self._walks: dict[tuple[TileStep, int, int], Walk] = {}
 
     def most_queries(self, keep: int) -> int:
-        return min(self.chunk, 1 + _ROWS_HELD_IN_A_CHUNK // keep)
+        return min(self.chunk, 1 + ROWS_HELD_IN_A_CHUNK // keep)
 
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> np.ndarray:
-        count, queries = len(picks), dense_queries(queries)
-        together = self.together if 2 * count > self.together else 1
-        if count % together:  # the last query fills the tile, and is answered the same again
-            padded = np.minimum(np.arange(count + -count % together), count - 1)
-            queries, picks = queries.take(padded, axis=0), picks[padded]
+        count = len(picks)
+        together, queries, picks = self.in_tiles(queries, picks)
         packed, few = self.filter.pack_queries(queries), min(found.k, found.rows.shape[1])
         walk = self.walk(packed.step, together, 1 << (few // 32).bit_length())
         # The rows seen multiply from one settling to the next.

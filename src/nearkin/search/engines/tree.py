@@ -1,4 +1,8 @@
-"""The tree engines: a k-d tree of small leaves, whose boxes are scored eight at once, or all."""
+"""The tree engines. Each cuts the rows into the leaves of a k-d tree, and opens only some.
+
+`Tree` descends through nodes of boxes. `FlatTree` scores the boxes of all its leaves at once. So
+does `TiledTree`, whose leaves are large and shared by neighbouring queries.
+"""
 
 from typing import Any
 
@@ -15,30 +19,37 @@ from nearkin.kernels.search.descent import Branching, descend
 from nearkin.kernels.search.leaves import Leaves, visit_leaves
 from nearkin.kernels.search.nodes import fill_leaves, group_leaves, most_nodes
 from nearkin.kernels.search.partition import LEAF_ROWS, cut_cells, cut_lines, follow_cuts
+from nearkin.kernels.search.tiled_leaves import Itinerary, LargeLeaves, fill_boxes, visit_by_tiles
 from nearkin.search.checks import dense_queries
-from nearkin.search.engines.scan import L2_BYTES, Filtered
+from nearkin.search.engines.scan import L2_BYTES, ROWS_HELD_IN_A_CHUNK, Filtered
 from nearkin.search.filters.floats import Filter, FloatFilter, aligned
+from nearkin.search.filters.integers import ByteFilter
 from nearkin.search.filters.sums import SumFilter
+from nearkin.search.geometry import Geometry
+from nearkin.search.neighborhoods import offsets_of
 
+FEWEST_SORTED = 256  # queries, from which they are put in the order of the leaves
 _SMALLEST_SHARED_CELL, _LARGEST_FINISHED_CELL = 1 << 13, 1 << 20
+_WIDEST_TILED = 32  # columns
 _WAITING_ROWS, _WAITING_FOR_EACH = 1 << 15, 64  # the most for a query, and for each neighbour
 
 
 class _Cut(Filtered):
     """An engine whose rows are cut into leaves, by their `floats`."""
 
-    chunk = 4096
+    chunk, leaf_rows = 4096, LEAF_ROWS
 
     def __init__(self, packed: Filter, floats: FloatFilter, n_jobs: int | None) -> None:
         super().__init__(packed)
         self.floats, self.cycles = floats, 500.0 * packed.words
-        self.order, self.cuts = _cut(floats, n_jobs)
+        self.order, self.cuts = _cut(floats, self.leaf_rows, n_jobs)
         ends = self.cuts[:, 0]
         self.edges = np.sort(np.concatenate([ends[ends > 0], (0, self.n_rows)]))
 
     def visiting_order(self, queries: Any, n_jobs: int | None) -> np.ndarray | None:
         """Queries that share leaves run together, while those leaves are in cache."""
-        if queries.shape[0] < 256 or 4 * self.n_rows * self.filter.words < L2_BYTES:
+        is_cached = self.together == 1 and 4 * self.n_rows * self.filter.words < L2_BYTES
+        if queries.shape[0] < FEWEST_SORTED or is_cached:
             return None
         homes = np.zeros(queries.shape[0], np.int64)
         depth = min(self.n_rows // LEAF_ROWS, len(homes)).bit_length()
@@ -99,6 +110,69 @@ class FlatTree(_Cut):
         return ranker.work
 
 
+class TiledTree(_Cut):
+    """Large leaves of bytes, for Euclidean and cosine rows that are too wide for a descent."""
+
+    name, chunk, leaf_rows = "int8 tree", 768, 512
+
+    def __init__(self, floats: FloatFilter, n_jobs: int | None) -> None:
+        packed, self.processor = ByteFilter(floats.geometry, floats.points), processor.host()
+        super().__init__(packed, floats, n_jobs)
+        self.grid, self.coding = packed.grid, packed.query_coding
+        self.together = packed.step.tile(self.processor)[0]
+        each, sizes = packed.step.panel_rows(self.processor), np.diff(self.edges)
+        self.starts = offsets_of(-(-sizes // each))
+        # A leaf's last row fills up its last panel, which leaves the box as it is.
+        padded = np.repeat(self.edges[1:], -sizes % each)
+        self.data = packed.panels(n_jobs, np.insert(self.order, padded, self.order[padded - 1]))
+        self.order = np.insert(self.order, padded, self.n_rows)
+        codes = self.data[..., None].view(np.uint8)
+        self.boxes = np.empty((len(packed.grid.columns), 2, len(sizes)), np.float32)
+
+        def fill(span: slice) -> None:
+            fill_boxes(codes, self.starts[span.start : span.stop + 1], self.boxes, span.start)
+
+        run_spans(fill, (len(sizes), codes.size // len(sizes)), n_jobs)
+        self.cycles = self.data.nbytes / 44  # at worst, those of a scan
+
+    @staticmethod
+    def serves(geometry: Geometry) -> bool:
+        """In more columns, boxes rule out little, and a row's codes may come in several runs."""
+        return (
+            list(geometry.terms) == ["squared"] and len(geometry.terms["squared"]) <= _WIDEST_TILED
+        )
+
+    def most_queries(self, keep: int) -> int:
+        return min(self.chunk, 1 + ROWS_HELD_IN_A_CHUNK // keep)
+
+    def collect(self, queries: Any, picks: np.ndarray, found: Found) -> np.ndarray:
+        """Its work is counted in rows scored, and not in leaves."""
+        together, queries, picks = self.in_tiles(queries, picks)
+        packed, few = self.filter.pack_queries(queries), min(found.k, found.rows.shape[1])
+        score, sift = tile_code(self.processor, packed.step, together)
+        code = score, sift, together, *self.filter.addresses
+        each, n_leaves = self.data.shape[2], len(self.starts) - 1
+        leaves = LargeLeaves(
+            *code, self.data.ctypes.data, each, self.starts, self.boxes, self.order
+        )
+        codes = packed.words[:, 1:].astype(self.filter.lane).view(np.int8)
+        levels = self.coding.base - codes.astype(np.float32)
+
+        nearest = min(3 + few // 128, n_leaves)
+        opening = min(nearest * together, n_leaves) * self.leaf_rows
+        capacity = min(3 * few + 16, self.n_rows) + each
+        ranker = self.ranker_for(queries, packed, len(picks), capacity, max(opening, n_leaves))
+        scratch = np.empty((together, opening + BLOCK), np.uint16), np.empty(opening, np.int32)
+        collector, itinerary = (
+            collector_for(found, picks, len(picks)),
+            Itinerary.of(together, n_leaves),
+        )
+        visit_by_tiles(
+            leaves, packed.words, levels, collector, ranker, itinerary, nearest, *scratch
+        )
+        return ranker.work
+
+
 def _boxes(panels: np.ndarray, count: int) -> np.ndarray:
     """The boxes of `count` leaves, as (panels, words, ends, boxes). Some gaps open a box."""
     _, words, each = panels.shape
@@ -112,7 +186,7 @@ def _boxes(panels: np.ndarray, count: int) -> np.ndarray:
     return boxes
 
 
-def _cut(packed: FloatFilter, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
+def _cut(packed: FloatFilter, leaf_rows: int, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
     """The rows in the order of the leaves, and the cuts."""
     points, count = packed.coordinates(packed.points, n_jobs), len(packed.points)
     order, cuts = np.arange(count, dtype=np.int32), np.zeros((cut_lines(count), 3), np.int32)
@@ -128,10 +202,10 @@ def _cut(packed: FloatFilter, n_jobs: int | None) -> tuple[np.ndarray, np.ndarra
         size, stack = cell[2] - cell[1], np.empty((64, 3), np.int64)
         stack[0] = cell
         scratch = np.empty(size, np.int32), np.empty_like(caps)
-        most_cuts = size if size <= finished else 1
-        return stack[: cut_cells(points, caps, order, cuts, stack, most_cuts, *scratch)].tolist()
+        limits = leaf_rows, size if size <= finished else 1
+        return stack[: cut_cells(points, caps, order, cuts, stack, *limits, *scratch)].tolist()
 
-    cells = [[0, 0, count]] if count > LEAF_ROWS else []
+    cells = [[0, 0, count]] if count > leaf_rows else []
     while cells:
         cells.sort(key=lambda cell: cell[1] - cell[2])
         cells = [part for parts in run_all(cut, cells, n_jobs) for part in parts]

@@ -1,0 +1,184 @@
+"""Take tiles of neighbouring queries through the large leaves that any of them can reach.
+
+From about eight independent columns, a query must open hundreds of small leaves, and a descent
+spends its time on missed branches and on memory. Neighbouring queries open much the same leaves, so
+here they share each one, in the scan's tile of bytes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.kernels.codegen.formats import KEY_SHIFT, LARGEST_KEY
+from nearkin.kernels.jit.compiling import kernel, subroutine
+from nearkin.kernels.jit.intrinsics import Pointer, address, bits, by_reference, call, start_of
+from nearkin.kernels.jit.lanes import BLOCK, lowest_bit, mask_between
+from nearkin.kernels.search.collector import Collector, close_slot, open_slot
+from nearkin.kernels.search.ordering import bound_of_least
+from nearkin.kernels.search.ranker import Ranker, settle, settle_waiting, update_limit
+
+# Of its limit, up to which a query takes leaves in each round. The first shrinks it for the second.
+_ROUNDS = (0.45, 1.0)
+
+
+class LargeLeaves(NamedTuple):
+    """Leaves of whole panels, and the generated code that reads them. The owner keeps it alive."""
+
+    score: int
+    sift: int
+    together: int  # the queries that the code takes at once
+    layout: int
+    constants: int
+    data: int
+    rows_each: int
+    starts: np.ndarray  # each leaf's first panel, and the end of the last
+    boxes: np.ndarray  # (columns, ends, leaves), in levels of the grid
+    order: np.ndarray  # the row at each position; one past the last row where a panel is padded
+
+
+class Itinerary(NamedTuple):
+    """Which leaves a tile has been through, and which it takes next."""
+
+    sums: np.ndarray  # scratch, for each leaf
+    box_keys: np.ndarray  # (queries of the tile, leaves and a block more)
+    bounds: np.ndarray  # each query's largest key of a box that it takes
+    visited: np.ndarray  # a bit for each leaf
+    listed: np.ndarray
+
+    @classmethod
+    def of(cls, together: int, n_leaves: int) -> "Itinerary":
+        box_keys = np.empty((together, n_leaves + BLOCK), np.uint16)
+        lists = (np.empty(size, np.int64) for size in (together, -(-n_leaves // BLOCK), n_leaves))
+        return cls(np.empty(n_leaves, np.float32), box_keys, *lists)
+
+
+@kernel(_nrt=False)
+def fill_boxes(codes: np.ndarray, starts: np.ndarray, boxes: np.ndarray, first: int) -> None:
+    """Store the boxes of the leaves from `first` on, whose panels are between the `starts`.
+
+    `codes` is (panels, words, rows, bytes of a word).
+    """
+    _, words, lanes, per_word = codes.shape
+    for leaf in range(starts.size - 1):
+        for column in range(boxes.shape[0]):
+            word, part = 1 + column // per_word, column % per_word
+            low, high = 255, 0
+            for panel in range(starts[leaf], starts[leaf + 1]):
+                line = start_of(codes, (panel * words + word) * lanes * per_word + part)
+                for lane in range(lanes):
+                    low, high = min(low, line[lane * per_word]), max(high, line[lane * per_word])
+            boxes[column, 0, first + leaf], boxes[column, 1, first + leaf] = low, high
+
+
+@kernel(_nrt=False)
+def visit_by_tiles(
+    leaves: LargeLeaves, packed: np.ndarray, levels: np.ndarray, collector: Collector,
+    ranker: Ranker, itinerary: Itinerary, nearest: int, keys: np.ndarray, rows: np.ndarray,
+) -> None:  # fmt: skip
+    """A tile opens with each query's `nearest` leaves, and writes down all their rows' `keys`.
+
+    That gives the queries their limits, by which the other leaves are chosen and sifted. `levels`
+    has the queries on the grid.
+    """
+    collecting, ranking = by_reference(collector), by_reference(ranker)
+    source, starts = (leaves.layout, leaves.constants, leaves.data), leaves.starts
+    n_leaves, full = starts.size - 1, ranker.capacity - leaves.rows_each
+    spare = start_of(ranker.folded, 0)
+    for query in range(0, packed.shape[0], leaves.together):
+        words, tile = (
+            address(packed, query * packed.shape[1]),
+            range(query, query + leaves.together),
+        )
+        for group in range(itinerary.visited.size):
+            itinerary.visited[group] = 0
+        for each in range(leaves.together):
+            own = start_of(itinerary.box_keys, each * itinerary.box_keys.shape[1])
+            point = start_of(levels, (query + each) * levels.shape[1])
+            _score_boxes(leaves.boxes, point, start_of(itinerary.sums, 0), own)
+            itinerary.bounds[each] = bound_of_least(own, n_leaves, nearest, LARGEST_KEY, spare)
+
+        scored = 0
+        for place in range(_list_leaves(itinerary, nearest * leaves.together)):
+            first, last = starts[itinerary.listed[place]], starts[itinerary.listed[place] + 1]
+            call(leaves.score, (*source, first, last, words, address(keys, scored), keys.shape[1]))
+            size = (last - first) * leaves.rows_each
+            own_rows, to_rows = (
+                start_of(leaves.order, first * leaves.rows_each),
+                start_of(rows, scored),
+            )
+            for row in range(size):
+                to_rows[row] = own_rows[row]
+            scored += size
+        ranker.work[1] += scored * leaves.together
+        for each in tile:
+            open_slot(collector, each, each)
+            update_limit(collector, ranker, each)
+            own = start_of(keys, (each - query) * keys.shape[1])
+            settle(collecting, ranking, each, own, start_of(rows, 0), scored, 0)
+
+        line = query * ranker.capacity
+        asking = words, address(collector.slots, query)
+        lists = address(ranker.keys, line), address(ranker.rows, line), ranker.capacity
+        for share in _ROUNDS:
+            for each in tile:
+                limit = collector.slots[each].limit
+                # A row's score is half its squared distance, and a box's is the whole.
+                bound = bits(np.float32(share * 2 * (limit + 1))) >> KEY_SHIFT
+                is_open = limit == ranker.bound.largest_score
+                itinerary.bounds[each - query] = LARGEST_KEY if is_open else bound
+            for place in range(_list_leaves(itinerary, n_leaves)):
+                panel, last = starts[itinerary.listed[place]], starts[itinerary.listed[place] + 1]
+                ranker.work[1] += (last - panel) * leaves.rows_each * leaves.together
+                while panel < last:
+                    panel = call(leaves.sift, (*source, panel, last, *asking, *lists))
+                    for each in tile:
+                        if collector.slots[each].waiting > full:
+                            _settle_positions(collecting, ranking, each, start_of(leaves.order, 0))
+            for each in tile:
+                _settle_positions(collecting, ranking, each, start_of(leaves.order, 0))
+        for each in tile:
+            close_slot(collecting, each)
+
+
+@subroutine(fastmath={"contract"}, _nrt=False)
+def _score_boxes(boxes: np.ndarray, point: Pointer, sums: Pointer, keys: Pointer) -> None:
+    """The key of each box's squared distance, a whole number that float32 holds exactly."""
+    count, zero = boxes.shape[2], np.float32(0)
+    for leaf in range(count):
+        sums[leaf] = zero
+    for column in range(boxes.shape[0]):
+        lows, highs = start_of(boxes, 2 * column * count), start_of(boxes, (2 * column + 1) * count)
+        level = point[column]
+        for leaf in range(count):
+            below, above = lows[leaf] - level, level - highs[leaf]
+            apart = below if below > above else above
+            apart = apart if apart > zero else zero
+            sums[leaf] += apart * apart
+    for leaf in range(count):
+        keys[leaf] = bits(sums[leaf]) >> KEY_SHIFT
+
+
+@subroutine(_nrt=False)
+def _list_leaves(itinerary: Itinerary, most: int) -> int:
+    """List up to `most` new leaves that are within any query's bound. Returns how many."""
+    taken, stride = 0, itinerary.box_keys.shape[1]
+    for group in range(itinerary.visited.size):
+        first, mask = group * BLOCK, 0
+        for each in range(itinerary.bounds.size):
+            keys = start_of(itinerary.box_keys, each * stride + first)
+            mask |= mask_between(keys, itinerary.listed.size - first, 0, itinerary.bounds[each])
+        mask &= ~itinerary.visited[group]
+        while mask and taken < most:
+            itinerary.listed[taken], taken = first + lowest_bit(mask), taken + 1
+            itinerary.visited[group] |= mask & -mask
+            mask &= mask - 1
+    return taken
+
+
+@subroutine(_nrt=False)
+def _settle_positions(collecting: Pointer, ranking: Pointer, number: int, order: Pointer) -> None:
+    """Settle a slot's waiting candidates, which the tile lists by their positions."""
+    waiting = start_of(ranking[0].rows, number * ranking[0].capacity)
+    for i in range(collecting[0].slots[number].waiting):
+        waiting[i] = order[waiting[i]]
+    settle_waiting(collecting, ranking, number, 0)
