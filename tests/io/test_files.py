@@ -1,6 +1,7 @@
 import csv
 import io
 import random
+import re
 import sys
 from contextlib import nullcontext, suppress
 from datetime import datetime
@@ -11,8 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nearkin import InputError, read_table
+from nearkin import InputError, NearkinWarning, read_table
 from nearkin.core import progress
+from nearkin.io.csv.records import parse_plain
 from nearkin.io.files import read_batches, read_raw
 from nearkin.io.source import CELL_CHARACTERS, LINE_CHARACTERS
 from nearkin.table import Schema
@@ -179,6 +181,26 @@ def test_the_first_batch_settles_the_formats(saved):
     ]
     with pytest.raises(InputError, match=r"'02/01/2024' would be a day-first.* '01/13/2024'"):
         list(map(schema.encode, read_batches(saved(text + "1;01/13/2024"))))
+
+
+@pytest.mark.parametrize("start", ["", "x"])
+@pytest.mark.parametrize("line", ["b, c", " b,c", "b c,d "])
+def test_a_lone_leading_space_is_dropped_at_any_place_in_a_block(start, line):
+    for text in (f"{start}a,a\n{line}\n", f"{line}\n{start}a,a\n"):
+        rows = zip(*parse_plain(text, ",", 2).to_pydict().values(), strict=True)
+        assert list(map(list, rows)) == list(csv.reader(io.StringIO(text), skipinitialspace=True))
+
+
+def test_a_long_files_columns_warn_and_are_refused_in_their_order(saved):
+    names, count = [f"c{n}" for n in range(9)], 25_000
+    lines = [",".join(names), *[",".join([str(n)] * 9) for n in range(count)]]
+    with pytest.warns(NearkinWarning) as warned:
+        frame = read_table(saved("\n".join([*lines, "oops," * 8 + "oops", lines[-1]])))
+    assert [str(each.message) for each in warned] == frame.attrs["notes"]
+    assert [re.search(r"c\d", note)[0] for note in frame.attrs["notes"]] == names
+    assert frame.isna().sum().tolist() == [1] * 9
+    with pytest.raises(InputError, match=r"(?s)9 columns cannot be read.*c0.*c4.*c8"):
+        read_table(saved("\n".join([lines[0], *[",".join(["03/04/2024"] * 9)] * count])))
 
 
 @pytest.mark.usefixtures("small_batches")

@@ -198,6 +198,8 @@ def test_dense_columns_beside_sparse_ones_go_through_a_product(metric, seed):
     rng = np.random.default_rng(seed)
     dense = SHAPES[rng.choice(["normal", "float32", "heavy", "grid"])](rng, (910, 12))
     rare = rng.normal(size=(910, 60)) * (rng.random((910, 60)) < 0.05)
-    table = np.hstack([dense, rare * np.abs(dense).mean(axis=1, keepdims=True)])
+    table = np.hstack([dense, dense[:, :3], rare * np.abs(dense).mean(axis=1, keepdims=True)])
+    table[900:, 12:15] = table[900:, 3:6]  # columns that are equal in the rows need not be here
     index = check_search(table[:900], table[895:], metric, {}, seed, sparse.csr_array)
-    assert index._choosers[0]._common[0].tolist() == list(range(12))
+    common = index._choosers[0]._common
+    assert (common.columns.tolist(), len(common.lines)) == (list(range(15)), 12)

@@ -230,6 +230,16 @@ def test_a_wide_table_prints_the_columns_that_differ():
     assert "Not shown: 20 less telling columns." in lines
 
 
+def test_pickled_matches_hold_only_the_rows_that_they_show():
+    rows = people(40, 0)
+    rows.loc[39, "name"] = "Zyx Qwv"
+    matches = AutoNeighbors().fit(rows).explain(rows[:1])
+    assert "Zyx" not in matches.to_json()
+    for each in (matches, AutoNeighbors().fit(rows).explain(rows[:1])):  # read, and not yet read
+        assert b"Zyx" not in pickle.dumps(each)
+        assert pickle.loads(pickle.dumps(each)).to_json() == matches.to_json()
+
+
 @pytest.mark.parametrize("as_array", [False, True])
 def test_a_saved_model_gives_the_same_answers_and_holds_no_unused_cell(as_array, tmp_path):
     rows = people(40, 0).assign(seen=pd.date_range("2024-01-01", periods=40, tz="CET"))

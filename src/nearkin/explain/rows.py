@@ -4,7 +4,7 @@ Explanations, similar rows, the audit and the command line all list rows in this
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin.core.python_values import plain_values
-from nearkin.table.table import Column, flags
+from nearkin.table.table import Column, Source, flags
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,8 +48,8 @@ class ArrowCells(Sequence[Any]):
         return ArrowCells(self._whole, self._rows.repeat(times))
 
     def __reduce__(self) -> tuple[type, tuple[Column, np.ndarray]]:
-        """A pickle holds no cell but these."""
-        return ArrowCells, (self.column, np.arange(len(self)))
+        """A pickle holds no cell but these. A column's source would bring the table's text."""
+        return ArrowCells, (replace(self.column, source=Source()), np.arange(len(self)))
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -69,7 +69,7 @@ def test_many_queries_of_middling_width_share_their_leaves():
 @pytest.mark.cpu_only
 def test_queries_far_outside_the_grid_keep_bytes_from_replacing_the_tree():
     table = np.random.default_rng(1).normal(size=(90_000, 8))
-    table[:30_000:41, 0] *= 1000
+    table[:30_000:41] = 1000
     assert searched(table, queries=30_000).choice.engine == "tree"
 
 
