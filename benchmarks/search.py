@@ -18,13 +18,15 @@ harness.free_the_peers()
 import numpy as np  # noqa: E402
 import pandas as pd  # noqa: E402
 from scipy import sparse  # noqa: E402
+from sklearn.decomposition import PCA  # noqa: E402
 from sklearn.feature_extraction.text import TfidfVectorizer  # noqa: E402
 
 import nearkin  # noqa: E402
 from nearkin.core.threads import thread_count  # noqa: E402
 from nearkin.kernels.codegen.formats import SLOT  # noqa: E402
 from nearkin.kernels.search.pairs import sift_later_rows  # noqa: E402
-from nearkin.search import fit_metric  # noqa: E402
+from nearkin.search import Index, fit_metric  # noqa: E402
+from nearkin.search.engines.batches import nothing_found  # noqa: E402
 from nearkin.search.engines.scan import Scan  # noqa: E402
 from nearkin.search.filters.integers import ByteFilter  # noqa: E402
 from nearkin.search.geometry import geometry_of  # noqa: E402
@@ -43,6 +45,13 @@ def normal(rows, queries, width, dtype=np.float32):
 def mnist():
     digits = np.load(harness.DATA / "mnist.npz")["X"].astype(np.float32)
     return digits[:60_000], digits[60_000:]
+
+
+def components(width):
+    """MNIST's first principal components: real rows that fill all of their few dimensions."""
+    X, Q = mnist()
+    pca = PCA(width, random_state=0).fit(X[:10_000])
+    return pca.transform(X), pca.transform(Q)
 
 
 def standardised(name):
@@ -146,6 +155,7 @@ OTHERS = {
     "normal, 48 columns": ("euclidean", 10, lambda: normal(20_000, 5_000, 48)),
     "normal, 768 columns": ("euclidean", 10, lambda: normal(30_000, 2_000, 768)),
     "normal, 1,536 columns": ("euclidean", 10, lambda: normal(10_000, 1_000, 1536)),
+    "MNIST, 12 components": ("euclidean", 10, lambda: components(12)),
     "200 clusters, 64 columns": ("euclidean", 10, lambda: clustered(200_000, 5_000, 64)),
     "heavy tails, 64 columns": ("euclidean", 10, lambda: drawn(heavy_tailed, 50_000, 3_000, 64)),
     "digits, 3 columns": ("euclidean", 10, lambda: drawn(digits, 100_000, 20_000, 3)),
@@ -187,8 +197,9 @@ def race(entrants, X, Q, k):
         for name, build in entrants.items():
             if name == "nearkin" or best[name] <= 1.3 * fastest_peer:
                 time.sleep(0.2)  # the last one's threads spin for a while
-                taken = harness.best_time(lambda build=build: build(X)(Q, k), 50, budget=0.5)
-                best[name] = min(best[name], taken)
+                for _ in range(2):  # a first run may wait for the system to hand it fresh memory
+                    taken = harness.best_time(lambda build=build: build(X)(Q, k), 25, budget=0.25)
+                    best[name] = min(best[name], taken)
     return best
 
 
@@ -218,15 +229,33 @@ def peak_rate():
     return count * X.size / taken
 
 
+def least_for_a_tree(index, Q, k, rate):
+    """The seconds on one core to sort the rows into leaves, score the leaves that are opened, and
+    fetch each query's neighbours. A float32 product is a quarter as fast as one of bytes."""
+    X, engine = index.rows, index._choosers[0].engine
+    request = index._request(Q, k, np.inf, k, None)[0]
+    request = request.part(engine.visiting_order(Q, None))
+    work = engine.collect(request.queries, np.arange(len(Q)), nothing_found(request))[1]
+    scored = work if engine.name == "int8 tree" else 4 * work * len(X) / (len(engine.edges) - 1)
+    shuffled, found = np.random.default_rng(0).permutation(len(X)), index.nearest(Q, k)[1]
+    steps = [partial(X.take, rows, axis=0) for rows in (shuffled, found)]
+    steps.append(partial(np.sort, X[:, 0].astype(np.float32)))
+    return sum(map(harness.best_time, steps)) + scored * X.shape[1] / rate
+
+
 def limits(workloads):
-    """What a scan of bytes cannot avoid: a copy of the rows, and a product for each column."""
-    rate = peak_rate() * thread_count()
+    """What a search cannot avoid: a copy of the rows, and a product for each column of each pair."""
+    rate = peak_rate()
     for name, (metric, k, make) in workloads.items():
-        X, Q = make()
-        if metric in ("euclidean", "cosine") and X.shape[1] > 8:
+        if metric in ("euclidean", "cosine"):
+            X, Q = make()
             taken = harness.best_time(lambda m=metric, X=X, Q=Q, k=k: ours(m)(X)(Q, k), 30, 2)
-            least = harness.best_time(X.copy) / thread_count() + X.size * len(Q) / rate
+            (index := Index(X, fit_metric(metric, X))).nearest(Q, k)
+            is_tree = "tree" in index.choice.engine
+            least = least_for_a_tree(index, Q, k, rate) if is_tree else X.size * len(Q) / rate
+            least = (harness.best_time(X.copy) + least) / thread_count()
             yield name, f"{taken * 1e3:.1f}", f"{least * 1e3:.1f}", f"{least / taken:.0%}"
+    print(f"A tile takes {rate * thread_count():.3g} products of bytes a second.")
 
 
 def all_against_all():

@@ -15,7 +15,7 @@ import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
 from nearkin.core.errors import InputError
-from nearkin.core.threads import thread_count
+from nearkin.core.threads import spans, thread_count
 from nearkin.io.csv.formulas import may_be_guarded, unguarded, unguarded_rows
 from nearkin.io.source import CELL_CHARACTERS, LINE_CHARACTERS
 from nearkin.table.table import Source, matches, text_bytes
@@ -63,8 +63,9 @@ class Records:
         if text := self._unread.read(characters) + self._unread.readline():
             return text
         try:
-            text = self._stream.read(characters)
-            text += (rest := self._stream.readline(LINE_CHARACTERS))
+            # In pieces, which reuse their memory. One long read waits for fresh pages three times.
+            pieces = [self._stream.read(at.stop - at.start) for at in spans(characters, 2**16)]
+            text = "".join([*pieces, rest := self._stream.readline(LINE_CHARACTERS)])
         except UnicodeError:
             raise self._undecodable(f"{self._source.name} is cut short or") from None
 
