@@ -244,7 +244,7 @@ def least_for_a_tree(index, Q, k, rate):
 
 
 def limits(workloads):
-    """What a search cannot avoid: a copy of the rows, and a product for each column of each pair."""
+    """What a search cannot avoid: a copy of the rows, and a product for each cell of each pair."""
     rate = peak_rate()
     for name, (metric, k, make) in workloads.items():
         if metric in ("euclidean", "cosine"):

@@ -1,5 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from nearkin import AutoRegressor, KNeighborsRegressor
@@ -35,17 +38,30 @@ def test_predict_under_a_limit_of_one_uses_no_other_thread(monkeypatch, model):
     assert pools
 
 
-def test_blas_gets_its_threads_back_only_when_the_last_job_ends():
-    def counts():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
+
+def test_blas_gets_its_threads_back_from_jobs_that_overlap():
     first, second = one_blas_thread(), one_blas_thread()
     with one_blas_thread():
         pass  # loads the libraries
-    with threadpool_limits(2, "blas"):
-        before = counts()
-        first.__enter__(), second.__enter__()
-        first.__exit__(None, None, None)
-        assert 1 in counts()
-        second.__exit__(None, None, None)
-        assert counts() == before
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        before = blas_threads()
+        first.__enter__(), other.submit(second.__enter__).result()
+        assert 1 in blas_threads()
+        first.__exit__(None, None, None), other.submit(second.__exit__, None, None, None).result()
+        assert blas_threads() == before
+
+
+def test_a_search_that_uses_blas_leaves_every_library_its_threads():
+    pytest.importorskip("faiss")  # whose BLAS runs on OpenMP
+    threads._blas.cache_clear()
+    rows = csr_array(np.random.default_rng(0).random((8000, 30)))
+    model = KNeighborsRegressor(n_jobs=2).fit(rows, np.zeros(8000))
+    with one_blas_thread():
+        assert thread_count(None) == 4
+    before = threadpool_info()
+    for _ in range(5):
+        model.kneighbors(rows[:3000])
+        assert threadpool_info() == before

@@ -20,7 +20,6 @@ _MOST_THREADS = 256
 _CELLS_AT_ONCE = 1 << 17
 _inside = threading.local()
 _BLAS_LOCK = threading.Lock()
-_blas_limits: list[Any] = []  # the one limit, once for each job that holds it
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -101,25 +100,31 @@ def run_spans(
 def one_blas_thread() -> Iterator[None]:
     """Hold BLAS to one thread, for jobs that take the cores themselves.
 
-    The limit is the whole process's, so it is lifted only when the last such job ends.
+    The limit is the whole process's, and only the thread that set it can be sure to lift it. So a
+    job that finds it held already leaves it alone.
     """
-    with _BLAS_LOCK:
-        _blas_limits.append(_blas_limits[0] if _blas_limits else _blas().limit(limits=1))
-    try:
+    if not _BLAS_LOCK.acquire(blocking=False):
         yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
     finally:
-        with _BLAS_LOCK:
-            if (limit := _blas_limits.pop()) and not _blas_limits:
-                limit.restore_original_limits()
+        _BLAS_LOCK.release()
 
 
 @cache
 def _blas() -> Any:
-    """The loaded BLAS libraries, SciPy's among them."""
+    """The loaded BLAS libraries, SciPy's among them.
+
+    One that runs on OpenMP, as FAISS's does, is left out: its limit would be OpenMP's, and so ours.
+    """
     import scipy.linalg  # noqa: F401
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    loaded = ThreadpoolController().select(user_api="blas")
+    own = [each["filepath"] for each in loaded.info() if each.get("threading_layer") != "openmp"]
+    return loaded.select(filepath=own)
 
 
 @cache

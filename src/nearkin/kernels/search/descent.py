@@ -29,7 +29,7 @@ class Branching(NamedTuple):
     boxes: np.ndarray
     children: np.ndarray  # (nodes, 2, BRANCHES): a leaf's first position and size, or a node and 0
     data: np.ndarray  # leaf after leaf, each word by word
-    order: np.ndarray  # the row at each position, and a block to spare
+    order: np.ndarray  # the row at each position; a block more of its memory can be read
 
 
 @kernel(_nrt=False)

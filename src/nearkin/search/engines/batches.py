@@ -1,12 +1,13 @@
 """Run an engine over many queries: in short chunks, on threads, in bounded memory."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.core.threads import run_all, spans, thread_count
+from nearkin.core.threads import one_blas_thread, run_all, spans, thread_count
 from nearkin.kernels.search.collector import Found, close_up
 from nearkin.search.engines.scan import Engine
 from nearkin.search.neighborhoods import offsets_of
@@ -55,6 +56,11 @@ def nothing_found(request: Request) -> Found:
 
 def search(engine: Engine, request: Request) -> Found:
     """Each query's rows in order, as many of them as `request.keep` allows."""
+    with one_blas_thread() if engine.uses_blas else nullcontext():
+        return _search(engine, request)
+
+
+def _search(engine: Engine, request: Request) -> Found:
     found, count = nothing_found(request), len(request.reach)
     if count == 1 or engine.whole_batches:
         engine.collect(request.queries, _FIRST if count == 1 else np.arange(count), found)

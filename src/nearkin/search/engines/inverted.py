@@ -1,7 +1,6 @@
 """The engine for sparse rows, which goes through the rows that share a query's columns."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import cached_property
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearkin.core.threads import one_blas_thread, spans
+from nearkin.core.threads import spans
 from nearkin.kernels.jit.lanes import BLOCK
 from nearkin.kernels.search import sparse
 from nearkin.kernels.search.collector import Found, collector_for
@@ -46,6 +45,10 @@ class InvertedIndex(KnownDistances):
         rows, self.sizes = self._scaled(rows)
         self.rows, self.columns = _lines(rows, self.scales), _lines(rows.tocsc(), None)
 
+    @property
+    def uses_blas(self) -> bool:  # type: ignore[override]
+        return self._graded is not None and len(self._common.lines) > 0
+
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> None:
         if self._graded:
             done = self._collect_pruned(self._graded, queries, picks, found)
@@ -65,7 +68,7 @@ class InvertedIndex(KnownDistances):
         scaled, sizes = self._scaled(csr_array(queries, dtype=np.float64))
         lines = _lines(scaled, None)
         # A query that overflows float32 is not pruned.
-        with np.errstate(all="ignore"), one_blas_thread() if len(block) else nullcontext():
+        with np.errstate(all="ignore"):
             dense = (scaled @ to_lines).toarray().astype(np.float32) if len(block) else None
             at_once = len(picks) if dense is None else max(16, _PRODUCTS_AT_ONCE // self.n_rows)
             for span in spans(len(picks), at_once):

@@ -37,6 +37,7 @@ class Engine(ABC):
     chunk = 1024  # the most queries worth taking at once
     together = 1  # chunks should hold a multiple of this
     threaded = True
+    uses_blas = False
     whole_batches = False  # whether it cuts a batch into chunks, and runs them on threads, itself
 
     @abstractmethod
@@ -85,6 +86,7 @@ class Joined(Engine):
         self.engines, first = engines, engines[0]
         self.name, self.together, self.threaded = first.name, first.together, first.threaded
         self.whole_batches = first.whole_batches
+        self.uses_blas = any(engine.uses_blas for engine in engines)
         self.cycles = sum(engine.cycles for engine in engines)
 
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> None:

@@ -189,7 +189,8 @@ def _boxes(panels: np.ndarray, count: int) -> np.ndarray:
 def _cut(packed: FloatFilter, leaf_rows: int, n_jobs: int | None) -> tuple[np.ndarray, np.ndarray]:
     """The rows in the order of the leaves, and the cuts."""
     points, count = packed.coordinates(packed.points, n_jobs), len(packed.points)
-    order, cuts = np.arange(count, dtype=np.int32), np.zeros((cut_lines(count), 3), np.int32)
+    order = np.arange(count + BLOCK, dtype=np.int32)[:count]  # a descent copies whole blocks
+    cuts = np.zeros((cut_lines(count), 3), np.int32)
     caps = packed.constants[0].copy()
     caps[: 1 + packed.numbers] = np.inf
     # Large cells are only halved, so that threads can share the halves; small ones are finished.
@@ -233,6 +234,5 @@ def _branching(
     root = group_leaves(cuts, edges, extents, children, boxes, stacks, heights)
     push_boxes, score_leaf = tree_code(processor.host(), packed.step, first_word)
     code = push_boxes, score_leaf, *packed.addresses
-    order = np.append(order, np.zeros(BLOCK, order.dtype))
     branching = Branching(*code, first_word, root, boxes, children, data, order)
     return branching, int(heights[leaves + root])
