@@ -8,7 +8,7 @@ from llvmlite import ir
 from nearkin.kernels.jit.processor import Processor, generated
 from nearkin.kernels.jit.vectors import CELLS, F32, F64, I32, I64, Value, VectorBuilder
 
-_ROWS_AHEAD = 8
+_ROWS_AHEAD = 32
 
 
 class Placement(NamedTuple):

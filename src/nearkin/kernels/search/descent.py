@@ -6,14 +6,22 @@ import numpy as np
 
 from nearkin.kernels.codegen.formats import BRANCHES, KEY_SHIFT, LARGEST_KEY
 from nearkin.kernels.jit.compiling import kernel, subroutine
-from nearkin.kernels.jit.intrinsics import address, by_reference, call, few_turns, start_of
-from nearkin.kernels.jit.lanes import BLOCK, bit_count, copy_block
+from nearkin.kernels.jit.intrinsics import (
+    address,
+    by_reference,
+    call,
+    few_turns,
+    prefetch,
+    start_of,
+)
+from nearkin.kernels.jit.lanes import BLOCK, bit_count, copy_block, lowest_bit, mask_between
 from nearkin.kernels.search.collector import Collector, close_slot, open_slot, prefetch_answer
 from nearkin.kernels.search.ordering import bound_of_least
 from nearkin.kernels.search.ranker import Ranker, settle_waiting, update_limit
 
 _NEVER = 2**31 - 1  # above every limit
 _MARGIN = 3  # keys from the k-th to a guess, which is about 1% of a score
+_CACHED_BYTES = 8 << 20  # of rows, up to which prefetching them costs more than it saves
 _PAUSE = 32  # queries that do not guess, after one has guessed too low
 
 
@@ -78,6 +86,7 @@ def descend(
                     elif due <= 0 and slot.waiting >= wanted:
                         kth = bound_of_least(keys, slot.waiting, wanted, LARGEST_KEY, spare)
                         guess = min(guess, (kth + _MARGIN) << KEY_SHIFT)
+                        _fetch_rows(ranker, slot.waiting - size, size, kth)
                     slot.limit, due = min(slot.limit, guess), due if due > 0 else wanted // 3
             else:
                 for branch in range(1, BRANCHES + 1):
@@ -101,6 +110,18 @@ def descend(
         else:
             guesses_from = query + _PAUSE
     ranker.work[1], ranker.work[2] = leaves, nodes
+
+
+@subroutine(forceinline=True)
+def _fetch_rows(ranker: Ranker, first: int, count: int, most: int) -> None:
+    """Prefetch the likely neighbours among some candidates, unless the table is in cache anyway."""
+    table = ranker.table
+    if table.n_rows * table.row_bytes > _CACHED_BYTES:
+        likely = mask_between(start_of(ranker.keys, first), count, 0, most)
+        while likely:
+            few_turns()
+            prefetch(table.rows, start_of(ranker.rows, first)[lowest_bit(likely)] * table.row_bytes)
+            likely &= likely - 1
 
 
 @subroutine(forceinline=True)
