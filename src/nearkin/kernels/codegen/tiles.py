@@ -279,9 +279,8 @@ class _Sift(_Panels):
         return [following], b.icmp_signed("<", following, b.read(self.stop, I64))
 
     def matter(self, scores: list[Scores]) -> Value:
-        return self.b.icmp_unsigned(
-            "!=", self.b.mask(reduce(self.b.or_, self.any_passed(scores))), I64(0)
-        )
+        passed = reduce(self.b.or_, self.any_passed(scores))
+        return self.b.icmp_unsigned("!=", self.b.mask(passed), I64(0))
 
     def any_passed(self, scores: list[Scores]) -> list[Value]:
         """For each query, the lanes in which any of its vectors is within its limit."""

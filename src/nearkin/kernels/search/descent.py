@@ -7,6 +7,7 @@ import numpy as np
 from nearkin.kernels.codegen.formats import BRANCHES, KEY_SHIFT, LARGEST_KEY
 from nearkin.kernels.jit.compiling import kernel, subroutine
 from nearkin.kernels.jit.intrinsics import (
+    Pointer,
     address,
     by_reference,
     call,
@@ -20,6 +21,7 @@ from nearkin.kernels.search.ordering import bound_of_least
 from nearkin.kernels.search.ranker import Ranker, settle_waiting, update_limit
 
 _NEVER = 2**31 - 1  # above every limit
+_NO_GUESS = _NEVER - 1
 _MARGIN = 3  # keys from the k-th to a guess, which is about 1% of a score
 _CACHED_BYTES = 8 << 20  # of rows, up to which prefetching them costs more than it saves
 _PAUSE = 32  # queries that do not guess, after one has guessed too low
@@ -55,7 +57,6 @@ def descend(
     collecting, ranking = by_reference(collector), by_reference(ranker)
     slot, words, leaves, nodes = collector.slots[0], packed.shape[1], 0, 0
     scores, owners = start_of(stack, 0), start_of(stack, stack.shape[1])
-    keys, spare = start_of(ranker.keys, 0), start_of(ranker.folded, 0)
     code = tree.layout, tree.constants
     wanted = collector.found.k + (collector.found.row_groups.size > 0)
     scores[0] = _NEVER  # the floor of the stack
@@ -64,7 +65,7 @@ def descend(
         open_slot(collector, 0, query)
         update_limit(collector, ranker, 0)
         prefetch_answer(collector, query + 1 if query + 1 < packed.shape[0] else query)
-        top, first, size, guess = 0, tree.root, 0, _NEVER - 1
+        top, first, size, guess = 0, tree.root, 0, _NO_GUESS
         due = wanted  # the candidates that must come before the limit is worth lowering again
         while True:
             asking = address(packed, query * words), slot.limit
@@ -80,14 +81,10 @@ def descend(
                 if passed:
                     copy_block(start_of(tree.order, first), start_of(ranker.rows, slot.waiting))
                     slot.waiting, due = slot.waiting + size, due - bit_count(passed)
-                    is_full = slot.waiting > ranker.capacity - BLOCK
-                    if is_full or (due <= 0 and query < guesses_from):
-                        settle_waiting(collecting, ranking, 0, 0)
-                    elif due <= 0 and slot.waiting >= wanted:
-                        kth = bound_of_least(keys, slot.waiting, wanted, LARGEST_KEY, spare)
-                        guess = min(guess, (kth + _MARGIN) << KEY_SHIFT)
-                        _fetch_rows(ranker, slot.waiting - size, size, kth)
-                    slot.limit, due = min(slot.limit, guess), due if due > 0 else wanted // 3
+                    if due <= 0 or slot.waiting > ranker.capacity - BLOCK:
+                        may_guess = query >= guesses_from
+                        guess = min(guess, _tighten(collecting, ranking, wanted, size, may_guess))
+                        slot.limit, due = min(slot.limit, guess), wanted // 3
             else:
                 for branch in range(1, BRANCHES + 1):
                     owners[top + branch] = first
@@ -112,16 +109,28 @@ def descend(
     ranker.work[1], ranker.work[2] = leaves, nodes
 
 
-@subroutine(forceinline=True)
-def _fetch_rows(ranker: Ranker, first: int, count: int, most: int) -> None:
-    """Prefetch the likely neighbours among some candidates, unless the table is in cache anyway."""
-    table = ranker.table
+@subroutine(inline="always", _nrt=False)
+def _tighten(
+    collecting: Pointer, ranking: Pointer, wanted: int, latest: int, may_guess: bool
+) -> int:
+    """Return a guess at the limit, or else lower the limit itself by measuring the waiting rows.
+
+    The likely neighbours among the `latest` candidates are prefetched, unless they are in cache.
+    """
+    ranker, waiting = ranking[0], collecting[0].slots[0].waiting
+    if not may_guess or waiting > ranker.capacity - BLOCK or waiting < wanted:
+        settle_waiting(collecting, ranking, 0, 0)
+        return _NO_GUESS
+    keys, spare = start_of(ranker.keys, 0), start_of(ranker.folded, 0)
+    kth, table = bound_of_least(keys, waiting, wanted, LARGEST_KEY, spare), ranker.table
     if table.n_rows * table.row_bytes > _CACHED_BYTES:
-        likely = mask_between(start_of(ranker.keys, first), count, 0, most)
+        rows = start_of(ranker.rows, waiting - latest)
+        likely = mask_between(start_of(ranker.keys, waiting - latest), latest, 0, kth)
         while likely:
             few_turns()
-            prefetch(table.rows, start_of(ranker.rows, first)[lowest_bit(likely)] * table.row_bytes)
+            prefetch(table.rows, rows[lowest_bit(likely)] * table.row_bytes)
             likely &= likely - 1
+    return (kth + _MARGIN) << KEY_SHIFT
 
 
 @subroutine(forceinline=True)

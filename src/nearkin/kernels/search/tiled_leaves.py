@@ -81,63 +81,77 @@ def visit_by_tiles(
     has the queries on the grid.
     """
     collecting, ranking = by_reference(collector), by_reference(ranker)
-    source, starts = (leaves.layout, leaves.constants, leaves.data), leaves.starts
-    n_leaves, full = starts.size - 1, ranker.capacity - leaves.rows_each
-    spare = start_of(ranker.folded, 0)
-    for query in range(0, packed.shape[0], leaves.together):
-        words, tile = (
-            address(packed, query * packed.shape[1]),
-            range(query, query + leaves.together),
-        )
+    n_leaves, spare = leaves.starts.size - 1, start_of(ranker.folded, 0)
+    for first in range(0, packed.shape[0], leaves.together):
+        words = address(packed, first * packed.shape[1])
         for group in range(itinerary.visited.size):
             itinerary.visited[group] = 0
         for each in range(leaves.together):
-            own = start_of(itinerary.box_keys, each * itinerary.box_keys.shape[1])
-            point = start_of(levels, (query + each) * levels.shape[1])
-            _score_boxes(leaves.boxes, point, start_of(itinerary.sums, 0), own)
-            itinerary.bounds[each] = bound_of_least(own, n_leaves, nearest, LARGEST_KEY, spare)
+            box_keys = start_of(itinerary.box_keys, each * itinerary.box_keys.shape[1])
+            point = start_of(levels, (first + each) * levels.shape[1])
+            _score_boxes(leaves.boxes, point, start_of(itinerary.sums, 0), box_keys)
+            itinerary.bounds[each] = bound_of_least(box_keys, n_leaves, nearest, LARGEST_KEY, spare)
 
-        scored = 0
-        for place in range(_list_leaves(itinerary, nearest * leaves.together)):
-            first, last = starts[itinerary.listed[place]], starts[itinerary.listed[place] + 1]
-            call(leaves.score, (*source, first, last, words, address(keys, scored), keys.shape[1]))
-            size = (last - first) * leaves.rows_each
-            own_rows, to_rows = (
-                start_of(leaves.order, first * leaves.rows_each),
-                start_of(rows, scored),
-            )
-            for row in range(size):
-                to_rows[row] = own_rows[row]
-            scored += size
-        ranker.work[1] += scored * leaves.together
-        for each in tile:
-            open_slot(collector, each, each)
-            update_limit(collector, ranker, each)
-            own = start_of(keys, (each - query) * keys.shape[1])
-            settle(collecting, ranking, each, own, start_of(rows, 0), scored, 0)
+        taken = _list_leaves(itinerary, nearest * leaves.together)
+        scored = _score_leaves(leaves, start_of(itinerary.listed, 0), taken, words, keys, rows)
+        for each in range(leaves.together):
+            open_slot(collector, first + each, first + each)
+            update_limit(collector, ranker, first + each)
+            own = start_of(keys, each * keys.shape[1])
+            settle(collecting, ranking, first + each, own, start_of(rows, 0), scored, 0)
 
-        line = query * ranker.capacity
-        asking = words, address(collector.slots, query)
-        lists = address(ranker.keys, line), address(ranker.rows, line), ranker.capacity
         for share in _ROUNDS:
-            for each in tile:
-                limit = collector.slots[each].limit
+            for each in range(leaves.together):
+                limit = collector.slots[first + each].limit
                 # A row's score is half its squared distance, and a box's is the whole.
                 bound = bits(np.float32(share * 2 * (limit + 1))) >> KEY_SHIFT
                 is_open = limit == ranker.bound.largest_score
-                itinerary.bounds[each - query] = LARGEST_KEY if is_open else bound
-            for place in range(_list_leaves(itinerary, n_leaves)):
-                panel, last = starts[itinerary.listed[place]], starts[itinerary.listed[place] + 1]
-                ranker.work[1] += (last - panel) * leaves.rows_each * leaves.together
-                while panel < last:
-                    panel = call(leaves.sift, (*source, panel, last, *asking, *lists))
-                    for each in tile:
-                        if collector.slots[each].waiting > full:
-                            _settle_positions(collecting, ranking, each, start_of(leaves.order, 0))
-            for each in tile:
-                _settle_positions(collecting, ranking, each, start_of(leaves.order, 0))
-        for each in tile:
-            close_slot(collecting, each)
+                itinerary.bounds[each] = LARGEST_KEY if is_open else bound
+            taken, listed = _list_leaves(itinerary, n_leaves), start_of(itinerary.listed, 0)
+            scored += _sift_leaves(leaves, listed, taken, words, collecting, ranking, first)
+        for each in range(leaves.together):
+            close_slot(collecting, first + each)
+        ranker.work[1] += scored * leaves.together
+
+
+@subroutine(_nrt=False)
+def _score_leaves(
+    leaves: LargeLeaves, listed: Pointer, count: int, words: int, keys: np.ndarray, rows: np.ndarray
+) -> int:
+    """Write down the leaves' `rows`, and each query's `keys` for them. Returns how many."""
+    source, scored = (leaves.layout, leaves.constants, leaves.data), 0
+    for place in range(count):
+        panel, last = leaves.starts[listed[place]], leaves.starts[listed[place] + 1]
+        call(leaves.score, (*source, panel, last, words, address(keys, scored), keys.shape[1]))
+        size = (last - panel) * leaves.rows_each
+        own, written = start_of(leaves.order, panel * leaves.rows_each), start_of(rows, scored)
+        for row in range(size):
+            written[row] = own[row]
+        scored += size
+    return scored
+
+
+@subroutine(_nrt=False)
+def _sift_leaves(
+    leaves: LargeLeaves, listed: Pointer, count: int, words: int,
+    collecting: Pointer, ranking: Pointer, first: int,
+) -> int:  # fmt: skip
+    """Settle the leaves' rows that are within the tile's limits. Returns the rows scored."""
+    slots, ranker, order = collecting[0].slots, ranking[0], start_of(leaves.order, 0)
+    source, scored = (leaves.layout, leaves.constants, leaves.data), 0
+    line, full = first * ranker.capacity, ranker.capacity - leaves.rows_each
+    lists = address(ranker.keys, line), address(ranker.rows, line), ranker.capacity
+    for place in range(count):
+        panel, last = leaves.starts[listed[place]], leaves.starts[listed[place] + 1]
+        scored += (last - panel) * leaves.rows_each
+        while panel < last:
+            panel = call(leaves.sift, (*source, panel, last, words, address(slots, first), *lists))
+            for query in range(first, first + leaves.together):
+                if slots[query].waiting > full:
+                    _settle_positions(collecting, ranking, query, order)
+    for query in range(first, first + leaves.together):
+        _settle_positions(collecting, ranking, query, order)
+    return scored
 
 
 @subroutine(fastmath={"contract"}, _nrt=False)

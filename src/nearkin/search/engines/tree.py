@@ -138,9 +138,8 @@ class TiledTree(_Cut):
     @staticmethod
     def serves(geometry: Geometry) -> bool:
         """In more columns, boxes rule out little, and a row's codes may come in several runs."""
-        return (
-            list(geometry.terms) == ["squared"] and len(geometry.terms["squared"]) <= _WIDEST_TILED
-        )
+        terms = geometry.terms
+        return list(terms) == ["squared"] and len(terms["squared"]) <= _WIDEST_TILED
 
     def most_queries(self, keep: int) -> int:
         return min(self.chunk, 1 + ROWS_HELD_IN_A_CHUNK // keep)
@@ -152,24 +151,18 @@ class TiledTree(_Cut):
         score, sift = tile_code(self.processor, packed.step, together)
         code = score, sift, together, *self.filter.addresses
         each, n_leaves = self.data.shape[2], len(self.starts) - 1
-        leaves = LargeLeaves(
-            *code, self.data.ctypes.data, each, self.starts, self.boxes, self.order
-        )
+        rows = self.data.ctypes.data, each, self.starts, self.boxes, self.order
+        leaves, itinerary = LargeLeaves(*code, *rows), Itinerary.of(together, n_leaves)
         codes = packed.words[:, 1:].astype(self.filter.lane).view(np.int8)
-        levels = self.coding.base - codes.astype(np.float32)
+        asked = packed.words, self.coding.base - codes.astype(np.float32)  # and as levels
 
         nearest = min(3 + few // 128, n_leaves)
         opening = min(nearest * together, n_leaves) * self.leaf_rows
         capacity = min(3 * few + 16, self.n_rows) + each
         ranker = self.ranker_for(queries, packed, len(picks), capacity, max(opening, n_leaves))
+        collector = collector_for(found, picks, len(picks))
         scratch = np.empty((together, opening + BLOCK), np.uint16), np.empty(opening, np.int32)
-        collector, itinerary = (
-            collector_for(found, picks, len(picks)),
-            Itinerary.of(together, n_leaves),
-        )
-        visit_by_tiles(
-            leaves, packed.words, levels, collector, ranker, itinerary, nearest, *scratch
-        )
+        visit_by_tiles(leaves, *asked, collector, ranker, itinerary, nearest, *scratch)
         return ranker.work
 
 
