@@ -16,21 +16,16 @@ from nearkin.kernels.jit.lanes import BLOCK, lowest_bit, mask_between
 from nearkin.kernels.search.collector import Collector, close_slot, open_slot
 from nearkin.kernels.search.ordering import bound_of_least
 from nearkin.kernels.search.ranker import Ranker, settle, settle_waiting, update_limit
+from nearkin.kernels.search.scan import Walk
 
 # Of its limit, up to which a query takes leaves in each round. The first shrinks it for the second.
 _ROUNDS = (0.45, 1.0)
 
 
 class LargeLeaves(NamedTuple):
-    """Leaves of whole panels, and the generated code that reads them. The owner keeps it alive."""
+    """Leaves of whole panels, which the `walk` holds in their order."""
 
-    score: int
-    sift: int
-    together: int  # the queries that the code takes at once
-    layout: int
-    constants: int
-    data: int
-    rows_each: int
+    walk: Walk
     starts: np.ndarray  # each leaf's first panel, and the end of the last
     boxes: np.ndarray  # (columns, ends, leaves), in levels of the grid
     order: np.ndarray  # the row at each position; one past the last row where a panel is padded
@@ -81,27 +76,27 @@ def visit_by_tiles(
     has the queries on the grid.
     """
     collecting, ranking = by_reference(collector), by_reference(ranker)
-    n_leaves, spare = leaves.starts.size - 1, start_of(ranker.folded, 0)
-    for first in range(0, packed.shape[0], leaves.together):
+    walk, n_leaves, spare = leaves.walk, leaves.starts.size - 1, start_of(ranker.folded, 0)
+    for first in range(0, packed.shape[0], walk.together):
         words = address(packed, first * packed.shape[1])
         for group in range(itinerary.visited.size):
             itinerary.visited[group] = 0
-        for each in range(leaves.together):
+        for each in range(walk.together):
             box_keys = start_of(itinerary.box_keys, each * itinerary.box_keys.shape[1])
             point = start_of(levels, (first + each) * levels.shape[1])
             _score_boxes(leaves.boxes, point, start_of(itinerary.sums, 0), box_keys)
             itinerary.bounds[each] = bound_of_least(box_keys, n_leaves, nearest, LARGEST_KEY, spare)
 
-        taken = _list_leaves(itinerary, nearest * leaves.together)
+        taken = _list_leaves(itinerary, nearest * walk.together)
         scored = _score_leaves(leaves, start_of(itinerary.listed, 0), taken, words, keys, rows)
-        for each in range(leaves.together):
+        for each in range(walk.together):
             open_slot(collector, first + each, first + each)
             update_limit(collector, ranker, first + each)
             own = start_of(keys, each * keys.shape[1])
             settle(collecting, ranking, first + each, own, start_of(rows, 0), scored, 0)
 
         for share in _ROUNDS:
-            for each in range(leaves.together):
+            for each in range(walk.together):
                 limit = collector.slots[first + each].limit
                 # A row's score is half its squared distance, and a box's is the whole.
                 bound = bits(np.float32(share * 2 * (limit + 1))) >> KEY_SHIFT
@@ -109,9 +104,9 @@ def visit_by_tiles(
                 itinerary.bounds[each] = LARGEST_KEY if is_open else bound
             taken, listed = _list_leaves(itinerary, n_leaves), start_of(itinerary.listed, 0)
             scored += _sift_leaves(leaves, listed, taken, words, collecting, ranking, first)
-        for each in range(leaves.together):
+        for each in range(walk.together):
             close_slot(collecting, first + each)
-        ranker.work[1] += scored * leaves.together
+        ranker.work[1] += scored * walk.together
 
 
 @subroutine(_nrt=False)
@@ -119,12 +114,13 @@ def _score_leaves(
     leaves: LargeLeaves, listed: Pointer, count: int, words: int, keys: np.ndarray, rows: np.ndarray
 ) -> int:
     """Write down the leaves' `rows`, and each query's `keys` for them. Returns how many."""
-    source, scored = (leaves.layout, leaves.constants, leaves.data), 0
+    walk = leaves.walk
+    source, scored = (walk.layout, walk.constants, walk.data), 0
     for place in range(count):
         panel, last = leaves.starts[listed[place]], leaves.starts[listed[place] + 1]
-        call(leaves.score, (*source, panel, last, words, address(keys, scored), keys.shape[1]))
-        size = (last - panel) * leaves.rows_each
-        own, written = start_of(leaves.order, panel * leaves.rows_each), start_of(rows, scored)
+        call(walk.score, (*source, panel, last, words, address(keys, scored), keys.shape[1]))
+        size = (last - panel) * walk.rows_each
+        own, written = start_of(leaves.order, panel * walk.rows_each), start_of(rows, scored)
         for row in range(size):
             written[row] = own[row]
         scored += size
@@ -138,18 +134,19 @@ def _sift_leaves(
 ) -> int:  # fmt: skip
     """Settle the leaves' rows that are within the tile's limits. Returns the rows scored."""
     slots, ranker, order = collecting[0].slots, ranking[0], start_of(leaves.order, 0)
-    source, scored = (leaves.layout, leaves.constants, leaves.data), 0
-    line, full = first * ranker.capacity, ranker.capacity - leaves.rows_each
+    walk = leaves.walk
+    source, scored = (walk.layout, walk.constants, walk.data), 0
+    line, full = first * ranker.capacity, ranker.capacity - walk.rows_each
     lists = address(ranker.keys, line), address(ranker.rows, line), ranker.capacity
     for place in range(count):
         panel, last = leaves.starts[listed[place]], leaves.starts[listed[place] + 1]
-        scored += (last - panel) * leaves.rows_each
+        scored += (last - panel) * walk.rows_each
         while panel < last:
-            panel = call(leaves.sift, (*source, panel, last, words, address(slots, first), *lists))
-            for query in range(first, first + leaves.together):
+            panel = call(walk.sift, (*source, panel, last, words, address(slots, first), *lists))
+            for query in range(first, first + walk.together):
                 if slots[query].waiting > full:
                     _settle_positions(collecting, ranking, query, order)
-    for query in range(first, first + leaves.together):
+    for query in range(first, first + walk.together):
         _settle_positions(collecting, ranking, query, order)
     return scored
 

@@ -24,7 +24,7 @@ Blocks = Callable[[Any], Callable[[slice], Any]]
 
 _L1_BYTES, L2_BYTES = 16 << 10, 192 << 10  # what may be filled of each cache
 _EVERY_ROW = np.zeros(0, np.int64)
-ROWS_HELD_IN_A_CHUNK = 1 << 16
+_ROWS_HELD_IN_A_CHUNK = 1 << 16
 _OPENING_ROWS, _OPENING_BYTES = 1 << 14, 2 << 20
 
 
@@ -129,27 +129,16 @@ class Filtered(ExactRanking, Engine):
     def __init__(self, packed: Filter) -> None:
         super().__init__(packed, packed.points)
 
-    def in_tiles(self, queries: Any, picks: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
-        """The queries in a tile, and the queries and picks as whole tiles.
-
-        The last query fills up the last tile, and is answered the same again.
-        """
-        count, queries = len(picks), dense_queries(queries)
-        together = self.together if 2 * count > self.together else 1
-        if not count % together:
-            return together, queries, picks
-        padded = np.minimum(np.arange(count + -count % together), count - 1)
-        return together, queries.take(padded, axis=0), picks[padded]
-
 
 class Scan(Filtered):
     """Every row is scored, by register tiles of queries and rows."""
 
     undecided = 0  # candidates that the filter is expected to leave to the exact distance
 
-    def __init__(self, packed: Filter, n_jobs: int | None) -> None:
+    def __init__(self, packed: Filter, n_jobs: int | None, order: np.ndarray | None = None) -> None:
+        """With an `order` of the rows, it only lends its panels and tiles to another engine."""
         super().__init__(packed)
-        self.name, self.data = f"{packed.name} scan", packed.panels(n_jobs)
+        self.name, self.data = f"{packed.name} scan", packed.panels(n_jobs, order)
         self.processor = processor.host()
         self.together = packed.step.tile(self.processor)[0]
         self.chunk = max(48, min(384, L2_BYTES // (4 * packed.words)))
@@ -157,7 +146,7 @@ class Scan(Filtered):
         self._walks: dict[tuple[TileStep, int, int], Walk] = {}
 
     def most_queries(self, keep: int) -> int:
-        return min(self.chunk, 1 + ROWS_HELD_IN_A_CHUNK // keep)
+        return min(self.chunk, 1 + _ROWS_HELD_IN_A_CHUNK // keep)
 
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> np.ndarray:
         count = len(picks)
@@ -171,6 +160,18 @@ class Scan(Filtered):
         scratch = np.empty((together, opening + BLOCK), np.uint16), np.empty(opening, np.int32)
         scan(walk, packed.words, collector_for(found, picks, len(picks)), ranker, *scratch)
         return ranker.work * (count / len(picks)) if count % together else ranker.work
+
+    def in_tiles(self, queries: Any, picks: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+        """The queries in a tile, and the queries and picks as whole tiles.
+
+        The last query fills up the last tile, and is answered the same again.
+        """
+        count, queries = len(picks), dense_queries(queries)
+        together = self.together if 2 * count > self.together else 1
+        if not count % together:
+            return together, queries, picks
+        padded = np.minimum(np.arange(count + -count % together), count - 1)
+        return together, queries.take(padded, axis=0), picks[padded]
 
     def walk(self, step: TileStep, together: int, longer: int) -> Walk:
         """The opening is `longer` for many neighbours, which would make candidates common."""

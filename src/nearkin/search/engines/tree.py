@@ -21,7 +21,7 @@ from nearkin.kernels.search.nodes import fill_leaves, group_leaves, most_nodes
 from nearkin.kernels.search.partition import LEAF_ROWS, cut_cells, cut_lines, follow_cuts
 from nearkin.kernels.search.tiled_leaves import Itinerary, LargeLeaves, fill_boxes, visit_by_tiles
 from nearkin.search.checks import dense_queries
-from nearkin.search.engines.scan import L2_BYTES, ROWS_HELD_IN_A_CHUNK, Filtered
+from nearkin.search.engines.scan import L2_BYTES, Filtered, Scan
 from nearkin.search.filters.floats import Filter, FloatFilter, aligned
 from nearkin.search.filters.integers import ByteFilter
 from nearkin.search.filters.sums import SumFilter
@@ -47,7 +47,7 @@ class _Cut(Filtered):
         self.edges = np.sort(np.concatenate([ends[ends > 0], (0, self.n_rows)]))
 
     def visiting_order(self, queries: Any, n_jobs: int | None) -> np.ndarray | None:
-        """Queries that share leaves run together, while those leaves are in cache."""
+        """Queries that share leaves run together: in one tile, or while those are in cache."""
         is_cached = self.together == 1 and 4 * self.n_rows * self.filter.words < L2_BYTES
         if queries.shape[0] < FEWEST_SORTED or is_cached:
             return None
@@ -116,24 +116,24 @@ class TiledTree(_Cut):
     name, chunk, leaf_rows = "int8 tree", 768, 512
 
     def __init__(self, floats: FloatFilter, n_jobs: int | None) -> None:
-        packed, self.processor = ByteFilter(floats.geometry, floats.points), processor.host()
+        packed = ByteFilter(floats.geometry, floats.points)
         super().__init__(packed, floats, n_jobs)
         self.grid, self.coding = packed.grid, packed.query_coding
-        self.together = packed.step.tile(self.processor)[0]
-        each, sizes = packed.step.panel_rows(self.processor), np.diff(self.edges)
+        each, sizes = packed.step.panel_rows(processor.host()), np.diff(self.edges)
         self.starts = offsets_of(-(-sizes // each))
         # A leaf's last row fills up its last panel, which leaves the box as it is.
         padded = np.repeat(self.edges[1:], -sizes % each)
-        self.data = packed.panels(n_jobs, np.insert(self.order, padded, self.order[padded - 1]))
+        self.scan = Scan(packed, n_jobs, np.insert(self.order, padded, self.order[padded - 1]))
+        self.scan.chunk = self.chunk
+        self.together, self.cycles = self.scan.together, self.scan.cycles  # the cost at worst
         self.order = np.insert(self.order, padded, self.n_rows)
-        codes = self.data[..., None].view(np.uint8)
+        codes = self.scan.data[..., None].view(np.uint8)
         self.boxes = np.empty((len(packed.grid.columns), 2, len(sizes)), np.float32)
 
         def fill(span: slice) -> None:
             fill_boxes(codes, self.starts[span.start : span.stop + 1], self.boxes, span.start)
 
         run_spans(fill, (len(sizes), codes.size // len(sizes)), n_jobs)
-        self.cycles = self.data.nbytes / 44  # at worst, those of a scan
 
     @staticmethod
     def serves(geometry: Geometry) -> bool:
@@ -142,23 +142,21 @@ class TiledTree(_Cut):
         return list(terms) == ["squared"] and len(terms["squared"]) <= _WIDEST_TILED
 
     def most_queries(self, keep: int) -> int:
-        return min(self.chunk, 1 + ROWS_HELD_IN_A_CHUNK // keep)
+        return self.scan.most_queries(keep)
 
     def collect(self, queries: Any, picks: np.ndarray, found: Found) -> np.ndarray:
         """Its work is counted in rows scored, and not in leaves."""
-        together, queries, picks = self.in_tiles(queries, picks)
+        together, queries, picks = self.scan.in_tiles(queries, picks)
         packed, few = self.filter.pack_queries(queries), min(found.k, found.rows.shape[1])
-        score, sift = tile_code(self.processor, packed.step, together)
-        code = score, sift, together, *self.filter.addresses
-        each, n_leaves = self.data.shape[2], len(self.starts) - 1
-        rows = self.data.ctypes.data, each, self.starts, self.boxes, self.order
-        leaves, itinerary = LargeLeaves(*code, *rows), Itinerary.of(together, n_leaves)
+        walk, n_leaves = self.scan.walk(packed.step, together, 1), len(self.starts) - 1
+        leaves = LargeLeaves(walk, self.starts, self.boxes, self.order)
+        itinerary = Itinerary.of(together, n_leaves)
         codes = packed.words[:, 1:].astype(self.filter.lane).view(np.int8)
         asked = packed.words, self.coding.base - codes.astype(np.float32)  # and as levels
 
         nearest = min(3 + few // 128, n_leaves)
         opening = min(nearest * together, n_leaves) * self.leaf_rows
-        capacity = min(3 * few + 16, self.n_rows) + each
+        capacity = min(3 * few + 16, self.n_rows) + walk.rows_each
         ranker = self.ranker_for(queries, packed, len(picks), capacity, max(opening, n_leaves))
         collector = collector_for(found, picks, len(picks))
         scratch = np.empty((together, opening + BLOCK), np.uint16), np.empty(opening, np.int32)
