@@ -21,7 +21,8 @@ from nearkin.core.threads import run_all, spans
 from nearkin.io.csv.formulas import guarded
 from nearkin.io.source import TYPED_FORMATS, FileSource
 from nearkin.table.frames import column_of
-from nearkin.table.table import Column, Source, Table, any_holds, edge_bytes, strings
+from nearkin.table.table import Column, Source, Table, strings
+from nearkin.table.text_bytes import any_holds, starts_with_any
 from nearkin.table.typed import typed
 
 Batch = Mapping[str, Any]  # column name to a Column, an array or a list
@@ -152,7 +153,7 @@ def _lines(batch: pa.RecordBatch, separator: str) -> tuple[list[str], int]:
 def _quoted(text: pa.Array, separator: str, quote_empty: bool) -> pa.Array:
     """The cells with quotes where they are needed. The csv module leaves a lone CR bare."""
     is_marked = any(any_holds(text, mark) for mark in f'"\r\n{separator}')
-    if not (quote_empty or is_marked or ord(" ") in edge_bytes(text, last=False)):
+    if not (quote_empty or is_marked or starts_with_any(text, " ").any()):
         return text
     special = rf'["\r\n\x{{{ord(separator):x}}}]|^ ' + "|^$" * quote_empty
     if not (needy := pc.match_substring_regex(text, special)).true_count:

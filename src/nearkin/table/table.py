@@ -21,6 +21,7 @@ from nearkin.core.display import counted
 from nearkin.core.errors import InputError, warn
 from nearkin.table.names import absent_columns, match_names
 from nearkin.table.text import fold, listed, quoted
+from nearkin.table.text_bytes import may_be_padded
 
 # The sizes past which a table is refused. Each is far above real use.
 COLUMNS = 20_000
@@ -134,9 +135,7 @@ class Column:
         if self.holds == "integer":
             return self.cells.cast(pa.large_string())
         text = self.cells if self.holds == "text" else pa.array(self.texts(), pa.large_string())
-        ends = (edge_bytes(text, last, empty=ord("a")) for last in (False, True))
-        is_bare = _are_visible(text_bytes(text)) or all(map(_are_visible, ends))
-        return text if is_bare else pc.utf8_trim(text, PADDING)
+        return pc.utf8_trim(text, PADDING) if may_be_padded(text) else text
 
     def floats(self) -> NDArray[np.float64]:
         """The cells of a typed column as numbers, dates and durations in seconds; NaN for gaps."""
@@ -273,46 +272,6 @@ def distinct(cells: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
 def strings(cells: pa.Array) -> list[str]:
     """Text cells as a list, much sooner than by `to_pylist`."""
     return cells.to_numpy(zero_copy_only=False).tolist()
-
-
-def text_buffers(cells: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """Where each cell of text starts and the last one ends, and the bytes of them all."""
-    cells = cells.cast(pa.large_string())
-    _, offsets, data = cells.buffers()
-    starts = np.frombuffer(offsets, np.int64, len(cells) + 1, 8 * cells.offset)
-    return starts, np.frombuffer(data or b"", np.uint8)
-
-
-def text_bytes(cells: pa.Array) -> NDArray[np.uint8]:
-    """The bytes of cells of text, end to end."""
-    starts, data = text_buffers(cells)
-    return data[starts[0] : starts[-1]]
-
-
-def _are_visible(characters: NDArray[np.uint8]) -> bool:
-    """Whether all are ASCII, and none is a space or a control character."""
-    return bool(characters.view(np.int8).min(initial=127) > ord(" "))
-
-
-def any_holds(cells: pa.Array, character: str) -> bool:
-    """Whether any cell of text holds a character. Their bytes together rule that out at once."""
-    is_there = character.encode() in text_bytes(cells).tobytes()
-    return is_there and (
-        not cells.null_count or bool(pc.match_substring(cells, character).true_count)
-    )
-
-
-def edge_bytes(cells: pa.Array, last: bool, empty: int = 0) -> NDArray[np.uint8]:
-    """The first or the last byte of each cell of text, or else `empty`.
-
-    It rules most cells out far sooner than a pattern can.
-    """
-    starts, data = text_buffers(cells)
-    if not data.size:
-        return np.full(len(cells), empty, np.uint8)
-    edges = data.take(starts[1:] - 1 if last else starts[:-1], mode="clip")
-    edges[starts[:-1] == starts[1:]] = empty
-    return edges
 
 
 def _as_text(vectors: pa.Array) -> pa.Array:

@@ -13,7 +13,8 @@ from nearkin.table.parse.dates import as_durations, as_timestamps
 from nearkin.table.parse.gaps import without_gaps
 from nearkin.table.parse.notation import BARE
 from nearkin.table.parse.numbers import are_whole, as_numbers, meaning
-from nearkin.table.table import Column, distinct, flags, matches, spelled, text_bytes
+from nearkin.table.table import Column, distinct, flags, matches, spelled
+from nearkin.table.text_bytes import text_bytes
 
 
 def typed(column: Column, keep_slips: bool = False) -> pa.Array:

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nearkin.table.parse.numbers import looks_numeric
-from nearkin.table.table import PADDING, edge_bytes, flags, matches
+from nearkin.table.table import PADDING, flags, matches
+from nearkin.table.text_bytes import starts_with_any
 
 # A sign alone, or signs only such as "+/-", is not evaluated.
 _FORMULA = r"(?s)^'*\s*(?:=.|[-+@].*[\pL\pN(])"
-_MAY_LEAD = np.isin(np.arange(256), list(b"'=-+@ \t\n\f\r"))  # by a cell's first byte
+_LEADS = "'=-+@ \t\n\f\r"  # what that may start with
 _NUMERAL = r"^-[0-9]+(?:\.[0-9]+)?(?:e-?[0-9]+)?$"  # most of those, and soon told
 _GUARD = re.compile(r"'\s*[-=+@]")
 _CONSTANT = r'="(?:[^"]|"")*"'  # as in ="007", by which an export keeps its zeros in a spreadsheet
@@ -58,7 +59,7 @@ def unguarded_rows(rows: list[list[str]]) -> list[list[str]]:
 
 def _are_formulas(cells: pa.Array) -> NDArray[np.bool_]:
     """Which cells are formulas, apart from any apostrophes before them. A signed number is none."""
-    found = _MAY_LEAD[edge_bytes(cells, last=False)]
+    found = starts_with_any(cells, _LEADS)
     for pattern, wanted in [(_NUMERAL, False), (_FORMULA, True)]:
         if found.any():
             found[found] = flags(pc.match_substring_regex(cells.filter(found), pattern)) == wanted

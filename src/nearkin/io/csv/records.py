@@ -18,7 +18,8 @@ from nearkin.core.errors import InputError
 from nearkin.core.threads import spans, thread_count
 from nearkin.io.csv.formulas import may_be_guarded, unguarded, unguarded_rows
 from nearkin.io.source import CELL_CHARACTERS, LINE_CHARACTERS
-from nearkin.table.table import Source, matches, text_bytes
+from nearkin.table.table import Source, matches
+from nearkin.table.text_bytes import text_bytes
 
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _PIECE = 2**18  # bytes. Arrow refuses a line of more than two, so no cell passes the limit.

@@ -35,8 +35,9 @@ from nearkin.table.parse.numbers import (
     meaning,
     shared_unit,
 )
-from nearkin.table.table import Column, distinct, edge_bytes, matches, strings, tally
+from nearkin.table.table import Column, distinct, matches, strings, tally
 from nearkin.table.text import fold, quoted
+from nearkin.table.text_bytes import starts_with_any
 
 _SAMPLE = 300  # distinct cells, by which the notation is chosen
 _FEW_VALUES = 20  # so few distinct numbers may just as well be levels
@@ -253,7 +254,7 @@ def _why_codes(column: Column, contents: Contents) -> str:
     if parsed.punctuation or not are_whole(parsed.values):
         return ""
     lengths = pc.binary_length(cells).fill_null(0).to_numpy()
-    padded = (edge_bytes(cells, last=False) == ord("0")) & (lengths > 1)
+    padded = starts_with_any(cells, "0") & (lengths > 1)
     if matches(cells.filter(padded), r"0\d+").any():
         return "codes with leading zeros"
     long = matches(cells.filter(lengths > MOST_DIGITS), r"\d+").sum()

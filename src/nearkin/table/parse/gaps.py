@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearkin.table.table import edge_bytes, flags, matches
+from nearkin.table.table import flags, matches
+from nearkin.table.text_bytes import starts_with_any
 
 _SPREADSHEET_ERRORS = "#n/a #na #div/0! #value! #ref! #name? #num! #null! #spill! #calc! #nv"
 _ANYWHERE = frozenset(
@@ -32,9 +33,8 @@ _USUAL_GAPS = pa.array(
     | {"NaN", "-", "."},
     pa.large_string(),
 )
-# By a cell's first byte, whether it may be one of those, in any letter case. 0 is for no byte.
-_INITIALS = "".join(gap[:1] for gap in _AMONG_VALUES) + "\0-."
-_MAY_START = np.isin(np.arange(256), list((_INITIALS + _INITIALS.upper()).encode()))
+# What those start with, in any letter case. Looking at that is far sooner than hashing each cell.
+_INITIALS = "".join(gap[:1] + gap[:1].upper() for gap in _AMONG_VALUES) + "\0-."
 _REGIONS = frozenset(["EMEA", "APAC", "LATAM", "EU"])
 
 
@@ -56,14 +56,9 @@ def value_gaps(trimmed: pa.Array) -> NDArray[np.bool_]:
 
 def without_usual_gaps(trimmed: pa.Array) -> pa.Array:
     """The cells with nulls for the usual spellings of a gap among values."""
-    gaps = _suspects(trimmed)
+    gaps = starts_with_any(trimmed, _INITIALS)
     gaps[gaps] = flags(pc.is_in(trimmed.filter(gaps), _USUAL_GAPS))
     return pc.if_else(gaps, None, trimmed) if gaps.any() else trimmed
-
-
-def _suspects(trimmed: pa.Array) -> NDArray[np.bool_]:
-    """Which cells start as a gap may. Hashing every cell would take several times as long."""
-    return _MAY_START.take(edge_bytes(trimmed, last=False))
 
 
 def is_gap_word(text: str) -> bool:
@@ -74,7 +69,7 @@ def is_gap_word(text: str) -> bool:
 
 def without_gaps(trimmed: pa.Array) -> pa.Array:
     """A column of words with nulls for its gaps."""
-    suspects = trimmed.filter(_suspects(trimmed))
+    suspects = trimmed.filter(starts_with_any(trimmed, _INITIALS))
     words = suspects.filter(pc.is_in(pc.ascii_lower(suspects), _SUSPECTS)).unique().to_pylist()
     if {"NA", "na"} & {*words}:  # the other words tell whether that is a code
         words = trimmed.unique().drop_null().to_pylist()

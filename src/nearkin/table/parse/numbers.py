@@ -24,8 +24,9 @@ from nearkin.table.parse.notation import (
     shown_by_table,
 )
 from nearkin.table.parse.shapes import Number, only_if
-from nearkin.table.table import Source, any_holds, strings
+from nearkin.table.table import Source, strings
 from nearkin.table.text import narrow
+from nearkin.table.text_bytes import any_holds
 
 # Currencies, magnitudes and units.
 SIGNS = "$¢£¥฿₠-₿"

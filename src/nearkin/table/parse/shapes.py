@@ -16,7 +16,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nearkin.table.table import distinct, text_buffers
+from nearkin.table.table import distinct
+from nearkin.table.text_bytes import text_buffers
 
 Number = Callable[[str], Any]
 
