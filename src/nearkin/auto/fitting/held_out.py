@@ -22,7 +22,7 @@ _SCORED_CELLS, _FEWEST_SCORED = 1 << 23, 1000  # rows times classes; rows
 # From here a refit would mislead more than the choices made on all rows: see docs/validation.md.
 _FEWEST_CROSS_FITTED, _GROUPS_PER_COLUMN = 2000, 40
 # A forward fold with under this many times the last fit's rows only adds them to that fit. On real
-# tables in time that moves a score by a few percent either way, far less than a window's luck does.
+# tables that mostly moves a score by a few percent either way, far less than a window's luck does.
 _REFIT_GROWTH = 1.6
 
 
